@@ -1,0 +1,15 @@
+"""Turn imagery, old maps, depth surveys and field photos into finished GIS layers."""
+
+import lazy_loader
+
+__version__ = "0.1.0.dev0"
+
+__getattr__, __dir__, __all__ = lazy_loader.attach(
+    __name__,
+    submodules=["landuse", "chart", "water", "buildings", "scenes"],
+    submod_attrs={
+        "errors": ["Cancelled", "InputError", "LayermillError", "OptionError"],
+        "gis.info": ["info"],
+        "gis.raster": ["open_raster"],
+    },
+)

@@ -1,0 +1,3 @@
+from layermill.cli.main import main
+
+main()

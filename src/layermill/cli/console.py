@@ -1,0 +1,165 @@
+"""What every verb does around its library call: check outputs first, show progress, save, print."""
+
+import logging
+import sys
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from functools import wraps
+from pathlib import Path
+from typing import Any
+
+import click
+
+from layermill.cli import options
+
+
+@dataclass
+class Console:
+    """One command's dealings with the user. Results go to stdout, all else to stderr."""
+
+    inputs: list[Path]
+    output: Path | None
+    report: Path | None
+    overwrite: bool
+    as_json: bool
+    progress: Callable[[str, float], None] | None
+
+    def expect(self, suffixes: Collection[str] = ()) -> None:
+        """Refuse a bad `-o` before the work starts."""
+        from layermill.gis.files import check_output
+
+        if self.output is not None:
+            check_output(self.output, suffixes, overwrite=self.overwrite, inputs=self.inputs)
+
+    def finish(self, result: Any) -> None:
+        """Save a result and its `report()` where asked, and print its `summary()`."""
+        page = result.report() if self.report is not None else None
+        if self.output is not None:
+            result.save(self.output, overwrite=self.overwrite)
+        if page is not None:
+            page.save(self.report, overwrite=self.overwrite)
+        written = {"output": self.output, "report": self.report}
+        self.show({**result.summary(), **{name: str(path) for name, path in written.items() if path}})
+
+    def show(self, summary: Mapping[str, Any] | list[Mapping[str, Any]]) -> None:
+        from layermill.gis.files import to_json
+
+        if self.as_json:
+            text = to_json(summary, indent=2)
+        else:
+            parts = summary if isinstance(summary, list) else [summary]
+            text = "\n\n".join("\n".join(_lines(part)) for part in parts)
+        click.echo(text, file=sys.stdout)
+
+
+def _text(value: Any) -> str:
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, list | tuple):
+        return ", ".join(map(_text, value)) or "none"
+    if value is None or value != value:
+        return "-"
+    if isinstance(value, float):
+        return f"{value:.0f}" if abs(value) >= 1000 else f"{value:.4g}"
+    return str(value)
+
+
+def _lines(summary: Mapping[str, Any], indent: str = "") -> Iterator[str]:
+    """A summary as text: nested mappings are indented, and a list of mappings is a table."""
+    for key, value in summary.items():
+        name = f"{indent}{str(key).replace('_', ' ')}:"
+        if isinstance(value, Mapping):
+            yield name
+            yield from _lines(value, indent + "  ")
+        elif isinstance(value, list) and value and isinstance(value[0], Mapping):
+            yield name
+            yield from (f"{indent}  {row}" for row in _table(value))
+        else:
+            yield f"{name} {_text(value)}"
+
+
+def _table(rows: list[Mapping[str, Any]]) -> Iterator[str]:
+    from rich.cells import cell_len, set_cell_size
+
+    cells = [
+        [key.replace("_", " ") for key in rows[0]],
+        *([_text(row.get(key)) for key in rows[0]] for row in rows),
+    ]
+    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
+    return ("  ".join(map(set_cell_size, row, widths)).rstrip() for row in cells)
+
+
+class _Messages(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        # sys.stderr is looked up now, because a progress bar redirects it.
+        prefix = "Warning: " if record.levelno >= logging.WARNING else ""
+        click.echo(prefix + record.getMessage(), file=sys.stderr)
+
+
+@contextmanager
+def _messages(level: int) -> Iterator[None]:
+    log, handler = logging.getLogger("layermill"), _Messages()
+    log.setLevel(level)
+    log.addHandler(handler)
+    try:
+        yield
+    finally:
+        log.removeHandler(handler)
+        log.setLevel(logging.NOTSET)
+
+
+@contextmanager
+def _progress_bar() -> Iterator[Callable[[str, float], None]]:
+    from rich.console import Console as Terminal
+    from rich.progress import Progress
+
+    with Progress(console=Terminal(stderr=True), transient=True, redirect_stdout=sys.stdout.isatty()) as bar:
+        task = bar.add_task("Reading", total=None)
+        yield lambda stage, done: bar.update(task, description=stage, completed=done, total=1.0001)
+
+
+def _progress_lines() -> Callable[[str, float], None]:
+    """For logs: a line at most every ten seconds."""
+    from time import monotonic
+
+    last = monotonic()
+
+    def tell(stage: str, done: float) -> None:
+        nonlocal last
+        if monotonic() - last > 10:
+            last = monotonic()
+            click.echo(f"{stage}: {done:.0%}", err=True)
+
+    return tell
+
+
+def verb(function: Callable[..., None]) -> Any:
+    """Add `--json -v -q` to a command, and hand it a `Console` in place of those and the output options."""
+
+    @wraps(function)
+    def command(*, as_json: bool, verbose: bool, quiet: bool, **given: Any) -> None:
+        from layermill.gis.execution import cluster
+        from layermill.gis.files import check_output
+
+        output, report = given.pop("output", None), given.pop("report", None)
+        overwrite = given.pop("overwrite", False)
+        values = [
+            part for value in given.values() for part in (value if isinstance(value, tuple) else [value])
+        ]
+        inputs = [value for value in values if isinstance(value, Path)]
+        if report is not None:
+            check_output(report, (".html", ".htm"), overwrite=overwrite, inputs=inputs)
+        with ExitStack() as stack:
+            stack.enter_context(
+                _messages(logging.ERROR if quiet else logging.DEBUG if verbose else logging.INFO)
+            )
+            progress = None
+            if not quiet:
+                progress = stack.enter_context(_progress_bar()) if sys.stderr.isatty() else _progress_lines()
+            if "scheduler" in given:
+                address = given.pop("scheduler")
+                given["executor"] = stack.enter_context(cluster(address)) if address else None
+            function(Console(inputs, output, report, overwrite, as_json, progress), **given)
+
+    return options.talking(command)

@@ -1,0 +1,43 @@
+"""The `layermill` command. Nothing heavy is imported until a verb runs."""
+
+from importlib import import_module
+from typing import Any
+
+import click
+
+from layermill import __version__
+from layermill.errors import LayermillError, OptionError
+
+_COMMANDS = ("demo", "info", "landuse", "chart", "water", "buildings", "scenes")
+
+
+class _Layermill(click.Group):
+    """Loads `cli/NAME.py` for the command NAME, and turns errors into one line and an exit status."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return (
+            getattr(import_module(f"layermill.cli.{cmd_name}"), cmd_name) if cmd_name in _COMMANDS else None
+        )
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except LayermillError as error:
+            failure = click.ClickException(str(error))
+            failure.exit_code = 2 if isinstance(error, OptionError) else 1
+            raise failure from error
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            raise click.ClickException(f"{error.filename or 'A file'}: {error.strerror or error}.") from error
+
+
+@click.group(
+    cls=_Layermill, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100}
+)
+@click.version_option(__version__, prog_name="layermill")
+def main() -> None:
+    """Turn imagery, old maps, depth surveys and field photos into finished GIS layers."""

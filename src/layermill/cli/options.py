@@ -1,0 +1,77 @@
+"""The options that verbs share, each defined once. Their names are those of the Python functions."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+Decorator = Callable[[Any], Any]
+
+PATH = click.Path(path_type=Path)
+
+
+class NumberList(click.ParamType):
+    """Numbers with commas between, such as 20,47,63."""
+
+    name = "N[,N...]"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> list[float]:
+        try:
+            return [float(part) for part in str(value).split(",")]
+        except ValueError:
+            self.fail(f"'{value}' is not a list of numbers such as 20,47.5,63.", param, ctx)
+
+
+def together(*decorators: Decorator) -> Decorator:
+    """Several options as one decorator, shown in this order."""
+
+    def decorate(command: Any) -> Any:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return decorate
+
+
+def files(name: str, metavar: str) -> Decorator:
+    """One or more input paths."""
+    return click.argument(name, metavar=f"{metavar}...", nargs=-1, required=True, type=PATH)
+
+
+def output(forms: str, *, required: bool = True) -> Decorator:
+    return click.option("-o", "--output", type=PATH, required=required, help=f"Where to write: {forms}.")
+
+
+crs = click.option("--crs", help="The CRS of inputs that state none, such as EPSG:32650.")
+bands = click.option("--bands", help="Bands to use or name: 3,2,1 or 1-20 or red=3,green=2,blue=1,nir=4.")
+nodata = click.option("--nodata", type=float, help="The stored value of missing pixels.")
+area = click.option("--area", type=PATH, help="Polygons outside which nothing is used or mapped.")
+layer = click.option("--layer", help="The layer to read from a vector file that has several.")
+encoding = click.option("--encoding", help="The text encoding of a table or Shapefile, such as gbk.")
+gcps = click.option(
+    "--gcps", type=PATH, help="A QGIS .points file that places the image or refines its RPCs."
+)
+height = click.option("--height", type=float, help="Ground height in metres, for an image placed by RPCs.")
+dem = click.option("--dem", type=PATH, help="A height raster, for an image placed by RPCs.")
+jobs = click.option("--jobs", type=click.IntRange(min=1), help="Threads to use.  [default: all cores]")
+scheduler = click.option("--scheduler", help="Run on a Dask cluster, such as tcp://HOST:8786.")
+device = click.option(
+    "--device", default="auto", show_default=True, help="Where networks run: cpu, cuda, mps."
+)
+seed = click.option("--seed", type=click.IntRange(min=0), default=0, show_default=True, help="Random seed.")
+report = click.option("--report", type=PATH, help="Also write a self-contained HTML report.")
+overwrite = click.option("--overwrite", is_flag=True, help="Replace outputs that exist.")
+truth = click.option("--truth", type=PATH, required=True, help="The reference to score against.")
+
+#: Everything that `open_raster` takes.
+reading = together(bands, nodata, crs, area, gcps, height, dem)
+
+#: A verb receives these as `jobs` and `executor`.
+running = together(jobs, scheduler)
+
+talking = together(
+    click.option("--json", "as_json", is_flag=True, help="Print the results as JSON."),
+    click.option("-v", "--verbose", is_flag=True, help="Say more."),
+    click.option("-q", "--quiet", is_flag=True, help="Show no progress or messages, only errors."),
+)

@@ -1,0 +1,40 @@
+"""What can go wrong, in words for the user: one line with the file, the cause and the fix."""
+
+from collections.abc import Iterable
+from importlib.util import find_spec
+
+
+class LayermillError(Exception):
+    """Any failure that the user can mend."""
+
+
+class InputError(LayermillError, ValueError):
+    """The data cannot be used as it is."""
+
+
+class OptionError(LayermillError, ValueError):
+    """An option has a wrong value, or options contradict each other."""
+
+
+class Cancelled(LayermillError):
+    """The progress callback asked to stop."""
+
+
+def require_extra(module: str, extra: str, purpose: str) -> None:
+    """Refuse, naming the install command, if an optional dependency is missing."""
+    if find_spec(module) is None:
+        raise LayermillError(
+            f"{purpose} needs {module}. In the layermill folder, run: pip install '.[{extra}]'"
+        )
+
+
+def listing(names: Iterable[object], most: int = 12) -> str:
+    """Names for a message, cut short when there are many."""
+    words = [str(name) for name in names]
+    rest = f" and {len(words) - most} more" if len(words) > most else ""
+    return ", ".join(words[:most]) + rest if words else "none"
+
+
+def one_line(error: BaseException) -> str:
+    """A library's own account of a failure, fit for the middle of a message."""
+    return " ".join(str(error.__cause__ or error).split()).rstrip(".")

@@ -1,0 +1,1 @@
+"""Rasters, vectors, grids, tiles, tracing, styles and safe writing."""

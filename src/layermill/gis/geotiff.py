@@ -1,0 +1,98 @@
+"""The one raster writer: planes in, a tiled GeoTIFF on the input's grid out."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+from xml.etree import ElementTree
+
+import numpy as np
+import rasterio
+import rasterio.shutil
+from rasterio._err import CPLE_BaseError
+from rasterio.errors import RasterioError
+
+from layermill.errors import one_line
+from layermill.gis.files import PathLike, Provenance, to_json, writing
+from layermill.gis.grid import Grid
+from layermill.gis.placement import ControlPoints
+from layermill.gis.planes import Plane
+from layermill.gis.sources import open_dataset
+from layermill.gis.tiles import TILE, tiles
+
+TIFF_SUFFIXES = (".tif", ".tiff")
+CLASSES_TAG = "LAYERMILL_CLASSES"
+CLOUD_OPTIMISED_FROM_PIXELS = 4096**2
+
+_COMPRESSION = {"compress": "deflate", "num_threads": "all_cpus", "bigtiff": "if_safer"}
+
+
+@dataclass(frozen=True)
+class RasterLayer:
+    """Bands to write. Gaps are marked by a `nodata` value in the bands, or by a boolean plane `valid`."""
+
+    bands: Mapping[str, Plane]
+    grid: Grid
+    nodata: float | None = None
+    valid: Plane | None = None
+    #: Each code's name and `#rrggbb` colour.
+    legend: Mapping[int, tuple[str, str]] = field(default_factory=dict)
+
+
+def write_geotiff(path: PathLike, layer: RasterLayer, provenance: Provenance, *, overwrite: bool) -> None:
+    """Stream a layer to a GeoTIFF; a large one is cloud-optimised, with overviews."""
+    large = np.prod(layer.grid.shape) >= CLOUD_OPTIMISED_FROM_PIXELS
+    with writing(path, provenance, overwrite=overwrite) as draft, rasterio.Env(GDAL_TIFF_INTERNAL_MASK=True):
+        plain = draft.with_name(f"plain-{draft.name}") if large else draft
+        try:
+            _write_tiles(plain, layer, provenance)
+            if large:
+                rasterio.shutil.copy(
+                    plain, draft, driver="COG", resampling="nearest", level=1, **_COMPRESSION
+                )
+                plain.unlink()
+        except (RasterioError, CPLE_BaseError) as error:
+            raise OSError(one_line(error)) from error
+        if layer.legend and min(layer.legend) >= 0 and max(layer.legend) < 2**16:
+            _write_category_names(draft, {code: name for code, (name, _) in layer.legend.items()})
+
+
+def _georeferencing(grid: Grid) -> dict[str, Any]:
+    if isinstance(grid.placement, ControlPoints):
+        return {"gcps": grid.placement.gcps, "crs": grid.crs or rasterio.CRS()}
+    if grid.placement is not None:
+        return {"rpcs": grid.placement.shifted_rpcs()}
+    return {"transform": grid.transform, "crs": grid.crs} if grid.georeferenced else {}
+
+
+def _write_tiles(path: Path, layer: RasterLayer, provenance: Provenance) -> None:
+    planes: Sequence[Plane] = list(layer.bands.values())
+    stored = planes[0][:1, :1].dtype
+    dtype = np.dtype(np.uint8) if stored == np.bool_ else stored
+    height, width = layer.grid.shape
+    profile = {"driver": "GTiff", "height": height, "width": width, "count": len(planes), "dtype": dtype}
+    profile |= {"tiled": True, "blockxsize": TILE, "blockysize": TILE, "zlevel": 1, "nodata": layer.nodata}
+    with open_dataset(path, "w", **profile, **_COMPRESSION, **_georeferencing(layer.grid)) as dataset:
+        dataset.descriptions = tuple(layer.bands)
+        dataset.update_tags(**provenance.tags(), LAYERMILL_UNITS=layer.grid.units)
+        if layer.legend:
+            dataset.update_tags(**{CLASSES_TAG: to_json({c: name for c, (name, _) in layer.legend.items()})})
+        if layer.legend and dtype in (np.uint8, np.uint16):
+            colours = {code: (*bytes.fromhex(colour[1:]), 255) for code, (_, colour) in layer.legend.items()}
+            dataset.write_colormap(1, colours)
+        for tile in tiles(layer.grid.shape):
+            span = (tile.top, tile.bottom), (tile.left, tile.right)
+            dataset.write(np.stack([plane[tile.slices] for plane in planes], dtype=dtype), window=span)
+            if layer.valid is not None:
+                dataset.write_mask(layer.valid[tile.slices], window=span)
+
+
+def _write_category_names(path: Path, names: Mapping[int, str]) -> None:
+    """TIFF has no place for a legend's names, so GDAL and QGIS read them from this sidecar."""
+    root = ElementTree.Element("PAMDataset")
+    categories = ElementTree.SubElement(
+        ElementTree.SubElement(root, "PAMRasterBand", band="1"), "CategoryNames"
+    )
+    for code in range(max(names) + 1):
+        ElementTree.SubElement(categories, "Category").text = names.get(code, "")
+    path.with_name(path.name + ".aux.xml").write_text(ElementTree.tostring(root, "unicode"), "utf-8")

@@ -1,0 +1,56 @@
+"""How numba kernels are compiled. A kernel's callees live in its own file, or its cache goes stale."""
+
+import logging
+from collections.abc import Callable
+from functools import cache
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core import event
+
+log = logging.getLogger(__name__)
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Sums may be reordered, so that they vectorise. NaN and infinity keep their meaning.
+_REORDER = {"reassoc", "contract", "nsz"}
+
+
+def kernel(function: Function) -> Function:
+    """Compile on first use, cache on disk, and release the GIL so that threads run in parallel."""
+    return _compile(function)
+
+
+def inline(function: Function) -> Function:
+    """A small step of a hot loop, compiled into its caller."""
+    return _compile(function, forceinline=True)
+
+
+def vectorised(function: Function) -> Function:
+    """An `inline` step whose floating-point sums may be reordered."""
+    return _compile(function, forceinline=True, fastmath=_REORDER)
+
+
+def _compile(function: Function, **options: Any) -> Function:
+    options |= {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+    try:
+        return cast(Function, numba.jit(cache=True, **options)(function))
+    except RuntimeError:  # no folder is writable, so each run compiles
+        return cast(Function, numba.jit(**options)(function))
+
+
+@cache
+def _announce_once() -> None:
+    log.info("Compiling for this computer. Later runs start at once.")
+
+
+class _CompileNotice(event.Listener):
+    def on_start(self, started: event.Event) -> None:
+        if started.data["dispatcher"].py_func.__module__.startswith("layermill"):
+            _announce_once()
+
+    def on_end(self, ended: event.Event) -> None:
+        pass
+
+
+event.register("numba:compile", _CompileNotice())

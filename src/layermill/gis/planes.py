@@ -1,0 +1,106 @@
+"""Two-dimensional results that are read by windows. A NumPy array is one; large ones live on disk."""
+
+import shutil
+import tempfile
+import weakref
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from layermill.gis.tiles import TILE, Shape, Window, tiles
+
+Slices = tuple[slice, slice]
+
+IN_MEMORY_BYTES = 128 * 2**20
+
+
+class Plane(Protocol):
+    """Anything with a shape that yields an array for `plane[rows, columns]`, both being slices."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+    def __getitem__(self, slices: Slices, /) -> np.ndarray: ...
+
+
+class DiskPlane:
+    """A plane of zeros, kept as one temporary file a tile. Threads may write to different tiles."""
+
+    def __init__(self, shape: Shape, dtype: DTypeLike) -> None:
+        self.shape, self.dtype = shape, np.dtype(dtype)
+        self._folder = Path(tempfile.mkdtemp(prefix="layermill-"))
+        weakref.finalize(self, shutil.rmtree, self._folder, ignore_errors=True)
+
+    def __getitem__(self, slices: Slices) -> np.ndarray:
+        window = Window.of_slices(slices, self.shape)
+        values = np.empty(window.shape, self.dtype)
+        for tile, part in self._tiles_under(window):
+            values[part.within(window)] = self._load(tile)[part.within(tile)]
+        return values
+
+    def __setitem__(self, slices: Slices, values: np.ndarray) -> None:
+        window = Window.of_slices(slices, self.shape)
+        for tile, part in self._tiles_under(window):
+            stored = self._load(tile)
+            stored[part.within(tile)] = values[part.within(window)]
+            self._file(tile).write_bytes(stored.data)
+
+    def _tiles_under(self, window: Window) -> Iterator[tuple[Window, Window]]:
+        for top in range(window.top // TILE * TILE, window.bottom, TILE):
+            for left in range(window.left // TILE * TILE, window.right, TILE):
+                tile = Window(top, left, top + TILE, left + TILE)
+                yield tile, tile.overlap(window)
+
+    def _file(self, tile: Window) -> Path:
+        return self._folder / f"{tile.top}_{tile.left}"
+
+    def _load(self, tile: Window) -> np.ndarray:
+        if not self._file(tile).exists():
+            return np.zeros(tile.shape, self.dtype)
+        return np.fromfile(self._file(tile), self.dtype).reshape(tile.shape)
+
+
+def new_plane(shape: Shape, dtype: DTypeLike) -> np.ndarray | DiskPlane:
+    """A plane of zeros to write tiles into: in memory when small, on disk when large."""
+    small = shape[0] * shape[1] * np.dtype(dtype).itemsize <= IN_MEMORY_BYTES
+    return np.zeros(shape, dtype) if small else DiskPlane(shape, dtype)
+
+
+@dataclass(frozen=True)
+class Computed:
+    """A plane whose windows are worked out when they are read."""
+
+    shape: tuple[int, ...]
+    compute: Callable[[Window], np.ndarray]
+
+    def __getitem__(self, slices: Slices) -> np.ndarray:
+        return self.compute(Window.of_slices(slices, self.shape))
+
+
+def looked_up(ids: Plane, table: np.ndarray) -> Computed:
+    """The plane `table[ids]`, without storing it."""
+    return Computed(ids.shape, lambda window: table.take(ids[window.slices]))
+
+
+def load(plane: Plane) -> np.ndarray:
+    return plane[:, :]
+
+
+def nearest_indices(length: int, count: int) -> np.ndarray:
+    """The pixels under the centres of `count` equal steps along an axis."""
+    return ((np.arange(count) + 0.5) * length / count).astype(np.intp)
+
+
+def overview(plane: Plane, shape: Shape) -> np.ndarray:
+    """The plane resampled to `shape` by nearest neighbour, read tile by tile."""
+    rows, columns = nearest_indices(plane.shape[0], shape[0]), nearest_indices(plane.shape[1], shape[1])
+    small: Any = np.zeros(shape, plane[:1, :1].dtype)
+    for tile in tiles(plane.shape, 2 * TILE):
+        down = slice(*np.searchsorted(rows, [tile.top, tile.bottom]))
+        across = slice(*np.searchsorted(columns, [tile.left, tile.right]))
+        small[down, across] = plane[tile.slices][np.ix_(rows[down] - tile.top, columns[across] - tile.left)]
+    return small

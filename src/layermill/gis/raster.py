@@ -1,0 +1,322 @@
+"""The one raster reader: any files or array in, windows of pixels with their mask, grid and bands out."""
+
+import logging
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import groupby
+from pathlib import Path
+from typing import Any, TypedDict, Unpack
+
+import numpy as np
+
+from layermill.errors import InputError, OptionError, listing
+from layermill.gis.bands import Band, BandChoice, choose_bands, with_unique_names
+from layermill.gis.files import PathLike, existing, name_of
+from layermill.gis.grid import Grid, parse_crs
+from layermill.gis.placement import ControlPoints, SensorModel
+from layermill.gis.planes import Plane, nearest_indices
+from layermill.gis.sources import ArraySource, FileSource, Source
+from layermill.gis.tiles import Shape, Window, sample_tiles, tiles
+
+log = logging.getLogger(__name__)
+
+MAX_PIXELS = 20_000_000_000
+MAX_BANDS = 4096
+BAND_FILE_SUFFIXES = (".tif", ".tiff", ".jp2", ".img")
+
+
+class ReadOptions(TypedDict, total=False):
+    """How to read an image. Every verb that takes one accepts these."""
+
+    bands: BandChoice | None  # which bands, in which order, and what to call them
+    nodata: float | None  # the stored value of missing pixels, in place of what the file declares
+    crs: Any  # the CRS of an image that states none
+    area: Any  # polygons outside which pixels count as missing
+    gcps: PathLike | None  # a QGIS `.points` file that places the image, or refines its RPCs
+    height: float | None  # the ground's height in metres, for RPCs
+    dem: PathLike | None  # a height raster, for RPCs
+
+
+@dataclass(frozen=True)
+class Image:
+    """A window of a raster. `pixels` is (bands, rows, columns) as stored, with 0 where not `valid`."""
+
+    pixels: np.ndarray
+    valid: np.ndarray
+    window: Window
+    bands: tuple[Band, ...]
+
+    def values(self) -> np.ndarray:
+        """Physical values as float32: scale and offset applied."""
+        values = self.pixels.astype(np.float32)
+        for plane, band in zip(values, self.bands, strict=True):
+            if (band.scale, band.offset) != (1, 0):
+                plane *= band.scale
+                plane += band.offset
+        return values
+
+
+@dataclass(frozen=True)
+class _Channel:
+    source: Source
+    position: int
+    nodata: float | None
+
+
+@dataclass(frozen=True)
+class Raster:
+    """An open image. It reads by windows from any thread, and pickles without its files' pixels."""
+
+    grid: Grid
+    bands: tuple[Band, ...]
+    _channels: tuple[_Channel, ...]
+    dropped: tuple[Band, ...] = ()
+    _keep: tuple[Plane, ...] = ()
+
+    @property
+    def shape(self) -> Shape:
+        return self.grid.shape
+
+    @property
+    def sources(self) -> list[Source]:
+        return list(dict.fromkeys(channel.source for channel in self._channels))
+
+    @property
+    def paths(self) -> tuple[Path, ...]:
+        """Every file that is read, sidecars included."""
+        return tuple(path for source in self.sources for path in source.paths)
+
+    @property
+    def name(self) -> str:
+        return name_of([source.paths[:1] for source in self.sources], "the image")
+
+    @property
+    def dtype(self) -> np.dtype:
+        return np.result_type(*(source.dtype for source in self.sources))
+
+    @property
+    def nodata(self) -> list[float | None]:
+        return [channel.nodata for channel in self._channels]
+
+    def select(self, positions: Sequence[int]) -> "Raster":
+        """The bands at `positions`, counted from 0."""
+        channels = tuple(self._channels[position] for position in positions)
+        return replace(self, bands=tuple(self.bands[position] for position in positions), _channels=channels)
+
+    def restricted(self, keep: Plane) -> "Raster":
+        """This raster with pixels missing wherever the boolean plane `keep` is false."""
+        return replace(self, _keep=(*self._keep, keep))
+
+    def read(
+        self, window: Window | None = None, shape: Shape | None = None, *, smooth: bool = False
+    ) -> Image:
+        """A window (by default everything), resampled to `shape` by nearest neighbour or `smooth`ly."""
+        window = window or Window.whole(self.shape)
+        shape = shape or window.shape
+        parts, valid = [], np.ones(shape, bool)
+        for pixels, hidden, missing in self._read_sources(window, shape, smooth):
+            parts.append(pixels)
+            for gaps in (hidden, *missing):
+                if gaps is not None:
+                    valid &= ~gaps
+        for keep in self._keep:
+            valid &= _resampled(keep, window, shape)
+        pixels = parts[0] if len(parts) == 1 else np.concatenate(parts)
+        if not valid.all():
+            np.copyto(pixels, 0, where=~valid)
+        return Image(pixels, valid, window, self.bands)
+
+    def _read_sources(
+        self, window: Window, shape: Shape, smooth: bool = False
+    ) -> Iterator[tuple[np.ndarray, np.ndarray | None, list[np.ndarray | None]]]:
+        """For each source: its pixels, where its mask hides them, and where each band is nodata."""
+        for source, group in groupby(self._channels, lambda channel: channel.source):
+            channels = list(group)
+            pixels, hidden = source.read([channel.position for channel in channels], window, shape, smooth)
+            missing = [_missing(band, channel.nodata) for band, channel in zip(pixels, channels, strict=True)]
+            if _is_picture(source) and channels[0].nodata in (0, 255):
+                # Black and white are also real levels of one colour, so only all bands together are a gap.
+                missing = [(pixels == channels[0].nodata).all(axis=0)] * len(channels)
+            yield pixels, hidden, missing
+
+    @cached_property
+    def sample(self) -> np.ndarray:
+        """Stored values of up to about 100,000 valid pixels from all over the image, as (bands, n)."""
+        for windows in (sample_tiles(self.shape, 256, 16), tiles(self.shape)):
+            step = max(1, int(np.sqrt(sum(np.prod(window.shape) for window in windows) / 65536)))
+            images = map(self.read, windows)
+            found = np.hstack([i.pixels[:, ::step, ::step][:, i.valid[::step, ::step]] for i in images])
+            if found.shape[1] >= 1000 or step == 1:
+                break
+        if found.size:
+            return found
+        return np.hstack([image.pixels[:, image.valid] for image in map(self.read, tiles(self.shape))])
+
+    def without_empty_bands(self) -> "Raster":
+        """Drop the bands that are nodata everywhere. If all are, none is left."""
+        may_be_empty = self.dtype.kind == "f" or any(value is not None for value in self.nodata)
+        empty = list(range(len(self.bands))) if may_be_empty else []
+        for window in tiles(self.shape):
+            if not empty:
+                return self
+            parts = self.select(empty)._read_sources(window, window.shape)
+            gaps = [band for _, _, missing in parts for band in missing]
+            empty = [at for at, gap in zip(empty, gaps, strict=True) if gap is not None and gap.all()]
+        kept = self.select([at for at in range(len(self.bands)) if at not in empty])
+        return replace(kept, dropped=tuple(self.bands[at] for at in empty))
+
+    def has_data(self) -> bool:
+        if not self.bands:
+            return False
+        may_have_gaps = self._keep or self.dtype.kind == "f" or any(source.gaps for source in self.sources)
+        if not may_have_gaps and all(value is None for value in self.nodata):
+            return True
+        return any(self.read(window).valid.any() for window in tiles(self.shape))
+
+
+RasterLike = PathLike | Sequence[PathLike] | np.ndarray | Raster
+
+
+def _is_picture(source: Source) -> bool:
+    coloured = source.dtype == np.uint8 or source.bands[0].colour is not None
+    return len(source.bands) in (3, 4) and source.dtype.kind == "u" and coloured
+
+
+def _missing(band: np.ndarray, nodata: float | None) -> np.ndarray | None:
+    if band.dtype.kind != "f":
+        return None if nodata is None else band == nodata
+    # Headers round the lowest float32, the usual nodata, so it seldom compares equal.
+    unusable = ~(np.abs(band) < 3e38) if band.dtype.itemsize > 2 else ~np.isfinite(band)
+    return unusable if nodata is None or abs(nodata) > 3e38 else unusable | (band == band.dtype.type(nodata))
+
+
+def _resampled(plane: Plane, window: Window, shape: Shape) -> np.ndarray:
+    if shape == window.shape:
+        return plane[window.slices]
+    rows, columns = map(nearest_indices, window.shape, shape)
+    strips = np.array_split(rows + window.top, max(1, min(len(rows), window.shape[0] // 256)))
+    across = slice(window.left, window.right)
+    return np.vstack([plane[s[0] : s[-1] + 1, across][np.ix_(s - s[0], columns)] for s in strips])
+
+
+def open_raster(image: RasterLike, **options: Unpack[ReadOptions]) -> Raster:
+    """Open a file, the band files of one grid (a list or a folder), or an array.
+
+    Bands that are all nodata are dropped and listed. An image with no valid pixel is refused.
+    """
+    whole = inspect_raster(image, **options)
+    raster = whole if image is whole else whole.without_empty_bands()
+    if not raster.has_data():
+        fix = "that --area lies on the image" if options.get("area") is not None else "the file and --nodata"
+        raise InputError(f"{whole.name}: every pixel is nodata. Check {fix}.")
+    if raster is not whole and raster.dropped:
+        log.info("Bands left out, being all nodata: %s.", listing(band.name for band in raster.dropped))
+    unplaced = image is not whole and options.get("height") is None and not options.get("dem")
+    if isinstance(raster.grid.placement, SensorModel) and unplaced:
+        where = raster.grid.placement.description
+        log.warning("%s is placed by %s. Give --height or --dem if that is wrong.", raster.name, where)
+    return raster
+
+
+def inspect_raster(
+    image: RasterLike, *, expand_palette: bool = True, **options: Unpack[ReadOptions]
+) -> Raster:
+    """Open an image without looking for empty bands. Unexpanded, a palette gives its codes."""
+    if unknown := options.keys() - ReadOptions.__annotations__.keys():
+        raise TypeError(f"Unknown options: {listing(unknown)}.")
+    raster = image if isinstance(image, Raster) else _stacked(_sources(image, expand_palette))
+    if np.prod(raster.shape, dtype=float) > MAX_PIXELS or len(raster.bands) > MAX_BANDS:
+        raise InputError(
+            f"{raster.name}: is past the limit of {MAX_PIXELS:,} pixels and {MAX_BANDS} bands. Cut it up first."
+        )
+    if options.get("bands") is not None:
+        chosen = choose_bands(raster.bands, options["bands"], raster.name)
+        raster = replace(raster.select(list(chosen)), bands=tuple(with_unique_names(list(chosen.values()))))
+    if (nodata := options.get("nodata")) is not None:
+        raster = replace(raster, _channels=tuple(replace(c, nodata=nodata) for c in raster._channels))
+    if (grid := _placed(raster, options)) is not raster.grid:
+        raster = replace(raster, grid=grid)
+    if options.get("area") is not None:
+        from layermill.gis.burning import area_plane
+
+        raster = raster.restricted(area_plane(options["area"], raster.grid))
+    return raster
+
+
+def array_raster(pixels: np.ndarray, grid: Grid, bands: Sequence[Band] | None = None) -> Raster:
+    """An array with a known grid, as a raster. Mask it with `numpy.ma` or NaN."""
+    raster = _stacked([ArraySource(pixels, grid)])
+    return raster if bands is None else replace(raster, bands=tuple(bands))
+
+
+def natural_order(path: Path) -> list[str | int]:
+    """A sort key that puts B2 before B10."""
+    return [int(part) if part.isdigit() else part.lower() for part in re.split(r"(\d+)", path.name)]
+
+
+def _sources(image: PathLike | Sequence[PathLike] | np.ndarray, expand_palette: bool) -> list[Source]:
+    if isinstance(image, np.ndarray):
+        return [ArraySource(image)]
+    named = image if isinstance(image, Sequence) and not isinstance(image, str) else [image]
+    files = [file for path in named for file in _band_files(existing(path))]
+    if not files:
+        raise InputError(
+            f"{name_of(image, 'The list')}: holds no image. Name the image's file or band files."
+        )
+    return [FileSource(file, expand_palette=expand_palette, alone=len(files) == 1) for file in files]
+
+
+def _band_files(path: Path) -> list[Path]:
+    if not path.is_dir():
+        return [path]
+    files = [f for f in path.iterdir() if f.suffix.lower() in BAND_FILE_SUFFIXES and f.name[0] != "."]
+    # Products keep previews and quality rasters beside the bands, which alone carry a band number.
+    numbered = [file for file in files if re.search(r"(^|[_.-])B\d+A?([_.-]|$)", file.stem, re.IGNORECASE)]
+    return sorted(numbered or files, key=natural_order)
+
+
+def _stacked(sources: list[Source]) -> Raster:
+    first = sources[0]
+    for other in sources[1:]:
+        # Each band file of a satellite product has RPCs of its own, for the same pixels.
+        both_rpcs = all(isinstance(source.grid.placement, SensorModel) for source in (first, other))
+        if not (first.grid.shape == other.grid.shape if both_rpcs else first.grid.matches(other.grid)):
+            raise InputError(
+                f"{other.paths[0]}: is not on the grid of {first.paths[0]}, so they are not bands of one "
+                "image. Resample them to one grid, or run them one at a time."
+            )
+    channels = [_Channel(s, at, nodata) for s in sources for at, nodata in enumerate(s.nodata)]
+    bands = with_unique_names([band for source in sources for band in source.bands])
+    return Raster(first.grid, tuple(bands), tuple(channels))
+
+
+def _placed(raster: Raster, options: ReadOptions) -> Grid:
+    """The raster's grid with the user's CRS, heights and control points applied."""
+    grid, crs = raster.grid, parse_crs(options.get("crs"))
+    height, dem = options.get("height"), options.get("dem")
+    if isinstance(grid.placement, SensorModel) and (height is not None or dem):
+        height = grid.placement.height_m if height is None else height
+        terrain = str(existing(dem)) if dem else None
+        grid = replace(grid, placement=replace(grid.placement, height_m=height, dem=terrain))
+    elif height is not None or dem:
+        raise OptionError(f"{raster.name}: is not placed by RPCs, so leave out --height and --dem.")
+    if gcps := options.get("gcps"):
+        return _controlled(grid, gcps, crs)
+    return replace(grid, crs=crs) if crs and not grid.crs and grid.georeferenced else grid
+
+
+def _controlled(grid: Grid, gcps: PathLike, crs: Any) -> Grid:
+    from layermill.gis.points_file import read_points_file
+
+    points = read_points_file(gcps, crs)
+    # QGIS gives source positions in the image's own frame, which has rows negative if it has none.
+    framed = grid.georeferenced and grid.placement is None
+    pixels = grid.to_pixels(points.source) if framed else np.abs(points.source)
+    if isinstance(grid.placement, SensorModel):
+        return replace(grid, placement=grid.placement.refined(pixels, points.world_in(4326)))
+    try:
+        return Grid(grid.shape, crs=points.crs, placement=ControlPoints(pixels, points.world))
+    except InputError as error:
+        raise InputError(f"{gcps}: {error}") from error

@@ -1,0 +1,92 @@
+"""QGIS layer styles (QML). They are built as XML elements, so users' text stays text."""
+
+import colorsys
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from xml.etree.ElementTree import Element, SubElement, tostring
+
+_DISTINCT = (
+    *("#4e79a7", "#f28e2b", "#59a14f", "#e15759", "#b07aa1", "#edc948", "#76b7b2", "#9c755f"),
+    *("#ff9da7", "#8cd17d", "#a0cbe8", "#b6992d", "#d37295", "#499894", "#ffbe7d", "#79706e"),
+)
+
+
+def distinct_colours(count: int) -> list[str]:
+    """Colours that are easy to tell apart, as `#rrggbb`."""
+    hues = (colorsys.hsv_to_rgb(index * 0.618 % 1, 0.6, 0.9 - index % 3 * 0.2) for index in range(count))
+    return [*_DISTINCT, *("#" + bytes(round(255 * part) for part in rgb).hex() for rgb in hues)][:count]
+
+
+@dataclass(frozen=True)
+class Symbol:
+    """How to draw a feature: `kind` is fill, line or marker, and `properties` are QGIS's own."""
+
+    kind: str
+    properties: Mapping[str, str]
+
+
+def _rgba(colour: str, opacity: float = 1.0) -> str:
+    return ",".join(map(str, [*bytes.fromhex(colour[1:]), round(255 * opacity)]))
+
+
+def fill(colour: str, outline: str | None = None, *, opacity: float = 1.0, outline_mm: float = 0.2) -> Symbol:
+    edge = {"outline_color": _rgba(outline or colour), "outline_style": "solid" if outline else "no"}
+    return Symbol("fill", {"color": _rgba(colour, opacity), "outline_width": str(outline_mm), **edge})
+
+
+def line(colour: str, width_mm: float = 0.3, *, dashed: bool = False) -> Symbol:
+    pattern = "dash" if dashed else "solid"
+    return Symbol("line", {"line_color": _rgba(colour), "line_width": str(width_mm), "line_style": pattern})
+
+
+def marker(colour: str, size_mm: float = 2.0, *, shape: str = "circle") -> Symbol:
+    return Symbol("marker", {"name": shape, "color": _rgba(colour), "size": str(size_mm)})
+
+
+@dataclass(frozen=True)
+class Label:
+    """Text on each feature. `expression` is QGIS code, so it must never hold users' text."""
+
+    expression: str
+    size_pt: float = 8.0
+    colour: str = "#000000"
+    italic: bool = False
+    along_line: bool = False
+
+
+def single(symbol: Symbol, label: Label | None = None) -> str:
+    """Every feature drawn alike."""
+    return _document(Element("renderer-v2", type="singleSymbol"), [symbol], label)
+
+
+def categorised(field: str, symbols: Mapping[object, Symbol], label: Label | None = None) -> str:
+    """One symbol for each value of a field."""
+    renderer = Element("renderer-v2", type="categorizedSymbol", attr=field)
+    categories = SubElement(renderer, "categories")
+    for number, value in enumerate(symbols):
+        SubElement(
+            categories, "category", value=str(value), label=str(value), symbol=str(number), render="true"
+        )
+    return _document(renderer, list(symbols.values()), label)
+
+
+def _document(renderer: Element, symbols: Sequence[Symbol], label: Label | None) -> str:
+    root = Element("qgis", version="3.22.0", styleCategories="Symbology|Labeling")
+    root.append(renderer)
+    listed = SubElement(renderer, "symbols")
+    for number, symbol in enumerate(symbols):
+        element = SubElement(listed, "symbol", name=str(number), type=symbol.kind, alpha="1")
+        layer = SubElement(element, "layer", {"class": f"Simple{symbol.kind.title()}", "enabled": "1"})
+        options = SubElement(layer, "Option", type="Map")
+        for name, value in symbol.properties.items():
+            SubElement(options, "Option", name=name, value=value, type="QString")
+    if label is not None:
+        root.set("labelsEnabled", "1")
+        settings = SubElement(SubElement(root, "labeling", type="simple"), "settings")
+        font = {"fontSize": str(label.size_pt), "fontItalic": str(int(label.italic)), "textOpacity": "1"}
+        text = {"fieldName": label.expression, "isExpression": "1", "textColor": _rgba(label.colour)}
+        SubElement(settings, "text-style", font | text)
+        placement = "2" if label.along_line else "1"  # parallel to the line, or over the point
+        SubElement(settings, "placement", placement=placement, quadOffset="4", placementFlags="1")
+        SubElement(settings, "rendering", drawLabels="1")
+    return tostring(root, "unicode")

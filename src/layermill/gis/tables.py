@@ -1,0 +1,205 @@
+"""The one table reader and writer. A table is read as its author meant it, or refused with the cause."""
+
+import csv
+import re
+import warnings
+from collections.abc import Collection, Mapping, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from layermill.errors import InputError, OptionError, listing, one_line
+from layermill.gis.files import PathLike, Provenance, existing, writing
+
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xyz")
+
+#: Each wanted column, with the other names that it goes by.
+Columns = Mapping[str, Sequence[str]]
+
+X_Y: Columns = {
+    "x": ("lon", "long", "lng", "longitude", "easting", "east", "经度"),
+    "y": ("lat", "latitude", "northing", "north", "纬度"),
+}
+
+_SEPARATORS = ("\t", ";", "|", ",", " ")
+_TITLE_LINES = 100
+_NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")
+
+
+def column_key(name: str) -> str:
+    """A column's name without case, spaces, punctuation or a unit in brackets."""
+    return re.sub(r"[(\[（].*|[\W_]", "", str(name).casefold())
+
+
+def read_table(
+    path: PathLike,
+    columns: Columns,
+    *,
+    optional: Columns | None = None,
+    numbers: Collection[str] = (),
+    headerless: bool = False,
+    encoding: str | None = None,
+) -> pd.DataFrame:
+    """Read the table whose header has `columns`, under those names and indexed by line number.
+
+    `numbers` become floats and must be filled in, unless `optional`; all else stays text. With
+    `headerless`, rows of exactly that many numbers may stand without a header, in `columns`' order.
+    `attrs["headers"]` holds each wanted column's name as written, which may state a unit.
+    """
+    path = existing(path)
+    try:
+        table = _parse(path, columns, optional or {}, numbers, headerless, encoding or "utf-8-sig")
+    except UnicodeError as error:
+        raise InputError(
+            f"{path}: is not {encoding or 'UTF-8'} text. Name its encoding with --encoding "
+            "(such as gbk, cp1252 or utf-16), or save it as CSV UTF-8."
+        ) from error
+    except LookupError as error:
+        raise OptionError(f"--encoding {encoding} is not known. Try utf-8, gbk or cp1252.") from error
+    except (pd.errors.ParserError, pd.errors.ParserWarning, csv.Error) as error:
+        raise InputError(
+            f"{path}: its rows do not fit its header ({one_line(error)}). Give every row the same "
+            "columns, and quote values that hold the separator."
+        ) from error
+    if table.empty:
+        raise InputError(f"{path}: has a header but no rows. Check that it is the right file.")
+    _convert_numbers(table, [name for name in numbers if name in table], columns, path)
+    return table
+
+
+def _cells(line: str, separator: str) -> list[str]:
+    cells = next(
+        csv.reader([line.strip() if separator == " " else line], delimiter=separator, skipinitialspace=True),
+        [],
+    )
+    return [cell.strip() for cell in cells]
+
+
+def _named(cells: list[str], columns: Columns, path: Path) -> dict[str, int]:
+    """Where each wanted column is. Its own name beats its other names."""
+    keys, found = [column_key(cell) for cell in cells], {}
+    for name, others in columns.items():
+        exact = [at for at, cell in enumerate(cells) if cell.casefold() == name.casefold()]
+        own = exact or [at for at, key in enumerate(keys) if key == column_key(name)]
+        matches = own or [at for at, key in enumerate(keys) if key in map(column_key, others)]
+        if len(matches) > 1 and not any(_NUMBER.fullmatch(cell) for cell in cells):
+            twins = listing(cells[at] for at in matches)
+            raise InputError(f"{path}: several columns could be '{name}' ({twins}). Rename all but one.")
+        if matches:
+            found[name] = matches[0]
+    return found
+
+
+def _find_header(
+    lines: list[str], columns: Columns, headerless: bool, path: Path
+) -> tuple[int, str, list[str]]:
+    """The number of lines before the data, the separator, and the columns' names."""
+    for number, line in enumerate(lines):
+        splits = sorted(((_cells(line, s), s) for s in _SEPARATORS), key=lambda split: split[1] not in line)
+        for cells, separator in splits:
+            if separator == " " and (len(columns) == 1 or any(s in line for s in _SEPARATORS[:-1])):
+                continue
+            if all(any(column_key(c) in map(column_key, (n, *o)) for c in cells) for n, o in columns.items()):
+                return number + 1, separator, cells
+    first = next((n for n, line in enumerate(lines) if _NUMBER.match(line.strip(' \t"'))), len(lines))
+    # An unknown header may put the columns in any order, so only comments may stand above bare numbers.
+    bare = all(not line.strip(" \t\r\n,;") or line.lstrip()[0] in "#%/" for line in lines[:first])
+    for separator in _SEPARATORS if headerless and bare and first < len(lines) else ():
+        cells = _cells(lines[first], separator)
+        if len(cells) == len(columns) and all(_NUMBER.fullmatch(cell) for cell in cells):
+            return first, separator, list(columns)
+    wanted = "; ".join(" or ".join([name, *others][:4]) for name, others in columns.items())
+    start = next((line.strip()[:80] for line in lines if line.strip()), "")
+    raise InputError(f"{path}: no header row names the columns needed ({wanted}). It starts: '{start}'.")
+
+
+def _parse(
+    path: Path, columns: Columns, optional: Columns, numbers: Collection[str], headerless: bool, encoding: str
+) -> pd.DataFrame:
+    with path.open(encoding=encoding) as text:
+        skipped, separator, cells = _find_header(list(islice(text, _TITLE_LINES)), columns, headerless, path)
+        places = _named(cells, {**columns, **optional}, path)
+        names = {at: cell for at, cell in enumerate(cells) if cell and cell not in places}
+        names |= {at: name for name, at in places.items()}
+        text.seek(0)
+        for _ in range(skipped):
+            text.readline()
+        with warnings.catch_warnings():
+            warnings.simplefilter("error", pd.errors.ParserWarning)
+            warnings.simplefilter("ignore", pd.errors.DtypeWarning)
+            table = pd.read_csv(
+                text,
+                sep=r"\s+" if separator == " " else separator,
+                names=range(len(cells)),
+                dtype={at: str for at in range(len(cells)) if names.get(at) not in numbers},
+                index_col=False,
+                skipinitialspace=True,
+                skip_blank_lines=False,
+                keep_default_na=False,
+                na_values=[""],
+            )
+    table.index += skipped + 1
+    for at in table.select_dtypes(exclude="number"):
+        table[at] = table[at].astype("string").str.strip().replace("", None)
+    table = table.dropna(how="all")[sorted(names)].rename(columns=names)
+    table = table.loc[:, ~table.columns.duplicated()].copy()
+    table.attrs["headers"] = {name: cells[at] for name, at in places.items()}
+    return table
+
+
+def _convert_numbers(table: pd.DataFrame, names: list[str], required: Collection[str], path: Path) -> None:
+    texts = {name: table[name] for name in names if not pd.api.types.is_numeric_dtype(table[name])}
+    commas = {name: text[text.str.contains(",", na=False)] for name, text in texts.items()}
+    if any(len(values) for values in commas.values()):
+        _check_decimal_commas(table, names, commas, path)
+    for name in names:
+        written = table[name]
+        if name in texts:
+            plain = written.str.replace(",", ".").str.replace("−", "-")
+            table[name] = pd.to_numeric(plain, errors="coerce")
+        table[name] = table[name].astype(float)
+        wrong = ~np.isfinite(table[name]) & (written.notna() | (name in required))
+        if wrong.any():
+            line = wrong.idxmax()
+            value = "is empty" if pd.isna(written[line]) else f"holds '{written[line]}', not a number"
+            raise InputError(f"{path}, line {line}: column '{name}' {value}. Correct or remove the row.")
+
+
+def _check_decimal_commas(
+    table: pd.DataFrame, names: list[str], commas: dict[str, pd.Series], path: Path
+) -> None:
+    """A comma is a decimal mark only if some value shows it, and no value in the table says otherwise."""
+    name, values = next((name, values) for name, values in commas.items() if len(values))
+    proven = any((~v.str.fullmatch(r"[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?")).any() for v in commas.values())
+    dotted = any(
+        table[other].str.contains(".", regex=False, na=False).any()
+        if other in commas
+        else (table[other] % 1 > 0).any()
+        for other in names
+    )
+    if dotted or not proven:
+        raise InputError(
+            f"{path}, line {values.index[0]}: the comma in '{values.iloc[0]}' (column '{name}') could mark "
+            "decimals or thousands. Save the numbers with one decimal mark and no thousands separator."
+        )
+
+
+def _as_text(value: Any) -> Any:
+    """Spreadsheets run a cell that starts like a formula; an apostrophe keeps it text."""
+    risky = isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r"))
+    return f"'{value}" if risky and not _NUMBER.fullmatch(value) else value
+
+
+def write_table(path: PathLike, table: pd.DataFrame, provenance: Provenance, *, overwrite: bool) -> None:
+    """Write CSV that spreadsheets open as it is meant: UTF-8, marked if need be, and no formulas."""
+    table = pd.DataFrame(table).rename(columns=_as_text)
+    for name in table.select_dtypes(exclude=["number", "bool"]):
+        table[name] = table[name].astype(object).map(_as_text)
+    is_ascii = all(str(name).isascii() for name in table) and all(
+        str(value).isascii() for name in table.select_dtypes(exclude="number") for value in table[name]
+    )
+    with writing(path, provenance, overwrite=overwrite) as draft:
+        table.to_csv(draft, index=False, encoding="utf-8" if is_ascii else "utf-8-sig")

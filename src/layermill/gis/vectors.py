@@ -1,0 +1,192 @@
+"""The one vector reader and writer."""
+
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import geopandas as gpd
+import pandas as pd
+import pyogrio
+import shapely
+from pyogrio.errors import DataLayerError, DataSourceError, FeatureError
+
+from layermill.errors import InputError, OptionError, listing, one_line
+from layermill.gis.files import PathLike, Provenance, existing, name_of, writing
+from layermill.gis.grid import Grid, parse_crs
+from layermill.gis.tables import TABLE_SUFFIXES, X_Y, column_key, read_table
+
+VectorLike = PathLike | gpd.GeoDataFrame | gpd.GeoSeries | shapely.Geometry
+
+VECTOR_SUFFIXES = (".gpkg", ".shp", ".geojson", ".json", ".kml", ".kmz", ".fgb", ".gml", ".zip", ".gdb")
+_STYLE_TABLE = "layer_styles"
+_GDAL_ERRORS = (DataSourceError, DataLayerError, FeatureError)
+
+
+def is_vector(source: object) -> bool:
+    """Whether a source holds shapes (or a table of points) rather than pixels."""
+    if isinstance(source, str | Path):
+        return Path(source).suffix.lower() in VECTOR_SUFFIXES + TABLE_SUFFIXES
+    return isinstance(source, gpd.GeoDataFrame | gpd.GeoSeries | shapely.Geometry)
+
+
+def layer_names(path: PathLike) -> list[str]:
+    """The layers of a file that have geometry."""
+    try:
+        return [name for name, kind in pyogrio.list_layers(existing(path)) if kind is not None]
+    except _GDAL_ERRORS as error:
+        raise _unreadable(path, error) from error
+
+
+def _unreadable(path: PathLike, error: Exception) -> InputError:
+    return InputError(
+        f"{path}: cannot be read as a vector layer ({one_line(error)}). Check that it is a whole "
+        "GeoPackage, Shapefile, GeoJSON or KML file."
+    )
+
+
+def read_vector(
+    source: VectorLike,
+    *,
+    layer: str | None = None,
+    prefer: str | None = None,
+    crs: Any = None,
+    encoding: str | None = None,
+) -> gpd.GeoDataFrame:
+    """One layer, without features that have no geometry. A table with x and y columns gives points.
+
+    A file with several layers needs `layer`, unless one is called `prefer`. `crs` serves for data
+    that states none.
+    """
+    if isinstance(source, shapely.Geometry):
+        frame = gpd.GeoDataFrame(geometry=[source])
+    elif isinstance(source, gpd.GeoSeries):
+        frame = gpd.GeoDataFrame(geometry=source)
+    elif isinstance(source, gpd.GeoDataFrame):
+        frame = source
+    elif Path(source).suffix.lower() in TABLE_SUFFIXES:
+        frame = _read_points(source, crs, encoding)
+    else:
+        frame = _read_layer(Path(source), _choose_layer(source, layer, prefer), encoding)
+    if frame.crs is None and crs is not None:
+        frame = frame.set_crs(parse_crs(crs))
+    shapes = frame.geometry.to_numpy()
+    return frame[~(shapely.is_missing(shapes) | shapely.is_empty(shapes))]
+
+
+def _read_points(path: PathLike, crs: Any, encoding: str | None) -> gpd.GeoDataFrame:
+    table = read_table(path, X_Y, numbers=X_Y, encoding=encoding)
+    in_degrees = column_key(table.attrs["headers"]["y"]) in ("lat", "latitude", "纬度")
+    if in_degrees and table["y"].abs().max() > 90:
+        raise InputError(f"{path}: a latitude is beyond 90 degrees. Swap the columns, or call them x and y.")
+    stated = parse_crs(crs)
+    degrees = stated if stated and stated.is_geographic else 4326
+    points = gpd.points_from_xy(table["x"], table["y"], crs=degrees if in_degrees else None)
+    return gpd.GeoDataFrame(table.drop(columns=["x", "y"]), geometry=points)
+
+
+def _choose_layer(path: PathLike, layer: str | None, prefer: str | None) -> str:
+    names = layer_names(path)
+    if layer in names or (layer is None and prefer in names):
+        return str(layer or prefer)
+    if len(names) == 1 and layer is None:
+        return names[0]
+    problem = f"has no layer '{layer}'" if layer else f"has {len(names)} layers"
+    raise InputError(f"{path}: {problem}. Choose one with --layer: {listing(names)}.")
+
+
+def _read_layer(path: Path, layer: str, encoding: str | None) -> gpd.GeoDataFrame:
+    try:
+        # Latin-1 is GDAL's guess for a Shapefile that states nothing. UTF-8 fails loudly when wrong.
+        unstated = encoding is None and pyogrio.read_info(path, layer=layer)["encoding"] == "ISO-8859-1"
+        frame = pyogrio.read_dataframe(path, layer=layer, encoding=encoding, force_2d=False, on_invalid="fix")
+        return _recoded(frame) if unstated else frame
+    except UnicodeError as error:
+        raise InputError(
+            f"{path}: its text is not {encoding or 'UTF-8'}. Name its encoding with --encoding (such as gbk)."
+        ) from error
+    except LookupError as error:
+        raise OptionError(f"--encoding {encoding} is not known. Try utf-8, gbk or cp1252.") from error
+    except _GDAL_ERRORS as error:
+        raise _unreadable(path, error) from error
+
+
+def _recoded(frame: gpd.GeoDataFrame) -> gpd.GeoDataFrame:
+    def as_utf8(value: Any) -> Any:
+        return value.encode("latin-1").decode() if isinstance(value, str) else value
+
+    for name in frame.select_dtypes(include=["object", "string"]):
+        frame[name] = frame[name].map(as_utf8)
+    return frame.rename(columns=as_utf8)
+
+
+def find_field(frame: pd.DataFrame, field: str, source: object) -> str:
+    """The column called `field`, in any letter case."""
+    names = [name for name in frame.columns if frame[name].dtype.name != "geometry"]
+    for name in [field] if field in names else names:
+        if str(name).casefold() == field.casefold():
+            return name
+    raise InputError(f"{name_of(source)}: has no field '{field}'. Its fields are: {listing(names, 30)}.")
+
+
+def shapes_on_grid(frame: gpd.GeoDataFrame, grid: Grid) -> Any:
+    """A layer's geometries in a grid's pixel coordinates, repaired. Those that cannot be placed are empty.
+
+    A layer without a CRS is taken to be in the grid's.
+    """
+    shapes = grid.shapes_to_pixels(shapely.force_2d(frame.geometry.to_numpy()), frame.crs)
+    unplaced = ~(abs(shapely.bounds(shapes)) < 1e9).all(axis=1)
+    shapes[unplaced] = shapely.Point()
+    broken = ~shapely.is_valid(shapes)
+    shapes[broken] = shapely.make_valid(shapes[broken], method="structure", keep_collapsed=False)
+    return shapes
+
+
+@dataclass(frozen=True)
+class Layer:
+    """Features to write. `style` is QML from `styles`; `kind` is the geometry type that an empty layer keeps."""
+
+    features: gpd.GeoDataFrame
+    style: str | None = None
+    kind: str | None = None
+
+
+def write_layers(
+    path: PathLike, layers: Mapping[str, Layer], provenance: Provenance, *, overwrite: bool
+) -> None:
+    """Write a GeoPackage whose layers open styled in QGIS."""
+    with writing(path, provenance, overwrite=overwrite) as draft, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "'crs' was not provided")
+        try:
+            for name, layer in layers.items():
+                pyogrio.write_dataframe(
+                    layer.features,
+                    draft,
+                    layer=name,
+                    driver="GPKG",
+                    geometry_type=layer.kind,
+                    dataset_options={"VERSION": "1.3"},
+                    dataset_metadata=provenance.tags(),
+                )
+            if styles := [_style_row(name, layer.style) for name, layer in layers.items() if layer.style]:
+                pyogrio.write_dataframe(pd.DataFrame(styles), draft, layer=_STYLE_TABLE, driver="GPKG")
+        except _GDAL_ERRORS as error:
+            raise OSError(one_line(error)) from error
+
+
+def _style_row(layer: str, style: str) -> dict[str, Any]:
+    return {
+        "f_table_catalog": "",
+        "f_table_schema": "",
+        "f_table_name": layer,
+        "f_geometry_column": "geom",
+        "styleName": layer,
+        "styleQML": style,
+        "styleSLD": "",
+        "useAsDefault": True,
+        "description": "",
+        "owner": "",
+        "ui": "",
+        "update_time": "",
+    }

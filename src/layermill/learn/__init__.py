@@ -1,0 +1,1 @@
+"""Labels, splits, scores and the model file. Nothing here needs torch."""

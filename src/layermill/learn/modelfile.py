@@ -1,0 +1,102 @@
+"""A model is one safetensors file with a JSON header. Nothing in it can run code."""
+
+import json
+import zlib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save
+
+from layermill.errors import InputError, LayermillError, one_line
+from layermill.gis.files import PathLike, Provenance, existing, to_json, writing
+
+FORMAT_VERSION = 1
+
+Arrays = Mapping[str, np.ndarray]
+
+
+@dataclass(frozen=True)
+class Header:
+    """What a model is for. `settings` holds whatever else its workflow needs to rebuild it."""
+
+    workflow: str
+    method: str
+    bands: list[Any] = field(default_factory=list)
+    resolution_m: float | None = None
+    classes: list[Any] = field(default_factory=list)
+    scores: dict[str, Any] = field(default_factory=dict)
+    settings: dict[str, Any] = field(default_factory=dict)
+
+
+def _checksum(header: str, arrays: Arrays) -> str:
+    checksum = zlib.crc32(header.encode())
+    for name in sorted(arrays):
+        checksum = zlib.crc32(f"{name}{arrays[name].dtype}{arrays[name].shape}".encode(), checksum)
+        checksum = zlib.crc32(arrays[name].tobytes(), checksum)
+    return f"{checksum:08x}"
+
+
+def save_model(
+    path: PathLike, header: Header, arrays: Arrays, provenance: Provenance, *, overwrite: bool
+) -> None:
+    text = to_json({"format_version": FORMAT_VERSION, **asdict(header)})
+    packed = {name: np.asarray(array, order="C") for name, array in arrays.items()}
+    metadata = {"layermill": text, "checksum": _checksum(text, packed), **provenance.tags()}
+    with writing(path, provenance, overwrite=overwrite) as draft:
+        draft.write_bytes(save(packed, metadata))
+
+
+def load_model(path: PathLike, workflow: str | None = None) -> tuple[Header, dict[str, np.ndarray]]:
+    """Read a model, refusing one that is damaged, too new, or made for another workflow."""
+    with rebuilding(existing(path)), safe_open(path, "numpy") as file:
+        metadata = file.metadata() or {}
+        if "layermill" not in metadata:
+            raise InputError(f"{path}: is not a layermill model. Make one with a workflow's train command.")
+        fields = json.loads(metadata["layermill"])
+        if (version := fields.pop("format_version")) > FORMAT_VERSION:
+            raise InputError(
+                f"{path}: has model format {version}, from a later layermill. Upgrade layermill."
+            )
+        header, arrays = Header(**fields), {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+        if metadata["checksum"] != _checksum(metadata["layermill"], arrays):
+            raise ValueError("its checksum is wrong")
+    if workflow not in (None, header.workflow):
+        raise InputError(f"{path}: is a {header.workflow} model. Make one with: layermill {workflow} train.")
+    return header, arrays
+
+
+@contextmanager
+def rebuilding(path: PathLike) -> Iterator[None]:
+    """Around code that turns a file's contents into a model: contents that do not fit mean damage."""
+    try:
+        yield
+    except LayermillError:
+        raise
+    except (
+        SafetensorError,
+        OSError,
+        LookupError,
+        TypeError,
+        ValueError,
+        AttributeError,
+        RuntimeError,
+    ) as error:
+        raise InputError(
+            f"{Path(path)}: is damaged or not a model file ({one_line(error)}). Copy it or train it again."
+        ) from error
+
+
+def prefixed(prefix: str, arrays: Arrays) -> dict[str, np.ndarray]:
+    """One part's arrays, named so that several parts share a file."""
+    return {f"{prefix}.{name}": array for name, array in arrays.items()}
+
+
+def part(prefix: str, arrays: Arrays) -> dict[str, np.ndarray]:
+    """The reverse of `prefixed`."""
+    start = f"{prefix}."
+    return {name.removeprefix(start): array for name, array in arrays.items() if name.startswith(start)}

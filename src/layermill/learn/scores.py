@@ -1,0 +1,95 @@
+"""The one confusion matrix, and every score that follows from it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+
+def ratio(part: Any, whole: Any) -> Any:
+    """`part / whole`, and NaN where there is nothing to divide by."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return np.where(np.asarray(whole) != 0, np.divide(part, whole), np.nan)[()]
+
+
+@dataclass(frozen=True)
+class Confusion:
+    """`counts[true, predicted]`. Matrices add, so tiles and sheets pool. Per-class scores are arrays."""
+
+    counts: np.ndarray
+    classes: tuple[Any, ...]
+
+    @classmethod
+    def of(
+        cls,
+        truth: np.ndarray,
+        predicted: np.ndarray,
+        classes: Sequence[Any],
+        weights: np.ndarray | None = None,
+    ) -> "Confusion":
+        """Count pairs of positions in `classes`."""
+        size = len(classes)
+        pairs = np.ravel(truth).astype(np.intp) * size + np.ravel(predicted)
+        return cls(np.bincount(pairs, weights, size * size).reshape(size, size), tuple(classes))
+
+    @classmethod
+    def of_masks(cls, truth: np.ndarray, predicted: np.ndarray, name: str = "found") -> "Confusion":
+        """Count two boolean arrays. Class 1 is the thing looked for."""
+        return cls.of(truth, predicted, ("other", name))
+
+    def __add__(self, other: "Confusion") -> "Confusion":
+        return Confusion(self.counts + other.counts, self.classes)
+
+    @property
+    def accuracy(self) -> float:
+        return float(ratio(self.counts.trace(), self.counts.sum()))
+
+    @property
+    def kappa(self) -> float:
+        """Cohen's kappa: (accuracy − chance) / (1 − chance)."""
+        shares = ratio(self.counts, self.counts.sum())
+        chance = shares.sum(axis=0) @ shares.sum(axis=1)
+        return float(ratio(self.accuracy - chance, 1 - chance))
+
+    @property
+    def recall(self) -> np.ndarray:
+        """Producer's accuracy: the share of each true class that was found."""
+        return ratio(self.counts.diagonal(), self.counts.sum(axis=1))
+
+    @property
+    def precision(self) -> np.ndarray:
+        """User's accuracy: the share of each mapped class that is right."""
+        return ratio(self.counts.diagonal(), self.counts.sum(axis=0))
+
+    @property
+    def f1(self) -> np.ndarray:
+        return ratio(2 * self.counts.diagonal(), self.counts.sum(axis=0) + self.counts.sum(axis=1))
+
+    @property
+    def iou(self) -> np.ndarray:
+        return self.f1 / (2 - self.f1)
+
+
+def accuracy_interval(
+    right: np.ndarray, groups: np.ndarray, weights: np.ndarray | None = None
+) -> tuple[float, float]:
+    """A 95% interval for the share of `right`, given that samples of one group err together.
+
+    It is Wilson's interval at the effective sample size that the spread between groups implies
+    (Korn and Graubard). With nothing wrong, each group counts as one sample.
+    """
+    from scipy.special import stdtrit
+
+    _, group = np.unique(groups, return_inverse=True)
+    weights = np.ones(len(right)) if weights is None else weights
+    sizes, hits = np.bincount(group, weights), np.bincount(group, weights * right)
+    count, share = len(sizes), hits.sum() / sizes.sum()
+    if count < 2:
+        return 0.0, 1.0
+    variance = count / (count - 1) * np.sum((hits - share * sizes) ** 2) / sizes.sum() ** 2
+    size = min(share * (1 - share) / variance, len(right)) if variance > 1e-15 else count
+    z = stdtrit(count - 1, 0.975)
+    centre, reach = share + z**2 / (2 * size), z * np.sqrt(share * (1 - share) / size + (z / (2 * size)) ** 2)
+    low, high = np.clip(np.array([centre - reach, centre + reach]) / (1 + z**2 / size), 0, 1)
+    return float(low), float(high)

@@ -1,0 +1,1 @@
+"""Generic figures and the HTML page."""

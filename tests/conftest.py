@@ -1,0 +1,49 @@
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+import rasterio
+from affine import Affine
+from click.testing import CliRunner
+
+from layermill.cli.main import main
+
+UTM = {"crs": "EPSG:32650", "transform": Affine(10, 0, 500_000, 0, -10, 3_000_000)}
+
+
+@pytest.fixture(scope="session")
+def data():
+    """The folder of real data. Tests that need it skip without it."""
+    folder = os.environ.get("LAYERMILL_DATA")
+    if not folder or not Path(folder).is_dir():
+        pytest.skip("LAYERMILL_DATA does not name the folder of real data")
+    return Path(folder).resolve()
+
+
+@pytest.fixture(scope="session")
+def cli():
+    """Run the command line in this process, and check its exit status."""
+
+    def run(*arguments, status=0):
+        result = CliRunner().invoke(main, [str(argument) for argument in arguments], catch_exceptions=False)
+        assert result.exit_code == status, result.output
+        return result
+
+    return run
+
+
+@pytest.fixture
+def geotiff(tmp_path):
+    """Write (bands, rows, columns) or (rows, columns) as a GeoTIFF, by default with 10 m UTM pixels."""
+
+    def write(pixels, name="image.tif", **profile):
+        pixels = np.asarray(pixels)
+        pixels = pixels[None] if pixels.ndim == 2 else pixels
+        count, height, width = pixels.shape
+        shape = {"count": count, "height": height, "width": width, "dtype": pixels.dtype}
+        with rasterio.open(tmp_path / name, "w", **{"driver": "GTiff", **shape, **UTM, **profile}) as dataset:
+            dataset.write(pixels)
+        return tmp_path / name
+
+    return write
