@@ -26,9 +26,8 @@ class _Layermill(click.Group):
         try:
             return super().invoke(ctx)
         except LayermillError as error:
-            failure = click.ClickException(str(error))
-            failure.exit_code = 2 if isinstance(error, OptionError) else 1
-            raise failure from error
+            failure = click.UsageError if isinstance(error, OptionError) else click.ClickException
+            raise failure(str(error)) from error
         except BrokenPipeError:
             raise
         except OSError as error:

@@ -229,7 +229,7 @@ def inspect_raster(
     raster = image if isinstance(image, Raster) else _stacked(_sources(image, expand_palette))
     if np.prod(raster.shape, dtype=float) > MAX_PIXELS or len(raster.bands) > MAX_BANDS:
         raise InputError(
-            f"{raster.name}: is past the limit of {MAX_PIXELS:,} pixels and {MAX_BANDS} bands. Cut it up first."
+            f"{raster.name}: is past the limit of {MAX_PIXELS:,} pixels or {MAX_BANDS} bands. Cut it up."
         )
     if options.get("bands") is not None:
         chosen = choose_bands(raster.bands, options["bands"], raster.name)

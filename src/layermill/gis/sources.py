@@ -190,7 +190,7 @@ class ArraySource:
             array = np.moveaxis(array, 2, 0)
         array = array[None] if array.ndim == 2 else array
         self._pixels = np.ma.getdata(array).view(np.uint8) if array.dtype == bool else np.ma.getdata(array)
-        self._hidden = np.ma.getmaskarray(array).any(axis=0) if np.ma.is_masked(array) else None
+        self._hidden: Any = np.ma.getmaskarray(array).any(axis=0) if np.ma.is_masked(array) else None
         self.grid = grid or Grid(array.shape[1:])
         self.dtype = self._pixels.dtype
         self.nodata: list[float | None] = [None] * len(array)
@@ -208,7 +208,7 @@ class ArraySource:
         if shape == window.shape:
             return pixels, hidden
         nearest = np.ix_(*map(nearest_indices, window.shape, shape))
-        resized = _resized(pixels, shape) if smooth else pixels[:, *nearest]
+        resized = _resized(pixels, shape) if smooth else pixels[:, nearest[0], nearest[1]]
         return resized, None if hidden is None else hidden[nearest]
 
 
@@ -216,7 +216,7 @@ def _resized(pixels: np.ndarray, shape: Shape) -> np.ndarray:
     from PIL import Image
 
     method = Image.Resampling.BOX if shape[0] < pixels.shape[1] else Image.Resampling.BILINEAR
-    bands = np.stack(
+    bands = np.array(
         [Image.fromarray(band.astype(np.float32)).resize(shape[::-1], method) for band in pixels]
     )
     return (bands if pixels.dtype.kind == "f" else bands.round()).astype(pixels.dtype)

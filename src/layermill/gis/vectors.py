@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import geopandas as gpd
 import pandas as pd
@@ -17,7 +17,7 @@ from layermill.gis.files import PathLike, Provenance, existing, name_of, writing
 from layermill.gis.grid import Grid, parse_crs
 from layermill.gis.tables import TABLE_SUFFIXES, X_Y, column_key, read_table
 
-VectorLike = PathLike | gpd.GeoDataFrame | gpd.GeoSeries | shapely.Geometry
+VectorLike: TypeAlias = PathLike | gpd.GeoDataFrame | gpd.GeoSeries | shapely.Geometry
 
 VECTOR_SUFFIXES = (".gpkg", ".shp", ".geojson", ".json", ".kml", ".kmz", ".fgb", ".gml", ".zip", ".gdb")
 _STYLE_TABLE = "layer_styles"
@@ -104,7 +104,7 @@ def _read_layer(path: Path, layer: str, encoding: str | None) -> gpd.GeoDataFram
         return _recoded(frame) if unstated else frame
     except UnicodeError as error:
         raise InputError(
-            f"{path}: its text is not {encoding or 'UTF-8'}. Name its encoding with --encoding (such as gbk)."
+            f"{path}: its text is not {encoding or 'UTF-8'}. Name its --encoding (such as gbk)."
         ) from error
     except LookupError as error:
         raise OptionError(f"--encoding {encoding} is not known. Try utf-8, gbk or cp1252.") from error

@@ -1,0 +1,57 @@
+import numpy as np
+import pytest
+import shapely
+from rasterio.features import rasterize
+from scipy import ndimage
+from skimage.measure import label
+
+from layermill.gis.components import label_components
+from layermill.gis.planes import load
+from layermill.gis.tracing import trace
+
+
+def random_classes(seed, shape=None):
+    rng = np.random.default_rng(seed)
+    shape = shape or tuple(rng.integers(1, 50, 2))
+    noise = rng.normal(size=(rng.integers(2, 5), *shape))
+    return ndimage.gaussian_filter(noise, (0, *[rng.choice([0, 0.7, 2, 4])] * 2)).argmax(axis=0)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_components_match_scikit_image_across_tiles(seed):
+    classes = random_classes(seed, (600, 1100))
+    found, truth = label_components(classes), label(classes, connectivity=1)
+    ids = load(found.ids)
+    assert found.count == truth.max() == len(np.unique((ids * 2.0**32 + truth)[truth > 0]))
+    assert np.array_equal(found.values[ids], classes)
+    assert np.array_equal(found.sizes[1:], np.bincount(ids.ravel())[1:])
+
+
+@pytest.mark.parametrize("smooth", [False, True])
+@pytest.mark.parametrize("seed", range(60))
+def test_polygons_are_a_valid_coverage_that_rasterises_back(seed, smooth):
+    ids = label(random_classes(seed) + seed % 2, connectivity=1)
+    polygons = trace(ids, smooth=smooth)
+    assert len(polygons) == ids.max()
+    assert shapely.is_valid(polygons).all()
+    assert shapely.coverage_is_valid(polygons)
+    if ids.any():
+        assert np.array_equal(rasterize(zip(polygons, range(1, ids.max() + 1), strict=True), ids.shape), ids)
+    if ids.all() or not smooth:
+        assert shapely.area(polygons).sum() == pytest.approx(np.count_nonzero(ids))
+
+
+def test_shapes_cross_tile_edges_whole_and_smooth():
+    rows, columns = np.mgrid[:700, :700] + 0.5
+    ids = (np.hypot(rows - 500, columns - 500) < 100).astype(int)
+    ids[20:600, 30:60] = 2
+    disc, rectangle = trace(ids)
+    assert rectangle.normalize().equals_exact(shapely.box(30, 20, 60, 600).normalize(), 0)
+    assert disc.length == pytest.approx(200 * np.pi, rel=0.01)  # the staircase is 27% longer
+    assert disc.area == pytest.approx(10_000 * np.pi, rel=0.01)
+    assert len(disc.exterior.coords) < len(trace(ids, smooth=False)[0].exterior.coords) / 4
+
+
+def test_an_id_in_two_patches_is_refused():
+    with pytest.raises(ValueError, match="separate patches"):
+        trace(np.array([[1, 0, 1]]))
