@@ -1,0 +1,179 @@
+"""Aligning two pictures of one place: an affine fit to patches that match, with its residual."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from affine import Affine
+from scipy import fft, ndimage
+
+from layermill.errors import InputError
+from layermill.gis.planes import Computed, Plane
+from layermill.gis.tiles import Shape, Window, shrunk
+
+#: The longer side of the pictures that `register` is meant for.
+OVERVIEW = 1600
+
+_COARSE = 256
+_PATCH = 96
+_MIN_MATCHES = 6
+_MIN_AGREEING = 0.3
+_TOLERANCE_PX = 2.5
+_TURNS_DEG = (0, -3, 3, -6, 6)
+_ZOOMS = (1, 0.95, 1.05, 0.9, 1.11, 0.85, 1.17)
+
+
+class NotAligned(InputError):
+    """The pictures do not show the same place clearly enough."""
+
+
+@dataclass(frozen=True)
+class Registration:
+    """`transform` takes the fixed picture's pixel coordinates to the moving one's.
+
+    `residual_px` is the root mean square miss of the matched patches, in fixed pixels.
+    """
+
+    transform: Affine
+    residual_px: float
+    matches: int
+
+    def enlarged(self, fixed: tuple[Shape, Shape], moving: tuple[Shape, Shape]) -> "Registration":
+        """The same fit at full size. Each pair is an overview's shape and its image's shape."""
+        up, moving_up = stretch(*fixed), stretch(*moving)
+        return Registration(moving_up @ self.transform @ ~up, self.residual_px * up.a, self.matches)
+
+
+def stretch(source: tuple[int, ...], target: tuple[int, ...]) -> Affine:
+    """The transform that lays a grid of one shape over a grid of another."""
+    return Affine.scale(target[1] / source[1], target[0] / source[0])
+
+
+def fit_affine(source: np.ndarray, target: np.ndarray) -> Affine:
+    """The least-squares transform between two sets of (n, 2) points."""
+    return Affine(*np.linalg.lstsq(np.column_stack([source, np.ones(len(source))]), target)[0].T.ravel())
+
+
+def apply_affine(transform: Affine, points: np.ndarray) -> np.ndarray:
+    matrix = np.reshape(transform[:6], (2, 3))
+    return points @ matrix[:, :2].T + matrix[:, 2]
+
+
+def warped(plane: Plane, transform: Affine, shape: Shape, *, order: int = 0) -> Computed:
+    """`plane` seen on a grid of `shape`, whose pixel coordinates `transform` takes to the plane's.
+
+    It is 0 beyond the plane. `order` 0 is nearest neighbour and 1 bilinear.
+    """
+
+    def compute(window: Window) -> np.ndarray:
+        corners = np.array([(x, y) for x in (window.left, window.right) for y in (window.top, window.bottom)])
+        reached = apply_affine(transform, corners)
+        (left, top), (right, bottom) = reached.min(axis=0).astype(int), reached.max(axis=0).astype(int)
+        source = Window(top, left, bottom, right).grown(2, plane.shape)
+        if 0 in source.shape:
+            return np.zeros(window.shape, plane[:1, :1].dtype)
+        # scipy counts from the first pixel's centre, and rows first.
+        inward = Affine.translation(window.left + 0.5, window.top + 0.5)
+        a, b, c, d, e, f = (Affine.translation(-source.left - 0.5, -source.top - 0.5) @ transform @ inward)[
+            :6
+        ]
+        matrix = np.array([[e, d], [b, a]])
+        return ndimage.affine_transform(
+            plane[source.slices], matrix, (f, c), window.shape, order=order, mode="grid-constant"
+        )
+
+    return Computed(shape, compute)
+
+
+def register(fixed: np.ndarray, moving: np.ndarray, guess: Affine | None = None) -> Registration:
+    """Align two grey pictures or masks, each about `OVERVIEW` pixels long or less.
+
+    `guess` takes fixed to moving pixels; without it, the pictures are taken to be about equally wide.
+    It may be off by a third of the picture, 7 degrees and 18% in scale. Raises `NotAligned`.
+    """
+    fixed, moving = fixed.astype(np.float32), moving.astype(np.float32)
+    guess = guess or Affine.scale(moving.shape[1] / fixed.shape[1])
+    fixed_edges, moving_edges = _edges(fixed, 1.0), _edges(moving, np.sqrt(abs(guess.determinant)))
+    try:
+        found = _refined(fixed_edges, moving_edges, guess)
+    except NotAligned:
+        found = _refined(fixed_edges, moving_edges, _searched(fixed_edges, moving_edges, guess))
+    # Patches match more sharply once turn and scale are gone, and the second pass finds more of them.
+    return _refined(fixed_edges, moving_edges, found.transform)
+
+
+def _edges(picture: np.ndarray, sigma: float) -> np.ndarray:
+    """Outlines, which two editions or seasons share even where their tones differ."""
+    return np.sqrt(ndimage.gaussian_gradient_magnitude(picture, sigma))
+
+
+def _correlate(fixed: np.ndarray, moving: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For (n, rows, columns) pairs: the (x, y) shift of `moving`, and its peak in standard deviations."""
+    shape = fixed.shape[1:]
+    taper = np.sqrt(np.outer(np.hanning(shape[0]), np.hanning(shape[1]))).astype(np.float32)
+    first, second = (fft.rfft2((p - p.mean(axis=(1, 2), keepdims=True)) * taper) for p in (fixed, moving))
+    cross = second * first.conj()
+    # Half-way to phase correlation: sharp peaks, without trusting the noise at high frequencies.
+    surface = fft.irfft2(cross / (np.sqrt(np.abs(cross)) + 1e-6), shape)
+    every = np.arange(len(surface))
+    row, column = np.unravel_index(surface.reshape(len(surface), -1).argmax(axis=1), shape)
+    peak = surface[every, row, column]
+    shifts = []
+    for at, length, (down, across) in ((column, shape[1], (0, 1)), (row, shape[0], (1, 0))):
+        before = surface[every, row - down, column - across]
+        after = surface[every, (row + down) % shape[0], (column + across) % shape[1]]
+        between = (after - before) / (2 * (2 * peak - before - after) + 1e-12)
+        shifts.append((at + length // 2) % length - length // 2 + between)
+    return np.column_stack(shifts), peak / (surface.std(axis=(1, 2)) + 1e-12)
+
+
+def _searched(fixed: np.ndarray, moving: np.ndarray, guess: Affine) -> Affine:
+    """The turn, scale and shift about `guess` at which small copies of the pictures agree best."""
+    shape = shrunk(fixed.shape, _COARSE)
+    up = stretch(shape, fixed.shape)
+    small = warped(ndimage.gaussian_filter(fixed, up.a / 2), up, shape)[:, :]
+    blurred = ndimage.gaussian_filter(moving, up.a / 2 * np.sqrt(abs(guess.determinant)))
+    centre = Affine.translation(fixed.shape[1] / 2, fixed.shape[0] / 2)
+    trials = [
+        guess @ centre @ Affine.rotation(turn) @ Affine.scale(zoom) @ ~centre @ up
+        for turn in _TURNS_DEG
+        for zoom in _ZOOMS
+    ]
+    level = blurred.mean()
+    views = np.stack([warped(blurred - level, trial, shape)[:, :] for trial in trials])
+    shifts, peaks = _correlate(small[None], views)
+    return trials[peaks.argmax()] @ Affine.translation(*shifts[peaks.argmax()]) @ ~up
+
+
+def _refined(fixed: np.ndarray, moving: np.ndarray, guess: Affine) -> Registration:
+    side = min(_PATCH, min(fixed.shape) // 3)
+    if side < 16:
+        raise NotAligned("they are too small")
+    view = warped(moving, guess, fixed.shape, order=1)[:, :]
+    tops, lefts = (np.linspace(0, n - side, min(2 * n // side - 1, 20)).astype(int) for n in fixed.shape)
+    patches = [Window(top, left, top + side, left + side) for top in tops for left in lefts]
+    first, second = (np.stack([picture[patch.slices] for patch in patches]) for picture in (fixed, view))
+    busy = np.logical_and(*(p.std(axis=(1, 2)) > 0.3 * p.std() for p in (first, second)))
+    if busy.sum() < _MIN_MATCHES:
+        raise NotAligned("they have too little detail in common")
+    centres = np.array([(patch.left, patch.top) for patch in patches])[busy] + side / 2
+    targets = centres + _correlate(first[busy], second[busy])[0]
+    agreeing = _consensus(centres, targets)
+    if agreeing.sum() < max(_MIN_MATCHES, _MIN_AGREEING * len(centres)):
+        raise NotAligned(f"only {agreeing.sum()} of {len(centres)} patches agree on a position")
+    fit = fit_affine(centres[agreeing], targets[agreeing])
+    misses = apply_affine(fit, centres[agreeing]) - targets[agreeing]
+    return Registration(guess @ fit, float(np.sqrt(np.mean(misses**2) * 2)), int(agreeing.sum()))
+
+
+def _consensus(source: np.ndarray, target: np.ndarray) -> np.ndarray:
+    """The largest set of matches that one affine transform explains (RANSAC, seeded)."""
+    random, best = np.random.default_rng(0), np.zeros(len(source), bool)
+
+    def explained(chosen: np.ndarray) -> np.ndarray:
+        fit = fit_affine(source[chosen], target[chosen])
+        plausible = np.abs(np.subtract(fit[:6], Affine.identity()[:6])[[0, 1, 3, 4]]).max() < 0.15
+        return plausible & (np.hypot(*(apply_affine(fit, source) - target).T) < _TOLERANCE_PX)
+
+    for _ in range(300):
+        best = max(best, explained(random.choice(len(source), 3, replace=False)), key=np.sum)
+    return explained(best) if best.sum() >= 3 else best

@@ -1,0 +1,38 @@
+"""One page for a batch: its table, and a small picture of each result, most doubtful first."""
+
+import io
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from PIL import Image
+
+from layermill.report.page import Card, Page
+
+if TYPE_CHECKING:
+    from layermill.gis.batches import Batch
+
+_THUMBNAIL = (480, 480)
+
+
+class BatchReport:
+    """Make it before the batch runs: it keeps a thumbnail of each result as that goes by."""
+
+    def __init__(self, batch: "Batch") -> None:
+        self._batch = batch
+        self._thumbnails: dict[str, np.ndarray] = {}
+        batch.watch = self._keep
+
+    def _keep(self, name: str, result: Any) -> None:
+        picture = Image.open(io.BytesIO(result._repr_png_())).convert("RGB")
+        picture.thumbnail(_THUMBNAIL)
+        self._thumbnails[name] = np.asarray(picture)
+
+    def page(self) -> Page:
+        rows, provenance = self._batch.rows(), self._batch.provenance
+        page = Page(f"{provenance.verb.capitalize()}: {len(rows)} images", provenance)
+        page.table([key.replace("_", " ") for key in rows[0]], (list(row.values()) for row in rows))
+        return page.gallery(
+            Card(self._thumbnails[row["source"]], row["source"], flagged=row["doubt"] > 0.5)
+            for row in rows
+            if not row["error"]
+        )
