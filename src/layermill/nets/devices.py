@@ -1,0 +1,77 @@
+"""Where a network runs, and in which precision."""
+
+import os
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import torch
+
+from layermill.errors import InputError, OptionError
+
+Network = TypeVar("Network", bound=torch.nn.Module)
+
+#: Set this environment variable to `fp32` to turn mixed precision off everywhere.
+PRECISION_VARIABLE = "LAYERMILL_PRECISION"
+
+
+@dataclass(frozen=True)
+class Device:
+    """A torch device. With `bf16`, networks run in mixed precision and hold images channels last."""
+
+    name: str = "cpu"
+    bf16: bool = False
+
+    @property
+    def kind(self) -> str:
+        return self.name.partition(":")[0]
+
+    def autocast(self) -> AbstractContextManager[Any]:
+        return torch.autocast(self.kind, torch.bfloat16, enabled=self.bf16)
+
+    def place(self, network: Network) -> Network:
+        """Move a network here, in place."""
+        network.to(self.name)
+        for parameter in network.parameters():
+            parameter.data = self.tensor(parameter.data)
+        return network
+
+    def tensor(self, values: Any) -> torch.Tensor:
+        """An array or tensor on this device."""
+        tensor = torch.as_tensor(values, device=self.name)
+        images = self.bf16 and tensor.ndim == 4
+        return tensor.contiguous(memory_format=torch.channels_last) if images else tensor
+
+
+def choose_device(name: str = "auto") -> Device:
+    """The device for `auto`, `cpu`, `cuda`, `cuda:N` or `mps`. bf16 is used only where hardware has it."""
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
+    kind, _, number = name.partition(":")
+    if name not in ("cpu", "mps", "cuda") and not (kind == "cuda" and number.isdigit()):
+        raise OptionError(f"--device {name} is not known. Use auto, cpu, cuda, cuda:N or mps.")
+    found = {"cpu": 1, "cuda": torch.cuda.device_count(), "mps": int(torch.backends.mps.is_available())}
+    if int(number or 0) >= found[kind]:
+        raise InputError(
+            f"--device {name}: PyTorch finds no such GPU. Use --device cpu, or install a GPU build of torch."
+        )
+    return Device(name, os.environ.get(PRECISION_VARIABLE) != "fp32" and _has_bf16(kind))
+
+
+def _has_bf16(kind: str) -> bool:
+    if kind == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    # oneDNN also emulates bf16 on plain AVX-512, which is slower than fp32.
+    return kind == "cpu" and torch.cpu._is_avx512_bf16_supported()
+
+
+@contextmanager
+def torch_threads(count: int) -> Iterator[None]:
+    """Limit the threads of each torch operation."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(count)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
