@@ -9,7 +9,7 @@ __getattr__, __dir__, __all__ = lazy_loader.attach(
     submodules=["landuse", "chart", "water", "buildings", "scenes"],
     submod_attrs={
         "errors": ["Cancelled", "InputError", "LayermillError", "OptionError"],
-        "gis.info": ["info"],
+        "learn.info": ["info"],
         "gis.raster": ["open_raster"],
     },
 )

@@ -74,6 +74,7 @@ class Raster:
     _channels: tuple[_Channel, ...]
     dropped: tuple[Band, ...] = ()
     _keep: tuple[Plane, ...] = ()
+    _gain_and_bias: np.ndarray | None = None
 
     @property
     def shape(self) -> Shape:
@@ -94,7 +95,8 @@ class Raster:
 
     @property
     def dtype(self) -> np.dtype:
-        return np.result_type(*(source.dtype for source in self.sources))
+        stored = np.result_type(*(source.dtype for source in self.sources))
+        return stored if self._gain_and_bias is None else np.dtype(np.float32)
 
     @property
     def nodata(self) -> list[float | None]:
@@ -103,7 +105,13 @@ class Raster:
     def select(self, positions: Sequence[int]) -> "Raster":
         """The bands at `positions`, counted from 0."""
         channels = tuple(self._channels[position] for position in positions)
-        return replace(self, bands=tuple(self.bands[position] for position in positions), _channels=channels)
+        bands = tuple(self.bands[position] for position in positions)
+        levels = None if self._gain_and_bias is None else self._gain_and_bias[:, list(positions)]
+        return replace(self, bands=bands, _channels=channels, _gain_and_bias=levels)
+
+    def rescaled(self, gain: np.ndarray, bias: np.ndarray, bands: Sequence[Band]) -> "Raster":
+        """This raster with `stored * gain + bias` for its stored values, band by band, called `bands`."""
+        return replace(self, bands=tuple(bands), _gain_and_bias=np.array([gain, bias], np.float32))
 
     def restricted(self, keep: Plane) -> "Raster":
         """This raster with pixels missing wherever the boolean plane `keep` is false."""
@@ -124,6 +132,9 @@ class Raster:
         for keep in self._keep:
             valid &= _resampled(keep, window, shape)
         pixels = parts[0] if len(parts) == 1 else np.concatenate(parts)
+        if self._gain_and_bias is not None:
+            gain, bias = self._gain_and_bias[..., None, None]
+            pixels = np.multiply(np.where(valid, pixels, 0), gain, dtype=np.float32) + bias
         if not valid.all():
             np.copyto(pixels, 0, where=~valid)
         return Image(pixels, valid, window, self.bands)

@@ -35,7 +35,7 @@ class ScaleCurve:
         return 100 * (self.local_variance - before) / np.where(before > 0, before, np.nan)
 
     def _peaks(self) -> np.ndarray:
-        """Indices of the peaks of ROC, the clearest first. Few objects make a noisy curve, so they count less."""
+        """Where ROC peaks, the clearest first. Few objects make a noisy curve, so such peaks count less."""
         rate = self.rate_of_change
         rise = rate[1:-1] - np.maximum(rate[:-2], rate[2:])
         peaks = np.flatnonzero(rise > 0)

@@ -100,3 +100,11 @@ def part(prefix: str, arrays: Arrays) -> dict[str, np.ndarray]:
     """The reverse of `prefixed`."""
     start = f"{prefix}."
     return {name.removeprefix(start): array for name, array in arrays.items() if name.startswith(start)}
+
+
+def is_model(path: Path) -> bool:
+    """Whether a file starts as safetensors does, whatever it is called."""
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(10)[5:] == b'\0\0\0{"'

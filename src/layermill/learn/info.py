@@ -1,0 +1,26 @@
+"""`info`: what any file that layermill reads holds."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any, Unpack
+
+from layermill.gis.files import PathLike, existing
+from layermill.gis.info import describe_raster, describe_vector
+from layermill.gis.raster import ReadOptions, inspect_raster
+from layermill.gis.vectors import is_vector
+from layermill.learn.modelfile import is_model, load_model
+
+
+def info(
+    path: PathLike, *, layer: str | None = None, encoding: str | None = None, **reading: Unpack[ReadOptions]
+) -> dict[str, Any]:
+    """Describe an image, a folder of band files, a vector file, a table of points or a model."""
+    path = existing(path)
+    if is_model(path):
+        header = asdict(load_model(path)[0])
+        facts = {"kind": "model", **{name: value for name, value in header.items() if name != "settings"}}
+    elif is_vector(path) or Path(path).suffix == ".000":
+        facts = describe_vector(path, layer=layer, crs=reading.get("crs"), encoding=encoding)
+    else:
+        facts = describe_raster(inspect_raster(path, **reading))
+    return {"file": str(path), **facts}

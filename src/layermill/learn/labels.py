@@ -1,0 +1,150 @@
+"""The one label reader: polygons, points, a table of points or a raster, as classes on an image's grid."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+import shapely
+
+from layermill.errors import InputError, listing
+from layermill.gis.burning import Burned
+from layermill.gis.codes import read_codes
+from layermill.gis.files import name_of
+from layermill.gis.grid import Grid
+from layermill.gis.planes import Computed, Plane
+from layermill.gis.raster import RasterLike, inspect_raster
+from layermill.gis.tiles import Shape, Window
+from layermill.gis.vectors import VectorLike, find_field, is_vector, read_vector, shapes_on_grid
+from layermill.gis.warping import on_grid
+
+LabelsLike: TypeAlias = VectorLike | RasterLike
+
+MAX_CLASSES = 255
+#: In a plane of labels: claimed by two classes.
+CONFLICT = -1
+
+_USUAL_FIELDS = ("class", "classname", "class_name", "label", "landuse", "landcover", "类别", "地类")
+
+
+@dataclass(frozen=True)
+class LabelClass:
+    """Integer labels keep their code and are named by it. Text labels are numbered from 1 in sorted order."""
+
+    code: int
+    name: str
+    colour: str | None = None
+
+    @property
+    def is_text(self) -> bool:
+        return self.name != str(self.code)
+
+
+@dataclass(frozen=True)
+class Labels:
+    """`plane` holds 1 for `classes[0]`, 2 for `classes[1]`, ..., 0 where unlabelled, or `CONFLICT`."""
+
+    plane: Plane
+    classes: tuple[LabelClass, ...]
+    name: str
+    off_image: int = 0  # features
+    without_class: int = 0  # features
+
+
+def read_labels(
+    source: LabelsLike,
+    grid: Grid,
+    *,
+    field: str | None = None,
+    layer: str | None = None,
+    encoding: str | None = None,
+    crs: Any = None,
+) -> Labels:
+    """Labels in any CRS, on `grid`. Those that state no CRS are in `crs`, or else in the grid's."""
+    name = name_of(source, "The labels")
+    if not is_vector(source):
+        if (bands := len(inspect_raster(source, expand_palette=False).bands)) > 1:
+            raise InputError(f"{name}: has {bands} bands. A label raster has one band of class codes.")
+        found = read_codes(source, most=MAX_CLASSES)
+        named = [
+            LabelClass(c, found.names.get(c, str(c)), found.colours.get(c)) for c in found.codes.tolist()
+        ]
+        return Labels(on_grid(found.ranks, found.grid, grid, name), tuple(named), name)
+    frame = read_vector(source, layer=layer, prefer="landuse", crs=crs, encoding=encoding)
+    if frame.empty:
+        raise InputError(f"{name}: holds no features. Draw some labelled polygons or points.")
+    column = find_field(frame, field, source) if field else _class_field(frame, name)
+    ranks, classes = _ranked(frame[column], name)
+    shapes = shapes_on_grid(frame, grid)
+    on_image = shapely.intersects(shapes, shapely.box(0, 0, grid.shape[1], grid.shape[0]))
+    if not on_image.any():
+        fix = (
+            "Check that it is the right file" if frame.crs and grid.crs else "Give the missing CRS with --crs"
+        )
+        raise InputError(f"{name}: none of its {len(frame)} features lies on the image. {fix}.")
+    usable = on_image & (ranks > 0)
+    plane = _burned(shapes[usable], ranks[usable], grid.shape)
+    return Labels(plane, classes, name, int((~on_image).sum()), int((ranks == 0).sum()))
+
+
+def _class_field(frame: pd.DataFrame, name: str) -> str:
+    fields = [field for field in frame.columns if frame[field].dtype.name != "geometry"]
+    usual = [field for wanted in _USUAL_FIELDS for field in fields if str(field).casefold() == wanted]
+    if usual or len(fields) == 1:
+        return (usual or fields)[0]
+    raise InputError(f"{name}: which field holds the class? Choose one with --field: {listing(fields, 30)}.")
+
+
+def _ranked(values: pd.Series, name: str) -> tuple[np.ndarray, tuple[LabelClass, ...]]:
+    """Each feature's rank among the classes from 1, or 0 if it has no class, and the classes."""
+    texts = values.astype("string").str.strip().replace("", None)
+    numbers = pd.to_numeric(texts, errors="coerce")
+    whole = (
+        numbers.count() == texts.count()
+        and (numbers.dropna() % 1 == 0).all()
+        and not (numbers.abs() > 2e9).any()
+    )
+    ranks, distinct = pd.factorize(numbers if whole else texts, sort=True)
+    if len(distinct) > MAX_CLASSES:
+        raise InputError(
+            f"{name}: field '{values.name}' has {len(distinct)} values, past the limit of {MAX_CLASSES} "
+            "classes. Choose the class field with --field."
+        )
+    if whole:
+        return ranks + 1, tuple(LabelClass(int(code), str(int(code))) for code in distinct)
+    return ranks + 1, tuple(LabelClass(code, text) for code, text in enumerate(distinct, 1))
+
+
+def _burned(shapes: np.ndarray, ranks: np.ndarray, shape: Shape) -> Plane:
+    # A polygon smaller than a pixel may hold no pixel centre, so it counts as a point.
+    tiny = (shapely.get_dimensions(shapes) == 2) & (shapely.area(shapes) < 1)
+    shapes = np.where(tiny, shapely.point_on_surface(shapes), shapes)
+    order = np.argsort(ranks, kind="stable")
+    highest, lowest = (Burned(shape, shapes[at], ranks[at].astype(np.int32)) for at in (order, order[::-1]))
+
+    def burn(window: Window) -> np.ndarray:
+        top = highest[window.slices]
+        return np.where(top == lowest[window.slices], top, CONFLICT) if top.any() else top
+
+    return Computed(shape, burn)
+
+
+def joint_classes(
+    first: Sequence[LabelClass], second: Sequence[LabelClass], names: tuple[str, str]
+) -> tuple[list[LabelClass], np.ndarray, np.ndarray]:
+    """The classes of two maps, matched by name, and tables from each map's ranks to the joint ones.
+
+    A table's last entry sends `CONFLICT` to 0.
+    """
+    joint = {kind.name: kind for kind in second} | {kind.name: kind for kind in first}
+    if first and second and len(joint) == len(first) + len(second):
+        have = [
+            f"{name} has {listing(kind.name for kind in side)}"
+            for name, side in zip(names, (first, second), strict=True)
+        ]
+        raise InputError(f"No class is in both: {have[0]}, and {have[1]}. Choose a matching --field.")
+    classes = sorted(joint.values(), key=lambda kind: (kind.code, kind.name))
+    rank = {kind.name: at for at, kind in enumerate(classes, 1)}
+    tables = [np.array([0, *(rank[kind.name] for kind in side), 0], np.int32) for side in (first, second)]
+    return classes, tables[0], tables[1]
