@@ -1,0 +1,189 @@
+"""Which photos there are, and what folders and tables say about them."""
+
+import logging
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from layermill.errors import InputError, OptionError, listing
+from layermill.gis.files import PathLike, existing, name_of
+from layermill.gis.tables import TABLE_SUFFIXES, read_table
+from layermill.scenes.photos import PHOTO_SUFFIXES
+
+log = logging.getLogger(__name__)
+
+Source: TypeAlias = PathLike | pd.DataFrame | np.ndarray
+Sources: TypeAlias = Source | Sequence[Source]
+
+FILE_COLUMN = {"file": ("filename", "path", "filepath", "photo", "image", "picture", "文件", "照片")}
+_FACTS = {
+    "lon": ("long", "lng", "longitude", "经度"),
+    "lat": ("latitude", "纬度"),
+    "time": ("datetime", "date"),
+}
+_LABEL_NAMES = ("class", "habitat", "类别")
+_COLUMNS = ["file", "source", "label", "group", "time", "lon", "lat"]
+# Folders of thumbnails and of deleted files, which archivers and file servers leave among photos.
+_CLUTTER = ("__MACOSX", "@eaDir", "$RECYCLE.BIN", "#recycle")
+
+
+def list_photos(
+    sources: Sources,
+    *,
+    labelled: bool = False,
+    field: str | None = None,
+    group: str | None = None,
+    where: str | None = None,
+    encoding: str | None = None,
+) -> pd.DataFrame:
+    """A row a photo: `file` as shown, `source` to read, and any `label`, `group`, `time`, `lon` and `lat`."""
+    parts = []
+    several: Sequence[Any] = sources if isinstance(sources, list | tuple) else [sources]
+    for number, source in enumerate(several, 1):
+        if isinstance(source, pd.DataFrame) or _is_table(source):
+            wanted = {"label": field or "label"} if labelled else {}
+            parts.append(_from_table(source, wanted | ({"group": group} if group else {}), where, encoding))
+        elif where or field:
+            raise OptionError(f"{name_of(source)}: --field and --where name columns, so they need a table.")
+        elif not isinstance(source, np.ndarray) and existing(source).is_dir():
+            parts.append(_from_folder(Path(source), labelled, group))
+        elif labelled:
+            raise InputError(f"{name_of(source)}: has no label. Give a folder of class folders, or a table.")
+        else:
+            parts.append(_from_one(source, number))
+    if not any(map(len, parts)):
+        raise InputError(f"{name_of(sources)}: holds no photos ({listing(PHOTO_SUFFIXES)}). Check the path.")
+    photos = pd.concat(parts, ignore_index=True).reindex(columns=_COLUMNS)
+    photos["file"] = photos["file"].map(printable)
+    return photos.astype({"time": "datetime64[s]", "lon": float, "lat": float})
+
+
+def printable(name: object) -> str:
+    """A file name as valid text. Archives from other systems may leave bytes that are not."""
+    return str(name).encode(errors="backslashreplace").decode()
+
+
+def _is_table(source: Any) -> bool:
+    return not isinstance(source, np.ndarray) and Path(source).suffix.lower() in TABLE_SUFFIXES
+
+
+def _from_one(source: Any, number: int) -> pd.DataFrame:
+    if isinstance(source, np.ndarray):
+        return pd.DataFrame([{"file": f"array {number}", "source": source}])
+    is_photo = Path(source).suffix.lower() in PHOTO_SUFFIXES
+    if not is_photo:
+        log.info("%s: passed over, as it is not a photo.", source)
+    return _files([Path(source)] if is_photo else [])
+
+
+def _files(paths: list[Path]) -> pd.DataFrame:
+    return pd.DataFrame(
+        {"file": [printable(p.as_posix()) for p in paths], "source": [p.absolute() for p in paths]}
+    )
+
+
+def _walk(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[Path]:
+    """The photos under a folder, in order of name. Links are followed, but not in circles."""
+    if folder.resolve() in above:
+        return
+    for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
+        if entry.name.startswith(".") or entry.name in _CLUTTER:
+            continue
+        if entry.is_dir():
+            yield from _walk(Path(entry), above | {folder.resolve()})
+        elif entry.name.lower().endswith(PHOTO_SUFFIXES):
+            yield Path(entry)
+
+
+def _from_folder(folder: Path, labelled: bool, group: str | None) -> pd.DataFrame:
+    paths = list(_walk(folder))
+    if not labelled:
+        return _files(paths)
+    if group not in (None, "folder"):
+        raise OptionError(f"{folder}: has no column '{group}'. Give a table, or use --group folder.")
+    if loose := [path.name for path in paths if path.parent == folder]:
+        if len(loose) == len(paths):
+            raise InputError(f"{folder}: its photos have no labels. Put each class in a folder of its own.")
+        log.warning("Photos in no class's folder are left out: %s.", listing(map(printable, loose), 5))
+    paths = [path for path in paths if path.parent != folder]
+    folders = [[printable(name) for name in path.relative_to(folder).parts[:-1]] for path in paths]
+    groups = ["/".join(names[:2]) if group else None for names in folders]
+    return _files(paths).assign(label=[names[0] for names in folders], group=groups)
+
+
+def _from_table(source: Any, wanted: dict[str, str], where: str | None, encoding: str | None) -> pd.DataFrame:
+    column, is_filter, value = (part.strip() for part in (where or "").partition("="))
+    if where and not (column and is_filter):
+        raise OptionError(f"--where {where} is not of the form COLUMN=VALUE, such as split=train.")
+    table, name = (
+        _read(source, [*wanted.values(), *([column] if where else [])], encoding),
+        name_of(source, "the table"),
+    )
+    if where:
+        values = table[column.casefold()]
+        table = table[(values == value).fillna(False)]
+        if table.empty:
+            raise InputError(
+                f"{name}: no row has {where}. The values are: {listing(values.dropna().unique())}."
+            )
+    photos = table.reindex(columns=["file", *_FACTS]).assign(
+        **{k: table[v.casefold()] for k, v in wanted.items()}
+    )
+    if photos["file"].isna().any():
+        raise InputError(
+            f"{name}, line {photos['file'].isna().idxmax()}: names no file. Correct or remove the row."
+        )
+    if "label" in photos and photos["label"].isna().any():
+        log.warning("%s: %d rows have no label and are left out.", name, photos["label"].isna().sum())
+        photos = photos.dropna(subset="label")
+    if len(wrong := photos.index[(photos["lat"].abs() > 90) | (photos["lon"].abs() > 180)]):
+        raise InputError(f"{name}, line {wrong[0]}: lon and lat must be in degrees. Swap or convert them.")
+    photos.loc[
+        photos["lon"].isna() | photos["lat"].isna() | (photos["lon"].eq(0) & photos["lat"].eq(0)),
+        ["lon", "lat"],
+    ] = np.nan
+    folder = Path() if isinstance(source, pd.DataFrame) else Path(source).parent
+    files = photos["file"].str.replace("\\", "/")
+    return photos.assign(
+        file=files, source=[(folder / file).absolute() for file in files], time=_times(photos["time"], name)
+    )
+
+
+def _read(source: Any, needed: list[str], encoding: str | None) -> pd.DataFrame:
+    """The table, with lower-case names for the columns asked for and text in all but lon and lat."""
+    names = [name.casefold() for name in needed]
+    if not isinstance(source, pd.DataFrame):
+        columns = FILE_COLUMN | {
+            name: _LABEL_NAMES if name == "label" else () for name in names if name != "file"
+        }
+        facts = {name: [other for other in others if other not in names] for name, others in _FACTS.items()}
+        return read_table(source, columns, optional=facts, numbers=("lon", "lat"), encoding=encoding)
+    table = pd.DataFrame(source).rename(columns=lambda name: str(name).casefold()).reset_index(drop=True)
+    if missing := [name for name in ["file", *names] if name not in table]:
+        raise InputError(
+            f"the table: has no column '{missing[0]}'. Its columns are: {listing(table.columns)}."
+        )
+    if getattr(source, "crs", None) is not None and "lon" not in table:
+        points = source.geometry.representative_point().to_crs(4326)
+        table["lon"], table["lat"] = points.x.to_numpy(), points.y.to_numpy()
+    return table.astype(dict.fromkeys(["file", *names], "string"))
+
+
+def _times(written: pd.Series, name: str) -> pd.Series:
+    """Local times from dates written year first. Other orders are ambiguous, so EXIF stands in for them."""
+    text = written.astype("string").str.replace(r"^(\d{4})[:/.](\d\d?)[:/.]", r"\1-\2-", regex=True)
+    text = text.str.replace(r"(:\d\d(?:\.\d+)?) ?(?:Z|[+-]\d\d:?\d\d)$", r"\1", regex=True)
+    times = pd.to_datetime(text, format="ISO8601", errors="coerce")
+    if len(unread := written[times.isna() & written.notna()]):
+        log.warning(
+            "%s, line %s: '%s' is not a time like 2021-07-04 15:30, so %d such times are not used.",
+            name,
+            unread.index[0],
+            unread.iloc[0],
+            len(unread),
+        )
+    return times

@@ -1,0 +1,159 @@
+"""The verb `score`: a result against the true labels."""
+
+import posixpath
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from layermill.errors import InputError
+from layermill.gis.files import PathLike, Provenance, existing, name_of
+from layermill.gis.tables import read_table
+from layermill.scenes.accuracy import Accuracy
+from layermill.scenes.confidence import auroc
+from layermill.scenes.found import LAYERS, Found
+from layermill.scenes.inventory import Sources, list_photos
+
+if TYPE_CHECKING:
+    from layermill.report.page import Page
+
+
+@dataclass(frozen=True)
+class Score:
+    """`unknown` covers photos whose true class the model lacks; `left_out` counts those not scored."""
+
+    accuracy: Accuracy
+    unknown: dict[str, Any]
+    left_out: dict[str, int]
+    provenance: Provenance
+
+    def summary(self) -> dict[str, Any]:
+        unknown = {"unknown": self.unknown} if self.unknown else {}
+        return {"per_class": self.accuracy.per_class(), **self.accuracy.overall(), **self.left_out, **unknown}
+
+    def report(self) -> "Page":
+        from layermill.scenes.reports import score_report
+
+        return score_report(self)
+
+    def _repr_png_(self) -> bytes:
+        from layermill.report.figures import encode
+        from layermill.scenes.figures import reliability_figure
+
+        return encode(reliability_figure(self.accuracy))
+
+
+def score(
+    result: PathLike | Found,
+    *,
+    truth: Sources,
+    field: str | None = None,
+    group: str | None = None,
+    where: str | None = None,
+    model: PathLike | None = None,
+    encoding: str | None = None,
+) -> Score:
+    """Compare a result of `run` with true labels, given as for `train`.
+
+    Photos of classes that the model lacks are scored apart, on whether they were called unknown. A saved
+    result needs `model` for that; without it they count as wrong.
+    """
+    found = (
+        result.table.assign(path=list(map(str, result.sources)))
+        if isinstance(result, Found)
+        else _read(result)
+    )
+    true = list_photos(truth, labelled=True, field=field, group=group, where=where, encoding=encoding)
+    paired = pd.Series(_pair([*found["path"].fillna(found["file"])], [*true["source"]]), found.index)
+    if (paired < 0).all():
+        raise InputError(
+            f"{name_of(truth)}: names none of the photos in {name_of(result, 'the result')}. "
+            "Check that they belong together."
+        )
+    readable = found["label"].notna()
+    left_out = {"unreadable": int((~readable).sum()), "not_in_truth": int((readable & (paired < 0)).sum())}
+    found, true = found[readable & (paired >= 0)], true.iloc[paired[readable & (paired >= 0)]]
+    # A spreadsheet-safe CSV marks labels such as "-A" with an apostrophe.
+    said = found["label"].where(
+        found["label"].isin(true["label"]), found["label"].str.replace(r"^'(?=[=+@-])", "", regex=True)
+    )
+    learnt = _learnt_labels(result, model)
+    inside = true["label"].isin(learnt).to_numpy() if learnt else np.ones(len(true), bool)
+    labels = pd.Index(sorted({*true["label"][inside], *said[inside]}))
+    groups = pd.factorize(true["group"].astype(object).fillna(true["file"]))[0]
+    codes = labels.get_indexer(true["label"][inside]), labels.get_indexer(said[inside])
+    accuracy = Accuracy(list(labels), *codes, found["confidence"].to_numpy(float)[inside], groups[inside])
+    provenance = Provenance.of("scenes score", result, truth, model, field=field, group=group, where=where)
+    return Score(accuracy, _unknown_scores(found, inside), left_out, provenance)
+
+
+def _learnt_labels(result: PathLike | Found, model: PathLike | None) -> list[str]:
+    from layermill.learn.modelfile import load_model
+
+    if isinstance(result, Found):
+        return result.model.references.labels
+    return load_model(model, "scenes")[0].classes if model else []
+
+
+def _unknown_scores(found: pd.DataFrame, inside: np.ndarray) -> dict[str, Any]:
+    if inside.all():
+        return {}
+    novelty = found["novelty"].to_numpy(float)
+    refused = found["known"].astype("string").str.lower().isin(["false", "0", "0.0"]).to_numpy()
+    return {
+        "photos": int((~inside).sum()),
+        "called_unknown": int(refused[~inside].sum()),
+        "known_called_unknown": int(refused[inside].sum()),
+        "novelty_auroc": auroc(novelty[inside], novelty[~inside]),
+    }
+
+
+def _read(path: PathLike) -> pd.DataFrame:
+    needed, others = ["file", "label", "confidence"], ["path", "known", "novelty"]
+    if existing(path).suffix.lower() == ".gpkg":
+        import pyogrio
+
+        from layermill.gis.vectors import layer_names
+
+        if not set(LAYERS) <= set(layer_names(path)):
+            raise InputError(f"{path}: is not a result of scenes run. Give the file that it wrote.")
+        table = pd.concat(
+            [pyogrio.read_dataframe(path, layer=name, read_geometry=False) for name in LAYERS],
+            ignore_index=True,
+        )
+    else:
+        optional = dict.fromkeys(["confidence", *others], ())
+        table = read_table(
+            path, {"file": (), "label": ()}, optional=optional, numbers=("confidence", "novelty")
+        )
+    return table.reindex(columns=needed + others).astype({"path": "string", "label": "string"})
+
+
+def _pair(found: list[str], true: list[Path]) -> list[int]:
+    """For each photo found, the true photo whose path ends most like its own; −1 for none or a tie.
+
+    Photos may have moved since the run. But of several that claim one true photo, only the best fit gets it.
+    """
+    by_ending = defaultdict(list)
+    for position, path in enumerate(true):
+        for ending in _endings(str(path)):
+            by_ending[ending].append(position)
+    claims = []
+    for name in found:
+        ending = next((ending for ending in _endings(name) if ending in by_ending), ())
+        claims.append((by_ending[ending][0] if len(by_ending.get(ending, ())) == 1 else -1, len(ending)))
+    # If any photo is where the truth says, nothing has moved, and a shared name alone means nothing.
+    exact = [position >= 0 and length == len(_endings(str(true[position]))) for position, length in claims]
+    if any(exact):
+        return [position if is_exact else -1 for (position, _), is_exact in zip(claims, exact, strict=True)]
+    best = dict(sorted(claims))
+    return [position if length == best[position] else -1 for position, length in claims]
+
+
+def _endings(path: str) -> list[tuple[str, ...]]:
+    """A path's parts from each one on, longest first."""
+    parts = PurePosixPath(posixpath.normpath(path.replace("\\", "/"))).parts
+    return [parts[start:] for start in range(len(parts))]
