@@ -42,17 +42,16 @@ class _Residual(nn.Module):
 class ResNet(Encoder):
     """The first three stages of ResNet-18 or -34. The fourth would hold most of the weights."""
 
-    channels = (64, 128, 256)
-
-    def __init__(self, depths: Sequence[int]) -> None:
+    def __init__(self, depths: Sequence[int], stem: int = 64) -> None:
         super().__init__()
-        self.conv1, self.bn1 = convolution(3, 64, 7, 2), nn.BatchNorm2d(64)
+        self.channels = stem, 2 * stem, 4 * stem
+        self.conv1, self.bn1 = convolution(3, stem, 7, 2), nn.BatchNorm2d(stem)
         self.layer1, self.layer2, self.layer3 = (
             nn.Sequential(
                 _Residual(inputs, width, width // inputs),
                 *(_Residual(width, width, 1) for _ in range(depth - 1)),
             )
-            for inputs, width, depth in zip((64, 64, 128), self.channels, depths, strict=True)
+            for inputs, width, depth in zip((stem, stem, 2 * stem), self.channels, depths, strict=True)
         )
 
     def forward(self, x: Tensor) -> list[Tensor]:
@@ -62,7 +61,7 @@ class ResNet(Encoder):
 
 
 class _PreActivated(nn.Module):
-    """A bottleneck that normalises and activates before each convolution (He et al. 2016)."""
+    """A bottleneck that normalises and activates before each convolution."""
 
     def __init__(self, inputs: int, outputs: int, stride: int, rate: int) -> None:
         super().__init__()
@@ -105,10 +104,11 @@ class ResNetV2(Encoder):
 @dataclass(frozen=True)
 class Design:
     build: Callable[[], Encoder]
-    weights: str  # its ImageNet weights on Hugging Face
+    weights: str | None  # its ImageNet weights on Hugging Face
 
 
 ENCODERS = {
+    "mini": Design(partial(ResNet, (1, 1, 1), 8), None),
     "resnet18": Design(partial(ResNet, (2, 2, 2)), "timm/resnet18.a1_in1k"),
     "resnet34": Design(partial(ResNet, (3, 4, 6)), "timm/resnet34.a1_in1k"),
     "resnetv2_101": Design(partial(ResNetV2, (3, 4, 23, 3)), "timm/resnetv2_101.a1h_in1k"),
@@ -125,12 +125,14 @@ def new_encoder(name: str) -> Encoder:
 def load_pretrained(encoder: Encoder, name: str, weights: PathLike | None = None) -> None:
     """Fill the encoder called `name` from a hub name or a folder, by default with its ImageNet weights."""
     source = weights or ENCODERS[name].weights
+    if source is None:
+        return
     tensors, wanted = pretrained_tensors(source), encoder.state_dict()
     for key, tensor in wanted.items():
         if tensor.ndim and (key not in tensors or tensors[key].shape != tensor.shape):
             raise InputError(
                 f"{source}: these are not weights of {name} ({key} is missing or of another shape). "
-                f"Give weights laid out like {ENCODERS[name].weights}."
+                "Give timm's weights of that network."
             )
     encoder.load_state_dict({key: tensors.get(key, tensor) for key, tensor in wanted.items()})
 

@@ -1,0 +1,251 @@
+"""`change`: which buildings are new, demolished or altered between two dates."""
+
+import logging
+from concurrent.futures import Executor
+from dataclasses import dataclass, replace
+from typing import Any, Unpack
+
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+import shapely
+
+from layermill.buildings.dates import Date, likeness, registered
+from layermill.buildings.extraction import run
+from layermill.buildings.figures import plan_figure
+from layermill.buildings.footprints import Footprints, Plan, check_meeting, is_mask, read_footprints
+from layermill.buildings.measures import overlaps
+from layermill.buildings.model import ModelLike
+from layermill.buildings.result import Buildings
+from layermill.errors import InputError, OptionError
+from layermill.gis import styles
+from layermill.gis.execution import Progress
+from layermill.gis.files import PathLike, Provenance, check_output
+from layermill.gis.ground import areas_m2
+from layermill.gis.raster import ReadOptions, inspect_raster
+from layermill.gis.vectors import Layer, is_vector, write_layers
+from layermill.report.figures import encode
+from layermill.report.page import Page
+
+log = logging.getLogger(__name__)
+
+COLOURS = {
+    "new": "#1a9850",
+    "demolished": "#d73027",
+    "altered": "#f5a300",
+    "unchanged": "#999999",
+    "unobserved": "#7fb3e6",
+}
+TOLERANCE_M = 1.5
+_SAME_FROM = 0.25  # the share of a building that the other date must cover, for it to be there too
+_ALTERED_SHARE, _ALTERED_M2 = 0.2, 12.0
+_SURE_FROM = 0.5
+_ALIKE_FROM = 0.6
+
+
+@dataclass(frozen=True)
+class Changes:
+    """One feature for each earlier building, and one for each that only the later date has."""
+
+    features: gpd.GeoDataFrame
+    shift_m: tuple[float, float]
+    provenance: Provenance
+
+    def summary(self) -> dict[str, Any]:
+        counts = self.features["change"].value_counts()
+        return {
+            **{kind: int(counts.get(kind, 0)) for kind in COLOURS},
+            "shift_m": float(np.hypot(*self.shift_m)),
+        }
+
+    def save(self, path: PathLike, *, overwrite: bool = False) -> None:
+        check_output(path, (".gpkg",), overwrite=overwrite, inputs=self.provenance.inputs)
+        style = styles.categorised(
+            "change", {kind: styles.fill(c, c, opacity=0.5) for kind, c in COLOURS.items()}
+        )
+        write_layers(
+            path,
+            {"change": Layer(self.features, style, "MultiPolygon")},
+            self.provenance,
+            overwrite=overwrite,
+        )
+
+    def _figure(self) -> Any:
+        shapes = {
+            colour: self.features.geometry.to_numpy()[self.features["change"] == kind]
+            for kind, colour in COLOURS.items()
+        }
+        return plan_figure(shapes, north_up=self.features.crs is not None)
+
+    def report(self) -> Page:
+        page = Page("Building change", self.provenance)
+        page.facts({name.replace("_", " "): value for name, value in self.summary().items()})
+        return page.legend(COLOURS).figure(self._figure())
+
+    def _repr_png_(self) -> bytes:
+        return encode(self._figure())
+
+
+def change(
+    before: Any,
+    after: Any,
+    *,
+    model: ModelLike = None,
+    tolerance: float = TOLERANCE_M,
+    resolution: float | None = None,
+    layer: str | None = None,
+    encoding: str | None = None,
+    device: str = "auto",
+    jobs: int | None = None,
+    executor: Executor | None = None,
+    progress: Progress | None = None,
+    **reading: Unpack[ReadOptions],
+) -> Changes:
+    """Compare two dates, each an image, a layer of footprints, a mask or a `Buildings`.
+
+    One shift of up to 10 m between them is found and removed. Beyond that, outlines may differ by
+    `tolerance` metres without counting as altered.
+    """
+    if not 0 <= tolerance < np.inf:
+        raise OptionError(f"--tolerance is a distance in metres, not {tolerance}.")
+    running: dict[str, Any] = {"device": device, "jobs": jobs, "executor": executor, "progress": progress}
+
+    def opened(source: Any) -> tuple[Footprints, Buildings | None]:
+        if (
+            not isinstance(source, Buildings)
+            and not is_vector(source)
+            and not is_mask(raster := inspect_raster(source, **reading))
+        ):
+            source = run(raster, model=model, resolution=resolution, **running)
+        footprints = read_footprints(source, layer=layer, crs=reading.get("crs"), encoding=encoding)
+        return footprints, source if isinstance(source, Buildings) else None
+
+    sides = opened(before), opened(after)
+    plan = Plan.shared_by(sides[0][0], sides[1][0], _unit_m(sides, resolution))
+    earlier, later = (_limited(Date(*side, plan), reading.get("area")) for side in sides)
+    if not all(date.placed.seen is not None for date in (earlier, later)):
+        log.info(
+            "A layer does not say which ground it covers, so it is taken to cover all. --area limits that."
+        )
+    check_meeting(earlier.placed, later.placed)
+    later = registered(earlier, later)
+    provenance = Provenance.of(
+        "buildings change", before, after, model=model, tolerance=tolerance, resolution=resolution, **reading
+    )
+    return Changes(_features(earlier, later, tolerance), later.shift_m, provenance)
+
+
+def _unit_m(sides: Any, resolution: float | None) -> float:
+    """The metres in one unit of coordinates that have no CRS."""
+    bare = [
+        (footprints.grid, image)
+        for footprints, image in sides
+        if footprints.grid and not footprints.grid.georeferenced
+    ]
+    if len({grid.shape for grid, _ in bare}) > 1:
+        raise InputError(f"{sides[1][0].name}: differs in size from {sides[0][0].name}. Georeference both.")
+    return resolution or 0.25 if bare else 1.0
+
+
+def _limited(date: Date, area: Any) -> Date:
+    """The date as having seen only the ground within `area`."""
+    if area is None:
+        return date
+    within = date.plan.out_of(
+        shapely.union_all(date.plan.place(read_footprints(area)).shapes), date.source.crs
+    )
+    seen = within if date.source.seen is None else within & date.source.seen
+    return replace(date, source=replace(date.source, seen=seen))
+
+
+def _losses(own: Date, other: Date, tolerance: float) -> pd.DataFrame:
+    """For each building of one date: whether the other saw its ground, and what of it the other lacks.
+
+    Ground is compared, not single buildings, so that a row drawn once as one and once as three is unchanged.
+    """
+    shapes, areas = own.shapes, shapely.area(own.shapes)
+    one, partner, shared = overlaps(shapes, other.shapes)
+    cover = np.bincount(one, shared, len(shapes)) / areas
+    seen, whole = other.sees(shapes), cover < _SAME_FROM
+    lost, sureness = shapes.copy(), np.zeros(len(shapes))
+    partly = np.flatnonzero(seen & ~whole & (cover < 1 - _ALTERED_SHARE))
+    for at in partly:
+        near = other.shapes[partner[slice(*np.searchsorted(one, [at, at + 1]))]]
+        lost[at] = shapes[at] - shapely.union_all(near).buffer(tolerance, join_style="mitre")
+    marked = seen & whole
+    marked[partly] = shapely.area(lost[partly]) >= np.maximum(_ALTERED_M2, _ALTERED_SHARE * areas[partly])
+    sureness[marked] = own.presence(lost[marked], listed=True) - other.presence(lost[marked], listed=False)
+    for at in np.flatnonzero(sureness >= _SURE_FROM):
+        if likeness(own, other, lost[at]) >= _ALIKE_FROM:
+            sureness[at] = 0  # the network wavered where the pictures are the same
+    closest = np.full(len(shapes), -1)
+    closest[one[np.argsort(shared)]] = partner[np.argsort(shared)]
+    return pd.DataFrame(
+        {"seen": seen, "whole": whole, "sureness": sureness, "closest": np.where(whole, -1, closest)}
+    )
+
+
+def _features(earlier: Date, later: Date, tolerance: float) -> gpd.GeoDataFrame:
+    lost, gained = _losses(earlier, later, tolerance), _losses(later, earlier, tolerance)
+    growth = gained.groupby("closest")["sureness"].max().reindex(lost.index, fill_value=0)
+    sureness = np.maximum(lost["sureness"], growth)
+    gone = lost["whole"] & (lost["sureness"] >= _SURE_FROM) & (growth < _SURE_FROM)
+    kinds = np.select(
+        [~lost["seen"], gone, sureness >= _SURE_FROM], ["unobserved", "demolished", "altered"], "unchanged"
+    )
+    crs, shapes = earlier.source.crs, earlier.source.shapes.copy()
+    later_shapes = earlier.plan.out_of(later.shapes, crs)
+    successors = gained.groupby("closest").indices
+    for at in np.flatnonzero(kinds == "altered"):
+        # An altered building takes its new outline, unless that also stands for a neighbour.
+        if at in successors:
+            shapes[at] = shapely.union_all(later_shapes[successors[at]])
+    old = _own_fields(earlier.source).assign(
+        change=kinds, confidence=sureness.to_numpy(), before_id=earlier.source.features.index
+    )
+    only = gained[gained["whole"]]
+    kinds = np.select([~only["seen"], only["sureness"] >= _SURE_FROM], ["unobserved", "new"], "unchanged")
+    new = pd.DataFrame(
+        {
+            "change": kinds,
+            "confidence": only["sureness"].to_numpy(),
+            "after_id": later.source.features.index[only.index],
+        }
+    )
+    table = pd.concat(
+        [_nullable(old), _nullable(new)],
+        ignore_index=True,
+    )
+    table["confidence"] = (
+        table["confidence"]
+        .astype(float)
+        .round(3)
+        .where(table["change"].isin(["new", "demolished", "altered"]))
+    )
+    shapes = np.concatenate([shapes, later_shapes[only.index]])
+    multiple = [
+        shapely.multipolygons([part for part in shapely.get_parts(shape) if part.area]) for shape in shapes
+    ]
+    return gpd.GeoDataFrame(
+        table.assign(area_m2=areas_m2(shapes, crs)), geometry=gpd.GeoSeries(multiple, crs=crs)
+    )
+
+
+def _nullable(table: pd.DataFrame) -> pd.DataFrame:
+    """Integers that stay exact, and booleans that stay booleans, beside rows that lack them."""
+    return table.astype(
+        {
+            name: {"i": "Int64", "b": "boolean"}[kind.kind]
+            for name, kind in table.dtypes.items()
+            if kind.kind in "ib"
+        }
+    )
+
+
+def _own_fields(footprints: Footprints) -> pd.DataFrame:
+    """A layer's attributes. Those whose names the output needs for itself become `before_NAME`."""
+    table = pd.DataFrame(footprints.features.drop(columns=footprints.features.geometry.name)).reset_index(
+        drop=True
+    )
+    taken = ("change", "confidence", "area_m2", "before_id", "after_id", "fid", "geom", "geometry")
+    return table.rename(columns=lambda name: f"before_{name}" if str(name).lower() in taken else name)

@@ -1,0 +1,105 @@
+"""`run`: an image in, footprints out."""
+
+import logging
+from concurrent.futures import Executor
+from dataclasses import replace
+from functools import partial
+from typing import Any, Unpack
+
+import numpy as np
+import shapely
+
+from layermill.buildings.imagery import View, ground_pixel_m, view_of
+from layermill.buildings.instances import separate
+from layermill.buildings.model import Model, ModelLike, open_model
+from layermill.buildings.neighbours import largest_parts
+from layermill.buildings.outlines import regularise
+from layermill.buildings.result import MIN_CONFIDENCE, Buildings, check_confidence
+from layermill.buildings.scenes import frame_of
+from layermill.buildings.sharpening import open_image
+from layermill.errors import OptionError, require_extra
+from layermill.gis.batches import Batch, image_files, is_batch
+from layermill.gis.execution import Progress, Runner
+from layermill.gis.files import PathLike, Provenance
+from layermill.gis.raster import RasterLike, ReadOptions
+
+log = logging.getLogger(__name__)
+
+#: The size of the wobbles that are straightened out, in the model's pixels.
+TOLERANCE_PIXELS = 2.8
+
+
+def run(
+    image: RasterLike,
+    *,
+    model: ModelLike = None,
+    min_confidence: float = MIN_CONFIDENCE,
+    resolution: float | None = None,
+    pan: PathLike | None = None,
+    device: str = "auto",
+    jobs: int | None = None,
+    executor: Executor | None = None,
+    progress: Progress | None = None,
+    **reading: Unpack[ReadOptions],
+) -> Any:
+    """Find the buildings in an image, as `Buildings`. A folder or a list of images gives a `Batch`.
+
+    `resolution` is the size of a pixel in metres, for an image that does not state it. `pan` is a
+    panchromatic image with which the colour image is sharpened first.
+    """
+    require_extra("torch", "deep", "layermill buildings")
+    check_confidence(min_confidence)
+    trained, runner = open_model(model), Runner(jobs, executor, progress)
+    options = {"model": trained.path, "min_confidence": min_confidence, "resolution": resolution, "pan": pan}
+    record = partial(Provenance.of, "buildings run", **options, **reading)
+
+    def run_one(source: Any) -> Buildings:
+        raster = open_image(source, pan, **reading)
+        sides_m = ground_pixel_m(raster, resolution)
+        warnings = _warnings(raster.name, sides_m, trained)
+        found = extract(view_of(raster, trained.pixel_m, sides_m), trained, device, runner)
+        return replace(found.select(min_confidence), provenance=record(source, raster), warnings=warnings)
+
+    if not is_batch(image) or reading.get("mosaic"):
+        return run_one(image)
+    if pan is not None:
+        raise OptionError("--pan belongs to one image. Run the pairs one at a time.")
+    files = image_files(image)  # type: ignore[arg-type]
+    return Batch(files, run_one, record(files))
+
+
+def _warnings(name: str, sides_m: tuple[float, float] | None, model: Model) -> list[str]:
+    if sides_m is None:
+        log.info(
+            "%s: its pixels are taken to be %.2g m. Give --resolution if they are not.", name, model.pixel_m
+        )
+    if sides_m is None or max(sides_m) <= 1.05 * model.coarsest_m:
+        return []
+    warning = (
+        f"{name}: its {max(sides_m):.2g} m pixels are too coarse for this model, which knows up to "
+        f"{model.coarsest_m:.2g} m. Expect houses to be missed and merged."
+    )
+    log.warning("%s", warning)
+    return [warning]
+
+
+def extract(view: View, model: Model, device: str, runner: Runner, near: Any = None) -> Buildings:
+    """All candidates in a view that has the model's pixel size; with `near`, those around that geometry."""
+    from layermill.buildings.maps import draw_maps
+
+    maps = draw_maps(view, model, device, runner, near=near)
+    found = separate(maps, view.shape, runner)
+    outlines, frame = regularise(found.polygons, TOLERANCE_PIXELS, found.directions), frame_of(view)
+    shapely.prepare(frame)
+    beyond = ~shapely.covers(frame, outlines)
+    outlines[beyond] = largest_parts(shapely.intersection(outlines[beyond], frame))
+    solid = shapely.area(outlines) > 0
+    confidence = found.confidence[solid].round(3)
+    return Buildings(
+        view,
+        outlines[solid],
+        confidence,
+        np.ones(len(confidence), bool),
+        maps.body,
+        Provenance("buildings run"),
+    )

@@ -1,0 +1,62 @@
+"""The network's maps of a whole scene, drawn tile by tile and stored as bytes."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+import shapely
+
+from layermill.buildings.imagery import View
+from layermill.buildings.model import Model
+from layermill.buildings.network import STRIDE
+from layermill.buildings.targets import BODY, CELL_PIXELS, MAPS, Maps
+from layermill.gis.execution import Runner
+from layermill.gis.planes import new_plane
+from layermill.gis.tiles import Window
+from layermill.nets.devices import choose_device, torch_threads
+from layermill.nets.inference import Tiling, predict
+
+TILING = Tiling(1280, 64, STRIDE)
+
+
+def draw_maps(
+    view: View, model: Model, device: str, runner: Runner, *, near: Any = None, tiling: Tiling = TILING
+) -> Maps:
+    """The maps of a view. With a geometry `near`, tiles away from it are left blank."""
+    if runner.executor is None:
+        model.predictor(choose_device(device))  # a bad model or device fails before any reading
+    windows = tiling.tiles(view.shape)
+    if near is not None:
+        windows = [w for w in windows if near.intersects(shapely.box(w.left, w.top, w.right, w.bottom))]
+    planes = [new_plane(_in_cells(Window.whole(view.shape)).shape, np.uint8) for _ in range(MAPS)]
+    drawn = runner.map(partial(_draw_tile, view, model, device, tiling), windows, "Finding buildings")
+    # A tile to each thread scales better than threads within a tile, and gives one answer for any --jobs.
+    with torch_threads(1):
+        for window, tile_maps in zip(windows, drawn, strict=True):
+            for plane, values in zip(planes, tile_maps, strict=False):
+                plane[_in_cells(window).slices] = values
+    return Maps(*planes)
+
+
+def _in_cells(window: Window) -> Window:
+    return Window(*(-(-edge // CELL_PIXELS) for edge in window))
+
+
+def _draw_tile(view: View, model: Model, device_name: str, tiling: Tiling, tile: Window) -> np.ndarray:
+    """One tile's maps, or none if it holds no data."""
+    seen = tiling.seen(tile, view.shape)
+    rgb, valid = view.read(seen)
+    valid = valid[tile.within(seen)][::CELL_PIXELS, ::CELL_PIXELS]
+    if not valid.any():
+        return np.zeros((0, *valid.shape), np.uint8)
+    device = choose_device(device_name)
+    network = model.predictor(device)
+    maps = predict(
+        lambda x: network(x).float().sigmoid_().mul_(255).round_().byte(),
+        rgb.transpose(2, 0, 1),
+        device,
+        STRIDE,
+    )
+    maps = np.ascontiguousarray(maps[:, *_in_cells(tile).within(_in_cells(seen))])
+    maps[BODY] = np.maximum(maps[BODY], 1)
+    return maps * valid

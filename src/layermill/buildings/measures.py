@@ -1,0 +1,137 @@
+"""How well found footprints agree with true ones. All take valid polygons in one flat frame."""
+
+from dataclasses import dataclass, fields
+
+import numpy as np
+import shapely
+
+from layermill.learn.scores import Confusion, ratio
+
+RIGHT_ANGLE_WITHIN_DEG = 10
+
+
+def overlaps(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each pair that meets: its positions in `first` and `second`, and the area they share."""
+    one, other = shapely.STRtree(second).query(first, "intersects")
+    return one, other, shapely.area(shapely.intersection(first[one], second[other]))
+
+
+def matches(found: np.ndarray, truth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """SpaceNet's pairs: one to one, with an IoU above 0.5, the best first."""
+    one, other, shared = overlaps(found, truth)
+    iou = shared / (shapely.area(found)[one] + shapely.area(truth)[other] - shared)
+    paired: dict[int, int] = {}
+    taken: set[int] = set()
+    for at in np.argsort(-iou, kind="stable")[: np.count_nonzero(iou > 0.5)]:
+        if one[at] not in paired and other[at] not in taken:
+            paired[one[at]] = other[at]
+            taken.add(other[at])
+    return np.array(list(paired), np.intp), np.array(list(paired.values()), np.intp)
+
+
+def area_confusion(found: np.ndarray, truth: np.ndarray) -> Confusion:
+    """Areas found rightly, wrongly and not at all. Ground under overlapping shapes counts once."""
+    found, truth = (shapely.get_parts(shapely.disjoint_subset_union_all(shapes)) for shapes in (found, truth))
+    shared = overlaps(found, truth)[2].sum()
+    counts = [[0, shapely.area(found).sum() - shared], [shapely.area(truth).sum() - shared, shared]]
+    return Confusion(np.array(counts), ("other", "building"))
+
+
+def inner_bands(shapes: np.ndarray, width: float) -> np.ndarray:
+    """What boundary IoU compares: the part of each shape within `width` of its outline."""
+    return shapely.difference(shapes, shapely.buffer(shapes, -width, join_style="mitre"))
+
+
+def _corners(shapes: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each vertex once, with the position of its shape and its turn in degrees."""
+    parts, shape = shapely.get_parts(shapely.remove_repeated_points(shapes), return_index=True)
+    rings, part = shapely.get_rings(parts, return_index=True)
+    xy, ring = shapely.get_coordinates(rings, return_index=True)
+    opening = np.flatnonzero(ring[1:] == ring[:-1])
+    headings = np.degrees(np.arctan2(*(xy[opening + 1] - xy[opening]).T))
+    sizes = np.bincount(ring[opening])
+    before = np.arange(len(opening)) - 1
+    before[np.cumsum(sizes) - sizes] += sizes
+    return xy[opening], shape[part[ring[opening]]], np.abs((headings - headings[before] + 180) % 360 - 180)
+
+
+def vertex_counts(shapes: np.ndarray) -> np.ndarray:
+    return np.bincount(_corners(shapes)[1], minlength=len(shapes))
+
+
+def right_angles(shapes: np.ndarray) -> np.ndarray:
+    """For each vertex, whether it is a right angle."""
+    return np.abs(_corners(shapes)[2] - 90) <= RIGHT_ANGLE_WITHIN_DEG
+
+
+def polis(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """For each pair, half the mean distance from one's vertices to the other's outline, plus the reverse.
+
+    This is PoLiS. A ring's closing point is not counted twice.
+    """
+    total = np.zeros(len(first))
+    for own, other in ((first, second), (second, first)):
+        xy, shape, _ = _corners(own)
+        distances = shapely.distance(shapely.points(xy), shapely.boundary(other)[shape])
+        total += np.bincount(shape, distances, len(own)) / np.bincount(shape, minlength=len(own)) / 2
+    return total
+
+
+@dataclass(frozen=True)
+class Tally:
+    """The raw counts behind all scores. Tallies add, so scenes pool."""
+
+    buildings: Confusion
+    areas: Confusion
+    bands: Confusion
+    distances: list[float]
+    vertices: list[int]
+    true_vertices: list[int]
+    square: list[bool]
+    true_square: list[bool]
+
+    @classmethod
+    def of(cls, found: np.ndarray, truth: np.ndarray, band: float) -> "Tally":
+        one, other = matches(found, truth)
+        counts = np.array([[0, len(found) - len(one)], [len(truth) - len(one), len(one)]])
+        return cls(
+            Confusion(counts, ("other", "building")),
+            area_confusion(found, truth),
+            area_confusion(inner_bands(found, band), inner_bands(truth, band)),
+            polis(found[one], truth[other]).tolist(),
+            vertex_counts(found).tolist(),
+            vertex_counts(truth).tolist(),
+            right_angles(found).tolist(),
+            right_angles(truth).tolist(),
+        )
+
+    def __add__(self, other: "Tally") -> "Tally":
+        return Tally(*(getattr(self, field.name) + getattr(other, field.name) for field in fields(self)))
+
+    def scores(self) -> dict[str, float]:
+        (_, extra), (missed, matched) = self.buildings.counts.tolist()
+        return {
+            "f1": float(self.buildings.f1[1]),
+            "matched": matched,
+            "extra": extra,
+            "missed": missed,
+            "building_precision": float(self.buildings.precision[1]),
+            "building_recall": float(self.buildings.recall[1]),
+            "precision": float(self.areas.precision[1]),
+            "recall": float(self.areas.recall[1]),
+            "iou": float(self.areas.iou[1]),
+            "boundary_iou": float(self.bands.iou[1]),
+            "polis": _mean(self.distances),
+            "median_vertices": _median(self.vertices),
+            "true_median_vertices": _median(self.true_vertices),
+            "right_angles": _mean(self.square),
+            "true_right_angles": _mean(self.true_square),
+        }
+
+
+def _median(values: list[int]) -> float:
+    return float(np.median(values)) if values else np.nan
+
+
+def _mean(values: list[float] | list[bool]) -> float:
+    return float(ratio(sum(values), len(values)))

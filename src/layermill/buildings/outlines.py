@@ -1,0 +1,58 @@
+"""Ragged polygons to outlines that a mapper would draw."""
+
+import numpy as np
+import shapely
+
+from layermill.buildings.neighbours import aligned, largest_parts, without_overlaps
+from layermill.buildings.walls import fit_walls, main_directions
+from layermill.errors import OptionError
+
+#: A fitted outline that agrees with its source less than this is not believed.
+_LEAST_IOU = 0.7
+_SMALLEST_COURTYARD = 16.0  # in squared tolerances
+
+
+def regularise(polygons: np.ndarray, tolerance: float, directions: np.ndarray | None = None) -> np.ndarray:
+    """Straighten valid single polygons: right angles where they have them, and no overlaps.
+
+    Other angles, circles and courtyards are kept. Coordinates must have one unit on both axes, which
+    is that of `tolerance`, the size of the wobbles to remove. `directions`, in radians, say about how
+    each building lies, where that is known from more than its outline.
+
+    >>> ragged = shapely.Polygon([(0, 0), (5, 0.2), (10, 0), (10.1, 6), (5, 5.8), (0, 6)])
+    >>> len(regularise(np.array([ragged]), 0.5)[0].exterior.coords) - 1
+    4
+    """
+    polygons = np.asarray(polygons, object)
+    if not tolerance > 0 or not (shapely.get_type_id(polygons) == shapely.GeometryType.POLYGON).all():
+        raise OptionError("regularise takes single polygons, and a tolerance above 0.")
+    if not len(polygons):
+        return polygons
+    rings, owner = shapely.get_rings(polygons, return_index=True)
+    is_shell = np.diff(owner, prepend=-1) > 0
+    kept = is_shell | (shapely.area(shapely.polygons(rings)) > _SMALLEST_COURTYARD * tolerance**2)
+    rings, owner, is_shell = rings[kept], owner[kept], is_shell[kept]
+    origins = shapely.bounds(polygons)[owner, :2]
+    hints = np.full(len(polygons), np.nan) if directions is None else np.asarray(directions, float)
+    directions = main_directions(*_ragged(rings[is_shell], origins[is_shell], tolerance), hints)
+    directions = aligned(polygons, directions, tolerance)
+    corners, starts = fit_walls(*_ragged(rings, origins, tolerance), directions[owner])
+    ring = np.repeat(np.arange(len(rings)), np.diff(starts))
+    fitted = shapely.polygons(
+        shapely.linearrings(corners * tolerance + origins[ring], indices=ring), indices=owner
+    )
+    return without_overlaps(_believed(fitted, polygons, tolerance), tolerance)
+
+
+def _ragged(rings: np.ndarray, origins: np.ndarray, tolerance: float) -> tuple[np.ndarray, np.ndarray]:
+    xy, ring = shapely.get_coordinates(rings, return_index=True)
+    return (xy - origins[ring]) / tolerance, np.searchsorted(ring, np.arange(len(rings) + 1))
+
+
+def _believed(fitted: np.ndarray, sources: np.ndarray, tolerance: float) -> np.ndarray:
+    """The fitted outlines, repaired. Where one strays from its source, the source is merely simplified."""
+    fitted = largest_parts(shapely.simplify(largest_parts(fitted), tolerance / 20))
+    shared = shapely.area(shapely.intersection(fitted, sources))
+    strays = shared < _LEAST_IOU * (shapely.area(fitted) + shapely.area(sources) - shared)
+    fitted[strays] = shapely.simplify(sources[strays], tolerance)
+    return fitted

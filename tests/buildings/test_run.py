@@ -1,0 +1,158 @@
+import pickle
+
+import geopandas as gpd
+import numpy as np
+import pytest
+import rasterio
+import shapely
+from affine import Affine
+
+from layermill import InputError, buildings
+from layermill.buildings.imagery import ground_pixel_m, view_of
+from layermill.buildings.instances import separate
+from layermill.buildings.sharpening import open_image
+from layermill.buildings.targets import Maps, draw_targets
+from layermill.gis.execution import Runner
+from layermill.gis.raster import open_raster
+from layermill.gis.tiles import Window
+
+
+def f1(result, truth):
+    return buildings.score(result, truth).summary()["f1"]
+
+
+def test_finds_each_house_with_its_area_and_corners(village, aerial, mini, tmp_path):
+    scene = village()
+    found = buildings.run(aerial(scene.pixels), model=mini)
+    found.save(tmp_path / "b.gpkg")
+    written = gpd.read_file(tmp_path / "b.gpkg", layer="buildings")
+    scores = buildings.score(tmp_path / "b.gpkg", scene.labels).summary()
+    assert (scores["f1"], scores["median_vertices"]) == (1, 4)
+    assert scores["iou"] > 0.9
+    assert written["area_m2"].sum() == pytest.approx(scene.labels.area.sum(), rel=0.06)
+    assert "most doubtful" in found.report().html()
+    assert found._repr_png_().startswith(b"\x89PNG")
+
+
+def test_houses_cross_tile_edges_whole_for_any_jobs(village, aerial, mini):
+    scene = village(1440)
+    one, two = (buildings.run(aerial(scene.pixels), model=mini, jobs=jobs) for jobs in (1, 2))
+    assert f1(one, scene.labels) > 0.98
+    assert shapely.equals_exact(one.outlines, two.outlines).all()
+
+
+def test_a_building_wider_than_the_flood_margin_stays_one():
+    truth = np.array([shapely.box(400, 10, 640, 90), shapely.box(640, 10, 660, 50)])
+    targets = (draw_targets(truth, np.ones((100, 700))) * 255).astype(np.uint8)
+    found = separate(Maps(targets[0].clip(1), *targets[1:5]), (200, 1400), Runner())
+    assert sorted(shapely.area(found.polygons) / 4) == pytest.approx([800, 19200], rel=0.02)
+
+
+@pytest.mark.parametrize("form", ["16-bit", "bgrn", "named bgr", "grey", "fine", "degrees"])
+def test_other_sensors_give_the_same_houses(village, aerial, mini, form):
+    scene = village()
+    pixels, profile, options = scene.pixels, {}, {}
+    if form == "16-bit":
+        pixels = pixels.astype(np.uint16) * 7 + 300
+    elif form == "bgrn":
+        pixels = pixels[[2, 1, 0, 1]].astype(np.uint16) * 4
+    elif form == "named bgr":
+        pixels, options = pixels[::-1], {"bands": "3,2,1"}
+    elif form == "grey":
+        pixels = pixels.mean(axis=0).astype(np.uint8)
+    elif form == "fine":
+        pixels, profile = (
+            pixels.repeat(4, 1).repeat(4, 2),
+            {"transform": Affine(1 / 16, 0, 500_000, 0, -1 / 16, 3_000_000)},
+        )
+    else:
+        (west, north), (east, south) = shapely.get_coordinates(
+            gpd.points_from_xy([500_000, 500_096], [3_000_000, 2_999_904], crs=32650).to_crs(4326)
+        )
+        profile = {
+            "crs": "EPSG:4326",
+            "transform": Affine((east - west) / 384, 0, west, 0, (south - north) / 384, north),
+        }
+    assert f1(buildings.run(aerial(pixels, **profile), model=mini, **options), scene.labels) > 0.9
+
+
+def test_unnamed_satellite_bands_are_blue_first(aerial):
+    ramp = np.tile(np.arange(300, 364, dtype=np.uint16), (64, 1))
+    raster = open_raster(aerial(np.stack([ramp[:, ::-1], ramp.T, ramp, ramp.T])))
+    rgb, _ = view_of(raster, 0.25, None).read(Window(0, 0, 64, 64))
+    assert rgb[0, -1].tolist() == [255, 0, 0]
+
+
+@pytest.mark.parametrize("pixel_m", [0.1, 0.31, 1.3])
+def test_a_window_reads_as_that_part_of_the_whole(village, aerial, pixel_m):
+    raster = open_raster(aerial(village().pixels))
+    view, window = view_of(raster, pixel_m, ground_pixel_m(raster)), Window(17, 23, 60, 71)
+    whole = view.read(Window.whole(view.shape))[0].astype(int)
+    assert np.abs(view.read(window)[0] - whole[window.slices]).max() <= 1
+
+
+def test_nodata_yields_nothing_and_is_masked(village, aerial, mini, tmp_path):
+    scene = village()
+    pixels = scene.pixels
+    pixels[:, :, 192:] = 255
+    found = buildings.run(aerial(pixels, nodata=255), model=mini)
+    found.save(tmp_path / "mask.tif")
+    with rasterio.open(tmp_path / "mask.tif") as written:
+        mask = written.read(1, masked=True)
+    assert found.buildings.total_bounds[2] < 500_048
+    assert mask.mask[:, 192:].all()
+    assert not mask.mask[:, :192].any()
+    assert mask.sum() / 16 == pytest.approx(found.summary()["area_m2"], rel=0.02)
+    assert f1(found, scene.labels) == 1
+
+
+def test_an_empty_field_gives_an_empty_layer(village, aerial, mini, tmp_path):
+    scene = village()
+    scene.shapes = scene.shapes[:0]
+    found = buildings.run(aerial(scene.pixels), model=mini)
+    found.save(tmp_path / "none.gpkg")
+    found.save(tmp_path / "none.tif")
+    assert buildings.score(tmp_path / "none.gpkg", village().labels).summary()["missed"] == 22
+    assert "Buildings" in found.report().html()
+
+
+@pytest.mark.parametrize("placed", [True, False])
+def test_pan_sharpening_restores_detail_in_colour(village, aerial, placed):
+    pixels = village().pixels[[2, 1, 0, 1]].astype(np.uint16) * 4
+    coarse = pixels.reshape(4, 96, 4, 96, 4).mean(axis=(2, 4)).astype(np.uint16)
+    bare = {"crs": None, "transform": None}
+    # The placed colour file starts 2 m further east, so its georeferencing must be heeded.
+    colour = (
+        aerial(coarse[..., 2:], transform=Affine(1, 0, 500_002, 0, -1, 3_000_000))
+        if placed
+        else aerial(coarse, **bare)
+    )
+    pan = aerial(pixels.mean(axis=0).astype(np.uint16), "pan.tif", **({} if placed else bare))
+    sharp = pickle.loads(pickle.dumps(kept := open_image(colour, pan))).read().pixels
+    blurred = coarse.repeat(4, 1).repeat(4, 2)
+    errors = [np.abs(guess.astype(int) - pixels)[..., 16:].mean() for guess in (sharp, blurred)]
+    assert errors[0] < 0.35 * errors[1]
+    assert kept.grid.matches(open_raster(pan).grid)
+
+
+def test_select_moves_the_threshold_and_obeys_the_reviewer(village, aerial, mini):
+    found = buildings.run(aerial(village().pixels), model=mini)
+    assert found.select(1.0, accept=[3]).buildings.index.tolist() == [3]
+    assert len(found.select(0, reject=[0, 1])) == len(found.candidates) - 2
+
+
+def test_coarse_images_are_flagged_or_refused(village, aerial, mini):
+    image = aerial(village().pixels[:, :32, :32])
+    assert "too coarse" in buildings.run(image, model=mini, resolution=2).summary()["warnings"][0]
+    with pytest.raises(InputError, match="10 m, too coarse"):
+        buildings.run(image, model=mini, resolution=10)
+
+
+def test_a_model_travels_to_workers_by_name(mini):
+    assert len(pickle.dumps(buildings.open_model(mini))) < 500
+
+
+def test_the_shipped_model_on_real_ground(data, mini):
+    scene = data / "buildings/oam/val/banepa_northeast"
+    found = buildings.run(scene.with_suffix(".tif"))
+    assert f1(found, scene.with_suffix(".geojson")) > 0.66

@@ -1,0 +1,63 @@
+import math
+
+import numpy as np
+import pytest
+
+torch = pytest.importorskip("torch")
+
+from safetensors.torch import save_file  # noqa: E402
+
+from layermill.errors import InputError, OptionError  # noqa: E402
+from layermill.nets import losses  # noqa: E402
+from layermill.nets.devices import Device, choose_device  # noqa: E402
+from layermill.nets.encoders import load_pretrained, new_encoder  # noqa: E402
+from layermill.nets.inference import Tiling, predict, predict_tile  # noqa: E402
+from layermill.nets.weights import load_arrays, pretrained_folder, to_arrays  # noqa: E402
+
+
+def test_devices(monkeypatch):
+    monkeypatch.setenv("LAYERMILL_PRECISION", "fp32")
+    assert choose_device("cpu") == Device("cpu", bf16=False)
+    with pytest.raises(OptionError, match="not known"):
+        choose_device("tpu")
+    with pytest.raises(InputError, match="no such GPU"):
+        choose_device("cuda:99")
+
+
+def test_losses_by_hand():
+    logits, truth, weights = (
+        torch.tensor([math.log(3), 0, 9]),
+        torch.tensor([1.0, 0, 0]),
+        torch.tensor([1.0, 1, 0]),
+    )
+    assert losses.binary_cross_entropy(logits, truth, weights) == pytest.approx(-math.log(0.75 * 0.5) / 2)
+    assert losses.dice(logits, truth, weights) == pytest.approx(1 - 2.5 / 3.25)
+    focal = -(math.log(0.75) / 16 + math.log(0.5) / 4) / 2
+    assert losses.binary_focal(logits, truth, weights) == pytest.approx(focal)
+    assert losses.focal(torch.stack([0 * logits, logits], 1), truth, weights) == pytest.approx(focal)
+
+
+def test_tiles_leave_no_seam():
+    network = torch.nn.Sequential(torch.nn.Conv2d(2, 4, 5, 2, 2), torch.nn.ConvTranspose2d(4, 3, 4, 2, 1))
+    pixels, tiling = np.random.default_rng(0).random((2, 45, 70), np.float32), Tiling(16, 6, 2)
+    whole = predict(network, pixels, Device(), 2)
+    assert whole.shape == (3, 45, 70)
+    for tile in tiling.tiles((45, 70)):
+        part = predict_tile(
+            network, lambda window: pixels[:, *window.slices], (45, 70), tile, tiling, Device()
+        )
+        np.testing.assert_allclose(part, whole[:, *tile.slices], atol=1e-5)
+
+
+def test_weights_from_a_folder_and_as_arrays(tmp_path):
+    source, loaded, copied = (new_encoder("mini") for _ in range(3))
+    with pytest.raises(InputError, match=r"has no model\.safetensors"):
+        pretrained_folder(tmp_path)
+    save_file(source.state_dict(), tmp_path / "model.safetensors")
+    load_pretrained(loaded, "mini", tmp_path)
+    load_arrays(copied, to_arrays(loaded, half=True))
+    torch.testing.assert_close(copied.state_dict(), source.state_dict(), atol=1e-3, rtol=0)
+    with pytest.raises(InputError, match="not weights of resnet18"):
+        load_pretrained(new_encoder("resnet18"), "resnet18", tmp_path)
+    with pytest.raises(InputError, match="give their folder"):
+        pretrained_folder("not a/valid/name")
