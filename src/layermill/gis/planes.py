@@ -11,7 +11,7 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import DTypeLike
 
-from layermill.gis.tiles import TILE, Shape, Window, tiles
+from layermill.gis.tiles import TILE, Shape, Window, by_tile, tiles
 
 Slices = tuple[slice, slice]
 
@@ -88,6 +88,14 @@ def looked_up(ids: Plane, table: np.ndarray) -> Computed:
 
 def load(plane: Plane) -> np.ndarray:
     return plane[:, :]
+
+
+def values_at(plane: Plane, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """The plane's values at scattered pixels, reading only the tiles that hold some."""
+    values = np.empty(len(rows), plane[:1, :1].dtype)
+    for tile, inside in by_tile(plane.shape, rows, columns):
+        values[inside] = plane[tile.slices][rows[inside] - tile.top, columns[inside] - tile.left]
+    return values
 
 
 def nearest_indices(length: int, count: int) -> np.ndarray:

@@ -1,8 +1,12 @@
 """The one table reader and writer. A table is read as its author meant it, or refused with the cause."""
 
+import bz2
 import csv
+import gzip
+import lzma
 import re
 import warnings
+import zlib
 from collections.abc import Collection, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
@@ -26,6 +30,7 @@ X_Y: Columns = {
 
 _SEPARATORS = ("\t", ";", "|", ",", " ")
 _TITLE_LINES = 100
+_OPENERS: dict[str, Any] = {".gz": gzip.open, ".xz": lzma.open, ".bz2": bz2.open}
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")
 
 
@@ -57,6 +62,8 @@ def read_table(
             f"{path}: is not {encoding or 'UTF-8'} text. Name its encoding with --encoding "
             "(such as gbk, cp1252 or utf-16), or save it as CSV UTF-8."
         ) from error
+    except (OSError, EOFError, lzma.LZMAError, zlib.error) as error:
+        raise InputError(f"{path}: cannot be read ({one_line(error)}). Copy or unpack it again.") from error
     except LookupError as error:
         raise OptionError(f"--encoding {encoding} is not known. Try utf-8, gbk or cp1252.") from error
     except (pd.errors.ParserError, pd.errors.ParserWarning, csv.Error) as error:
@@ -119,7 +126,7 @@ def _find_header(
 def _parse(
     path: Path, columns: Columns, optional: Columns, numbers: Collection[str], headerless: bool, encoding: str
 ) -> pd.DataFrame:
-    with path.open(encoding=encoding) as text:
+    with _OPENERS.get(path.suffix.lower(), open)(path, "rt", encoding=encoding) as text:
         skipped, separator, cells = _find_header(list(islice(text, _TITLE_LINES)), columns, headerless, path)
         places = _named(cells, {**columns, **optional}, path)
         names = {at: cell for at, cell in enumerate(cells) if cell and cell not in places}

@@ -3,6 +3,8 @@
 import math
 from typing import NamedTuple
 
+import numpy as np
+
 TILE = 512
 
 Shape = tuple[int, int]
@@ -61,6 +63,14 @@ class Window(NamedTuple):
 def tiles(shape: tuple[int, ...], size: int = TILE) -> list[Window]:
     """Tiles that cover a grid exactly once, row by row."""
     return Window.whole(shape).split(size)
+
+
+def by_tile(shape: tuple[int, ...], rows: np.ndarray, columns: np.ndarray) -> list[tuple[Window, np.ndarray]]:
+    """The tiles that hold some of these pixels, each with the indices of those that it holds."""
+    every, numbers = tiles(shape), rows // TILE * math.ceil(shape[1] / TILE) + columns // TILE
+    order = np.argsort(numbers, kind="stable")
+    groups = np.split(order, np.flatnonzero(np.diff(numbers[order])) + 1)
+    return [(every[numbers[group[0]]], group) for group in groups if len(group)]
 
 
 def sample_tiles(shape: tuple[int, ...], size: int, count: int) -> list[Window]:

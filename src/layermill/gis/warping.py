@@ -19,7 +19,7 @@ def on_grid(plane: Plane, source: Grid, target: Grid, name: str) -> Plane:
     else:
         raise InputError(
             f"{name}: is {source.shape[1]} x {source.shape[0]} pixels, not {target.shape[1]} x "
-            f"{target.shape[0]}, and one side has no georeferencing. Georeference both, or make them one size."
+            f"{target.shape[0]}, and one side has no georeferencing. Georeference both, or match the sizes."
         )
     dtype = plane[:1, :1].dtype
 
