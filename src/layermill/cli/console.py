@@ -75,6 +75,9 @@ def _lines(summary: Mapping[str, Any], indent: str = "") -> Iterator[str]:
         elif isinstance(value, list) and value and isinstance(value[0], Mapping):
             yield name
             yield from (f"{indent}  {row}" for row in _table(value))
+        elif isinstance(value, list) and value and isinstance(value[0], list):
+            yield name
+            yield from (f"{indent}  " + " ".join(f"{_text(cell):>7}" for cell in row) for row in value)
         else:
             yield f"{name} {_text(value)}"
 

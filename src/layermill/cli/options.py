@@ -64,8 +64,10 @@ report = click.option("--report", type=PATH, help="Also write a self-contained H
 overwrite = click.option("--overwrite", is_flag=True, help="Replace outputs that exist.")
 truth = click.option("--truth", type=PATH, required=True, help="The reference to score against.")
 
+placing = together(crs, gcps, height, dem)
+
 #: Everything that `open_raster` takes.
-reading = together(bands, nodata, crs, area, gcps, height, dem)
+reading = together(bands, nodata, area, placing)
 
 #: A verb receives these as `jobs` and `executor`.
 running = together(jobs, scheduler)

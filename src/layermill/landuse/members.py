@@ -8,7 +8,7 @@ import numpy as np
 from layermill.gis.execution import Runner
 from layermill.gis.kernels import kernel
 from layermill.gis.planes import Plane
-from layermill.gis.tiles import TILE, Window
+from layermill.gis.tiles import Window, by_tile
 from layermill.landuse.zonal import Extents
 
 
@@ -41,9 +41,7 @@ def measure_objects(
 ) -> np.ndarray:
     """The rows that `measure` gives for every object, in the order of their ids from 1."""
     boxes = extents.boxes[1:]
-    homes = boxes[:, 0].astype(np.int64) // TILE << 32 | boxes[:, 1] // TILE
-    order = np.argsort(homes, kind="stable")
-    groups = np.split(order + 1, np.flatnonzero(np.diff(homes[order])) + 1)
+    groups = [group + 1 for _, group in by_tile(ids.shape, boxes[:, 0], boxes[:, 1])]
 
     def measure_group(group: np.ndarray) -> np.ndarray:
         around = extents.boxes[group]
@@ -55,4 +53,4 @@ def measure_objects(
         return measure(Members(framed, _sort_pixels(framed, places, int(group[0]), starts), starts), window)
 
     rows = np.concatenate(list(runner.local.map(measure_group, groups, "Measuring shapes and textures")))
-    return rows[np.argsort(order)]
+    return rows[np.argsort(np.concatenate(groups))]

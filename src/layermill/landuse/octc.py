@@ -7,7 +7,6 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from layermill.gis.execution import Progress
 from layermill.landuse.classifiers import Examples
 from layermill.learn.modelfile import Arrays
 from layermill.nets.devices import Device, choose_device
@@ -73,9 +72,7 @@ class Network:
     device: Device
 
     @classmethod
-    def fit(
-        cls, examples: Examples, attention: bool, seed: int, device: str, progress: Progress | None
-    ) -> "Network":
+    def fit(cls, examples: Examples, attention: bool, seed: int, device: str) -> "Network":
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(seed)
             module = build_network(examples.samples.shape[1], examples.count, attention)
@@ -92,7 +89,7 @@ class Network:
 
         place = _in_full_precision(device)
         recipe = Recipe(steps=400, learning_rate=3e-3, weight_decay=0.05, seed=seed)
-        train(module, batch, loss, recipe, device=place, progress=progress)
+        train(module, batch, loss, recipe, device=place)
         return cls(module, place)
 
     @classmethod

@@ -71,6 +71,7 @@ class Hierarchy:
     pieces: Plane
     tables: tuple[np.ndarray, ...]
     scales: tuple[float, ...]
+    pixels: int  # that are in some object
 
     def ids(self, level: int = 0) -> Plane:
         return looked_up(self.pieces, self.tables[level])
@@ -78,10 +79,10 @@ class Hierarchy:
     def count(self, level: int = 0) -> int:
         return int(self.tables[level].max())
 
-    def parents(self, level: int) -> np.ndarray:
-        """For each id of the finest level, the id of the object at `level` that holds it."""
-        parents = np.zeros(self.count() + 1, np.int32)
-        parents[self.tables[0]] = self.tables[level]
+    def parents(self, level: int, finer: int = 0) -> np.ndarray:
+        """For each id of a finer level, the id of the object at `level` that holds it."""
+        parents = np.zeros(self.count(finer) + 1, np.int32)
+        parents[self.tables[finer]] = self.tables[level]
         return parents
 
 
@@ -207,7 +208,9 @@ def segment_levels(
     for scale in scales[1:]:
         whole = _Merger(criterion, scale, extent).merged(whole)
         tables.append(np.insert(whole.regions_of_units + 1, 0, 0))
-    return Hierarchy(pieces, tuple(tables), tuple(scales))
+    return Hierarchy(
+        pieces, tuple(tables), tuple(scales), int(whole.graph.regions["count"].sum(dtype=np.int64))
+    )
 
 
 def merge_history(

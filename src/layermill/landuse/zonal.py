@@ -53,16 +53,16 @@ def with_ids(ids: Plane, windows: list[Window]) -> Iterator[tuple[Window, np.nda
 
 @kernel
 def localise(ids: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """A tile's ids renumbered from 0 as they first appear; the ids in that order; the pixel where each does."""
+    """A tile's ids renumbered from 0 as they appear; the ids in that order; each one's first pixel."""
     flat, local = ids.ravel(), np.empty(ids.size, np.int32)
     present, firsts, count = np.empty(ids.size, np.int32), np.empty(ids.size, np.int32), 0
     highest = 0
     for value in flat:
         highest = max(highest, value)
-    numbers = np.empty(highest + 1, np.uint32)  # unset entries are told apart by checking `present`
+    numbers = np.full(highest + 1, -1, np.int32)
     for pixel in range(len(flat)):
         value = flat[pixel]
-        if numbers[value] >= count or present[numbers[value]] != value:
+        if numbers[value] < 0:
             numbers[value], present[count], firsts[count] = count, value, pixel
             count += 1
         local[pixel] = numbers[value]

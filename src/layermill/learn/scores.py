@@ -72,12 +72,13 @@ class Confusion:
 
 
 def accuracy_interval(
-    right: np.ndarray, groups: np.ndarray, weights: np.ndarray | None = None
+    right: np.ndarray, groups: np.ndarray, weights: np.ndarray | None = None, samples: int | None = None
 ) -> tuple[float, float]:
     """A 95% interval for the share of `right`, given that samples of one group err together.
 
     It is Wilson's interval at the effective sample size that the spread between groups implies
-    (Korn and Graubard). With nothing wrong, each group counts as one sample.
+    (Korn and Graubard). With nothing wrong, each group counts as one sample. If `right` holds
+    shares, `samples` says how many samples they sum up.
     """
     from scipy.special import stdtrit
 
@@ -88,7 +89,7 @@ def accuracy_interval(
     if count < 2:
         return 0.0, 1.0
     variance = count / (count - 1) * np.sum((hits - share * sizes) ** 2) / sizes.sum() ** 2
-    size = min(share * (1 - share) / variance, len(right)) if variance > 1e-15 else count
+    size = min(share * (1 - share) / variance, samples or len(right)) if variance > 1e-15 else count
     z = stdtrit(count - 1, 0.975)
     centre, reach = share + z**2 / (2 * size), z * np.sqrt(share * (1 - share) / size + (z / (2 * size)) ** 2)
     low, high = np.clip(np.array([centre - reach, centre + reach]) / (1 + z**2 / size), 0, 1)

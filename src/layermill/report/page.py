@@ -78,14 +78,20 @@ class Page:
         shown = [{**vars(card), "address": _data_address(card.picture, photo=True)} for card in cards]
         return self._add("gallery", cards=shown)
 
-    def confusion(self, counts: np.ndarray, classes: Sequence[Any], caption: str = "") -> Self:
+    def confusion(
+        self,
+        counts: np.ndarray,
+        classes: Sequence[Any],
+        caption: str = "",
+        corner: str = "true ↓ predicted →",
+    ) -> Self:
         """A confusion matrix, shaded by each row's shares."""
         shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1e-12)
         rows = [
             (name, [(f"{count:,.0f}", round(float(share), 2)) for count, share in zip(*row, strict=True)])
             for name, *row in zip(classes, counts, shares, strict=True)
         ]
-        return self._add("confusion", classes=list(classes), rows=rows, caption=caption)
+        return self._add("confusion", classes=list(classes), rows=rows, caption=caption, corner=corner)
 
     def html(self) -> str:
         import jinja2

@@ -1,0 +1,148 @@
+"""`layermill landuse`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+import layermill
+from layermill.cli import options
+from layermill.cli.console import Console, verb
+
+_NUMBERS = options.NumberList()
+_RASTER_OR_LAYER = (".tif", ".tiff", ".gpkg")
+
+_image = options.together(
+    options.files("image", "IMAGE"),
+    options.reading,
+    click.option("--sensor", help="ohs-2, ohs-3, sentinel-2, landsat-7, landsat-8, rgbn or bgrn."),
+    click.option(
+        "--mask", type=options.PATH, help="Cloud to leave out: polygons, or a raster that is 0 where clear."
+    ),
+)
+_size = options.together(
+    click.option(
+        "--scale", type=_NUMBERS, help="The scale; several give nested levels.  [default: estimated]"
+    ),
+    click.option("--object-size", type=_NUMBERS, help="The mean object size in pixels, in place of --scale."),
+)
+_likeness = options.together(
+    click.option("--shape", type=float, help="The weight of shape against colour.  [default: 0.1]"),
+    click.option(
+        "--compactness", type=float, help="Within shape, compactness against smoothness.  [default: 0.5]"
+    ),
+    click.option("--band-weights", type=_NUMBERS, help="One weight a band.  [default: all 1]"),
+)
+_label_file = options.together(
+    click.option("--field", help="The field that holds the class."), options.layer, options.encoding
+)
+
+
+def _segments(*, required: bool) -> options.Decorator:
+    return click.option("--segments", type=options.PATH, required=required, help="Object ids from `segment`.")
+
+
+def _training(*, required: bool) -> options.Decorator:
+    methods = click.Choice(["auto", "paper", "octc", "cnn", "forest", "knn"])
+    return options.together(
+        click.option(
+            "--labels", type=options.PATH, required=required, help="Polygons, points, a CSV or a raster."
+        ),
+        _label_file,
+        click.option("--method", type=methods, help="How to classify.  [default: auto]"),
+        click.option(
+            "--select-features", is_flag=True, default=None, help="Optimise the feature space first."
+        ),
+        _size,
+        _likeness,
+        _segments(required=False),
+        options.device,
+        options.seed,
+    )
+
+
+def _call(console: Console, name: str, suffixes: tuple[str, ...], *inputs: Any, **given: Any) -> None:
+    """Run a verb with the options that the user gave, so that defaults are stated once, in Python."""
+    console.expect(suffixes)
+    given = {option: value for option, value in given.items() if value is not None}
+    console.finish(getattr(layermill.landuse, name)(*inputs, **given))
+
+
+@click.group()
+def landuse() -> None:
+    """Map land use by objects, from an image and a few labels."""
+
+
+@landuse.command()
+@options.together(_image, _size, _likeness, options.output("ids.tif or objects.gpkg"))
+@options.together(options.report, options.overwrite, options.running)
+@verb
+def segment(console: Console, image: tuple[Path, ...], **given: Any) -> None:
+    """Cut an image into objects. Several files are the bands of one image."""
+    _call(console, "segment", _RASTER_OR_LAYER, image, progress=console.progress, **given)
+
+
+@landuse.command()
+@options.together(_image, _likeness)
+@click.option("--steps", type=int, help="How many scales to try.  [default: 100]")
+@click.option("--step", type=float, help="The distance between them.  [default: to suit the image]")
+@options.together(
+    options.output("curve.csv or curve.png", required=False), options.report, options.overwrite, options.jobs
+)
+@verb
+def scales(console: Console, image: tuple[Path, ...], **given: Any) -> None:
+    """Find the scales at which objects match things on the ground (ESP)."""
+    _call(console, "scales", (".csv", ".png"), image, progress=console.progress, **given)
+
+
+@landuse.command()
+@options.together(_image, _segments(required=True))
+@click.option("--level", type=int, help="Which band of the segments to measure.  [default: 1]")
+@click.option("--texture-band", help="The band for textures.  [default: near infrared]")
+@click.option("--grey-levels", type=int, help="Grey levels for textures.  [default: 32]")
+@options.together(options.output("objects.gpkg or objects.csv"), options.overwrite, options.running)
+@verb
+def features(console: Console, image: tuple[Path, ...], **given: Any) -> None:
+    """Measure each object's spectrum, indices, texture and shape."""
+    _call(console, "features", (".gpkg", ".csv"), image, progress=console.progress, **given)
+
+
+@landuse.command()
+@options.together(_image, _training(required=True), options.output("the model"))
+@options.together(options.report, options.overwrite, options.running)
+@verb
+def train(console: Console, image: tuple[Path, ...], **given: Any) -> None:
+    """Learn a model from labels, and validate it on ground that was held out."""
+    _call(console, "train", (), image, progress=console.progress, **given)
+
+
+@landuse.command()
+@options.together(_image, _training(required=False))
+@click.option("--model", type=options.PATH, help="A model from `train`, in place of --labels.")
+@click.option("--match", is_flag=True, help="Fit the image's bands and tonal range to the model's.")
+@click.option("--min-area", type=click.FloatRange(min=0), help="Merge patches under so many square metres.")
+@options.together(options.output("map.tif or map.gpkg"), options.report, options.overwrite, options.running)
+@verb
+def run(console: Console, image: tuple[Path, ...], **given: Any) -> None:
+    """Map land use, from labels or with a model."""
+    _call(console, "run", _RASTER_OR_LAYER, image, progress=console.progress, **given)
+
+
+@landuse.command()
+@click.argument("result", type=options.PATH)
+@options.together(options.truth, _label_file, options.placing, options.report, options.overwrite)
+@verb
+def score(console: Console, result: Path, **given: Any) -> None:
+    """Score a map against labels that it did not learn from."""
+    _call(console, "score", (), result, **given)
+
+
+@landuse.command()
+@click.argument("before", type=options.PATH)
+@click.argument("after", type=options.PATH)
+@options.together(_label_file, options.placing, options.output("change.gpkg or from_to.csv"))
+@options.together(options.report, options.overwrite, options.jobs)
+@verb
+def change(console: Console, before: Path, after: Path, **given: Any) -> None:
+    """Say what each class became, between the maps of two dates."""
+    _call(console, "change", (".gpkg", ".csv"), before, after, progress=console.progress, **given)

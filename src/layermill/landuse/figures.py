@@ -1,0 +1,141 @@
+"""The pictures and report sections of land use."""
+
+import re
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from layermill.gis.pictures import stretched
+from layermill.gis.planes import Plane, overview
+from layermill.gis.raster import Raster
+from layermill.gis.styles import distinct_colours
+from layermill.gis.tiles import Shape, Window
+from layermill.report.figures import new_figure, outlined, painted
+from layermill.report.page import Page, percent
+
+if TYPE_CHECKING:
+    from layermill.landuse.assessment import Assessment
+    from layermill.landuse.esp import ScaleCurve
+    from layermill.landuse.selection import Selection
+    from layermill.learn.labels import LabelClass
+
+_LONGEST_SIDE = 1100
+
+# A map reader expects water to be blue. The first match wins, and each colour serves once.
+_CUSTOMARY = {
+    "water|river|lake|pond|水": "#3b7dd8",
+    "forest|tree|wood|林": "#1e6b34",
+    "road|pavement|transport|运输|路": "#5c5c66",
+    "built|build|urban|roof|village|developed|impervious|建": "#d1453b",
+    "grass|herb|vegetation|meadow|pasture|草|植被": "#9bd06b",
+    "crop|agri|field|farm|till|耕": "#ecd56a",
+    "bare|barren|soil|sand|sediment|裸": "#c9a57c",
+    "shrub|orchard|garden|园": "#7d9a3e",
+}
+
+
+def class_colours(classes: Sequence["LabelClass"]) -> list[str]:
+    """The labels' own colours; else customary ones for familiar names; else distinct ones."""
+    customary, spare, colours = dict(_CUSTOMARY), iter(distinct_colours(len(classes))), []
+    for kind in classes:
+        words = next((words for words in customary if re.search(words, kind.name, re.IGNORECASE)), None)
+        colours.append(kind.colour or (customary.pop(words) if words else next(spare)))
+    return colours
+
+
+def _shown(shape: tuple[int, ...]) -> Shape:
+    """Small images are enlarged by a whole factor, and large ones shrunk."""
+    factor = _LONGEST_SIDE / max(shape)
+    factor = int(factor) if factor >= 1 else factor
+    return max(round(shape[0] * factor), 1), max(round(shape[1] * factor), 1)
+
+
+def image_picture(raster: Raster, window: Window | None = None) -> np.ndarray:
+    rgb, valid = stretched(raster).read(window, _shown((window or raster).shape), smooth=False)
+    rgb[~valid] = 255
+    return rgb
+
+
+def class_picture(ranks: Plane, colours: Sequence[str]) -> np.ndarray:
+    return painted(overview(ranks, _shown(ranks.shape)), ["#ffffff", *colours])
+
+
+def confidence_picture(confidence: Plane, ranks: Plane) -> np.ndarray:
+    from matplotlib import colormaps
+
+    shape = _shown(ranks.shape)
+    rgb = colormaps["magma"](overview(confidence, shape), bytes=True)[..., :3].copy()
+    rgb[overview(ranks, shape) == 0] = 255
+    return rgb
+
+
+def objects_picture(raster: Raster, ids: Plane) -> np.ndarray:
+    """The middle of the image with its objects outlined, close enough to see them."""
+    row, column = raster.shape[0] // 2, raster.shape[1] // 2
+    window = Window(row, column, row, column).grown(_LONGEST_SIDE // 4, raster.shape)
+    return outlined(image_picture(raster, window), overview(ids[window.slices], _shown(window.shape)))
+
+
+def _twin_curves(x: np.ndarray, x_label: str, lines: dict[str, np.ndarray], marks: Sequence[float]) -> Any:
+    figure = new_figure()
+    left = figure.subplots()
+    for axes, (name, y), colour in zip(
+        (left, left.twinx()), lines.items(), ("#1f6fb4", "#d1620a"), strict=True
+    ):
+        axes.plot(x, y, color=colour)
+        axes.set_ylabel(name, color=colour)
+    for mark in marks:
+        left.axvline(mark, color="0.4", linestyle=":")
+    left.set_xlabel(x_label)
+    return figure
+
+
+def scale_figure(curve: "ScaleCurve", marks: Sequence[float]) -> Any:
+    lines = {"Local variance": curve.local_variance, "Rate of change (%)": curve.rate_of_change}
+    figure = _twin_curves(curve.scales, "Scale", lines, marks)
+    # The first steps rise so steeply that they would flatten the peaks.
+    later = curve.rate_of_change[len(curve.scales) // 12 :]
+    if np.isfinite(later).any() and np.nanmax(later) > np.nanmin(later):
+        figure.axes[1].set_ylim(min(np.nanmin(later), 0), 1.3 * np.nanmax(later))
+    return figure
+
+
+def add_scale_curve(page: Page, curve: "ScaleCurve", marks: Sequence[float]) -> Page:
+    caption = "The mean deviation within objects, and its rise from scale to scale. Dotted: "
+    return page.figure(scale_figure(curve, marks), caption + ", ".join(f"{mark:g}" for mark in marks) + ".")
+
+
+def add_selection(page: Page, selection: "Selection", names: Sequence[str]) -> Page:
+    lines = {"Separation / √features": selection.separation, "Held-out accuracy": selection.accuracy}
+    figure = _twin_curves(
+        np.arange(1, len(selection.order) + 1), "Number of features", lines, [selection.size]
+    )
+    chosen = ", ".join(names[at] for at in selection.order[: selection.size])
+    return page.figure(
+        figure, f"{selection.size} of {len(names)} features were kept, the best first: {chosen}."
+    )
+
+
+def add_assessment(page: Page, assessment: "Assessment") -> Page:
+    confusion, (low, high) = assessment.confusion, assessment.interval
+    page.facts(
+        {
+            "overall accuracy": percent(confusion.accuracy),
+            f"95% interval, from {assessment.groups} {assessment.unit}": f"{percent(low)} to {percent(high)}",
+            "kappa": round(confusion.kappa, 3),
+        }
+    )
+    rows = zip(
+        confusion.classes, map(percent, confusion.recall), map(percent, confusion.precision), strict=True
+    )
+    page.table(
+        ["Class", "Producer's accuracy", "User's accuracy"],
+        rows,
+        "Producer's: how much of the class was found. User's: how much of what is mapped as it is right.",
+    )
+    if untested := [
+        str(name) for name, row in zip(confusion.classes, confusion.counts, strict=True) if not row.any()
+    ]:
+        page.text(f"Not tested, for want of labels in a second place: {', '.join(untested)}.", warning=True)
+    return page.confusion(confusion.counts, confusion.classes, "Labelled pixels.")

@@ -1,0 +1,101 @@
+"""Opening what the land-use verbs take: an image with its cloud mask, and objects made earlier."""
+
+from typing import Any, TypeAlias, Unpack
+
+import numpy as np
+
+from layermill.errors import InputError
+from layermill.gis.execution import Runner
+from layermill.gis.files import name_of
+from layermill.gis.planes import Computed, Plane, looked_up, new_plane, values_at
+from layermill.gis.raster import Raster, RasterLike, ReadOptions, inspect_raster, open_raster
+from layermill.gis.tiles import tiles
+from layermill.landuse.objects import Segments
+from layermill.landuse.segmentation import Hierarchy
+from layermill.landuse.sensors import with_wavelengths
+
+SegmentsLike: TypeAlias = Segments | RasterLike
+
+
+class ImageOptions(ReadOptions, total=False):
+    sensor: str | None  # whose wavelengths the bands have: a key of `sensors.SENSORS`
+    mask: Any  # polygons, or a raster that is not 0, over what is to be left out
+
+
+def open_image(image: RasterLike, **options: Unpack[ImageOptions]) -> Raster:
+    reading: Any = dict(options)
+    sensor, mask = reading.pop("sensor", None), reading.pop("mask", None)
+    raster = with_wavelengths(open_raster(image, **reading), sensor)
+    if mask is None:
+        return raster
+    hidden = _mask_plane(mask, raster)
+    raster = raster.restricted(Computed(raster.shape, lambda window: hidden[window.slices] == 0))
+    if not raster.has_data():
+        raise InputError(
+            f"{name_of(mask, 'The mask')}: hides the whole image. It must be 0 where the ground is clear."
+        )
+    return raster
+
+
+def _mask_plane(mask: Any, raster: Raster) -> Plane:
+    from layermill.gis.burning import area_plane
+    from layermill.gis.vectors import is_vector
+    from layermill.gis.warping import on_grid
+
+    if is_vector(mask):
+        return area_plane(mask, raster.grid)
+    source = inspect_raster(mask, expand_palette=False)
+    plane = Computed(source.shape, lambda window: source.read(window).pixels[0] != 0)
+    return on_grid(plane, source.grid, raster.grid, source.name)
+
+
+def read_objects(segments: SegmentsLike, raster: Raster, level: int = 0) -> tuple[Plane, np.ndarray]:
+    """One level's objects on the image's valid pixels, numbered from 1, and the id that each number had."""
+    from layermill.gis.codes import read_codes
+
+    if isinstance(segments, Segments):
+        grid, levels = segments.raster.grid, len(segments.scales)
+    else:
+        whole = inspect_raster(segments, expand_palette=False)
+        grid, levels = whole.grid, len(whole.bands)
+    name = name_of(segments, "The segments")
+    if not 0 <= level < levels:
+        raise InputError(f"{name}: has {levels} levels. Choose --level from 1 to {levels}.")
+    if not (
+        grid.matches(raster.grid)
+        if grid.georeferenced and raster.grid.georeferenced
+        else grid.shape == raster.shape
+    ):
+        raise InputError(
+            f"{name}: is not on the grid of {raster.name}. Segment this image with: landuse segment."
+        )
+    if isinstance(segments, Segments):
+        given, ids = segments.hierarchy.ids(level), np.arange(1, segments.hierarchy.count(level) + 1)
+    else:
+        given, ids = (found := read_codes(segments, level)).ranks, found.codes
+    kept, present = new_plane(raster.shape, np.int32), np.zeros(len(ids) + 1, bool)
+    for tile in tiles(raster.shape):
+        kept[tile.slices] = ranks = np.where(raster.read(tile).valid, given[tile.slices], 0)
+        present[ranks] = True
+    if not present[1:].any():
+        raise InputError(f"{name}: has no object on the image's valid pixels. Ids must be above 0.")
+    return looked_up(kept, np.insert(np.cumsum(present[1:], dtype=np.int32), 0, 0)), ids[present[1:]]
+
+
+def read_hierarchy(segments: SegmentsLike, raster: Raster, runner: Runner) -> tuple[Raster, Hierarchy]:
+    """Given objects as connected, nested levels with no scales yet, and the image where it has objects."""
+    from layermill.gis.components import label_components
+    from layermill.landuse.zonal import localise
+
+    pieces = label_components(read_objects(segments, raster)[0], runner)
+    count = len(segments.scales) if isinstance(segments, Segments) else len(inspect_raster(segments).bands)
+    tables = [np.arange(pieces.count + 1, dtype=np.int32)]
+    rows, columns = np.zeros((2, pieces.count + 1), np.intp)
+    for tile in tiles(raster.shape) if count > 1 else ():
+        _, present, firsts = localise(pieces.ids[tile.slices])
+        rows[present], columns[present] = np.add(np.divmod(firsts, tile.shape[1]), [[tile.top], [tile.left]])
+    for level in range(1, count):
+        holders = values_at(read_objects(segments, raster, level)[0], rows[1:], columns[1:])
+        tables.append(np.insert(np.unique(holders, return_inverse=True)[1] + 1, 0, 0).astype(np.int32))
+    covered = raster.restricted(looked_up(pieces.ids, tables[0] > 0))
+    return covered, Hierarchy(pieces.ids, tuple(tables), (), int(pieces.sizes[1:].sum()))

@@ -1,0 +1,102 @@
+"""Whether another image is like the one that a model learned from, and making it so on request."""
+
+import logging
+from dataclasses import dataclass
+
+import numpy as np
+
+from layermill.errors import InputError, listing
+from layermill.gis.bands import Band
+from layermill.gis.raster import Raster
+
+log = logging.getLogger(__name__)
+
+_PERCENTILES = (0.5, 10, 50, 90, 99.5)
+_SAME_BAND_NM, _MATCHABLE_NM = 12, 60
+
+
+def _percentiles(raster: Raster) -> np.ndarray:
+    return np.percentile(raster.sample.astype(np.float64), _PERCENTILES, axis=1)
+
+
+@dataclass(frozen=True)
+class Imagery:
+    """What a model saw: its bands, the (5, bands) percentiles of their stored values, and the pixel size."""
+
+    bands: tuple[Band, ...]
+    percentiles: np.ndarray
+    resolution_m: float | None
+    dropped: int = 0
+
+    @classmethod
+    def of(cls, raster: Raster) -> "Imagery":
+        resolution = raster.grid.resolution_m if raster.grid.crs else None
+        return cls(raster.bands, _percentiles(raster), resolution, len(raster.dropped))
+
+    def conform(self, raster: Raster, match: bool) -> Raster:
+        """The raster in the model's band order and stored units. With `match`, also at its tonal range."""
+        raster = raster.select(self._positions(raster, match))
+        found = _percentiles(raster)
+        if match:
+            gain = np.ptp(self.percentiles[1:4], axis=0) / np.ptp(found[1:4], axis=0).clip(1e-12)
+            bias = self.percentiles[2] - gain * found[2]
+        else:
+            (scale, offset), (own_scale, own_offset) = (
+                np.array([(band.scale, band.offset) for band in bands]).T
+                for bands in (raster.bands, self.bands)
+            )
+            gain, bias = scale / own_scale, (offset - own_offset) / own_scale
+            self._check_values(found * gain + bias, raster.name)
+        if (
+            self.resolution_m
+            and raster.grid.crs
+            and abs(np.log(raster.grid.resolution_m / self.resolution_m)) > 0.4
+        ):
+            sizes = raster.name, raster.grid.resolution_m, self.resolution_m
+            log.warning("%s has %.3g m pixels, and the model learned from %.3g m. Expect errors.", *sizes)
+        return raster.rescaled(gain, bias, self.bands)
+
+    def _positions(self, raster: Raster, match: bool) -> list[int]:
+        theirs, names = raster.bands, [band.name.lower() for band in raster.bands]
+        positions: list[int] | None = None
+        if all(band.wavelength_nm for band in (*self.bands, *theirs)):
+            own, other = (np.array([band.wavelength_nm for band in bands]) for bands in (self.bands, theirs))
+            gaps = np.abs(own[:, None] - other)
+            if len(own) == len(other) and gaps.diagonal().max() <= 1:
+                positions = list(range(len(own)))
+            elif gaps.min(axis=1).max() <= (_MATCHABLE_NM if match else _SAME_BAND_NM):
+                positions = gaps.argmin(axis=1).tolist()
+        elif all(band.name.lower() in names for band in self.bands):
+            positions = [names.index(band.name.lower()) for band in self.bands]
+        elif len(theirs) == len(self.bands):
+            positions = list(range(len(theirs)))
+        alike = len(theirs) + len(raster.dropped) in (len(self.bands), len(self.bands) + self.dropped)
+        if positions is None or not (alike or match):
+            raise InputError(
+                f"{raster.name}: its {len(theirs)} bands ({_described(theirs)}) are not the model's "
+                f"{len(self.bands)} ({_described(self.bands)}). Pick them with --bands, add --match to take "
+                "the nearest, or train on this image."
+            )
+        return positions
+
+    def _check_values(self, found: np.ndarray, name: str) -> None:
+        """Other ground has other values, so only a shift or stretch that no landscape explains is refused."""
+        low, high = self.percentiles[0], self.percentiles[-1]
+        reach = np.maximum(high - low, 1e-12)
+        shifted = (found[2] < low - reach / 2) | (found[2] > high + reach / 2)
+        stretched = (found[3] - found[1] > 3 * reach) | (
+            np.abs(found).max(axis=0) < np.abs(self.percentiles[2]) / 8
+        )
+        if np.mean(far := shifted | stretched) > 0.25:
+            at = int(far.argmax())
+            raise InputError(
+                f"{name}: its values lie far outside the model's (band {self.bands[at].name}: {found[0, at]:.4g} "
+                f"to {found[-1, at]:.4g}, against {low[at]:.4g} to {high[at]:.4g}). Add --match to stretch "
+                "them to the model's, or train on this image."
+            )
+
+
+def _described(bands: tuple[Band, ...]) -> str:
+    return listing(
+        (f"{b.wavelength_nm:.0f} nm" if b.wavelength_nm and not b.colour else b.name for b in bands), 5
+    )

@@ -1,0 +1,133 @@
+"""The labelled pixels that training uses, and the folds that validate it on separate ground."""
+
+import logging
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from layermill.errors import InputError, listing
+from layermill.gis.components import label_components
+from layermill.gis.execution import Runner
+from layermill.gis.planes import new_plane, values_at
+from layermill.gis.raster import Raster
+from layermill.gis.tiles import Window, tiles
+from layermill.learn.labels import CONFLICT, LabelClass, Labels
+from layermill.learn.splits import group_folds
+
+log = logging.getLogger(__name__)
+
+_MOST_SAMPLES = 20_000
+_LEAST_PER_CLASS = 400
+_BLOCKS_ACROSS = 6
+#: Training pixels this near a held-out one sit out its fold.
+BUFFER_PX = 3
+
+
+class Fold(NamedTuple):
+    train: np.ndarray
+    held_out: np.ndarray
+
+
+@dataclass(frozen=True)
+class Samples:
+    """Labelled pixels. Each stands for `weights` of them and lies in a patch of `patch_sizes` pixels."""
+
+    rows: np.ndarray
+    columns: np.ndarray
+    kinds: np.ndarray  # positions in `classes`
+    weights: np.ndarray
+    patches: np.ndarray
+    patch_sizes: np.ndarray
+    classes: tuple[LabelClass, ...]
+    by_polygon: bool
+    counts: dict[str, int]
+
+    @property
+    def groups(self) -> np.ndarray:
+        """What validation holds out whole: each polygon or, for points and wall-to-wall labels, blocks."""
+        if self.by_polygon:
+            return self.patches
+        side = max(np.sqrt((np.ptp(self.rows) + 1.0) * (np.ptp(self.columns) + 1)) / _BLOCKS_ACROSS, 16)
+        down, across = ((axis - axis.min()) // side for axis in (self.rows, self.columns))
+        return (down * (across.max() + 1) + across).astype(np.int64)
+
+    def folds(self, count: int, seed: int) -> list[Fold]:
+        """A sample is held out only where its class is left in training, so some may never be."""
+        from scipy.spatial import KDTree
+
+        groups, xy, folds = self.groups, np.column_stack([self.columns, self.rows]), []
+        lone = [kind for kind in np.unique(self.kinds) if np.ptp(groups[self.kinds == kind]) == 0]
+        numbers = np.where(np.isin(self.kinds, lone), -1, group_folds(self.kinds, groups, count, seed))
+        for number in np.unique(numbers[numbers >= 0]):
+            held = numbers == number
+            train = np.isinf(KDTree(xy[held]).query(xy, distance_upper_bound=BUFFER_PX + 0.01)[0])
+            held &= np.isin(self.kinds, self.kinds[train])
+            if held.any() and len(np.unique(self.kinds[train])) > 1:
+                folds.append(Fold(np.flatnonzero(train), np.flatnonzero(held)))
+        return folds
+
+
+def draw_samples(labels: Labels, raster: Raster, runner: Runner, seed: int) -> Samples:
+    """Every usable labelled pixel or, of many, a random share that keeps enough of each rare class."""
+    usable, size = new_plane(raster.shape, np.uint8), len(labels.classes) + 1
+    counts, filled, conflicting, on_nodata = np.zeros(size, np.int64), [], 0, 0
+
+    def read(tile: Window) -> tuple[Window, np.ndarray, np.ndarray | None]:
+        ranks = labels.plane[tile.slices]
+        return tile, ranks, raster.read(tile).valid if ranks.any() else None
+
+    for tile, ranks, valid in runner.local.map(read, tiles(raster.shape), "Reading labels"):
+        if valid is not None:
+            usable[tile.slices] = kept = np.where(valid, ranks.clip(0), 0)
+            counts += np.bincount(kept.ravel(), minlength=size)
+            conflicting += np.count_nonzero(ranks == CONFLICT)
+            on_nodata += np.count_nonzero(ranks[~valid] > 0)
+            filled.append(tile)
+    unlabelled, counts[0] = counts[0], 0
+    skipped = {
+        "features_off_image": labels.off_image,
+        "features_without_class": labels.without_class,
+        "pixels_in_conflict": int(conflicting),
+        "pixels_on_nodata": int(on_nodata),
+    }
+    _check_classes(labels, counts[1:], skipped)
+    rates = np.minimum(np.maximum(_MOST_SAMPLES / counts.sum(), _LEAST_PER_CLASS / counts.clip(1)), 1) * (
+        counts > 0
+    )
+    rng, found = np.random.default_rng(seed), []
+    for tile in filled:
+        rows, columns = np.nonzero(ranks := usable[tile.slices])
+        taken = rng.random(len(rows)) < rates[ranks[rows, columns]]
+        found.append(np.stack([rows + tile.top, columns + tile.left, ranks[rows, columns]])[:, taken])
+    rows, columns, ranks = np.hstack(found)
+    patches = label_components(usable, runner)
+    patch = values_at(patches.ids, rows, columns)
+    in_polygons = np.average(patches.sizes[patch] >= 9, weights=1 / rates[ranks]) > 0.9
+    by_polygon = bool(in_polygons and counts.sum() < 2 * unlabelled and patches.count < 2000)
+    kinds, classes = (
+        np.cumsum(counts > 0)[ranks] - 1,
+        [c for c, n in zip(labels.classes, counts[1:], strict=True) if n],
+    )
+    tally = {"pixels": int(counts.sum()), **skipped}
+    return Samples(
+        rows, columns, kinds, 1 / rates[ranks], patch, patches.sizes[patch], tuple(classes), by_polygon, tally
+    )
+
+
+def _check_classes(labels: Labels, counts: np.ndarray, skipped: dict[str, int]) -> None:
+    present = [kind.name for kind, count in zip(labels.classes, counts, strict=True) if count]
+    losses = listing(f"{count} {what.replace('_', ' ')}" for what, count in skipped.items() if count)
+    if not present:
+        raise InputError(
+            f"{labels.name}: no label lies on a valid pixel of the image (unusable: {losses}). "
+            "Check that the labels belong to this image, and their CRS."
+        )
+    if len(present) == 1:
+        raise InputError(
+            f"{labels.name}: only one class, '{present[0]}', lies on the image. Label at least two, or check --field."
+        )
+    if any(skipped.values()):
+        log.warning("Labels left out: %s.", losses)
+    if absent := [kind.name for kind in labels.classes if kind.name not in present]:
+        log.warning("Classes with no usable label, which the map cannot show: %s.", listing(absent))

@@ -1,0 +1,85 @@
+"""A few decorrelated components in place of an image's bands, whatever their number and units."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from layermill.gis.raster import Raster
+from layermill.gis.tiles import sample_tiles
+from layermill.landuse.segmentation import Criterion
+
+_PRINCIPAL, _SMOOTH, _SHAPE, _SEGMENTING = 40, 24, 20, 8
+# The bands' deviations add up to this in ordinary 8-bit imagery, for which the shape terms were made.
+_USUAL_CONTRAST = 160
+
+
+def _axes(samples: np.ndarray, most: int, noise: np.ndarray | None = None) -> np.ndarray:
+    """An affine map (components, bands + 1) onto the axes of most variance, or of most variance over `noise`.
+
+    Components are half whitened: weak ones count for more than they would, but less than strong ones.
+    """
+    from scipy.linalg import eigh
+
+    centre, spread = samples.mean(axis=1), samples.std(axis=1)
+    spread[spread <= 1e-7 * np.abs(centre)] = np.inf
+    standard = (samples - centre[:, None]) / spread[:, None]
+    if noise is not None:
+        noise = noise / spread[:, None] / spread
+        noise += (1e-3 * noise.trace() / len(noise) + 1e-9) * np.eye(len(noise))
+    variances, axes = eigh(standard @ standard.T / samples.shape[1], noise)
+    kept = np.arange(len(variances))[::-1][: np.clip(np.sum(variances > 1e-7 * variances.max()), 1, most)]
+    variances = variances[kept].clip(1e-12)
+    matrix = (axes[:, kept] * variances**-0.25).T / spread / np.sqrt(np.mean(np.sqrt(variances)))
+    return np.column_stack([matrix, -matrix @ centre]).astype(np.float32)
+
+
+def _neighbour_noise(raster: Raster) -> np.ndarray:
+    """The covariance of the bands' noise, judged by how much neighbouring pixels differ."""
+    gaps = []
+    for image in map(raster.read, sample_tiles(raster.shape, 128, 16)):
+        both = (image.valid[:, 1:] & image.valid[:, :-1])[::2]
+        gaps.append(np.diff(image.pixels[:, ::2].astype(np.float64), axis=2)[:, both])
+    steps = np.hstack(gaps)
+    return steps @ steps.T / max(2 * steps.shape[1], 1)
+
+
+def _unlit(pixels: np.ndarray) -> np.ndarray:
+    return pixels / (np.abs(pixels).mean(axis=0) + np.float32(1e-12))
+
+
+def apply(affine: np.ndarray, pixels: np.ndarray) -> np.ndarray:
+    """(components, n) for (bands, n)."""
+    return affine[:, :-1] @ pixels + affine[:, -1:]
+
+
+@dataclass(frozen=True)
+class Spectra:
+    """Three views of a pixel: principal components, those that vary smoothly over the ground (minimum
+    noise fraction), and the spectrum's shape without its brightness."""
+
+    principal: np.ndarray
+    smooth: np.ndarray
+    shape: np.ndarray
+
+    @classmethod
+    def of(cls, raster: Raster) -> "Spectra":
+        sample = raster.sample.astype(np.float64)
+        noise = _neighbour_noise(raster)
+        return cls(_axes(sample, _PRINCIPAL), _axes(sample, _SMOOTH, noise), _axes(_unlit(sample), _SHAPE))
+
+    def views(self, pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each view's (n, components), for (bands, n) stored values."""
+        pixels = pixels.astype(np.float32)
+        return (
+            apply(self.principal, pixels).T,
+            apply(self.smooth, pixels).T,
+            apply(self.shape, _unlit(pixels)).T,
+        )
+
+    def criterion(self, raster: Raster, shape: float, compactness: float) -> Criterion:
+        """Segment on the first components, at the contrast of ordinary imagery."""
+        mixing = self.principal[:_SEGMENTING, :-1]
+        contrast = (mixing @ raster.sample.astype(np.float64)).std(axis=1).sum()
+        return Criterion(
+            (mixing * (_USUAL_CONTRAST / (contrast or 1))).astype(np.float32), shape, compactness
+        )
