@@ -9,7 +9,7 @@ import pandas as pd
 #: With fewer held-out photos than this, their spread says too little about what is unusual.
 _FEWEST_FOR_KNOWN = 10
 #: The AUROC against a class left out of training, from which a photo may be called known.
-_TELLING_AUROC = 0.8
+_TELLING_AUROC = 0.85
 _NOVELTY_NEIGHBOURS = 3
 
 

@@ -6,6 +6,8 @@ from PIL import Image
 #: How much each block of `Dino.describe` counts in a comparison, and then how much colour does.
 BLOCK_SHARES = np.array([1, 1, 1, 1, 1, 2, 1, 1 / 3, 1 / 3, 1 / 3])
 COLOUR_SHARE = 1.5
+#: The tenth layer's mean patch, and the class token.
+TEXTURE_BLOCK, SUBJECT_BLOCK = 3, 6
 
 _LEVELS, _HUES, _HUE_STEP = 6, 14, 5
 COLOUR_BINS = _LEVELS * _HUES**2

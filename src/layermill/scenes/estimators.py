@@ -63,7 +63,7 @@ class LMNN(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     `n_neighbors` same-class targets are pulled in, and other classes are pushed a margin beyond them;
     `push` is the share of the loss that pushing gets. With `kernel="rbf"` the map acts on the kernel's
     principal axes, and `gamma` defaults to one over the mean squared distance between samples.
-    Descent takes `max_iter` steps, of which the first moves the map by `learning_rate` of its size.
+    Descent takes `max_iter` steps, and none stretches a direction by more than `learning_rate`.
     Classes of any size are allowed.
 
     After fitting, `components_` is the map. It applies to the samples, or with a kernel to their
@@ -78,7 +78,7 @@ class LMNN(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         kernel: str = "linear",
         gamma: float | None = None,
         max_iter: int = 60,
-        learning_rate: float = 0.02,
+        learning_rate: float = 0.2,
         random_state: Any = 0,
     ) -> None:
         self.n_neighbors = n_neighbors

@@ -75,8 +75,8 @@ def learn_map(
 ) -> np.ndarray:
     """The matrix L of LMNN, by descent from a scaled identity on a few anchors at a time.
 
-    Each step has a set length, which starts at `rate` times the size of L and shrinks to nothing. So
-    the units of the data do not matter, and L stays near enough to its start not to overfit.
+    A step stretches the mapped space, by at most `rate` at first and by nothing at the end. So the
+    data's units do not matter, and L stays near enough to its start not to overfit.
     """
     points = (points - points.mean(axis=0)).astype(np.float32)
     targets = target_neighbours(points, classes, neighbours)
@@ -86,9 +86,10 @@ def learn_map(
     velocity = np.zeros_like(matrix)
     for step in range(steps):
         anchors = random.permutation(len(points))[:_ANCHORS_PER_STEP]
-        gradient = margin_gradient(points @ matrix.T, classes, targets, anchors, push).T @ points
+        mapped = points @ matrix.T
+        gradient = margin_gradient(mapped, classes, targets, anchors, push).T @ mapped
         velocity = 0.7 * velocity + 0.3 * gradient / (np.linalg.norm(gradient) or 1)
-        matrix -= rate * (1 - step / steps) * np.linalg.norm(matrix) * velocity
+        matrix -= rate * (1 - step / steps) * velocity @ matrix
     return matrix
 
 

@@ -11,7 +11,7 @@ from PIL import Image
 
 from layermill.errors import InputError, OptionError, require_extra
 from layermill.gis.files import PathLike
-from layermill.scenes.embedding import blocks_of, colour_histogram
+from layermill.scenes.embedding import SUBJECT_BLOCK, TEXTURE_BLOCK, blocks_of, colour_histogram
 from layermill.scenes.gabor import BANKS
 from layermill.scenes.matching import unit
 from layermill.scenes.voting import FORMS, VotingMatcher
@@ -28,7 +28,7 @@ class AutoMethod:
     name: ClassVar[str] = "auto"
     matcher: ClassVar[type[WhiteningMatcher]] = WhiteningMatcher
     #: Photos whose appearances are nearer than this are near-duplicates.
-    duplicate_distance: ClassVar[float] = 0.02
+    duplicate_distance: ClassVar[float] = 0.03
 
     def loading(self, weights: PathLike) -> Self:
         """This method with other weights. A folder is kept by its full path, so that it is found again."""
@@ -62,7 +62,9 @@ class AutoMethod:
 
     def appearance(self, descriptors: np.ndarray) -> np.ndarray:
         """Unit vectors that compare photos without regard to any classes."""
-        return unit(blocks_of(descriptors)[:, 3].astype(np.float32))
+        blocks = blocks_of(descriptors)
+        textures, subject = (unit(blocks[:, at].astype(np.float32)) for at in (TEXTURE_BLOCK, SUBJECT_BLOCK))
+        return np.hstack([0.75**0.5 * textures, 0.25**0.5 * subject])
 
     def fit(self, descriptors: np.ndarray, classes: np.ndarray, seed: int) -> WhiteningMatcher:
         return WhiteningMatcher.fit(descriptors.astype(np.float32), classes, seed)

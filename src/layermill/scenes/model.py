@@ -6,12 +6,14 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from layermill.errors import OptionError
 from layermill.gis.files import PathLike, Provenance
 from layermill.learn.modelfile import Header, load_model, part, prefixed, rebuilding, save_model
 from layermill.scenes.accuracy import Accuracy
 from layermill.scenes.confidence import Calibration
 from layermill.scenes.matching import Matcher
 from layermill.scenes.methods import METHODS, AutoMethod, Method
+from layermill.scenes.photos import PHOTO_SUFFIXES
 from layermill.scenes.references import References
 
 if TYPE_CHECKING:
@@ -65,6 +67,8 @@ class Model:
             )
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
+        if str(path).lower().endswith(PHOTO_SUFFIXES):
+            raise OptionError(f"{path}: is the name of a photo. Give the model a name such as sites.model.")
         parts: dict[str, Any] = {
             "method": self.method,
             "calibration": self.calibration,

@@ -1,7 +1,7 @@
 """The default matcher: compare photos while discounting the ways in which photos of one class differ.
 
 A few photos say little about their own class, but together all classes show what changes with the
-view and not with the place. Classes of many photos also get a support vector machine.
+view and not with the place. Support vector machines then decide among classes of many photos.
 """
 
 from dataclasses import dataclass, replace
@@ -18,27 +18,30 @@ _MOST_DIRECTIONS = 512
 _MOST_PHOTOS_FITTED = 3000
 _NEAREST_SHARE = 0.3
 _HUB_SHARE, _HUB_PHOTOS = 0.6, 10
-_SVM_SHARE, _SVM_GAMMA, _SVM_COST = 0.5, 0.2, 10
-#: The machines start to count at the first usual class size, and count fully at the second.
-_SVM_CLASS_SIZES = (8, 30)
+_LARGE_CLASS = 20
+_SVM_GAMMA, _SVM_COST = 0.2, 10
+#: Brings a machine's output to the scale of the cosines.
+_SVM_SCALE = 0.12
 
 
 @dataclass(frozen=True)
 class WhiteningMatcher:
     """Photos are compared as x·y − (`nuisance` x)·(`nuisance` y), after `mean` and `scale`.
 
-    An embedded photo is x followed by `nuisance` x. `support` holds each machine's coefficient on each
-    reference, and `bias` all that is added to a class's evidence whatever the photo.
+    An embedded photo is x followed by `nuisance` x. `bias` is added to each class's evidence. Each
+    `large` class has a machine, with a column of `support` over the references and one of `intercepts`.
     """
 
     mean: np.ndarray
     scale: np.ndarray
     nuisance: np.ndarray
     centres: np.ndarray
-    support: np.ndarray
     bias: np.ndarray
+    large: np.ndarray
+    support: np.ndarray
+    intercepts: np.ndarray
 
-    usual_sharpness: ClassVar[float] = 10.0
+    usual_sharpness: ClassVar[float] = 15.0
 
     @classmethod
     def fit(cls, descriptors: np.ndarray, classes: np.ndarray, seed: int) -> Self:
@@ -47,8 +50,7 @@ class WhiteningMatcher:
         fitted = _even_sample(classes, seed)
         products = points[fitted] @ points[fitted].T
         nuisance = _nuisance(points[fitted], products, classes[fitted])
-        support, bias = _machines(products, fitted, classes)
-        matcher = cls(mean, scale, nuisance, points[:0], support, bias)
+        matcher = cls(mean, scale, nuisance, np.empty(0), np.empty(0), *_machines(products, fitted, classes))
         embedded = matcher.embed(descriptors)
         embedded /= matcher._lengths(embedded)[:, None]
         matcher = replace(matcher, centres=_class_means(embedded, classes))
@@ -56,7 +58,7 @@ class WhiteningMatcher:
         foreign = matcher._similarities(embedded[fitted], matcher.centres)[1]
         foreign[np.arange(len(fitted)), classes[fitted]] = np.nan
         hubs = np.nanmean(np.sort(-foreign, axis=0)[:_HUB_PHOTOS], axis=0)
-        return replace(matcher, bias=bias + _HUB_SHARE * hubs)
+        return replace(matcher, bias=_HUB_SHARE * hubs)
 
     def embed(self, descriptors: np.ndarray) -> np.ndarray:
         points = (descriptors - self.mean) * self.scale
@@ -66,9 +68,12 @@ class WhiteningMatcher:
         products, similar = self._similarities(photos, references)
         evidence = (1 - _NEAREST_SHARE) * self._similarities(photos, self.centres)[1] + self.bias
         evidence += _NEAREST_SHARE * class_maxima(similar, classes)
-        if self.support.size:
+        if len(self.large):
             squares = (_squares(rows[:, : len(self.mean)]) for rows in (photos, references))
-            evidence += _gaussian(products, *squares) @ self.support
+            decisions = _SVM_SCALE * (_gaussian(products, *squares) @ self.support + self.intercepts)
+            # Machines favour large classes, so they only reorder those, and the best keeps its evidence.
+            lead = evidence[:, self.large].max(axis=1) - decisions.max(axis=1)
+            evidence[:, self.large] = decisions + lead[:, None]
         nearest = smallest(-similar, top)
         distances = np.maximum(1 - np.take_along_axis(similar, nearest, axis=1), 0)
         return Matches(evidence.argmax(axis=1), evidence, nearest, distances)
@@ -131,20 +136,17 @@ def _nuisance(points: np.ndarray, products: np.ndarray, classes: np.ndarray) -> 
     return ((mixes[:, kept] * gains).T @ (points - _class_means(points, classes)[classes])).astype(np.float32)
 
 
-def _machines(products: np.ndarray, fitted: np.ndarray, classes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Coefficients (reference, class) and intercepts of a machine for each class against the rest."""
-    sizes = np.bincount(classes[fitted])
-    share = np.interp(np.median(sizes), _SVM_CLASS_SIZES, (0, _SVM_SHARE))
-    support, bias = (
-        np.zeros((len(classes) if share else 0, len(sizes)), np.float32),
-        np.zeros(len(sizes), np.float32),
-    )
-    if share:
+def _machines(products: np.ndarray, fitted: np.ndarray, classes: np.ndarray) -> tuple[np.ndarray, ...]:
+    """The large classes, and the coefficients and intercept of each one's machine against the rest."""
+    large = np.flatnonzero(np.bincount(classes[fitted]) >= _LARGE_CLASS)
+    large = large if len(large) > 1 else large[:0]
+    support, intercepts = np.zeros((len(classes), len(large)), np.float32), np.zeros(len(large), np.float32)
+    if len(large):
         from sklearn.svm import SVC
 
         kernel = _gaussian(products, products.diagonal(), products.diagonal()).astype(np.float64)
-        for code in range(len(sizes)):
+        for column, code in enumerate(large):
             machine = SVC(kernel="precomputed", C=_SVM_COST).fit(kernel, classes[fitted] == code)
-            support[fitted[machine.support_], code] = share * machine.dual_coef_[0]
-            bias[code] = share * machine.intercept_[0]
-    return support, bias
+            support[fitted[machine.support_], column] = machine.dual_coef_[0]
+            intercepts[column] = machine.intercept_[0]
+    return large, support, intercepts

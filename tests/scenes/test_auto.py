@@ -1,0 +1,91 @@
+"""The default method, on a tiny DINOv2 with random weights so that nothing is downloaded."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from layermill import InputError, scenes
+from layermill.scenes.embedding import COLOUR_BINS
+from layermill.scenes.whitening import WhiteningMatcher, _nuisance
+
+SAVED = Path(__file__).with_name("auto.model")
+
+
+def tiny_dino(folder, seed=0):
+    torch, transformers = pytest.importorskip("torch"), pytest.importorskip("transformers")
+    config = transformers.Dinov2Config(hidden_size=64, num_attention_heads=1, mlp_ratio=1, image_size=70)
+    network, random = transformers.Dinov2Model(config).eval(), np.random.RandomState(seed)
+    for _, parameter in sorted(network.named_parameters()):
+        values = random.normal(0, 0.08, parameter.shape) + (0.5 if parameter.ndim == 1 else 0)
+        parameter.data = torch.tensor(values, dtype=torch.float32)
+    network.save_pretrained(folder)
+    return network
+
+
+@pytest.fixture(scope="module")
+def weights(tmp_path_factory):
+    tiny_dino(folder := tmp_path_factory.mktemp("dino"))
+    return folder
+
+
+def test_the_forward_pass_equals_that_of_transformers(tmp_path, stripes, monkeypatch):
+    network = tiny_dino(tmp_path)
+    import torch
+
+    from layermill.scenes.dino import Dino
+
+    monkeypatch.setenv("LAYERMILL_PRECISION", "fp32")
+    pixels = stripes(30, 0)[:84, :126].copy()
+    standard = (pixels / 255 - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]
+    with torch.no_grad():
+        output = network(torch.tensor(standard).permute(2, 0, 1)[None].float(), output_hidden_states=True)
+    last, third = output.last_hidden_state[0], torch.layer_norm(output.hidden_states[3][0, 1:], [64])
+    expected = torch.stack([third.mean(0), last[1:].std(0, correction=0), last[1:].mean(0), last[0]])
+    assert Dino(str(tmp_path), "cpu").describe([pixels])[0, [0, 4, 5, 6]] == pytest.approx(
+        expected.numpy(), abs=1e-4
+    )
+
+
+def test_train_save_and_run_on_any_number_of_threads(survey, weights, stripes, sites, tmp_path):
+    scenes.train(survey, weights=weights).save(tmp_path / "m")
+    photos = [stripes(angle, seed) for seed in range(20, 23) for angle, _ in sites.values()]
+    photos.append(np.zeros((1, 500), np.uint8))
+    one, two = (scenes.run(photos, model=tmp_path / "m", jobs=jobs).table for jobs in (1, 2))
+    assert one.equals(two)
+    assert list(one["label"][:9]) == list(sites) * 3
+    assert np.isfinite(one[["confidence", "novelty", "match_1_distance"]]).all(axis=None)
+    tiny_dino(tmp_path / "other", seed=1)
+    with pytest.raises(InputError, match="not the weights"):
+        scenes.run(photos, model=tmp_path / "m", weights=tmp_path / "other")
+
+
+def test_a_model_of_the_first_version_still_works(weights, stripes):
+    found = scenes.run([stripes(90, 50), stripes(0, 50)], model=SAVED, weights=weights)
+    assert list(found.table["label"]) == ["lying", "upright"]
+
+
+def test_nuisance_inverts_the_within_class_scatter():
+    random = np.random.default_rng(0)
+    points, classes = random.normal(size=(30, 40)), np.arange(30) % 7
+    within = points - np.array([points[classes == code].mean(axis=0) for code in classes])
+    nuisance = _nuisance(points, points @ points.T, classes)
+    expected = 0.15 * np.linalg.inv(within.T @ within + 0.15 * np.eye(40))
+    assert np.eye(40) - nuisance.T @ nuisance == pytest.approx(expected, abs=1e-5)
+
+
+@pytest.mark.parametrize("sizes", [[3] * 30, [40, 40, 1]])
+def test_sites_are_told_apart_although_the_view_matters_more(sizes):
+    random = np.random.default_rng(0)
+    places, views = random.normal(size=(len(sizes), 200)), random.normal(size=(3, 200))
+
+    def photographed(classes):
+        values = places[classes] + 2 * random.normal(size=(len(classes), 3)) @ views
+        values += random.normal(size=values.shape) / 2
+        return np.pad(values, ((0, 0), (0, COLOUR_BINS))).astype(np.float32)
+
+    classes, asked = np.repeat(np.arange(len(sizes)), sizes), np.arange(90) % len(sizes)
+    references = photographed(classes)
+    matcher = WhiteningMatcher.fit(references, classes, seed=0)
+    matches = matcher.match(matcher.embed(photographed(asked)), matcher.embed(references), classes, 1)
+    assert np.mean(matches.chosen == asked) > 0.95

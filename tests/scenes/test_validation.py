@@ -1,0 +1,94 @@
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import roc_auc_score
+
+from layermill.scenes.confidence import Calibration, auroc, calibration_error
+from layermill.scenes.grouping import group_photos
+from layermill.scenes.places import find_places
+
+NO_TWINS = np.empty((0, 2), int)
+
+
+def photos_with(**columns):
+    photos = pd.DataFrame(columns).reindex(columns=["group", "time", "lon", "lat"])
+    return photos.astype({"time": "datetime64[s]"})
+
+
+def groups_of(grouping):
+    return pd.factorize(grouping.groups)[0].tolist()
+
+
+def test_habitats_are_held_out_by_site_even_across_classes():
+    photos, classes = (
+        photos_with(lon=[10, 10.001, 11, 10.0005, 12, 12], lat=50.0),
+        np.array([0, 0, 0, 1, 1, 1]),
+    )
+    photos.loc[5, "lon"] = 13
+    kind, places = find_places(photos, classes, "auto")
+    grouping = group_photos(photos, classes, kind, NO_TWINS)
+    assert (kind, grouping.held_out, grouping.caveat) == ("habitats", "sites", None)
+    assert groups_of(grouping) == [0, 0, 1, 0, 2, 3]
+    assert np.isnan(places).all()
+
+
+def test_sites_are_held_out_by_visit_even_over_midnight():
+    times = ["2021-01-01 23:50", "2021-06-01 10:00", "2021-01-02 00:10"] * 2
+    photos, classes = photos_with(time=times, lon=[1, 1, 1, 2, 2, 2.0], lat=5.0), np.repeat([0, 1], 3)
+    grouping = group_photos(photos, classes, "sites", NO_TWINS)
+    assert (groups_of(grouping), grouping.held_out, grouping.caveat) == ([0, 1, 0, 2, 3, 2], "visits", None)
+
+
+def test_single_visits_are_split_but_twins_are_not_and_the_score_is_optimistic():
+    photos, classes = photos_with(time=["2021-01-01 10:00"] * 6), np.repeat([0, 1], 3)
+    grouping = group_photos(photos, classes, "sites", np.array([[0, 2]]))
+    assert groups_of(grouping) == [0, 1, 0, 2, 3, 4]
+    assert "single visit" in grouping.caveat
+
+
+def test_named_groups_come_before_exif():
+    photos = photos_with(group=list("abab"), time=["2021-01-01"] * 4, lon=1.0, lat=1.0)
+    assert groups_of(group_photos(photos, np.array([0, 0, 1, 1]), "habitats", NO_TWINS)) == [0, 1, 0, 1]
+
+
+def test_a_site_on_the_antimeridian_with_a_stray_fix():
+    photos = photos_with(lon=[179.9995, -179.9995] * 5 + [170, 10], lat=-17.0)
+    kind, places = find_places(photos, np.array([0] * 11 + [1]), "auto")
+    assert kind == "sites"
+    assert (abs(places[0, 0]), places[0, 1]) == pytest.approx((180, -17), abs=1e-3)
+    assert places[0, 2] < 120
+
+
+def test_one_geotagged_photo_does_not_make_a_habitat_a_place():
+    photos = photos_with(lon=[1] + [np.nan] * 9 + [2] + [np.nan] * 9).assign(lat=lambda p: p["lon"])
+    assert np.isnan(find_places(photos, np.repeat([0, 1], 10), "auto")[1]).all()
+    assert find_places(photos, np.repeat([0, 1], 10), "sites")[1][:, 0] == pytest.approx([1, 2])
+
+
+def test_calibration_recovers_the_true_sharpness():
+    random = np.random.default_rng(0)
+    evidence = random.normal(size=(4000, 5))
+    truth = (2.5 * evidence + random.gumbel(size=evidence.shape)).argmax(axis=1)
+    calibration = Calibration.fit(evidence, truth, np.ones(4000), 0.5, usual=15)
+    confidence = calibration.confidence(evidence, evidence.argmax(axis=1), np.ones(4000))
+    assert calibration.sharpness == pytest.approx(2.5, rel=0.06)
+    assert calibration_error(confidence, evidence.argmax(axis=1) == truth) < 0.02
+
+
+@pytest.mark.parametrize(("separation", "usual_photo"), [(0.95, True), (0.55, None)])
+def test_known_is_empty_where_validation_cannot_tell(separation, usual_photo):
+    calibration = Calibration.fit(np.eye(50), np.arange(50), np.linspace(0.1, 0.2, 50), separation, 1)
+    assert calibration.known(np.array([0.15, 0.6])).to_numpy(object, na_value=None).tolist() == [
+        usual_photo,
+        False,
+    ]
+    usual, strange = calibration.confidence(np.eye(50)[:2], np.arange(2), np.array([0.15, 0.6]))
+    assert strange < 0.01 < 0.9 < usual
+
+
+def test_auroc_and_calibration_error():
+    values, flags = np.random.default_rng(0).integers(6, size=(2, 200))
+    assert auroc(values[flags < 2], values[flags >= 2]) == pytest.approx(roc_auc_score(flags >= 2, values))
+    assert calibration_error(np.repeat([0.1, 0.3, 0.5, 0.7, 0.9], 2), np.arange(10) > 4) == pytest.approx(
+        0.16
+    )
