@@ -89,3 +89,4 @@ def test_sites_are_told_apart_although_the_view_matters_more(sizes):
     matcher = WhiteningMatcher.fit(references, classes, seed=0)
     matches = matcher.match(matcher.embed(photographed(asked)), matcher.embed(references), classes, 1)
     assert np.mean(matches.chosen == asked) > 0.95
+    assert (classes[matches.nearest[:, 0]] == matches.chosen).all()

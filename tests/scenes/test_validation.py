@@ -69,15 +69,16 @@ def test_calibration_recovers_the_true_sharpness():
     random = np.random.default_rng(0)
     evidence = random.normal(size=(4000, 5))
     truth = (2.5 * evidence + random.gumbel(size=evidence.shape)).argmax(axis=1)
-    calibration = Calibration.fit(evidence, truth, np.ones(4000), 0.5, usual=15)
+    calibration = Calibration.fit(evidence, truth, np.ones(4000), np.ones(4000), usual=15)
     confidence = calibration.confidence(evidence, evidence.argmax(axis=1), np.ones(4000))
     assert calibration.sharpness == pytest.approx(2.5, rel=0.06)
     assert calibration_error(confidence, evidence.argmax(axis=1) == truth) < 0.02
 
 
-@pytest.mark.parametrize(("separation", "usual_photo"), [(0.95, True), (0.55, None)])
-def test_known_is_empty_where_validation_cannot_tell(separation, usual_photo):
-    calibration = Calibration.fit(np.eye(50), np.arange(50), np.linspace(0.1, 0.2, 50), separation, 1)
+@pytest.mark.parametrize(("strangers_further", "usual_photo"), [(0.2, True), (0.01, None)])
+def test_known_is_empty_where_validation_cannot_tell(strangers_further, usual_photo):
+    novelty = np.linspace(0.1, 0.2, 50)
+    calibration = Calibration.fit(np.eye(50), np.arange(50), novelty, novelty + strangers_further, 1)
     assert calibration.known(np.array([0.15, 0.6])).to_numpy(object, na_value=None).tolist() == [
         usual_photo,
         False,

@@ -26,16 +26,24 @@ class Calibration:
 
     @classmethod
     def fit(
-        cls, evidence: np.ndarray, truth: np.ndarray, novelty: np.ndarray, separation: float, usual: float
+        cls,
+        evidence: np.ndarray,
+        truth: np.ndarray,
+        novelty: np.ndarray,
+        as_stranger: np.ndarray,
+        usual: float,
     ) -> Self:
-        """Fit to held-out photos. `separation` is novelty's AUROC, and `usual` the prior sharpness."""
+        """Fit to held-out photos. `as_stranger` is their novelty without their own class's references."""
         sharpness = _likeliest_sharpness(evidence, truth, usual)
         if len(novelty) < _FEWEST_FOR_KNOWN:
             return cls(sharpness)
-        can_tell = bool(separation >= _TELLING_AUROC)
-        # Where new classes look like known ones, only a far outlier is called unknown.
-        low, high, rare = np.quantile(novelty, [0.25, 0.75, 0.95 if can_tell else 0.99], method="higher")
-        return cls(sharpness, float(max(rare, high + (high - low) * (1 if can_tell else 2), 1e-3)), can_tell)
+        low, high, rare, very_rare = np.quantile(novelty, [0.25, 0.75, 0.95, 0.99], method="higher")
+        if auroc(novelty, as_stranger) < _TELLING_AUROC:
+            # New classes look like known ones, so only a far outlier is called unknown.
+            return cls(sharpness, float(max(very_rare, high + 2 * (high - low), 1e-3)))
+        # Where a gap lies between known photos and strangers, half of it is left for new seasons and views.
+        midway = (rare + np.quantile(as_stranger, 0.05)) / 2
+        return cls(sharpness, float(max(rare, high + (high - low), midway, 1e-3)), can_tell=True)
 
     def confidence(self, evidence: np.ndarray, chosen: np.ndarray, novelty: np.ndarray) -> np.ndarray:
         chance = np.exp(_log_softmax(self.sharpness * evidence)[np.arange(len(chosen)), chosen])

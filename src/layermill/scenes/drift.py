@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 
 def time_series(model: Model, found: "Found | None" = None) -> Iterator[tuple[str, pd.DataFrame]]:
-    """For each class with two dated photos or more, their `file`, `time`, `is_new`, `row` and `drift`.
+    """For each class with photos of two times or more, their `file`, `time`, `is_new`, `row` and `drift`.
 
     Drift is the cosine distance in appearance from the earliest. With `found`, only classes that got a
     dated new photo are given. `row` is a position among the references, or for a new photo in its table.
@@ -25,6 +25,6 @@ def time_series(model: Model, found: "Found | None" = None) -> Iterator[tuple[st
         photos, appearance = pd.concat([photos, new]), np.vstack([appearance, found.appearance])
     photos = photos[["file", "label", "time", "is_new"]].reset_index(names="row").dropna()
     for label, series in photos.sort_values("time", kind="stable").groupby("label"):
-        if len(series) > 1 and (found is None or series["is_new"].any()):
+        if series["time"].nunique() > 1 and (found is None or series["is_new"].any()):
             looks = appearance[series.index]
             yield label, series.assign(drift=np.maximum(1 - looks @ looks[0], 0))

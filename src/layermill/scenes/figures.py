@@ -45,7 +45,7 @@ def confusion_figure(counts: np.ndarray) -> "Figure":
     axes = figure.subplots()
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
     edge = len(counts) + 0.5
-    image = axes.imshow(shares, cmap="Blues", vmin=0, vmax=1, extent=(0.5, edge, edge, 0.5))
+    image = axes.imshow(shares, cmap="Blues", vmin=0, vmax=1, aspect="auto", extent=(0.5, edge, edge, 0.5))
     axes.set(xlabel="Predicted class, in the table's order", ylabel="True class")
     figure.colorbar(image, label="Share of the true class")
     return figure
@@ -64,7 +64,7 @@ def drift_figure(series: pd.DataFrame) -> "Figure":
             label=name,
             color="C1" if name == "new" else "C0",
         )
-    axes.set(ylabel="Drift")
+    axes.set(ylabel="Drift", ylim=(-0.02, max(0.2, 1.1 * series["drift"].max())))
     if series["is_new"].any():
         axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
     return figure

@@ -137,6 +137,10 @@ def _from_table(source: Any, wanted: dict[str, str], where: str | None, encoding
         raise InputError(
             f"{name}, line {photos['file'].isna().idxmax()}: names no file. Correct or remove the row."
         )
+    if "label" in photos and photos["label"].isna().all():
+        raise InputError(
+            f"{name}: column '{wanted['label']}' is empty. Name the labels' column with --field."
+        )
     if "label" in photos and photos["label"].isna().any():
         log.warning("%s: %d rows have no label and are left out.", name, photos["label"].isna().sum())
         photos = photos.dropna(subset="label")

@@ -122,4 +122,4 @@ def _position(exif: Image.Exif) -> tuple[float, float]:
 
 
 def _degrees(parts: tuple[float, ...]) -> float:
-    return sum(float(part) / 60**place for place, part in enumerate(parts))
+    return round(sum(float(part) / 60**place for place, part in enumerate(parts)), 8)

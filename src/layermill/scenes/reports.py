@@ -176,7 +176,7 @@ def _add_drift(page: Page, model: Model, found: "Found | None" = None) -> None:
     page.heading("Photos in time order")
     sites = sorted(time_series(model, found), key=lambda site: -site[1]["drift"].iloc[-1])
     if not sites:
-        page.text("No class has two photos with a time to compare.")
+        page.text("No class has photos of two different times to compare.")
         return
     cut = f" These are the first {_MOST_SITES} of {len(sites)}." if len(sites) > _MOST_SITES else ""
     page.text(

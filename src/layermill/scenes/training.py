@@ -20,7 +20,7 @@ from layermill.scenes.validation import validate
 
 log = logging.getLogger(__name__)
 
-MOST_REFERENCES = 100_000
+MOST_REFERENCES = 50_000
 MOST_CLASSES = 5_000
 _FEWEST_TO_CALIBRATE = 20
 

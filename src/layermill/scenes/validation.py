@@ -58,10 +58,8 @@ def validate(
                 np.where(classes[photos, None] == classes[kept], -1, similar), neighbours
             )
     scored = predicted >= 0
-    evidence, novelty = evidence[scored], novelty[scored]
-    separation = auroc(novelty, as_stranger[scored])
-    calibration = Calibration.fit(
-        evidence, classes[scored], novelty, separation, method.matcher.usual_sharpness
-    )
+    evidence, novelty, as_stranger = evidence[scored], novelty[scored], as_stranger[scored]
+    usual = method.matcher.usual_sharpness
+    calibration = Calibration.fit(evidence, classes[scored], novelty, as_stranger, usual)
     confidence[scored] = calibration.confidence(evidence, predicted[scored], novelty)
-    return Validation(predicted, confidence, calibration, separation)
+    return Validation(predicted, confidence, calibration, auroc(novelty, as_stranger))

@@ -57,8 +57,9 @@ class WhiteningMatcher:
         # Some classes resemble everything. Each is marked down by how well it suits others' photos.
         foreign = matcher._similarities(embedded[fitted], matcher.centres)[1]
         foreign[np.arange(len(fitted)), classes[fitted]] = np.nan
-        hubs = np.nanmean(np.sort(-foreign, axis=0)[:_HUB_PHOTOS], axis=0)
-        return replace(matcher, bias=_HUB_SHARE * hubs)
+        hubs = -np.nanmean(np.sort(-foreign, axis=0)[:_HUB_PHOTOS], axis=0)
+        # A class that is unlike all the rest must not gain so much that it collects every poor match.
+        return replace(matcher, bias=-_HUB_SHARE * np.maximum(hubs, np.quantile(hubs, 0.1)))
 
     def embed(self, descriptors: np.ndarray) -> np.ndarray:
         points = (descriptors - self.mean) * self.scale
@@ -74,9 +75,10 @@ class WhiteningMatcher:
             # Machines favour large classes, so they only reorder those, and the best keeps its evidence.
             lead = evidence[:, self.large].max(axis=1) - decisions.max(axis=1)
             evidence[:, self.large] = decisions + lead[:, None]
-        nearest = smallest(-similar, top)
+        chosen = evidence.argmax(axis=1)
+        nearest = _nearest_with_a_witness(similar, classes == chosen[:, None], top)
         distances = np.maximum(1 - np.take_along_axis(similar, nearest, axis=1), 0)
-        return Matches(evidence.argmax(axis=1), evidence, nearest, distances)
+        return Matches(chosen, evidence, nearest, distances)
 
     def _similarities(self, rows: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Plain dot products, and cosines with the nuisance discounted."""
@@ -88,6 +90,14 @@ class WhiteningMatcher:
     def _lengths(self, embedded: np.ndarray) -> np.ndarray:
         size = len(self.mean)
         return np.sqrt(np.maximum(_squares(embedded[:, :size]) - _squares(embedded[:, size:]), 1e-12))
+
+
+def _nearest_with_a_witness(similar: np.ndarray, of_chosen_class: np.ndarray, top: int) -> np.ndarray:
+    """The nearest references. If none is of the chosen class, the last gives way to the nearest that is."""
+    nearest = smallest(-similar, top)
+    lacking = ~np.take_along_axis(of_chosen_class, nearest, axis=1).any(axis=1)
+    nearest[lacking, -1] = np.where(of_chosen_class[lacking], similar[lacking], -np.inf).argmax(axis=1)
+    return nearest
 
 
 def _squares(rows: np.ndarray) -> np.ndarray:
