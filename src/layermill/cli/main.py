@@ -8,7 +8,7 @@ import click
 from layermill import __version__
 from layermill.errors import LayermillError, OptionError
 
-_COMMANDS = ("demo", "info", "landuse", "chart", "water", "buildings", "scenes")
+_COMMANDS = ("demo", "info", "view", "landuse", "chart", "water", "buildings", "scenes")
 
 
 class _Layermill(click.Group):

@@ -1,6 +1,6 @@
 """The default method: classify pixels in the light of the objects around them, then let objects vote."""
 
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass
 from functools import partial
 from typing import Any
 
@@ -12,7 +12,7 @@ from layermill.gis.planes import values_at
 from layermill.gis.raster import Raster
 from layermill.gis.tiles import Window, by_tile, tiles
 from layermill.landuse.assessment import Assessment
-from layermill.landuse.classifiers import Forest, Kernel, Linear
+from layermill.landuse.classifiers import fitting
 from layermill.landuse.evidence import Context, Evidence, Panel, Surroundings
 from layermill.landuse.samples import Fold, Samples
 from layermill.landuse.segmentation import Hierarchy
@@ -23,7 +23,7 @@ from layermill.learn.modelfile import Arrays, part, prefixed
 
 _OBJECT_PX = (3, 12, 48, 192, 768)
 _MOST_OBJECTS = 1_200_000
-_MOST_TRAINING, _MOST_IN_A_FOLD, _MOST_BYSTANDERS = 8000, 2500, 40_000
+_MOST_TRAINING, _MOST_IN_A_FOLD, _MOST_BYSTANDERS = 3000, 1500, 30_000
 _VOTERS_AN_OBJECT = 4
 _FOLDS = 5
 
@@ -70,17 +70,14 @@ class Auto:
 
     def pack(self) -> tuple[dict[str, Any], Arrays]:
         arrays = {"priors": self.priors, **prefixed("spectra", vars(self.spectra))}
-        for member in fields(self.panel):
-            arrays |= prefixed(member.name, vars(getattr(self.panel, member.name)))
+        for name, member in self.panel._asdict().items():
+            arrays |= prefixed(name, vars(member))
         return {"context_levels": self.context_levels, "vote": asdict(self.vote)}, arrays
 
     @classmethod
     def unpack(cls, settings: dict[str, Any], arrays: Arrays) -> "Auto":
-        linear = (Linear(**part(name, arrays)) for name in ("pixel", "smooth"))
-        panel = Panel(
-            next(linear), next(linear), Kernel(**part("kernel", arrays)), Forest(**part("trees", arrays))
-        )
-        vote = Vote(**settings["vote"] | {"levels": tuple(settings["vote"]["levels"])})
+        panel = Panel(*(kind(**part(name, arrays)) for name, kind in Panel.__annotations__.items()))
+        vote = Vote(**settings["vote"])
         return cls(
             Spectra(**part("spectra", arrays)),
             tuple(settings["context_levels"]),
@@ -131,19 +128,23 @@ class _Ground:
         holders = [hierarchy.parents(level)[finest] for level in range(len(hierarchy.tables))]
         return cls(samples, Evidence.of(spectra, pixels, context.around(finest)), holders, seed)
 
-    def fit(self, rows: np.ndarray, most: int) -> tuple[Panel, np.ndarray]:
-        """A panel trained on at most about so many of `rows`, and the factors that undo its evening out."""
-        kinds, count = self.samples.kinds[rows], len(self.samples.classes)
-        priors = np.sqrt(np.bincount(kinds, self.samples.weights[rows], count))
-        quota = np.maximum(most * priors / priors.sum(), 20) / np.bincount(kinds, minlength=count).clip(1)
-        rows = rows[np.random.default_rng(self.seed).random(len(rows)) < quota[kinds]]
+    @property
+    def priors(self) -> np.ndarray:
+        """The root of each class's share of the labels. Training weighs classes so; once more undoes it."""
+        return np.sqrt(np.bincount(self.samples.kinds, self.samples.weights) / self.samples.weights.sum())
+
+    def fit(self, rows: np.ndarray, most: int) -> Panel:
+        """A panel trained on at most about so many of `rows`."""
+        kinds, priors = self.samples.kinds[rows], self.priors
+        quota = np.maximum(most * priors / priors.sum(), 20)[kinds] / np.bincount(kinds)[kinds]
+        rows = rows[np.random.default_rng(self.seed).random(len(rows)) < quota]
         kinds = self.samples.kinds[rows]
         weights = priors[kinds] / np.bincount(kinds)[kinds]
-        return Panel.fit(self.evidence.take(rows), kinds, weights, count, self.seed), priors / priors.sum()
+        return Panel.fit(self.evidence.take(rows), kinds, weights, len(priors), self.seed)
 
     def predict(self, votes: list[Vote], fold: Fold) -> np.ndarray:
         """(votes, held-out samples, classes): what each vote makes of a panel that never saw them."""
-        panel, priors = self.fit(fold.train, _MOST_IN_A_FOLD)
+        panel, priors = self.fit(fold.train, _MOST_IN_A_FOLD), self.priors
         near = np.flatnonzero(np.isin(self.holders[-1], self.holders[-1][fold.held_out]))
         opinions, held_out = panel.opinions(self.evidence.take(near)), np.searchsorted(near, fold.held_out)
         means = [
@@ -185,16 +186,16 @@ def train_auto(
     level_count = len(hierarchy.tables)
     first = int(not fixed and level_count == len(_OBJECT_PX))
     usual = tuple(range(first, min(first + 3, level_count)))
-    votes, folds = votes_to_try(usual, level_count, fixed), samples.folds(_FOLDS, seed)
-    with threadpool_limits(1):  # the folds run side by side, and the sums must not depend on the threads
+    votes, folds = votes_to_try(usual, level_count, fixed, len(raster.bands)), samples.folds(_FOLDS, seed)
+    with fitting():
         ground = _Ground.of(
             raster, hierarchy, samples, spectra, Context(raster, hierarchy, usual, spectra, runner), seed
         )
-        jobs = [partial(ground.fit, np.arange(len(samples.kinds)), _MOST_TRAINING)]
+        jobs: list[Any] = [partial(ground.fit, np.arange(len(samples.kinds)), _MOST_TRAINING)]
         jobs += [partial(ground.predict, votes, fold) for fold in folds]
-        (panel, priors), *held_out = runner.local.map(lambda job: job(), jobs, "Training and validating")
+        panel, *held_out = runner.local.map(lambda job: job(), jobs, "Training and validating")
     vote, assessment = _choose(votes, folds, held_out, samples) if folds else (votes[0], None)
-    return Auto(spectra, usual, panel, vote, priors), assessment
+    return Auto(spectra, usual, panel, vote, ground.priors), assessment
 
 
 def _choose(

@@ -5,15 +5,29 @@ without samples gets no probability.
 """
 
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from layermill.gis.kernels import kernel
 
-_LANDMARKS = 300
 _NEIGHBOURS = 5
+_LOG_ODDS_AT_MARGIN = 2.5
+
+
+@contextmanager
+def fitting() -> Iterator[None]:
+    """Around all the threads that fit: one BLAS thread each, so that sums do not depend on their number."""
+    from sklearn.exceptions import ConvergenceWarning
+
+    with warnings.catch_warnings(), threadpool_limits(1):
+        warnings.simplefilter("ignore", ConvergenceWarning)  # stopping early is part of the restraint
+        warnings.filterwarnings("ignore", "The number of unique classes")
+        yield
 
 
 class Classifier(Protocol):
@@ -40,15 +54,10 @@ class Linear:
     @classmethod
     def fit(cls, examples: Examples, firmness: float) -> "Linear":
         """`firmness` is scikit-learn's C."""
-        from sklearn.exceptions import ConvergenceWarning
         from sklearn.linear_model import LogisticRegression
 
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", ConvergenceWarning)  # stopping early is part of the restraint
-            warnings.filterwarnings("ignore", "The number of unique classes")
-            fitted = LogisticRegression(C=firmness, max_iter=80).fit(
-                examples.samples, examples.classes, examples.weights
-            )
+        fitted = LogisticRegression(C=firmness, max_iter=80)
+        fitted.fit(examples.samples, examples.classes, examples.weights)
         slopes = np.zeros((examples.samples.shape[1], examples.count), np.float32)
         intercepts, seen = np.full(examples.count, -1e30, np.float32), fitted.classes_
         intercepts[seen] = 0
@@ -69,37 +78,44 @@ def _squared_distances(samples: np.ndarray, others: np.ndarray) -> np.ndarray:
     return squared
 
 
-def _likeness(samples: np.ndarray, landmarks: np.ndarray, sharpness: np.ndarray) -> np.ndarray:
-    exponents = _squared_distances(samples, landmarks)
-    exponents *= -sharpness
-    return np.exp(np.maximum(exponents, -60, out=exponents), out=exponents)
-
-
 @dataclass(frozen=True)
-class Kernel:
-    """Logistic regression on Gaussian likeness to some of the samples (Nyström's approximation)."""
+class SupportVectors:
+    """A Gaussian-kernel machine for each pair of classes. A class's odds are 1 / Σ the odds against it."""
 
-    landmarks: np.ndarray
+    vectors: np.ndarray
     sharpness: np.ndarray
-    slopes: np.ndarray
+    slopes: np.ndarray  # (vectors, pairs); positive speaks for the pair's first class
     intercepts: np.ndarray
+    sides: np.ndarray  # (2, pairs, classes): each pair's first and second class
 
     @classmethod
-    def fit(cls, examples: Examples, firmness: float, seed: int) -> "Kernel":
-        samples = examples.samples
-        landmarks = samples[np.random.default_rng(seed).permutation(len(samples))[:_LANDMARKS]]
-        sharpness = np.array(0.1 / samples.shape[1], np.float32)
-        strengths, axes = np.linalg.eigh(
-            _likeness(landmarks.astype(float), landmarks.astype(float), sharpness)
+    def fit(cls, examples: Examples, firmness: float) -> "SupportVectors":
+        from sklearn.svm import SVC
+
+        sharpness = 0.3 / max(float(examples.samples.var(axis=0).sum()), 1e-9)
+        fitted = SVC(C=firmness, gamma=sharpness).fit(examples.samples, examples.classes, examples.weights)
+        owner = np.repeat(np.arange(len(fitted.classes_)), fitted.n_support_)
+        first, second = np.triu_indices(len(fitted.classes_), 1)
+        duals = fitted.dual_coef_.T
+        slopes = (owner[:, None] == first) * duals[:, second - 1] + (owner[:, None] == second) * duals[
+            :, first
+        ]
+        sign = -1 if len(first) == 1 else 1  # scikit-learn turns a lone pair round
+        sides = np.eye(examples.count)[fitted.classes_[np.stack([first, second])]]
+        parts = fitted.support_vectors_, sharpness, sign * slopes, sign * fitted.intercept_, sides
+        return cls(*(np.asarray(part, np.float32) for part in parts))
+
+    def margins(self, samples: np.ndarray) -> np.ndarray:
+        exponents = _squared_distances(samples, self.vectors)
+        exponents *= -self.sharpness
+        return (
+            np.exp(np.maximum(exponents, -60, out=exponents), out=exponents) @ self.slopes + self.intercepts
         )
-        whitening = axes[:, strengths > 1e-4] / np.sqrt(strengths[strengths > 1e-4])
-        mapped = (_likeness(samples, landmarks, sharpness) @ whitening).astype(np.float32)
-        linear = Linear.fit(Examples(mapped, examples.classes, examples.weights, examples.count), firmness)
-        return cls(landmarks, sharpness, (whitening @ linear.slopes).astype(np.float32), linear.intercepts)
 
     def predict_proba(self, samples: np.ndarray) -> np.ndarray:
-        likeness = _likeness(samples, self.landmarks, self.sharpness)
-        return Linear(self.slopes, self.intercepts).predict_proba(likeness)
+        odds = np.exp(np.clip(_LOG_ODDS_AT_MARGIN * self.margins(samples), -20, 20))
+        shares = self.sides.any(axis=(0, 1)) / (1 + (1 / odds) @ self.sides[0] + odds @ self.sides[1])
+        return shares / shares.sum(axis=1, keepdims=True)
 
 
 @dataclass(frozen=True)
@@ -147,10 +163,8 @@ class Forest:
         from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier
 
         kind, leaf = (ExtraTreesClassifier, 2) if extra_random else (RandomForestClassifier, 1)
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "The number of unique classes")
-            fitted = kind(trees, min_samples_leaf=leaf, random_state=seed)
-            fitted.fit(examples.samples, examples.classes, examples.weights)
+        fitted = kind(trees, min_samples_leaf=leaf, random_state=seed)
+        fitted.fit(examples.samples, examples.classes, examples.weights)
         grown = [tree.tree_ for tree in fitted.estimators_]
         sizes = [tree.node_count for tree in grown]
         roots = np.cumsum([0, *sizes[:-1]])
@@ -209,7 +223,7 @@ def _vote(
     return votes
 
 
-def probabilities(classifier: Classifier, samples: np.ndarray, batch: int = 2048) -> np.ndarray:
+def probabilities(classifier: Classifier, samples: np.ndarray, batch: int = 512) -> np.ndarray:
     """`predict_proba` in batches that fit the processor's cache."""
     starts = range(0, max(len(samples), 1), batch)
     return np.concatenate([classifier.predict_proba(samples[start : start + batch]) for start in starts])

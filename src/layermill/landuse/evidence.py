@@ -1,15 +1,14 @@
 """What `auto` knows of a pixel, its own spectrum and the objects around it, and what it concludes."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from layermill.gis.execution import Runner
 from layermill.gis.raster import Image, Raster
-from layermill.landuse.classifiers import Classifier, Examples, Forest, Kernel, Linear, probabilities
+from layermill.landuse.classifiers import Examples, Forest, Linear, SupportVectors, probabilities
 from layermill.landuse.segmentation import Hierarchy
 from layermill.landuse.spectra import Spectra, apply
 from layermill.landuse.zonal import object_moments
@@ -19,7 +18,7 @@ _TREES = 60
 
 
 class Surroundings(NamedTuple):
-    """For each row, over the objects that hold it: means of two views' components, and roughness."""
+    """(n, levels, components) over the objects around n things: two views' means, and roughness."""
 
     principal: np.ndarray
     smooth: np.ndarray
@@ -40,17 +39,19 @@ class Context:
         for level in levels:
             moments = finest if level == levels[0] else finest.pooled(hierarchy.parents(level, levels[0]))
             means, roughness = moments.means.astype(np.float32), np.log(moments.deviations + 0.05) + 1
+            split = len(principal)
             self._tables.append(
-                Surroundings(*np.hsplit(means, [len(principal)]), roughness.astype(np.float32))
+                Surroundings(means[:, :split], means[:, split:], roughness.astype(np.float32))
             )
 
     def around(self, objects: np.ndarray) -> Surroundings:
         """The surroundings of objects of the hierarchy's finest level."""
-        levels = list(zip(self._tables, (parents[objects] for parents in self._parents), strict=True))
+        rows = [parents[objects] for parents in self._parents]
         return Surroundings(
-            np.hstack([table.principal[at] for table, at in levels]),
-            np.hstack([table.smooth[at] for table, at in levels]),
-            np.hstack([table.roughness[at] for table, at in levels[-2:]]),  # small objects' is mostly chance
+            *(
+                np.stack([table[at] for table, at in zip(tables, rows, strict=True)], 1)
+                for tables in zip(*self._tables, strict=True)
+            )
         )
 
 
@@ -62,50 +63,53 @@ def _components(affine: np.ndarray, image: Image) -> np.ndarray:
 class Evidence(NamedTuple):
     """The (n, features) that each member of a `Panel` is shown."""
 
+    plain: np.ndarray
     pixel: np.ndarray
     smooth: np.ndarray
     context: np.ndarray
+    near: np.ndarray
 
     @classmethod
     def of(cls, spectra: Spectra, pixels: np.ndarray, around: Surroundings) -> "Evidence":
-        principal, smooth, shape = spectra.views(pixels)
+        plain, principal, smooth, shape = spectra.views(pixels)
+        means, smooth_means = ([*view.swapaxes(0, 1)] for view in (around.principal, around.smooth))
+        roughness = [*around.roughness.swapaxes(0, 1)][-2:]  # that of small objects is mostly chance
         return cls(
+            plain,
             np.hstack([principal, shape]),
-            np.hstack([smooth, shape, around.smooth, around.roughness]),
-            np.hstack([principal, shape, around.principal, around.roughness]),
+            np.hstack([smooth, shape, *smooth_means, *roughness]),
+            np.hstack([principal, shape, *means, *roughness]),
+            np.hstack([principal, shape, means[0], roughness[0]]),
         )
 
     def take(self, rows: np.ndarray) -> "Evidence":
         return Evidence(*(view[rows] for view in self))
 
 
-@dataclass(frozen=True)
-class Panel:
-    """Four classifiers that err in different ways."""
+class Panel(NamedTuple):
+    """Five classifiers that err in different ways, in the order of their `Evidence`."""
 
+    plain: SupportVectors
     pixel: Linear
     smooth: Linear
-    kernel: Kernel
-    trees: Forest
+    context: SupportVectors
+    near: Forest
 
     @classmethod
     def fit(
         cls, evidence: Evidence, kinds: np.ndarray, weights: np.ndarray, count: int, seed: int
     ) -> "Panel":
-        pixel, smooth, context = (Examples(view, kinds, weights / weights.mean(), count) for view in evidence)
+        weights = weights / weights.mean()
+        plain, pixel, smooth, context, near = (Examples(view, kinds, weights, count) for view in evidence)
         return cls(
+            SupportVectors.fit(plain, 100),
             Linear.fit(pixel, 0.1),
             Linear.fit(smooth, 0.03),
-            Kernel.fit(context, 30, seed),
-            Forest.fit(context, _TREES, seed, extra_random=True),
+            SupportVectors.fit(context, 10),
+            Forest.fit(near, _TREES, seed, extra_random=True),
         )
 
     def opinions(self, evidence: Evidence) -> np.ndarray:
-        """(2, n, classes): the probabilities from the pixel alone, and from the pixel in its surroundings."""
-        members: list[tuple[Classifier, np.ndarray]] = [
-            (self.smooth, evidence.smooth),
-            (self.kernel, evidence.context),
-            (self.trees, evidence.context),
-        ]
-        surrounded = np.mean([probabilities(member, shown) for member, shown in members], axis=0)
-        return np.stack([probabilities(self.pixel, evidence.pixel), surrounded])
+        """Each member's probabilities, as (members, n, classes)."""
+        members = cast(Sequence[Classifier], self)
+        return np.stack([probabilities(*shown) for shown in zip(members, evidence, strict=True)])

@@ -61,7 +61,7 @@ class Segments:
         return load(self.hierarchy.ids(level))
 
     def polygons(self, level: int = 0) -> "GeoDataFrame":
-        """One level's objects with `id`, `area_m2` and, below the coarsest level, the `parent` that holds each."""
+        """One level's objects with `id`, `area_m2` and, if there is a coarser level, their `parent`."""
         from layermill.gis.polygons import polygon_frame
         from layermill.gis.tracing import trace
 

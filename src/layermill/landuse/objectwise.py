@@ -1,6 +1,8 @@
 """The paper's way: classify whole objects by their features, each class at its own level."""
 
+from contextlib import nullcontext
 from dataclasses import asdict, dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,7 +12,7 @@ from layermill.gis.execution import Runner
 from layermill.gis.planes import values_at
 from layermill.gis.raster import Raster
 from layermill.landuse.assessment import Assessment
-from layermill.landuse.classifiers import Classifier, Examples, Forest, Neighbours, probabilities
+from layermill.landuse.classifiers import Classifier, Examples, Forest, Neighbours, fitting, probabilities
 from layermill.landuse.levels import class_levels, fuse, majorities
 from layermill.landuse.measures import measure_levels
 from layermill.landuse.samples import Fold, Samples
@@ -141,9 +143,10 @@ class ObjectTraining:
         folds = samples.folds(3 if self.kind in NETWORKS else 5, self.seed)
         # Torch's random state is shared, so networks train one at a time.
         trainer = Runner(1, progress=runner.progress) if self.kind in NETWORKS else runner.local
-        learner, *others = trainer.map(
-            lambda fold: self._fit(holders, fold), [everything, *folds], "Training and validating"
-        )
+        with nullcontext() if self.kind in NETWORKS else fitting():
+            learner, *others = trainer.map(
+                partial(self._fit, holders), [everything, *folds], "Training and validating"
+            )
         if learner is None:
             raise InputError(
                 "The labelled objects are all of one class. Use a smaller --scale or --object-size."

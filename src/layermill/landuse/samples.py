@@ -81,15 +81,15 @@ def draw_samples(labels: Labels, raster: Raster, runner: Runner, seed: int) -> S
         if valid is not None:
             usable[tile.slices] = kept = np.where(valid, ranks.clip(0), 0)
             counts += np.bincount(kept.ravel(), minlength=size)
-            conflicting += np.count_nonzero(ranks == CONFLICT)
-            on_nodata += np.count_nonzero(ranks[~valid] > 0)
+            conflicting += int(np.sum(ranks == CONFLICT))
+            on_nodata += int(np.sum(ranks[~valid] > 0))
             filled.append(tile)
     unlabelled, counts[0] = counts[0], 0
     skipped = {
         "features_off_image": labels.off_image,
         "features_without_class": labels.without_class,
-        "pixels_in_conflict": int(conflicting),
-        "pixels_on_nodata": int(on_nodata),
+        "pixels_in_conflict": conflicting,
+        "pixels_on_nodata": on_nodata,
     }
     _check_classes(labels, counts[1:], skipped)
     rates = np.minimum(np.maximum(_MOST_SAMPLES / counts.sum(), _LEAST_PER_CLASS / counts.clip(1)), 1) * (
@@ -125,7 +125,8 @@ def _check_classes(labels: Labels, counts: np.ndarray, skipped: dict[str, int]) 
         )
     if len(present) == 1:
         raise InputError(
-            f"{labels.name}: only one class, '{present[0]}', lies on the image. Label at least two, or check --field."
+            f"{labels.name}: only one class, '{present[0]}', lies on the image. "
+            "Label at least two, or check --field."
         )
     if any(skipped.values()):
         log.warning("Labels left out: %s.", losses)

@@ -132,7 +132,7 @@ class _Merger:
         ids, start = np.zeros(window.shape, np.int32), 0
         for part in small:
             valid = image.valid[part.within(window)]
-            stop = start + np.count_nonzero(valid)
+            stop = start + int(valid.sum())
             ids[part.within(window)][valid], start = block.regions_of_units[start:stop] + 1, stop
         return block._replace(regions_of_units=np.arange(len(block.graph.regions), dtype=np.int32)), ids
 

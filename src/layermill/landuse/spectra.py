@@ -13,10 +13,12 @@ _PRINCIPAL, _SMOOTH, _SHAPE, _SEGMENTING = 40, 24, 20, 8
 _USUAL_CONTRAST = 160
 
 
-def _axes(samples: np.ndarray, most: int, noise: np.ndarray | None = None) -> np.ndarray:
+def _axes(
+    samples: np.ndarray, most: int, noise: np.ndarray | None = None, whitening: float = 0.5
+) -> np.ndarray:
     """An affine map (components, bands + 1) onto the axes of most variance, or of most variance over `noise`.
 
-    Components are half whitened: weak ones count for more than they would, but less than strong ones.
+    Half whitened, weak components count for more than they would, but still for less than strong ones.
     """
     from scipy.linalg import eigh
 
@@ -29,7 +31,11 @@ def _axes(samples: np.ndarray, most: int, noise: np.ndarray | None = None) -> np
     variances, axes = eigh(standard @ standard.T / samples.shape[1], noise)
     kept = np.arange(len(variances))[::-1][: np.clip(np.sum(variances > 1e-7 * variances.max()), 1, most)]
     variances = variances[kept].clip(1e-12)
-    matrix = (axes[:, kept] * variances**-0.25).T / spread / np.sqrt(np.mean(np.sqrt(variances)))
+    matrix = (
+        (axes[:, kept] * variances ** (-whitening / 2)).T
+        / spread
+        / np.sqrt(np.mean(variances ** (1 - whitening)))
+    )
     return np.column_stack([matrix, -matrix @ centre]).astype(np.float32)
 
 
@@ -54,9 +60,10 @@ def apply(affine: np.ndarray, pixels: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Spectra:
-    """Three views of a pixel: principal components, those that vary smoothly over the ground (minimum
-    noise fraction), and the spectrum's shape without its brightness."""
+    """Four views of a pixel: its principal components as they are, and half whitened; the components that
+    vary smoothly over the ground (minimum noise fraction); and its spectrum's shape without brightness."""
 
+    plain: np.ndarray
     principal: np.ndarray
     smooth: np.ndarray
     shape: np.ndarray
@@ -64,17 +71,17 @@ class Spectra:
     @classmethod
     def of(cls, raster: Raster) -> "Spectra":
         sample = raster.sample.astype(np.float64)
-        noise = _neighbour_noise(raster)
-        return cls(_axes(sample, _PRINCIPAL), _axes(sample, _SMOOTH, noise), _axes(_unlit(sample), _SHAPE))
+        plain, smooth = (
+            _axes(sample, _PRINCIPAL, whitening=0),
+            _axes(sample, _SMOOTH, _neighbour_noise(raster)),
+        )
+        return cls(plain, _axes(sample, _PRINCIPAL), smooth, _axes(_unlit(sample), _SHAPE))
 
-    def views(self, pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def views(self, pixels: np.ndarray) -> list[np.ndarray]:
         """Each view's (n, components), for (bands, n) stored values."""
         pixels = pixels.astype(np.float32)
-        return (
-            apply(self.principal, pixels).T,
-            apply(self.smooth, pixels).T,
-            apply(self.shape, _unlit(pixels)).T,
-        )
+        lit = [apply(affine, pixels).T for affine in (self.plain, self.principal, self.smooth)]
+        return [*lit, apply(self.shape, _unlit(pixels)).T]
 
     def criterion(self, raster: Raster, shape: float, compactness: float) -> Criterion:
         """Segment on the first components, at the contrast of ordinary imagery."""

@@ -46,9 +46,8 @@ class GreyScale:
             position = next(iter(choose_bands(raster.bands, [band], raster.name)))
         elif position is None:
             position = int(raster.sample.std(axis=1, dtype=float).argmax())
-        return cls(
-            position, *np.percentile(raster.sample[position].astype(float), [0.1, 99.9]).tolist(), levels
-        )
+        low, high = np.percentile(raster.sample[position].astype(float), [0.1, 99.9]).tolist()
+        return cls(position, low, high, levels)
 
     def quantise(self, values: np.ndarray) -> np.ndarray:
         steps = (values.astype(np.float32) - self.low) * (self.levels / ((self.high - self.low) or 1))

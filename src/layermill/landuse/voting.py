@@ -8,23 +8,29 @@ import numpy as np
 
 from layermill.landuse.zonal import sum_rows
 
+_BALANCED = (0.25, 0.2, 0, 0.3, 0.25)
+_SPECTRAL = (0.2, 0.6, 0, 0.1, 0.1)
+_DENOISED = (0.25, 0.05, 0.6, 0.1, 0)
+# Narrow bands are noisy, and only with many of them can the noise be told from the ground.
+_HYPERSPECTRAL_BANDS = 50
+
 
 @dataclass(frozen=True)
 class Vote:
     """Objects of the first of `levels` are mapped, by the mean probability over those that hold them.
 
-    `pixel_share` is the say of the pixel's own spectrum. Training evens out the classes half way, since
+    `says` weighs the members of the panel. Training evens out the classes half way, since
     drawn polygons say little of how common a class is; `as_labelled` undoes that. `sharpness` is the
     power that makes probabilities match how often they are right.
     """
 
     levels: tuple[int, ...]
-    pixel_share: float = 0.2
-    as_labelled: bool = False
+    says: tuple[float, ...]
+    as_labelled: bool = True
     sharpness: float = 1.0
 
     def blend(self, opinions: np.ndarray) -> np.ndarray:
-        return self.pixel_share * opinions[0] + (1 - self.pixel_share) * opinions[1]
+        return np.tensordot(np.array(self.says, np.float32), opinions, 1)
 
     def conclude(self, means: Sequence[np.ndarray], priors: np.ndarray) -> np.ndarray:
         """Probabilities, from each level's mean of `blend`."""
@@ -45,14 +51,17 @@ def holder_means(sums: np.ndarray, counts: np.ndarray, holders: np.ndarray) -> n
     )[holders]
 
 
-def votes_to_try(usual_levels: tuple[int, ...], level_count: int, level_is_fixed: bool) -> list[Vote]:
+def votes_to_try(
+    usual_levels: tuple[int, ...], level_count: int, level_is_fixed: bool, bands: int
+) -> list[Vote]:
     """The usual vote first."""
     runs = [
         (0,),
         *(tuple(range(first, min(first + 3, level_count))) for first in range(max(level_count - 2, 1))),
     ]
     choices = dict.fromkeys([usual_levels, *(run for run in runs if run[0] == 0 or not level_is_fixed)])
-    return [Vote(*choice) for choice in itertools.product(choices, (0.2, 0.6), (False, True))]
+    says = (_DENOISED, _BALANCED, _SPECTRAL) if bands >= _HYPERSPECTRAL_BANDS else (_BALANCED, _SPECTRAL)
+    return [Vote(*choice) for choice in itertools.product(choices, says, (True, False))]
 
 
 def best_vote(right: np.ndarray, groups: np.ndarray, weights: np.ndarray) -> int:
