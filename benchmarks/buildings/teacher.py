@@ -82,6 +82,7 @@ class Unlabelled:
     ground: shapely.Geometry
     roofs: np.ndarray
     step: float  # the view's pixels in one of `roofs`
+    largest_m2: float = np.inf  # of a building that is believed
 
     def _where(self, mask: np.ndarray) -> shapely.Geometry:
         return shapely.transform(shapely.union_all(patches(mask)), lambda xy: xy * self.step)
@@ -100,10 +101,12 @@ class Unlabelled:
         owners = Burned(roofs.shape, shrunk, numbers)[:, :]
         support = np.nan_to_num(ndimage.mean(roofs, owners, numbers))
         agreed = (support > 0.4) & (found.confidence > 0.75)
+        agreed &= shapely.area(found.outlines) * self.view.pixel_m**2 < self.largest_m2
         unsure = shapely.union_all(shapely.buffer(found.outlines[~agreed & (support > 0.2)], 3, quad_segs=1))
-        unclaimed = (roofs > 0.6) & ~ndimage.binary_dilation(
+        unclaimed = (roofs > 0.45) & ~ndimage.binary_dilation(
             owners > 0, iterations=max(round(24 / self.step), 1)
         )
-        missed = ndimage.binary_dilation(ndimage.binary_opening(unclaimed, np.ones((4, 4))), iterations=2)
+        missed = ndimage.binary_dilation(ndimage.binary_opening(unclaimed, np.ones((4, 4))), iterations=4)
         left_out = unsure | shapely.transform(self._where(missed), lambda xy: xy / 3)
-        return Scene(self.view, found.outlines[agreed], self.ground - left_out)
+        kept = shapely.union_all(shapely.buffer(found.outlines[agreed], 2, quad_segs=1))
+        return Scene(self.view, found.outlines[agreed], self.ground - (left_out - kept))

@@ -77,9 +77,12 @@ def town():
 
 def maryland(name):
     """1 m woods, water and roads. The land-cover map says where roofs may be: paved, but no road."""
+    # Car parks are paved too, so only what has the size of a house is believed.
     view = view_at(data("landuse", "chesapeake_naip", f"{name}_image.tif"), PIXEL_M)
     cover = open_raster(data("landuse", "chesapeake_naip", f"{name}_reference.tif")).read().pixels[0]
-    return Unlabelled(view, frame_of(view), (cover == 5).astype(np.float32), view.shape[0] / len(cover))
+    return Unlabelled(
+        view, frame_of(view), (cover == 5).astype(np.float32), view.shape[0] / len(cover), largest_m2=350
+    )
 
 
 def train_round(number, teacher):
@@ -92,8 +95,8 @@ def train_round(number, teacher):
         load_pretrained(network.encoder, ENCODER)
     else:
         network, sources = teacher.network(), [town(), maryland("train"), maryland("test")]
-        extra = [*(source.labelled_by(teacher) for source in sources), sources[0].open_ground()]
-        extra_shares = [0.6, 0.1, 0.1, 0.2]
+        extra = [source.labelled_by(teacher) for source in sources]
+        extra_shares = [0.8, 0.1, 0.1]
     shares = np.append(
         shares / shares.sum() * (1 - unlabelled_share), np.multiply(extra_shares, unlabelled_share)
     )

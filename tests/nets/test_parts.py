@@ -61,3 +61,11 @@ def test_weights_from_a_folder_and_as_arrays(tmp_path):
         load_pretrained(new_encoder("resnet18"), "resnet18", tmp_path)
     with pytest.raises(InputError, match="give their folder"):
         pretrained_folder("not a/valid/name")
+
+
+@pytest.mark.parametrize("shape", [(656, 48), (533, 35)])
+def test_the_inference_stem_equals_the_training_one(shape):
+    encoder, image = new_encoder("mini").eval(), torch.randn(1, 3, *shape)
+    with torch.no_grad():
+        quick = encoder(image)
+    torch.testing.assert_close(quick, encoder(image))

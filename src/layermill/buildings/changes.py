@@ -13,7 +13,14 @@ import shapely
 from layermill.buildings.dates import Date, likeness, registered
 from layermill.buildings.extraction import run
 from layermill.buildings.figures import plan_figure
-from layermill.buildings.footprints import Footprints, Plan, check_meeting, is_mask, read_footprints
+from layermill.buildings.footprints import (
+    Footprints,
+    Plan,
+    check_meeting,
+    is_mask,
+    layer_for,
+    read_footprints,
+)
 from layermill.buildings.measures import overlaps
 from layermill.buildings.model import ModelLike
 from layermill.buildings.result import Buildings
@@ -40,6 +47,7 @@ TOLERANCE_M = 1.5
 _SAME_FROM = 0.25  # the share of a building that the other date must cover, for it to be there too
 _ALTERED_SHARE, _ALTERED_M2 = 0.2, 12.0
 _SURE_FROM = 0.5
+_BARE_PIXEL_M = 0.25
 _ALIKE_FROM = 0.6
 
 
@@ -110,17 +118,19 @@ def change(
         raise OptionError(f"--tolerance is a distance in metres, not {tolerance}.")
     running: dict[str, Any] = {"device": device, "jobs": jobs, "executor": executor, "progress": progress}
 
-    def opened(source: Any) -> tuple[Footprints, Buildings | None]:
+    def opened(source: Any, other: Any) -> tuple[Footprints, Buildings | None]:
         if (
             not isinstance(source, Buildings)
             and not is_vector(source)
             and not is_mask(raster := inspect_raster(source, **reading))
         ):
             source = run(raster, model=model, resolution=resolution, **running)
-        footprints = read_footprints(source, layer=layer, crs=reading.get("crs"), encoding=encoding)
+        footprints = read_footprints(
+            source, layer=layer_for(source, other, layer), crs=reading.get("crs"), encoding=encoding
+        )
         return footprints, source if isinstance(source, Buildings) else None
 
-    sides = opened(before), opened(after)
+    sides = opened(before, after), opened(after, before)
     plan = Plan.shared_by(sides[0][0], sides[1][0], _unit_m(sides, resolution))
     earlier, later = (_limited(Date(*side, plan), reading.get("area")) for side in sides)
     if not all(date.placed.seen is not None for date in (earlier, later)):
@@ -144,7 +154,7 @@ def _unit_m(sides: Any, resolution: float | None) -> float:
     ]
     if len({grid.shape for grid, _ in bare}) > 1:
         raise InputError(f"{sides[1][0].name}: differs in size from {sides[0][0].name}. Georeference both.")
-    return resolution or 0.25 if bare else 1.0
+    return (resolution or _BARE_PIXEL_M) if bare else 1.0
 
 
 def _limited(date: Date, area: Any) -> Date:
@@ -187,48 +197,40 @@ def _losses(own: Date, other: Date, tolerance: float) -> pd.DataFrame:
 
 def _features(earlier: Date, later: Date, tolerance: float) -> gpd.GeoDataFrame:
     lost, gained = _losses(earlier, later, tolerance), _losses(later, earlier, tolerance)
+    crs, shapes = earlier.source.crs, earlier.source.shapes.copy()
+    later_shapes, successors = earlier.plan.out_of(later.shapes, crs), gained.groupby("closest").indices
+    old, new = _fates(lost, gained), _arrivals(gained)
+    for at in successors.keys() & set(np.flatnonzero(old["change"] == "altered")):
+        shapes[at] = shapely.union_all(later_shapes[successors[at]])
+    shapes = np.concatenate([shapes, later_shapes[new.index]])
+    old = _own_fields(earlier.source).join(old).assign(before_id=earlier.source.features.index)
+    new = new.assign(after_id=later.source.features.index[new.index])
+    table = pd.concat([_nullable(old), _nullable(new)], ignore_index=True).assign(
+        area_m2=areas_m2(shapes, crs)
+    )
+    table["confidence"] = table["confidence"].round(3).mask(table["change"].isin(["unchanged", "unobserved"]))
+    multiple = [
+        shapely.MultiPolygon([part for part in shapely.get_parts(shape) if part.area]) for shape in shapes
+    ]
+    return gpd.GeoDataFrame(table, geometry=gpd.GeoSeries(multiple, crs=crs))
+
+
+def _fates(lost: pd.DataFrame, gained: pd.DataFrame) -> pd.DataFrame:
+    """What became of each earlier building. It is altered if it lost a part, or its successor gained one."""
     growth = gained.groupby("closest")["sureness"].max().reindex(lost.index, fill_value=0)
     sureness = np.maximum(lost["sureness"], growth)
-    gone = lost["whole"] & (lost["sureness"] >= _SURE_FROM) & (growth < _SURE_FROM)
+    gone = lost["whole"] & (lost["sureness"] >= _SURE_FROM)
     kinds = np.select(
         [~lost["seen"], gone, sureness >= _SURE_FROM], ["unobserved", "demolished", "altered"], "unchanged"
     )
-    crs, shapes = earlier.source.crs, earlier.source.shapes.copy()
-    later_shapes = earlier.plan.out_of(later.shapes, crs)
-    successors = gained.groupby("closest").indices
-    for at in np.flatnonzero(kinds == "altered"):
-        # An altered building takes its new outline, unless that also stands for a neighbour.
-        if at in successors:
-            shapes[at] = shapely.union_all(later_shapes[successors[at]])
-    old = _own_fields(earlier.source).assign(
-        change=kinds, confidence=sureness.to_numpy(), before_id=earlier.source.features.index
-    )
+    return pd.DataFrame({"change": kinds, "confidence": sureness})
+
+
+def _arrivals(gained: pd.DataFrame) -> pd.DataFrame:
+    """The later buildings that stand where the earlier date lists none."""
     only = gained[gained["whole"]]
     kinds = np.select([~only["seen"], only["sureness"] >= _SURE_FROM], ["unobserved", "new"], "unchanged")
-    new = pd.DataFrame(
-        {
-            "change": kinds,
-            "confidence": only["sureness"].to_numpy(),
-            "after_id": later.source.features.index[only.index],
-        }
-    )
-    table = pd.concat(
-        [_nullable(old), _nullable(new)],
-        ignore_index=True,
-    )
-    table["confidence"] = (
-        table["confidence"]
-        .astype(float)
-        .round(3)
-        .where(table["change"].isin(["new", "demolished", "altered"]))
-    )
-    shapes = np.concatenate([shapes, later_shapes[only.index]])
-    multiple = [
-        shapely.multipolygons([part for part in shapely.get_parts(shape) if part.area]) for shape in shapes
-    ]
-    return gpd.GeoDataFrame(
-        table.assign(area_m2=areas_m2(shapes, crs)), geometry=gpd.GeoSeries(multiple, crs=crs)
-    )
+    return pd.DataFrame({"change": kinds, "confidence": only["sureness"]})
 
 
 def _nullable(table: pd.DataFrame) -> pd.DataFrame:

@@ -97,6 +97,15 @@ def read_footprints(
     return Footprints(frame[shapely.area(shapes) > 0], seen, name_of(source))
 
 
+def layer_for(source: Any, other: Any, layer: str | None) -> str | None:
+    """One --layer serves two inputs: it is not asked of `source` if only the `other` has it."""
+    here, there = (
+        is_vector(side) and any(layer in layer_names(path) for path in paths_in(side))
+        for side in (source, other)
+    )
+    return None if there and not here else layer
+
+
 def _of_mask(mask: Raster) -> Footprints:
     if mask.dtype == np.uint8 and np.mean((mask.sample > 32) & (mask.sample < 224)) > 0.2:
         raise InputError(

@@ -13,7 +13,7 @@ from layermill.errors import InputError, OptionError, listing
 from layermill.gis.grid import Grid
 from layermill.gis.ground import is_on_earth
 from layermill.gis.pictures import Picture, colour_positions, stretched, true_colour
-from layermill.gis.raster import Raster
+from layermill.gis.raster import MAX_PIXELS, Raster
 from layermill.gis.tiles import Shape, Window
 
 log = logging.getLogger(__name__)
@@ -91,8 +91,8 @@ def ground_pixel_m(raster: Raster, resolution: float | None = None) -> tuple[flo
         return None
     if not max(sides) <= COARSEST_M:
         raise InputError(
-            f"{raster.name}: its pixels are {max(sides):.3g} m, too coarse to show buildings. Use imagery of "
-            "1 m or finer, or give the true size with --resolution."
+            f"{raster.name}: its pixels are {max(sides):,.0f} m, too coarse to show buildings. Use imagery "
+            "of 1 m or finer, or give the true size with --resolution."
         )
     return sides
 
@@ -102,6 +102,10 @@ def view_of(raster: Raster, pixel_m: float, sides_m: tuple[float, float] | None)
     across, down = sides_m or (pixel_m, pixel_m)
     rows, columns = raster.shape
     shape = max(round(rows * down / pixel_m), 1), max(round(columns * across / pixel_m), 1)
+    if math.prod(shape) > MAX_PIXELS:
+        raise InputError(
+            f"{raster.name}: at {pixel_m} m it is past the limit of {MAX_PIXELS:,} pixels. Cut it up."
+        )
     colours = raster.select(_colour_positions(raster))
     colours = replace(
         colours, bands=tuple(replace(b, colour=None, wavelength_nm=None) for b in colours.bands)

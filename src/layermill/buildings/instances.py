@@ -15,9 +15,9 @@ from layermill.gis.tiles import Shape, Window, tiles
 from layermill.gis.tracing import trace
 
 BODY_FROM = 128
-CORE_FROM = 150
-SMALLEST_CORE_CELLS = 3
-SMALLEST_PIXELS = 45
+CORE_FROM = 125
+SMALLEST_CORE_CELLS = 8
+SMALLEST_PIXELS = 80
 # A flood seldom travels further than this from its core, so tiles agree where they meet.
 _MARGIN_CELLS = 24
 _TILE_CELLS = 512

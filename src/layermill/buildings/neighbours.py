@@ -33,8 +33,8 @@ def aligned(polygons: np.ndarray, directions: np.ndarray, tolerance: float) -> n
 def without_overlaps(polygons: np.ndarray, tolerance: float) -> np.ndarray:
     """Walls that poke into a neighbour step back, which adds no corner. What still overlaps is cut away."""
     polygons = shapely.orient_polygons(polygons)
-    tree = shapely.STRtree(polygons)
-    one, other = tree.query(polygons)
+    areas = shapely.area(polygons)
+    one, other = shapely.STRtree(polygons).query(polygons)
     one, other = one[one != other], other[one != other]
     for _ in range(_ROUNDS):
         clashing = shapely.intersects(polygons[one], polygons[other])
@@ -42,9 +42,8 @@ def without_overlaps(polygons: np.ndarray, tolerance: float) -> np.ndarray:
         involved, pairs = np.unique(np.stack([one, other]), return_inverse=True)
         if len(involved):
             moved = _stepped_back(polygons[involved], pairs.reshape(2, -1), tolerance)
-            sound = shapely.is_valid(moved) & (shapely.area(moved) > 0.7 * shapely.area(polygons[involved]))
+            sound = shapely.is_valid(moved) & (shapely.area(moved) > 0.8 * areas[involved])
             polygons[involved[sound]] = moved[sound]
-    areas = shapely.area(polygons)
     for pair in zip(*shapely.STRtree(polygons).query(polygons, "intersects"), strict=True):
         if pair[0] < pair[1]:
             small, large = sorted(pair, key=areas.__getitem__)

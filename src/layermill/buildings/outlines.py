@@ -7,8 +7,8 @@ from layermill.buildings.neighbours import aligned, largest_parts, without_overl
 from layermill.buildings.walls import fit_walls, main_directions
 from layermill.errors import OptionError
 
-#: A fitted outline that agrees with its source less than this is not believed.
-_LEAST_IOU = 0.7
+_MOST_AREA_CHANGE = 0.25
+_MOST_STRAY = 6.0  # in tolerances
 _SMALLEST_COURTYARD = 16.0  # in squared tolerances
 
 
@@ -52,7 +52,8 @@ def _ragged(rings: np.ndarray, origins: np.ndarray, tolerance: float) -> tuple[n
 def _believed(fitted: np.ndarray, sources: np.ndarray, tolerance: float) -> np.ndarray:
     """The fitted outlines, repaired. Where one strays from its source, the source is merely simplified."""
     fitted = largest_parts(shapely.simplify(largest_parts(fitted), tolerance / 20))
-    shared = shapely.area(shapely.intersection(fitted, sources))
-    strays = shared < _LEAST_IOU * (shapely.area(fitted) + shapely.area(sources) - shared)
-    fitted[strays] = shapely.simplify(sources[strays], tolerance)
+    alike = np.abs(shapely.area(fitted) / shapely.area(sources) - 1) < _MOST_AREA_CHANGE
+    near = (np.abs(shapely.bounds(fitted) - shapely.bounds(sources)) < _MOST_STRAY * tolerance).all(axis=1)
+    strays = ~(alike & near)
+    fitted[strays] = shapely.simplify(sources[strays], tolerance / 2)
     return fitted

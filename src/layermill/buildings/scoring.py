@@ -11,7 +11,7 @@ import numpy as np
 import shapely
 
 from layermill.buildings.figures import FOUND, TRUE, plan_figure
-from layermill.buildings.footprints import Plan, check_meeting, read_footprints, repaired
+from layermill.buildings.footprints import Plan, check_meeting, layer_for, read_footprints, repaired
 from layermill.buildings.measures import Tally
 from layermill.errors import InputError, OptionError
 from layermill.gis.files import PathLike, Provenance, check_output, paths_in, to_json, writing
@@ -77,7 +77,6 @@ def score(
     """Score footprints: a `Buildings`, a layer, a mask, or a SpaceNet table against another.
 
     Both sides are cut to the ground that both cover, where that is known, and to `area`.
-    `layer` chooses among the truth's layers.
     """
     provenance = Provenance.of("buildings score", result, truth, area=area, layer=layer)
     tables = [any(p.suffix.lower() in TABLE_SUFFIXES for p in paths_in(side)) for side in (result, truth)]
@@ -85,8 +84,8 @@ def score(
         if not all(tables) or area is not None:
             raise OptionError("A SpaceNet table is scored against another such table, and without --area.")
         return _score_tables(Path(result), Path(truth), encoding, provenance)
-    found = read_footprints(result, crs=crs, encoding=encoding)
-    true = read_footprints(truth, layer=layer, crs=crs, encoding=encoding)
+    found = read_footprints(result, layer=layer_for(result, truth, layer), crs=crs, encoding=encoding)
+    true = read_footprints(truth, layer=layer_for(truth, result, layer), crs=crs, encoding=encoding)
     plan = Plan.shared_by(found, true)
     found, true = plan.place(found), plan.place(true)
     limits = [side.seen for side in (found, true) if side.seen is not None]

@@ -1,11 +1,8 @@
 """`train`: a model for a new city, from the shipped one or from an ImageNet encoder."""
 
-import hashlib
-import logging
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import Any, Unpack
 
 import numpy as np
 
@@ -15,21 +12,12 @@ from layermill.buildings.imagery import View, ground_pixel_m
 from layermill.buildings.lessons import Lessons, split
 from layermill.buildings.model import Model, ModelLike, open_model
 from layermill.buildings.result import MIN_CONFIDENCE
-from layermill.errors import OptionError, require_extra
+from layermill.errors import require_extra
 from layermill.gis.execution import Progress, Runner
-from layermill.gis.files import PathLike, Provenance, paths_in, to_json
+from layermill.gis.files import PathLike, Provenance, paths_in
 from layermill.gis.raster import ReadOptions, inspect_raster
-from layermill.learn.modelfile import Header
-
-if TYPE_CHECKING:
-    from layermill.buildings.network import Network
-
-log = logging.getLogger(__name__)
 
 STEPS = 1000
-PIXEL_M = 0.25
-#: Learning rate and strength of augmentation. Fine-tuning serves one sensor, so it alters chips less.
-_FINE_TUNING, _FROM_IMAGENET = (1e-3, 0.4), (2e-3, 0.7)
 
 
 def train(
@@ -61,93 +49,44 @@ def train(
     only near them. A run that is cut short resumes from the file `checkpoint`.
     """
     require_extra("torch", "deep", "layermill buildings")
-    from layermill.buildings import learning
-    from layermill.nets.checkpoints import Checkpoint
-    from layermill.nets.devices import choose_device, torch_threads
-    from layermill.nets.training import Recipe
-    from layermill.nets.weights import to_arrays
+    from layermill.buildings.teaching import Start, teach
+    from layermill.nets.devices import choose_device
 
     runner, chosen = Runner(jobs, None, progress), choose_device(device)
-    start = _starting_model(model, encoder, pyramid, weights)
-    rate, strength = _FINE_TUNING if start else _FROM_IMAGENET
-    steps = steps if steps is not None or minutes is not None else STEPS
-    recipe = Recipe(
-        steps, minutes, rate, 0.05, rate_factors={"encoder": 0.4}, average_steps=100, validations=6, seed=seed
-    )
+    start = Start.of(model, encoder, pyramid, weights)
+    recipe = start.recipe(STEPS if steps is None and minutes is None else steps, minutes, seed)
     find = partial(find_examples, layer=layer, encoding=encoding, crs=reading.get("crs"))
     examples, checks = _examples(images, labels, validation, find)
-    native_m = _native_m(examples, resolution, reading)
-    pixel_m = max(start.pixel_m if start else PIXEL_M, round((native_m or 0) / 2, 3))
-    suspects = partial(_suspects, start, device, runner)
-    lessons = Lessons(examples, pixel_m, resolution, complete, dict(reading), suspects)
-    lessons.check()
-    parts = split(lessons, replace(lessons, examples=checks, _counts={}) if checks else None, seed)
-    held_out = learning.validation_chips(parts.held_out, pixel_m)
-    if not held_out:
-        log.warning("There are too few labels to hold any out, so this model's quality is not measured.")
 
-    design = (
-        (start.header.settings["encoder"], start.header.method)
-        if start
-        else (encoder or "resnet18", pyramid or "dentate")
+    native_m = _native_m(examples, resolution, reading) or start.pixel_m
+    # Enlarging coarse imagery more than twice costs time and shows nothing new.
+    pixel_m = max(start.pixel_m, round(native_m / 2, 3))
+    suspects = partial(_suspects, start.model, device, runner)
+    lessons_of = partial(
+        Lessons,
+        pixel_m=pixel_m,
+        resolution=resolution,
+        complete=complete,
+        reading=dict(reading),
+        suspects=suspects,
     )
-    network = chosen.place(start.network() if start else _fresh_network(design[0], design[1], weights, seed))
+    (lessons := lessons_of(examples)).check()
+    parts = split(lessons, lessons_of(checks) if checks else None, seed)
+
     options: dict[str, Any] = {
-        "complete": complete,
         "encoder": encoder,
         "pyramid": pyramid,
         "weights": weights,
         "steps": steps,
+        "minutes": minutes,
     }
-    options |= {"minutes": minutes, "resolution": resolution, "layer": layer, "seed": seed, **reading}
+    options |= {"complete": complete, "resolution": resolution, "layer": layer, "seed": seed, **reading}
     sources = list(dict.fromkeys(paths_in([[each.image, each.labels] for each in (*examples, *checks)])))
-    provenance = Provenance.of("buildings train", sources, start, **options)
-    batches = learning.Batches(parts.scene, parts.shares, pixel_m, strength, seed)
-    state = Checkpoint(Path(checkpoint), _fingerprint(provenance, batches(0))) if checkpoint else None
-    with torch_threads(runner.threads):
-        before = learning.chip_scores(network.eval(), held_out, chosen)
-        history = learning.fit(
-            network, batches, held_out, recipe, chosen, checkpoint=state, progress=progress
-        )
-        after = learning.chip_scores(network, held_out, chosen)
-    if start and history.scores and history.best_score == history.scores[0]:
-        log.warning("Training gained nothing on the held-out ground, so the starting weights are kept.")
-    coarsest_m = round(max(1.5 * (native_m or pixel_m), start.coarsest_m if start else 0), 2)
-    settings = {
-        "encoder": design[0],
-        "coarsest_m": coarsest_m,
-        "steps": history.steps,
-        "labels": lessons.counts(),
-    }
-    settings["history"] = [history.scored_steps, history.scores]
-    scores = {"validation_before": before, "validation": after} if held_out else {}
-    header = Header("buildings", design[1], ["red", "green", "blue"], pixel_m, ["building"], scores, settings)
-    return Model(header, to_arrays(network, half=True), provenance)
-
-
-def _starting_model(
-    model: ModelLike, encoder: str | None, pyramid: str | None, weights: PathLike | None
-) -> Model | None:
-    if encoder is None and pyramid is None and weights is None:
-        return open_model(model)
-    if model is not None:
-        raise OptionError(
-            "--model is fine-tuned as it is built. Leave out --encoder, --pyramid and --weights."
-        )
-    return None
-
-
-def _fresh_network(encoder: str, pyramid: str, weights: PathLike | None, seed: int) -> "Network":
-    import torch
-
-    from layermill.buildings.network import Network
-    from layermill.nets.encoders import load_pretrained
-
-    with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(seed)
-        network = Network(encoder, pyramid)
-    load_pretrained(network.encoder, encoder, weights)
-    return network
+    provenance = Provenance.of("buildings train", sources, start.model, **options)
+    trained = teach(start, parts, pixel_m, recipe, chosen, runner, provenance, checkpoint)
+    coarsest_m = round(max(1.5 * native_m, start.model.coarsest_m if start.model else 0), 2)
+    trained.header.settings.update(coarsest_m=coarsest_m, labels=lessons.counts())
+    return trained
 
 
 def _examples(images: Any, labels: Any, validation: Any, find: Any) -> tuple[list[Example], list[Example]]:
@@ -173,14 +112,3 @@ def _suspects(start: Model | None, device: str, runner: Runner, view: View, near
     )
     found = extract(own, model, device, runner, own.from_image(view.to_image(near)))
     return view.from_image(own.to_image(found.outlines[found.confidence >= MIN_CONFIDENCE]))
-
-
-def _fingerprint(provenance: Provenance, first_batch: tuple[np.ndarray, ...]) -> str:
-    """What a checkpoint must match. The first batch stands in for inputs that are not files."""
-    stamps = [
-        (str(path.resolve()), path.stat().st_size, path.stat().st_mtime_ns) for path in provenance.inputs
-    ]
-    digest = hashlib.sha256(to_json([stamps, provenance.options]).encode())
-    for array in first_batch:
-        digest.update(array.tobytes())
-    return digest.hexdigest()

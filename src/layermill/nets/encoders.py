@@ -16,11 +16,25 @@ from layermill.errors import InputError, OptionError, listing
 from layermill.gis.files import PathLike
 from layermill.nets.weights import pretrained_tensors
 
+_STRIP = 128
+
 
 def convolution(
     inputs: int, outputs: int, size: int, stride: int = 1, rate: int = 1, groups: int = 1
 ) -> nn.Conv2d:
     return nn.Conv2d(inputs, outputs, size, stride, rate * (size // 2), rate, groups, bias=False)
+
+
+def _pooled(x: Tensor) -> Tensor:
+    """A 3 x 3 maximum at stride 2. Torch's own also notes where each lay, which only training needs."""
+    if x.requires_grad or not x.is_cpu:
+        return functional.max_pool2d(x, 3, 2, 1)
+    for _ in range(2):
+        pooled, odd = x[:, :, ::2].clone(), x[:, :, 1::2]
+        pooled[:, :, : odd.shape[2]].clamp_(min=odd)
+        pooled[:, :, 1:].clamp_(min=odd[:, :, : pooled.shape[2] - 1])
+        x = pooled.transpose(2, 3)
+    return x
 
 
 class Encoder(nn.Module):
@@ -55,9 +69,22 @@ class ResNet(Encoder):
         )
 
     def forward(self, x: Tensor) -> list[Tensor]:
-        fine = self.layer1(functional.max_pool2d(self.bn1(self.conv1(x)), 3, 2, 1).relu_())
+        in_strips = not (self.training or torch.is_grad_enabled()) and x.is_cpu and x.shape[2] > 4 * _STRIP
+        fine = self.layer1(self._stem_by_strips(x) if in_strips else self._stem(x))
         middle = self.layer2(fine)
         return [fine, middle, self.layer3(middle)]
+
+    def _stem(self, x: Tensor) -> Tensor:
+        return _pooled(self.bn1(self.conv1(x))).relu_()
+
+    def _stem_by_strips(self, x: Tensor) -> Tensor:
+        """The same, without ever holding the network's largest map, which would not fit the CPU's cache."""
+        strips = []
+        for top in range(0, x.shape[2], _STRIP):
+            start = max(top - 8, 0)
+            strip = self._stem(x[:, :, start : top + _STRIP + 4])
+            strips.append(strip[:, :, (top - start) // 4 :][:, :, : _STRIP // 4])
+        return torch.cat(strips, 2)
 
 
 class _PreActivated(nn.Module):

@@ -1,0 +1,104 @@
+"""Image to polygons beside a U-Net, and at scale: python -m benchmarks.buildings.speed [PART]
+
+The parts are `town` (the default), `scaling` and `gigapixel`.
+"""
+
+import math
+import os
+import sys
+
+import torch
+from torch import nn
+
+from benchmarks.measuring import LAYERMILL, best_seconds, data, mirrored, process_cost, scratch, target
+from layermill import buildings, open_raster
+from layermill.buildings.pyramids import unit
+from layermill.nets.devices import PRECISION_VARIABLE
+from layermill.nets.encoders import _Residual, new_encoder
+
+TOWN = data("buildings", "banepa_town", "banepa_town.tif")
+
+
+class UNet(nn.Module):
+    """U-Net on a whole ResNet-34, with decoder widths 256 to 16. Weights do not affect its speed."""
+
+    def __init__(self):
+        super().__init__()
+        self.encoder = new_encoder("resnet34")
+        self.last = nn.Sequential(_Residual(256, 512, 2), _Residual(512, 512, 1), _Residual(512, 512, 1))
+        widths = zip((512 + 256, 256 + 128, 128 + 64, 64 + 64, 32), (256, 128, 64, 32, 16), strict=True)
+        self.blocks = nn.ModuleList(nn.Sequential(unit(i, o, 3), unit(o, o, 3)) for i, o in widths)
+        self.head = nn.Conv2d(16, 2, 3, padding=1)
+
+    def forward(self, x):
+        skips = [self.encoder.bn1(self.encoder.conv1(x)).relu_()]
+        x = nn.functional.max_pool2d(skips[0], 3, 2, 1)
+        for layer in (self.encoder.layer1, self.encoder.layer2, self.encoder.layer3):
+            skips.append(x := layer(x))
+        x = self.last(x)
+        for block in self.blocks:
+            x = nn.functional.interpolate(x, scale_factor=2)
+            x = block(torch.cat([x, skips.pop()], 1) if skips else x)
+        return self.head(x)
+
+
+def unet_seconds(shape):
+    """The network alone on all cores: its best time for a 512 px tile, times the half-overlapping tiles."""
+    network, tile = UNet().eval(), torch.rand(1, 3, 512, 512)
+    with torch.no_grad():
+        return best_seconds(lambda: network(tile), 8) * math.prod(
+            math.ceil((side - 256) / 256) for side in shape
+        )
+
+
+def command(image, *options, repeats=1):
+    return process_cost(
+        [*LAYERMILL, "buildings", "run", image, "-o", scratch("buildings.gpkg"), "--overwrite", *options],
+        repeats,
+    )
+
+
+def town():
+    peer = unet_seconds(open_raster(TOWN).shape)
+    target("U-Net ResNet-34, network alone, seconds", peer)
+    for precision, goal in (("auto", 10), ("fp32", 5)):
+        os.environ[PRECISION_VARIABLE] = precision
+        cost = command(TOWN, repeats=2)
+        call = best_seconds(lambda: buildings.run(TOWN).buildings, 2)
+        print(f"{precision}: command {cost.seconds:.2f} s (CPU {cost.cpu_seconds:.1f} s), call {call:.2f} s")
+        target(f"{precision}: times faster, Python call", peer / call, at_least=goal)
+        target(
+            f"{precision}: times faster, whole command with its imports", peer / cost.seconds, at_least=goal
+        )
+        target(f"{precision}: peak MB", cost.peak_mb, at_most=2000)
+
+
+def enlarged(shape):
+    raster = open_raster(TOWN)
+    place = {
+        "crs": raster.grid.crs,
+        "transform": raster.grid.transform,
+        "compress": "jpeg",
+        "photometric": "ycbcr",
+    }
+    return mirrored(raster.read().pixels, shape, f"town_{shape[0]}.tif", **place)
+
+
+def scaling():
+    buildings.run(TOWN)
+    one, two = (best_seconds(lambda jobs=jobs: buildings.run(TOWN, jobs=jobs), 1) for jobs in (1, 2))
+    target("two threads against one", one / two, at_least=1.7)
+    small, large = command(TOWN), command(enlarged((13_760, 17_810)))
+    target(
+        f"10 times the town ({large.seconds:.0f} s), times as long", large.seconds / small.seconds, at_most=12
+    )
+    target("10 times the town, peak MB", large.peak_mb)
+
+
+def gigapixel():
+    cost = command(enlarged((31_623, 31_623)))
+    target(f"1 gigapixel ({cost.cpu_seconds:.0f} s of CPU), peak MB", cost.peak_mb, at_most=3000)
+
+
+if __name__ == "__main__":
+    {"town": town, "scaling": scaling, "gigapixel": gigapixel}[sys.argv[1] if sys.argv[1:] else "town"]()
