@@ -137,6 +137,20 @@ def _progress_lines() -> Callable[[str, float], None]:
     return tell
 
 
+@contextmanager
+def _resuming(output: Path, inputs: list[Path], given: dict[str, Any], remote: Any) -> Iterator[Any]:
+    """Keep finished tiles beside the output until it is written, for a repeat of the same command."""
+    from layermill.gis.resuming import Resuming, fingerprint
+
+    choices = {name: value for name, value in given.items() if name != "jobs"}
+    key = click.get_current_context().command.name, choices, fingerprint(inputs)
+    folder = output.absolute().parent / f".{output.absolute().name}.resume"
+    with Resuming(folder, key, jobs=given.get("jobs"), executor=remote) as executor:
+        yield executor
+    if executor.reused:
+        logging.getLogger("layermill").info("Reused %d finished tiles of an earlier run.", executor.reused)
+
+
 def verb(function: Callable[..., None]) -> Any:
     """Add `--json -v -q` to a command, and hand it a `Console` in place of those and the output options."""
 
@@ -162,7 +176,10 @@ def verb(function: Callable[..., None]) -> Any:
                 progress = stack.enter_context(_progress_bar()) if sys.stderr.isatty() else _progress_lines()
             if "scheduler" in given:
                 address = given.pop("scheduler")
-                given["executor"] = stack.enter_context(cluster(address)) if address else None
+                remote = stack.enter_context(cluster(address)) if address else None
+                given["executor"] = (
+                    stack.enter_context(_resuming(output, inputs, given, remote)) if output else remote
+                )
             function(Console(inputs, output, report, overwrite, as_json, progress), **given)
 
     return options.talking(command)

@@ -45,6 +45,9 @@ def output(forms: str, *, required: bool = True) -> Decorator:
 
 crs = click.option("--crs", help="The CRS of inputs that state none, such as EPSG:32650.")
 bands = click.option("--bands", help="Bands to use or name: 3,2,1 or 1-20 or red=3,green=2,blue=1,nir=4.")
+mosaic = click.option(
+    "--mosaic", is_flag=True, default=None, help="The files are adjoining tiles of one image."
+)
 nodata = click.option("--nodata", type=float, help="The stored value of missing pixels.")
 area = click.option("--area", type=PATH, help="Polygons outside which nothing is used or mapped.")
 layer = click.option("--layer", help="The layer to read from a vector file that has several.")
@@ -67,7 +70,7 @@ truth = click.option("--truth", type=PATH, required=True, help="The reference to
 placing = together(crs, gcps, height, dem)
 
 #: Everything that `open_raster` takes.
-reading = together(bands, nodata, area, placing)
+reading = together(bands, mosaic, nodata, area, placing)
 
 #: A verb receives these as `jobs` and `executor`.
 running = together(jobs, scheduler)

@@ -38,6 +38,18 @@ class Runner:
         return self.jobs or available_cores()
 
     @property
+    def is_remote(self) -> bool:
+        """Whether tasks may run in other processes."""
+        return getattr(self.executor, "remote", self.executor) is not None
+
+    @property
+    def width(self) -> int:
+        """How many tasks can run at once. Executors have no common way to say, so each kind is asked."""
+        if client := getattr(self.executor, "_client", None):
+            return max(sum(client.nthreads().values()), self.threads)
+        return int(getattr(self.executor, "width", getattr(self.executor, "_max_workers", self.threads)))
+
+    @property
     def local(self) -> "Runner":
         """This runner on threads, for tasks that share memory or are too small to send away."""
         return Runner(self.jobs, None, self.progress)
@@ -63,11 +75,12 @@ class Runner:
 
     def _parallel(self, task: Callable[[Item], Outcome], items: Iterable[Item]) -> Iterator[Outcome]:
         waiting: deque[Future[Outcome]] = deque()
+        most = 2 * self.width
         with nullcontext(self.executor) if self.executor else ThreadPoolExecutor(self.threads) as pool:
             try:
                 for item in items:
                     waiting.append(pool.submit(task, item))
-                    if len(waiting) > 2 * self.threads:
+                    if len(waiting) > most:
                         yield waiting.popleft().result()
                 while waiting:
                     yield waiting.popleft().result()

@@ -15,22 +15,28 @@ from layermill.errors import InputError, OptionError, listing
 from layermill.gis.bands import Band, BandChoice, choose_bands, with_unique_names
 from layermill.gis.files import PathLike, existing, name_of
 from layermill.gis.grid import Grid, parse_crs
+from layermill.gis.mosaics import MosaicSource
 from layermill.gis.placement import ControlPoints, SensorModel
 from layermill.gis.planes import Plane, nearest_indices
-from layermill.gis.sources import ArraySource, FileSource, Source
+from layermill.gis.sources import ArraySource, FileSource, missing_values
 from layermill.gis.tiles import Shape, Window, sample_tiles, tiles
 
 log = logging.getLogger(__name__)
 
 MAX_PIXELS = 20_000_000_000
 MAX_BANDS = 4096
-BAND_FILE_SUFFIXES = (".tif", ".tiff", ".jp2", ".img")
+_BAND_FILE_SUFFIXES = (".tif", ".tiff", ".jp2", ".img")
+_TILE_SUFFIXES = (*_BAND_FILE_SUFFIXES, ".png", ".jpg", ".jpeg")
+
+
+Source = FileSource | ArraySource | MosaicSource
 
 
 class ReadOptions(TypedDict, total=False):
     """How to read an image. Every verb that takes one accepts these."""
 
     bands: BandChoice | None  # which bands, in which order, and what to call them
+    mosaic: bool  # several files are adjoining tiles, not bands
     nodata: float | None  # the stored value of missing pixels, in place of what the file declares
     crs: Any  # the CRS of an image that states none
     area: Any  # polygons outside which pixels count as missing
@@ -146,7 +152,9 @@ class Raster:
         for source, group in groupby(self._channels, lambda channel: channel.source):
             channels = list(group)
             pixels, hidden = source.read([channel.position for channel in channels], window, shape, smooth)
-            missing = [_missing(band, channel.nodata) for band, channel in zip(pixels, channels, strict=True)]
+            missing = [
+                missing_values(band, channel.nodata) for band, channel in zip(pixels, channels, strict=True)
+            ]
             if _is_picture(source) and channels[0].nodata in (0, 255):
                 # Black and white are also real levels of one colour, so only all bands together are a gap.
                 missing = [(pixels == channels[0].nodata).all(axis=0)] * len(channels)
@@ -195,14 +203,6 @@ def _is_picture(source: Source) -> bool:
     return len(source.bands) in (3, 4) and source.dtype.kind == "u" and coloured
 
 
-def _missing(band: np.ndarray, nodata: float | None) -> np.ndarray | None:
-    if band.dtype.kind != "f":
-        return None if nodata is None else band == nodata
-    # Headers round the lowest float32, the usual nodata, so it seldom compares equal.
-    unusable = ~(np.abs(band) < 3e38) if band.dtype.itemsize > 2 else ~np.isfinite(band)
-    return unusable if nodata is None or abs(nodata) > 3e38 else unusable | (band == band.dtype.type(nodata))
-
-
 def _resampled(plane: Plane, window: Window, shape: Shape) -> np.ndarray:
     if shape == window.shape:
         return plane[window.slices]
@@ -237,7 +237,11 @@ def inspect_raster(
     """Open an image without looking for empty bands. Unexpanded, a palette gives its codes."""
     if unknown := options.keys() - ReadOptions.__annotations__.keys():
         raise TypeError(f"Unknown options: {listing(unknown)}.")
-    raster = image if isinstance(image, Raster) else _stacked(_sources(image, expand_palette))
+    raster = (
+        image
+        if isinstance(image, Raster)
+        else _stacked(_sources(image, expand_palette, bool(options.get("mosaic"))))
+    )
     if np.prod(raster.shape, dtype=float) > MAX_PIXELS or len(raster.bands) > MAX_BANDS:
         raise InputError(
             f"{raster.name}: is past the limit of {MAX_PIXELS:,} pixels or {MAX_BANDS} bands. Cut it up."
@@ -267,25 +271,34 @@ def natural_order(path: Path) -> list[str | int]:
     return [int(part) if part.isdigit() else part.lower() for part in re.split(r"(\d+)", path.name)]
 
 
-def _sources(image: PathLike | Sequence[PathLike] | np.ndarray, expand_palette: bool) -> list[Source]:
+def _sources(
+    image: PathLike | Sequence[PathLike] | np.ndarray, expand_palette: bool, mosaic: bool
+) -> list[Source]:
     if isinstance(image, np.ndarray):
         return [ArraySource(image)]
     named = image if isinstance(image, Sequence) and not isinstance(image, str) else [image]
-    files = [file for path in named for file in _band_files(existing(path))]
+    files = [file for path in named for file in _files_in(existing(path), mosaic)]
     if not files:
         raise InputError(
             f"{name_of(image, 'The list')}: holds no image. Name the image's file or band files."
         )
+    if mosaic:
+        return [
+            MosaicSource(
+                [FileSource(file, expand_palette=expand_palette, alone=True).close() for file in files]
+            )
+        ]
     return [FileSource(file, expand_palette=expand_palette, alone=len(files) == 1) for file in files]
 
 
-def _band_files(path: Path) -> list[Path]:
+def _files_in(path: Path, mosaic: bool) -> list[Path]:
     if not path.is_dir():
         return [path]
-    files = [f for f in path.iterdir() if f.suffix.lower() in BAND_FILE_SUFFIXES and f.name[0] != "."]
+    suffixes = _TILE_SUFFIXES if mosaic else _BAND_FILE_SUFFIXES
+    files = [f for f in path.iterdir() if f.suffix.lower() in suffixes and f.name[0] != "."]
     # Products keep previews and quality rasters beside the bands, which alone carry a band number.
     numbered = [file for file in files if re.search(r"(^|[_.-])B\d+A?([_.-]|$)", file.stem, re.IGNORECASE)]
-    return sorted(numbered or files, key=natural_order)
+    return sorted(files if mosaic else numbered or files, key=natural_order)
 
 
 def _stacked(sources: list[Source]) -> Raster:
@@ -296,7 +309,7 @@ def _stacked(sources: list[Source]) -> Raster:
         if not (first.grid.shape == other.grid.shape if both_rpcs else first.grid.matches(other.grid)):
             raise InputError(
                 f"{other.paths[0]}: is not on the grid of {first.paths[0]}, so they are not bands of one "
-                "image. Resample them to one grid, or run them one at a time."
+                "image. Resample them to one grid or, if they are adjoining tiles, add --mosaic."
             )
     channels = [_Channel(s, at, nodata) for s in sources for at, nodata in enumerate(s.nodata)]
     bands = with_unique_names([band for source in sources for band in source.bands])

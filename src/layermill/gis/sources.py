@@ -56,6 +56,11 @@ class FileSource:
         dataset = self._dataset
         self._check_readable()
         self.paths = tuple(dict.fromkeys([self.path, *map(Path, dataset.files)]))
+        # These travel with a pickled copy, so that a resumed run can tell that a file has changed.
+        self._stamps = [
+            (stat.st_size, stat.st_mtime_ns) for stat in map(Path.stat, filter(Path.exists, self.paths))
+        ]
+        self._one_type = len(set(dataset.dtypes)) == 1
         self.grid = self._grid()
         self.tags: dict[str, str] = dataset.tags()
         self._alpha = next((i for i in dataset.indexes if self._is_alpha(i)), None)
@@ -75,6 +80,13 @@ class FileSource:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _lock=threading.Lock())
+
+    def close(self) -> "FileSource":
+        """Give up the file's handle until it is next read."""
+        with self._lock:
+            if dataset := vars(self).pop("_dataset", None):
+                dataset.close()
+        return self
 
     @cached_property
     def _dataset(self) -> Any:
@@ -159,7 +171,7 @@ class FileSource:
         shrinking = shape[0] < window.shape[0]
         method = (Resampling.average if shrinking else Resampling.bilinear) if smooth else Resampling.nearest
         indexes = [self._indexes[position] for position in positions]
-        if len(set(self._dataset.dtypes)) > 1:  # rasterio reads bands together only if they are of one type
+        if not self._one_type:  # rasterio reads bands together only if they are of one type
             return np.stack(
                 [self._fetch("read", i, window, shape, resampling=method) for i in indexes]
             ), hidden
@@ -222,4 +234,10 @@ def _resized(pixels: np.ndarray, shape: Shape) -> np.ndarray:
     return (bands if pixels.dtype.kind == "f" else bands.round()).astype(pixels.dtype)
 
 
-Source = FileSource | ArraySource
+def missing_values(band: np.ndarray, nodata: float | None) -> np.ndarray | None:
+    """Where a band is nodata or not a number; None if it cannot be."""
+    if band.dtype.kind != "f":
+        return None if nodata is None else band == nodata
+    # Headers round the lowest float32, the usual nodata, so it seldom compares equal.
+    unusable = ~(np.abs(band) < 3e38) if band.dtype.itemsize > 2 else ~np.isfinite(band)
+    return unusable if nodata is None or abs(nodata) > 3e38 else unusable | (band == band.dtype.type(nodata))

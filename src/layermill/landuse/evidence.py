@@ -8,7 +8,7 @@ import numpy as np
 
 from layermill.gis.execution import Runner
 from layermill.gis.raster import Image, Raster
-from layermill.landuse.classifiers import Examples, Forest, Linear, SupportVectors, probabilities
+from layermill.landuse.classifiers import Classifier, Examples, Forest, Linear, SupportVectors, probabilities
 from layermill.landuse.segmentation import Hierarchy
 from layermill.landuse.spectra import Spectra, apply
 from layermill.landuse.zonal import object_moments

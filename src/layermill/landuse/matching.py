@@ -90,9 +90,9 @@ class Imagery:
         if np.mean(far := shifted | stretched) > 0.25:
             at = int(far.argmax())
             raise InputError(
-                f"{name}: its values lie far outside the model's (band {self.bands[at].name}: {found[0, at]:.4g} "
-                f"to {found[-1, at]:.4g}, against {low[at]:.4g} to {high[at]:.4g}). Add --match to stretch "
-                "them to the model's, or train on this image."
+                f"{name}: its values lie far outside the model's (band {self.bands[at].name}: "
+                f"{found[0, at]:.4g} to {found[-1, at]:.4g}, against {low[at]:.4g} to {high[at]:.4g}). "
+                "Add --match to stretch them to the model's, or train on this image."
             )
 
 

@@ -1,0 +1,146 @@
+"""Resuming a run that was cut short: an executor that keeps finished tasks' outcomes on disk.
+
+An outcome is filed under a hash of its task, its item and the run's `key`. Rasters hash with their files'
+sizes and times, so a changed input or option never meets an old outcome. Nothing is unpickled.
+"""
+
+import dataclasses
+import hashlib
+import json
+import os
+import pickle
+import threading
+import time
+from collections.abc import Callable, Iterable
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from contextlib import suppress
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+from zipfile import BadZipFile
+
+import numpy as np
+
+from layermill import __version__
+from layermill.gis.execution import Runner
+from layermill.gis.files import PathLike
+
+# A short run is cheaper to repeat than to record, and so is a task that is slower to write than to do.
+_AFTER_SECONDS = 2.0
+_BYTES_A_SECOND = 200e6
+
+
+def fingerprint(paths: Iterable[Path]) -> list[tuple[str, int, int]]:
+    """The name, size and time of some files, and of all files in some folders."""
+    files = [file for path in paths for file in (sorted(path.rglob("*")) if path.is_dir() else [path])]
+    shown = [file for file in files if file.is_file() and not file.parent.name.endswith(".resume")]
+    return [(str(file.resolve()), file.stat().st_size, file.stat().st_mtime_ns) for file in shown]
+
+
+class Resuming(Executor):
+    """Runs tasks on `jobs` threads or on `executor`, and remembers them in `folder` until the block succeeds.
+
+    `key` describes whatever else outcomes depend on, such as files that tasks open by name.
+    """
+
+    def __init__(
+        self, folder: PathLike, key: object = "", *, jobs: int | None = None, executor: Executor | None = None
+    ) -> None:
+        self.folder, self.remote = Path(folder), executor
+        self.width = Runner(jobs, executor).width
+        self._key = hashlib.sha256(repr((__version__, key)).encode()).hexdigest()[:16]
+        self._threads, self._started = ThreadPoolExecutor(self.width), time.monotonic()
+        self._resumes = any(self.folder.glob(f"{self._key}-*"))
+        self.reused = 0
+
+    def __exit__(self, kind: object, *_: object) -> None:
+        self._threads.shutdown(cancel_futures=True)
+        for file in self.folder.glob(f"{'[0-9a-f]' * 16}-*"):
+            if kind is None or not file.name.startswith(self._key):
+                file.unlink()
+        with suppress(OSError):
+            self.folder.rmdir()
+
+    def submit(self, task: Callable[..., Any], /, *items: Any, **_: Any) -> Future[Any]:
+        return self._threads.submit(self._run, task, items)
+
+    def _run(self, task: Callable[..., Any], items: tuple[Any, ...]) -> Any:
+        started = time.monotonic()
+        file = self._file(task, items) if self._resumes or started - self._started > _AFTER_SECONDS else None
+        if file is not None:
+            with suppress(OSError, ValueError, KeyError, EOFError, BadZipFile), np.load(file) as arrays:
+                outcome = _rebuilt(json.loads(arrays["plan"].item()), arrays)
+                self.reused += 1
+                return outcome
+        outcome = self.remote.submit(task, *items).result() if self.remote else task(*items)
+        if file is not None:
+            self._keep(file, outcome, time.monotonic() - started)
+        return outcome
+
+    def _file(self, task: Callable[..., Any], items: tuple[Any, ...]) -> Path | None:
+        digest = _Digest()
+        pickler = pickle.Pickler(digest, protocol=5)
+        pickler.fast = True  # equal values hash alike, whether or not they are one object
+        try:
+            pickler.dump((task, items))
+        except (pickle.PicklingError, AttributeError, TypeError, ValueError, RecursionError):
+            return None
+        return self.folder / f"{self._key}-{digest.hash.hexdigest()[:32]}.npz"
+
+    def _keep(self, file: Path, outcome: Any, seconds: float) -> None:
+        arrays: dict[str, Any] = {}
+        draft = file.with_suffix(f".{os.getpid()}-{threading.get_ident()}")
+        try:
+            plan = json.dumps(_planned(outcome, arrays))
+            if sum(array.nbytes for array in arrays.values()) < seconds * _BYTES_A_SECOND:
+                self.folder.mkdir(parents=True, exist_ok=True)
+                with draft.open("wb") as stream:
+                    np.savez(stream, plan=plan, **arrays)
+                draft.replace(file)
+        except (TypeError, OSError):  # an outcome that cannot be kept is just worked out again
+            draft.unlink(missing_ok=True)
+
+
+class _Digest:
+    def __init__(self) -> None:
+        self.hash = hashlib.sha256()
+
+    def write(self, data: Any) -> None:
+        self.hash.update(data.raw() if isinstance(data, pickle.PickleBuffer) else data)
+
+
+def _planned(value: Any, arrays: dict[str, np.ndarray]) -> Any:
+    """A value as JSON, with its arrays set aside."""
+    if isinstance(value, np.ndarray | np.generic) and not value.dtype.hasobject:
+        arrays[name := f"array{len(arrays)}"] = np.asarray(value)
+        return ["array" if isinstance(value, np.ndarray) else "scalar", name]
+    if value is None or type(value) in (bool, int, float, str):
+        return ["plain", value]
+    kind = type(value)
+    if kind in (list, tuple, dict):
+        return [
+            kind.__name__,
+            [_planned(part, arrays) for part in (value.items() if kind is dict else value)],
+        ]
+    if kind.__module__.startswith("layermill.") and (
+        dataclasses.is_dataclass(value) or hasattr(value, "_fields")
+    ):
+        parts = (
+            value if isinstance(value, tuple) else [getattr(value, f.name) for f in dataclasses.fields(value)]
+        )
+        return [f"{kind.__module__}:{kind.__name__}", [_planned(part, arrays) for part in parts]]
+    raise TypeError(kind)
+
+
+def _rebuilt(plan: Any, arrays: Any) -> Any:
+    form, content = plan
+    if form in ("plain", "array", "scalar"):
+        return content if form == "plain" else arrays[content] if form == "array" else arrays[content][()]
+    parts = [_rebuilt(part, arrays) for part in content]
+    if form in ("list", "tuple", "dict"):
+        return {"list": list, "tuple": tuple, "dict": dict}[form](parts)
+    module, _, name = form.partition(":")
+    kind = getattr(import_module(module), name, None) if module.startswith("layermill.") else None
+    if not (isinstance(kind, type) and (dataclasses.is_dataclass(kind) or hasattr(kind, "_fields"))):
+        raise ValueError(form)
+    return kind(*parts)
