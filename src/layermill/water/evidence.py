@@ -1,0 +1,134 @@
+"""From a scan's windows to a plane of `Evidence`, and from that to a first mask."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from layermill.gis.execution import Runner
+from layermill.gis.planes import Plane, new_plane
+from layermill.gis.tiles import Shape, Window, tiles
+from layermill.water.ink import BLUE_STEPS, Evidence, Inks, descreened
+from layermill.water.morphology import (
+    PAPER_ITERATIONS,
+    blurred,
+    bridged,
+    closed,
+    dilated,
+    eroded,
+    opened,
+    soft_opening,
+)
+from layermill.water.sheet import Sheet
+
+_TILE = 1024
+_SURE_BLUENESS = 0.1
+_LINE_EDGE, _AREA_EDGE = 0.27, 0.7
+
+# Lengths in line widths.
+_CLOSING = 1.25
+_LONGEST_OVERPRINT = 16
+_BARE_GAP = 1
+_SUPPORT = 3
+
+
+def by_tiles(
+    task: Callable[[Window], np.ndarray], shape: Shape, dtype: DTypeLike, runner: Runner, stage: str
+) -> Plane:
+    """The plane that holds `task(tile)` in each tile."""
+    plane, windows = new_plane(shape, dtype), tiles(shape, _TILE)
+    for window, values in zip(windows, runner.map(task, windows, stage), strict=True):
+        plane[window.slices] = values
+    return plane
+
+
+@dataclass(frozen=True)
+class Judge:
+    """Tells the `Evidence` in any window of a sheet, given which clusters are `water`."""
+
+    sheet: Sheet
+    water: np.ndarray
+
+    def __call__(self, tile: Window) -> np.ndarray:
+        sheet, palette = self.sheet, self.sheet.palette
+        window = tile.grown(Inks.reach(sheet.line_width) + 3 * self._radius, sheet.grid.shape)
+        rgb, valid = sheet.read(window)
+        inks = Inks.of(rgb, palette.paper, sheet.line_width)
+        clusters = palette.classify(inks.rgb)
+        evidence = (~palette.ground).view(np.uint8).take(clusters)
+        # Blue ink too rare for a cluster of its own counts, unless the user has chosen against blue.
+        if (self.water & palette.blue).any() or not (self.water | palette.blue).any():
+            blue = self._blue(inks)
+            if (refused := palette.blue & ~self.water).any():
+                blue *= ~dilated(refused.take(clusters), self._radius) | self.water.take(clusters)
+            if sheet.frame is not None and not valid.all():  # the neatline against a tint can look blue
+                blue -= (blue == np.uint8(Evidence.SURE)) & ~eroded(valid, 3 * self._radius)
+            np.maximum(evidence, blue, out=evidence)
+        if (chosen := self.water & ~palette.blue).any():
+            taken = chosen.take(clusters)
+            # Without colour, the blurred edge of every black line has the grey of a tint.
+            is_tint = sheet.grey and palette.relative[chosen].min() > 0.45
+            evidence[opened(taken, self._radius) if is_tint else taken] = Evidence.SURE
+        return (evidence * valid)[tile.within(window)]
+
+    @property
+    def _radius(self) -> int:
+        return round(self.sheet.line_width)
+
+    def _blue(self, inks: Inks) -> np.ndarray:
+        blues = self.sheet.palette.blueness[self.water & self.sheet.palette.blue] * BLUE_STEPS
+        tint, line = self.sheet.noise
+        faint = inks.hint > int(0.7 * max(tint, line))
+        palest = blues.min() if len(blues) else 2.2 * tint
+        tint = max(tint, int(0.45 * palest))  # on a sheet with strong water ink, a faint tinge is a stain
+        floor = _SURE_BLUENESS * BLUE_STEPS
+        likely = (inks.tint > int(min(tint, 0.7 * palest))) | (inks.line > line)
+        likely &= _within_edges(np.maximum(inks.tint, inks.line), self._radius)
+        sure = inks.tint > int(min(max(1.6 * tint, floor), max(0.9 * palest, tint)))
+        sure |= inks.line > int(max(1.6 * line, floor))
+        levels = likely.view(np.uint8) * (sure.view(np.uint8) + np.uint8(Evidence.LIKELY))
+        return np.maximum(levels, faint.view(np.uint8) * np.uint8(Evidence.FAINT))
+
+
+def _within_edges(blueness: np.ndarray, radius: int) -> np.ndarray:
+    """Blur spreads ink. Its true edge is where blueness falls to a share of the line's or area's own."""
+    line, area = dilated(blueness, radius), dilated(opened(blueness, radius), radius)
+    return (blueness >= line * np.float32(_LINE_EDGE)) & (blueness >= area * np.float32(_AREA_EDGE))
+
+
+def gather_evidence(sheet: Sheet, water: np.ndarray, runner: Runner) -> Plane:
+    return by_tiles(Judge(sheet, water), sheet.grid.shape, np.uint8, runner, "Finding water ink")
+
+
+def first_mask(evidence: Plane, line_width: float, runner: Runner) -> Plane:
+    """Likely water, with parallel lines filled and overprints bridged."""
+    shape = evidence.shape[0], evidence.shape[1]
+    return by_tiles(partial(_mended, evidence, line_width), shape, bool, runner.local, "Closing gaps")
+
+
+def _mended(evidence: Plane, line_width: float, tile: Window) -> np.ndarray:
+    radius, longest, bare, support = (
+        round(length * line_width) for length in (_CLOSING, _LONGEST_OVERPRINT, _BARE_GAP, _SUPPORT)
+    )
+    window = tile.grown(4 * radius + longest + 3 * support + 4, evidence.shape)
+    seen = evidence[window.slices]
+    likely = seen >= np.uint8(Evidence.LIKELY)
+    # Single pixels of noise would be closed into blots.
+    water = closed(soft_opening(likely, 1), radius)
+    water = closed(bridged(water, seen > 0, longest, bare, support), round(line_width))
+    rounded = blurred(water.view(np.uint8) * np.uint8(255), 1) > 127
+    return (rounded | (water & ~dilated(opened(water, 1), 1)))[tile.within(window)]
+
+
+def cluster_mask(sheet: Sheet, chosen: np.ndarray, runner: Runner, *, raw: bool) -> Plane:
+    """The paper's mask: the pixels of some clusters, softly opened. They are `raw`, or descreened first."""
+    return by_tiles(partial(_of_clusters, sheet, chosen, raw), sheet.grid.shape, bool, runner, "Masking")
+
+
+def _of_clusters(sheet: Sheet, chosen: np.ndarray, raw: bool, tile: Window) -> np.ndarray:
+    window = tile.grown(2 * PAPER_ITERATIONS + Inks.reach(sheet.line_width), sheet.grid.shape)
+    rgb, valid = sheet.read(window)
+    clusters = sheet.palette.classify(rgb if raw else descreened(rgb, sheet.line_width))
+    return soft_opening(chosen.take(clusters) & valid)[tile.within(window)]

@@ -1,0 +1,162 @@
+"""Training tiles: read from a folder, varied as scans vary, and prepared as the network will see them."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image
+from scipy import ndimage
+
+from layermill.errors import InputError, listing
+from layermill.gis.batches import image_files
+from layermill.gis.execution import Runner
+from layermill.gis.files import PathLike, Provenance, existing
+from layermill.gis.pictures import true_colour
+from layermill.gis.raster import open_raster
+from layermill.gis.tiles import Window, tiles
+from layermill.water.codes import CODES, COLOURS, LEGEND, codes_of_colours, is_water
+from layermill.water.ink import Inks
+from layermill.water.result import Water
+from layermill.water.sheet import Sheet, measure_sheet
+from layermill.water.snapping import snapped
+
+SIDE = 512
+_PAPER_LEVEL = 235
+_SHOWN = set(map(tuple, COLOURS.tolist()))
+
+
+class Tile(NamedTuple):
+    """A window of an image and of its mask."""
+
+    image: Path
+    mask: Path
+    window: Window
+
+    @property
+    def sheet(self) -> str:
+        return re.sub(r"_r\d+_c\d+$", "", self.image.stem)
+
+
+@dataclass(frozen=True)
+class Example:
+    """What the network is given, and what it should answer. `prompt` is made from the image alone."""
+
+    layers: np.ndarray
+    prompt: np.ndarray
+    water: np.ndarray
+    counted: np.ndarray
+
+
+def layers_of(sheet: Sheet, window: Window) -> np.ndarray:
+    """uint8 (5, rows, columns): the colours as if on standard paper, and blueness as a tint and as a line."""
+    seen = window.grown(Inks.reach(sheet.line_width), sheet.grid.shape)
+    rgb, paper = sheet.read(seen)[0], sheet.palette.paper
+    inks = Inks.of(rgb, paper, sheet.line_width)
+    balanced = np.minimum(rgb * (_PAPER_LEVEL / paper.astype(np.float32))[:, None, None], 255).astype(
+        np.uint8
+    )
+    return np.concatenate([balanced, inks.tint[None], inks.line[None]])[:, *window.within(seen)]
+
+
+def blank_like(layers: np.ndarray) -> np.ndarray:
+    """The layers of unprinted paper."""
+    return np.zeros_like(layers) + np.array([_PAPER_LEVEL] * 3 + [0, 0], np.uint8)[:, None, None]
+
+
+def mirrored_out(values: np.ndarray) -> np.ndarray:
+    """The last two axes mirrored out to the network's side."""
+    missing = [(0, SIDE - length) for length in values.shape[-2:]]
+    return np.pad(values, [(0, 0)] * (values.ndim - 2) + missing, "symmetric")
+
+
+def find_tiles(folder: PathLike) -> list[Tile]:
+    """The pairs of one name in `images/` and `masks/`. Large ones are cut up."""
+    folder = existing(folder)
+    if not ((folder / "images").is_dir() and (folder / "masks").is_dir()):
+        raise InputError(f"{folder}: has no images/ and masks/. Make them with: layermill water label.")
+    masks, images = (
+        {mask.stem: mask for mask in image_files(folder / "masks")},
+        image_files(folder / "images"),
+    )
+    if lone := [image.name for image in images if image.stem not in masks]:
+        raise InputError(
+            f"{folder}: masks/ has nothing for {listing(lone)}. Add the masks, or remove the images."
+        )
+    found = []
+    for image in images:
+        shape, mask = open_raster(image).shape, masks[image.stem]
+        if read_codes(mask).shape != shape:
+            raise InputError(
+                f"{mask}: is not the size of its image, {shape[1]} x {shape[0]}. Save it at that size."
+            )
+        found += [
+            Tile(image, mask, window) for window in tiles(shape, SIDE) if min(window.shape) >= min(64, *shape)
+        ]
+    return found
+
+
+def read_codes(path: Path) -> np.ndarray:
+    """A mask's codes. The legend's colours count for more than a palette's order, which editors change."""
+    try:
+        with Image.open(path) as image:
+            stored, shown = np.asarray(image), np.asarray(image.convert("RGB"))
+            foreign = (
+                image.mode == "P"
+                and not {colour for _, colour in image.convert("RGB").getcolors() or ()} <= _SHOWN
+            )
+            codes = stored if foreign or image.mode in ("L", "I", "I;16", "F") else codes_of_colours(shown)
+    except (OSError, Image.DecompressionBombError) as error:
+        raise InputError(f"{path}: cannot be read as a mask ({error}). Save it as a PNG.") from error
+    if len(unknown := np.setdiff1d(codes, list(LEGEND))):
+        raise InputError(f"{path}: holds the values {listing(unknown)}. Use 1 for water and 0 for the rest.")
+    return codes.astype(np.uint8)
+
+
+def varied(rgb: np.ndarray, variant: int, random: np.random.Generator) -> np.ndarray:
+    """A (rows, columns, 3) picture as it is (variant 0), or blurred, faded, stained or grey."""
+    picture: np.ndarray = rgb.astype(np.float32)
+    if variant % 4 == 1:
+        picture = ndimage.gaussian_filter(picture, (*[random.uniform(0.4, 0.9)] * 2, 0))
+    if variant % 4 >= 2:
+        paper, kept = np.percentile(picture, 90, axis=(0, 1)), 0.6 + 0.4 * _cloud(rgb.shape, random)
+        picture = paper + (picture - paper) * kept
+    if variant % 4 == 3:
+        picture *= 1 - (0.3 + _cloud(rgb.shape, random)) * random.uniform(0.3, 1) * np.array(
+            [0.06, 0.11, 0.2]
+        )
+    if variant % 8 == 6:
+        picture = (picture @ [0.3, 0.59, 0.11])[..., None].repeat(3, axis=2)
+    return picture.clip(0, 255).astype(np.uint8)
+
+
+def _cloud(shape: tuple[int, ...], random: np.random.Generator) -> np.ndarray:
+    """A smooth random field from about 0 to 1, as (rows, columns, 1)."""
+    coarse = Image.fromarray(random.random((4, 4), np.float32))
+    return np.asarray(coarse.resize((shape[1], shape[0]), Image.Resampling.BICUBIC))[..., None]
+
+
+def _by_colour(rgb: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A picture's layers and colour mask, made exactly as in a run."""
+    runner, raster = Runner(1), open_raster(rgb.transpose(2, 0, 1))
+    sheet = measure_sheet(raster, runner, framed=False, plain=False, clusters=12, fuzziness=2, seed=0)
+    prompt = Water(sheet, "auto", (), Provenance("water train"), runner).mask
+    return layers_of(sheet, Window.whole(raster.shape)), prompt
+
+
+def examples_of(tile: Tile, variants: list[int], seed: int, *, snap: bool) -> list[Example]:
+    """A tile in several variants, of which the odd ones are also flipped."""
+    rgb, valid = true_colour(open_raster(tile.image)).read(tile.window)
+    codes, plain = read_codes(tile.mask)[tile.window.slices], _by_colour(rgb)
+    water = snapped(is_water(codes), plain[0][3:].max(axis=0).clip(0, 100)) if snap else is_water(codes)
+    examples = []
+    for variant in variants:
+        random = np.random.default_rng([seed, variant, *tile.image.stem.encode()])
+        parts = (
+            *(_by_colour(varied(rgb, variant, random)) if variant else plain),
+            water,
+            valid & (codes != CODES["ignored"]),
+        )
+        examples.append(Example(*(part[..., ::-1] if variant % 2 else part for part in parts)))
+    return examples

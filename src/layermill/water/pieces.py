@@ -1,0 +1,185 @@
+"""Decisions about whole pieces of water: which to join, which to drop, and which holes are water too."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import shapely
+
+from layermill.gis.burning import covered
+from layermill.gis.components import Components, connect, label_components
+from layermill.gis.execution import Runner
+from layermill.gis.planes import Computed, Plane, looked_up
+from layermill.gis.tiles import Window, tiles
+from layermill.gis.tracing import trace
+from layermill.water.evidence import by_tiles
+from layermill.water.ink import Evidence
+from layermill.water.joining import find_links, values_at
+from layermill.water.prompts import Prompt, shapes_of
+
+# Lengths in line widths, and areas in their squares.
+_SPECK_AREA = 2.5
+_SURE_AREA = 3
+_POND_AREA = 14
+_SHORTEST_LINE = 16
+_NARROW_HOLE = 2.5
+_SMALLEST_RING = 6
+_LARGEST_TANK = 10
+
+_SURE_SHARE = 0.08
+NO_SHAPES = np.empty(0, object)
+
+
+class Cleaned(NamedTuple):
+    """The water, and the insides of those lakes that are drawn as rings."""
+
+    mask: Plane
+    rings: np.ndarray = NO_SHAPES
+
+
+def cleaned(
+    mask: Plane, evidence: Plane, line_width: float, prompts: Sequence[Prompt], runner: Runner
+) -> Cleaned:
+    pieces = label_components(mask, runner)
+    large = pieces.sizes >= _SPECK_AREA * line_width**2
+    ids = np.flatnonzero(large[1:]) + 1
+    if not len(ids):
+        return Cleaned(looked_up(pieces.ids, np.zeros(len(large), bool)))
+    renumbered = np.zeros(len(large), np.int32)
+    renumbered[ids] = np.arange(1, len(ids) + 1)
+    numbers = looked_up(pieces.ids, renumbered)
+    polygons = trace(numbers, runner=runner)
+    links, pairs = find_links(polygons, numbers, evidence, line_width, runner)
+    wanted = _touched(polygons, shapes_of(prompts, ("point", "box"), water=True), line_width)
+    sure = _sure_pixels(pieces, evidence, runner)[ids]
+    kept = _worth_keeping(polygons, sure, pairs, wanted, mask.shape, line_width)
+    holes, rings = _watery_holes(polygons[kept], evidence, prompts, line_width)
+    added = covered(
+        np.concatenate([links[kept[pairs].all(axis=1)], holes, rings]), (mask.shape[0], mask.shape[1])
+    )
+    found = looked_up(pieces.ids, np.insert(kept, 0, False)[renumbered])
+    return Cleaned(Computed(mask.shape, lambda window: found[window.slices] | added[window.slices]), rings)
+
+
+def _touched(polygons: np.ndarray, shapes: Sequence[shapely.Geometry], line_width: float) -> np.ndarray:
+    return shapely.dwithin(polygons, shapely.geometrycollections(shapes or [shapely.Point()]), line_width)
+
+
+def _sure_pixels(pieces: Components, evidence: Plane, runner: Runner) -> np.ndarray:
+    def count(tile: Window) -> tuple[np.ndarray, np.ndarray]:
+        return np.unique(
+            pieces.ids[tile.slices][evidence[tile.slices] == np.uint8(Evidence.SURE)], return_counts=True
+        )
+
+    totals = np.zeros(len(pieces.sizes), np.int64)
+    for ids, counts in runner.local.map(count, tiles(evidence.shape), "Weighing pieces"):
+        totals[ids] += counts
+    return totals
+
+
+def _worth_keeping(
+    polygons: np.ndarray,
+    sure: np.ndarray,
+    pairs: np.ndarray,
+    wanted: np.ndarray,
+    shape: tuple[int, ...],
+    line_width: float,
+) -> np.ndarray:
+    """Pieces whose group is blue enough and is a line or a pond, not a speck, a well or a blue letter."""
+    areas, outlines, bounds = shapely.area(polygons), shapely.length(polygons), shapely.bounds(polygons)
+    # A doubtful speck serves as a stepping stone, but not as the end of a line.
+    doubtful, alive = (
+        (sure == 0) & ~wanted & (outlines < _SHORTEST_LINE * line_width),
+        np.ones(len(areas), bool),
+    )
+    for _ in range(3):
+        joined = pairs[alive[pairs].all(axis=1)]
+        alive &= ~doubtful | (np.bincount(joined.ravel(), minlength=len(alive)) > 1)
+    group = connect(len(alive), pairs[alive[pairs].all(axis=1)])
+
+    def total(values: np.ndarray) -> np.ndarray:
+        return np.bincount(group, values)[group]
+
+    blue = total(sure) >= np.maximum(_SURE_AREA * line_width**2, _SURE_SHARE * total(areas))
+    long = total(np.hypot(*(bounds[:, 2:] - bounds[:, :2]).T)) >= _SHORTEST_LINE * line_width
+    pond = (
+        (areas >= _POND_AREA * line_width**2)
+        & (4 * np.pi * areas > 0.45 * outlines**2)
+        & (sure > 0.25 * areas)
+    )
+    cut_off = ((bounds[:, :2] < 1) | (bounds[:, 2:] > np.subtract(shape[::-1], 1))).any(axis=1) & (
+        sure > 0.4 * areas
+    )
+    return alive & ((blue & (long | (total(pond | cut_off) > 0))) | (total(wanted) > 0))
+
+
+def _watery_holes(
+    polygons: np.ndarray, evidence: Plane, prompts: Sequence[Prompt], line_width: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """The holes that are gaps in the ink, and those that are lakes drawn as rings. The rest are land."""
+    outlines, owner = shapely.get_rings(polygons, return_index=True)
+    inner = np.diff(owner, prepend=-1) == 0
+    holes, owner = shapely.polygons(outlines[inner]), owner[inner]
+    widths = 2 * shapely.area(holes) / shapely.length(holes) / line_width
+    printed = _printed_share(holes, evidence)
+    gaps = (widths < _NARROW_HOLE) | ((widths < 4 * _NARROW_HOLE) & (printed > 0.07 * widths))
+    points = [
+        shapely.geometrycollections(shapes_of(prompts, ("point",), water=w) or [shapely.Point()])
+        for w in (True, False)
+    ]
+    rings = ~gaps & shapely.intersects(holes, points[0])
+    for at in np.flatnonzero(~gaps & ~rings & (2 * widths > _SMALLEST_RING) & (printed < 0.25)):
+        rings[at] = _is_shore(holes[at], polygons[owner[at]], line_width)
+    land = shapely.intersects(holes, points[1])
+    return holes[gaps & ~land], holes[rings & ~land]
+
+
+def _printed_share(holes: np.ndarray, evidence: Plane) -> np.ndarray:
+    """By 144 points spread over each hole's bounding box."""
+    bounds, steps = shapely.bounds(holes), (np.indices((12, 12)).reshape(2, -1).T + 0.5) / 12
+    xy = bounds[:, None, :2] + steps * (bounds[:, None, 2:] - bounds[:, None, :2])
+    shapely.prepare(holes)
+    inside = shapely.contains_xy(holes[:, None], xy[..., 0], xy[..., 1])
+    printed = values_at(evidence, xy.reshape(-1, 2)).reshape(inside.shape) > Evidence.BARE
+    return (printed & inside).sum(axis=1) / np.maximum(inside.sum(axis=1), 1)
+
+
+def _is_shore(hole: shapely.Polygon, water: shapely.Polygon, line_width: float) -> bool:
+    """Whether a loop is a lake's outline: a small lone tank, or rounded with at most two lines leaving.
+
+    A field between ditches has corners and more lines leaving it, and an island has wide water around it.
+    """
+    radius = 2 * hole.area / hole.length
+    outline = hole.simplify(line_width / 2)
+    around = outline.buffer(max(radius / 2, 3 * line_width), quad_segs=3).exterior
+    leaving = shapely.intersection(around, shapely.clip_by_rect(water, *around.buffer(2).bounds))
+    crossings = shapely.length(shapely.get_parts(shapely.line_merge(leaving)))
+    if not crossings.any() and radius < _LARGEST_TANK * line_width:
+        return True
+    rounded = outline.buffer(-0.7 * radius).buffer(0.7 * radius).area > 0.96 * outline.area
+    return bool(rounded and len(crossings) <= 2 and crossings.max(initial=0) < 3.5 * line_width)
+
+
+def as_prompted(
+    mask: Plane, prompts: Sequence[Prompt], valid: Plane, line_width: float, runner: Runner
+) -> Plane:
+    """The finished mask, stored: with the places that the user marked, and nothing outside the map."""
+    shape = mask.shape[0], mask.shape[1]
+    drawn = covered(shapes_of(prompts, ("polygon",), water=True), shape)
+    erased = covered(shapes_of(prompts, ("box", "polygon"), water=False), shape)
+
+    def finish(tile: Window) -> np.ndarray:
+        water = (mask[tile.slices] | drawn[tile.slices]) & ~erased[tile.slices]
+        return water & valid[tile.slices] if water.any() else water
+
+    stored = by_tiles(finish, shape, bool, runner.local, "Finishing")
+    if not shapes_of(prompts, ("point",), water=False):
+        return stored
+    pieces = label_components(stored, runner)
+    kept = np.arange(len(pieces.sizes)) > 0
+    for water in (False, True):  # a piece marked both ways stays
+        xy = shapely.get_coordinates(shapes_of(prompts, ("point",), water=water))
+        near = xy[:, None] + (np.indices((3, 3)).reshape(2, -1).T - 1) * line_width / 2
+        kept[values_at(pieces.ids, near.reshape(-1, 2))] = water
+    kept[0] = False
+    return looked_up(pieces.ids, kept)
