@@ -136,8 +136,8 @@ def _triangulate(polygons: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     distinct, vertex = np.unique(xy.view(complex).ravel(), return_inverse=True)
     edges = np.column_stack([vertex[:-1], vertex[1:]])[(ring[:-1] == ring[1:]) & (vertex[:-1] != vertex[1:])]
     mesh = cdt.Triangulation(cdt.VertexInsertionOrder.AUTO, cdt.IntersectingConstraintEdges.TRY_RESOLVE, 1e-9)
-    mesh.insert_vertices(distinct.view(float).reshape(-1, 2).data)
-    mesh.insert_edges(np.ascontiguousarray(edges, np.uint32).data)
+    mesh.insert_vertices(distinct.view(float).reshape(-1, 2))  # type: ignore[call-overload]
+    mesh.insert_edges(np.ascontiguousarray(edges, np.uint32))  # type: ignore[call-overload]
     mesh.erase_outer_triangles_and_holes()
     triangles, vertices = mesh.triangles_array(), mesh.vertices_array().view(float).reshape(-1, 2)
     # The unsigned mark for no neighbour becomes -1.
