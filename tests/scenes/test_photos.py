@@ -1,6 +1,7 @@
 import os
 from datetime import datetime
 
+import geopandas as gpd
 import numpy as np
 import pandas as pd
 import pytest
@@ -114,6 +115,14 @@ def test_an_ambiguous_date_is_not_guessed(tmp_path, caplog):
     (tmp_path / "t.csv").write_text("file,date\na.jpg,01/02/2024\n")
     assert list_photos(tmp_path / "t.csv")["time"].isna().all()
     assert "line 2: '01/02/2024'" in caplog.text
+
+
+def test_a_geodataframe_gives_positions_in_degrees():
+    points = gpd.points_from_xy([500_000], [0], crs=32650)
+    photos = list_photos(
+        gpd.GeoDataFrame({"file": ["a.jpg"], "Site": [7]}, geometry=points), labelled=True, field="site"
+    )
+    assert photos.loc[0, ["label", "lon", "lat"]].tolist() == ["7", pytest.approx(117), pytest.approx(0)]
 
 
 def test_swapped_coordinates_are_refused(tmp_path):

@@ -9,6 +9,7 @@ import pytest
 from PIL import Image
 
 from layermill import Cancelled, InputError, OptionError, scenes
+from layermill.gis import resuming
 from layermill.scenes import describing, training
 from layermill.scenes.drift import time_series
 
@@ -180,6 +181,21 @@ def test_a_cluster_gives_the_same_rows(archive, model):
     with distributed.LocalCluster(**options) as cluster, distributed.Client(cluster) as client:
         table = scenes.run([archive] * 2, model=model, executor=client.get_executor(pure=False)).table
     assert table.equals(scenes.run([archive] * 2, model=model, jobs=1).table)
+
+
+def test_an_interrupted_run_resumes_and_notices_a_changed_photo(
+    survey, stripes, save_photo, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(resuming, "_AFTER_SECONDS", -1)
+    table = shutil.copytree(survey.parent, tmp_path / "s") / "labels.csv"
+    with pytest.raises(Cancelled), resuming.Resuming(tmp_path / "kept") as executor:
+        scenes.train(table, method="gist", executor=executor, progress=lambda stage, _: stage != "Validating")
+    save_photo(table.parent / "0" / "0.jpg", stripes(0, 99))
+    with resuming.Resuming(tmp_path / "kept") as executor:
+        resumed = scenes.train(table, method="gist", executor=executor).references.arrays()
+    assert executor.reused == 2  # of three tasks
+    for name, fresh in scenes.train(table, method="gist").references.arrays().items():
+        np.testing.assert_array_equal(resumed[name], fresh)
 
 
 def test_refusals(survey, model, archive, monkeypatch):

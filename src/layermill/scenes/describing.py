@@ -1,7 +1,7 @@
 """Read and describe many photos, on threads or on a cluster."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -12,6 +12,7 @@ import pandas as pd
 
 from layermill.errors import InputError
 from layermill.gis.execution import Runner
+from layermill.gis.resuming import fingerprint as file_stamps
 from layermill.report.figures import encode
 from layermill.scenes.duplicates import fingerprint
 from layermill.scenes.methods import Method
@@ -33,36 +34,42 @@ def describe_photos(
     photos: pd.DataFrame, method: Method, device: str, runner: Runner, *, as_references: bool = False
 ) -> Iterator[Described]:
     """Yield a few hundred photos at a time. References also get a `thumbnail` and a `fingerprint`."""
-    sources = list(photos["source"])
-    tasks = [sources[start : start + _PHOTOS_PER_TASK] for start in range(0, len(sources), _PHOTOS_PER_TASK)]
+    starts = range(0, len(photos), _PHOTOS_PER_TASK)
+    tasks = (_stamped(photos["source"].iloc[start : start + _PHOTOS_PER_TASK]) for start in starts)
+    describe = partial(_describe, method, device, as_references)
     waiting: list[dict[str, Any]] = []
     done = 0
     with method.one_thread_a_task():
-        for rows in runner.map(partial(_describe, method, device, as_references), tasks, "Describing photos"):
+        for rows in runner.map(describe, tasks, "Describing photos", len(starts)):
             waiting += rows
             if len(waiting) >= _PHOTOS_PER_PART or done + len(waiting) == len(photos):
                 yield _joined(photos.iloc[done : done + len(waiting)], waiting)
                 done, waiting = done + len(waiting), []
 
 
+def _stamped(sources: Iterable[PhotoLike]) -> list[tuple[PhotoLike, object]]:
+    """Each photo with its file's size and time, so that a resumed run describes a changed file again."""
+    return [(source, isinstance(source, Path) and file_stamps([source])) for source in sources]
+
+
 def _describe(
-    method: Method, device: str, as_references: bool, sources: Sequence[PhotoLike]
+    method: Method, device: str, as_references: bool, stamped: list[tuple[PhotoLike, object]]
 ) -> list[dict[str, Any]]:
+    """A row a photo, of plain values and arrays only, which can be kept on disk for resuming."""
     rows: list[dict[str, Any]] = []
     images = []
-    for source in sources:
+    for source, _ in stamped:
         try:
             photo = read_photo(source)
         except InputError as error:
             rows.append({"error": str(error)})
             continue
         images.append(photo.image)
-        rows.append({"error": None, "time": photo.time, "lon": photo.lon, "lat": photo.lat})
+        time = photo.time.isoformat() if photo.time else None
+        rows.append({"error": None, "time": time, "lon": photo.lon, "lat": photo.lat})
         if as_references:
-            rows[-1] |= {
-                "thumbnail": encode(photo.thumbnail(), "jpeg"),
-                "fingerprint": fingerprint(photo.image),
-            }
+            jpeg = np.frombuffer(encode(photo.thumbnail(), "jpeg"), np.uint8)
+            rows[-1] |= {"thumbnail": jpeg, "fingerprint": fingerprint(photo.image)}
     readable = [row for row in rows if row["error"] is None]
     for row, descriptor in zip(readable, method.describe(images, device) if images else (), strict=True):
         row["descriptor"] = descriptor

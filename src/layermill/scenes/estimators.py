@@ -63,7 +63,8 @@ class LMNN(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     `n_neighbors` same-class targets are pulled in, and other classes are pushed a margin beyond them;
     `push` is the share of the loss that pushing gets. With `kernel="rbf"` the map acts on the kernel's
     principal axes, and `gamma` defaults to one over the mean squared distance between samples.
-    Descent takes `max_iter` steps, and none stretches a direction by more than `learning_rate`.
+    Descent takes `max_iter` steps, and none stretches a direction by more than `learning_rate`. By
+    default both grow with the number of samples, because a long descent overfits few.
     Classes of any size are allowed.
 
     After fitting, `components_` is the map. It applies to the samples, or with a kernel to their
@@ -77,8 +78,8 @@ class LMNN(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         push: float = 0.5,
         kernel: str = "linear",
         gamma: float | None = None,
-        max_iter: int = 60,
-        learning_rate: float = 0.2,
+        max_iter: int | None = None,
+        learning_rate: float | None = None,
         random_state: Any = 0,
     ) -> None:
         self.n_neighbors = n_neighbors
@@ -98,17 +99,18 @@ class LMNN(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         check_classification_targets(y)
         random = check_random_state(self.random_state)
         axes = self._fit_kernel(X, random) if self.kernel == "rbf" else np.eye(X.shape[1])
+        self.n_iter_ = self.max_iter or int(np.clip(len(X) // 24, 60, 300))
         matrix = learn_map(
             self._lifted(X) @ axes,
             np.unique(y, return_inverse=True)[1],
             neighbours=self.n_neighbors,
             push=self.push,
-            steps=self.max_iter,
-            rate=self.learning_rate,
+            steps=self.n_iter_,
+            rate=self.learning_rate or float(np.clip(len(X) / 2250, 0.15, 0.8)),
             random=random,
         )
         self.components_ = matrix @ axes.T
-        self.n_iter_, self._n_features_out = self.max_iter, len(matrix)
+        self._n_features_out = len(matrix)
         return self
 
     def transform(self, X: Any) -> np.ndarray:

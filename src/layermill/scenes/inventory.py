@@ -116,45 +116,46 @@ def _from_folder(folder: Path, labelled: bool, group: str | None) -> pd.DataFram
 
 
 def _from_table(source: Any, wanted: dict[str, str], where: str | None, encoding: str | None) -> pd.DataFrame:
-    column, is_filter, value = (part.strip() for part in (where or "").partition("="))
-    if where and not (column and is_filter):
-        raise OptionError(f"--where {where} is not of the form COLUMN=VALUE, such as split=train.")
-    table, name = (
-        _read(source, [*wanted.values(), *([column] if where else [])], encoding),
-        name_of(source, "the table"),
-    )
-    if where:
-        values = table[column.casefold()]
-        table = table[(values == value).fillna(False)]
-        if table.empty:
-            raise InputError(
-                f"{name}: no row has {where}. The values are: {listing(values.dropna().unique())}."
-            )
-    photos = table.reindex(columns=["file", *_FACTS]).assign(
-        **{k: table[v.casefold()] for k, v in wanted.items()}
-    )
-    if photos["file"].isna().any():
-        raise InputError(
-            f"{name}, line {photos['file'].isna().idxmax()}: names no file. Correct or remove the row."
-        )
-    if "label" in photos and photos["label"].isna().all():
-        raise InputError(
-            f"{name}: column '{wanted['label']}' is empty. Name the labels' column with --field."
-        )
-    if "label" in photos and photos["label"].isna().any():
-        log.warning("%s: %d rows have no label and are left out.", name, photos["label"].isna().sum())
-        photos = photos.dropna(subset="label")
-    if len(wrong := photos.index[(photos["lat"].abs() > 90) | (photos["lon"].abs() > 180)]):
-        raise InputError(f"{name}, line {wrong[0]}: lon and lat must be in degrees. Swap or convert them.")
-    photos.loc[
-        photos["lon"].isna() | photos["lat"].isna() | (photos["lon"].eq(0) & photos["lat"].eq(0)),
-        ["lon", "lat"],
-    ] = np.nan
+    name = name_of(source, "the table")
+    table = _rows_where(source, list(wanted.values()), where, encoding)
+    photos = table.reindex(columns=["file", *_FACTS])
+    for role, column in wanted.items():
+        photos[role] = table[column.casefold()]
+    if len(blank := photos.index[photos["file"].isna()]):
+        raise InputError(f"{name}, line {blank[0]}: names no file. Correct or remove the row.")
+    if "label" in wanted and (unlabelled := photos["label"].isna()).any():
+        if unlabelled.all():
+            raise InputError(f"{name}: column '{wanted['label']}' is empty. Name the labels with --field.")
+        log.warning("%s: %d rows have no label and are left out.", name, unlabelled.sum())
+        photos = photos[~unlabelled]
     folder = Path() if isinstance(source, pd.DataFrame) else Path(source).parent
     files = photos["file"].str.replace("\\", "/")
+    paths = [(folder / file).absolute() for file in files]
     return photos.assign(
-        file=files, source=[(folder / file).absolute() for file in files], time=_times(photos["time"], name)
+        file=files, source=paths, time=_times(photos["time"], name), **_positions(photos, name)
     )
+
+
+def _rows_where(source: Any, needed: list[str], where: str | None, encoding: str | None) -> pd.DataFrame:
+    if not where:
+        return _read(source, needed, encoding)
+    column, equals, value = (part.strip() for part in where.partition("="))
+    if not (column and equals):
+        raise OptionError(f"--where {where} is not of the form COLUMN=VALUE, such as split=train.")
+    table = _read(source, [*needed, column], encoding)
+    values = table[column.casefold()]
+    if not (chosen := (values == value).fillna(False)).any():
+        name, others = name_of(source, "the table"), listing(values.dropna().unique())
+        raise InputError(f"{name}: no row has {where}. The values are: {others}.")
+    return table[chosen]
+
+
+def _positions(photos: pd.DataFrame, name: str) -> pd.DataFrame:
+    """`lon` and `lat` where both are given. Two zeros stand for no position."""
+    positions = photos[["lon", "lat"]].astype(float)
+    if len(wrong := photos.index[(positions.abs() > [180, 90]).any(axis=1)]):
+        raise InputError(f"{name}, line {wrong[0]}: lon and lat must be in degrees. Swap or convert them.")
+    return positions.where(positions.abs().sum(axis=1, skipna=False) > 0, axis=0)
 
 
 def _read(source: Any, needed: list[str], encoding: str | None) -> pd.DataFrame:

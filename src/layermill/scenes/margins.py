@@ -6,6 +6,8 @@ import numpy as np
 from scipy.special import expit
 
 _ANCHORS_PER_STEP = 256
+#: The mean squared distance to a target at the start, in margins.
+_STARTING_REACH = 4
 _CELLS_PER_BLOCK = 4_000_000
 
 
@@ -81,8 +83,9 @@ def learn_map(
     points = (points - points.mean(axis=0)).astype(np.float32)
     targets = target_neighbours(points, classes, neighbours)
     reach = np.mean([np.sum((points - points[target]) ** 2, axis=1).mean() for target in targets.T])
-    # Targets start at a squared distance of four margins.
-    matrix = np.eye(points.shape[1], dtype=np.float32) * np.float32(np.sqrt(4 / reach) if reach else 1)
+    matrix = np.eye(points.shape[1], dtype=np.float32) * np.float32(
+        np.sqrt(_STARTING_REACH / reach) if reach else 1
+    )
     velocity = np.zeros_like(matrix)
     for step in range(steps):
         anchors = random.permutation(len(points))[:_ANCHORS_PER_STEP]

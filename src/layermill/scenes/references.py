@@ -49,7 +49,7 @@ class References:
             "seconds": self.photos["time"].to_numpy("datetime64[s]").view(np.int64),
             "positions": self.photos[["lon", "lat"]].to_numpy(float),
             "fingerprints": np.stack(self.photos["fingerprint"]),
-            "thumbnails": np.frombuffer(b"".join(self.photos["thumbnail"]), np.uint8),
+            "thumbnails": np.concatenate(list(self.photos["thumbnail"])),
             "thumbnail_ends": np.cumsum([len(jpeg) for jpeg in self.photos["thumbnail"]], dtype=np.int64),
         }
 
@@ -59,9 +59,7 @@ class References:
             time=arrays["seconds"].view("datetime64[s]"),
             lon=arrays["positions"][:, 0],
             lat=arrays["positions"][:, 1],
-            thumbnail=[
-                jpeg.tobytes() for jpeg in np.split(arrays["thumbnails"], arrays["thumbnail_ends"][:-1])
-            ],
+            thumbnail=np.split(arrays["thumbnails"], arrays["thumbnail_ends"][:-1]),
             fingerprint=list(arrays["fingerprints"]),
         )
         return cls(photos[COLUMNS], arrays["descriptors"])
