@@ -1,0 +1,171 @@
+"""From seabed to chart: contours, then soundings, then both together, and last the vetoes."""
+
+from dataclasses import replace
+
+import numpy as np
+import shapely
+
+from layermill.chart.areas import Areas, assemble
+from layermill.chart.bends import Contours
+from layermill.chart.channels import reopen_channels
+from layermill.chart.contours import Covers, Pen, draw_covers
+from layermill.chart.depths import SAME_M, band_of_sounding, charted
+from layermill.chart.features import Features, layer, shapes_of
+from layermill.chart.joint import Policy, negotiate
+from layermill.chart.locks import Locks
+from layermill.chart.seabed import Seabed
+from layermill.chart.selection import (
+    SHOAL_SPACING_MM,
+    Selection,
+    Setting,
+    Soundings,
+    faces_of,
+    legible,
+)
+from layermill.chart.settling import settle
+from layermill.chart.shapes import containing, linework, united
+from layermill.gis.execution import Runner
+
+ASSURANCE = 0.95
+
+_SPARED_MM = 0.15
+_ATTEMPTS = 3
+
+
+class Draft:
+    """A chart in the making. It starts with safe contours and the soundings that must be shown."""
+
+    def __init__(self, seabed: Seabed, locks: Locks, runner: Runner, *, give_way: bool = True) -> None:
+        self.seabed, self.locks, self.soundings = seabed, locks, Soundings.of(seabed)
+        self.forced = np.flatnonzero(np.isin(self.soundings.source, [*locks.soundings, *seabed.silted]))
+        pen, budget = _first_pen(seabed), _vertex_budget(seabed)
+        for _ in range(_ATTEMPTS):
+            self._draw(pen, runner, give_way)
+            if (excess := shapely.get_num_coordinates(self.setting.lines).sum() / budget) <= 1:
+                break
+            pen = pen.coarser(min(0.3 + 7 * np.log(excess), 3))
+
+    def _draw(self, pen: Pen, runner: Runner, give_way: bool) -> None:
+        covers = draw_covers(self.seabed, pen, runner, give_way=give_way)
+        reopen_channels(covers, self.seabed.water)
+        self.locks.impose(covers)
+        spared = self.forced
+        for attempt in range(2 * len(self.seabed.levels)):
+            kept = np.append(shapely.points(self.soundings.xy[spared]), self.locks.lines)
+            self.areas = assemble(self.seabed, covers, kept, pen.smallest_deep_mm2)
+            # A sounding that must be shown may not end up in a shoaler band than its own.
+            if not len(swallowed := np.setdiff1d(self._locate(), spared if attempt else ())):
+                break
+            _spare(self.soundings, swallowed, covers)
+            spared = np.union1d(spared, swallowed)
+
+    def _locate(self) -> np.ndarray:
+        """Look up every sounding's area. Returns those that should be shown, but would contradict it."""
+        face = faces_of(self.soundings, self.areas)
+        self.setting = Setting.of(self.soundings, self.areas, face)
+        wanted = np.union1d(self.forced, least_depths(self.soundings, self.areas, face, self.setting))
+        self.required = np.union1d(self.forced, wanted[self.setting.agrees[wanted]])
+        return wanted[~self.setting.agrees[wanted]]
+
+    def base_selection(self, spacing_mm: float = SHOAL_SPACING_MM) -> Selection:
+        selection = settle(self.soundings, self.setting, self.required, self.required[:0])
+        selection.add_shoalest(spacing_mm)
+        return selection
+
+    def editable_contours(self) -> Contours:
+        """The contours, fixed only near the water's edge, a locked line or a required sounding."""
+        spots = shapely.buffer(shapely.points(self.soundings.xy[self.required]), 0.01, quad_segs=1)
+        return Contours(self.setting.lines, linework([self.seabed.water, *self.locks.lines, *spots]))
+
+    def select(self, policy: Policy | None, assurance: float, runner: Runner) -> np.ndarray:
+        """Select soundings. Whatever `policy` does, they are settled against the vetoes afterwards."""
+        runner.report("Selecting soundings", 0.0)
+        selection = self.base_selection()
+        if policy is not None:
+            runner.report("Selecting soundings", 0.3)
+            contours = self.editable_contours()
+            chosen = negotiate(selection, self.required, contours, policy)
+            del selection
+            if not contours.alive.all():
+                self.areas = self.areas.without_vertices(contours.xy[~contours.alive])
+                self._locate()
+            selection = settle(self.soundings, self.setting, self.required, chosen)
+        runner.report("Selecting soundings", 0.7)
+        selection.add_best()
+        selection.assure(assurance)
+        selection.add_shoalest()
+        return selection.chosen
+
+    def also_showing(self, chosen: np.ndarray, sources: np.ndarray) -> np.ndarray:
+        """A settled selection that also has these soundings, given by their positions in the seabed."""
+        self.required = np.union1d(self.required, np.flatnonzero(np.isin(self.soundings.source, sources)))
+        return settle(self.soundings, self.setting, self.required, chosen).chosen
+
+    def features(self, chosen: np.ndarray) -> Features:
+        """The chart, on the sheet."""
+        source, (lines, depth) = self.seabed.features, self.areas.contours
+        shown = source.with_soundings(np.sort(self.soundings.source[chosen]))
+        return replace(
+            shown,
+            depth=charted(shown.depth),
+            contours=layer(lines, depth=depth),
+            areas=layer(self.areas.faces, min_depth=self.areas.min_depth, max_depth=self.areas.max_depth),
+            dangers=source.dangers.assign(depth=charted(source.dangers["depth"])),
+            crs=self.seabed.sheet.crs,
+            scale=self.seabed.sheet.scale,
+        )
+
+
+def _first_pen(seabed: Seabed) -> Pen:
+    """The contours of a dense survey follow its noise, so they are drawn more plainly."""
+    source = seabed.features
+    dense = source.contours.empty and len(source.depth) > 2 * seabed.water.area
+    return Pen(vertex_mm2=2.2, kink_mm2=3.0, smallest_deep_mm2=16.0, closing_mm=1.2) if dense else Pen()
+
+
+def _vertex_budget(seabed: Seabed) -> float:
+    """Vertices fall in step with the scale, down to a quarter of the source's."""
+    source = seabed.features
+    if not source.scale or source.contours.empty:
+        return np.inf
+    share = max(0.25, (source.scale / seabed.sheet.scale) ** 1.55)
+    return max(500, share * shapely.get_num_coordinates(shapes_of(source.contours)).sum())
+
+
+def least_depths(soundings: Soundings, areas: Areas, face: np.ndarray, setting: Setting) -> np.ndarray:
+    """Each closed shoal's least sounding, unless a danger there is as shoal. Of equals, a legible one."""
+    levels, dangers = soundings.seabed.levels, soundings.seabed.features.dangers.dropna(subset="depth")
+    least = np.full(len(areas.faces) + 1, np.inf)
+    np.minimum.at(least, face, soundings.depth)
+    rivals = np.flatnonzero((soundings.depth == least[face]) & (face >= 0))
+    rivals = rivals[
+        np.lexsort([~legible(soundings, setting, rivals), ~setting.agrees[rivals], soundings.depth[rivals]])
+    ]
+    danger_face = containing(
+        areas.faces, shapely.get_coordinates(shapely.point_on_surface(shapes_of(dangers)))
+    )
+    required = np.empty(0, int)
+    for band in range(min(areas.band.max(), len(levels))):
+        shoal = np.append(areas.shoals(band), -1)
+        shown = np.full(len(shoal), np.inf)
+        np.minimum.at(shown, shoal[danger_face], charted(dangers["depth"]))
+        np.minimum.at(shown, shoal[face[required]], soundings.depth[required])
+        found, first = np.unique(shoal[face[rivals]], return_index=True)
+        depth = soundings.depth[rivals[first]]
+        needed = (found >= 0) & (depth < shown[found] - SAME_M) & (depth < levels[band] + SAME_M)
+        required = np.append(required, rivals[first[needed]])
+    return required
+
+
+def _spare(soundings: Soundings, points: np.ndarray, covers: Covers) -> None:
+    """Open a notch in the shoaler bands to each point, so that it lies in its own."""
+    for point, band in zip(
+        shapely.points(soundings.xy[points]),
+        band_of_sounding(soundings.depth[points], soundings.seabed.levels),
+        strict=True,
+    ):
+        shoaler = united(covers.drawn[:band])
+        if shoaler.intersects(point):
+            covers.clear(shapely.shortest_line(point, shoaler.boundary).buffer(_SPARED_MM, quad_segs=2), band)
+            if band < len(covers.drawn):
+                covers.drawn[band] = united([covers.drawn[band], point.buffer(_SPARED_MM, quad_segs=2)])

@@ -1,0 +1,45 @@
+"""Pictures for the report and for notebooks. They fit the screen, so they are not true to scale."""
+
+import geopandas as gpd
+import numpy as np
+from matplotlib.figure import Figure
+
+from layermill.chart.drawing import draw_features, extent
+from layermill.chart.fairing import faired
+from layermill.chart.features import Features
+from layermill.chart.palette import FINDING
+from layermill.chart.shapes import shoalest_per_cell
+from layermill.chart.vetoes import Comparison
+
+_LONGEST_SIDE_PX = 1800
+_MOST_FIGURES = 8000
+
+
+def picture(
+    chart: Features,
+    findings: gpd.GeoDataFrame | None = None,
+    bounds: np.ndarray | None = None,
+    figure_size: float = 1.0,
+) -> Figure:
+    left, bottom, right, top = extent(chart) if bounds is None else bounds
+    size_in = np.array([right - left, top - bottom]) / 25.4
+    figure = Figure(figsize=tuple(size_in), dpi=min(220, _LONGEST_SIDE_PX / size_in.max()))
+    axes = figure.add_axes((0, 0, 1, 1), xlim=(left, right), ylim=(bottom, top), xticks=[], yticks=[])
+    draw_features(axes, chart, figure_size)
+    if findings is not None and len(findings):
+        colours = np.where(findings["veto"], "#e00000", FINDING).tolist()
+        axes.scatter(
+            findings.geometry.x, findings.geometry.y, 260, facecolors="none", edgecolors=colours, zorder=4
+        )
+    return figure
+
+
+def before_and_after(case: Comparison, findings: gpd.GeoDataFrame) -> tuple[Figure, Figure]:
+    source, area = case.seabed.features, case.seabed.water.area
+    if len(source.depth) > _MOST_FIGURES:
+        source = source.with_soundings(
+            shoalest_per_cell(source.xy, source.depth, np.sqrt(area / _MOST_FIGURES))
+        )
+    size = min(0.99, np.sqrt(area / max(len(source.depth), 1)) / 8)
+    bounds = extent(source)
+    return picture(source, None, bounds, size), picture(faired(case.chart), findings, bounds)

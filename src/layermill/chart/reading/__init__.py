@@ -1,0 +1,1 @@
+"""Sources of every form become `Features`: metres, positive down, on one vertical datum."""

@@ -1,0 +1,131 @@
+"""What a source's numbers mean: their sign, unit and CRS. Nothing ambiguous is guessed."""
+
+import logging
+import re
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pyproj
+
+from layermill.chart.features import Features
+from layermill.errors import InputError, OptionError
+from layermill.gis.grid import parse_crs
+
+log = logging.getLogger(__name__)
+
+METRES_PER = {"m": 1.0, "ft": 0.3048, "fathom": 1.8288}
+MAX_DEPTH_M = 11_100
+MAX_SOUNDINGS = 200_000_000
+
+_UNIT_WORDS = {
+    "m": ("m", "metre", "metres", "meter", "meters", "米"),
+    "ft": ("ft", "foot", "feet", "ftus", "usft"),
+    "fathom": ("fm", "fms", "fath", "fathom", "fathoms"),
+    "other": ("cm", "dm", "mm", "km", "centimetres", "centimeters", "decimetres", "decimeters", "inches"),
+}
+_HEIGHT_WORDS = ("elevation", "elev", "height", "altitude", "高程")
+_DEPTH_WORDS = ("depth", "z", "sounding", "bathymetry", "bathy", "水深", "深度")
+_FILL_VALUES = (9999, -9999, 32767, -32767, -32768)
+
+#: What a column of depths may be called.
+DEPTH_NAMES = tuple(
+    word + unit for word in _DEPTH_WORDS + _HEIGHT_WORDS for unit in sum(_UNIT_WORDS.values(), ("",))
+)
+
+
+@dataclass(frozen=True)
+class Stated:
+    """What the user says about sources that do not say it themselves."""
+
+    positive: str | None = None
+    units: str | None = None
+    crs: Any = None
+    nodata: float | None = None
+    layer: str | None = None
+    field: str | None = None
+    encoding: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.positive not in (None, "down", "up"):
+            raise OptionError(f"--positive is down or up, not '{self.positive}'.")
+        if self.units not in (None, *METRES_PER):
+            raise OptionError(f"--units is m, ft or fathom, not '{self.units}'.")
+
+
+def sign_in(heading: str) -> str | None:
+    """Heights are positive up. A column called depth may run either way."""
+    return "up" if any(word in heading.casefold() for word in _HEIGHT_WORDS) else None
+
+
+def unit_in(heading: str) -> str | None:
+    """The unit named in a heading such as `Depth (ft)` or `depthFeet`."""
+    bare = re.sub("^(" + "|".join(_DEPTH_WORDS + _HEIGHT_WORDS) + ")", "", heading.strip().casefold())
+    words = re.findall(r"[^\W\d_]+", bare)
+    found = [unit for unit, names in _UNIT_WORDS.items() if any(word in names for word in words)]
+    return "other" if len(found) > 1 else next(iter(found), None)
+
+
+def check_count(count: float, name: object) -> None:
+    if count > MAX_SOUNDINGS:
+        raise InputError(f"{name}: is past the limit of {MAX_SOUNDINGS:,} soundings. Cut it up first.")
+
+
+def interpreted(raw: Features, stated: Stated, *, positive: str | None, unit: str | None) -> Features:
+    """Features as stored, turned to metres positive down. `positive` and `unit` are what the file says."""
+    if stated.nodata is not None:
+        raw = raw.with_soundings(np.flatnonzero(raw.depth != stated.nodata))
+    values = np.concatenate([raw.depth, raw.contours["depth"].to_numpy(float)])
+    if not len(values) and not len(raw.areas) + len(raw.land) + len(raw.dangers):
+        raise InputError(f"{raw.name}: holds no depths. Check that it is the right file.")
+    crs = _horizontal_crs(raw, stated)
+    if len(values) + len(raw.areas) + raw.dangers["depth"].count() == 0:
+        return replace(raw, crs=crs)
+    factor = METRES_PER[_unit(raw.name, crs, unit, stated.units)]
+    if len(odd := values[np.isin(values, _FILL_VALUES) | ~(np.abs(values) * factor < MAX_DEPTH_M)]):
+        raise InputError(
+            f"{raw.name}: {odd[0]:.10g} is no depth. If it marks missing data, give --nodata {odd[0]:.10g}; "
+            "otherwise check the column order and --units."
+        )
+    if _sign(raw.name, values, positive, stated.positive) == "up":
+        factor = -factor
+    return replace(raw.with_depths(lambda depth: np.round(depth * factor, 3) + 0.0), crs=crs)
+
+
+def _horizontal_crs(raw: Features, stated: Stated) -> pyproj.CRS:
+    if (given := raw.crs or parse_crs(stated.crs)) is None:
+        raise InputError(f"{raw.name}: states no CRS. Give it with --crs, such as --crs EPSG:32631.")
+    crs = pyproj.CRS(given)
+    crs = crs.sub_crs_list[0] if crs.is_compound else crs.to_2d()
+    if crs.is_geographic and (np.abs(np.vstack([raw.xy, raw.outline_points()])) > [360, 90]).any():
+        raise InputError(
+            f"{raw.name}: its coordinates are not longitude and latitude, as {crs.name} needs. "
+            "Check the CRS and the column order."
+        )
+    return crs
+
+
+def _unit(name: str, crs: pyproj.CRS, own: str | None, given: str | None) -> str:
+    if own == "other":
+        raise InputError(f"{name}: its depths are not plain metres, feet or fathoms. Convert them first.")
+    if own and given and own != given:
+        log.warning("%s states its depths in %s, so --units %s does not apply to it.", name, own, given)
+    if not (own or given) and unit_in(crs.axis_info[0].unit_name) == "ft":
+        raise InputError(f"{name}: its CRS is in feet, and its depths state no unit. Give --units ft or m.")
+    return own or given or "m"
+
+
+def _sign(name: str, values: np.ndarray, own: str | None, given: str | None) -> str:
+    if own and given and own != given:
+        log.warning("%s states that it is positive %s, so --positive does not apply to it.", name, own)
+    if sign := own or given:
+        return sign
+    above, below = int((values > 0).sum()), int((values < 0).sum())
+    if bool(above) == bool(below):
+        raise InputError(
+            f"{name}: has {above:,} positive and {below:,} negative values, and does not say which are under "
+            "water. Give --positive down (depths) or --positive up (heights)."
+        )
+    if below:
+        log.info("%s: no value is positive, so they are read as heights.", name)
+    return "up" if below else "down"

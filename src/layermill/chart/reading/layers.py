@@ -1,0 +1,170 @@
+"""Soundings, contours and the rest from a GeoPackage, a Shapefile or a GeoDataFrame."""
+
+import logging
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+import pyogrio
+import shapely
+
+from layermill.chart.features import DANGER_QUALITY, QUALITY, Features, layer, shapes_of, stacked
+from layermill.chart.reading.cells import DANGER_KINDS
+from layermill.chart.reading.conventions import DEPTH_NAMES, Stated, interpreted, sign_in, unit_in
+from layermill.chart.reading.surveys import survey
+from layermill.errors import InputError, listing
+from layermill.gis.files import name_of
+from layermill.gis.tables import column_key
+from layermill.gis.vectors import find_field, layer_names, read_vector
+
+log = logging.getLogger(__name__)
+
+Layers: TypeAlias = Path | gpd.GeoDataFrame | Mapping[str, gpd.GeoDataFrame]
+
+SCALE_TAG, DATUM_TAG = "CHART_SCALE", "CHART_DATUM"
+
+_ROLES = {
+    "soundings": ("soundings", "sounding", "soundg"),
+    "contours": ("contours", "contour", "depthcontours", "depcnt"),
+    "areas": ("depthareas", "depare", "drgare"),
+    "land": ("land", "lndare"),
+    "dangers": ("dangers", "rocks", "obstructions", *map(str.lower, DANGER_KINDS)),
+    "unsurveyed": ("unsurveyed", "unsare"),
+}
+_S57_DEPTHS = ("valdco", "valsou", "drval1")
+
+
+def read_layers(source: Layers, stated: Stated) -> Features:
+    """Layers are known by name. In a file with no such names, points are soundings and lines contours."""
+    name = name_of(source, "the GeoDataFrame")
+    frames = _frames(source, stated)
+    crs = next((frame.crs for _, frame in frames if frame.crs), None)
+    found: dict[str, list[gpd.GeoDataFrame]] = {role: [] for role in _ROLES}
+    headings: set[str] = set()
+    for title, frame in frames:
+        frame = frame.to_crs(crs) if frame.crs else frame
+        for role, part in _by_role(title, frame, name):
+            made, heading = _converted(role, title, part, stated.field, name)
+            found[role].append(made)
+            headings |= {heading} if heading else set()
+    layers: dict[str, Any] = {role: stacked(parts) for role, parts in found.items() if parts}
+    if (soundings := layers.pop("soundings", None)) is not None:
+        layers["xy"], layers["depth"] = (
+            shapely.get_coordinates(shapes_of(soundings)),
+            soundings["depth"].to_numpy(),
+        )
+        layers["quality"] = pd.DataFrame(soundings.drop(columns=["depth", "geometry"]))
+    tags = _tags(source, frames[0][0])
+    raw = Features(name, crs, datum=tags.get(DATUM_TAG) or None, **layers)
+    if SCALE_TAG in tags:
+        return interpreted(replace(raw, scale=float(tags[SCALE_TAG])), stated, positive="down", unit="m")
+    if not stated.positive and any(heading.casefold() in _S57_DEPTHS for heading in headings):
+        stated = replace(stated, positive="down")
+    return survey(raw, stated, _one_heading(headings, name))
+
+
+def _tags(source: Any, title: str) -> dict[str, str]:
+    return (
+        (pyogrio.read_info(source, layer=title)["dataset_metadata"] or {}) if isinstance(source, Path) else {}
+    )
+
+
+def _one_heading(headings: set[str], name: str) -> str:
+    """A heading that speaks for all layers: they must agree on unit and sign."""
+    if len({(unit_in(heading), sign_in(heading)) for heading in headings}) > 1:
+        raise InputError(
+            f"{name}: its depth fields ({listing(sorted(headings))}) may differ in unit or sign. Rename them."
+        )
+    return min(headings, default="")
+
+
+def _role(title: str) -> str | None:
+    return next((role for role, names in _ROLES.items() if column_key(title) in names), None)
+
+
+def _frames(source: Layers, stated: Stated) -> list[tuple[str, gpd.GeoDataFrame]]:
+    if isinstance(source, Mapping):
+        return [(title, read_vector(frame)) for title, frame in source.items()]
+    if not isinstance(source, Path):
+        return [("", read_vector(source))]
+    titles = layer_names(source)
+    known = [title for title in titles if _role(title)]
+    if stated.layer or not known:
+        title = stated.layer if stated.layer or len(titles) != 1 else titles[0]
+        return [(str(title), read_vector(source, layer=title, encoding=stated.encoding))]
+    if unknown := [title for title in titles if title not in [*known, "findings"]]:
+        log.warning("%s: layers left out, their names not being known: %s.", source, listing(unknown))
+    return [(title, read_vector(source, layer=title, encoding=stated.encoding)) for title in known]
+
+
+def _by_role(title: str, frame: gpd.GeoDataFrame, name: str) -> list[tuple[str, gpd.GeoDataFrame]]:
+    role, dimension = _role(title), shapely.get_dimensions(shapes_of(frame))
+    if role == "dangers":
+        return [(role, frame)] if len(frame) else []
+    if role == "land":
+        roles = ["dangers", "dangers", "land"]
+    elif role is None and (dimension == 2).any() and _field(frame, ("min_depth", "DRVAL1")) is None:
+        raise InputError(
+            f"{name}: its polygons have no min_depth or DRVAL1. If they are land, name them 'land'."
+        )
+    else:
+        roles = ["soundings", "contours", "unsurveyed" if role == "unsurveyed" else "areas"]
+    return [(roles[d], frame[dimension == d]) for d in np.unique(dimension)]
+
+
+def _field(frame: gpd.GeoDataFrame, names: Any) -> str | None:
+    columns = {str(column).casefold(): column for column in frame.columns}
+    return next((columns[name.casefold()] for name in names if name.casefold() in columns), None)
+
+
+def _depth_field(frame: gpd.GeoDataFrame, field: str | None, name: str) -> str | None:
+    if field and (chosen := _field(frame, [field])):
+        return chosen
+    fields = [column for column in frame.columns if column_key(column) in (*DEPTH_NAMES, "level", "contour")]
+    if len(fields) > 1:
+        raise InputError(
+            f"{name}: several fields could be the depth ({listing(fields)}). Choose with --field."
+        )
+    return fields[0] if fields else _field(frame, _S57_DEPTHS[:2])
+
+
+def _numbers(frame: gpd.GeoDataFrame, field: str | None, name: str, *, needed: bool) -> np.ndarray:
+    if field is None:
+        return np.full(len(frame), np.nan)
+    values = pd.to_numeric(frame[field], errors="coerce").to_numpy(float, na_value=np.nan)
+    if (wrong := ~np.isfinite(values) & (needed | frame[field].notna().to_numpy())).any():
+        raise InputError(
+            f"{name}: field '{field}' holds '{frame[field][wrong].iloc[0]}', not a depth. Correct it."
+        )
+    return values
+
+
+def _converted(
+    role: str, title: str, frame: gpd.GeoDataFrame, field: str | None, name: str
+) -> tuple[gpd.GeoDataFrame, str | None]:
+    """A layer with our own fields, and the heading that its depths had."""
+    if role in ("land", "unsurveyed"):
+        return layer(shapely.force_2d(shapes_of(frame))), None
+    if role == "areas":
+        least = _field(frame, ("min_depth", "DRVAL1")) or find_field(frame, "min_depth", name)
+        most = _numbers(frame, _field(frame, ("max_depth", "DRVAL2")), name, needed=False)
+        shapes = shapely.force_2d(shapes_of(frame))
+        return layer(shapes, min_depth=_numbers(frame, least, name, needed=True), max_depth=most), least
+    heading = _depth_field(frame, field, name)
+    quality = {column: frame[column] for column in DANGER_QUALITY if column in frame}
+    if role == "dangers":
+        kind = "islet" if _role(title) == "land" else DANGER_KINDS.get(title.upper(), "obstruction")
+        depth = _numbers(frame, None if kind == "islet" else heading, name, needed=False)
+        made = layer(shapely.force_2d(shapes_of(frame)), kind=frame.get("kind", kind), depth=depth, **quality)
+        return made, heading if np.isfinite(depth).any() else None
+    shapes, owner = shapely.get_parts(shapes_of(frame), return_index=True)
+    shapes_z = shapely.get_z(shapes if role == "soundings" else shapely.get_point(shapes, 0))
+    if heading is None and (field or np.isnan(shapes_z).any()):
+        find_field(frame, field or "depth", name)
+    depth = shapes_z if heading is None else _numbers(frame, heading, name, needed=True)[owner]
+    kept = {column: values.to_numpy()[owner] for column, values in quality.items() if column in QUALITY}
+    return layer(shapely.force_2d(shapes), depth=depth, **(kept if role == "soundings" else {})), heading

@@ -1,0 +1,76 @@
+"""The sheet: a conformal plane in millimetres at the chart's scale, where all the work is done."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyproj
+
+from layermill.errors import InputError, OptionError
+from layermill.gis.ground import steps_m
+
+MAX_SIDE_MM = 20_000
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """`plane` is a projection of `crs`, or None where that CRS is conformal already."""
+
+    crs: pyproj.CRS
+    scale: float
+    plane: pyproj.CRS | None
+    origin: np.ndarray
+    mm_per_unit: float
+    centre_longitude: float = 0.0
+
+    @classmethod
+    def around(cls, xy: np.ndarray, crs: pyproj.CRS, scale: float) -> "Sheet":
+        """The sheet that is true to scale in the middle of the points `xy`."""
+        if not crs.is_geographic:
+            centre = (xy.min(axis=0) + xy.max(axis=0)) / 2
+            steps = steps_m(np.array([centre, centre]), centre + np.eye(2), crs)
+            if not np.isfinite(steps).all():
+                raise InputError(f"The coordinates do not fit {crs.name}. Check --crs and the column order.")
+            longest, shortest = np.linalg.svd(steps, compute_uv=False)
+            if longest < 1.002 * shortest:
+                return cls(crs, scale, None, centre, 1000 * np.sqrt(longest * shortest) / scale)
+        longitudes, latitudes = transformed(xy, crs, pyproj.CRS(4326)).T
+        longitude = float(np.degrees(np.angle(np.exp(1j * np.radians(longitudes)).mean())))
+        latitude = float(latitudes.min() + latitudes.max()) / 2
+        if np.abs(latitudes).max() < 84:
+            plane = pyproj.CRS(proj="merc", lon_0=longitude, lat_ts=latitude, datum="WGS84")
+        else:
+            plane = pyproj.CRS(proj="stere", lon_0=longitude, lat_0=latitude, datum="WGS84")
+        origin = transformed(np.array([[longitude, latitude]]), pyproj.CRS(4326), plane)[0]
+        return cls(crs, scale, plane, origin, 1000 / scale, longitude)
+
+    @property
+    def mm_per_m(self) -> float:
+        return 1000 / self.scale
+
+    def place(self, xy: np.ndarray, crs: Any) -> np.ndarray:
+        """Coordinates in `crs` as millimetres on the sheet."""
+        placed = (transformed(xy, crs, self.plane or self.crs) - self.origin) * self.mm_per_unit
+        if not np.isfinite(placed).all():
+            raise InputError("Some coordinates do not fit their CRS. Check --crs and the column order.")
+        return placed
+
+    def check_size(self, xy: np.ndarray) -> None:
+        if (side := np.ptp(xy, axis=0).max()) > MAX_SIDE_MM:
+            raise OptionError(
+                f"At 1:{self.scale:,.0f} the chart would be {side / 1000:,.0f} m across; the limit is "
+                f"{MAX_SIDE_MM // 1000} m. Use a smaller scale, and check --crs and stray positions."
+            )
+
+    def to_ground(self, xy: np.ndarray) -> np.ndarray:
+        """Back to the CRS. Longitudes run on past 180, so that nothing tears at the antimeridian."""
+        ground = transformed(xy / self.mm_per_unit + self.origin, self.plane or self.crs, self.crs)
+        if self.crs.is_geographic:
+            ground[:, 0] -= 360 * np.rint((ground[:, 0] - self.centre_longitude) / 360)
+        return ground
+
+
+def transformed(xy: np.ndarray, source: Any, target: Any) -> np.ndarray:
+    if not len(xy) or source == target:
+        return xy
+    return np.column_stack(pyproj.Transformer.from_crs(source, target, always_xy=True).transform(*xy.T))
