@@ -17,9 +17,10 @@ def identify(model: Model, descriptors: np.ndarray, top: int) -> tuple[pd.DataFr
     matches = model.matcher.match(model.matcher.embed(descriptors), model.embedded, references.classes, top)
     similarities = model.method.appearance(descriptors) @ model.appearance.T
     novelty = novelty_of(similarities, novelty_neighbours(references.classes)).astype(float)
+    confidence = model.calibration.confidence(matches.evidence, matches.chosen, novelty)
     columns = {
         "label": np.array(references.labels, object)[matches.chosen],
-        "confidence": model.calibration.confidence(matches.evidence, matches.chosen, novelty).round(6),
+        "confidence": confidence.astype(float).round(6),
         "known": model.calibration.known(novelty),
         "novelty": novelty.round(5),
     }
