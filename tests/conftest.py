@@ -9,6 +9,9 @@ from click.testing import CliRunner
 
 from layermill.cli.main import main
 
+# Test processes share the cores, and idle OpenMP threads would spin on them.
+os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+
 UTM = {"crs": "EPSG:32650", "transform": Affine(10, 0, 500_000, 0, -10, 3_000_000)}
 
 

@@ -1,5 +1,6 @@
 """The one raster writer: planes in, a tiled GeoTIFF on the input's grid out."""
 
+import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -45,12 +46,15 @@ def write_geotiff(path: PathLike, layer: RasterLayer, provenance: Provenance, *,
     with writing(path, provenance, overwrite=overwrite) as draft, rasterio.Env(GDAL_TIFF_INTERNAL_MASK=True):
         plain = draft.with_name(f"plain-{draft.name}") if large else draft
         try:
-            _write_tiles(plain, layer, provenance)
+            checksum = _write_tiles(plain, layer, provenance)
             if large:
                 rasterio.shutil.copy(
                     plain, draft, driver="COG", resampling="nearest", level=1, **_COMPRESSION
                 )
                 plain.unlink()
+            # GDAL writes as it closes a file, and then lets a full disk pass in silence.
+            if _read_checksum(draft, masked=layer.valid is not None) != checksum:
+                raise OSError("it does not read back whole")
         except (RasterioError, CPLE_BaseError) as error:
             raise OSError(one_line(error)) from error
         if layer.legend and min(layer.legend) >= 0 and max(layer.legend) < 2**16:
@@ -65,7 +69,9 @@ def _georeferencing(grid: Grid) -> dict[str, Any]:
     return {"transform": grid.transform, "crs": grid.crs} if grid.georeferenced else {}
 
 
-def _write_tiles(path: Path, layer: RasterLayer, provenance: Provenance) -> None:
+def _write_tiles(path: Path, layer: RasterLayer, provenance: Provenance) -> int:
+    """Returns a checksum of all that was written."""
+    checksum = 0
     planes: Sequence[Plane] = list(layer.bands.values())
     stored = planes[0][:1, :1].dtype
     dtype = np.dtype(np.uint8) if stored == np.bool_ else stored
@@ -81,10 +87,23 @@ def _write_tiles(path: Path, layer: RasterLayer, provenance: Provenance) -> None
             colours = {code: (*bytes.fromhex(colour[1:]), 255) for code, (_, colour) in layer.legend.items()}
             dataset.write_colormap(1, colours)
         for tile in tiles(layer.grid.shape):
-            span = (tile.top, tile.bottom), (tile.left, tile.right)
-            dataset.write(np.stack([plane[tile.slices] for plane in planes], dtype=dtype), window=span)
+            values = np.stack([plane[tile.slices] for plane in planes], dtype=dtype)
+            dataset.write(values, window=tile.ranges)
+            checksum = zlib.crc32(values.tobytes(), checksum)
             if layer.valid is not None:
-                dataset.write_mask(layer.valid[tile.slices], window=span)
+                dataset.write_mask(valid := layer.valid[tile.slices], window=tile.ranges)
+                checksum = zlib.crc32(valid.tobytes(), checksum)
+    return checksum
+
+
+def _read_checksum(path: Path, masked: bool) -> int:
+    checksum = 0
+    with open_dataset(path) as dataset:
+        for tile in tiles(dataset.shape):
+            checksum = zlib.crc32(dataset.read(window=tile.ranges).data, checksum)
+            if masked:
+                checksum = zlib.crc32((dataset.read_masks(1, window=tile.ranges) > 0).data, checksum)
+    return checksum
 
 
 def _write_category_names(path: Path, names: Mapping[int, str]) -> None:

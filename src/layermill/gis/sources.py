@@ -26,6 +26,9 @@ from layermill.gis.tiles import Shape, Window, sample_tiles
 if "GDAL_CACHEMAX" not in os.environ:
     set_gdal_config("GDAL_CACHEMAX", 256 * 2**20)
 
+# This shortcut reads a truncated PNG without complaint.
+set_gdal_config("GDAL_PNG_WHOLE_IMAGE_OPTIM", "NO")
+
 _ENVI_DATA_SUFFIXES = ("", ".img", ".dat", ".raw", ".bsq", ".bil", ".bip", ".bin")
 
 
@@ -147,10 +150,9 @@ class FileSource:
     def _fetch(
         self, method: str, indexes: Any, window: Window, shape: Shape | None = None, **more: Any
     ) -> Any:
-        span = (window.top, window.bottom), (window.left, window.right)
         try:
             with self._lock:
-                return getattr(self._dataset, method)(indexes, window=span, out_shape=shape, **more)
+                return getattr(self._dataset, method)(indexes, window=window.ranges, out_shape=shape, **more)
         except RasterioError as error:
             raise InputError(
                 f"{self.path}: is truncated or damaged ({one_line(error)}). Copy or download it again."

@@ -8,6 +8,7 @@ __getattr__, __dir__, __all__ = lazy_loader.attach(
         "segmenting": ["segment", "scales", "features"],
         "mapping": ["train", "run"],
         "comparing": ["score", "change"],
+        "labelling": ["Labelling", "Mark"],
         "model": ["Model"],
     },
 )

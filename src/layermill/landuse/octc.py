@@ -9,13 +9,13 @@ from torch import Tensor, nn
 
 from layermill.landuse.classifiers import Examples
 from layermill.learn.modelfile import Arrays
-from layermill.nets.devices import Device, choose_device
+from layermill.nets.devices import Device, choose_device, torch_threads
 from layermill.nets.training import Recipe, train
 from layermill.nets.weights import load_arrays, to_arrays
 
 _WIDTH = 32
 _MOST_TOKENS = 24
-_BATCH = 48
+_BATCH, _STEPS = 48, 400
 
 
 class BlockAttention(nn.Module):
@@ -88,8 +88,9 @@ class Network:
             return nn.functional.cross_entropy(network(samples), classes, label_smoothing=0.05)
 
         place = _in_full_precision(device)
-        recipe = Recipe(steps=400, learning_rate=3e-3, weight_decay=0.05, seed=seed)
-        train(module, batch, loss, recipe, device=place)
+        recipe = Recipe(steps=_STEPS, learning_rate=3e-3, weight_decay=0.05, seed=seed)
+        with torch_threads(1):  # threads would spend longer meeting than working
+            train(module, batch, loss, recipe, device=place)
         return cls(module, place)
 
     @classmethod
@@ -102,5 +103,5 @@ class Network:
         return to_arrays(self.module)
 
     def predict_proba(self, samples: np.ndarray) -> np.ndarray:
-        with torch.inference_mode():
+        with torch.inference_mode(), torch_threads(1):
             return self.module(self.device.tensor(samples)).softmax(1).cpu().numpy()

@@ -1,0 +1,212 @@
+"""Labelling by clicks: an image is segmented and measured once, so that each new label costs only a refit."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, Unpack
+
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+import shapely
+
+from layermill.errors import InputError
+from layermill.gis import styles
+from layermill.gis.execution import Progress, Runner
+from layermill.gis.files import PathLike, Provenance, check_output
+from layermill.gis.planes import nearest_indices, overview
+from layermill.gis.raster import RasterLike
+from layermill.gis.tiles import Window, shrunk
+from layermill.gis.tracing import trace
+from layermill.gis.vectors import Layer, write_layers
+from layermill.landuse.assessment import Assessment
+from layermill.landuse.esp import History, read_history
+from layermill.landuse.figures import class_colours
+from layermill.landuse.inputs import ImageOptions, open_image
+from layermill.landuse.maps import LandUse
+from layermill.landuse.matching import Imagery
+from layermill.landuse.model import Model
+from layermill.landuse.objectwise import Objects, ObjectTraining
+from layermill.landuse.samples import Fold, Samples, draw_samples
+from layermill.landuse.segmentation import Criterion, segment_levels
+from layermill.landuse.segmenting import Numbers
+from layermill.landuse.texture import GreyScale
+from layermill.learn.labels import LabelClass, read_labels
+
+METHOD = "forest"
+
+_LEVELS, _FINEST_PX, _MOST_OBJECTS, _FEWEST_OBJECTS = 8, 32, 100_000, 12
+# A level moves onto a peak of the ESP curve that lies within this share of its scale.
+_SNAP = 0.12
+_SURVEY_SIDE = 500
+
+
+class Mark(NamedTuple):
+    """A shape in pixel coordinates and its class. With no class, it erases the marks under it."""
+
+    shape: shapely.Geometry
+    name: str | None
+
+
+class Doubt(NamedTuple):
+    """An object worth labelling: its outline in pixels, the map's guess and the confidence in that."""
+
+    shape: shapely.Geometry
+    guess: str
+    confidence: float
+
+
+@dataclass(frozen=True)
+class _Unfolded(Samples):
+    """Samples of which none are held out, for when the map is wanted before its accuracy."""
+
+    def folds(self, count: int, seed: int) -> list[Fold]:
+        return []
+
+
+class Labelling:
+    """Nested objects to click on, and the map that `run(image, labels=..., method="forest", scale=scales)` gives.
+
+    Without `scale`, the objects double in size from level to level. Levels count from 0.
+    """
+
+    def __init__(
+        self,
+        image: RasterLike,
+        *,
+        scale: Numbers | None = None,
+        jobs: int | None = None,
+        progress: Progress | None = None,
+        **reading: Unpack[ImageOptions],
+    ) -> None:
+        self.raster, self._reading = open_image(image, **reading), reading
+        self._runner = Runner(jobs, None, progress)
+        self._criterion = Criterion.of(self.raster, 0.1, 0.5)
+        history = read_history(self.raster, self._criterion, self._runner)
+        self.curve = history.curve()
+        scales = self._doubling_scales(history) if scale is None else np.ravel(scale).tolist()
+        self.hierarchy = segment_levels(self.raster, self._criterion, scales, self._runner)
+
+    def _doubling_scales(self, history: History) -> list[float]:
+        pixels, peaks = int(np.prod(self.raster.shape)), self.curve.candidates
+        sizes = max(_FINEST_PX, pixels / _MOST_OBJECTS) * 2.0 ** np.arange(_LEVELS)
+        scales = [history.scale_for(size) for size in np.minimum(sizes, max(pixels / _FEWEST_OBJECTS, 1))]
+        return [
+            next((peak for peak in peaks if abs(peak / scale - 1) < _SNAP), float(f"{scale:.3g}"))
+            for scale in scales
+        ]
+
+    @property
+    def scales(self) -> tuple[float, ...]:
+        return self.hierarchy.scales
+
+    @property
+    def estimated_level(self) -> int:
+        """The level nearest to the scale that the ESP curve suggests."""
+        return int(np.abs(np.subtract(self.scales, self.curve.estimate)).argmin())
+
+    def outline(self, level: int, column: float, row: float) -> shapely.Polygon | None:
+        """The object at a position, along its pixels' edges. None off the image and on nodata."""
+        ids, shape, reach = self.hierarchy.ids(level), self.raster.shape, 64
+        if not (0 <= row < shape[0] and 0 <= column < shape[1]):
+            return None
+        pixel = Window(int(row), int(column), int(row) + 1, int(column) + 1)
+        if not (wanted := ids[pixel.slices].item()):
+            return None
+        while True:
+            window = pixel.grown(reach, shape)
+            inside = ids[window.slices] == wanted
+            if inside.sum() == inside[pixel.grown(reach - 1, shape).within(window)].sum():
+                traced = trace(inside.astype(np.int32), smooth=False)[0]
+                return shapely.transform(traced, lambda xy: xy + np.array([window.left, window.top]))
+            reach *= 4
+
+    def labels(self, marks: Sequence[Mark]) -> gpd.GeoDataFrame:
+        """The marks on the map, with `class`. Where they overlap, the later one counts."""
+        kept, grid = uncovered(marks), self.raster.grid
+        shapes = grid.shapes_to_world(np.array([mark.shape for mark in kept], object))
+        names = pd.array([mark.name for mark in kept], "string")
+        return gpd.GeoDataFrame({"class": names}, geometry=shapes, crs=grid.crs)
+
+    def save_labels(self, path: PathLike, labels: gpd.GeoDataFrame, *, overwrite: bool = False) -> None:
+        """Write the GeoPackage that `labels=` reads."""
+        check_output(path, (".gpkg",), overwrite=overwrite)
+        fills = {
+            name: styles.fill(colour) for name, colour in colours_for(sorted({*labels["class"]})).items()
+        }
+        layer = Layer(labels, styles.categorised("class", {**fills}), "Unknown")
+        write_layers(path, {"landuse": layer}, Provenance.of("view", self.raster), overwrite=overwrite)
+
+    @cached_property
+    def _measures(self) -> tuple[Objects, GreyScale, Imagery]:
+        grey = GreyScale.of(self.raster)
+        return Objects.of(self.raster, self.hierarchy, grey, self._runner), grey, Imagery.of(self.raster)
+
+    def measured(self) -> "Labelling":
+        """This session with its objects' features worked out now, and not at the first `classify`."""
+        _ = self._measures
+        return self
+
+    def _samples(self, labels: gpd.GeoDataFrame) -> Samples:
+        if labels["class"].nunique() < 2:
+            raise InputError("Label objects of at least two classes.")
+        return draw_samples(read_labels(labels, self.raster.grid), self.raster, self._runner, 0)
+
+    def _training(self, samples: Samples) -> ObjectTraining:
+        objects, grey, _ = self._measures
+        return ObjectTraining(objects, samples, grey, METHOD, False, "auto", 0)
+
+    def classify(self, labels: gpd.GeoDataFrame) -> LandUse:
+        """The map, without validation."""
+        samples = self._samples(labels)
+        learner, _ = self._training(_Unfolded(**vars(samples))).run(self._runner)
+        made = Provenance.of("landuse run", self.raster, method=METHOD, scale=self.scales, **self._reading)
+        segmenting = self._measures[2], self._criterion, self.scales
+        model = Model(METHOD, samples.classes, *segmenting, learner, None, samples.counts, self.curve, made)
+        level, chances = learner.classify(self.raster, self.hierarchy, self._runner)
+        ranks = np.insert(chances[1:].argmax(axis=1) + 1, 0, 0).astype(np.int32)
+        return LandUse(self.raster, model, self.hierarchy.ids(level), chances, ranks, made, self._runner)
+
+    def validate(self, labels: gpd.GeoDataFrame) -> Assessment | None:
+        """The accuracy on held-out labels. None until some class is labelled in two separate places."""
+        return self._training(self._samples(labels)).run(self._runner)[1]
+
+    def least_certain(
+        self, mapped: LandUse, marks: Sequence[Mark], level: int, count: int = 5
+    ) -> list[Doubt]:
+        """The unmarked objects of a level where the map's mean confidence is lowest. Scraps are passed over."""
+        lattice = shrunk(self.raster.shape, _SURVEY_SIDE)
+        ids, parts = (
+            overview(plane, lattice).ravel() for plane in (self.hierarchy.ids(level), mapped.objects)
+        )
+        rows, columns = map(nearest_indices, self.raster.shape, lattice)
+        present, firsts, place, sizes = np.unique(ids, True, True, True)
+        confidence = np.bincount(place, mapped.object_confidence[parts]) / sizes
+        xy = np.column_stack([columns[firsts % lattice[1]], rows[firsts // lattice[1]]]) + 0.5
+        offered = (present > 0) & (sizes >= np.median(sizes))
+        labelled = shapely.STRtree([mark.shape for mark in uncovered(marks)])
+        offered[labelled.query(shapely.points(xy), "within")[0]] = False
+        return [
+            Doubt(
+                self.outline(level, *xy[at]),
+                mapped.model.classes[np.bincount(mapped.ranks[parts[place == at]]).argmax() - 1].name,
+                float(confidence[at]),
+            )
+            for at in np.flatnonzero(offered)[np.argsort(confidence[offered], kind="stable")[:count]]
+        ]
+
+
+def uncovered(marks: Sequence[Mark]) -> list[Mark]:
+    """What is left of each mark once the later ones, erasures too, are cut out of it."""
+    shapes = np.array([mark.shape for mark in marks], object)
+    earlier, later = shapely.STRtree(shapes).query(shapes, "intersects")
+    for at, cover in zip(earlier[earlier < later], later[earlier < later], strict=True):
+        shapes[at] -= marks[cover].shape
+    return [
+        Mark(shape, mark.name) for shape, mark in zip(shapes, marks, strict=True) if mark.name and shape.area
+    ]
+
+
+def colours_for(names: Sequence[str]) -> dict[str, str]:
+    """A colour for each class name: the customary one where there is one."""
+    return dict(zip(names, class_colours([LabelClass(0, name) for name in names]), strict=True))

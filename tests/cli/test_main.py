@@ -1,0 +1,37 @@
+import json
+import subprocess
+import sys
+
+import geopandas as gpd
+import pytest
+import shapely
+
+from layermill.landuse import sample
+
+
+def test_help_imports_nothing_heavy():
+    script = "import sys; from layermill.cli.main import main; main(['--help'], standalone_mode=False); print(*sys.modules)"
+    words = subprocess.run(
+        [sys.executable, "-c", script], capture_output=True, text=True, check=True
+    ).stdout.split()
+    assert "landuse" in words
+    assert "numpy" not in words
+
+
+def test_the_demo_maps_its_sample(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    printed = json.loads(cli("demo", "--json").stdout)
+    layer = gpd.read_file(printed["land_use_layer"], layer="landuse")
+    assert printed["held_out_accuracy"] > 0.75
+    assert layer["class"].nunique() == 6
+    assert shapely.coverage_is_valid(layer.geometry.to_numpy())
+    assert layer.area.sum() == pytest.approx(800 * 512)
+    assert len(gpd.read_file(printed["chart_layers"], layer="soundings")) > 50
+
+
+def test_info_says_how_files_are_read(cli):
+    image, labels = json.loads(cli("info", sample.IMAGE, sample.LABELS, "--json").stdout)
+    assert [band["colour"] for band in image["bands"]] == ["red", "green", "blue", "nir"]
+    assert image["pixel_size"] == pytest.approx([1, 1], abs=1e-3)
+    assert labels["layers"]["labels"]["features"] == 72
+    assert "EPSG:26918" in cli("info", sample.IMAGE).stdout

@@ -1,0 +1,124 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+import shapely
+from scipy.spatial import distance
+
+from layermill import InputError, landuse, open_raster
+from layermill.gis.execution import Runner
+from layermill.landuse.samples import BUFFER_PX, draw_samples
+from layermill.learn.labels import read_labels
+
+
+def names_of(mapped):
+    return np.array(["", *(kind.name for kind in mapped.model.classes)])[mapped.codes]
+
+
+@pytest.fixture(scope="module")
+def model(fields):
+    return landuse.train(fields.image, labels=fields.labels)
+
+
+@pytest.mark.parametrize("method", ["auto", "forest", "knn", "cnn", "paper"])
+def test_each_method_recovers_the_fields_and_survives_its_file(fields, tmp_path, monkeypatch, method):
+    if method in ("cnn", "paper"):
+        pytest.importorskip("torch")
+        monkeypatch.setattr("layermill.landuse.octc._STEPS", 60)
+    size = None if method in ("auto", "paper") else 30
+    mapped = landuse.run(fields.image, labels=fields.labels, method=method, object_size=size)
+    assert np.mean(names_of(mapped) == fields.names) > (0.9 if method == "knn" else 0.97)
+    assert mapped.model.validation.confusion.accuracy > 0.85
+    assert "&lt;b&gt;=crop" in mapped.report().html()
+    mapped.model.save(tmp_path / "model")
+    again = landuse.run(fields.image, model=tmp_path / "model")
+    assert np.array_equal(again.codes, mapped.codes)
+    assert again.model.summary()["validation"]["confusion"] == mapped.summary()["validation"]["confusion"]
+
+
+def test_a_model_file_of_format_1_still_maps(fields):
+    mapped = landuse.run(fields.image, model=Path(__file__).with_name("format1.safetensors"))
+    assert np.mean(names_of(mapped) == fields.names) > 0.99
+
+
+def test_points_alone_are_enough_and_jobs_change_nothing(fields):
+    points = fields.labels.set_geometry(fields.labels.centroid)
+    one, two = (landuse.run(fields.image, labels=points, jobs=jobs) for jobs in (1, 2))
+    assert np.mean(names_of(one) == fields.names) > 0.97
+    assert np.array_equal(one.probabilities, two.probabilities)
+
+
+def test_validation_is_not_fooled_by_neighbouring_pixels():
+    """Each field has its own colour and a class by lot, so nothing can be learned."""
+    rng = np.random.default_rng(0)
+    image = np.kron(rng.normal(0, 30, (3, 8, 8)), np.ones((12, 12))) + rng.normal(0, 1, (3, 96, 96))
+    labels = np.kron(rng.permutation(64).reshape(8, 8) % 2 + 1, np.pad(np.ones((8, 8), int), 2))
+    validation = landuse.train(image, labels=labels).validation
+    assert validation.unit == "polygons"
+    assert validation.interval[0] < 0.55
+
+
+def test_wall_to_wall_labels_are_held_out_in_blocks_with_a_buffer(fields):
+    raster = open_raster(fields.image)
+    labels = read_labels(np.unique(fields.names, return_inverse=True)[1] + 1, raster.grid)
+    samples = draw_samples(labels, raster, Runner(), 0)
+    xy = np.column_stack([samples.rows, samples.columns])
+    assert not samples.by_polygon
+    for fold in samples.folds(5, 0):
+        assert distance.cdist(xy[fold.train[::3]], xy[fold.held_out]).min() > BUFFER_PX
+
+
+def test_one_polygon_a_class_maps_but_is_not_validated(fields):
+    mapped = landuse.run(fields.image, labels=fields.labels[:3])
+    assert np.mean(names_of(mapped) == fields.names) > 0.97
+    assert "not possible" in mapped.summary()["validation"]
+
+
+def test_given_segments_are_the_objects(fields):
+    ids = np.kron(np.arange(1, 37).reshape(6, 6) * 5, np.ones((16, 16), int))
+    for method in ("auto", "forest"):
+        mapped = landuse.run(fields.image, labels=fields.labels, segments=ids, method=method)
+        assert mapped.summary()["objects"] == 36
+        assert np.array_equal(names_of(mapped), fields.names)
+
+
+def test_a_mask_leaves_cloud_out_and_min_area_removes_specks(fields, model):
+    image, cloud = fields.image.copy(), np.zeros((96, 96), bool)
+    cloud[:20, :20], image[:, :20, :20] = True, 9000
+    image[:, 52:60, 52:60] = image[:, 20:28, 68:76]
+    plain, clean = (landuse.run(image, model=model, mask=cloud, min_area=area) for area in (None, 80))
+    assert np.array_equal(plain.codes == 0, cloud)
+    assert names_of(plain)[56, 56] != fields.names[56, 56] == names_of(clean)[56, 56]
+    assert shapely.coverage_is_valid(clean.polygons.geometry.to_numpy())
+    assert clean.polygons["area_m2"].min() > 75
+
+
+def test_a_model_refuses_other_bands_and_values_unless_told_to_match(fields, model):
+    with pytest.raises(InputError, match="3 bands.*not the model's 4"):
+        landuse.run(fields.image[:3], model=model)
+    for other in (fields.image / 10_000, fields.image * 10 + 9000):
+        with pytest.raises(InputError, match="far outside.*--match"):
+            landuse.run(other, model=model)
+        assert np.mean(names_of(landuse.run(other, model=model, match=True)) == fields.names) > 0.99
+
+
+def test_change_between_two_maps(geotiff):
+    before = np.ones((30, 40), "uint8")
+    before[:, 20:] = 2
+    after = before.copy()
+    after[5:15, 5:15], after[:, 38:] = 3, 0
+    found = landuse.change(geotiff(before, "a.tif"), geotiff(after, "b.tif"))
+    table = {(row.from_class, row.to_class): row.area_m2 for row in found.table.itertuples()}
+    assert table == pytest.approx({("1", "1"): 50_000, ("1", "3"): 10_000, ("2", "2"): 54_000}, rel=1e-3)
+    assert found.polygons[["from_class", "to_class"]].to_numpy().tolist() == [["1", "3"]]
+    assert found.polygons.area[0] == pytest.approx(10_000)
+
+
+def test_real_field_points(data):
+    folder = data / "landuse/nc_landsat"
+    mapped = landuse.run(folder / "landsat_multiband.tif", labels=folder / "landsat96_points.shp", field="id")
+    assert mapped.model.labels["features_off_image"] + mapped.model.labels["pixels_on_nodata"] > 100
+    found = landuse.score(mapped, truth=folder / "strata.tif").assessment.confusion.accuracy
+    low, high = mapped.model.validation.interval
+    assert found > 0.65
+    assert low < found < high + 0.05

@@ -1,0 +1,60 @@
+import geopandas as gpd
+import numpy as np
+import pyproj
+import pytest
+import shapely
+from affine import Affine
+from rasterio import CRS
+
+from layermill import InputError, open_raster
+from layermill.gis.grid import Grid
+from layermill.gis.planes import load
+from layermill.learn.labels import CONFLICT, read_labels
+
+GRID = Grid((20, 30), Affine(10, 0, 500_000, 0, -10, 3_000_000), CRS.from_epsg(32650))
+
+
+def boxes(**classes):
+    shapes = GRID.shapes_to_world([shapely.box(*box) for box in classes.values()])
+    return gpd.GeoDataFrame({"class": list(classes)}, geometry=shapes, crs=32650)
+
+
+def test_polygons_in_another_crs_with_conflicts_and_strays():
+    labels = read_labels(boxes(水=(0, 0, 4, 4), 林=(3, 3, 8, 8), 草=(90, 90, 99, 99)).to_crs(4326), GRID)
+    names, plane = [kind.name for kind in labels.classes], load(labels.plane)
+    assert np.sum(plane == names.index("水") + 1) == 15
+    assert np.sum(plane == names.index("林") + 1) == 24
+    assert np.argwhere(plane == CONFLICT).tolist() == [[3, 3]]
+    assert labels.off_image == 1
+
+
+def test_a_table_of_points_keeps_integer_codes(tmp_path):
+    to_degrees = pyproj.Transformer.from_crs(32650, 4326, always_xy=True).transform
+    (a, b), (c, d) = to_degrees(500_025, 2_999_965), to_degrees(500_105, 2_999_895)
+    (path := tmp_path / "points.csv").write_text(
+        f"Class;Latitude;Longitude\n40;{b};{a}\n0;{d};{c}\n".replace(".", ",")
+    )
+    labels = read_labels(path, GRID)
+    assert [kind.code for kind in labels.classes] == [0, 40]
+    assert (load(labels.plane)[3, 2], load(labels.plane)[10, 10]) == (2, 1)
+
+
+def test_a_label_raster_on_another_grid(geotiff):
+    path = geotiff(np.array([[7, 0], [0, 9]], "uint8"), transform=Affine(50, 0, 500_100, 0, -50, 3_000_000))
+    labels, expected = read_labels(path, GRID), np.zeros(GRID.shape)
+    expected[:5, 10:15], expected[5:10, 15:20] = 1, 2
+    assert [kind.code for kind in labels.classes] == [7, 9]
+    assert np.array_equal(load(labels.plane), expected)
+
+
+def test_errors_name_the_fix():
+    with pytest.raises(InputError, match="no field 'kind'. Its fields are: class"):
+        read_labels(boxes(a=(0, 0, 4, 4)), GRID, field="kind")
+    with pytest.raises(InputError, match="none of its 1 features lies on the image"):
+        read_labels(boxes(a=(90, 90, 99, 99)), GRID)
+
+
+def test_real_polygons_match_their_published_raster(data):
+    folder = data / "landuse/amazon_sentinel2"
+    labels = read_labels(folder / "training_polygons.gpkg", open_raster(folder / "image.tif").grid)
+    assert np.array_equal(load(labels.plane), open_raster(folder / "labels.tif").read().pixels[0])
