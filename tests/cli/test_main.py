@@ -10,7 +10,10 @@ from layermill.landuse import sample
 
 
 def test_help_imports_nothing_heavy():
-    script = "import sys; from layermill.cli.main import main; main(['--help'], standalone_mode=False); print(*sys.modules)"
+    script = (
+        "import sys; from layermill.cli.main import main;"
+        "main(['--help'], standalone_mode=False); print(*sys.modules)"
+    )
     words = subprocess.run(
         [sys.executable, "-c", script], capture_output=True, text=True, check=True
     ).stdout.split()

@@ -35,8 +35,9 @@ def test_a_full_disk_leaves_the_earlier_output(geotiff, tmp_path, name, room):
     image = geotiff(np.random.default_rng(0).integers(0, 255, (200, 200), "uint8"))
     (output := tmp_path / name).write_text("earlier")
     script = (
-        "import resource, sys, layermill; found = layermill.landuse.segment(sys.argv[1], scale=3); found.polygons();"
-        f"resource.setrlimit(resource.RLIMIT_FSIZE, ({room}, {room})); found.save(sys.argv[2], overwrite=True)"
+        "import resource, sys, layermill; found = layermill.landuse.segment(sys.argv[1], scale=3);"
+        f"found.polygons(); resource.setrlimit(resource.RLIMIT_FSIZE, ({room}, {room}));"
+        "found.save(sys.argv[2], overwrite=True)"
     )
     done = subprocess.run([sys.executable, "-B", "-c", script, image, output], capture_output=True, text=True)
     assert "cannot be written" in done.stderr.splitlines()[-1]

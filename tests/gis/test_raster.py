@@ -100,7 +100,8 @@ def test_a_truncated_file_is_refused(geotiff, driver):
 
 def test_an_image_past_the_limit_is_refused_unread(tmp_path):
     (path := tmp_path / "huge.vrt").write_text(
-        '<VRTDataset rasterXSize="900000" rasterYSize="900000"><VRTRasterBand dataType="Byte" band="1"/></VRTDataset>'
+        '<VRTDataset rasterXSize="900000" rasterYSize="900000">'
+        '<VRTRasterBand dataType="Byte" band="1"/></VRTDataset>'
     )
     with pytest.raises(InputError, match="past the limit"):
         open_raster(path)

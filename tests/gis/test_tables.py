@@ -78,7 +78,8 @@ def test_written_text_is_never_a_formula(tmp_path):
 
 
 def test_a_mutated_points_file_reads_or_fails_cleanly(tmp_path):
-    clean = b"#CRS: EPSG:32650\nmapX,mapY,sourceX,sourceY,enable\n10,20,0,-0,1\n30,20,9,-0,1\n10,5,0,-7,1\n1,1,1,1,0\n"
+    clean = b"#CRS: EPSG:32650\nmapX,mapY,sourceX,sourceY,enable\n"
+    clean += b"10,20,0,-0,1\n30,20,9,-0,1\n10,5,0,-7,1\n1,1,1,1,0\n"
     (path := tmp_path / "sheet.points").write_bytes(clean)
     assert read_points_file(path).world.tolist() == [[10, 20], [30, 20], [10, 5]]
     rng, refused = np.random.default_rng(0), 0

@@ -13,6 +13,7 @@ from layermill.errors import InputError
 from layermill.gis.files import name_of
 from layermill.gis.grid import Grid
 from layermill.gis.planes import Slices
+from layermill.gis.sources import off_the_map
 from layermill.gis.tiles import Shape, Window
 from layermill.gis.vectors import VectorLike, read_vector, shapes_on_grid
 
@@ -37,12 +38,11 @@ class Burned:
         near = np.sort(self._index.query(shapely.box(window.left, window.top, window.right, window.bottom)))
         if not len(near) or 0 in window.shape:
             return np.zeros(window.shape, self.values.dtype)
-        burned = rasterize(
-            zip(self.shapes[near], range(1, len(near) + 1), strict=True),
-            window.shape,
-            transform=Affine.translation(window.left, window.top),
-            dtype="int32",
-        )
+        numbered = zip(self.shapes[near], range(1, len(near) + 1), strict=True)
+        with off_the_map():
+            burned = rasterize(
+                numbered, window.shape, transform=Affine.translation(window.left, window.top), dtype="int32"
+            )
         return np.insert(self.values[near], 0, 0)[burned]
 
 

@@ -3,7 +3,8 @@
 import os
 import threading
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -29,13 +30,20 @@ if "GDAL_CACHEMAX" not in os.environ:
 # This shortcut reads a truncated PNG without complaint.
 set_gdal_config("GDAL_PNG_WHOLE_IMAGE_OPTIM", "NO")
 
+_WARNING_FILTERS = threading.Lock()
 _ENVI_DATA_SUFFIXES = ("", ".img", ".dat", ".raw", ".bsq", ".bil", ".bip", ".bin")
 
 
-def open_dataset(path: Path, *arguments: Any, **options: Any) -> Any:
-    """`rasterio.open`, without its warning about pictures that are not on a map."""
-    with warnings.catch_warnings():
+@contextmanager
+def off_the_map() -> Iterator[None]:
+    """Silence rasterio's warning about pictures without a map. Filters are shared, so threads queue."""
+    with _WARNING_FILTERS, warnings.catch_warnings():
         warnings.simplefilter("ignore", NotGeoreferencedWarning)
+        yield
+
+
+def open_dataset(path: Path, *arguments: Any, **options: Any) -> Any:
+    with off_the_map():
         return rasterio.open(path, *arguments, **options)
 
 
