@@ -75,7 +75,7 @@ class LMNN(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         self,
         n_neighbors: int = 3,
         *,
-        push: float = 0.5,
+        push: float = 0.15,
         kernel: str = "linear",
         gamma: float | None = None,
         max_iter: int | None = None,

@@ -12,6 +12,7 @@ FORMS = ("linear", "kernel", "weighted")
 
 _KEPT_VARIANCE = 0.95
 _WITNESSES = 30
+_PUSH = 0.5  # Weinberger and Saul's balance
 
 
 def gaussian_kernel(points: np.ndarray, landmarks: np.ndarray, gamma: float) -> np.ndarray:
@@ -56,9 +57,9 @@ class VotingMatcher:
         if form == "weighted":
             weights = SampleWeightedLMNN().fit(points, classes).weights_
         elif form == "linear":
-            components = LMNN(random_state=seed).fit(points, classes).components_
+            components = LMNN(push=_PUSH, random_state=seed).fit(points, classes).components_
         else:
-            learnt = LMNN(kernel="rbf", random_state=seed).fit(points, classes)
+            learnt = LMNN(push=_PUSH, kernel="rbf", random_state=seed).fit(points, classes)
             landmarks, gamma, components = learnt.landmarks_, learnt.gamma_, learnt.components_
         return cls(*(np.asarray(a, np.float32) for a in (mean, axes, landmarks, gamma, components, weights)))
 
