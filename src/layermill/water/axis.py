@@ -20,7 +20,8 @@ _BATCH_VERTICES = 100_000
 _BRANCH_RADII, _BRANCH_LINE_WIDTHS = 3.0, 4.0
 # Into a square corner the axis runs on by √2 − 1 radii.
 _CORNER_RADII = 0.45
-_EDGE_PX = 1.2
+# Water this near the map's edge is cut by it. The neatline and its ticks hide the rest.
+_EDGE_LINE_WIDTHS = 3
 
 
 class Chains(NamedTuple):
@@ -97,12 +98,11 @@ def medial_axis(
     centres, radii = _discs(corners)
     order, parent = _peel(neighbours, np.ones(len(radii), bool))
     steps = np.hypot(*(centres - centres[parent]).T)
-    cut, outlets, middles = _outlets(polygons, corners, extent)
+    cut, outlets, middles = _outlets(polygons, corners, extent, line_width)
     real = np.isin(np.arange(len(radii)), outlets)
     kept, anchor = _prune(order, parent, steps, radii, cut, real, _BRANCH_LINE_WIDTHS * line_width)
     axis = Axis(corners, neighbours, centres, radii, kept, anchor)
-    ending = np.count_nonzero(axis.links(kept)[outlets] >= 0, axis=1) == 1
-    centres[outlets[ending]] = middles[ending]
+    _straighten(centres, axis.links(kept), parent, cut, outlets, middles)
     piece = axis.groups(np.zeros(len(radii), bool))
     largest = np.lexsort((axis.areas, piece))[np.cumsum(np.bincount(piece)) - 1]
     points = shapely.points(corners[largest].mean(axis=1))
@@ -113,22 +113,47 @@ def medial_axis(
 
 
 def _outlets(
-    polygons: np.ndarray, corners: np.ndarray, extent: shapely.Polygon | None
+    polygons: np.ndarray, corners: np.ndarray, extent: shapely.Polygon | None, line_width: float
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Which triangles touch the map's edge; and for each cut, its middle triangle and its middle."""
-    inner = shapely.Polygon() if extent is None else extent.buffer(-_EDGE_PX, join_style="mitre")
+    inner = (
+        shapely.Polygon()
+        if extent is None
+        else extent.buffer(-_EDGE_LINE_WIDTHS * line_width, join_style="mitre")
+    )
     shapely.prepare(inner)
     if inner.is_empty or (reaching := ~shapely.contains(inner, polygons)).sum() == 0:
         return np.zeros(len(corners), bool), np.empty(0, np.intp), np.empty((0, 2))
     outside = ~shapely.contains_xy(inner, corners[..., 0], corners[..., 1])
-    cuts = shapely.get_parts(
-        shapely.line_merge(shapely.difference(shapely.boundary(polygons[reaching]), inner))
-    )
-    middles = shapely.get_coordinates(shapely.line_interpolate_point(cuts, 0.5, normalized=True))
+    cuts = shapely.difference(shapely.boundary(polygons[reaching]), inner)
+    zones, cut = shapely.get_parts(shapely.buffer(cuts, 6 * line_width, quad_segs=2), return_index=True)
+    on_edge = shapely.get_point(shapely.shortest_line(shapely.boundary(extent), shapely.centroid(zones)), 0)
+    middles = shapely.get_coordinates(shapely.get_point(shapely.shortest_line(cuts[cut], on_edge), 0))
     triangle, corner = np.nonzero(outside)
     if not len(triangle):
         return outside.any(axis=1), triangle, middles[:0]
     return outside.any(axis=1), triangle[KDTree(corners[triangle, corner]).query(middles)[1]], middles
+
+
+def _straighten(
+    centres: np.ndarray,
+    links: np.ndarray,
+    parent: np.ndarray,
+    cut: np.ndarray,
+    outlets: np.ndarray,
+    middles: np.ndarray,
+) -> None:
+    """Lead the axis straight to each outlet, from where it first feels the map's edge."""
+    degree = np.count_nonzero(links >= 0, axis=1)
+    for outlet, middle in zip(outlets, middles, strict=True):
+        path = [outlet]
+        while parent[path[-1]] >= 0 and degree[path[-1]] == min(len(path), 2) and cut[path[-1]]:
+            path.append(parent[path[-1]])
+        if len(path) > 1:
+            straight = np.linspace(middle, centres[path[-1]], len(path))
+            # Along a long cut the axis may bend round land, so it is moved only within its own width.
+            short = np.hypot(*(straight[0] - straight[-1])) < 3 * np.hypot(*(straight[0] - centres[outlet]))
+            centres[path if short else outlet] = straight if short else middle
 
 
 def _triangulate(polygons: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -1,6 +1,11 @@
 """What the values in a mask file mean, in training tiles and in the truth."""
 
+from pathlib import Path
+
 import numpy as np
+from PIL import Image
+
+from layermill.errors import InputError, listing
 
 #: Each code's name and colour. Codes from 5 are the paper's labels for what is not water.
 LEGEND = {
@@ -18,6 +23,7 @@ LEGEND = {
 }
 CODES = {name: code for code, (name, _) in LEGEND.items()}
 COLOURS = np.array([list(bytes.fromhex(colour[1:])) for _, colour in LEGEND.values()], np.uint8)
+_SHOWN = set(map(tuple, COLOURS.tolist()))
 
 
 def is_water(codes: np.ndarray) -> np.ndarray:
@@ -30,3 +36,20 @@ def codes_of_colours(rgb: np.ndarray) -> np.ndarray:
         return rgb[..., 0]
     misses = [np.abs(rgb.astype(np.int16) - colour).sum(axis=2) for colour in COLOURS]
     return np.array(list(LEGEND), np.uint8)[np.argmin(misses, axis=0)]
+
+
+def read_codes(path: Path) -> np.ndarray:
+    """A mask's codes. The legend's colours count for more than a palette's order, which editors change."""
+    try:
+        with Image.open(path) as image:
+            stored, shown = np.asarray(image), np.asarray(image.convert("RGB"))
+            foreign = (
+                image.mode == "P"
+                and not {colour for _, colour in image.convert("RGB").getcolors() or ()} <= _SHOWN
+            )
+            codes = stored if foreign or image.mode in ("L", "I", "I;16", "F") else codes_of_colours(shown)
+    except (OSError, Image.DecompressionBombError) as error:
+        raise InputError(f"{path}: cannot be read as a mask ({error}). Save it as a PNG.") from error
+    if len(unknown := np.setdiff1d(codes, list(LEGEND))):
+        raise InputError(f"{path}: holds the values {listing(unknown)}. Use 1 for water and 0 for the rest.")
+    return codes.astype(np.uint8)

@@ -82,12 +82,14 @@ class Judge:
         tint, line = self.sheet.noise
         faint = inks.hint > int(0.7 * max(tint, line))
         palest = blues.min() if len(blues) else 2.2 * tint
-        tint = max(tint, int(0.45 * palest))  # on a sheet with strong water ink, a faint tinge is a stain
+        tint = int(
+            max(1.45 * tint, 0.34 * palest)
+        )  # on a sheet with strong water ink, a faint tinge is a stain
         floor = _SURE_BLUENESS * BLUE_STEPS
         likely = (inks.tint > int(min(tint, 0.7 * palest))) | (inks.line > line)
         likely &= _within_edges(np.maximum(inks.tint, inks.line), self._radius)
         sure = inks.tint > int(min(max(1.6 * tint, floor), max(0.9 * palest, tint)))
-        sure |= inks.line > int(max(1.6 * line, floor))
+        sure |= inks.line > int(max(1.6 * line, 0.85 * floor))
         levels = likely.view(np.uint8) * (sure.view(np.uint8) + np.uint8(Evidence.LIKELY))
         return np.maximum(levels, faint.view(np.uint8) * np.uint8(Evidence.FAINT))
 

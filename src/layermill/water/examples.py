@@ -16,7 +16,7 @@ from layermill.gis.files import PathLike, Provenance, existing
 from layermill.gis.pictures import true_colour
 from layermill.gis.raster import open_raster
 from layermill.gis.tiles import Window, tiles
-from layermill.water.codes import CODES, COLOURS, LEGEND, codes_of_colours, is_water
+from layermill.water.codes import CODES, is_water, read_codes
 from layermill.water.ink import Inks
 from layermill.water.result import Water
 from layermill.water.sheet import Sheet, measure_sheet
@@ -24,7 +24,6 @@ from layermill.water.snapping import snapped
 
 SIDE = 512
 _PAPER_LEVEL = 235
-_SHOWN = set(map(tuple, COLOURS.tolist()))
 
 
 class Tile(NamedTuple):
@@ -95,23 +94,6 @@ def find_tiles(folder: PathLike) -> list[Tile]:
             Tile(image, mask, window) for window in tiles(shape, SIDE) if min(window.shape) >= min(64, *shape)
         ]
     return found
-
-
-def read_codes(path: Path) -> np.ndarray:
-    """A mask's codes. The legend's colours count for more than a palette's order, which editors change."""
-    try:
-        with Image.open(path) as image:
-            stored, shown = np.asarray(image), np.asarray(image.convert("RGB"))
-            foreign = (
-                image.mode == "P"
-                and not {colour for _, colour in image.convert("RGB").getcolors() or ()} <= _SHOWN
-            )
-            codes = stored if foreign or image.mode in ("L", "I", "I;16", "F") else codes_of_colours(shown)
-    except (OSError, Image.DecompressionBombError) as error:
-        raise InputError(f"{path}: cannot be read as a mask ({error}). Save it as a PNG.") from error
-    if len(unknown := np.setdiff1d(codes, list(LEGEND))):
-        raise InputError(f"{path}: holds the values {listing(unknown)}. Use 1 for water and 0 for the rest.")
-    return codes.astype(np.uint8)
 
 
 def varied(rgb: np.ndarray, variant: int, random: np.random.Generator) -> np.ndarray:

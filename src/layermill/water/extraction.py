@@ -85,6 +85,8 @@ def run(
         raise OptionError(
             "Cluster numbers and pixel positions differ from sheet to sheet. Give a --prompts file."
         )
+    if reading.get("gcps"):
+        raise OptionError("--gcps places one scan. Run the scans one at a time, or place them with --sheets.")
     files = image_files(scan)  # type: ignore[arg-type]
     return Batch(files, job.taught_by(files), job.provenance)
 

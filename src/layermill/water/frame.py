@@ -103,9 +103,12 @@ def _band(mask: np.ndarray, line: _Line, along: np.ndarray, steps: np.ndarray) -
 
 def _centred(strokes: np.ndarray, line: _Line) -> _Line:
     along = np.arange(strokes.shape[1])
-    step, at = np.nonzero(_band(strokes, line, along, np.arange(-2, 3)))
-    slope, offset = np.polyfit(at, np.rint(line.at(at)) + step - 2, 1)
-    return _Line(float(offset), float(slope))
+    for _ in range(4):  # a line that was met at a slant settles on it bit by bit
+        step, at = np.nonzero(_band(strokes, line, along, np.arange(-2, 3)))
+        if len(at) and np.ptp(at):
+            slope, offset = np.polyfit(at, np.rint(line.at(at)) + step - 2, 1)
+            line = _Line(float(offset), float(slope))
+    return line
 
 
 def _meeting(level: _Line, upright: _Line) -> tuple[float, float]:

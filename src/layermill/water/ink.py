@@ -82,7 +82,7 @@ class Inks:
     @classmethod
     def of(cls, rgb: np.ndarray, paper: np.ndarray, line_width: float) -> "Inks":
         smooth = descreened(rgb, line_width)
-        beside, dimmed = closed(smooth, _beside(line_width)), _dimmed(smooth)
+        beside, dimmed = _ground(smooth, paper, _beside(line_width)), _dimmed(smooth)
         ringing = _ringing(smooth, beside)
         tint, line = (np.maximum(blueness(dimmed, ground), ringing) - ringing for ground in (paper, beside))
         return cls(smooth, tint, line, np.maximum(blueness(smooth, paper), blueness(smooth, beside)))
@@ -91,6 +91,13 @@ class Inks:
     def reach(line_width: float) -> int:
         """How far a pixel's result depends on others."""
         return _passes(line_width) + 2 * _beside(line_width) + _SMEAR_PX
+
+
+def _ground(rgb: np.ndarray, paper: np.ndarray, radius: int) -> np.ndarray:
+    """The colour that lies beside each line. In broad black letters and on pale creases it is the paper's."""
+    beside = np.minimum(closed(rgb, radius), np.minimum(paper * 1.04, 255).astype(np.uint8)[:, None, None])
+    np.copyto(beside, paper[:, None, None], where=beside[1] < paper[1] // 2)
+    return beside
 
 
 def _dimmed(rgb: np.ndarray) -> np.ndarray:

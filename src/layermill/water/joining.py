@@ -24,7 +24,7 @@ _TILE = 1024
 
 # Lengths in line widths.
 _HEADING = 5
-_BUDGET = (20, 90)
+_BUDGET = (30, 90)
 _BARE = 2.5
 _BARE_FACING = 10
 
@@ -84,7 +84,7 @@ def find_links(
     """
     ends = line_ends(polygons, line_width, runner)
     # A short dash may not reach much further than it is long, or specks would join up into lines.
-    budgets = np.clip(1.5 * shapely.length(polygons)[ends.piece], *np.multiply(_BUDGET, line_width))
+    budgets = np.clip(2 * shapely.length(polygons)[ends.piece], *np.multiply(_BUDGET, line_width))
     tile = (ends.xy // _TILE) @ (1, evidence.shape[1])
     parts = [np.flatnonzero(tile == number) for number in np.unique(tile)]
     search = partial(_ways_on, ends, budgets, ids, evidence)

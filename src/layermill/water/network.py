@@ -14,7 +14,7 @@ from layermill.gis.grid import Grid
 from layermill.gis.ground import areas_m2, lengths_m
 from layermill.gis.planes import Plane
 from layermill.gis.tracing import trace
-from layermill.water.axis import Axis, Chains, batches, medial_axis
+from layermill.water.axis import Axis, Chains, batches, medial_axis, spacing
 
 KINDS = np.array(["channel", "river", "lake"], object)
 _CHANNEL, _RIVER, _LAKE = range(3)
@@ -174,7 +174,9 @@ def _lines(axis: Axis, chains: Chains, line_width: float) -> tuple[np.ndarray, n
     for _ in range(6):
         xy[1:-1] = np.where(inner[1:-1, None], (xy[:-2] + 2 * xy[1:-1] + xy[2:]) / 4, xy[1:-1])
     steps = np.hypot(*np.diff(xy, axis=0, prepend=xy[:1]).T) * (np.diff(chain, prepend=-1) == 0) + 1e-9
-    widths = np.bincount(chain, 2 * axis.radii[nodes] * steps) / np.bincount(chain, steps)
+    # A triangle's longest side slants across the channel by most of a step along the outline.
+    across = np.sqrt(np.maximum(4 * axis.radii[nodes] ** 2 - (0.7 * spacing(line_width)) ** 2, 1))
+    widths = np.bincount(chain, across * steps) / np.bincount(chain, steps)
     if not len(nodes):
         return np.empty(0, object), widths
     return shapely.simplify(shapely.linestrings(xy, indices=chain), line_width / 8), widths

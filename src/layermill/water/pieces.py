@@ -18,11 +18,12 @@ from layermill.water.joining import find_links, values_at
 from layermill.water.prompts import Prompt, shapes_of
 
 # Lengths in line widths, and areas in their squares.
-_SPECK_AREA = 2.5
+_SPECK_AREA = 4
 _SURE_AREA = 3
 _POND_AREA = 14
 _SHORTEST_LINE = 16
 _NARROW_HOLE = 2.5
+_WIDEST_OVERPRINT = 20
 _SMALLEST_RING = 6
 _LARGEST_TANK = 10
 
@@ -87,9 +88,10 @@ def _worth_keeping(
 ) -> np.ndarray:
     """Pieces whose group is blue enough and is a line or a pond, not a speck, a well or a blue letter."""
     areas, outlines, bounds = shapely.area(polygons), shapely.length(polygons), shapely.bounds(polygons)
-    # A doubtful speck serves as a stepping stone, but not as the end of a line.
+    is_line = (outlines > _SHORTEST_LINE * line_width) & (areas < line_width * outlines)
+    # A doubtful blot serves as a stepping stone, but not as the end of a line.
     doubtful, alive = (
-        (sure == 0) & ~wanted & (outlines < _SHORTEST_LINE * line_width),
+        (sure < 0.02 * areas) & ~wanted & ~is_line,
         np.ones(len(areas), bool),
     )
     for _ in range(3):
@@ -100,8 +102,10 @@ def _worth_keeping(
     def total(values: np.ndarray) -> np.ndarray:
         return np.bincount(group, values)[group]
 
-    blue = total(sure) >= np.maximum(_SURE_AREA * line_width**2, _SURE_SHARE * total(areas))
-    long = total(np.hypot(*(bounds[:, 2:] - bounds[:, :2]).T)) >= _SHORTEST_LINE * line_width
+    lengths = total(np.hypot(*(bounds[:, 2:] - bounds[:, :2]).T)) / (_SHORTEST_LINE * line_width)
+    # Chance seldom draws a long line, so a long one may be fainter. A broad stain may not.
+    fainter = np.where(total(areas) < 2 * line_width * total(outlines), np.clip(lengths / 2, 1, 8), 1)
+    blue = total(sure) >= np.maximum(_SURE_AREA * line_width**2, _SURE_SHARE / fainter * total(areas))
     pond = (
         (areas >= _POND_AREA * line_width**2)
         & (4 * np.pi * areas > 0.45 * outlines**2)
@@ -110,7 +114,7 @@ def _worth_keeping(
     cut_off = ((bounds[:, :2] < 1) | (bounds[:, 2:] > np.subtract(shape[::-1], 1))).any(axis=1) & (
         sure > 0.4 * areas
     )
-    return alive & ((blue & (long | (total(pond | cut_off) > 0))) | (total(wanted) > 0))
+    return alive & ((blue & ((lengths >= 1) | (total(pond | cut_off) > 0))) | (total(wanted) > 0))
 
 
 def _watery_holes(
@@ -122,7 +126,9 @@ def _watery_holes(
     holes, owner = shapely.polygons(outlines[inner]), owner[inner]
     widths = 2 * shapely.area(holes) / shapely.length(holes) / line_width
     printed = _printed_share(holes, evidence)
-    gaps = (widths < _NARROW_HOLE) | ((widths < 4 * _NARROW_HOLE) & (printed > 0.07 * widths))
+    gaps = (widths < _NARROW_HOLE) | (
+        (widths < _WIDEST_OVERPRINT) & (printed > np.minimum(0.07 * widths, 0.7))
+    )
     points = [
         shapely.geometrycollections(shapes_of(prompts, ("point",), water=w) or [shapely.Point()])
         for w in (True, False)

@@ -218,6 +218,14 @@ def _taught(prompts: Sequence[Prompt], sheet: Sheet) -> list[str]:
     ]
 
 
+def as_switches(prompts: Sequence[Prompt], sheet: Sheet) -> list[Prompt]:
+    """What these prompts say about colours, for another sheet."""
+    colours = zip(prompts, _taught(prompts, sheet), strict=True)
+    return [
+        Prompt(shapely.Point(0, 0), prompt.label, "cluster", colour) for prompt, colour in colours if colour
+    ]
+
+
 def write_prompts(
     path: PathLike, prompts: Sequence[Prompt], sheet: Sheet, provenance: Provenance, *, overwrite: bool
 ) -> None:

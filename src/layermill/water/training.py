@@ -15,8 +15,8 @@ from layermill.errors import InputError, OptionError, require_extra
 from layermill.gis.execution import Progress, Runner
 from layermill.gis.files import PathLike, Provenance
 from layermill.learn.modelfile import Header
-from layermill.water.codes import is_water
-from layermill.water.examples import Example, Tile, examples_of, find_tiles, read_codes
+from layermill.water.codes import is_water, read_codes
+from layermill.water.examples import Example, Tile, examples_of, find_tiles
 
 if TYPE_CHECKING:
     from layermill.water.model import WaterModel

@@ -1,0 +1,33 @@
+"""The colour methods on the labelled Siegfried tiles, each tile run on its own."""
+
+import logging
+from collections.abc import Callable
+from pathlib import Path
+
+from benchmarks.measuring import data, target
+from layermill import water
+from layermill.gis.batches import image_files
+from layermill.gis.files import Provenance
+from layermill.water.scoring import WaterScore
+
+
+def scored(find: Callable[[Path], object]) -> dict[str, float]:
+    """Pooled scores of what `find` makes of each test tile: a result or a mask."""
+    tallies = {}
+    for image in image_files(data("water/siegfried/test/images")):
+        truth = data("water/siegfried/test/masks", image.name)
+        tallies[image.stem] = water.score(find(image), truth=truth).pooled
+    return WaterScore(tallies, Provenance("benchmark")).summary()
+
+
+def main() -> None:
+    logging.disable(logging.WARNING)
+    for method in ("auto", "paper"):
+        scores = scored(lambda image, method=method: water.run(image, method=method))
+        goals = {"iou": {"at_least": 0.88}, "invented_pixels": {"at_most": 0}} if method == "auto" else {}
+        for name, value in scores.items():
+            target(f"--method {method}: {name}", value, **goals.get(name, {}))
+
+
+if __name__ == "__main__":
+    main()

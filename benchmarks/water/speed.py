@@ -1,0 +1,112 @@
+"""Speed and memory: `speed [clustering] [sheet] [correction] [sam] [large]`.
+
+`clustering` needs scikit-fuzzy.
+"""
+
+import sys
+import time
+
+import numpy as np
+
+from benchmarks.measuring import LAYERMILL, Cost, best_seconds, data, mirrored, process_cost, scratch, target
+from layermill import open_raster, water
+from layermill.gis.tiles import Window
+from layermill.water.clustering import fuzzy_c_means, histogram
+
+PALAMAU = "water/sheets/india_63P14_palamau_1918.jpg"
+CHAMPARAN = "water/sheets/india_72A04_champaran_1928.jpg"
+
+
+def crop(name: str, side: int) -> np.ndarray:
+    return open_raster(data(name)).read(Window(2500, 1000, 2500 + side, 1000 + side)).pixels
+
+
+def objective(pixels: np.ndarray, centres: np.ndarray) -> float:
+    """J for m = 2 on every pixel, with the best memberships for these centres."""
+    return float(np.sum(1 / sum(1 / (np.sum((pixels.T - c) ** 2, axis=1) + 1e-9) for c in centres)))
+
+
+def peer_seconds_per_mp() -> float:
+    if not scratch("water-skfuzzy.txt").exists():
+        clustering()
+    return float(scratch("water-skfuzzy.txt").read_text())
+
+
+def clustering() -> None:
+    from skfuzzy.cluster import cmeans
+
+    pixels = crop(CHAMPARAN, 1000).reshape(3, -1)
+    ours = best_seconds(lambda: fuzzy_c_means(*histogram(pixels, 6)))
+    start = time.perf_counter()
+    centres, *_, iterations, _ = cmeans(pixels.astype(float), 12, 2, error=0.005, maxiter=100, seed=0)
+    theirs = time.perf_counter() - start
+    scratch("water-skfuzzy.txt").write_text(str(theirs))
+    print(f"1 MP: {ours:.3f} s; scikit-fuzzy {theirs:.1f} s for {iterations} iterations")
+    target("Fuzzy C-means, times faster than scikit-fuzzy", theirs / ours, at_least=500)
+    share = objective(pixels, fuzzy_c_means(*histogram(pixels, 6))) / objective(pixels, centres)
+    target("Objective, as a share of scikit-fuzzy's", share, at_most=1.01)
+
+
+def _cost(scan: object, repeats: int = 1) -> Cost:
+    return process_cost(
+        [*LAYERMILL, "water", "run", scan, "-o", scratch("water.gpkg"), "--overwrite"], repeats
+    )
+
+
+def sheet() -> None:
+    for name in (PALAMAU, CHAMPARAN):
+        cost, megapixels = _cost(data(name), 2), np.prod(open_raster(data(name)).shape) / 1e6
+        print(f"{data(name).name}: {megapixels:.1f} MP, {cost}")
+        target(
+            "Times faster than scikit-fuzzy's clustering",
+            peer_seconds_per_mp() * megapixels / cost.seconds,
+            at_least=400,
+        )
+        target("Peak memory, MB", cost.peak_mb, at_most=1500)
+
+
+def correction() -> None:
+    found, point = water.run(crop(CHAMPARAN, 2000)), water.Prompt.point(900, 300, water=False)
+    target("4 MP, a prompt to a new mask, s", best_seconds(lambda: found.corrected([point])), at_most=1)
+    target(
+        "4 MP, a prompt to new layers, s", best_seconds(lambda: found.corrected([point]).waterways), at_most=1
+    )
+    target("4 MP, a switch to a new mask, s", best_seconds(lambda: found.switched(9, water=True)), at_most=1)
+
+
+def sam() -> None:
+    from benchmarks.water.peers import stock_mask, stock_sam
+    from layermill.nets.devices import Device, choose_device
+    from layermill.water.examples import layers_of
+    from layermill.water.model import Predictor
+    from layermill.water.sam import slimmed
+    from layermill.water.training import BASE_WEIGHTS
+
+    rgb = crop(CHAMPARAN, 512)
+    layers, prompt, stock = (
+        layers_of(water.run(rgb).sheet, Window(0, 0, 512, 512)),
+        np.ones((512, 512), bool),
+        stock_sam(),
+    )
+    theirs = best_seconds(lambda: stock_mask(stock, rgb.transpose(1, 2, 0), prompt, Device()), 2)
+    for device, goal in {Device(): 9, choose_device("cpu"): 20 if choose_device("cpu").bf16 else 9}.items():
+        predictor = Predictor.of(slimmed(BASE_WEIGHTS), device)
+        ours = best_seconds(lambda predictor=predictor: predictor.logits(layers, prompt))
+        print(f"A tile: {ours:.3f} s; stock SAM in fp32 {theirs:.2f} s")
+        target(f"Slim SAM in {'bf16' if device.bf16 else 'fp32'}, times faster", theirs / ours, at_least=goal)
+
+
+def large() -> None:
+    """Mirrored copies of the map inside Palamau's frame."""
+    pixels = open_raster(data(PALAMAU)).read(Window(600, 400, 5600, 5000)).pixels
+    for side in (10_000, 31_623):
+        form = {"compress": "jpeg", "photometric": "ycbcr", "jpeg_quality": 92}
+        cost = _cost(mirrored(pixels, (side, side), f"water-{side}.tif", **form))
+        print(f"{side**2 / 1e6:.0f} MP: {cost}")
+    target("Peak memory for a gigapixel, MB", cost.peak_mb, at_most=3000)
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (clustering, sheet, correction, sam, large)}
+    for name in sys.argv[1:] or parts:
+        parts[name]()

@@ -1,0 +1,155 @@
+"""Two dates of one place, brought onto the first's grid and aligned."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import shapely
+
+from layermill.errors import InputError
+from layermill.gis.batches import is_batch
+from layermill.gis.files import name_of
+from layermill.gis.grid import Grid
+from layermill.gis.planes import Plane, overview
+from layermill.gis.registration import (
+    OVERVIEW,
+    NotAligned,
+    Registration,
+    fit_affine,
+    register,
+    stretch,
+    warped,
+)
+from layermill.gis.tiles import shrunk
+from layermill.gis.vectors import is_vector
+from layermill.gis.warping import on_grid
+from layermill.water.extraction import run
+from layermill.water.figures import strongest
+from layermill.water.masks import (
+    Mask,
+    grid_around,
+    is_mask,
+    raster_mask,
+    read_shapes,
+    vector_mask,
+    wet,
+)
+from layermill.water.prompts import Prompt, as_switches
+from layermill.water.result import Water
+from layermill.water.sheet import Sheet
+
+_LINE_WIDTH_PX = 2.0
+
+
+@dataclass(frozen=True)
+class Date:
+    """One date's water, with its sheet if it was found on a scan."""
+
+    mask: Mask
+    name: str
+    sheet: Sheet | None = None
+    prompts: tuple[Prompt, ...] = ()
+
+
+@dataclass(frozen=True)
+class Pair:
+    """Both dates' `Mask` states on one grid. `registration` is None if their coordinates were trusted."""
+
+    before: Plane
+    after: Plane
+    grid: Grid
+    line_width: float
+    registration: Registration | None
+    backdrop: Sheet | None
+
+
+def read_dates(sources: tuple[Any, Any], options: dict[str, Any]) -> list[Date]:
+    """Scans are run with `options`. Vector layers are drawn on the other date's grid."""
+    reading = {name: options.get(name) for name in ("layer", "crs", "encoding")}
+    shapes = [read_shapes(source, **reading) if is_vector(source) else None for source in sources]
+    dates: list[Date | None] = []
+    for source, frame in zip(sources, shapes, strict=True):
+        dates.append(_raster_date(source, options) if frame is None else None)
+        if (date := dates[-1]) and date.sheet:  # control points and prompts belong to the first scan
+            options = options | {"gcps": None, "area": None, "prompts": as_switches(date.prompts, date.sheet)}
+    other = next((date for date in dates if date), None)
+    for source, frame in zip(sources, shapes, strict=True):
+        if other and frame is not None and frame.crs and not other.mask.grid.crs:
+            raise InputError(
+                f"{other.name}: has no CRS, so it cannot be laid on {name_of(source, 'the layer')}. "
+                "Place it with --gcps or --sheets."
+            )
+    grid = other.mask.grid if other else grid_around(*shapes)
+    width = 1.5 * (other.sheet.line_width if other and other.sheet else _LINE_WIDTH_PX)
+    return [
+        date or Date(vector_mask(frame, grid, width), name_of(source, "the layer"))
+        for date, frame, source in zip(dates, shapes, sources, strict=True)
+    ]
+
+
+def _raster_date(source: Any, options: dict[str, Any]) -> Date:
+    if is_batch(source):
+        raise InputError(f"{name_of(source)}: a date is one scan, mask or layer. Name a file.")
+    if not isinstance(source, Water) and is_mask(source):
+        return Date(raster_mask(source, options.get("crs")), name_of(source, "the mask"))
+    water = source if isinstance(source, Water) else run(source, **options)
+    return Date(raster_mask(water), water.sheet.name, water.sheet, water.prompts)
+
+
+def paired(before: Date, after: Date, *, align: bool) -> Pair:
+    """Register `after` to `before`: by the whole print if both are scans, else by their water."""
+    grid, later = before.mask.grid, after.mask.states
+    widths = [date.sheet.line_width for date in (before, after) if date.sheet]
+    pair = Pair(before.mask.states, later, grid, max(widths, default=_LINE_WIDTH_PX), None, before.sheet)
+    placed = grid.georeferenced and after.mask.grid.georeferenced
+    if not align:
+        return replace(pair, after=on_grid(later, after.mask.grid, grid, after.name))
+    try:
+        found = _registered(before, after, placed)
+    except NotAligned as error:
+        trust = (
+            "If their coordinates can be trusted, add --no-align."
+            if placed or grid.shape == later.shape
+            else "Georeference both, and add --no-align."
+        )
+        raise NotAligned(f"{before.name} and {after.name} cannot be aligned: {error}. {trust}") from error
+    if placed and not grid.matches(after.mask.grid):
+        later = on_grid(later, after.mask.grid, grid, after.name)
+    return replace(pair, after=warped(later, found.transform, grid.shape), registration=found)
+
+
+def _registered(before: Date, after: Date, placed: bool) -> Registration:
+    """The transform to `after`'s pixels; if both are `placed`, to where they fall on `before`'s grid."""
+    scans = before.sheet is not None and after.sheet is not None
+    fixed, moving = (_overview(date, scans) for date in (before, after))
+    shapes = [(fixed.shape, before.mask.grid.shape), (moving.shape, after.mask.grid.shape)]
+    guess = None
+    if placed:
+        moving = _laid_on(moving, after.mask.grid, fixed.shape, before.mask.grid)
+        shapes[1] = shapes[0]
+    elif before.sheet and after.sheet and before.sheet.frame is not None and after.sheet.frame is not None:
+        guess = ~stretch(*shapes[1]) @ fit_affine(before.sheet.frame, after.sheet.frame) @ stretch(*shapes[0])
+    return register(fixed, moving, guess).enlarged(*shapes)
+
+
+def _overview(date: Date, as_scan: bool) -> np.ndarray:
+    shape, states = shrunk(date.mask.grid.shape, OVERVIEW), date.mask.states
+    if not as_scan or date.sheet is None:
+        return strongest(wet(states), shape)
+    # Black and blue show in the red channel. Later editions' red grids and roads do not.
+    rgb, valid = date.sheet.whole.read(shape=shape)
+    return np.where(valid & (overview(states, shape) > 0), rgb[..., 0], date.sheet.palette.paper[0])
+
+
+def _laid_on(picture: np.ndarray, source: Grid, shape: tuple[int, ...], target: Grid) -> np.ndarray:
+    """An overview of one grid, as an overview of `shape` of another."""
+    rows, columns = np.indices(shape).reshape(2, -1) + 0.5
+    up = stretch(shape, target.shape)
+    world = target.to_world(np.column_stack([columns * up.a, rows * up.e]))
+    pixels = shapely.get_coordinates(source.shapes_to_pixels(shapely.linestrings(world), target.crs))
+    across, down = (
+        (np.nan_to_num(pixels) * picture.shape[::-1] / source.shape[::-1])
+        .clip(0, np.subtract(picture.shape[::-1], 1))
+        .T
+    )
+    return picture[down.astype(int), across.astype(int)].reshape(shape)

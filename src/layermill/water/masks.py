@@ -1,0 +1,111 @@
+"""Water that is given rather than found: a mask file, a vector layer, an array or an earlier result."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import geopandas as gpd
+import numpy as np
+import shapely
+from affine import Affine
+
+from layermill.errors import InputError, listing
+from layermill.gis.burning import covered
+from layermill.gis.files import name_of
+from layermill.gis.grid import Grid, parse_crs
+from layermill.gis.planes import Computed, Plane, looked_up
+from layermill.gis.raster import inspect_raster
+from layermill.gis.tiles import Window
+from layermill.gis.vectors import read_vector, shapes_on_grid
+from layermill.water.codes import CODES, LEGEND, is_water, read_codes
+from layermill.water.result import Water
+
+#: The values of a `Mask`'s plane.
+UNKNOWN, LAND, WATER = range(3)
+
+_VECTOR_GRID_SIDE = 4000
+
+
+@dataclass(frozen=True)
+class Mask:
+    """`states` holds UNKNOWN, LAND or WATER."""
+
+    states: Plane
+    grid: Grid
+
+
+def wet(states: Plane) -> Plane:
+    return looked_up(states, np.arange(3) == WATER)
+
+
+def is_mask(source: Any) -> bool:
+    """Whether an image holds a few codes rather than a picture."""
+    raster = inspect_raster(source, expand_palette=False)
+    if len(raster.bands) > 1:
+        return False
+    return bool(np.isin(raster.read(shape=tuple(np.minimum(raster.shape, 512))).pixels, list(LEGEND)).all())
+
+
+def raster_mask(source: Any, crs: Any = None) -> Mask:
+    """A result, a boolean array, or an image of the codes in `codes.LEGEND`."""
+    if isinstance(source, Water):
+        scan, plane = source.sheet.picture.raster, source.plane
+        return Mask(
+            Computed(plane.shape, lambda w: _states(plane[w.slices], scan.read(w).valid)), source.grid
+        )
+    raster = inspect_raster(source, expand_palette=False, crs=crs)
+    if isinstance(source, str | Path) and Path(source).suffix.lower() == ".png":
+        raster = inspect_raster(read_codes(Path(source))) if not raster.grid.georeferenced else raster
+    if len(raster.bands) > 1:
+        raise InputError(
+            f"{raster.name}: has {len(raster.bands)} bands, so it is no mask. Give one band of 0 and 1."
+        )
+    zero_is_land = raster.nodata[0] == 0
+
+    def read(window: Window) -> np.ndarray:
+        image = raster.read(window)
+        if len(unknown := np.setdiff1d(np.unique(image.pixels), list(LEGEND))):
+            raise InputError(
+                f"{raster.name}: holds the values {listing(unknown)}. Use 1 for water and 0 for the rest."
+            )
+        codes = image.pixels[0]
+        return _states(is_water(codes), (image.valid | zero_is_land) & (codes != CODES["ignored"]))
+
+    return Mask(Computed(raster.shape, read), raster.grid)
+
+
+def _states(water: np.ndarray, known: np.ndarray) -> np.ndarray:
+    return (water + np.uint8(LAND)) * known
+
+
+def read_shapes(source: Any, **reading: Any) -> gpd.GeoDataFrame:
+    """The polygons and lines of a layer; of `water run`'s own output, its `water_bodies`."""
+    shapes = read_vector(source, prefer="water_bodies", **reading)
+    if len(shapes) and (shapely.get_dimensions(shapes.geometry.to_numpy()) == 0).all():
+        raise InputError(
+            f"{name_of(source, 'The layer')}: holds only points. Give water as polygons or lines."
+        )
+    return shapes
+
+
+def vector_mask(frame: gpd.GeoDataFrame, grid: Grid, line_width: float = 3.0) -> Mask:
+    """Shapes on a grid. Lines are drawn `line_width` pixels wide."""
+    shapes = shapes_on_grid(frame, grid)
+    lines = shapely.get_dimensions(shapes) == 1
+    shapes[lines] = shapely.buffer(shapes[lines], line_width / 2, quad_segs=2)
+    water = covered(shapes, grid.shape)
+    return Mask(Computed(grid.shape, lambda window: water[window.slices] + np.uint8(LAND)), grid)
+
+
+def grid_around(*frames: gpd.GeoDataFrame) -> Grid:
+    """A grid that holds vector layers, in the first's CRS. Layers in pixels keep their pixels."""
+    crs = frames[0].crs
+    boxes = [
+        (frame.to_crs(crs) if crs and frame.crs else frame).total_bounds for frame in frames if len(frame)
+    ]
+    (left, bottom), (right, top) = (np.min(boxes, 0)[:2], np.max(boxes, 0)[2:]) if boxes else ((0, 0), (1, 1))
+    if crs is None and min(left, bottom) >= -1 and 64 < max(right, top) < 40_000:
+        return Grid((int(top) + 2, int(right) + 2))
+    step = max(right - left, top - bottom, 1e-9) / _VECTOR_GRID_SIDE
+    shape = int((top - bottom) / step) + 9, int((right - left) / step) + 9
+    return Grid(shape, Affine(step, 0, left - 4 * step, 0, -step, top + 4 * step), parse_crs(crs))

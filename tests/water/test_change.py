@@ -1,0 +1,73 @@
+import geopandas as gpd
+import numpy as np
+import pytest
+import shapely
+from PIL import Image
+
+from layermill import water
+from layermill.errors import InputError
+
+
+def totals(change):
+    return {row["change"]: row for row in change.summary()["changes"]}
+
+
+def test_each_change_is_measured(tmp_path):
+    before, after = np.zeros((2, 400, 600), bool)
+    before[20:40] = after[22:42] = True  # within the tolerance
+    before[100:140, 50:100] = after[300:330, 400:500] = True
+    before[200:204, 100:400] = after[212:216, 100:400] = True
+    change = water.change(before, after, align=False, tolerance=3)
+    areas = {name: row["area_m2"] for name, row in totals(change).items()}
+    assert areas == pytest.approx(
+        {"persisted": 12_000, "shifted": 1200, "vanished": 2000, "appeared": 3000}, rel=0.01
+    )
+    assert totals(change)["shifted"]["length_m"] == pytest.approx(300, abs=8)
+    change.save(tmp_path / "change.gpkg")
+    assert len(gpd.read_file(tmp_path / "change.gpkg", layer="change")) == 5
+
+
+def test_editions_are_registered_first(draw, found):
+    later = Image.fromarray(draw(more=lambda pen: pen.ellipse((70, 70, 130, 120), (90, 150, 200))).scan)
+    later = later.rotate(1.5, Image.Resampling.BICUBIC, translate=(9, -6), fillcolor=(236, 226, 200)).resize(
+        (770, 704)
+    )
+    change = water.change(found, np.asarray(later))
+    assert change.summary()["residual_px"] < 1.5
+    assert totals(change)["appeared"]["area_m2"] == pytest.approx(np.pi * 30.5 * 25.5, rel=0.08)
+    assert totals(change)["vanished"]["area_m2"] + totals(change)["shifted"]["area_m2"] < 30
+
+
+def test_another_place_is_refused(found):
+    other = np.random.default_rng(0).random((40, 44)).repeat(16, 0).repeat(16, 1) > 0.8
+    with pytest.raises(InputError, match="cannot be aligned"):
+        water.change(found, other)
+
+
+def test_a_modern_layer_in_another_crs(sheet, geotiff):
+    found = water.run(geotiff(sheet.scan.transpose(2, 0, 1)))
+    modern = found.water_bodies.query("kind != 'lake'").translate(70, -40).to_crs(4326)
+    change = water.change(found, modern)
+    assert totals(change)["vanished"]["area_m2"] == pytest.approx(np.pi * 605 * 505, rel=0.06)
+    assert totals(change)["appeared"]["area_m2"] < 3000
+    with pytest.raises(InputError, match="--gcps or --sheets"):
+        water.change(sheet.scan, modern)
+
+
+def test_scores_by_hand():
+    truth, said = np.zeros((2, 60, 100), np.uint8)
+    truth[10:13], truth[40:, :50], truth[40:, 50:] = 1, 3, 4
+    said[11:14, :50] = said[40:] = 1
+    scores = water.score(said, truth=truth).summary()
+    assert scores["iou"] == pytest.approx(1100 / 1350)
+    assert scores["stream_completeness"] == pytest.approx(0.52, abs=0.02)
+    assert scores["stream_correctness"] == 1
+
+
+def test_layers_score_like_their_mask(sheet, found, iou):
+    assert water.score(found.water_bodies, truth=sheet.truth).summary()["iou"] == pytest.approx(
+        iou(found.mask, sheet.truth), abs=1e-3
+    )
+    assert water.score(shapely.box(0, 0, 100, 100), truth=shapely.box(0, 0, 100, 200)).summary()[
+        "iou"
+    ] == pytest.approx(0.5)

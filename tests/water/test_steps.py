@@ -1,0 +1,90 @@
+import numpy as np
+import pytest
+import shapely
+from PIL import Image
+from scipy import ndimage
+
+from layermill import open_raster
+from layermill.gis.execution import Runner
+from layermill.gis.pictures import true_colour
+from layermill.water.clustering import fuzzy_c_means, histogram
+from layermill.water.frame import find_frame
+from layermill.water.morphology import bridged, dilated, eroded, soft_opening
+from layermill.water.network import build_network
+from layermill.water.snapping import snapped
+
+
+@pytest.mark.parametrize("m", [1.5, 2, 2.5])
+def test_centres_satisfy_bezdeks_equations_on_the_pixels(m):
+    random = np.random.default_rng(0)
+    truth = np.array([[40, 60, 200], [220, 210, 180], [150, 60, 40]])
+    pixels = (truth[random.integers(3, size=6000)] + random.normal(0, 8, (6000, 3))).astype(np.uint8)
+    centres = fuzzy_c_means(*histogram(pixels.T, 6), 3, m)
+    closeness = np.linalg.norm(pixels[:, None] - centres, axis=2) ** (-2 / (m - 1))
+    pull = (closeness / closeness.sum(axis=1, keepdims=True)) ** m
+    assert pull.T @ pixels / pull.sum(axis=0)[:, None] == pytest.approx(centres, abs=0.2)
+    assert np.sort(centres, axis=0) == pytest.approx(np.sort(truth, axis=0), abs=2)
+
+
+@pytest.mark.parametrize("radius", [1, 3, 8, 30])
+def test_discs_agree_with_scipy(radius):
+    values = np.random.default_rng(radius).integers(256, size=(23, 41), dtype=np.uint8)
+    disc = np.sum((np.indices((2 * radius + 1,) * 2) - radius) ** 2, axis=0) <= radius**2 + radius // 2
+    assert (dilated(values, radius) == ndimage.maximum_filter(values, footprint=disc, mode="nearest")).all()
+    assert (eroded(values, radius) == ndimage.minimum_filter(values, footprint=disc, mode="nearest")).all()
+
+
+def test_the_soft_opening_drops_specks_and_keeps_two_pixel_lines():
+    line = np.zeros((20, 20), bool)
+    line[9:11, 2:18] = True
+    specked = line.copy()
+    specked[3, 3] = specked[15, 8:10] = True
+    assert (soft_opening(specked) == line).all()
+
+
+def test_water_is_bridged_under_ink_but_not_over_paper():
+    water, ink = np.zeros((2, 40, 80), bool)
+    water[15:21, :35] = water[15:21, 45:] = ink[:, 35:45] = True
+    assert bridged(water, ink, 30, 2, 6)[15:21].all()
+    assert (bridged(water, ink & False, 30, 2, 6) == water).all()
+
+
+def test_a_turned_frame_is_found(sheet):
+    turned = Image.fromarray(sheet.scan).rotate(2, Image.Resampling.BICUBIC, fillcolor=(236, 226, 200))
+    corners = shapely.affinity.rotate(
+        shapely.MultiPoint([(40, 40), (661, 40), (661, 541), (40, 541)]), -2, (350, 320)
+    )
+    frame = find_frame(true_colour(open_raster(np.asarray(turned))))
+    assert frame == pytest.approx(shapely.get_coordinates(corners), abs=1.5)
+
+
+def test_a_grid_across_a_cropped_map_is_no_frame():
+    scan = np.full((600, 600, 3), 230, np.uint8)
+    for at in (60, 300, 540):
+        scan[at : at + 2] = scan[:, at : at + 2] = 20
+    assert find_frame(true_colour(open_raster(scan))) is None
+
+
+def test_a_wide_river_has_one_centreline_from_edge_to_edge():
+    mask = np.zeros((400, 1500), bool)
+    mask[140:260] = mask[132:140, 700:712] = True
+    lines = build_network(mask, shapely.box(0, 0, 1500, 400), 2, Runner(1)).waterways
+    assert lines["kind"].tolist() == ["river"]
+    assert lines["shape"][0].bounds == pytest.approx((0, 200, 1500, 200), abs=1.5)
+    assert lines["width"][0] == pytest.approx(120, rel=0.05)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_any_mask_gives_valid_polygons_that_cover_it(seed):
+    field = ndimage.gaussian_filter(np.random.default_rng(seed).normal(size=(120, 150)), 0.7 * seed)
+    mask = field > 0.3 * field.std()
+    shapes = build_network(mask, shapely.box(0, 0, 150, 120), 1.5, Runner(1)).bodies["shape"].to_numpy()
+    assert shapely.is_valid(shapes).all()
+    rows, columns = np.indices(mask.shape) + 0.5
+    assert (shapely.contains_xy(shapely.union_all(shapes), columns, rows) == mask).all()
+
+
+def test_offset_labels_move_onto_the_ink(sheet, iou):
+    ink = sheet.truth[80:380, 100:400]
+    assert iou(snapped(np.roll(ink, 4, axis=1), ink), ink) > 0.9
+    assert (snapped(ink, ink) == ink).all()
