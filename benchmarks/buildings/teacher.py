@@ -99,7 +99,10 @@ class Unlabelled:
         shrunk = shapely.transform(found.outlines, lambda xy: xy / self.step * 3)
         roofs = self.roofs.repeat(3, 0).repeat(3, 1)
         owners = Burned(roofs.shape, shrunk, numbers)[:, :]
-        support = np.nan_to_num(ndimage.mean(roofs, owners, numbers))
+        sums, counts = (
+            np.bincount(owners.ravel(), each, len(numbers) + 1)[1:] for each in (roofs.ravel(), None)
+        )
+        support = sums / np.maximum(counts, 1)
         agreed = (support > 0.4) & (found.confidence > 0.75)
         agreed &= shapely.area(found.outlines) * self.view.pixel_m**2 < self.largest_m2
         unsure = shapely.union_all(shapely.buffer(found.outlines[~agreed & (support > 0.2)], 3, quad_segs=1))

@@ -34,7 +34,7 @@ from layermill.nets.weights import to_arrays
 PIXEL_M = 0.25
 ENCODER = "resnet18"
 #: Steps, learning rate, and the share of chips that come from unlabelled imagery.
-ROUNDS = ((2000, 2e-3, 0.15), (4000, 1.5e-3, 0.4), (4000, 1e-3, 0.4))
+ROUNDS = ((2000, 2e-3, 0.15), (4000, 1.5e-3, 0.4))
 
 
 def view_at(path, pixel_m):

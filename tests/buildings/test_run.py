@@ -1,4 +1,6 @@
 import pickle
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 
 import geopandas as gpd
 import numpy as np
@@ -156,3 +158,45 @@ def test_the_shipped_model_on_real_ground(data, mini):
     scene = data / "buildings/oam/val/banepa_northeast"
     found = buildings.run(scene.with_suffix(".tif"))
     assert f1(found, scene.with_suffix(".geojson")) > 0.66
+
+
+def test_pan_sharpening_of_a_pair_placed_only_by_rpcs(data, tmp_path):
+    pan = data / "awkward/raster/rpc_only.tif"
+    with rasterio.open(pan) as source:
+        grey, rpcs = source.read(1), source.rpcs
+    rpcs.line_off, rpcs.samp_off = ((offset + 0.5) / 4 - 0.5 for offset in (rpcs.line_off, rpcs.samp_off))
+    rpcs.line_scale, rpcs.samp_scale = rpcs.line_scale / 4, rpcs.samp_scale / 4
+    tints = np.array([0.5, 1, 1.5, 1])[:, None, None]
+    with rasterio.open(tmp_path / "mss.tif", "w", "GTiff", 96, 96, 4, dtype="uint16", rpcs=rpcs) as colour:
+        colour.write((grey.reshape(96, 4, 96, 4).mean(axis=(1, 3)) * tints).astype(np.uint16))
+    sharp = open_image(tmp_path / "mss.tif", pan, height=0)
+    assert np.abs(sharp.read().pixels - grey * tints).mean() < 2
+    assert sharp.grid.to_world(np.array([[192.5, 192.5]]))[0] == pytest.approx(
+        [55.651594, -21.233651], abs=1e-5
+    )
+
+
+def test_adjoining_files_are_one_image_with_mosaic(village, aerial, mini):
+    scene = village()
+    east = Affine(0.25, 0, 500_000 + 140 / 4, 0, -0.25, 3_000_000)
+    halves = [
+        aerial(scene.pixels[..., :140], "west.tif"),
+        aerial(scene.pixels[..., 140:], "east.tif", transform=east),
+    ]
+    assert f1(buildings.run(halves, model=mini, mosaic=True), scene.labels) == 1
+    trained = buildings.train(halves, labels=scene.labels, model=mini, steps=1, mosaic=True)
+    assert trained.summary()["labels"] == {
+        "images": 1,
+        "used": 22,
+        "repaired": 0,
+        "skipped": 0,
+        "rejected": 0,
+    }
+
+
+def test_another_process_draws_the_same_houses(village, aerial, mini):
+    image, area = aerial(village().pixels), village().labels[:9].buffer(9)
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        there, here = (buildings.run(image, model=mini, area=area, executor=each) for each in (pool, None))
+    assert len(here) >= 9
+    assert shapely.equals_exact(here.outlines, there.outlines, 0.1).all()

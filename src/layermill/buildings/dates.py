@@ -67,14 +67,15 @@ class Date:
         return np.array(means)
 
     def edges_at(self, points: np.ndarray, image: Buildings) -> np.ndarray:
-        """The strength of the image's edges at (rows, columns, 2) points of the plan."""
+        """The image's edge strength at (rows, columns, 2) points of the plan; NaN near missing data."""
         xy = shapely.get_coordinates(self.in_view(shapely.multipoints(points.reshape(-1, 2)), image))
         window = _around((*xy.min(axis=0), *xy.max(axis=0)), image.view.shape)
         if 0 in window.shape:
-            return np.zeros(points.shape[:2])
-        edges = np.sqrt(ndimage.gaussian_gradient_magnitude(image.view.read(window)[0].mean(axis=2), 1.5))
+            return np.full(points.shape[:2], np.nan)
+        rgb, valid = image.view.read(window)
+        edges = np.sqrt(ndimage.gaussian_gradient_magnitude(np.where(valid, rgb.mean(axis=2), np.nan), 1.5))
         places = (xy - (window.left + 0.5, window.top + 0.5)).T[::-1]
-        return ndimage.map_coordinates(edges, places, order=1, mode="nearest").reshape(points.shape[:2])
+        return ndimage.map_coordinates(edges, places, order=1, cval=np.nan).reshape(points.shape[:2])
 
 
 def _around(bounds: tuple[float, ...], limit: tuple[int, ...]) -> Window:
@@ -111,5 +112,8 @@ def likeness(before: Date, after: Date, shape: Any) -> float:
     left, top, right, bottom = shape.buffer(3).bounds
     step = max(0.5, (right - left) / 100, (bottom - top) / 100)
     points = np.dstack(np.meshgrid(np.arange(left, right, step), np.arange(top, bottom, step)))
-    inner = before.edges_at(points[2:-2, 2:-2], before.image)
-    return float(match_template(after.edges_at(points, after.image), inner).max()) if inner.size else 0.0
+    first, second = before.edges_at(points, before.image), after.edges_at(points, after.image)
+    if (missing := np.isnan(first + second)).all():
+        return 0.0
+    first, second = (np.where(missing, 0, edges - edges[~missing].mean()) for edges in (first, second))
+    return float(match_template(second, first[2:-2, 2:-2]).max())

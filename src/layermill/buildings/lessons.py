@@ -68,12 +68,14 @@ class Lessons:
         ground = self._ground(view, raster, polygons, marks, example.complete or self.complete)
         ground -= shapely.union_all(view.from_image(np.array(marks.unknown, object)))
         skipped = np.count_nonzero(shapely.area(marks.buildings) < 1) + len(marks.unknown)
-        shapely.prepare(ground)
-        used = np.count_nonzero(shapely.intersects(ground, polygons))
+        scene = Scene(view, polygons, ground)
         self._counts[at] = Counter(
-            used=int(used), repaired=marks.repaired, skipped=int(skipped), rejected=len(marks.rejected)
+            used=scene.building_count,
+            repaired=marks.repaired,
+            skipped=int(skipped),
+            rejected=len(marks.rejected),
         )
-        return Scene(view, polygons, ground)
+        return scene
 
     def _ground(self, view: View, raster: Raster, polygons: np.ndarray, marks: Marks, complete: bool) -> Any:
         frame = frame_of(view)

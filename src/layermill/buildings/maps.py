@@ -23,7 +23,7 @@ def draw_maps(
     view: View, model: Model, device: str, runner: Runner, *, near: Any = None, tiling: Tiling = TILING
 ) -> Maps:
     """The maps of a view. With a geometry `near`, tiles away from it are left blank."""
-    if runner.executor is None:
+    if not runner.is_remote:
         model.predictor(choose_device(device))  # a bad model or device fails before any reading
     windows = tiling.tiles(view.shape)
     if near is not None:

@@ -48,6 +48,11 @@ class Scene:
         built, scattered = (xy[shapely.intersects_xy(self.ground, xy)] for xy in (built, scattered))
         return built if len(built) else scattered, scattered
 
+    @property
+    def building_count(self) -> int:
+        """How many polygons reach onto the ground."""
+        return len(self._index.query(self.ground, "intersects"))
+
     def polygons_in(self, window: Window) -> np.ndarray:
         return self.polygons[
             self._index.query(shapely.box(window.left, window.top, window.right, window.bottom))

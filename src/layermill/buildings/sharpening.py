@@ -15,7 +15,7 @@ from rasterio.dtypes import dtype_rev, typename_fwd
 
 from layermill.errors import InputError, OptionError
 from layermill.gis.files import PathLike, paths_in
-from layermill.gis.raster import Raster, RasterLike, ReadOptions, open_raster
+from layermill.gis.raster import Raster, RasterLike, ReadOptions, inspect_raster, open_raster
 from layermill.gis.tiles import Window
 
 _WHEN_READING = ("bands", "nodata", "mosaic")
@@ -28,9 +28,9 @@ def open_image(image: RasterLike, pan: PathLike | None, **reading: Unpack[ReadOp
     if len(paths_in(image)) != 1:
         raise OptionError("--pan sharpens one colour file. Stack its bands into one file first.")
     placing: Any = {name: value for name, value in reading.items() if name not in _WHEN_READING}
-    colour = open_raster(image, crs=reading.get("crs"), nodata=reading.get("nodata"))
+    colour = inspect_raster(image, crs=reading.get("crs"), nodata=reading.get("nodata"))
     fine = open_raster(pan, **placing)
-    if len(fine.bands) != 1 or len(colour.bands) < 3 or colour.dropped:
+    if len(fine.bands) != 1 or len(colour.bands) < 3:
         raise InputError(
             f"{pan}: --pan takes a file of one band, beside a colour image of three or more. "
             f"It has {len(fine.bands)}, and {colour.name} has {len(colour.bands)}."
@@ -58,7 +58,9 @@ def _colour_to_pan(colour: Raster, fine: Raster) -> Affine:
         return Affine.scale(fine.shape[1] / columns, fine.shape[0] / rows)
     own = np.array([(x, y) for x in (0.1, 0.9) for y in (0.1, 0.9)]) * (columns, rows)
     places = colour.grid.shapes_to_world(shapely.points(own))
-    there = shapely.get_coordinates(open_raster(fine.paths[0]).grid.shapes_to_pixels(places, colour.grid.crs))
+    there = shapely.get_coordinates(
+        inspect_raster(fine.paths[0]).grid.shapes_to_pixels(places, colour.grid.crs)
+    )
     (across, left), (down, top) = (np.polyfit(own[:, axis], there[:, axis], 1) for axis in (0, 1))
     fit = Affine(across, 0, left, 0, down, top)
     meets = shapely.box(left, top, *(fit @ (columns, rows))).intersects(shapely.box(0, 0, *fine.shape[::-1]))

@@ -25,6 +25,7 @@ from layermill.nets.weights import to_arrays
 log = logging.getLogger(__name__)
 
 PIXEL_M = 0.25
+_FEWEST_JUDGES = 10
 
 
 @dataclass(frozen=True)
@@ -86,11 +87,21 @@ def teach(
     network, held_out = device.place(start.network(recipe.seed)), validation_chips(parts.held_out, pixel_m)
     if not held_out:
         log.warning("There are too few labels to hold any out, so this model's quality is not measured.")
+    # A handful of buildings can report on a model, but would pick among its versions by chance.
+    judges = sum(scene.building_count for scene in parts.held_out) >= _FEWEST_JUDGES
     batches = Batches(parts.scene, parts.shares, pixel_m, start.strength, recipe.seed)
     state = Checkpoint(Path(checkpoint), _fingerprint(provenance, batches(0))) if checkpoint else None
     with torch_threads(runner.threads):
         before = chip_scores(network, held_out, device)
-        history = fit(network, batches, held_out, recipe, device, checkpoint=state, progress=runner.progress)
+        history = fit(
+            network,
+            batches,
+            held_out if judges else [],
+            recipe,
+            device,
+            checkpoint=state,
+            progress=runner.progress,
+        )
         scores = {"validation_before": before, "validation": chip_scores(network, held_out, device)}
     if history.scores and history.best_score == history.scores[0]:
         log.warning("Training gained nothing on the held-out ground, so the starting weights are kept.")

@@ -56,11 +56,13 @@ def train(
     start = Start.of(model, encoder, pyramid, weights)
     recipe = start.recipe(STEPS if steps is None and minutes is None else steps, minutes, seed)
     find = partial(find_examples, layer=layer, encoding=encoding, crs=reading.get("crs"))
+    if reading.pop("mosaic", None):
+        images = inspect_raster(images, mosaic=True)
     examples, checks = _examples(images, labels, validation, find)
 
     native_m = _native_m(examples, resolution, reading) or start.pixel_m
-    # Enlarging coarse imagery more than twice costs time and shows nothing new.
-    pixel_m = max(start.pixel_m, round(native_m / 2, 3))
+    # A trained model keeps its scale. For a new one, enlarging more than twice would only cost time.
+    pixel_m = start.pixel_m if start.model else max(start.pixel_m, round(native_m / 2, 3))
     suspects = partial(_suspects, start.model, device, runner)
     lessons_of = partial(
         Lessons,
