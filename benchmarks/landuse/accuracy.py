@@ -21,9 +21,10 @@ BEST_BASELINE = {
 
 
 def accuracy(scene: str, repeat: int, method: str) -> float:
-    folder = data("landuse", scene)
+    # Only `auto` learns from its validation, so the others map the same without it.
+    folder, how = data("landuse", scene), {"method": method, "skip_validation": method != "auto"}
     if scene == "chesapeake_naip":
-        learning = {"labels": folder / "train_reference.tif", "method": method, "seed": repeat}
+        learning = {"labels": folder / "train_reference.tif", "seed": repeat, **how}
         mapped = landuse.run(
             folder / "test_image.tif", model=landuse.train(folder / "train_image.tif", **learning)
         )
@@ -32,7 +33,7 @@ def accuracy(scene: str, repeat: int, method: str) -> float:
     side = open_raster(folder / "split_disjoint.tif").read().pixels[repeat]
     image = folder / ("landsat_multiband.tif" if scene == "nc_landsat" else "image.tif")
     sensor = "landsat-7" if scene == "nc_landsat" else None
-    mapped = landuse.run(image, labels=labels * (side == 1), method=method, sensor=sensor)
+    mapped = landuse.run(image, labels=labels * (side == 1), sensor=sensor, **how)
     return float(np.mean((mapped.codes == labels)[side == 2]))
 
 

@@ -54,8 +54,12 @@ def growth() -> None:
     small, large = (
         command("run", four_bands(side), "--labels", labels_for(*CHESAPEAKE)) for side in (1024, 3238)
     )
-    what = f"auto, 1 MP ({small.seconds:.1f} s, {small.peak_mb:.0f} MB) to 10 MP ({large.peak_mb:.0f} MB), times as long"
-    target(what, large.seconds / small.seconds, at_most=12)
+    costs = [f"{cost.seconds:.1f} s, {cost.peak_mb:.0f} MB" for cost in (small, large)]
+    target(
+        f"auto, 1 MP ({costs[0]}) to 10 MP ({costs[1]}), times as long",
+        large.seconds / small.seconds,
+        at_most=12,
+    )
 
 
 def workers() -> None:

@@ -53,6 +53,9 @@ def _training(*, required: bool) -> options.Decorator:
         click.option(
             "--select-features", is_flag=True, default=None, help="Optimise the feature space first."
         ),
+        click.option(
+            "--skip-validation", is_flag=True, default=None, help="Faster, with no accuracy figures."
+        ),
         _size,
         _likeness,
         _segments(required=False),

@@ -13,7 +13,7 @@ from layermill.landuse.segmentation import Hierarchy
 from layermill.landuse.spectra import Spectra, apply
 from layermill.landuse.zonal import object_moments
 
-_PRINCIPAL_MEANS, _SMOOTH_MEANS, _DEVIATIONS = 10, 16, 4
+_PRINCIPAL_MEANS, _SMOOTH_MEANS, _DEVIATIONS = 10, 24, 4
 _TREES = 60
 
 
@@ -104,7 +104,7 @@ class Panel(NamedTuple):
         return cls(
             SupportVectors.fit(plain, 100),
             Linear.fit(pixel, 0.1),
-            Linear.fit(smooth, 0.03),
+            Linear.fit(smooth, 1),
             SupportVectors.fit(context, 10),
             Forest.fit(near, _TREES, seed, extra_random=True),
         )

@@ -16,7 +16,7 @@ from layermill.learn.labels import LabelClass
 from layermill.learn.modelfile import Header, load_model, part, prefixed, rebuilding, save_model
 from layermill.report.page import Page
 
-_NOT_VALIDATED = "not possible: label each class in at least two separate places"
+_NOT_VALIDATED = "skipped, or not possible: it needs a class labelled in two separate places"
 
 
 @dataclass(frozen=True)

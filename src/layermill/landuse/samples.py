@@ -42,6 +42,7 @@ class Samples:
     classes: tuple[LabelClass, ...]
     by_polygon: bool
     counts: dict[str, int]
+    validates: bool = True
 
     @property
     def groups(self) -> np.ndarray:
@@ -56,6 +57,8 @@ class Samples:
         """A sample is held out only where its class is left in training, so some may never be."""
         from scipy.spatial import KDTree
 
+        if not self.validates:
+            return []
         groups, xy, folds = self.groups, np.column_stack([self.columns, self.rows]), []
         lone = [kind for kind in np.unique(self.kinds) if np.ptp(groups[self.kinds == kind]) == 0]
         numbers = np.where(np.isin(self.kinds, lone), -1, group_folds(self.kinds, groups, count, seed))

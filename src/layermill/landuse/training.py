@@ -50,6 +50,7 @@ class Training:
     band_weights: Sequence[float] | None = None
     segments: SegmentsLike | None = None
     select_features: bool = False
+    skip_validation: bool = False
     device: str = "auto"
     seed: int = 0
 
@@ -79,7 +80,7 @@ class Training:
         labels, given = read_labels(self.labels, raster.grid, **choice), None
         if self.segments is not None:
             raster, given = read_hierarchy(self.segments, raster, runner)
-        samples = draw_samples(labels, raster, runner, self.seed)
+        samples = replace(draw_samples(labels, raster, runner, self.seed), validates=not self.skip_validation)
         spectra = Spectra.of(raster) if self.method == "auto" else None
         criterion = self._criterion(raster, spectra)
         scales, curve = self._scales(raster, criterion, given, runner)
