@@ -1,7 +1,7 @@
 """Labelling by clicks: an image is segmented and measured once, so that each new label costs only a refit."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple, Unpack
 
@@ -9,6 +9,7 @@ import geopandas as gpd
 import numpy as np
 import pandas as pd
 import shapely
+from shapely.affinity import translate
 
 from layermill.errors import InputError
 from layermill.gis import styles
@@ -27,7 +28,7 @@ from layermill.landuse.maps import LandUse
 from layermill.landuse.matching import Imagery
 from layermill.landuse.model import Model
 from layermill.landuse.objectwise import Objects, ObjectTraining
-from layermill.landuse.samples import Fold, Samples, draw_samples
+from layermill.landuse.samples import Samples, draw_samples
 from layermill.landuse.segmentation import Criterion, segment_levels
 from layermill.landuse.segmenting import Numbers
 from layermill.landuse.texture import GreyScale
@@ -56,16 +57,8 @@ class Doubt(NamedTuple):
     confidence: float
 
 
-@dataclass(frozen=True)
-class _Unfolded(Samples):
-    """Samples of which none are held out, for when the map is wanted before its accuracy."""
-
-    def folds(self, count: int, seed: int) -> list[Fold]:
-        return []
-
-
 class Labelling:
-    """Nested objects to click on, and the map that `run(image, labels=..., method="forest", scale=scales)` gives.
+    """Nested objects to click on, and the map that `run` gives with `METHOD` and these `scales`.
 
     Without `scale`, the objects double in size from level to level. Levels count from 0.
     """
@@ -118,7 +111,7 @@ class Labelling:
             inside = ids[window.slices] == wanted
             if inside.sum() == inside[pixel.grown(reach - 1, shape).within(window)].sum():
                 traced = trace(inside.astype(np.int32), smooth=False)[0]
-                return shapely.transform(traced, lambda xy: xy + np.array([window.left, window.top]))
+                return translate(traced, window.left, window.top)
             reach *= 4
 
     def labels(self, marks: Sequence[Mark]) -> gpd.GeoDataFrame:
@@ -159,7 +152,7 @@ class Labelling:
     def classify(self, labels: gpd.GeoDataFrame) -> LandUse:
         """The map, without validation."""
         samples = self._samples(labels)
-        learner, _ = self._training(_Unfolded(**vars(samples))).run(self._runner)
+        learner, _ = self._training(replace(samples, validates=False)).run(self._runner)
         made = Provenance.of("landuse run", self.raster, method=METHOD, scale=self.scales, **self._reading)
         segmenting = self._measures[2], self._criterion, self.scales
         model = Model(METHOD, samples.classes, *segmenting, learner, None, samples.counts, self.curve, made)
@@ -174,7 +167,7 @@ class Labelling:
     def least_certain(
         self, mapped: LandUse, marks: Sequence[Mark], level: int, count: int = 5
     ) -> list[Doubt]:
-        """The unmarked objects of a level where the map's mean confidence is lowest. Scraps are passed over."""
+        """The unmarked objects of a level, scraps aside, where the map's mean confidence is lowest."""
         lattice = shrunk(self.raster.shape, _SURVEY_SIDE)
         ids, parts = (
             overview(plane, lattice).ravel() for plane in (self.hierarchy.ids(level), mapped.objects)

@@ -1,0 +1,144 @@
+"""All that one run of the workbench holds: the files as layers, the workflow in hand, and messages."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from layermill.gis.grid import Grid
+from layermill.gis.raster import ReadOptions
+from layermill.gis.tables import TABLE_SUFFIXES
+from layermill.gis.vectors import is_vector
+from layermill.workbench.folder import folder_for
+from layermill.workbench.layers.painter import Finding, Layer, Painter
+from layermill.workbench.layers.raster_files import RasterFile
+from layermill.workbench.layers.rasters import Picture, Tones
+from layermill.workbench.worker import Worker, reported
+
+if TYPE_CHECKING:
+    from layermill.workbench.tasks.task import Task
+
+WORKFLOWS = {"landuse": "Land use", "water": "Water", "buildings": "Buildings"}
+_MOST_MESSAGES = 6
+
+
+@dataclass(frozen=True)
+class Options:
+    """Those of `view` that concern the files and the workflows."""
+
+    work: Path
+    model: Path | None = None
+    scale: Sequence[float] | None = None
+    encoding: str | None = None
+    reading: ReadOptions = field(default_factory=ReadOptions)
+
+
+class Bench:
+    """The first picture is the `image`. Its grid is the `frame` in whose pixels everything is drawn."""
+
+    def __init__(self, files: Sequence[Path], options: Options) -> None:
+        self.files, self.options = files, options
+        self.frame: Grid | None = None
+        self.image: RasterFile | None = None
+        self.folder = options.work
+        self.task: Task | None = None
+        self.tasks: dict[str, Task] = {}
+        self.messages: tuple[str, ...] = ()
+        self.listeners: list[Callable[[], None]] = []
+        self.worker = Worker(self.changed)
+        self._file_layers: list[Layer] = []
+
+    @property
+    def layers(self) -> list[Layer]:
+        """From the bottom up."""
+        return [*self._file_layers, *(self.task.layers if self.task else ())]
+
+    @property
+    def workers(self) -> list[Worker]:
+        return [self.worker, *(task.worker for task in self.tasks.values())]
+
+    def painter(self, number: int) -> Painter | None:
+        """What now draws the layer of this number."""
+        return next((layer.painter for layer in self.layers if layer.number == number), None)
+
+    def changed(self) -> None:
+        """Any thread may call this."""
+        for listener in tuple(self.listeners):
+            listener()
+
+    def tell(self, message: str) -> None:
+        if message not in self.messages:
+            self.messages = (*self.messages, message)[-_MOST_MESSAGES:]
+            self.changed()
+
+    def dismiss(self, message: str) -> None:
+        self.messages = tuple(other for other in self.messages if other != message)
+        self.changed()
+
+    def open(self) -> None:
+        """Read the files, then take up the workflow that was last used on this image."""
+        vectors = [path for path in self.files if _holds_features(path)]
+        self._open_rasters([path for path in self.files if path not in vectors])
+        for path in vectors:
+            if self.worker.progress(f"Opening {path.name}", 0):
+                with reported(f"Opening {path}", self.tell):
+                    self._open_vector(path)
+        journals = {name: self.folder / f"{name}.jsonl" for name in WORKFLOWS if self.image}
+        if used := [name for name, path in journals.items() if path.exists()]:
+            self.choose(max(used, key=lambda name: journals[name].stat().st_mtime))
+
+    def _open_rasters(self, paths: list[Path]) -> None:
+        opened, reading = [], self.options.reading
+        for group in [paths] if paths and reading.get("mosaic") else [[path] for path in paths]:
+            with reported(f"Opening {group[0]}", self.tell):
+                opened.append(RasterFile.open(group, reading))
+        for file in sorted(opened, key=lambda file: not file.is_picture):
+            with reported(f"Opening {file.paths[0]}", self.tell):
+                layers = file.layers(self.frame or file.raster.grid)
+                if self.frame is None and file.is_picture:
+                    main = [source.paths[0] for source in file.raster.sources]
+                    self.image, self.folder = file, folder_for(main, file.paths[0].stem, self.options.work)
+                self.frame = self.frame or file.raster.grid
+                self._add(layers)
+                if isinstance(layers[0].painter, Picture):  # while the browser is still starting
+                    layers[0].painter.sampler.preview()
+
+    def _open_vector(self, path: Path) -> None:
+        from layermill.workbench.layers.vector_files import read_layers
+
+        for found in read_layers(path, self.options.reading.get("crs"), self.options.encoding):
+            self.frame = self.frame or found.frame()
+            self._add([found.layer(self.frame, len(self._file_layers), over_image=self.image is not None)])
+
+    def _add(self, layers: list[Layer]) -> None:
+        self._file_layers += layers
+        self.changed()
+
+    def choose(self, workflow: str | None) -> None:
+        """Take up one of `WORKFLOWS`, or none. The first time, its work starts."""
+        if workflow is not None and workflow not in self.tasks:
+            task = import_module(f"layermill.workbench.tasks.{workflow}").TASK(self)
+            self.tasks[workflow] = task
+            task.refresh()
+        self.task = self.tasks[workflow] if workflow else None
+        self.changed()
+
+    def tone(self, layer: Layer, tones: Tones) -> None:
+        self.worker.submit("Stretching", partial(_tone, layer, tones))
+
+    def identify(self, x: float, y: float, reach: float) -> list[tuple[str, Finding]]:
+        """What each visible layer has under a click, from the top down."""
+        found = [(layer.name, layer.painter.identify(x, y, reach)) for layer in self.layers if layer.visible]
+        return [(name, finding) for name, finding in reversed(found) if finding]
+
+
+def _tone(layer: Layer, tones: Tones) -> None:
+    if isinstance(layer.painter, Picture):
+        layer.painter = layer.painter.toned(tones)
+
+
+def _holds_features(path: Path) -> bool:
+    """Also a chart cell, and a packed table such as survey.csv.xz."""
+    return is_vector(path) or path.suffix == ".000" or Path(path.stem).suffix.lower() in TABLE_SUFFIXES

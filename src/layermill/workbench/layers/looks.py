@@ -1,0 +1,101 @@
+"""How features are drawn: by the QGIS style that their file carries, or else plainly."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from xml.etree import ElementTree
+
+import numpy as np
+import pandas as pd
+import pyogrio
+
+from layermill.gis.styles import distinct_colours
+
+_MOST_CLASSES = 40
+_PIXELS_A_MM = 3.8
+
+
+@dataclass(frozen=True)
+class Pen:
+    """`colour` fills areas and markers and draws lines. `size` is a marker's width in screen pixels."""
+
+    colour: str
+    fill: float = 0.25
+    outline: str | None = None
+    width: float = 1.5
+    size: float = 9.0
+
+
+@dataclass(frozen=True)
+class Look:
+    """The pens by their name in the legend, each feature's place among them (-1 hides it), and its text."""
+
+    pens: Mapping[str, Pen]
+    kinds: np.ndarray
+    texts: np.ndarray | None = None
+
+
+def stored_styles(path: Path) -> dict[str, str]:
+    """The QML of each layer of a GeoPackage."""
+    if path.suffix.lower() != ".gpkg" or "layer_styles" not in pyogrio.list_layers(path)[:, 0]:
+        return {}
+    table = pyogrio.read_dataframe(path, layer="layer_styles", columns=["f_table_name", "styleQML"])
+    return dict(zip(table["f_table_name"], table["styleQML"], strict=True))
+
+
+def look_of(features: pd.DataFrame, name: str, style: str | None, colour: str) -> Look:
+    """A style beyond single symbols and categories of a field counts as none."""
+    try:
+        return _styled(features, name, ElementTree.fromstring(style or ""))
+    except (ElementTree.ParseError, LookupError, ValueError):
+        return _plain(features, name, colour)
+
+
+def _plain(features: pd.DataFrame, name: str, colour: str) -> Look:
+    fields = {str(field).casefold(): features[field] for field in features}
+    texts = _texts(fields["depth"]) if "depth" in fields else None
+    classes = next((fields[field] for field in ("class", "label", "status") if field in fields), None)
+    if classes is None or classes.nunique() > _MOST_CLASSES:
+        pen = Pen(colour, outline=colour, size=9 if texts is None else 0)
+        return Look({name: pen}, np.zeros(len(features), int), texts)
+    kinds, names = pd.factorize(classes.astype("string").fillna("no class"), sort=True)
+    colours = distinct_colours(len(names))
+    return Look({str(n): Pen(c, 0.5, c) for n, c in zip(names, colours, strict=True)}, kinds, texts)
+
+
+def _styled(features: pd.DataFrame, name: str, root: ElementTree.Element) -> Look:
+    renderer = root.findall("renderer-v2")[0]
+    pens = {symbol.get("name"): _pen(symbol) for symbol in renderer.findall("symbols/symbol")}
+    field = next((text.get("fieldName") for text in root.iter("text-style")), None)
+    texts = _texts(features[field]) if field in features else None
+    if renderer.get("attr") not in features:
+        return Look({name: pens["0"]}, np.zeros(len(features), int), texts)
+    values = _texts(features[renderer.get("attr")])
+    shown = set(values)
+    named = {
+        c.attrib["value"]: pens[c.get("symbol")] for c in renderer.iter("category") if c.get("value") in shown
+    }
+    kinds = pd.Index(list(named)).get_indexer(values)
+    if (kinds < 0).any():
+        named, kinds = {**named, "(other)": Pen("#888888")}, np.where(kinds < 0, len(named), kinds)
+    return Look(named, kinds, texts)
+
+
+def _pen(symbol: ElementTree.Element) -> Pen:
+    options = {
+        option.get("name"): option.get("value", "") for option in symbol.findall("layer/Option/Option")
+    }
+    colour, opacity = _colour(options.get("color") or options["line_color"])
+    outline = _colour(options["outline_color"])[0] if options.get("outline_style") == "solid" else None
+    width = max(float(options.get("line_width", 0)) * _PIXELS_A_MM, 1.2)
+    return Pen(colour, opacity, outline, width, float(options.get("size", 2)) * _PIXELS_A_MM)
+
+
+def _colour(text: str) -> tuple[str, float]:
+    red, green, blue, alpha = map(int, text.split(",")[:4])
+    return "#" + bytes([red, green, blue]).hex(), alpha / 255
+
+
+def _texts(values: pd.Series) -> np.ndarray:
+    words = values.map("{:g}".format, na_action="ignore") if values.dtype.kind == "f" else values
+    return words.astype("string").fillna("").to_numpy(object)

@@ -1,0 +1,1 @@
+"""The page: its panels and the map, built with NiceGUI."""

@@ -1,0 +1,89 @@
+"""`view`: serve the workbench to one user on this computer."""
+
+import logging
+import os
+import secrets
+import socket
+import threading
+import webbrowser
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Unpack
+
+from layermill.errors import LayermillError, require_extra
+
+if TYPE_CHECKING:
+    from layermill.gis.files import PathLike
+    from layermill.gis.raster import ReadOptions
+
+log = logging.getLogger(__name__)
+
+LOOPBACK = "127.0.0.1"
+WORK = "layermill-work"
+
+
+def view(
+    files: "PathLike | Sequence[PathLike]",
+    *,
+    port: int = 0,
+    browser: bool = True,
+    work: "PathLike" = WORK,
+    model: "PathLike | None" = None,
+    scale: Sequence[float] | None = None,
+    encoding: str | None = None,
+    announce: Callable[[str], object] = log.warning,
+    **reading: "Unpack[ReadOptions]",
+) -> None:
+    """Show rasters and vector files in the browser until interrupted. A process can do this once.
+
+    `announce` is given the page's address, which holds the token. Port 0 is any free one. Clicks are
+    kept under `work`. `model` serves the water or buildings workflow, and `scale` gives land use's levels.
+    """
+    require_extra("nicegui", "view", "layermill view")
+    with _listening(port) as listener, suppress(KeyboardInterrupt):
+        host, token = f"{LOOPBACK}:{listener.getsockname()[1]}", secrets.token_urlsafe(24)
+        # The browser starts, and its request waits at the socket, while the libraries load.
+        announce(address := f"http://{host}/{token}/")
+        if browser:
+            threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
+
+        from layermill.workbench.bench import Bench, Options
+
+        paths = [Path(file) for file in ([files] if isinstance(files, str | os.PathLike) else files)]
+        bench = Bench(paths, Options(Path(work), Path(model) if model else None, scale, encoding, reading))
+        with _warnings_to(bench.tell):
+            bench.worker.submit("Opening the files", bench.open)
+
+            from layermill.workbench.web import serve
+
+            serve(bench, listener, host, token)
+
+
+def _listening(port: int) -> socket.socket:
+    try:
+        return socket.create_server((LOOPBACK, port))
+    except OSError as error:
+        cause = os.strerror(error.errno or 0)
+        raise LayermillError(
+            f"Port {port} cannot be used ({cause}). Choose another, or leave out --port."
+        ) from error
+
+
+class _Forward(logging.Handler):
+    def __init__(self, tell: Callable[[str], None]) -> None:
+        super().__init__(logging.WARNING)
+        self._tell = tell
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self._tell(record.getMessage())
+
+
+@contextmanager
+def _warnings_to(tell: Callable[[str], None]) -> Iterator[None]:
+    library, handler = logging.getLogger("layermill"), _Forward(tell)
+    library.addHandler(handler)
+    try:
+        yield
+    finally:
+        library.removeHandler(handler)

@@ -1,0 +1,181 @@
+"""Land use: choose a scale, name classes, click objects."""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import shapely
+
+from layermill.landuse.labelling import METHOD, Doubt, Labelling, Mark, colours_for, uncovered
+from layermill.workbench.layers.looks import Look, Pen
+from layermill.workbench.layers.rasters import Classes, Outlines
+from layermill.workbench.layers.sampling import Sampler
+from layermill.workbench.layers.shapes import Features, Shapes
+from layermill.workbench.tasks.task import Task
+
+if TYPE_CHECKING:
+    from layermill.landuse.assessment import Assessment
+    from layermill.landuse.maps import LandUse
+    from layermill.workbench.bench import Bench
+
+
+class LandUseTask(Task):
+    """A click is `{"add": name}`, `{"rename": name, "to": name}` or `{"label": name, "shape": WKT}`.
+
+    A name of None removes the class, or erases the labels under the shape.
+    """
+
+    name, clicks_file = "landuse", "labels.gpkg"
+    layer_opacities = (("Land use", 0.55), ("Objects", 0.5), ("Labels", 1.0))
+
+    def __init__(self, bench: "Bench") -> None:
+        super().__init__(bench)
+        self.session: Labelling | None = None
+        self.colours: dict[str, str] = {}
+        self.marks: list[Mark] = []
+        self.labelled: list[Mark] = []
+        self.mapped: LandUse | None = None
+        self.accuracy: Assessment | None = None
+        self.doubts: list[Doubt] = []
+        self._outlines: list[Outlines] = []
+        self._map_colours: dict[str, str] = {}
+        self._mapped_marks: list[Mark] | None = None
+        self._validated_marks: list[Mark] | None = None
+
+    @property
+    def chosen(self) -> str | None:
+        """The class that a click gives. None erases."""
+        chosen = self.journal.settings.get("class", "")
+        return chosen if chosen is None or chosen in self.colours else next(iter(self.colours), None)
+
+    @property
+    def level(self) -> int:
+        assert self.session is not None
+        if "scale" not in self.journal.settings:
+            return self.session.estimated_level
+        return int(np.abs(np.subtract(self.session.scales, self.journal.settings["scale"])).argmin())
+
+    @property
+    def validated(self) -> bool:
+        """Whether `accuracy` is that of the present labels."""
+        return self._validated_marks == self.marks
+
+    @property
+    def highlights(self) -> list[Any]:
+        return [doubt.shape for doubt in self.doubts]
+
+    def set_level(self, level: int) -> None:
+        assert self.session is not None
+        self.journal.set(scale=self.session.scales[level])
+        self.show("Objects", self._outlines[level])
+        self.catch_up()
+
+    def choose(self, name: str | None) -> None:
+        self.journal.set(**{"class": name})
+        self.bench.changed()
+
+    def add_class(self, name: str) -> None:
+        if name := name.strip():
+            self.choose(name)
+            if name not in self.colours:
+                self.record(add=name)
+
+    def rename(self, name: str, to: str) -> None:
+        """A name that is taken joins the two classes, and an empty one removes the class."""
+        if to.strip() != name:
+            self.choose(to.strip())
+            self.record(rename=name, to=to.strip() or None)
+
+    def click(self, x: float, y: float, reach: float) -> None:
+        if self.session is None or not self.colours:
+            self.note = "Name a class first." if self.session else "The objects are not ready yet."
+            self.bench.changed()
+        elif outline := self.session.outline(self.level, x, y):
+            self.record(label=self.chosen, shape=outline.wkt)
+
+    def draw_clicks(self) -> None:
+        names: list[Any] = []
+        marks: list[Mark] = []
+        for click in self.journal.clicks:
+            if "add" in click:
+                names.append(click["add"])
+            elif "rename" in click:
+                renamed = {click["rename"]: click["to"]}
+                names = [renamed.get(name, name) for name in names]
+                marks = [Mark(shape, renamed.get(name, name)) for shape, name in marks]
+            else:
+                marks.append(Mark(shapely.from_wkt(click["shape"]), click["label"]))
+        names = list(filter(None, dict.fromkeys([*names, *(mark.name for mark in marks)])))
+        self.colours, self.marks, self.labelled = colours_for(names), marks, uncovered(marks)
+        pens = {name: Pen(colour, 0.9, "#ffffff", 1.3) for name, colour in self.colours.items()}
+        look = Look(pens, np.array([names.index(mark.name) for mark in self.labelled], int))
+        shapes = Shapes(np.array([mark.shape for mark in self.labelled], object))
+        self.show("Labels", Features(shapes, look) if self.labelled else None)
+
+    def clicks_writer(self) -> Callable[[Path], object] | None:
+        if self.session is None:
+            return None
+        return partial(self.session.save_labels, labels=self.session.labels(self.marks), overwrite=True)
+
+    def update(self) -> None:
+        session = (self.session or self._segment()).measured()
+        marks = self.marks
+        labels = session.labels(marks)
+        if labels["class"].nunique() < 2:
+            self.mapped, self.accuracy, self.doubts, self._mapped_marks = None, None, [], None
+            self._validated_marks = None
+            self.show("Land use", None)
+            return
+        if self.mapped is None or marks != self._mapped_marks:
+            self.mapped, self._mapped_marks = session.classify(labels), marks
+            self._draw_map(self.mapped)
+        elif self.colours != self._map_colours:
+            self._draw_map(self.mapped)
+
+    def follow_up(self) -> None:
+        session, marks = self.session, self._mapped_marks
+        if session and self.mapped and marks:
+            self.doubts = session.least_certain(self.mapped, marks, self.level)
+            self.worker.progress("Checking the accuracy", 0)
+            if marks != self._validated_marks:
+                self.accuracy, self._validated_marks = session.validate(session.labels(marks)), marks
+
+    def _segment(self) -> Labelling:
+        scale = self.bench.options.scale
+        session = Labelling(self.image, scale=scale, progress=self.worker.progress, **self.reading)
+        self._pieces = Sampler.of_plane(session.hierarchy.pieces, self.grid, self.grid)
+        self._outlines = [Outlines(self._pieces, table) for table in session.hierarchy.tables]
+        session.outline(
+            0, self.grid.shape[1] / 2, self.grid.shape[0] / 2
+        )  # loads the tracer before any click
+        self.session = session
+        self.show("Objects", self._outlines[self.level])
+        self.save_clicks()
+        return session
+
+    def _draw_map(self, mapped: "LandUse") -> None:
+        assert self.session is not None
+        names, self._map_colours = [kind.name for kind in mapped.model.classes], self.colours
+        legend = {name: self.colours.get(name, own) for name, own in zip(names, mapped.colours, strict=True)}
+        level = self.session.scales.index(min(mapped.model.class_scales.values()))
+        self.show(
+            "Land use", Classes(self._pieces, legend, mapped.ranks[self.session.hierarchy.tables[level]])
+        )
+
+    def save_result(self) -> None:
+        self.export("landuse.gpkg", lambda: self.mapped)
+
+    def commands(self) -> list[str]:
+        if self.session is None:
+            return []
+        scales = [f"{scale:.12g}" for scale in self.session.scales]
+        if self.mapped is None:
+            return [self.command("segment", scale=scales, output="objects.gpkg")]
+        return [
+            self.command("run", labels=self.clicks_path, method=METHOD, scale=scales, output="landuse.gpkg")
+        ]
+
+
+TASK = LandUseTask

@@ -1,0 +1,131 @@
+"""What the three workflows have in common: a journal of clicks, work in the background, layers, commands."""
+
+import os
+import shlex
+import subprocess
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from layermill.workbench.folder import Journal, replace_own
+from layermill.workbench.layers.painter import Bounds, Layer, Painter
+from layermill.workbench.worker import Worker
+
+if TYPE_CHECKING:
+    from layermill.workbench.bench import Bench
+
+
+class Task:
+    """The journal is the truth. `update` works out the result from it, and `save_clicks` the file of clicks.
+
+    Positions are in the image's pixels.
+    """
+
+    name: str
+    #: The file that the workflow's command reads the clicks from.
+    clicks_file: str
+    #: From the bottom up, each with its opacity at first.
+    layer_opacities: tuple[tuple[str, float], ...]
+    takes_boxes = False
+
+    def __init__(self, bench: "Bench") -> None:
+        assert bench.image is not None
+        self.bench, self.image, self.reading = bench, bench.image.paths, bench.options.reading
+        self.grid = bench.image.raster.grid
+        self.journal = Journal(bench.folder / f"{self.name}.jsonl")
+        self.clicks_path = bench.folder / self.clicks_file
+        # Saving has a thread of its own, so that it neither waits for long work nor is cancelled with it.
+        self.worker, self.saver = Worker(bench.changed), Worker(bench.changed)
+        self.note = ""
+        self._layers: dict[str, Layer] = {}
+
+    def update(self) -> None:
+        raise NotImplementedError
+
+    def follow_up(self) -> None:
+        """Work that comes after the result is shown, and that the next click cuts short."""
+
+    def clicks_writer(self) -> Callable[[Path], object] | None:
+        """What writes the present clicks to a file, once there is enough to do so."""
+        raise NotImplementedError
+
+    def draw_clicks(self) -> None:
+        """Show the journal's clicks at once, before the result follows."""
+        raise NotImplementedError
+
+    def click(self, x: float, y: float, reach: float) -> None:
+        raise NotImplementedError
+
+    def box(self, bounds: Bounds) -> None:
+        raise NotImplementedError
+
+    def commands(self) -> list[str]:
+        raise NotImplementedError
+
+    @property
+    def highlights(self) -> list[Any]:
+        """Shapes to draw the eye to."""
+        return []
+
+    @property
+    def layers(self) -> list[Layer]:
+        return [self._layers[name] for name, _ in self.layer_opacities if name in self._layers]
+
+    def show(self, name: str, painter: Painter | None) -> None:
+        if painter is None:
+            self._layers.pop(name, None)
+        else:
+            opacity = dict(self.layer_opacities)[name]
+            self._layers.setdefault(name, Layer(name, painter, opacity)).painter = painter
+        self.bench.changed()
+
+    def record(self, **click: Any) -> None:
+        self.journal.add(**click)
+        self.refresh()
+
+    def undo(self) -> None:
+        if self.journal.clicks:
+            self.journal.undo()
+            self.refresh()
+
+    def refresh(self) -> None:
+        self.note = ""
+        self.draw_clicks()
+        self.catch_up()
+        self.save_clicks()
+
+    def catch_up(self) -> None:
+        self.worker.submit("Updating", self._update_fully)
+
+    def _update_fully(self) -> None:
+        self.update()
+        with self.worker.giving_way():
+            self.follow_up()
+
+    def save_clicks(self) -> None:
+        self.saver.submit("Saving", self._write_clicks)
+
+    def _write_clicks(self) -> None:
+        if (self.journal.clicks or self.clicks_path.exists()) and (write := self.clicks_writer()):
+            replace_own(self.clicks_path, write)
+
+    def export(self, name: str, result: Callable[[], Any]) -> None:
+        """Save a result in the work folder, once it is up to date with the clicks."""
+
+        def save() -> None:
+            self.update()
+            replace_own(path := self.bench.folder / name, partial(result().save, overwrite=True))
+            self.note = f"Saved {path}"
+
+        self.worker.submit(f"Saving {name}", save)
+
+    def command(self, verb: str, **options: object) -> str:
+        """The command line of a verb on the image. Options that are None are left out."""
+        words = ["layermill", self.name, verb, *map(str, self.image)]
+        for name, value in {**self.reading, **options}.items():
+            if value is not None:
+                flag = "-o" if name == "output" else f"--{name.replace('_', '-')}"
+                listed = ",".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
+                words += [flag] if value is True else [flag, listed]
+        return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)

@@ -1,0 +1,107 @@
+"""Water: switch colours on and off, and mark what is water and what is not."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+import shapely
+
+from layermill import water
+from layermill.water.prompts import Prompt
+from layermill.workbench.folder import unused
+from layermill.workbench.layers.looks import Look, Pen
+from layermill.workbench.layers.painter import Bounds
+from layermill.workbench.layers.rasters import Mask
+from layermill.workbench.layers.shapes import Features, Shapes
+from layermill.workbench.tasks.task import Task
+
+if TYPE_CHECKING:
+    from layermill.water.palette import Cluster
+    from layermill.water.result import Water
+    from layermill.workbench.bench import Bench
+
+# Stronger than any printed blue, so that found water stands out from missed water.
+FOUND = "#0038ff"
+PENS = {"water": Pen("#00c2ff", 0.1, "#00c2ff", 2, 13), "not water": Pen("#e11d48", 0.1, "#e11d48", 2, 13)}
+
+
+class WaterTask(Task):
+    """A click holds the fields of a `Prompt`, with its shape as WKT."""
+
+    name, clicks_file, takes_boxes = "water", "prompts.gpkg", True
+    layer_opacities = (("Water", 0.7), ("Prompts", 1.0))
+
+    def __init__(self, bench: "Bench") -> None:
+        super().__init__(bench)
+        self.found: Water | None = None
+        self.clusters: list[Cluster] = []
+        self.prompts: tuple[Prompt, ...] = ()
+        self.tool = "water"
+
+    def click(self, x: float, y: float, reach: float) -> None:
+        self._mark(Prompt.point(x, y, water=self.tool == "water"))
+
+    def box(self, bounds: Bounds) -> None:
+        self._mark(Prompt.box(*bounds, water=self.tool == "water"))
+
+    def _mark(self, prompt: Prompt) -> None:
+        if prompt.shape.intersects(shapely.box(0, 0, *self.grid.shape[::-1])):
+            self._record(prompt)
+
+    def switch(self, cluster: "Cluster") -> None:
+        assert self.found is not None
+        self._record(Prompt.switch(self.found.sheet, cluster.number - 1, water=not cluster.water))
+
+    def _record(self, prompt: Prompt) -> None:
+        self.record(shape=prompt.shape.wkt, label=prompt.label, kind=prompt.kind, colour=prompt.colour)
+
+    def draw_clicks(self) -> None:
+        self.prompts = tuple(
+            Prompt(**{**c, "shape": shapely.from_wkt(c["shape"])}) for c in self.journal.clicks
+        )
+        placed = [prompt for prompt in self.prompts if prompt.kind != "cluster"]
+        look = Look(PENS, np.array([not prompt.water for prompt in placed], int))
+        shapes = Shapes(np.array([prompt.shape for prompt in placed], object))
+        self.show("Prompts", Features(shapes, look) if placed else None)
+
+    def clicks_writer(self) -> Callable[[Path], object] | None:
+        if self.found is None:
+            return None
+        return partial(replace(self.found, prompts=self.prompts).save_prompts, overwrite=True)
+
+    def update(self) -> None:
+        prompts = self.prompts
+        if self.found is None:
+            options = {"model": self.bench.options.model, "progress": self.worker.progress, **self.reading}
+            source = self.image if self.reading.get("mosaic") else self.image[0]
+            self.found = water.run(source, prompts=prompts, **options)
+            self.save_clicks()
+        elif self.found.prompts != prompts:
+            self.found = self.found.corrected(prompts)
+        else:
+            return
+        self.clusters = self.found.clusters
+        self.show("Water", Mask(self.found.plane, self.grid, "water", FOUND))
+
+    def save_result(self) -> None:
+        self.export("water.gpkg", lambda: self.found)
+
+    def save_tiles(self) -> None:
+        self.worker.submit("Saving training tiles", self._write_tiles)
+
+    def _write_tiles(self) -> None:
+        self.update()
+        assert self.found is not None
+        # Earlier tiles may have been corrected by hand, so each set has a new folder.
+        folder = unused(self.bench.folder / "tiles")
+        self.note = f"Saved {self.found.save_tiles(folder)} training tiles in {folder}"
+
+    def commands(self) -> list[str]:
+        options = {"prompts": self.clicks_path if self.prompts else None, "model": self.bench.options.model}
+        return [self.command("run", **options, output="water.gpkg")]
+
+
+TASK = WaterTask
