@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sized
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
+from functools import cache, partial
 from typing import TypeVar
 
 from layermill.errors import Cancelled, LayermillError, OptionError, require_extra
@@ -75,7 +76,7 @@ class Runner:
 
     def _parallel(self, task: Callable[[Item], Outcome], items: Iterable[Item]) -> Iterator[Outcome]:
         waiting: deque[Future[Outcome]] = deque()
-        most = 2 * self.width
+        most, task = 2 * self.width, partial(_on_worker, task) if self.is_remote else task
         with nullcontext(self.executor) if self.executor else ThreadPoolExecutor(self.threads) as pool:
             try:
                 for item in items:
@@ -87,6 +88,23 @@ class Runner:
             finally:
                 for future in waiting:
                     future.cancel()
+
+
+def _on_worker(task: Callable[[Item], Outcome], item: Item) -> Outcome:
+    _limit_blas()
+    try:
+        return task(item)
+    except LayermillError as error:
+        plain = type(error)(str(error))
+    raise plain  # without its cause, which may not survive the journey
+
+
+@cache
+def _limit_blas() -> None:
+    """A worker's threads each have a task. More threads within one would also change how sums round."""
+    from threadpoolctl import threadpool_limits
+
+    threadpool_limits(1, "blas")
 
 
 @contextmanager

@@ -15,7 +15,7 @@ from layermill.gis.tiles import TILE, Shape, Window, by_tile, tiles
 
 Slices = tuple[slice, slice]
 
-IN_MEMORY_BYTES = 128 * 2**20
+IN_MEMORY_BYTES = 256 * 2**20
 
 
 class Plane(Protocol):

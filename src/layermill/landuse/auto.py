@@ -8,17 +8,17 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from layermill.gis.execution import Runner
-from layermill.gis.planes import values_at
+from layermill.gis.planes import Plane, values_at
 from layermill.gis.raster import Raster
 from layermill.gis.tiles import Window, by_tile, tiles
 from layermill.landuse.assessment import Assessment
 from layermill.landuse.classifiers import fitting
-from layermill.landuse.evidence import Context, Evidence, Panel, Surroundings
+from layermill.landuse.evidence import Context, Evidence, Panel
 from layermill.landuse.samples import Fold, Samples
 from layermill.landuse.segmentation import Hierarchy
 from layermill.landuse.spectra import Spectra
 from layermill.landuse.voting import Vote, best_vote, calibrated, holder_means, votes_to_try
-from layermill.landuse.zonal import localise, sum_rows, with_ids
+from layermill.landuse.zonal import localise, sum_rows
 from layermill.learn.modelfile import Arrays, part, prefixed
 
 _OBJECT_PX = (3, 12, 48, 192, 768)
@@ -48,9 +48,10 @@ class Auto:
         stride = max(round(np.sqrt(np.prod(raster.shape) / count / _VOTERS_AN_OBJECT)), 1)
         sums, voters = np.zeros((count + 1, len(self.priors)), np.float32), np.zeros(count + 1)
         with threadpool_limits(1):
-            context = Context(raster, hierarchy, self.context_levels, self.spectra, runner)
+            context = Context.of(raster, hierarchy, self.context_levels, self.spectra, runner)
             parents = hierarchy.parents(level)
-            tasks = (_voters(*tile, parents, context, stride) for tile in with_ids(hierarchy.ids(), windows))
+            voting = partial(_voters, hierarchy.ids(), parents, context, stride)
+            tasks = Runner(runner.jobs).map(voting, windows, "Choosing voters")
             for present, tally, number in runner.map(
                 partial(self._poll, raster), tasks, "Classifying", len(windows)
             ):
@@ -60,7 +61,7 @@ class Auto:
         return level, self.vote.conclude(means, self.priors)
 
     def _poll(
-        self, raster: Raster, task: tuple[Window, np.ndarray, np.ndarray, Surroundings]
+        self, raster: Raster, task: tuple[Window, np.ndarray, np.ndarray, Context]
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         window, picks, objects, around = task
         pixels = raster.read(window).pixels.reshape(len(raster.bands), -1).take(picks, axis=1)
@@ -88,9 +89,10 @@ class Auto:
 
 
 def _voters(
-    window: Window, finest: np.ndarray, parents: np.ndarray, context: Context, stride: int
-) -> tuple[Window, np.ndarray, np.ndarray, Surroundings]:
+    ids: Plane, parents: np.ndarray, context: Context, stride: int, window: Window
+) -> tuple[Window, np.ndarray, np.ndarray, Context]:
     """The pixels of a tile that vote: a lattice, and one of each object that the lattice misses."""
+    finest = ids[window.slices]
     objects = parents.take(finest)
     local, present, firsts = localise(objects)
     lattice = np.arange(objects.size).reshape(objects.shape)[::stride, ::stride].ravel()
@@ -189,7 +191,7 @@ def train_auto(
     votes, folds = votes_to_try(usual, level_count, fixed, len(raster.bands)), samples.folds(_FOLDS, seed)
     with fitting():
         ground = _Ground.of(
-            raster, hierarchy, samples, spectra, Context(raster, hierarchy, usual, spectra, runner), seed
+            raster, hierarchy, samples, spectra, Context.of(raster, hierarchy, usual, spectra, runner), seed
         )
         jobs: list[Any] = [partial(ground.fit, np.arange(len(samples.kinds)), _MOST_TRAINING)]
         jobs += [partial(ground.predict, votes, fold) for fold in folds]

@@ -18,41 +18,42 @@ _TREES = 60
 
 
 class Surroundings(NamedTuple):
-    """(n, levels, components) over the objects around n things: two views' means, and roughness."""
+    """For each object: its means in two views of the spectrum, and its roughness."""
 
     principal: np.ndarray
     smooth: np.ndarray
     roughness: np.ndarray
 
 
-class Context:
-    """The objects at some levels of a hierarchy, described once."""
+class Context(NamedTuple):
+    """For each of some levels: a table that describes its objects, and each thing's row in it."""
 
-    def __init__(
-        self, raster: Raster, hierarchy: Hierarchy, levels: Sequence[int], spectra: Spectra, runner: Runner
-    ) -> None:
-        principal = spectra.principal[:_PRINCIPAL_MEANS]
+    tables: list[Surroundings]
+    rows: list[np.ndarray]
+
+    @classmethod
+    def of(
+        cls, raster: Raster, hierarchy: Hierarchy, levels: Sequence[int], spectra: Spectra, runner: Runner
+    ) -> "Context":
+        """The things are the objects of the hierarchy's finest level."""
+        principal, tables = spectra.principal[:_PRINCIPAL_MEANS], []
         channels = partial(_components, np.vstack([principal, spectra.smooth[:_SMOOTH_MEANS]]))
-        ids, count = hierarchy.ids(levels[0]), hierarchy.count(levels[0])
-        finest = object_moments(raster, ids, count, channels, runner, min(_DEVIATIONS, len(principal)))
-        self._parents, self._tables = [hierarchy.parents(level) for level in levels], []
+        ids, count, split = hierarchy.ids(levels[0]), hierarchy.count(levels[0]), len(principal)
+        finest = object_moments(raster, ids, count, channels, runner, min(_DEVIATIONS, split))
         for level in levels:
             moments = finest if level == levels[0] else finest.pooled(hierarchy.parents(level, levels[0]))
             means, roughness = moments.means.astype(np.float32), np.log(moments.deviations + 0.05) + 1
-            split = len(principal)
-            self._tables.append(
-                Surroundings(means[:, :split], means[:, split:], roughness.astype(np.float32))
-            )
+            tables.append(Surroundings(means[:, :split], means[:, split:], roughness.astype(np.float32)))
+        return cls(tables, [hierarchy.parents(level) for level in levels])
 
-    def around(self, objects: np.ndarray) -> Surroundings:
-        """The surroundings of objects of the hierarchy's finest level."""
-        rows = [parents[objects] for parents in self._parents]
-        return Surroundings(
-            *(
-                np.stack([table[at] for table, at in zip(tables, rows, strict=True)], 1)
-                for tables in zip(*self._tables, strict=True)
-            )
-        )
+    def around(self, things: np.ndarray) -> "Context":
+        """The context of some of the things alone, small enough to send to a worker."""
+        kept = [np.unique(rows[things], return_inverse=True) for rows in self.rows]
+        tables = [
+            Surroundings(*(part[used] for part in table))
+            for table, (used, _) in zip(self.tables, kept, strict=True)
+        ]
+        return Context(tables, [rows.astype(np.int32) for _, rows in kept])
 
 
 def _components(affine: np.ndarray, image: Image) -> np.ndarray:
@@ -70,10 +71,11 @@ class Evidence(NamedTuple):
     near: np.ndarray
 
     @classmethod
-    def of(cls, spectra: Spectra, pixels: np.ndarray, around: Surroundings) -> "Evidence":
+    def of(cls, spectra: Spectra, pixels: np.ndarray, context: Context) -> "Evidence":
         plain, principal, smooth, shape = spectra.views(pixels)
-        means, smooth_means = ([*view.swapaxes(0, 1)] for view in (around.principal, around.smooth))
-        roughness = [*around.roughness.swapaxes(0, 1)][-2:]  # that of small objects is mostly chance
+        levels = [[part[rows] for part in table] for table, rows in zip(*context, strict=True)]
+        means, smooth_means, roughness = zip(*levels, strict=True)
+        roughness = roughness[-2:]  # that of small objects is mostly chance
         return cls(
             plain,
             np.hstack([principal, shape]),
