@@ -1,5 +1,6 @@
 """The chart's depth areas: faces that tile the water, and the contours between them."""
 
+import contextlib
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -135,9 +136,11 @@ def _dissolved(faces: np.ndarray, band: np.ndarray) -> tuple[np.ndarray, np.ndar
 
 
 def _merged(faces: np.ndarray) -> np.ndarray:
-    whole = shapely.coverage_union_all(faces)
-    # The fast union may join rings that only touch.
-    return parts_of(whole if whole.is_valid else shapely.union_all(faces))
+    # The fast union refuses slivers, and may join rings that only touch.
+    with contextlib.suppress(shapely.errors.GEOSException):
+        if (whole := shapely.coverage_union_all(faces)).is_valid:
+            return parts_of(whole)
+    return parts_of(shapely.union_all(faces))
 
 
 def _without_spills(faces: np.ndarray, band: np.ndarray, covers: Covers, seabed: Seabed) -> np.ndarray:

@@ -43,8 +43,9 @@ def _plugs(navigable: Any, inked: Any, waters: np.ndarray) -> np.ndarray:
     waters = waters[shapely.area(waters) > BASIN_MM2]
     if len(waters) < 2:
         return waters[:0]
-    reaches, plugs = parts_of(navigable - inked), parts_of(navigable & inked)
+    reaches = parts_of(navigable - inked)
     water = containing(waters, shapely.get_coordinates(shapely.point_on_surface(reaches)))
-    plug, reach = shapely.STRtree(reaches[water >= 0]).query(plugs, "dwithin", 1e-6)
+    plugs = parts_of(navigable - shapely.MultiPolygon(list(reaches[water >= 0])).buffer(1e-4, quad_segs=1))
+    plug, reach = shapely.STRtree(reaches[water >= 0]).query(plugs, "dwithin", 1e-3)
     joined = np.unique(np.column_stack([plug, water[water >= 0][reach]]), axis=0)
     return plugs[np.bincount(joined[:, 0], minlength=len(plugs)) > 1]

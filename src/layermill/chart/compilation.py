@@ -14,39 +14,33 @@ from layermill.chart.features import Features, layer, shapes_of
 from layermill.chart.joint import Policy, negotiate
 from layermill.chart.locks import Locks
 from layermill.chart.seabed import Seabed
-from layermill.chart.selection import (
-    SHOAL_SPACING_MM,
-    Selection,
-    Setting,
-    Soundings,
-    faces_of,
-    legible,
-)
+from layermill.chart.selection import SHOAL_SPACING_MM, Selection
 from layermill.chart.settling import settle
 from layermill.chart.shapes import containing, linework, united
+from layermill.chart.soundings import Setting, Soundings, faces_of
 from layermill.gis.execution import Runner
 
 ASSURANCE = 0.95
 
 _SPARED_MM = 0.15
-_ATTEMPTS = 3
+_ATTEMPTS = 4
 
 
 class Draft:
     """A chart in the making. It starts with safe contours and the soundings that must be shown."""
 
-    def __init__(self, seabed: Seabed, locks: Locks, runner: Runner, *, give_way: bool = True) -> None:
+    def __init__(self, seabed: Seabed, locks: Locks, runner: Runner) -> None:
         self.seabed, self.locks, self.soundings = seabed, locks, Soundings.of(seabed)
         self.forced = np.flatnonzero(np.isin(self.soundings.source, [*locks.soundings, *seabed.silted]))
         pen, budget = _first_pen(seabed), _vertex_budget(seabed)
         for _ in range(_ATTEMPTS):
-            self._draw(pen, runner, give_way)
+            self._draw(pen, runner)
             if (excess := shapely.get_num_coordinates(self.setting.lines).sum() / budget) <= 1:
                 break
-            pen = pen.coarser(min(0.3 + 7 * np.log(excess), 3))
+            pen = pen.coarser(min(0.3 + 6 * np.log(excess), 4))
 
-    def _draw(self, pen: Pen, runner: Runner, give_way: bool) -> None:
-        covers = draw_covers(self.seabed, pen, runner, give_way=give_way)
+    def _draw(self, pen: Pen, runner: Runner) -> None:
+        covers = draw_covers(self.seabed, pen, runner)
         reopen_channels(covers, self.seabed.water)
         self.locks.impose(covers)
         spared = self.forced
@@ -68,8 +62,8 @@ class Draft:
         return wanted[~self.setting.agrees[wanted]]
 
     def base_selection(self, spacing_mm: float = SHOAL_SPACING_MM) -> Selection:
-        selection = settle(self.soundings, self.setting, self.required, self.required[:0])
-        selection.add_shoalest(spacing_mm)
+        selection = settle(self.setting, self.required, self.setting.shoalest(self.required, spacing_mm))
+        selection.add_best()
         return selection
 
     def editable_contours(self) -> Contours:
@@ -89,17 +83,17 @@ class Draft:
             if not contours.alive.all():
                 self.areas = self.areas.without_vertices(contours.xy[~contours.alive])
                 self._locate()
-            selection = settle(self.soundings, self.setting, self.required, chosen)
+            selection = settle(self.setting, self.required, chosen)
         runner.report("Selecting soundings", 0.7)
         selection.add_best()
         selection.assure(assurance)
-        selection.add_shoalest()
+        selection.fill_blanks()
         return selection.chosen
 
     def also_showing(self, chosen: np.ndarray, sources: np.ndarray) -> np.ndarray:
         """A settled selection that also has these soundings, given by their positions in the seabed."""
         self.required = np.union1d(self.required, np.flatnonzero(np.isin(self.soundings.source, sources)))
-        return settle(self.soundings, self.setting, self.required, chosen).chosen
+        return settle(self.setting, self.required, chosen).chosen
 
     def features(self, chosen: np.ndarray) -> Features:
         """The chart, on the sheet."""
@@ -117,10 +111,13 @@ class Draft:
 
 
 def _first_pen(seabed: Seabed) -> Pen:
-    """The contours of a dense survey follow its noise, so they are drawn more plainly."""
+    """The less a chart is reduced, the finer the pen. A dense survey's noisy contours get the coarsest."""
     source = seabed.features
-    dense = source.contours.empty and len(source.depth) > 2 * seabed.water.area
-    return Pen(vertex_mm2=2.2, kink_mm2=3.0, smallest_deep_mm2=16.0, closing_mm=1.2) if dense else Pen()
+    if source.contours.empty and len(source.depth) > 2 * seabed.water.area:
+        return Pen(vertex_mm2=2.2, kink_mm2=3.0, smallest_deep_mm2=16.0, closing_mm=1.2)
+    reduction = seabed.sheet.scale / source.scale if source.scale and len(source.contours) else np.inf
+    share = float(np.clip(reduction / 5.3, 0.45, 1)) ** 2
+    return Pen(Pen.vertex_mm2 * share, Pen.kink_mm2 * share)
 
 
 def _vertex_budget(seabed: Seabed) -> float:
@@ -138,9 +135,7 @@ def least_depths(soundings: Soundings, areas: Areas, face: np.ndarray, setting: 
     least = np.full(len(areas.faces) + 1, np.inf)
     np.minimum.at(least, face, soundings.depth)
     rivals = np.flatnonzero((soundings.depth == least[face]) & (face >= 0))
-    rivals = rivals[
-        np.lexsort([~legible(soundings, setting, rivals), ~setting.agrees[rivals], soundings.depth[rivals]])
-    ]
+    rivals = rivals[np.lexsort([~setting.legible(rivals), ~setting.agrees[rivals], soundings.depth[rivals]])]
     danger_face = containing(
         areas.faces, shapely.get_coordinates(shapely.point_on_surface(shapes_of(dangers)))
     )

@@ -51,7 +51,7 @@ class Pen:
         return Pen(
             self.vertex_mm2 * 1.7**steps,
             self.kink_mm2 * 1.4**steps,
-            self.smallest_deep_mm2 * 1.4**steps,
+            self.smallest_deep_mm2 * 1.2**steps,
             self.closing_mm,
         )
 
@@ -74,8 +74,8 @@ class Covers:
                 )
 
 
-def draw_covers(seabed: Seabed, pen: Pen, runner: Runner, *, give_way: bool = True) -> Covers:
-    """With `give_way`, a closed shoal grows to hold its least depth's label, or joins a shoaler neighbour."""
+def draw_covers(seabed: Seabed, pen: Pen, runner: Runner) -> Covers:
+    """On the way, a closed shoal grows to hold its least depth's label, or joins a shoaler neighbour."""
     areas, xy = seabed.features.areas, seabed.features.xy
     area_band = band_of_area(areas["min_depth"].to_numpy(), seabed.levels)
     sounding_band = band_of_sounding(seabed.depth, seabed.levels)
@@ -95,7 +95,7 @@ def draw_covers(seabed: Seabed, pen: Pen, runner: Runner, *, give_way: bool = Tr
         strays = _discs(points[~shapely.intersects_xy(cover, *points.T)], seabed.water)
         if len(strays):
             cover = _closed([cover, *strays], pen)
-        if give_way and seabed.levels[band] > 0:
+        if seabed.levels[band] > 0:
             cover = room.made_in(cover, shoaler, seabed.levels[band])
         covers.must.append(united([source, *strays]) if len(strays) else source)
         covers.drawn.append(_covering(_drawn(cover, pen), covers.must[-1], points, seabed.water))

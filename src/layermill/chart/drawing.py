@@ -145,7 +145,7 @@ def _labelled_contours(chart: Features) -> tuple[np.ndarray, list[Outline]]:
     lines, paths = shapes_of(chart.contours), []
     others = [
         *labels.ink(chart.xy, chart.depth),
-        *shapely.buffer(shapes_of(chart.dangers), 1.2, 2),
+        *shapely.buffer(shapes_of(chart.dangers), 1.2, quad_segs=2),
         linework(shapes_of(chart.land)),
     ]
     tree = shapely.STRtree([*lines, *others])

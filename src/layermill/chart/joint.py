@@ -3,7 +3,7 @@
 Bends that lie far apart take their steps together, so that one triangulation scores an action at all of them.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from enum import IntEnum
 from functools import cached_property
@@ -13,19 +13,13 @@ import shapely
 from scipy.spatial import cKDTree
 
 from layermill.chart.bends import Bend, Contours
-from layermill.chart.selection import (
-    CROWDING_COST,
-    SOUNDING_DISTANCE_MM,
-    Selection,
-    Setting,
-    Soundings,
-    contour_cost,
-    legible,
-)
+from layermill.chart.selection import CROWDING_COST, SOUNDING_DISTANCE_MM, Selection
+from layermill.chart.shapes import far_apart
+from layermill.chart.soundings import Setting, Soundings
 
 REACH_MM = 4.0  # the paper's distance within which a sounding serves a bend
 APART_MM = 2.5 * REACH_MM
-WATER_COST = 0.1  # for each mm² handed to a shoaler band
+WATER_COST = 0.15  # for each mm² handed to a shoaler band
 LOGIC_COST = 1.0
 STEPS = 8
 
@@ -72,7 +66,7 @@ class Step:
 
     @cached_property
     def selection(self) -> Selection:
-        return Selection(self.soundings, self.setting, self.chosen, thorough=False)
+        return Selection(self.setting, self.chosen, thorough=False)
 
     @cached_property
     def _nearest_bend(self) -> cKDTree:
@@ -92,7 +86,7 @@ class Step:
     def _best_offers(self, setting: Setting, allowed: np.ndarray) -> np.ndarray:
         points, gains = (values[allowed] for values in self._offers)
         best = np.full(len(self.bends), -1)
-        order = points[np.argsort(gains - contour_cost(self.soundings, setting, points), kind="stable")]
+        order = points[np.argsort(gains - setting.cost(points), kind="stable")]
         best[self._probe_bend[1][order]] = order
         return best
 
@@ -101,7 +95,7 @@ class Step:
         """One for each action but STOP."""
         none, count = np.full(len(self.bends), -1), len(self.bends)
         still = Move(np.zeros(count, bool), none, none, [none[:0]] * count, np.zeros(count))
-        clear = legible(self.soundings, self.setting, self._offers[0])
+        clear = self.setting.legible(self._offers[0])
         added, dropped = self._best_offers(self.setting, clear), none
         if len(optional := np.setdiff1d(self.chosen, self.required)):
             distance, nearest = cKDTree(self.soundings.xy[optional]).query(self.centres)
@@ -124,7 +118,7 @@ class Step:
             moves.append(
                 replace(
                     move,
-                    added=self._best_offers(after, ~clear & legible(self.soundings, after, self._offers[0])),
+                    added=self._best_offers(after, ~clear & after.legible(self._offers[0])),
                 )
             )
         return moves
@@ -143,7 +137,7 @@ class Step:
     def _clutter(self, chosen: np.ndarray, setting: Setting) -> np.ndarray:
         """What the soundings around each bend cost, for being within T1 of each other or T2 of a contour."""
         xy = self.soundings.xy[chosen]
-        cost = contour_cost(self.soundings, setting, chosen)
+        cost = setting.cost(chosen)
         pairs = cKDTree(xy).query_pairs(SOUNDING_DISTANCE_MM, output_type="ndarray")
         crowding = 1 - np.hypot(*(xy[pairs[:, 0]] - xy[pairs[:, 1]]).T) / SOUNDING_DISTANCE_MM
         places = np.vstack([xy, xy[pairs].mean(axis=1)])
@@ -158,7 +152,7 @@ class Step:
         for action, move in enumerate(self.moves):
             if move.possible.any():
                 chosen, cut = move.applied(self.chosen, move.possible)
-                after = Selection(self.soundings, self._setting_without(cut), chosen, thorough=False)
+                after = Selection(self._setting_without(cut), chosen, thorough=False)
                 accuracy = (
                     self._per_bend(losses - after.losses(), self._probe_bend[1]) - WATER_COST * move.water_mm2
                 )
@@ -182,7 +176,7 @@ def negotiate(
     setting = replace(selection.setting, coast=shapely.simplify(selection.setting.coast, 0.3))
     waiting = sorted(contours.bends(), key=lambda bend: -bend.area_mm2)
     for _ in range(steps if waiting and soundings.probes else 0):
-        turn = list(_far_apart(contours.xy[[bend.apex for bend in waiting]], APART_MM))
+        turn = list(far_apart(contours.xy[[bend.apex for bend in waiting]], APART_MM))
         step = Step(soundings, setting, contours, chosen, required, [waiting[at] for at in turn])
         values = np.where(step.possible, policy(step), -np.inf)
         actions = np.where(
@@ -196,12 +190,3 @@ def negotiate(
         if not (waiting := [bend for at, bend in enumerate(waiting) if at not in stopped]):
             break
     return chosen
-
-
-def _far_apart(xy: np.ndarray, distance_mm: float) -> Iterator[int]:
-    """The earliest points that keep their distance from each other."""
-    tree, free = cKDTree(xy), np.ones(len(xy), bool)
-    for at in range(len(xy)):
-        if free[at]:
-            free[tree.query_ball_point(xy[at], distance_mm)] = False
-            yield at

@@ -5,19 +5,21 @@ from functools import partial
 
 import numpy as np
 import shapely
+from scipy.spatial import cKDTree
 
 from layermill.chart.contours import Covers
 from layermill.chart.depths import SAME_M, band_of_area
 from layermill.chart.features import shapes_of
 from layermill.chart.seabed import Seabed
-from layermill.chart.shapes import mended, parts_of, united
+from layermill.chart.shapes import parts_of, united
 from layermill.errors import InputError
 from layermill.gis.files import name_of
 from layermill.gis.vectors import VectorLike, layer_names, read_vector
 
 MATCH_MM = 0.5
 
-_SIDE_MM = 1.5
+_SIDE_MM = 3.0
+_HAIR_MM = 0.002
 
 
 @dataclass(frozen=True)
@@ -32,13 +34,17 @@ class Locks:
         """Lay each contour along its locked line, except where the source reaches beyond that."""
         for line, band in zip(self.lines, self.band, strict=True):
             if band < len(covers.drawn):
-                sides = mended(shapely.buffer(line, [_SIDE_MM, -_SIDE_MM], single_sided=True))
-                shoaler = united(covers.must[: band + 1])
-                shoal, deep = sides[
-                    np.argsort(-shapely.area(sides & shoaler) / np.maximum(shapely.area(sides), 1e-9))
-                ]
-                covers.drawn[band] = united([covers.drawn[band], shoal & line.buffer(_SIDE_MM / 3)])
-                covers.clear(deep, band + 1)
+                sides = parts_of(
+                    line.buffer(_SIDE_MM, cap_style="flat") - line.buffer(_HAIR_MM, cap_style="square")
+                )
+                near = line.buffer(_SIDE_MM / 3)
+                shoal_share = shapely.area(sides & near & united(covers.must[: band + 1])) / shapely.area(
+                    sides & near
+                )
+                is_shoal = shoal_share > (shoal_share.max() + shoal_share.min()) / 2
+                grown = shapely.buffer(sides[is_shoal], 2 * _HAIR_MM) & near
+                covers.drawn[band] = united([covers.drawn[band], *grown])
+                covers.clear(united(sides[~is_shoal]), band + 1)
 
 
 def read_locks(keep: VectorLike | None, seabed: Seabed) -> Locks:
@@ -61,8 +67,6 @@ def read_locks(keep: VectorLike | None, seabed: Seabed) -> Locks:
 
 
 def _soundings_at(xy: np.ndarray, seabed: Seabed, name: str) -> np.ndarray:
-    from scipy.spatial import cKDTree
-
     if not len(xy):
         return np.empty(0, int)
     tree = cKDTree(seabed.features.xy, balanced_tree=False)
@@ -93,7 +97,7 @@ def _bands_of(lines: np.ndarray, seabed: Seabed, name: str) -> np.ndarray:
     tree, bands = shapely.STRtree(guides), []
     for line in lines:
         along = shapely.line_interpolate_point(line, np.linspace(0.05, 0.95, 15), normalized=True)
-        nearest = tree.query_nearest(along, max_distance=2 * _SIDE_MM, all_matches=False)[1]
+        nearest = tree.query_nearest(along, max_distance=_SIDE_MM, all_matches=False)[1]
         if not len(nearest):
             raise InputError(f"{name}: one of its lines follows no contour at the chart's levels. Remove it.")
         bands.append(np.bincount(band_of_area(depth[nearest], seabed.levels) - 1).argmax())

@@ -156,7 +156,9 @@ class Chart:
     def _draw(self, path: Path) -> None:
         from layermill.chart.drawing import draw_sheet
 
-        title = ", ".join(source.name.partition(".")[0] for source in self.provenance.inputs[:3]) or "Chart"
+        # The drawing's font has Latin, Greek and Cyrillic letters only.
+        names = [source.name.partition(".")[0] for source in self.provenance.inputs[:3]]
+        title = ", ".join(name for name in names if "" < max(name, default="") < "\u0500") or "Chart"
         figure = draw_sheet(self.audit.case.chart, self.audit.case.seabed.sheet, title)
         dpi = min(
             PNG_DPI,

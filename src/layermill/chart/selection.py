@@ -1,143 +1,37 @@
 """Shoal-biased selection of soundings among given contours. No step makes a source sounding fail a test."""
 
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
-import shapely
 
 from layermill.chart import labels, mesh
-from layermill.chart.areas import Areas
 from layermill.chart.depths import SAME_M
-from layermill.chart.features import shapes_of
 from layermill.chart.mesh_arrays import Labels, Mesh, Offers, Points, Terms, new_cavity
-from layermill.chart.seabed import Seabed
-from layermill.chart.shapes import containing, distances, keys_of, linework, segments_of, shoalest_per_cell
+from layermill.chart.shapes import (
+    keys_of,
+)
+from layermill.chart.soundings import Setting
 from layermill.chart.triangulation import triangulate
 
-#: The paper's T1 and T2: a sounding closer than this to another, or to a contour, crowds the chart.
+#: The paper's T1: a sounding closer than this to another crowds the chart.
 SOUNDING_DISTANCE_MM = 2 * labels.LABEL_WIDTH_MM
-CONTOUR_DISTANCE_MM = labels.LABEL_WIDTH_MM
-
-# Rewards are in mm² of chart times the share of the depth by which it gets better.
-SOUNDING_COST = 0.05
-CROWDING_COST = 0.5
-CONTOUR_COST = 0.2
-CAUTION = 0.5
+CROWDING_COST = 0.2
+CAUTION = 0.2
 
 SHOAL_SPACING_MM = 11.9
 LABEL_GAP_MM = 0.35
-CONTOUR_CLEARANCE_MM = 0.02
-DANGER_RADIUS_MM = 1.0
-PROBE_CELL_MM = 1.2
+ANY_REWARD = -1e30
 
 _ROUNDS = 6
-
-
-@dataclass(frozen=True)
-class Soundings:
-    """The source's soundings, probes first and neighbours together. `source` indexes the seabed."""
-
-    seabed: Seabed
-    source: np.ndarray
-    xy: np.ndarray
-    depth: np.ndarray
-    probes: int
-
-    @classmethod
-    def of(cls, seabed: Seabed) -> "Soundings":
-        xy, depth = seabed.features.xy, seabed.depth
-        probes = shoalest_per_cell(xy, seabed.features.depth, PROBE_CELL_MM)
-        other = np.full(len(xy), len(probes) < 0.4 * len(xy))
-        other[probes] = False
-        strip = np.floor(xy[:, 1] / 4)
-        width = 2 * np.abs(xy).max(initial=0) + 8
-        order = np.argsort(
-            (other * width + strip) * width + np.where(strip % 2, xy[:, 0], -xy[:, 0]), kind="stable"
-        )
-        return cls(seabed, order, xy[order], depth[order], int((~other).sum()))
-
-    @cached_property
-    def kind(self) -> np.ndarray:
-        return (np.arange(len(self.depth)) >= self.probes).astype(np.uint8)
-
-    @cached_property
-    def probe_area_mm2(self) -> float:
-        return self.seabed.water.area / max(self.probes, 1)
-
-    @cached_property
-    def dangers(self) -> tuple[np.ndarray, np.ndarray]:
-        """The position and depth of each point danger that has a depth."""
-        dangers = self.seabed.features.dangers
-        known = dangers[(dangers.geom_type == "Point") & dangers["depth"].notna()]
-        return shapely.get_coordinates(shapes_of(known)), np.floor(known["depth"].to_numpy() * 10 + 1e-6) / 10
-
-    @cached_property
-    def fixtures(self) -> Any:
-        """The coast and the dangers' symbols, which labels keep off."""
-        dangers = shapes_of(self.seabed.features.dangers)
-        spots = dangers[shapely.get_dimensions(dangers) == 0]
-        symbols = shapely.buffer(spots, DANGER_RADIUS_MM, quad_segs=2)
-        return linework([self.seabed.land, *symbols, *shapely.buffer(spots, 0.01, quad_segs=1)])
-
-
-@dataclass(frozen=True)
-class Setting:
-    """The lines among which soundings stand, and the limits of each sounding's depth area."""
-
-    lines: np.ndarray
-    line_depth: np.ndarray
-    coast: Any
-    floor: np.ndarray
-    agrees: np.ndarray
-
-    @classmethod
-    def of(cls, soundings: Soundings, areas: Areas, face: np.ndarray) -> "Setting":
-        floor, ceiling = np.append(areas.min_depth, np.inf)[face], np.append(areas.max_depth, np.inf)[face]
-        agrees = (face < 0) | ((soundings.depth > floor + SAME_M) & (soundings.depth < ceiling + SAME_M))
-        return cls(*areas.contours, linework(soundings.seabed.land), floor, agrees)
-
-    @cached_property
-    def contours(self) -> Any:
-        return linework(self.lines)
-
-    @cached_property
-    def walls(self) -> tuple[np.ndarray, np.ndarray]:
-        """Segments of contours and of the coast, and their depths. The coast counts as zero."""
-        shore = shapely.get_parts(self.coast)
-        segments, line = segments_of(np.concatenate([self.lines, shore]))
-        return segments, np.append(self.line_depth, np.zeros(len(shore)))[line]
-
-
-def faces_of(soundings: Soundings, areas: Areas) -> np.ndarray:
-    return containing(areas.faces, soundings.xy, reach=1e-3)
-
-
-def legible(soundings: Soundings, setting: Setting, points: np.ndarray) -> np.ndarray:
-    """Whether each point agrees with its depth area and its label is clear of every line."""
-    clear = setting.agrees[points]
-    for lines in (setting.contours, soundings.fixtures):
-        at = np.flatnonzero(clear)
-        boxes = labels.ink_boxes(soundings.xy[points[at]], soundings.depth[points[at]])
-        boxes += CONTOUR_CLEARANCE_MM * np.array([-1, -1, 1, 1])
-        boxes[0, :, 2] = np.maximum(boxes[0, :, 2], boxes[1, :, 0])  # the space before the subscript
-        clear[at] = ~shapely.intersects(lines, shapely.box(*boxes.T)).any(axis=1)
-    return clear
-
-
-def contour_cost(soundings: Soundings, setting: Setting, points: np.ndarray) -> np.ndarray:
-    distance = distances(setting.contours, shapely.points(soundings.xy[points]))
-    return SOUNDING_COST + CONTOUR_COST * np.maximum(0, 1 - distance / CONTOUR_DISTANCE_MM)
 
 
 class Selection:
     """Chosen soundings and their triangulation. Unless `thorough`, only probes are tested."""
 
-    def __init__(
-        self, soundings: Soundings, setting: Setting, chosen: np.ndarray, *, thorough: bool = True
-    ) -> None:
-        self.soundings, self.setting = soundings, setting
+    def __init__(self, setting: Setting, chosen: np.ndarray, *, thorough: bool = True) -> None:
+        self.soundings = soundings = setting.soundings
+        self.setting = setting
         count = len(soundings.depth)
         self.points = Points(
             keys_of(soundings.xy), soundings.depth, setting.floor, soundings.kind,
@@ -198,7 +92,9 @@ class Selection:
         return loss * self.soundings.probe_area_mm2
 
     def assurance(self) -> float:
-        return float(np.mean(self.points.surface <= self.points.depth + SAME_M))
+        return 1 - np.count_nonzero(self.points.surface > self.points.depth + SAME_M) / max(
+            len(self.points.depth), 1
+        )
 
     def offer(
         self,
@@ -228,21 +124,13 @@ class Selection:
         )
         return mesh.offer(self.mesh, self.points, self.labels, self.cavity, offers, terms)
 
-    @cached_property
+    @property
     def candidates(self) -> tuple[np.ndarray, np.ndarray]:
-        """The legible probes, shoalest first, and what each costs."""
-        probes = np.argsort(
-            self.soundings.seabed.features.depth[self.soundings.source[: self.soundings.probes]],
-            kind="stable",
-        )
-        probes = probes[legible(self.soundings, self.setting, probes)]
-        return probes, contour_cost(self.soundings, self.setting, probes)
+        return self.setting.candidates
 
-    def add_shoalest(self, spacing_mm: float = SHOAL_SPACING_MM) -> None:
-        """Choose from shoal to deep wherever no sounding stands within `spacing_mm`."""
-        points, cost = self.candidates
-        for taken in (cost <= SOUNDING_COST + CONTOUR_COST / 4, cost < np.inf):
-            self.offer(points[taken], least_reward=-1e30, spacing_mm=spacing_mm)
+    def fill_blanks(self) -> None:
+        """Choose from shoal to deep wherever no sounding stands near, whatever the reward."""
+        self.offer(self.candidates[0], least_reward=ANY_REWARD, spacing_mm=SHOAL_SPACING_MM)
 
     def add_best(self, caution: float = CAUTION) -> None:
         """Choose by reward, the highest first, while any is positive."""
@@ -258,6 +146,6 @@ class Selection:
 
     def assure(self, rate: float) -> None:
         """Weigh a surface that is too deep ever more, until `rate` is assured or no room is left."""
-        for caution in (4 * CAUTION, 16 * CAUTION):
+        for caution in (10 * CAUTION, 40 * CAUTION):
             if self.assurance() < rate:
                 self.add_best(caution)

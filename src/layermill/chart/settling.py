@@ -1,36 +1,47 @@
 """Bring any choice of soundings into line with the vetoes."""
 
+import itertools
+
 import numpy as np
 import shapely
 
 from layermill.chart import labels
-from layermill.chart.selection import (
-    LABEL_GAP_MM,
-    SOUNDING_DISTANCE_MM,
-    Selection,
-    Setting,
-    Soundings,
-    legible,
-)
+from layermill.chart.selection import ANY_REWARD, LABEL_GAP_MM, SOUNDING_DISTANCE_MM, Selection
+from layermill.chart.soundings import Setting, Soundings
+
+_REPAIRS = 8
 
 
-def settle(soundings: Soundings, setting: Setting, required: np.ndarray, optional: np.ndarray) -> Selection:
-    """A selection that passes every test. Optional soundings give way first; then legibility does."""
-    optional = np.setdiff1d(optional, required)
-    optional = optional[legible(soundings, setting, optional)]
-    while True:
-        optional = _uncrowded(soundings, required, optional)
-        selection = Selection(soundings, setting, np.concatenate([required, optional]))
+def settle(setting: Setting, required: np.ndarray, optional: np.ndarray) -> Selection:
+    """A selection that passes every test.
+
+    Failing soundings are shown where they are legible, in place of deeper neighbours if need be. Then
+    optional soundings are dropped, and only last does legibility give way.
+    """
+    soundings, optional = setting.soundings, optional[setting.legible(optional)]
+    tried = optional[:0]
+    for attempt in itertools.count():
+        optional = _uncrowded(soundings, required, np.setdiff1d(optional, required))
+        selection = Selection(setting, np.concatenate([required, optional]))
         if not len(failing := selection.failing):
-            return selection
-        corners = selection.vertex_point[selection.mesh.corners[selection.points.triangle[failing]]]
-        if np.isin(corners, optional).any():
-            optional = np.setdiff1d(optional, corners)
-            continue
-        forced = _forced(selection)
-        if not len(np.setdiff1d(forced, required)):
-            return selection  # the audit has the last word
-        required = np.union1d(required, forced)
+            break
+        worst = failing[np.sort(np.unique(selection.points.triangle[failing], return_index=True)[1])]
+        if attempt < _REPAIRS and len(fresh := np.setdiff1d(worst[setting.legible(worst)], tried)):
+            optional, tried = np.union1d(optional, fresh), np.union1d(tried, fresh)
+        elif len(blamed := _deepest_corners(selection, worst, optional)):
+            optional = np.setdiff1d(optional, blamed)
+        elif len(forced := np.setdiff1d(_forced(selection, worst), required)):
+            required = np.union1d(required, forced)
+        else:
+            break  # the audit has the last word
+    return selection
+
+
+def _deepest_corners(selection: Selection, failing: np.ndarray, optional: np.ndarray) -> np.ndarray:
+    """The deepest optional sounding at the corners of each failing point's triangle."""
+    corners = selection.vertex_point[selection.mesh.corners[selection.points.triangle[failing]]]
+    depth = np.where(np.isin(corners, optional), selection.soundings.depth[corners], -np.inf)
+    return np.intersect1d(corners[np.arange(len(corners)), depth.argmax(axis=1)], optional)
 
 
 def _uncrowded(soundings: Soundings, required: np.ndarray, optional: np.ndarray) -> np.ndarray:
@@ -41,22 +52,20 @@ def _uncrowded(soundings: Soundings, required: np.ndarray, optional: np.ndarray)
     return np.setdiff1d(optional, both[one[one > other]])
 
 
-def _forced(selection: Selection) -> np.ndarray:
+def _forced(selection: Selection, failing: np.ndarray) -> np.ndarray:
     """Soundings that mend failures: legible ones if any do, or else the shoalest failure in each triangle."""
     before, soundings = len(selection.chosen), selection.soundings
     points, _ = selection.candidates
     tree = shapely.STRtree(shapely.points(soundings.xy[points]))
-    failing = selection.failing
-    failing = failing[np.sort(np.unique(selection.points.triangle[failing], return_index=True)[1])]
-    for point, clear in zip(failing, legible(soundings, selection.setting, failing), strict=True):
+    for point, clear in zip(failing, selection.setting.legible(failing), strict=True):
         near = points[tree.query(shapely.Point(soundings.xy[point]), "dwithin", SOUNDING_DISTANCE_MM)]
         near = near[soundings.depth[near] <= soundings.depth[point]]
         near = near[np.argsort(np.hypot(*(soundings.xy[near] - soundings.xy[point]).T))][:3]
         for helper in [point] * bool(clear) + list(near):
             if selection.points.failing[point]:
-                selection.offer(np.array([helper]), least_reward=-1e30)
+                selection.offer(np.array([helper]), least_reward=ANY_REWARD)
         if selection.points.failing[point] and selection.setting.agrees[point]:
-            selection.offer(np.array([point]), least_reward=-1e30, spacing_mm=-2)
+            selection.offer(np.array([point]), least_reward=ANY_REWARD, spacing_mm=-2)
     added = selection.chosen[before:]
     if len(added):
         return added

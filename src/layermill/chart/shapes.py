@@ -1,9 +1,11 @@
 """Plane geometry that several steps need."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import shapely
+from scipy.spatial import cKDTree
 
 NOTHING = shapely.Polygon()
 
@@ -83,3 +85,12 @@ def shoalest_per_cell(xy: np.ndarray, depth: np.ndarray, cell_mm: float) -> np.n
     group, depth = np.cumsum(starts) - 1, depth[order]
     least = np.flatnonzero(depth == np.minimum.reduceat(depth, np.flatnonzero(starts))[group])
     return order[least[np.diff(group[least], prepend=-1) > 0]]
+
+
+def far_apart(xy: np.ndarray, distance_mm: float) -> Iterator[int]:
+    """The earliest points that keep their distance from each other."""
+    tree, free = cKDTree(xy), np.ones(len(xy), bool)
+    for at in range(len(xy)):
+        if free[at]:
+            free[tree.query_ball_point(xy[at], distance_mm)] = False
+            yield at

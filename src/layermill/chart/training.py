@@ -106,11 +106,8 @@ class TrainedPolicy:
         return curves(steps, {"train": on_train, "test": on_test}, "Steps", "Mean reward of the action taken")
 
     def report(self) -> Page:
-        page = (
-            Page("Chart policy", self.provenance)
-            .facts({"Samples": self.scores["samples"]})
-            .figure(self._reward_curve())
-        )
+        page = Page("Chart policy", self.provenance).facts({"Samples": self.scores["samples"]})
+        page.figure(self._reward_curve(), "The curve jumps after each third, where new samples join.")
         rows = [(part, *self.scores[part].values()) for part in ("train", "test")]
         return page.table(["Samples", "Mean reward", "Best possible", "RMS error"], rows)
 

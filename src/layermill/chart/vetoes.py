@@ -267,7 +267,7 @@ def _crossings_at_vertices(lines: np.ndarray) -> np.ndarray:
 
 
 def misplaced_contour(case: Comparison) -> gpd.GeoDataFrame:
-    """A contour bounds the chart's areas or lies within the range of the one that it crosses.
+    """No contour lies on the shoal side of where the chart's own areas put it.
 
     With the areas safe, this keeps the lines safe too.
     """
@@ -277,16 +277,14 @@ def misplaced_contour(case: Comparison) -> gpd.GeoDataFrame:
     across = TOLERANCE_MM * along[:, ::-1] * [1, -1] / np.hypot(*along.T)[:, None]
     sides = containing(case.faces, np.vstack([middles + across, middles - across])).reshape(2, -1)
     least, most = case.limit("min_depth", sides), np.nan_to_num(case.limit("max_depth", sides), nan=np.inf)
-    wrong = (depth > np.maximum(most, least).max(axis=0) + SAME_M) | (depth < least.min(axis=0) - SAME_M)
-    # Where the two sides differ, the line may be no deeper than the deeper one promises.
-    wrong |= (least[0] != least[1]) & (depth > least.max(axis=0) + SAME_M)
-    wrong = np.flatnonzero(wrong)
-    if len(wrong):
+    # A line may be no deeper than its deeper side promises, unless it runs within one area's range.
+    within = (sides[0] == sides[1]) & (depth < most[0] - SAME_M)
+    wrong = np.flatnonzero((depth > least.max(axis=0) + SAME_M) & ~within)
+    if len(wrong):  # where areas meet in a point, look at all of them
         point, face = shapely.STRtree(case.faces).query(
-            shapely.points(middles[wrong]), "dwithin", TOLERANCE_MM
+            shapely.points(middles[wrong]), "dwithin", 2 * TOLERANCE_MM
         )
-        near = case.limit("min_depth", face), case.limit("max_depth", face)
-        wrong = np.delete(wrong, point[(np.abs(near - depth[wrong[point]]) < SAME_M).any(axis=0)])
+        wrong = np.delete(wrong, point[case.limit("min_depth", face) > depth[wrong[point]] - SAME_M])
     wrong = wrong[np.unique(line[wrong], return_index=True)[1]]
     return findings(
         shapely.points(middles[wrong]), "the {:g} m contour does not fit the depth areas here", depth[wrong]

@@ -4,6 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pyproj
 
 from layermill.chart.features import Features
@@ -55,8 +56,29 @@ def read_survey_table(path: Path, stated: Stated) -> Features:
         crs and pyproj.CRS(crs).is_geographic
     ):
         crs = 4326
+    if not (stated.units or unit_in(headings[depth])):
+        _check_title(path, table.index[0] - 1, stated.encoding)
     raw = Features(str(path), crs, table[["x", "y"]].to_numpy(), table[depth].to_numpy())
     return survey(raw, stated, headings[depth])
+
+
+def _check_title(path: Path, lines: int, encoding: str | None) -> None:
+    """Feet or fathoms named above the data may be the depths' unit, so metres cannot be assumed."""
+    above = pd.read_csv(
+        path,
+        sep="\0",
+        names=["line"],
+        nrows=lines,
+        dtype=str,
+        skip_blank_lines=False,
+        quoting=3,
+        encoding=encoding,
+    )
+    for line in above["line"].dropna():
+        if any(unit_in(word) in ("ft", "fathom") for word in line.replace(",", " ").split()):
+            raise InputError(
+                f"{path}: it says '{line[:80]}'. Give the depths' unit with --units m, ft or fathom."
+            )
 
 
 def read_survey_raster(path: Path, stated: Stated) -> Features:

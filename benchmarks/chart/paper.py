@@ -1,0 +1,59 @@
+"""The paper's comparison on a gentle, a steep and a complex seabed. The shipped policy has seen none of them.
+
+python -m benchmarks.chart.paper
+"""
+
+import time
+from functools import partial
+
+from benchmarks.chart import baselines
+from benchmarks.measuring import data
+from layermill.chart.compilation import ASSURANCE, Draft
+from layermill.chart.features import Features
+from layermill.chart.joint import Policy, Step
+from layermill.chart.locks import Locks
+from layermill.chart.policy import load_policy
+from layermill.chart.seabed import Seabed
+from layermill.chart.verbs import load_seabed
+from layermill.chart.verdict import examine
+from layermill.gis.execution import Runner
+from layermill.gis.files import Provenance
+
+SEABEDS = {"gentle": ("US5MD1MC", 32_000), "steep": ("US5HA24M", 37_500), "complex": ("US5HA57M", 30_000)}
+
+
+def ours(seabed: Seabed, policy: Policy | None) -> Features:
+    draft = Draft(seabed, Locks(), Runner())
+    return draft.features(draft.select(policy, ASSURANCE, Runner())).moved(seabed.sheet.to_ground)
+
+
+def main() -> None:
+    methods = {
+        "independent": baselines.independent,
+        "conflict avoidance": baselines.conflict_avoidance,
+        "coordinated selection": baselines.coordinated_selection,
+        "ours without the actions": partial(ours, policy=None),
+        "learned": partial(ours, policy=load_policy(None)),
+        "joint": partial(ours, policy=Step.rewards),
+    }
+    print("| Seabed | Method | Soundings | Cut | Deepened cm | Shoals missed | Contradictions ", end="")
+    print("| Representativeness % | Shoal bias m | Coordination % | CPU s |")
+    print("|---" * 11 + "|")
+    for kind, (cell, scale) in SEABEDS.items():
+        seabed = load_seabed(data("chart/enc", cell), scale, None, {}, Runner())
+        for name, method in methods.items():
+            start = time.process_time()
+            made = method(seabed)
+            seconds, verdict = time.process_time() - start, examine(made, seabed, Provenance(name))
+            found, vetoes = verdict.measures, verdict.vetoes
+            missed = vetoes["triangle_test"] + vetoes["edge_test"] + vetoes["missing_least_depth"]
+            row = (
+                *(kind, name, found["soundings"], found["labels_cut"], f"{found['deepened_length_cm']:.2f}"),
+                *(missed, vetoes["contradiction"], f"{100 * found['representativeness']:.2f}"),
+                *(f"{found['shoal_bias_m']:.2f}", f"{100 * found['coordination']:.1f}", f"{seconds:.1f}"),
+            )
+            print("|", " | ".join(map(str, row)), "|", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,79 @@
+"""The joint process, on computed rewards and on learned ones."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from layermill import InputError, chart
+from layermill.chart.compilation import Draft
+from layermill.chart.joint import Action, Step, negotiate
+from layermill.chart.locks import Locks
+from layermill.chart.settling import settle
+from layermill.chart.verbs import compile_chart, load_seabed
+from layermill.gis.execution import Runner
+from layermill.gis.files import Provenance
+
+
+@pytest.fixture(scope="module")
+def rows(seabeds):
+    return seabeds.survey(seabeds.hills(5))
+
+
+@pytest.fixture(scope="module")
+def reading(seabeds):
+    return {"crs": seabeds.crs, "positive": "down"}
+
+
+@pytest.fixture(scope="module")
+def seabed(rows, reading):
+    return load_seabed(rows, 3000, None, reading, Runner(1))
+
+
+def test_following_the_rewards_makes_the_chart_truer_and_uses_every_action(seabed):
+    draft, taken = Draft(seabed, Locks(), Runner(1)), set()
+    base = draft.base_selection(5)
+
+    def noting(step):
+        rewards = step.rewards()
+        taken.update(np.flatnonzero(step.possible.any(axis=0)))
+        assert (rewards[:, Action.STOP] == 0).all() and (rewards[~step.possible] == -1).all()
+        return rewards
+
+    negotiate(base, draft.required, draft.editable_contours(), noting)
+    base = settle(draft.setting, draft.required, draft.setting.shoalest(draft.required, 15))
+    chosen = negotiate(base, draft.required, draft.editable_contours(), noting)
+    assert taken == set(Action)
+    assert settle(draft.setting, draft.required, chosen).losses().sum() < 0.97 * base.losses().sum()
+
+
+@pytest.mark.parametrize(
+    "policy", [lambda step: -Step.rewards(step), lambda step: np.tile([0, 1, 3, 2, -1], (len(step.bends), 1))]
+)
+def test_no_policy_can_break_a_veto(seabed, policy):
+    assert compile_chart(seabed, Provenance("test"), Runner(1), Locks(), policy, 0.95).audit.passed
+
+
+def test_the_shipped_policy_and_one_saved_by_the_first_version_work(rows, reading, tmp_path):
+    pytest.importorskip("torch")
+    joint = chart.run(rows, scale=5000, **reading).summary()
+    for model in (None, Path(__file__).with_name("policy-0.1.safetensors")):
+        learned = chart.run(rows, scale=5000, method="learned", model=model, **reading).summary()
+        assert learned["passed"] and learned["representativeness"] > joint["representativeness"] - 0.02
+    (tmp_path / "cut").write_bytes(model.read_bytes()[:-9])
+    with pytest.raises(InputError, match="damaged"):
+        chart.run(rows, scale=5000, model=tmp_path / "cut", **reading)
+
+
+def test_training_learns_the_rewards_and_its_model_reopens(rows, reading, tmp_path):
+    pytest.importorskip("torch")
+    from layermill.chart.policy import load_policy
+
+    trained = chart.train(rows, scale=3000, steps=30, **reading)
+    assert trained.curve[-1, 1] > trained.curve[0, 1]
+    assert "RMS error" in trained.report().html()
+    trained.save(tmp_path / "policy")
+    pictures = np.random.default_rng(0).integers(-127, 127, (2, 5, 128, 128), np.int8)
+    reopened = load_policy(tmp_path / "policy")
+    assert np.allclose(reopened.values(pictures), trained.policy.values(pictures), atol=1e-3)
+    assert reopened.network.dense.weight.shape == (128, 64 * 13 * 13)

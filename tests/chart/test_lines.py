@@ -1,0 +1,49 @@
+"""Outlines, bends and the rounding of corners never uncover any shoal."""
+
+import numpy as np
+import pytest
+import shapely
+
+from layermill import chart
+from layermill.chart.bends import Contours
+from layermill.chart.fairing import faired
+from layermill.chart.features import shapes_of
+from layermill.chart.outlines import outline
+from layermill.chart.shapes import linework
+
+
+def test_a_circle_gets_a_tight_polygon_around_it():
+    circle = 10 * np.exp(2j * np.pi * np.arange(400) / 400)
+    drawn = shapely.Polygon(outline(circle, 0.27, 0.8).view(float).reshape(-1, 2))
+    sides = len(drawn.exterior.coords) - 1
+    assert drawn.covers(shapely.Polygon(circle.view(float).reshape(-1, 2)))
+    assert 12 <= sides <= 30
+    assert drawn.area < 1.01 * 100 * sides * np.tan(np.pi / sides)  # the least that so many sides can take
+
+
+def test_only_deep_bends_can_be_cut_and_not_around_an_obstacle():
+    x = np.linspace(0, 24, 49)
+    wave = np.array(
+        [shapely.LineString(np.column_stack([x, 0.4 * np.sin(x * np.pi / 4)]))]
+    )  # shoal to the north
+    contours = Contours(wave, linework([shapely.Point(10, 0.2).buffer(0.01)]))
+    bends = [bend for bend in contours.bends() if bend.area_mm2 > 0.5]
+    assert [(contours.xy[bend.apex, 0], bend.deep) for bend in bends] == [
+        (2 + 4 * n, n % 2 == 0) for n in range(6)
+    ]
+    patches = contours.patches([contours.whole(bend) for bend in bends])
+    assert [patch is not None for patch in patches[1:]] == [False, False, False, True, False]
+    assert patches[4].area == pytest.approx(0.4 * 8 / np.pi, rel=0.1)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_drawn_curve_is_smoother_and_never_on_the_shoal_side(seabeds, seed):
+    made = chart.run(seabeds.survey(seabeds.hills(seed)), scale=5000, crs=seabeds.crs, positive="down")
+    plain = made.audit.case.chart
+    turns = []
+    for level, line in zip(plain.contours["depth"], shapes_of(faired(plain).contours), strict=True):
+        shoal = shapely.union_all(shapes_of(plain.areas[plain.areas["min_depth"] < level]))
+        assert not shoal.buffer(-0.002).intersects(line)
+        sides = np.diff(shapely.get_coordinates(line).view(complex).ravel())
+        turns.extend(np.abs(np.angle(sides[1:] / sides[:-1])))
+    assert np.degrees(np.percentile(turns, 90)) < 15
