@@ -15,6 +15,7 @@ from layermill.errors import InputError, OptionError, listing
 from layermill.gis.bands import Band, BandChoice, choose_bands, with_unique_names
 from layermill.gis.files import PathLike, existing, name_of
 from layermill.gis.grid import Grid, parse_crs
+from layermill.gis.limits import MAX_BANDS, MAX_PIXELS, check_limit
 from layermill.gis.mosaics import MosaicSource
 from layermill.gis.placement import ControlPoints, SensorModel
 from layermill.gis.planes import Plane, nearest_indices
@@ -23,8 +24,6 @@ from layermill.gis.tiles import Shape, Window, sample_tiles, tiles
 
 log = logging.getLogger(__name__)
 
-MAX_PIXELS = 20_000_000_000
-MAX_BANDS = 4096
 _BAND_FILE_SUFFIXES = (".tif", ".tiff", ".jp2", ".img")
 _TILE_SUFFIXES = (*_BAND_FILE_SUFFIXES, ".png", ".jpg", ".jpeg")
 
@@ -242,10 +241,8 @@ def inspect_raster(
         if isinstance(image, Raster)
         else _stacked(_sources(image, expand_palette, bool(options.get("mosaic"))))
     )
-    if np.prod(raster.shape, dtype=float) > MAX_PIXELS or len(raster.bands) > MAX_BANDS:
-        raise InputError(
-            f"{raster.name}: is past the limit of {MAX_PIXELS:,} pixels or {MAX_BANDS} bands. Cut it up."
-        )
+    check_limit(raster.name, np.prod(raster.shape, dtype=float), MAX_PIXELS, "pixels")
+    check_limit(raster.name, len(raster.bands), MAX_BANDS, "bands")
     if options.get("bands") is not None:
         chosen = choose_bands(raster.bands, options["bands"], raster.name)
         raster = replace(raster.select(list(chosen)), bands=tuple(with_unique_names(list(chosen.values()))))

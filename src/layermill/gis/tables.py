@@ -17,6 +17,7 @@ import pandas as pd
 
 from layermill.errors import InputError, OptionError, listing, one_line
 from layermill.gis.files import PathLike, Provenance, existing, writing
+from layermill.gis.limits import MAX_UNPACKED_BYTES, check_limit, check_stream
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xyz")
 
@@ -31,6 +32,7 @@ X_Y: Columns = {
 _SEPARATORS = ("\t", ";", "|", ",", " ")
 _TITLE_LINES = 100
 _OPENERS: dict[str, Any] = {".gz": gzip.open, ".xz": lzma.open, ".bz2": bz2.open}
+_PLAIN_DIGITS = str.maketrans(",−－＋．０１２３４５６７８９", ".--+.0123456789")
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")
 
 
@@ -116,8 +118,9 @@ def _find_header(
     bare = all(not line.strip(" \t\r\n,;") or line.lstrip()[0] in "#%/" for line in lines[:first])
     for separator in _SEPARATORS if headerless and bare and first < len(lines) else ():
         cells = _cells(lines[first], separator)
-        if len(cells) == len(columns) and all(_NUMBER.fullmatch(cell) for cell in cells):
-            return first, separator, list(columns)
+        numbers, rest = cells[: len(columns)], cells[len(columns) :]
+        if len(numbers) == len(columns) and all(map(_NUMBER.fullmatch, numbers)) and not any(rest):
+            return first, separator, [*columns, *rest]
     wanted = "; ".join(" or ".join([name, *others][:4]) for name, others in columns.items())
     start = next((line.strip()[:80] for line in lines if line.strip()), "")
     raise InputError(f"{path}: no header row names the columns needed ({wanted}). It starts: '{start}'.")
@@ -126,7 +129,11 @@ def _find_header(
 def _parse(
     path: Path, columns: Columns, optional: Columns, numbers: Collection[str], headerless: bool, encoding: str
 ) -> pd.DataFrame:
-    with _OPENERS.get(path.suffix.lower(), open)(path, "rt", encoding=encoding) as text:
+    check_limit(path, path.stat().st_size, MAX_UNPACKED_BYTES, "bytes")
+    if (opener := _OPENERS.get(path.suffix.lower(), open)) is not open:
+        with opener(path) as packed:
+            check_stream(path, packed)
+    with opener(path, "rt", encoding=encoding) as text:
         skipped, separator, cells = _find_header(list(islice(text, _TITLE_LINES)), columns, headerless, path)
         places = _named(cells, {**columns, **optional}, path)
         names = {at: cell for at, cell in enumerate(cells) if cell and cell not in places}
@@ -165,7 +172,7 @@ def _convert_numbers(table: pd.DataFrame, names: list[str], required: Collection
     for name in names:
         written = table[name]
         if name in texts:
-            plain = written.str.replace(",", ".").str.replace("−", "-")
+            plain = written.str.translate(_PLAIN_DIGITS)
             table[name] = pd.to_numeric(plain, errors="coerce")
         table[name] = table[name].astype(float)
         wrong = ~np.isfinite(table[name]) & (written.notna() | (name in required))

@@ -15,6 +15,7 @@ from pyogrio.errors import DataLayerError, DataSourceError, FeatureError
 from layermill.errors import InputError, OptionError, listing, one_line
 from layermill.gis.files import PathLike, Provenance, existing, name_of, writing
 from layermill.gis.grid import Grid, parse_crs
+from layermill.gis.limits import MAX_FEATURES, MAX_VERTICES, check_archive, check_limit
 from layermill.gis.tables import TABLE_SUFFIXES, X_Y, column_key, read_table
 
 VectorLike: TypeAlias = PathLike | gpd.GeoDataFrame | gpd.GeoSeries | shapely.Geometry
@@ -33,8 +34,9 @@ def is_vector(source: object) -> bool:
 
 def layer_names(path: PathLike) -> list[str]:
     """The layers of a file that have geometry."""
+    check_archive(existing(path))
     try:
-        return [name for name, kind in pyogrio.list_layers(existing(path)) if kind is not None]
+        return [name for name, kind in pyogrio.list_layers(path) if kind is not None]
     except _GDAL_ERRORS as error:
         raise _unreadable(path, error) from error
 
@@ -72,6 +74,9 @@ def read_vector(
     if frame.crs is None and crs is not None:
         frame = frame.set_crs(parse_crs(crs))
     shapes = frame.geometry.to_numpy()
+    check_limit(
+        name_of(source), shapely.get_num_coordinates(shapes).sum(dtype=float), MAX_VERTICES, "vertices"
+    )
     return frame[~(shapely.is_missing(shapes) | shapely.is_empty(shapes))]
 
 
@@ -98,8 +103,10 @@ def _choose_layer(path: PathLike, layer: str | None, prefer: str | None) -> str:
 
 def _read_layer(path: Path, layer: str, encoding: str | None) -> gpd.GeoDataFrame:
     try:
+        stated = pyogrio.read_info(path, layer=layer)
+        check_limit(path, stated["features"], MAX_FEATURES, "features")
         # Latin-1 is GDAL's guess for a Shapefile that states nothing. UTF-8 fails loudly when wrong.
-        unstated = encoding is None and pyogrio.read_info(path, layer=layer)["encoding"] == "ISO-8859-1"
+        unstated = encoding is None and stated["encoding"] == "ISO-8859-1"
         frame = pyogrio.read_dataframe(path, layer=layer, encoding=encoding, force_2d=False, on_invalid="fix")
         return _recoded(frame) if unstated else frame
     except UnicodeError as error:

@@ -30,8 +30,9 @@ log = logging.getLogger(__name__)
 METHODS = ("auto", "paper", "octc", "cnn", "forest", "knn")
 
 _SHAPE_AND_COMPACTNESS = {"auto": (0.3, 0.5), "paper": (0.5, 0.3)}
-# ESP's peaks can all be coarser than a small class, so the paper's chain may also choose this size.
-_FINEST_PAPER_PX = 16
+# ESP's peaks can all be coarser than a small class, so objects of this size are always on offer.
+_FINEST_PX = 16
+_MOST_OBJECTS = 300_000
 
 
 @dataclass(frozen=True)
@@ -127,11 +128,11 @@ class Training:
             sizes = [given.pixels / given.count(level) for level in range(len(given.tables))]
             scales, curve = choose_scales(raster, criterion, None, sizes, runner)
             return (scales + 1e-6 * np.arange(len(scales))).tolist(), curve
-        if self.chooses_objects and self.method == "paper":
+        if self.chooses_objects and self.method != "auto":
             curve = (history := read_history(raster, criterion, runner)).curve()
-            finest = history.scale_for(_FINEST_PAPER_PX)
+            finest = history.scale_for(max(_FINEST_PX, np.prod(raster.shape) / _MOST_OBJECTS))
             return [finest, *(scale for scale in curve.candidates if scale > finest)], curve
-        if self.chooses_objects and self.method == "auto":
+        if self.chooses_objects:
             return choose_scales(raster, criterion, None, object_sizes(int(np.prod(raster.shape))), runner)
         scales, curve = choose_scales(raster, criterion, self.scale, self.object_size, runner)
         while self.method == "auto" and len(scales) < 3:  # coarser levels, for context

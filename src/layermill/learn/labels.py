@@ -98,7 +98,7 @@ def _class_field(frame: pd.DataFrame, name: str) -> str:
 
 def _ranked(values: pd.Series, name: str) -> tuple[np.ndarray, tuple[LabelClass, ...]]:
     """Each feature's rank among the classes from 1, or 0 if it has no class, and the classes."""
-    texts = values.astype("string").str.strip().replace("", None)
+    texts = values.astype("string").str.strip().str.normalize("NFC").replace("", None)
     numbers = pd.to_numeric(texts, errors="coerce")
     whole = (
         numbers.count() == texts.count()

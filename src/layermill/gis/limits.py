@@ -1,0 +1,37 @@
+"""How large an input may be. Each limit lies well above real use."""
+
+import zipfile
+from pathlib import Path
+from typing import IO
+
+from layermill.errors import InputError
+
+MAX_PIXELS = 20_000_000_000
+MAX_BANDS = 4096
+MAX_FEATURES = 20_000_000
+MAX_VERTICES = 200_000_000
+MAX_UNPACKED_BYTES = 8_000_000_000
+
+
+def check_limit(source: object, count: float, limit: int, what: str) -> None:
+    if count > limit:
+        raise InputError(f"{source}: is past the limit of {limit:,} {what}. Split it into smaller parts.")
+
+
+def check_archive(path: Path) -> None:
+    """Refuse a zip file by the sizes that it declares, which no reader exceeds."""
+    if path.is_file() and zipfile.is_zipfile(path):
+        try:
+            with zipfile.ZipFile(path) as archive:
+                size = sum(member.file_size for member in archive.infolist())
+        except zipfile.BadZipFile:
+            return  # its reader will say what is wrong
+        check_limit(path, size, MAX_UNPACKED_BYTES, "bytes unpacked")
+
+
+def check_stream(path: Path, stream: IO[bytes]) -> None:
+    """Refuse a compressed stream, which declares no size, by reading it through without keeping it."""
+    size = 0
+    while block := stream.read(2**24):
+        size += len(block)
+        check_limit(path, size, MAX_UNPACKED_BYTES, "bytes unpacked")
