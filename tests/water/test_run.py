@@ -214,7 +214,7 @@ def test_another_cluster_becomes_a_layer(sheet, found):
 @pytest.mark.parametrize(
     ("name", "joined", "dry"),
     [
-        ("cluj_1869_epsg3857.tif", [(1304, 520), (700, 1330), (1700, 920)], [(130, 1150), (1750, 400)]),
+        ("cluj_1869_epsg3857.tif", [(1304, 520), (700, 1330), (1700, 936)], [(130, 1150), (1750, 400)]),
         (
             "india_63P14_palamau_1955.jpg",
             [(700, 5600), (4900, 3100), (2500, 5700)],

@@ -15,7 +15,7 @@ from scipy.spatial import KDTree
 from layermill.gis.components import connect
 from layermill.gis.kernels import kernel
 
-_BATCH_VERTICES = 100_000
+_BATCH_VERTICES = 25_000
 # A branch is no spur if, somewhere, it runs on for this many of its radii and this many line widths.
 _BRANCH_RADII, _BRANCH_LINE_WIDTHS = 3.0, 4.0
 # Into a square corner the axis runs on by √2 − 1 radii.
@@ -102,7 +102,7 @@ def medial_axis(
     real = np.isin(np.arange(len(radii)), outlets)
     kept, anchor = _prune(order, parent, steps, radii, cut, real, _BRANCH_LINE_WIDTHS * line_width)
     axis = Axis(corners, neighbours, centres, radii, kept, anchor)
-    _straighten(centres, axis.links(kept), parent, cut, outlets, middles)
+    _straighten(axis, parent, cut, outlets, middles)
     piece = axis.groups(np.zeros(len(radii), bool))
     largest = np.lexsort((axis.areas, piece))[np.cumsum(np.bincount(piece)) - 1]
     points = shapely.points(corners[largest].mean(axis=1))
@@ -136,24 +136,24 @@ def _outlets(
 
 
 def _straighten(
-    centres: np.ndarray,
-    links: np.ndarray,
-    parent: np.ndarray,
-    cut: np.ndarray,
-    outlets: np.ndarray,
-    middles: np.ndarray,
+    axis: Axis, parent: np.ndarray, cut: np.ndarray, outlets: np.ndarray, middles: np.ndarray
 ) -> None:
-    """Lead the axis straight to each outlet, from where it first feels the map's edge."""
-    degree = np.count_nonzero(links >= 0, axis=1)
+    """Lead the axis straight and at full width to each outlet, from where it first feels the map's edge."""
+    centres, degree = axis.centres, np.count_nonzero(axis.links(axis.kept) >= 0, axis=1)
     for outlet, middle in zip(outlets, middles, strict=True):
         path = [outlet]
         while parent[path[-1]] >= 0 and degree[path[-1]] == min(len(path), 2) and cut[path[-1]]:
             path.append(parent[path[-1]])
-        if len(path) > 1:
-            straight = np.linspace(middle, centres[path[-1]], len(path))
-            # Along a long cut the axis may bend round land, so it is moved only within its own width.
-            short = np.hypot(*(straight[0] - straight[-1])) < 3 * np.hypot(*(straight[0] - centres[outlet]))
-            centres[path if short else outlet] = straight if short else middle
+        if len(path) == 1:
+            continue
+        # Along a long cut the axis may bend round land, so it is moved only within its own width.
+        if np.hypot(*(middle - centres[path[-1]])) < 3 * axis.radii[path[-1]]:
+            centres[path], axis.radii[path] = (
+                np.linspace(middle, centres[path[-1]], len(path)),
+                axis.radii[path[-1]],
+            )
+        else:
+            centres[outlet] = middle
 
 
 def _triangulate(polygons: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

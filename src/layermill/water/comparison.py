@@ -26,7 +26,7 @@ from layermill.report.page import Page
 from layermill.water.dates import Pair, paired, read_dates
 from layermill.water.evidence import by_tiles
 from layermill.water.figures import strongest
-from layermill.water.joining import values_at
+from layermill.water.joining import values_under
 from layermill.water.masks import UNKNOWN, WATER, wet
 from layermill.water.morphology import dilated, opened
 from layermill.water.network import build_network
@@ -138,7 +138,7 @@ class WaterChange:
             shapely.segmentize(lines, 2 * self.pair.line_width), return_index=True
         )
         steps = np.stack([xy[:-1], xy[1:]], axis=1)[line[:-1] == line[1:]]
-        codes = values_at(self.codes, steps.mean(axis=1))
+        codes = values_under(self.codes, steps.mean(axis=1))
         parts = [
             shapely.get_parts(shapely.line_merge(shapely.multilinestrings(steps[codes == c])))
             if (codes == c).any()

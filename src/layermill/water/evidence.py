@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
+import shapely
 from numpy.typing import DTypeLike
 
 from layermill.gis.execution import Runner
@@ -53,6 +54,8 @@ class Judge:
 
     def __call__(self, tile: Window) -> np.ndarray:
         sheet, palette = self.sheet, self.sheet.palette
+        if not sheet.extent.intersects(shapely.box(tile.left, tile.top, tile.right, tile.bottom)):
+            return np.zeros(tile.shape, np.uint8)
         window = tile.grown(Inks.reach(sheet.line_width) + 3 * self._radius, sheet.grid.shape)
         rgb, valid = sheet.read(window)
         inks = Inks.of(rgb, palette.paper, sheet.line_width)
@@ -78,15 +81,19 @@ class Judge:
         return round(self.sheet.line_width)
 
     def _blue(self, inks: Inks) -> np.ndarray:
-        blues = self.sheet.palette.blueness[self.water & self.sheet.palette.blue] * BLUE_STEPS
+        palette, taken = self.sheet.palette, self.water & self.sheet.palette.blue
+        blues = palette.blueness[taken] * BLUE_STEPS
+        # Paper is cooler in places, but only an ink takes away half as much red as the palest water does.
+        reddest = palette.colours[taken, 0].max() if taken.any() else palette.paper[0]
+        inked = inks.rgb[0] < int((float(palette.paper[0]) + reddest) / 2)
         tint, line = self.sheet.noise
-        faint = inks.hint > int(0.7 * max(tint, line))
+        faint = inked & (inks.hint > int(0.7 * max(tint, line)))
         palest = blues.min() if len(blues) else 2.2 * tint
         tint = int(
-            max(1.45 * tint, 0.34 * palest)
+            max(1.35 * tint, 0.3 * palest)
         )  # on a sheet with strong water ink, a faint tinge is a stain
-        floor = _SURE_BLUENESS * BLUE_STEPS
-        likely = (inks.tint > int(min(tint, 0.7 * palest))) | (inks.line > line)
+        floor = _SURE_BLUENESS * palette.contrast * BLUE_STEPS
+        likely = (inked & (inks.tint > int(min(tint, 0.7 * palest)))) | (inks.line > line)
         likely &= _within_edges(np.maximum(inks.tint, inks.line), self._radius)
         sure = inks.tint > int(min(max(1.6 * tint, floor), max(0.9 * palest, tint)))
         sure |= inks.line > int(max(1.6 * line, 0.85 * floor))
@@ -117,6 +124,8 @@ def _mended(evidence: Plane, line_width: float, tile: Window) -> np.ndarray:
     window = tile.grown(4 * radius + longest + 3 * support + 4, evidence.shape)
     seen = evidence[window.slices]
     likely = seen >= np.uint8(Evidence.LIKELY)
+    if not likely.any():
+        return np.zeros(tile.shape, bool)
     # Single pixels of noise would be closed into blots.
     water = closed(soft_opening(likely, 1), radius)
     water = closed(bridged(water, seen > 0, longest, bare, support), round(line_width))

@@ -84,8 +84,9 @@ class Inks:
         smooth = descreened(rgb, line_width)
         beside, dimmed = _ground(smooth, paper, _beside(line_width)), _dimmed(smooth)
         ringing = _ringing(smooth, beside)
-        tint, line = (np.maximum(blueness(dimmed, ground), ringing) - ringing for ground in (paper, beside))
-        return cls(smooth, tint, line, np.maximum(blueness(smooth, paper), blueness(smooth, beside)))
+        grounds = np.full(rgb.shape, paper[:, None, None]), beside
+        tint, line = (np.maximum(blueness(dimmed, ground), ringing) - ringing for ground in grounds)
+        return cls(smooth, tint, line, np.maximum(*(blueness(smooth, ground) for ground in grounds)))
 
     @staticmethod
     def reach(line_width: float) -> int:

@@ -1,7 +1,6 @@
 """Links that carry a line on from its end, in its own direction, across a fold or a faded stretch."""
 
 import heapq
-import math
 from functools import partial
 from typing import NamedTuple
 
@@ -11,8 +10,8 @@ from scipy.cluster.hierarchy import DisjointSet
 
 from layermill.gis.execution import Runner
 from layermill.gis.kernels import kernel
-from layermill.gis.planes import Plane
-from layermill.gis.tiles import TILE, Window
+from layermill.gis.planes import Plane, values_at
+from layermill.gis.tiles import Window
 from layermill.water.axis import batches, medial_axis, spacing
 from layermill.water.ink import Evidence
 
@@ -37,6 +36,13 @@ class _Way(NamedTuple):
     radius: float
 
 
+class _Search(NamedTuple):
+    """Room for a search, one cell a pixel. `best` is infinite before and after each."""
+
+    best: np.ndarray
+    came_from: np.ndarray
+
+
 class Ends(NamedTuple):
     """Where lines stop, the unit vector of their way on, their radius and their piece."""
 
@@ -46,16 +52,10 @@ class Ends(NamedTuple):
     piece: np.ndarray
 
 
-def values_at(plane: Plane, xy: np.ndarray) -> np.ndarray:
-    """The plane's values under (n, 2) points, reading each tile once."""
+def values_under(plane: Plane, xy: np.ndarray) -> np.ndarray:
+    """The plane's values under (n, 2) points, or at the nearest edge."""
     columns, rows = xy.clip(0, np.subtract(plane.shape[::-1], 1)).astype(np.intp).T
-    values, tile = np.zeros(len(xy), plane[:1, :1].dtype), rows // TILE * plane.shape[1] + columns // TILE
-    order = np.argsort(tile)
-    for part in np.split(order, np.flatnonzero(np.diff(tile[order])) + 1) if len(xy) else ():
-        down, across = rows[part], columns[part]
-        window = Window(down.min(), across.min(), down.max() + 1, across.max() + 1)
-        values[part] = plane[window.slices][down - window.top, across - window.left]
-    return values
+    return values_at(plane, rows, columns)
 
 
 def line_ends(polygons: np.ndarray, line_width: float, runner: Runner) -> Ends:
@@ -110,14 +110,14 @@ def _ways_on(ends: Ends, budgets: np.ndarray, ids: Plane, evidence: Plane, part:
     )
     window = Window(top, left, bottom, right).grown(int(budgets[part].max()) + 2, evidence.shape)
     pieces, seen, ways = ids[window.slices], evidence[window.slices], []
-    ground, spent = _COSTS.take(seen), np.full(window.shape, np.inf)
+    ground, search = _COSTS[seen], _Search(np.full(seen.size, np.inf), np.empty(seen.size, np.int64))
     for at in part:
         column, row = (
             (ends.xy[at] - (window.left, window.top)).astype(int).clip(0, np.subtract(window.shape[::-1], 1))
         )
         own = ends.piece[at] + 1
         path, cost = _cheapest(
-            ground, pieces, spent, row * window.shape[1] + column, ends.heading[at], own, budgets[at]
+            ground, pieces, search, row * window.shape[1] + column, ends.heading[at], own, budgets[at]
         )
         rows, columns = np.divmod(np.array(path), window.shape[1])
         if len(path) > 1:
@@ -133,18 +133,16 @@ def _ways_on(ends: Ends, budgets: np.ndarray, ids: Plane, evidence: Plane, part:
 def _cheapest(
     ground: np.ndarray,
     pieces: np.ndarray,
-    spent: np.ndarray,
+    search: _Search,
     start: int,
     heading: np.ndarray,
     own: int,
     budget: float,
 ) -> tuple[list[int], float]:
-    """Dijkstra's search ahead of an end. The path runs from the piece that it met back to the start.
-
-    `spent` is infinite everywhere, and is left so.
-    """
-    height, width = ground.shape
-    waiting, came_from, best = [(0.0, start)], {start: start}, spent.reshape(-1)
+    """Dijkstra's search ahead of an end. The path runs from the piece that it met back to the start."""
+    (height, width), (best, came_from) = ground.shape, search
+    first_row, first_column = divmod(start, width)
+    waiting, visited = [(0.0, start)], [start]
     best[start], goal, cost = 0, start, 0.0
     while waiting and goal == start:
         cost, here = heapq.heappop(waiting)
@@ -153,17 +151,19 @@ def _cheapest(
             goal = here
         for step in range(9 if goal == start and cost <= best[here] else 0):
             down, across = row + step // 3 - 1, column + step % 3 - 1
-            dy, dx = down - start // width, across - start % width
-            off_course = dx * heading[0] + dy * heading[1] < _AHEAD * math.hypot(dx, dy)
-            if off_course or not (0 <= down < height and 0 <= across < width):
+            dy, dx = down - first_row, across - first_column
+            ahead = dx * heading[0] + dy * heading[1]
+            on_course = ahead > 0 and ahead**2 >= _AHEAD**2 * (dx * dx + dy * dy)
+            if not (on_course and 0 <= down < height and 0 <= across < width):
                 continue
             there, total = down * width + across, cost + ground[down, across] * (1.0 if step % 2 else 1.414)
             if total < min(best[there], budget):
                 best[there], came_from[there] = total, here
+                visited.append(there)
                 heapq.heappush(waiting, (total, there))
     path = [goal]
     while path[-1] != start:
         path.append(came_from[path[-1]])
-    for visited in came_from:
-        best[visited] = np.inf
+    for pixel in visited:
+        best[pixel] = np.inf
     return path, cost

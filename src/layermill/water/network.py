@@ -159,7 +159,7 @@ def _split(
     )
     if mixed.any():
         borders = shapely.multilinestrings(edges, indices=np.unique(region[node], return_inverse=True)[1])
-        shapes[mixed] = shapely.simplify(shapely.build_area(borders), 1e-6)
+        shapes[mixed] = shapely.simplify(shapely.build_area(borders), 1e-6, preserve_topology=False)
     parts, whole = shapely.get_parts(shapes, return_index=True)
     solid = shapely.area(parts) > 0
     return parts[solid], kinds[member][whole[solid]]

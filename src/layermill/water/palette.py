@@ -39,7 +39,7 @@ def paper_colour(rgb: np.ndarray) -> np.ndarray:
     # A white label or tear is brighter still, but covers less than this.
     bluest = np.percentile(reddest[2], 96)
     paper = np.median(reddest[:, np.abs(reddest[2] - 0.97 * bluest) <= 0.03 * bluest + 1], axis=1)
-    if paper[2] > 1.08 * paper[0] or not np.isfinite(paper).all():  # no paper shows: all of it is water
+    if paper[2] > 1.25 * paper[0] or not np.isfinite(paper).all():  # no paper shows: all of it is water
         paper[:] = bluest
     return np.maximum(paper, 1).astype(np.uint8)
 
@@ -65,6 +65,8 @@ class Palette:
     shares: np.ndarray
     table: np.ndarray
     bits: int
+    #: Below 1 on a sheet whose darkest ink has faded, and so all its inks.
+    contrast: float
 
     @classmethod
     def of(
@@ -78,9 +80,16 @@ class Palette:
         used, member = np.unique(_nearest(points, centres), return_inverse=True)
         sizes = np.bincount(member, counts)
         means = np.column_stack([np.bincount(member, counts * part) for part in colours.T]) / sizes[:, None]
+        darkest = np.quantile(colours[:, 1], 0.003, weights=counts, method="inverted_cdf") / paper[1]
+        contrast = float(np.clip((1 - darkest) / 0.55, 0.6, 1))
         order = np.lexsort((-sizes, -blueness(means.T.astype(np.uint8), paper).astype(int)))
         return cls(
-            paper, means[order], sizes[order] / sizes.sum(), _nearest(every, centres[used][order]), bits
+            paper,
+            means[order],
+            sizes[order] / sizes.sum(),
+            _nearest(every, centres[used][order]),
+            bits,
+            contrast,
         )
 
     def classify(self, rgb: np.ndarray) -> np.ndarray:
@@ -98,7 +107,7 @@ class Palette:
     @cached_property
     def blue(self) -> np.ndarray:
         """The clusters that are water unless the user says otherwise."""
-        return self.blueness >= _WATER_BLUENESS
+        return self.blueness >= _WATER_BLUENESS * self.contrast
 
     @cached_property
     def bare(self) -> np.ndarray:

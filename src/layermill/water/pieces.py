@@ -14,7 +14,7 @@ from layermill.gis.tiles import Window, tiles
 from layermill.gis.tracing import trace
 from layermill.water.evidence import by_tiles
 from layermill.water.ink import Evidence
-from layermill.water.joining import find_links, values_at
+from layermill.water.joining import find_links, values_under
 from layermill.water.prompts import Prompt, shapes_of
 
 # Lengths in line widths, and areas in their squares.
@@ -146,7 +146,7 @@ def _printed_share(holes: np.ndarray, evidence: Plane) -> np.ndarray:
     xy = bounds[:, None, :2] + steps * (bounds[:, None, 2:] - bounds[:, None, :2])
     shapely.prepare(holes)
     inside = shapely.contains_xy(holes[:, None], xy[..., 0], xy[..., 1])
-    printed = values_at(evidence, xy.reshape(-1, 2)).reshape(inside.shape) > Evidence.BARE
+    printed = values_under(evidence, xy.reshape(-1, 2)).reshape(inside.shape) > Evidence.BARE
     return (printed & inside).sum(axis=1) / np.maximum(inside.sum(axis=1), 1)
 
 
@@ -186,6 +186,6 @@ def as_prompted(
     for water in (False, True):  # a piece marked both ways stays
         xy = shapely.get_coordinates(shapes_of(prompts, ("point",), water=water))
         near = xy[:, None] + (np.indices((3, 3)).reshape(2, -1).T - 1) * line_width / 2
-        kept[values_at(pieces.ids, near.reshape(-1, 2))] = water
+        kept[values_under(pieces.ids, near.reshape(-1, 2))] = water
     kept[0] = False
     return looked_up(pieces.ids, kept)

@@ -14,14 +14,14 @@ from layermill.gis.execution import Runner
 from layermill.gis.files import PathLike, Provenance, check_output
 from layermill.gis.geotiff import TIFF_SUFFIXES, RasterLayer, write_geotiff
 from layermill.gis.grid import Grid
-from layermill.gis.ground import areas_m2
 from layermill.gis.placement import ControlPoints
 from layermill.gis.planes import Computed, Plane, load
+from layermill.gis.polygons import polygon_frame
 from layermill.gis.vectors import Layer, write_layers
 from layermill.report.figures import encode
 from layermill.water import figures
 from layermill.water.evidence import cluster_mask, first_mask, gather_evidence
-from layermill.water.network import Network, build_network, outlines, to_world
+from layermill.water.network import Network, build_network, outlines
 from layermill.water.palette import Cluster, hex_colour
 from layermill.water.pieces import Cleaned, as_prompted, cleaned
 from layermill.water.prompts import Prompt, water_clusters, write_prompts
@@ -34,7 +34,7 @@ if TYPE_CHECKING:
 SUFFIXES = (".gpkg", *TIFF_SUFFIXES)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Water:
     """`plane` is the mask, by windows. The vector layers are made when first asked for.
 
@@ -48,6 +48,7 @@ class Water:
     runner: Runner = field(default_factory=Runner)
     model: "WaterModel | None" = None
     also: Mapping[str, Sequence[int]] = field(default_factory=dict)
+    _last_inked: dict[bytes, tuple[Plane, Plane]] = field(default_factory=dict, repr=False)
 
     @cached_property
     def _chosen(self) -> np.ndarray:
@@ -62,13 +63,20 @@ class Water:
         if self.method == "paper":
             found = Cleaned(cluster_mask(sheet, self._chosen, runner, raw=True))
         else:
-            evidence = gather_evidence(sheet, self._chosen, runner)
-            mask = first_mask(evidence, sheet.line_width, runner)
-            found = cleaned(mask, evidence, sheet.line_width, self.prompts, runner)
+            found = cleaned(*self._inked(), sheet.line_width, self.prompts, runner)
         if self.model is not None:
             found = found._replace(mask=self.model.predict(sheet, found.mask, self.prompts, runner))
         mapped = Computed(self.grid.shape, lambda window: sheet.picture.raster.read(window).valid)
         return found._replace(mask=as_prompted(found.mask, self.prompts, mapped, sheet.line_width, runner))
+
+    def _inked(self) -> tuple[Plane, Plane]:
+        """The first mask and the evidence. Corrections that leave the clusters alone share them."""
+        if (inked := self._last_inked.get(key := self._chosen.tobytes())) is None:
+            evidence = gather_evidence(self.sheet, self._chosen, self.runner)
+            inked = first_mask(evidence, self.sheet.line_width, self.runner), evidence
+            self._last_inked.clear()
+            self._last_inked[key] = inked
+        return inked
 
     def computed(self) -> "Water":
         """This result, with its mask worked out now."""
@@ -132,10 +140,7 @@ class Water:
         """The polygons of any clusters, such as the contours' or the roads'."""
         chosen = np.isin(np.arange(len(self._chosen)), [cluster_index(self.sheet, n) for n in numbers])
         mask = cluster_mask(self.sheet, chosen, self.runner, raw=self.method == "paper")
-        shapes = to_world(outlines(mask, self.runner), self.grid)
-        return gpd.GeoDataFrame(
-            {"area_m2": areas_m2(shapes, self.grid.crs)}, geometry=shapes, crs=self.grid.crs
-        )
+        return polygon_frame(outlines(mask, self.runner), self.grid, {})
 
     def layers(self) -> dict[str, Layer]:
         layers = {

@@ -17,6 +17,7 @@ from layermill.water.morphology import closed, dilated, eroded
 from layermill.water.palette import Palette, paper_colour
 
 _SAMPLE_SIDE, _SAMPLES = 192, 72
+_RIM = 0.08
 _LINE_WIDTHS_PX = (1.5, 16.0)
 _LIKELY_BLUENESS = (0.04, 0.14)
 _NOISE_PERCENTILE = 99.5
@@ -78,20 +79,25 @@ def measure_sheet(
         picture = replace(
             whole, raster=whole.raster.restricted(covered([shapely.Polygon(frame)], raster.shape))
         )
-    samples = _samples(picture, frame)
+    # Without a frame, the rim may be the scanner's lid. A small picture needs it for its rarer inks.
+    inner = _samples(picture, frame, _RIM)
+    small = frame is None and len(tiles(raster.shape, _SAMPLE_SIDE)) <= 2 * _SAMPLES
+    samples = _samples(picture, frame, 0) if small else inner
     width = line_width(samples)
     smooth = [(descreened(rgb, width), valid) for rgb, valid in samples]
-    paper = paper_colour(_pixels(smooth, 3))
+    paper = paper_colour(
+        _pixels([(descreened(rgb, width), valid) for rgb, valid in inner] if small else smooth, 3)
+    )
     pixels = _pixels(samples if plain else smooth, 1)
     palette = Palette.of(pixels, paper, plain=plain, clusters=clusters, fuzziness=fuzziness, seed=seed)
     noise = _noise(samples, palette, width, runner)
     return Sheet(whole, picture, raster.grid, frame, width, palette, noise, _is_grey(pixels))
 
 
-def _samples(picture: Picture, frame: np.ndarray | None) -> list[Sample]:
-    """Windows from all over the map. Without a frame, the rim may be the scanner's lid and is left out."""
+def _samples(picture: Picture, frame: np.ndarray | None, rim_share: float) -> list[Sample]:
+    """Windows from all over the map. Without a frame, a share of each side is left out."""
     shape = picture.raster.shape
-    rim = np.multiply(shape, 0.08 if len(tiles(shape, _SAMPLE_SIDE)) > 2 * _SAMPLES else 0)[::-1]
+    rim = np.floor(np.multiply(shape, rim_share))[::-1]
     corners = np.array([rim, shape[::-1] - rim]) if frame is None else frame.clip(0, shape[::-1])
     (left, top), (right, bottom) = corners.min(axis=0).astype(int), corners.max(axis=0).astype(int)
     spread = sample_tiles((bottom - top, right - left), _SAMPLE_SIDE, _SAMPLES)
@@ -137,7 +143,7 @@ def _noise(samples: list[Sample], palette: Palette, width: float, runner: Runner
 
     below = np.sum(list(runner.local.map(on_land, samples, "Measuring the sheet")), axis=0).cumsum(axis=1)
     levels = (below < below[:, -1:] * _NOISE_PERCENTILE / 100).sum(axis=1) * 1.25
-    tint, line = np.clip(levels, *np.multiply(_LIKELY_BLUENESS, BLUE_STEPS))
+    tint, line = np.clip(levels, *np.multiply(_LIKELY_BLUENESS, (palette.contrast * BLUE_STEPS, BLUE_STEPS)))
     return int(tint), int(line)
 
 

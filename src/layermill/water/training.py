@@ -58,10 +58,8 @@ def train(
         raise OptionError("--alpha lies between 0 and 1, --gamma from 0 to 5, and --tune-blocks from 0 to 8.")
     options = {"weights": weights, "tune_blocks": tune_blocks, "alpha": alpha, "gamma": gamma, "snap": snap}
     budget: dict[str, Any] = {"steps": steps or (None if minutes else DEFAULT_STEPS), "minutes": minutes}
-    runner, lessons = (
-        Runner(jobs, None, progress),
-        Lessons.read(folder, seed, snap, Runner(jobs, None, progress)),
-    )
+    runner = Runner(jobs, None, progress)
+    lessons = Lessons.read(folder, seed, snap, runner)
 
     from layermill.nets.checkpoints import Checkpoint
     from layermill.nets.devices import choose_device, torch_threads

@@ -1,0 +1,90 @@
+import pickle
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from PIL import Image
+
+from layermill import water
+from layermill.errors import InputError
+from layermill.water.codes import CODES, is_water, read_codes
+from layermill.water.examples import examples_of, find_tiles
+
+KEPT_MODEL = Path(__file__).with_name("tiny.safetensors")
+
+
+@pytest.fixture(scope="module")
+def tiles(found, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("tiles")
+    assert found.save_tiles(folder) == 4
+    return folder
+
+
+@pytest.fixture(scope="module")
+def weights(tmp_path_factory):
+    """A SAM of the real layout, with random weights and a hundredth of the width."""
+    transformers = pytest.importorskip("transformers")
+    vision = {"hidden_size": 8, "output_channels": 16, "num_attention_heads": 1, "num_pos_feats": 8}
+    decoder = {"hidden_size": 16, "mlp_dim": 16, "num_attention_heads": 1, "iou_head_hidden_dim": 4}
+    config = transformers.SamConfig(
+        vision_config=vision | {"num_hidden_layers": 2, "global_attn_indexes": [1]},
+        prompt_encoder_config={"hidden_size": 16},
+        mask_decoder_config=decoder,
+    )
+    transformers.SamModel(config).save_pretrained(folder := tmp_path_factory.mktemp("sam"))
+    return folder
+
+
+def test_tiles_are_marked_and_tell_the_papers_labels_apart(tiles, found):
+    codes = read_codes(tiles / "masks/scan_r00000_c00000.png")
+    assert (is_water(codes) == found.mask[:512, :512]).all()
+    assert [codes[170, 490], codes[415, 100], codes[5, 5]] == [CODES[n] for n in ("lake", "river", "ignored")]
+    assert CODES["contours"] in codes[122:128, 330]
+    assert set(pd.read_csv(tiles / "tiles.csv")["labels"]) == {"model-labelled"}
+    with pytest.raises(InputError, match="--overwrite"):
+        found.save_tiles(tiles)
+
+
+@pytest.mark.parametrize("saved", [lambda m: m.convert("RGBA"), lambda m: m.convert("RGB").quantize(16)])
+def test_a_mask_reads_the_same_after_an_image_editor(tiles, tmp_path, saved):
+    mask = tiles / "masks/scan_r00000_c00000.png"
+    saved(Image.open(mask)).save(tmp_path / "edited.png")
+    assert (read_codes(tmp_path / "edited.png") == read_codes(mask)).all()
+
+
+def test_the_truth_changes_no_prompt_and_no_prediction(tiles, tmp_path):
+    pytest.importorskip("transformers")
+    shutil.copytree(tiles, other := tmp_path / "other")
+    for mask in (other / "masks").iterdir():
+        Image.fromarray(~is_water(read_codes(mask))).save(mask)
+    first, second = (examples_of(find_tiles(folder)[0], [3], 0, snap=True)[0] for folder in (tiles, other))
+    logits = water.WaterModel.load(KEPT_MODEL).predictor.logits
+    assert (first.water != second.water).mean() > 0.9
+    assert (logits(first.layers, first.prompt) == logits(second.layers, second.prompt)).all()
+
+
+def test_training_lowers_the_loss_and_reports_the_controls(tiles, weights, tmp_path):
+    model = water.train(tiles, weights=weights, steps=24, tune_blocks=1, snap=False, jobs=1)
+    losses = model.header.scores["losses"]
+    assert np.mean(losses[-6:]) < 0.5 * losses[0]
+    assert set(model.summary()["iou"]) == {"model", "prompt_alone", "blank_image", "no_prompt"}
+    assert "blank image" in model.report().html()
+    model.save(tmp_path / "model.safetensors")
+    assert len(pickle.dumps(water.WaterModel.load(tmp_path / "model.safetensors"))) < 1000
+
+
+def test_a_model_of_this_version_runs_across_its_tiles(sheet, iou):
+    pytest.importorskip("transformers")
+    prompts = [water.Prompt.point(490, 170), water.Prompt.box(60, 390, 200, 440)]
+    mask = water.run(sheet.scan, model=KEPT_MODEL, prompts=prompts).mask
+    assert iou(mask, sheet.truth) > 0.85
+    assert iou(mask[:, 440:520], sheet.truth[:, 440:520]) > 0.85
+
+
+def test_a_folder_without_pairs_is_explained(tiles, tmp_path):
+    shutil.copytree(tiles, folder := tmp_path / "tiles")
+    next((folder / "masks").iterdir()).unlink()
+    with pytest.raises(InputError, match="masks/ has nothing for"):
+        find_tiles(folder)
