@@ -19,7 +19,7 @@ def settle(setting: Setting, required: np.ndarray, optional: np.ndarray) -> Sele
     optional soundings are dropped, and only last does legibility give way.
     """
     soundings, optional = setting.soundings, optional[setting.legible(optional)]
-    tried = optional[:0]
+    given, tried, released = required, optional[:0], optional[:0]
     for attempt in itertools.count():
         optional = _uncrowded(soundings, required, np.setdiff1d(optional, required))
         selection = Selection(setting, np.concatenate([required, optional]))
@@ -31,7 +31,13 @@ def settle(setting: Setting, required: np.ndarray, optional: np.ndarray) -> Sele
         elif len(blamed := _deepest_corners(selection, worst, optional)):
             optional = np.setdiff1d(optional, blamed)
         elif len(forced := np.setdiff1d(_forced(selection, worst), required)):
-            required = np.union1d(required, forced)
+            # One that was forced in earlier may be needless beside a shoaler one. If not, it returns.
+            earlier = np.setdiff1d(required, np.union1d(given, released))
+            covered = np.setdiff1d(earlier, _uncrowded(soundings, forced, earlier))
+            required, released = (
+                np.union1d(np.setdiff1d(required, covered), forced),
+                np.union1d(released, covered),
+            )
         else:
             break  # the audit has the last word
     return selection
