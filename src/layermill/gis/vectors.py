@@ -152,7 +152,7 @@ def shapes_on_grid(frame: gpd.GeoDataFrame, grid: Grid) -> Any:
 
 @dataclass(frozen=True)
 class Layer:
-    """Features to write. `style` is QML from `styles`; `kind` is the geometry type that an empty layer keeps."""
+    """Features to write. `style` is QML from `styles`; `kind` is an empty layer's geometry type."""
 
     features: gpd.GeoDataFrame
     style: str | None = None

@@ -13,12 +13,12 @@ from layermill.landuse.segmentation import Hierarchy
 from layermill.landuse.spectra import Spectra, apply
 from layermill.landuse.zonal import object_moments
 
-_PRINCIPAL_MEANS, _SMOOTH_MEANS, _DEVIATIONS = 10, 24, 4
+_PRINCIPAL_MEANS, _SMOOTH_MEANS, _DEVIATIONS, _GRAINS = 10, 24, 4, 3
 _TREES = 60
 
 
 class Surroundings(NamedTuple):
-    """For each object: its means in two views of the spectrum, and its roughness."""
+    """For each object: its principal means and grain, its smooth ones' means, and its roughness."""
 
     principal: np.ndarray
     smooth: np.ndarray
@@ -37,13 +37,19 @@ class Context(NamedTuple):
     ) -> "Context":
         """The things are the objects of the hierarchy's finest level."""
         principal, tables = spectra.principal[:_PRINCIPAL_MEANS], []
-        channels = partial(_components, np.vstack([principal, spectra.smooth[:_SMOOTH_MEANS]]))
-        ids, count, split = hierarchy.ids(levels[0]), hierarchy.count(levels[0]), len(principal)
-        finest = object_moments(raster, ids, count, channels, runner, min(_DEVIATIONS, split))
+        affine, split = np.vstack([principal, spectra.smooth[:_SMOOTH_MEANS]]), len(principal)
+        ids, count = hierarchy.ids(levels[0]), hierarchy.count(levels[0])
+        finest = object_moments(
+            raster, ids, count, partial(_channels, affine), runner, min(_DEVIATIONS, split)
+        )
         for level in levels:
             moments = finest if level == levels[0] else finest.pooled(hierarchy.parents(level, levels[0]))
-            means, roughness = moments.means.astype(np.float32), np.log(moments.deviations + 0.05) + 1
-            tables.append(Surroundings(means[:, :split], means[:, split:], roughness.astype(np.float32)))
+            means, smooth, grain = np.hsplit(moments.means.astype(np.float32), [split, len(affine)])
+            # Logarithms, at about the size of the components beside them.
+            grain, roughness = 1.5 * np.log(grain + 0.02) + 2, np.log(moments.deviations + 0.05) + 1
+            tables.append(
+                Surroundings(np.hstack([means, grain]), smooth.copy(), roughness.astype(np.float32))
+            )
         return cls(tables, [hierarchy.parents(level) for level in levels])
 
     def around(self, things: np.ndarray) -> "Context":
@@ -56,9 +62,17 @@ class Context(NamedTuple):
         return Context(tables, [rows.astype(np.int32) for _, rows in kept])
 
 
-def _components(affine: np.ndarray, image: Image) -> np.ndarray:
+def _channels(affine: np.ndarray, image: Image) -> np.ndarray:
+    """The components, then the grain of the first few: how much a pixel differs from its neighbours.
+
+    Of two opposite neighbours the more alike counts, so that the edge of a field is not grain.
+    """
     pixels = image.pixels.reshape(len(image.pixels), -1).astype(np.float32)
-    return apply(affine, pixels).reshape(-1, *image.valid.shape)
+    components = apply(affine, pixels).reshape(-1, *image.valid.shape)
+    framed = np.pad(components[:_GRAINS], ((0, 0), (1, 1), (1, 1)), "reflect")
+    down, across = np.abs(np.diff(framed[:, :, 1:-1], axis=1)), np.abs(np.diff(framed[:, 1:-1], axis=2))
+    grain = np.minimum(down[:, 1:], down[:, :-1]) + np.minimum(across[..., 1:], across[..., :-1])
+    return np.concatenate([components, grain])
 
 
 class Evidence(NamedTuple):
