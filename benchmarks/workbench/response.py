@@ -63,7 +63,7 @@ def first(user: User, serve) -> None:
 
 def panning(user: User, serve) -> None:
     if not (objects := scratch("workbench-objects.gpkg")).exists():
-        landuse.segment(data(*IMAGE), object_size=38).save(objects)
+        landuse.segment(data(*IMAGE), object_size=34).save(objects)
     start, server = time.perf_counter(), serve(data(*IMAGE), objects)
     user.open(server.address)
     count = pyogrio.read_info(objects, layer="objects")["features"]
@@ -71,10 +71,10 @@ def panning(user: User, serve) -> None:
     gaps, fills = [], []
     for _ in range(3):
         user.page.get_by_role("button", name="Zoom in").click()
-        user.page.wait_for_timeout(400)
+        user.page.wait_for_timeout(400)  # the zoom's animation
         for across in (1, -1):
             user.rest().page.evaluate(_COUNT_FRAMES)
-            user.drag((745 + 350 * across, 600), (745 - 350 * across, 200), steps=40)
+            user.drag((745 + 250 * across, 400 + 200 * across), (745 - 250 * across, 400 - 200 * across), 40)
             start = time.perf_counter()
             gaps += np.diff(user.rest().page.evaluate("window.frameTimes")).tolist()
             fills.append(time.perf_counter() - start)
@@ -91,7 +91,7 @@ def land_use(user: User, serve) -> None:
     target("From choosing Land use to objects on a 4 MP image (s)", time.perf_counter() - start)
     user.rest()
     target("  until they are measured too (s)", time.perf_counter() - start)
-    present = int(user.page.get_attribute(".scale", "aria-valuenow"))
+    present = int(user.page.get_attribute(".scale [aria-valuenow]", "aria-valuenow"))
     seconds = []
     for level in (level for level in (0, 7, 1, 6, 2, 5, 3, 4) if level != present):
         seconds.append(answer_seconds(user, user.slide, ".scale", level / 7))
@@ -134,7 +134,7 @@ def main() -> None:
     parts, servers = {"first": first, "panning": panning, "landuse": land_use, "water": water}, []
 
     def serve(*files: Path) -> Server:
-        servers.append(Server(*(file.resolve() for file in files), cwd=folder))
+        servers.append(Server(*(file.resolve() for file in files), cwd=tempfile.mkdtemp(dir=folder)))
         return servers[-1]
 
     with sync_playwright() as playwright, tempfile.TemporaryDirectory() as folder:

@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 import shapely
 from affine import Affine
+from PIL import Image
 from pyproj import Transformer
 
 from layermill.gis.grid import Grid, parse_crs
@@ -59,6 +60,11 @@ def test_nodata_is_clear_and_the_picture_is_the_frame_whatever_the_order(geotiff
     assert np.array_equal(pixels(classes.painter)[:40, :40, 3] > 0, np.eye(40))
 
 
+def test_a_scan_with_a_small_palette_is_an_image_to_work_on(tmp_path):
+    Image.effect_noise((64, 64), 40).quantize(8).save(tmp_path / "drg.tif")
+    assert opened(tmp_path / "drg.tif").image is not None
+
+
 def test_holes_stay_open_and_every_kind_of_shape_is_drawn(geotiff, tmp_path):
     ring = shapely.Polygon(shapely.box(10, 10, 90, 90).exterior, [shapely.box(30, 30, 70, 70).exterior])
     mixed = shapely.GeometryCollection(
@@ -81,7 +87,7 @@ def test_of_crowded_soundings_the_shoalest_is_written(tmp_path):
         "x,y,depth\n0,0,30\n100,10,12\n100.1,10,2.5\n100.2,10,9\n200,20,40\n"
     )
     assert [
-        text for *_, text in opened(tmp_path / "survey.csv").layers[0].painter.labels(Tile(-4, 0, 0))
+        text for _, _, text, _ in opened(tmp_path / "survey.csv").layers[0].painter.labels(Tile(-4, 0, 0))
     ] == [
         "2.5",
         "30",

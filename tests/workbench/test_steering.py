@@ -64,11 +64,11 @@ def test_land_use(user, serve, geotiff, cli):
     user.sees("Scale 60", ".level")
     user.press("Save the map")
     user.sees("Saved", ".note")
-    labels = gpd.read_file(saved("labels.gpkg"))
+    labels = gpd.read_file(saved("labels.gpkg"), layer="landuse")
     assert list(labels["class"]) == ["草地"] * 4 + ["water"] * 4
     assert labels.geometry[0].equals(shapely.box(500_000, 2_999_600, 500_400, 3_000_000))
     cli(*user.command())
-    assert same_features("landuse.gpkg", saved("landuse.gpkg"))
+    assert same_features("landuse.gpkg", saved("landuse.gpkg"), layer="landuse")
     cli(*user.command()[:-1], "map.tif")
     with rasterio.open("map.tif") as mapped:
         assert np.array_equal(mapped.read(1) == 1, is_water)

@@ -5,8 +5,8 @@ from pathlib import Path
 import geopandas as gpd
 import numpy as np
 import shapely
+from affine import Affine
 from PIL import ExifTags, Image
-from rasterio.transform import from_bounds
 from rasterio.warp import transform_bounds
 
 from layermill.gis import styles
@@ -25,9 +25,14 @@ def test_two_dates_and_a_result(user, serve, geotiff, tmp_path):
     before[0, :, :200], before[1, :, 200:], before[3, :150] = 3000, 3000, 3000
     before[2, -20:] = 3000
     # The later date is in degrees, and covers the lower half only.
-    lower_half = transform_bounds(32650, 4326, 500_000, 2_997_000, 504_000, 2_998_500)
+    west, south, east, north = transform_bounds(32650, 4326, 500_000, 2_997_000, 504_000, 2_998_500)
     after = np.full((3, 50, 90), np.array([20, 20, 230])[:, None, None], np.uint8)
-    geotiff(after, "after.tif", crs="EPSG:4326", transform=from_bounds(*lower_half, 90, 50))
+    geotiff(
+        after,
+        "after.tif",
+        crs="EPSG:4326",
+        transform=Affine((east - west) / 90, 0, west, 0, (south - north) / 50, north),
+    )
     plot = gpd.GeoDataFrame(
         {MARKUP: ["owner " + MARKUP], "class": [MARKUP]},
         geometry=[shapely.box(502_500, 2_999_000, 503_500, 2_999_700)],
@@ -91,7 +96,7 @@ def test_a_chart_shows_its_soundings_and_steps_through_findings(user, serve, tmp
     user.open(serve("chart.gpkg", "audit.gpkg", cwd=tmp_path).address)
 
     printed = set(gpd.read_file(tmp_path / "chart.gpkg", layer="soundings")["label"])
-    assert printed <= set(user.page.locator(".texts span").all_inner_texts())
+    assert printed == set(user.page.locator(".texts span:not(.of-line)").all_inner_texts())
 
     vetoes, views = audit.findings[audit.findings["veto"]], set()
     user.sees(f"{len(vetoes)} of them broken vetoes")

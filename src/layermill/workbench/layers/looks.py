@@ -55,7 +55,7 @@ def _plain(features: pd.DataFrame, name: str, colour: str) -> Look:
     fields = {str(field).casefold(): features[field] for field in features}
     texts = _texts(fields["depth"]) if "depth" in fields else None
     classes = next((fields[field] for field in ("class", "label", "status") if field in fields), None)
-    if classes is None or classes.nunique() > _MOST_CLASSES:
+    if classes is None or not 0 < classes.nunique() <= _MOST_CLASSES:
         pen = Pen(colour, outline=colour, size=9 if texts is None else 0)
         return Look({name: pen}, np.zeros(len(features), int), texts)
     kinds, names = pd.factorize(classes.astype("string").fillna("no class"), sort=True)

@@ -37,7 +37,7 @@ class Tile(NamedTuple):
         return sides[0] * self.step, sides[1] * self.step, sides[2] * self.step, sides[3] * self.step
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Finding:
     """What lies under a click: its attributes, its shape in the frame, and where its photo may lie."""
 
@@ -59,8 +59,8 @@ class Painter:
     def paint(self, tile: Tile) -> Image.Image | None:
         raise NotImplementedError
 
-    def labels(self, tile: Tile) -> list[tuple[float, float, str]]:
-        """Texts, at positions in the tile."""
+    def labels(self, tile: Tile) -> list[tuple[float, float, str, bool]]:
+        """Each text's position in the tile, the text, and whether it is a point's."""
         return []
 
     def identify(self, x: float, y: float, reach: float) -> Finding | None:

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from layermill.errors import listing
+from layermill.gis.codes import read_codes
 from layermill.gis.geotiff import CLASSES_TAG
 from layermill.gis.grid import Grid
 from layermill.gis.raster import Raster, ReadOptions, inspect_raster, open_raster
@@ -72,11 +73,11 @@ def _legend(raster: Raster) -> dict[int, tuple[str, str]]:
         return {1: (band, _MASK_COLOURS[band])}
     names = {int(code): str(name) for code, name in json.loads(store.tags.get(CLASSES_TAG, "{}")).items()}
     if not names:
-        codes = np.unique(raster.sample).tolist()
-        # A black-and-white scan has few values too, but they span all of a byte.
-        if len(codes) > _MOST_CLASSES or (store.colormap is None and 255 in codes):
+        # Scans with a palette, or in black and white, have few values too.
+        seen = np.unique(raster.sample)
+        if len(seen) > _MOST_CLASSES or store.colormap or 255 in seen:
             return {}
-        names = {code: str(code) for code in codes if code or raster.nodata[0] or store.colormap}
+        names = {code: str(code) for code in read_codes(raster, most=255).codes.tolist()}
     own = {code: "#" + bytes(colour[:3]).hex() for code, colour in (store.colormap or {}).items()}
     spare = distinct_colours(len(names))
     return {code: (names[code], own.get(code, spare[at])) for at, code in enumerate(sorted(names))}

@@ -94,7 +94,7 @@ class Features(Painter):
                 _draw(canvas, shapes.stroke(some, tile), pens[group % len(pens)], shapes.dimensions[some[0]])
         return Image.fromarray(np.array(canvas.buffer_rgba()))
 
-    def labels(self, tile: Tile) -> list[tuple[float, float, str]]:
+    def labels(self, tile: Tile) -> list[tuple[float, float, str, bool]]:
         """At most one text in each small cell of the screen: of soundings, the shoalest."""
         shapes, parts = self.shapes, self._near(tile, 0)
         if self.look.texts is None:
@@ -110,9 +110,9 @@ class Features(Painter):
         for at in inside[np.sort(firsts)]:
             if not (np.abs(xy[placed] - xy[at]) < _LABEL_CELL * 0.7).all(axis=1).any():
                 placed.append(at)
-        return [
-            (*xy[at].round(1).tolist(), self.look.texts[owners[at]][:_MOST_LABEL_CHARACTERS]) for at in placed
-        ]
+        texts = [text[:_MOST_LABEL_CHARACTERS] for text in self.look.texts[owners[placed]]]
+        across, down = xy[placed].round(1).T.tolist()
+        return list(zip(across, down, texts, (shapes.dimensions[parts[placed]] == 0).tolist(), strict=True))
 
     def nearest(self, x: float, y: float, reach: float) -> int | None:
         """The row of the drawn feature under a click, or nearest to it within `reach`."""

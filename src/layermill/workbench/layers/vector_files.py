@@ -10,14 +10,21 @@ import pandas as pd
 import shapely
 from affine import Affine
 
+from layermill.chart import palette
 from layermill.errors import InputError
+from layermill.gis import styles
 from layermill.gis.grid import Grid, parse_crs
 from layermill.gis.vectors import VECTOR_SUFFIXES, layer_names, read_vector
 from layermill.workbench.layers.looks import look_of, stored_styles
 from layermill.workbench.layers.painter import RESULT_OPACITY, Layer
 from layermill.workbench.layers.shapes import Features, Shapes
 
-_CELL_LAYERS = ("DEPARE", "LNDARE", "DEPCNT", "SOUNDG")
+_CELL_STYLES = {
+    "DEPARE": styles.single(styles.fill("#d3ebf9")),
+    "LNDARE": styles.single(styles.fill(palette.LAND, palette.INK)),
+    "DEPCNT": styles.single(styles.line(palette.CONTOUR)),
+    "SOUNDG": styles.single(styles.marker(palette.INK, 0), styles.Label("depth")),
+}
 _FRAME_SIDE = 4096
 _PLAIN_COLOURS = ("#e0218a", "#00b7c3", "#ff8c00", "#7a5cff", "#3fb950")
 
@@ -69,16 +76,16 @@ class VectorLayer:
 def read_layers(path: Path, crs: Any, encoding: str | None) -> list[VectorLayer]:
     """The layers that have features, from the bottom of the map up."""
     names: list[Any] = [None]
-    if path.suffix == ".000":
-        names = sorted({*layer_names(path)} & {*_CELL_LAYERS}, key=_CELL_LAYERS.index)
+    if is_cell := path.suffix == ".000":
+        names = sorted({*layer_names(path)} & {*_CELL_STYLES}, key=list(_CELL_STYLES).index)
     elif path.suffix.lower() in VECTOR_SUFFIXES:
         names = layer_names(path)
-    styles = stored_styles(path)
+    looks = _CELL_STYLES if is_cell else stored_styles(path)
     read = {name: read_vector(path, layer=name, crs=crs, encoding=encoding) for name in names}
-    if "SOUNDG" in read:
+    if is_cell and "SOUNDG" in read:
         read["SOUNDG"] = read["SOUNDG"].explode().assign(depth=lambda points: points.geometry.z)
     if not (
-        layers := [VectorLayer(path, n or path.stem, f, styles.get(n)) for n, f in read.items() if len(f)]
+        layers := [VectorLayer(path, n or path.stem, f, looks.get(n)) for n, f in read.items() if len(f)]
     ):
         raise InputError(f"{path}: holds no features with a position, so there is nothing to show.")
     return layers

@@ -19,7 +19,7 @@ def panel(screen: Screen, task: BuildingsTask) -> None:
     heading("2. Click or box footprints")
     tools(screen, task, {"accepted": "Accept", "rejected": "Reject", "cleared": "Clear"})
     screen.text(lambda: "{} accepted, {} rejected".format(*map(len, task.verdicts.values())), "verdicts")
-    hint("These are saved as labels, from which the second command below fine-tunes a model.")
+    hint("Your verdicts are saved as labels for fine-tuning. The command for that then appears below.")
     heading("3. Keep the result")
     save = screen.button("Save the footprints", task.save_result, icon="save")
     screen.follow(save, lambda: task.found is not None, save.set_enabled)

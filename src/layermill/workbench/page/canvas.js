@@ -13,8 +13,8 @@ const Labels = L.GridLayer.extend({
     fetch(`labels/${this.options.number}/${z}/${x}/${y}`)
       .then((response) => response.json())
       .then((labels) => {
-        for (const [left, top, text] of labels) {
-          const label = L.DomUtil.create("span", "", tile);
+        for (const [left, top, text, ofPoint] of labels) {
+          const label = L.DomUtil.create("span", ofPoint ? "" : "of-line", tile);
           label.textContent = text;
           Object.assign(label.style, { left: `${left}px`, top: `${top}px` });
         }
@@ -42,7 +42,7 @@ export default {
   },
   mounted() {
     const still = { fadeAnimation: false, attributionControl: false, doubleClickZoom: false, boxZoom: false };
-    this.map = L.map(this.$refs.map, { crs: PIXELS, zoomSnap: 0.25, ...ZOOMS, ...still });
+    this.map = L.map(this.$refs.map, { crs: PIXELS, zoomSnap: 0.25, inertiaMaxSpeed: 1200, ...ZOOMS, ...still });
     this.shown = new Map();
     this.outlines = L.layerGroup().addTo(this.map);
     this.map.on("move resize", this.clip).on("moveend", this.remember).on("click", this.click);
@@ -75,10 +75,13 @@ export default {
       if (entry.painter === painter) return;
       entry.painter = painter;
       const shared = { pane, number, painter, tileSize: this.side, updateWhenZooming: false, ...ZOOMS };
-      const options = { ...shared, opacity: entry.grids.length ? 0 : 1, bounds: corners(bounds).pad(0.1) };
+      const options = { ...shared, bounds: corners(bounds).pad(0.1) };
       const grids = [L.tileLayer("tiles/{number}/{painter}/{z}/{x}/{y}", options), ...(labels ? [new Labels(options)] : [])];
+      for (const grid of grids) {
+        grid.on("loading load", () => queueMicrotask(this.settle)).addTo(this.map);
+        if (entry.grids.length) grid.getContainer().style.visibility = "hidden";
+      }
       entry.grids.push(...grids);
-      grids.forEach((grid) => grid.on("loading load", () => queueMicrotask(this.settle)).addTo(this.map));
     },
     settle() {
       let waiting = false;
@@ -88,7 +91,8 @@ export default {
           waiting = true;
           continue;
         }
-        entry.grids.forEach((grid) => (latest.includes(grid) ? grid.setOpacity(1) : grid.remove()));
+        entry.grids.filter((grid) => !latest.includes(grid)).forEach((grid) => grid.remove());
+        latest.forEach((grid) => (grid.getContainer().style.visibility = ""));
         entry.grids = latest;
       }
       this.drawn = waiting ? "" : this.layers.map((layer) => layer.painter).join(" ");

@@ -22,7 +22,7 @@ def inspect_panel(screen: Screen) -> None:
     screen.part(
         lambda: [layer for layer in screen.bench.layers if _is_audit(layer)], partial(_audits, screen)
     )
-    screen.part(lambda: id(screen.findings), lambda _: _findings(screen.findings), "attributes")
+    screen.part(lambda: screen.findings, _findings, "attributes")
 
 
 def _findings(findings: list[tuple[str, Finding]] | None) -> None:

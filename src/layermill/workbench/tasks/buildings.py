@@ -92,9 +92,8 @@ class BuildingsTask(Task):
     def update(self) -> None:
         if self.found is not None:
             return
-        source = self.image if self.reading.get("mosaic") else self.image[0]
         found = buildings.run(
-            source, model=self.bench.options.model, progress=self.worker.progress, **self.reading
+            self.one_image, model=self.bench.options.model, progress=self.worker.progress, **self.reading
         )
         self._shapes = Shapes(found.view.to_image(found.outlines))
         self._painter = Features(self._shapes, Look(PENS, found.kept.astype(int)))

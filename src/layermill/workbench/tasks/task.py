@@ -8,6 +8,8 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from layermill.errors import InputError
+from layermill.gis.batches import is_batch
 from layermill.workbench.folder import Journal, replace_own
 from layermill.workbench.layers.painter import Bounds, Layer, Painter
 from layermill.workbench.worker import Worker
@@ -62,6 +64,15 @@ class Task:
 
     def commands(self) -> list[str]:
         raise NotImplementedError
+
+    @property
+    def one_image(self) -> Any:
+        """The image, for the workflows that would take several files as a batch."""
+        if is_batch(self.image) and not self.reading.get("mosaic"):
+            raise InputError(
+                f"{self.image[0]}: is a folder. Open one image, or add --mosaic for adjoining tiles."
+            )
+        return self.image
 
     @property
     def highlights(self) -> list[Any]:

@@ -76,8 +76,7 @@ class WaterTask(Task):
         prompts = self.prompts
         if self.found is None:
             options = {"model": self.bench.options.model, "progress": self.worker.progress, **self.reading}
-            source = self.image if self.reading.get("mosaic") else self.image[0]
-            self.found = water.run(source, prompts=prompts, **options)
+            self.found = water.run(self.one_image, prompts=prompts, **options)
             self.save_clicks()
         elif self.found.prompts != prompts:
             self.found = self.found.corrected(prompts)
