@@ -77,8 +77,8 @@ def stock() -> None:
 
 
 def focal() -> None:
-    """The paper's two settings, in short runs on a fifth of the examples."""
-    start = Fit.prepare(BASE_WEIGHTS, lessons().examples[::5], 0, choose_device(), Runner(), 0)
+    """The paper's two settings, in short runs on a third of the examples."""
+    start = Fit.prepare(BASE_WEIGHTS, lessons().examples[::3], 0, choose_device(), Runner(), 0)
     for alpha, gamma in ((0.25, 2.0), (0.5, 0.5)):
         fit = replace(start, network=copy.deepcopy(start.network))
         fit.run(alpha, gamma, FOCAL_STEPS, None)

@@ -168,6 +168,12 @@ def test_striking_out_one_piece_spares_the_rest(draw):
         assert (mask[:, 150:] == found.mask[:, 150:]).all()
 
 
+def test_a_box_stays_local_when_another_ink_is_marked(found):
+    prompts = [Prompt.box(420, 110, 560, 230, water=False), Prompt.point(330, 125)]
+    assert found.corrected(prompts).mask[415, 100]
+    assert not found.corrected([Prompt.point(490, 170, water=False), prompts[1]]).clusters[0].water
+
+
 def test_switches_and_prompts_survive_their_file(sheet, found, tmp_path):
     brown = max((c for c in found.clusters if c.role == "brown"), key=lambda c: c.share).number
     drawn = Prompt.polygon(shapely.box(600, 60, 640, 90))

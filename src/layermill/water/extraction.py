@@ -140,9 +140,8 @@ class _Job:
         table = self.prompt_table
         if table is None:
             return self
-        if table.crs is None or (
-            not (self.index or self.reading.get("gcps")) and not _has_crs(files[0], self.reading)
-        ):
+        # Pixel coordinates fall on every sheet, so they belong to the first.
+        if table.crs is None or not (self.index or _has_crs(files[0], self.reading)):
             table = table.assign(source=table["source"].replace("", files[0].stem))
         for file in files:
             unread = table[table["colour"] == ""]

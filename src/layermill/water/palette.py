@@ -136,7 +136,9 @@ class Palette:
     def closest(self, relative: np.ndarray) -> int | None:
         """The cluster that has this paper-relative colour, if the sheet has one like it."""
         distances = np.linalg.norm(_lab(self.relative) - _lab(relative[None]), axis=1)
-        return int(distances.argmin()) if distances.min() < 12 else None
+        # A pale ink from another sheet must not be matched to this one's paper.
+        from_paper = np.linalg.norm(_lab(relative[None]) - _lab(np.ones((1, 3))))
+        return int(distances.argmin()) if distances.min() < np.clip(from_paper / 2, 3, 12) else None
 
     def same_ink(self, index: int) -> np.ndarray:
         """The clusters that are the ink of this one, printed at least half as strongly."""

@@ -133,10 +133,12 @@ def water_clusters(prompts: Sequence[Prompt], sheet: Sheet, automatic: np.ndarra
     for at in np.flatnonzero(claimed & ~palette.blue).tolist():
         water |= palette.same_ink(at)
     # Striking out one blue stamp must not strike out the rivers that share its ink.
-    main = np.flatnonzero(claimed) if claimed.any() else [np.argmax(palette.shares * automatic)]
-    spared = np.any([palette.same_ink(int(at)) for at in main], axis=0)
+    # Only a point can reject the main ink, and only once another has been marked as water.
+    main = palette.same_ink(int(np.argmax(palette.shares * automatic)))
+    spared = np.any([main & False, *map(palette.same_ink, np.flatnonzero(claimed).tolist())], axis=0)
     for prompt, at in marks:
-        water &= spared | prompt.water | ~palette.same_ink(at)
+        may_reject_main = prompt.kind == "point" and claimed.any()
+        water &= spared | (main & (not may_reject_main)) | prompt.water | ~palette.same_ink(at)
     for prompt, at in named:
         water[at] = prompt.water if prompt.kind == "cluster" else water[at]
     return water

@@ -24,12 +24,12 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 BASE_WEIGHTS = "facebook/sam-vit-base"
-DEFAULT_STEPS = 1500
+DEFAULT_STEPS = 1000
 
 _HELD_OUT_SHARE = 0.15
 _MOST_HELD_OUT = 16
 # Each example's cached tokens take 1.5 MB and about half a second on a core.
-_EXAMPLES, _MOST_TILES, _VARIANTS = 128, 400, 8
+_EXAMPLES, _MOST_TILES, _VARIANTS = 96, 400, 8
 
 
 def train(
