@@ -1,4 +1,5 @@
 import os
+import struct
 from datetime import datetime
 
 import geopandas as gpd
@@ -27,6 +28,22 @@ def test_each_format_is_turned_upright_and_keeps_its_exif(tmp_path, stripes, sav
     photo = read_photo(path)
     assert difference(path, upright) < 4
     assert (photo.time, photo.lon, photo.lat) == (datetime(2020, 5, 6, 7, 8, 9), -70.25, -33.5)
+
+
+@pytest.mark.parametrize("suffix", [".jpg", ".png"])
+@pytest.mark.parametrize("tag", [(296, 4, 1, b"\xff" * 4), (282, 2, 3, b"72")])
+def test_odd_or_damaged_tags_do_not_cost_the_photo(tmp_path, stripes, suffix, tag):
+    path, upright = tmp_path / f"a{suffix}", stripes(20, 0)
+    tags = b"".join(struct.pack("<HHI4s", *entry) for entry in ((274, 3, 1, b"\6"), tag))
+    exif = b"Exif\0\0II*\0\x08\0\0\0\2\0" + tags + bytes(4)
+    Image.fromarray(np.rot90(upright)).save(path, exif=exif, quality=95)
+    assert difference(path, upright) < 4
+    Image.fromarray(upright).save(path, exif=b"Exif\0\0 not tags at all", quality=95)
+    assert difference(path, upright) < 4
+
+
+def test_an_array_that_overshoots_white_is_not_black():
+    assert difference(np.array([[0.2, 1.02]]), np.array([[[51], [255]]])) == 0
 
 
 def test_grey_deep_and_transparent_pixels(tmp_path, stripes):
@@ -100,6 +117,37 @@ def test_folders_give_labels_and_strays_are_passed_over(tmp_path):
     assert list(photos["source"]) == [tmp_path / name for name in wanted]
     assert list(photos["label"]) == ["a", "a", "沼泽"]
     assert list(photos["group"]) == ["a", "a/june", "沼泽"]
+
+
+def test_notes_among_photos_and_closed_folders_are_passed_over(tmp_path, monkeypatch, caplog):
+    for name in ("a.jpg", "notes.txt"):
+        (tmp_path / name).write_text("hello")
+    assert list(list_photos(tmp_path.glob("*"))["source"]) == [tmp_path / "a.jpg"]
+
+    def scandir(folder, original=os.scandir):
+        if folder.name == "lost+found":
+            raise PermissionError(13, "Permission denied")
+        return original(folder)
+
+    (tmp_path / "lost+found").mkdir()
+    monkeypatch.setattr(os, "scandir", scandir)
+    assert list(list_photos(tmp_path)["source"]) == [tmp_path / "a.jpg"]
+    assert "lost+found: passed over" in caplog.text
+
+
+def test_dates_and_times_in_two_columns(tmp_path):
+    rows = ["2021-07-04,9:05", "2021/7/4,1530", "20210704,", ",1530", "4 July,2021:07:04 08:00:00"]
+    (tmp_path / "t.csv").write_text("file,Date,Time\n" + "".join(f"a.jpg,{row}\n" for row in rows))
+    times = list_photos(tmp_path / "t.csv", group="date")["time"].dt.strftime("%Y%m%d %H:%M").fillna("")
+    assert list(times) == ["20210704 09:05", "20210704 15:30", "20210704 00:00", "", "20210704 08:00"]
+
+
+def test_a_dataframe_is_read_like_its_file(tmp_path):
+    columns = {"File name": ["a.jpg", "b.jpg"], "Habitat": ["fen ", ""], "Longitude": 1.5, "Latitude": 2.5}
+    pd.DataFrame(columns).to_csv(tmp_path / "t.csv", index=False)
+    for source in (pd.DataFrame(columns), tmp_path / "t.csv"):
+        photos = list_photos(source, labelled=True)[["file", "label", "lon", "lat"]]
+        assert photos.to_numpy().tolist() == [["a.jpg", "fen", 1.5, 2.5]]
 
 
 def test_a_table_as_a_spreadsheet_saves_it(tmp_path):

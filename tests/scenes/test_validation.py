@@ -51,6 +51,19 @@ def test_named_groups_come_before_exif():
     assert groups_of(group_photos(photos, np.array([0, 0, 1, 1]), "habitats", NO_TWINS)) == [0, 1, 0, 1]
 
 
+def test_a_photo_without_a_fix_stays_with_its_site():
+    times = ["2021-01-01 10:00", "2021-01-01 11:00", "2021-01-01 11:01", "2021-05-01 10:00"]
+    photos = photos_with(time=times, lon=[1, 2, np.nan, np.nan], lat=5.0)
+    assert groups_of(group_photos(photos, np.zeros(4, int), "habitats", NO_TWINS)) == [0, 1, 1, 2]
+
+
+@pytest.mark.parametrize("kind", ["sites", "habitats"])
+def test_a_photo_without_a_group_stays_with_its_companions(kind):
+    times = ["2021-01-01 10:00", "2021-02-01 10:00", "2021-01-01 10:05" if kind == "sites" else None]
+    photos = photos_with(group=["a", "b", None], time=times, lon=[1, 2, 1.0001], lat=5.0)
+    assert groups_of(group_photos(photos, np.zeros(3, int), kind, NO_TWINS)) == [0, 1, 0]
+
+
 def test_a_site_on_the_antimeridian_with_a_stray_fix():
     photos = photos_with(lon=[179.9995, -179.9995] * 5 + [170, 10], lat=-17.0)
     kind, places = find_places(photos, np.array([0] * 11 + [1]), "auto")

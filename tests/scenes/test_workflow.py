@@ -12,6 +12,7 @@ from layermill import Cancelled, InputError, OptionError, scenes
 from layermill.gis import resuming
 from layermill.scenes import describing, training
 from layermill.scenes.drift import time_series
+from layermill.scenes.methods import GistMethod
 
 
 @pytest.fixture(scope="module")
@@ -113,8 +114,40 @@ def test_adding_describes_only_new_photos_and_a_class_of_one_works(
     grown = scenes.train(tmp_path / "more", add_to=tmp_path / "old")
     assert read == [new]
     assert (len(grown.references.photos), grown.options["top"]) == (19, 3)
-    assert scenes.run(stripes(30, 1), model=grown, top=1).table["label"][0] == "bog"
+    assert scenes.run(stripes(30, 1), model=grown).table["label"][0] == "bog"
     assert len(scenes.train(tmp_path / "more", add_to=grown).references.photos) == 19
+
+
+def test_adding_keeps_the_columns_and_needs_no_old_files(survey, stripes, save_photo, tmp_path):
+    table = shutil.copytree(survey.parent, tmp_path / "s") / "labels.csv"
+    rows = pd.read_csv(table).rename(columns={"label": "site"}).assign(label="wetland")
+    rows.assign(visit=rows.index // 3).to_csv(table, index=False)
+    model = scenes.train(table, field="site", group="visit", method="gist")
+    for angle in ("0", "60", "120"):
+        shutil.rmtree(table.parent / angle)
+    save_photo(table.parent / "new.jpg", stripes(0, 30))
+    table.write_text(table.read_text("utf-8") + "new.jpg,fen,wetland,9\n", "utf-8")
+    grown = scenes.train(table, add_to=model)
+    assert grown.references.photos[["label", "group"]].iloc[18:].to_numpy().tolist() == [["fen", "9"]]
+    assert grown.findings.unreadable == []
+
+
+def test_a_photo_of_an_unknown_visit_is_on_neither_side(survey, stripes, save_photo, tmp_path, monkeypatch):
+    table = pd.read_csv(survey).assign(file=lambda rows: [survey.parent / file for file in rows["file"]])
+    table.loc[18] = save_photo(tmp_path / "undated.jpg", stripes(20, 40)), "fen"
+    fitted, fit = [], GistMethod.fit
+    monkeypatch.setattr(GistMethod, "fit", lambda *given: fitted.append(given[1]) or fit(*given))
+    model = scenes.train(table, method="gist")
+    undated = model.references.descriptors[18]
+    assert [(rows == undated).all(axis=1).any() for rows in fitted] == [False] * 5 + [True]
+    assert (model.summary()["validation"]["scored"], model.findings.caveat) == (18, None)
+    assert "learnt but not validated: 1" in model.report().html()
+
+
+def test_labels_that_differ_only_in_case_are_pointed_out(survey, caplog):
+    files = [survey.parent / "0" / "0.jpg", survey.parent / "0" / "1.jpg"]
+    scenes.train(pd.DataFrame({"file": files, "label": ["Fen", "fen"]}), method="gist")
+    assert "separate classes: Fen, fen" in caplog.text
 
 
 def test_one_photo_a_class_works_and_says_that_it_is_not_validated(stripes, save_photo, tmp_path, caplog):

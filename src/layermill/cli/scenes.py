@@ -44,7 +44,8 @@ def scenes() -> None:
 )
 @click.option("--add-to", type=options.PATH, help="A model whose references and options are kept.")
 @click.option("--folds", type=int, help="Folds of the validation.  [default: 5]")
-@options.together(_top, _weights, options.encoding, options.device, options.running, options.seed)
+@click.option("--seed", type=int, help="Random seed.  [default: 0]")
+@options.together(_top, _weights, options.encoding, options.device, options.running)
 @options.together(options.report, options.overwrite)
 @verb
 def train(console: Console, photos: tuple[Path, ...], **given: Any) -> None:

@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -11,19 +11,20 @@ import pandas as pd
 
 from layermill.errors import InputError, OptionError, listing
 from layermill.gis.files import PathLike, existing, name_of
-from layermill.gis.tables import TABLE_SUFFIXES, read_table
+from layermill.gis.tables import TABLE_SUFFIXES, column_key, read_table
 from layermill.scenes.photos import PHOTO_SUFFIXES
 
 log = logging.getLogger(__name__)
 
 Source: TypeAlias = PathLike | pd.DataFrame | np.ndarray
-Sources: TypeAlias = Source | Sequence[Source]
+Sources: TypeAlias = Source | Iterable[Source]
 
 FILE_COLUMN = {"file": ("filename", "path", "filepath", "photo", "image", "picture", "文件", "照片")}
 _FACTS = {
     "lon": ("long", "lng", "longitude", "经度"),
     "lat": ("latitude", "纬度"),
-    "time": ("datetime", "date"),
+    "time": ("datetime", "timestamp", "时间"),
+    "date": ("日期",),
 }
 _LABEL_NAMES = ("class", "habitat", "类别")
 _COLUMNS = ["file", "source", "label", "group", "time", "lon", "lat"]
@@ -42,9 +43,13 @@ def list_photos(
 ) -> pd.DataFrame:
     """A row a photo: `file` as shown, `source` to read, and any `label`, `group`, `time`, `lon` and `lat`."""
     parts = []
-    several: Sequence[Any] = sources if isinstance(sources, list | tuple) else [sources]
-    for number, source in enumerate(several, 1):
-        if isinstance(source, pd.DataFrame) or _is_table(source):
+    sources = several(sources)
+    # A pattern such as trip/* brings notes and tables along with the photos.
+    one_by_one = any(map(_is_photo, sources))
+    for number, source in enumerate(sources, 1):
+        if is_table(source) and one_by_one:
+            log.warning("%s: passed over, as it is among photos.", name_of(source, "A table"))
+        elif is_table(source):
             wanted = {"label": field or "label"} if labelled else {}
             parts.append(_from_table(source, wanted | ({"group": group} if group else {}), where, encoding))
         elif where or field:
@@ -62,19 +67,31 @@ def list_photos(
     return photos.astype({"time": "datetime64[s]", "lon": float, "lat": float})
 
 
+def several(sources: Sources) -> list[Any]:
+    return [sources] if isinstance(sources, str | os.PathLike | pd.DataFrame | np.ndarray) else list(sources)
+
+
 def printable(name: object) -> str:
     """A file name as valid text. Archives from other systems may leave bytes that are not."""
     return str(name).encode(errors="backslashreplace").decode()
 
 
-def _is_table(source: Any) -> bool:
-    return not isinstance(source, np.ndarray) and Path(source).suffix.lower() in TABLE_SUFFIXES
+def is_table(source: Any) -> bool:
+    return isinstance(source, pd.DataFrame) or _suffix(source) in TABLE_SUFFIXES
+
+
+def _is_photo(source: Any) -> bool:
+    return _suffix(source) in PHOTO_SUFFIXES
+
+
+def _suffix(source: Any) -> str:
+    return Path(source).suffix.lower() if isinstance(source, str | os.PathLike) else ""
 
 
 def _from_one(source: Any, number: int) -> pd.DataFrame:
     if isinstance(source, np.ndarray):
         return pd.DataFrame([{"file": f"array {number}", "source": source}])
-    is_photo = Path(source).suffix.lower() in PHOTO_SUFFIXES
+    is_photo = _is_photo(source)
     if not is_photo:
         log.info("%s: passed over, as it is not a photo.", source)
     return _files([Path(source)] if is_photo else [])
@@ -90,7 +107,12 @@ def _walk(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[Path]:
     """The photos under a folder, in order of name. Links are followed, but not in circles."""
     if folder.resolve() in above:
         return
-    for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
+    try:
+        entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
+    except OSError as error:
+        log.warning("%s: passed over, as it cannot be opened (%s).", printable(folder), error.strerror)
+        return
+    for entry in entries:
         if entry.name.startswith(".") or entry.name in _CLUTTER:
             continue
         if entry.is_dir():
@@ -132,7 +154,10 @@ def _from_table(source: Any, wanted: dict[str, str], where: str | None, encoding
     files = photos["file"].str.replace("\\", "/")
     paths = [(folder / file).absolute() for file in files]
     return photos.assign(
-        file=files, source=paths, time=_times(photos["time"], name), **_positions(photos, name)
+        file=files,
+        source=paths,
+        time=_times(photos["date"], photos["time"], name),
+        **_positions(photos, name),
     )
 
 
@@ -161,26 +186,35 @@ def _positions(photos: pd.DataFrame, name: str) -> pd.DataFrame:
 def _read(source: Any, needed: list[str], encoding: str | None) -> pd.DataFrame:
     """The table, with lower-case names for the columns asked for and text in all but lon and lat."""
     names = [name.casefold() for name in needed]
+    columns = FILE_COLUMN | {
+        name: _LABEL_NAMES if name == "label" else () for name in names if name != "file"
+    }
+    facts = {name: [other for other in others if other not in names] for name, others in _FACTS.items()}
     if not isinstance(source, pd.DataFrame):
-        columns = FILE_COLUMN | {
-            name: _LABEL_NAMES if name == "label" else () for name in names if name != "file"
-        }
-        facts = {name: [other for other in others if other not in names] for name, others in _FACTS.items()}
         return read_table(source, columns, optional=facts, numbers=("lon", "lat"), encoding=encoding)
     table = pd.DataFrame(source).rename(columns=lambda name: str(name).casefold()).reset_index(drop=True)
-    if missing := [name for name in ["file", *names] if name not in table]:
-        raise InputError(
-            f"the table: has no column '{missing[0]}'. Its columns are: {listing(table.columns)}."
-        )
     if getattr(source, "crs", None) is not None and "lon" not in table:
         points = source.geometry.representative_point().to_crs(4326)
         table["lon"], table["lat"] = points.x.to_numpy(), points.y.to_numpy()
-    return table.astype(dict.fromkeys(["file", *names], "string"))
+    for name, others in {**columns, **facts}.items():
+        if name not in table and (alike := [c for c in table if column_key(c) in (name, *others)]):
+            table[name] = table[alike[0]]
+    if missing := [name for name in columns if name not in table]:
+        raise InputError(
+            f"the table: has no column '{missing[0]}'. Its columns are: {listing(source.columns)}."
+        )
+    for name in columns:
+        table[name] = table[name].astype("string").str.strip().replace("", None)
+    return table
 
 
-def _times(written: pd.Series, name: str) -> pd.Series:
+def _times(dates: pd.Series, times: pd.Series, name: str) -> pd.Series:
     """Local times from dates written year first. Other orders are ambiguous, so EXIF stands in for them."""
-    text = written.astype("string").str.replace(r"^(\d{4})[:/.](\d\d?)[:/.]", r"\1-\2-", regex=True)
+    dates, times = dates.astype("string"), times.astype("string")
+    is_clock = times.str.match(r"\d\d?:\d\d|\d{4}$|\d{6}$", na=False)
+    written = times.mask(is_clock & dates.notna(), dates + " " + times).fillna(dates)
+    text = written.str.replace(r"^(\d{4})[:/.](\d\d?)[:/.]", r"\1-\2-", regex=True)
+    text = text.where(text.str.match(r"\d{4}-\d\d?-\d|(19|20)\d{6}", na=False))  # 1530 is not a year
     text = text.str.replace(r"(:\d\d(?:\.\d+)?) ?(?:Z|[+-]\d\d:?\d\d)$", r"\1", regex=True)
     times = pd.to_datetime(text, format="ISO8601", errors="coerce")
     if len(unread := written[times.isna() & written.notna()]):

@@ -2,6 +2,7 @@
 
 import math
 import re
+import struct
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
@@ -25,7 +26,7 @@ _DATE_IN_NAME = re.compile(
     r"(?<!\d)((?:19|20)\d\d)([-_.]?)(\d\d)\2(\d\d)(?:[-_ T]?(\d\d)[-_.]?(\d\d)[-_.]?(\d\d)\d{0,3})?(?!\d)"
 )
 # Pillow's decoders report damage in all of these ways.
-_DAMAGE = (OSError, ValueError, SyntaxError, EOFError, RuntimeError, TypeError)
+_DAMAGE = (OSError, ValueError, SyntaxError, EOFError, RuntimeError, TypeError, struct.error)
 
 
 @dataclass(frozen=True)
@@ -51,10 +52,11 @@ def read_photo(source: PhotoLike) -> Photo:
         if source.suffix.lower() in HEIC_SUFFIXES:
             _enable_heic()
         with Image.open(source) as image:
-            time, position = _time(image.getexif()) or time_in_name(source.stem), _position(image.getexif())
+            exif = _exif(image)
+            time, position = _time(exif) or time_in_name(source.stem), _position(exif)
             image.draft("RGB", (_SHORT_SIDE, _SHORT_SIDE))
             image.load()
-            return Photo(_as_rgb(ImageOps.exif_transpose(image)), time, *position)
+            return Photo(_upright(_as_rgb(image), _exif(image)), time, *position)
     except LayermillError as error:
         raise InputError(str(error)) from error
     except FileNotFoundError as error:
@@ -75,12 +77,27 @@ def _enable_heic() -> None:
     pillow_heif.register_heif_opener()
 
 
+def _exif(image: Image.Image) -> Image.Exif:
+    """A photo's tags. Damaged ones count as none, since the picture may be sound."""
+    with suppress(SyntaxError, struct.error):
+        return image.getexif()
+    return Image.Exif()
+
+
+def _upright(image: Image.Image, exif: Image.Exif) -> Image.Image:
+    # Pillow writes all tags anew when it turns a picture, and fails on any of an unusual type.
+    image.info.clear()
+    image.getexif()[ExifTags.Base.Orientation] = exif.get(ExifTags.Base.Orientation, 1)
+    return ImageOps.exif_transpose(image)
+
+
 def _eight_bits(pixels: np.ndarray) -> np.ndarray:
     """Deep pixels scaled so that white, the first usual level that holds them all, becomes 255."""
     if pixels.dtype == np.uint8:
         return pixels
     pixels = np.nan_to_num(pixels.astype(np.float32), posinf=0, neginf=0)
-    white = next((level for level in (1, 255, 4095, 65535) if pixels.max() <= level), pixels.max())
+    # Resizing and sharpening overshoot white a little.
+    white = next((level for level in (1, 255, 4095, 65535) if pixels.max() <= 1.5 * level), pixels.max())
     return np.clip(pixels * (255 / white) + 0.5, 0, 255).astype(np.uint8)
 
 

@@ -25,17 +25,25 @@ MOST_CLASSES = 5_000
 _FEWEST_TO_CALIBRATE = 20
 
 
+def new_photos(photos: pd.DataFrame, earlier: References | None, runner: Runner) -> pd.DataFrame:
+    """Those not among the earlier references, each with its `digest`. A file that has gone goes by name."""
+    photos = photos.assign(digest=list(runner.local.map(digest, list(photos["source"]), "Listing photos")))
+    if earlier is None:
+        return photos
+    same_content, same_name = (
+        pd.MultiIndex.from_frame(photos[keys]).isin(pd.MultiIndex.from_frame(earlier.photos[keys]))
+        for keys in (["digest", "label"], ["file", "label"])
+    )
+    is_old = same_content | (same_name & (photos["digest"] == ""))
+    log.info("Adding %d photos; %d are in the model already.", (~is_old).sum(), is_old.sum())
+    return photos[~is_old]
+
+
 def gather_references(
     photos: pd.DataFrame, earlier: References | None, method: Method, device: str, runner: Runner
 ) -> tuple[References | None, list[dict[str, str]]]:
-    """The earlier references and those of `photos` that are not among them; and the unreadable photos."""
+    """The earlier references joined by the readable `photos`; and the unreadable ones."""
     parts, unreadable = [earlier] if earlier else [], []
-    photos = photos.assign(digest=list(runner.local.map(digest, list(photos["source"]), "Listing photos")))
-    if earlier:
-        keys = ["digest", "label"]
-        is_old = pd.MultiIndex.from_frame(photos[keys]).isin(pd.MultiIndex.from_frame(earlier.photos[keys]))
-        log.info("Adding %d photos; %d are in the model already.", (~is_old).sum(), is_old.sum())
-        photos = photos[~is_old]
     for described in describe_photos(photos, method, device, runner, as_references=True):
         failed = described.photos["error"].notna()
         unreadable += described.photos.loc[failed, ["file", "error"]].to_dict("records")
@@ -107,6 +115,11 @@ def warnings_about(model: Model) -> list[str]:
         )
     if unscored := [row["class"] for row in accuracy.per_class() if not row["scored"]]:
         notes.append(f"These classes have too few photos, sites or visits to be scored: {listing(unscored)}.")
+    if count := int((model.validated["group"] < 0).sum()):
+        notes.append(f"Photos of no known site or visit, which are learnt but not validated: {count}.")
+    labels = pd.Series(model.references.labels)
+    if len(alike := labels[labels.str.casefold().duplicated(keep=False)]):
+        notes.append(f"These labels differ only in case, and count as separate classes: {listing(alike)}.")
     if count := len(model.validated["conflicts"]):
         notes.append(f"Duplicates filed under two labels: {count}. Correct them and train again.")
     if count := len(model.findings.unreadable):

@@ -35,14 +35,15 @@ def validate(
     seed: int,
     runner: Runner,
 ) -> Validation:
-    fold = group_folds(classes, groups, folds, seed)
+    fold, grouped = np.full(len(classes), -1), groups >= 0
+    fold[grouped] = group_folds(classes[grouped], groups[grouped], folds, seed)
     appearance, neighbours = method.appearance(descriptors), novelty_neighbours(classes)
     predicted, confidence = np.full(len(classes), -1), np.full(len(classes), np.nan, np.float32)
     evidence = np.full((len(classes), classes.max() + 1), -np.inf, np.float32)
     novelty, as_stranger = np.zeros((2, len(classes)))
     for number in range(fold.max() + 1):
         runner.report("Validating", number / (fold.max() + 1))
-        kept = np.flatnonzero(fold != number)
+        kept = np.flatnonzero(grouped & (fold != number))
         present, codes = np.unique(classes[kept], return_inverse=True)
         held = np.flatnonzero((fold == number) & np.isin(classes, present))
         if len(present) < 2 or not len(held):

@@ -14,7 +14,7 @@ from layermill.gis.files import PathLike, Provenance, name_of
 from layermill.scenes.describing import describe_photos
 from layermill.scenes.found import Found
 from layermill.scenes.identifying import identify, locate
-from layermill.scenes.inventory import Sources, list_photos
+from layermill.scenes.inventory import Sources, is_table, list_photos, several
 from layermill.scenes.methods import AutoMethod, GistMethod, Method
 from layermill.scenes.model import Model
 from layermill.scenes.places import KINDS
@@ -55,23 +55,26 @@ def train(
     runner = Runner(jobs, executor, progress)
     earlier = add_to if isinstance(add_to, Model | None) else Model.open(add_to)
     options = _checked(
-        (earlier.options if earlier else _DEFAULTS) | _given(kind=kind, folds=folds, top=top, seed=seed)
+        (earlier.options if earlier else _DEFAULTS)
+        | _given(field=field, group=group, kind=kind, folds=folds, top=top, seed=seed)
     )
+    photos = several(photos)
+    field, group = _columns(photos, options, field, group)
     chosen = _choose_method(method, _given(bank=bank, lmnn=lmnn), weights, earlier)
     listed = list_photos(photos, labelled=True, field=field, group=group, where=where, encoding=encoding)
     old = earlier.references if earlier else None
-    training.check_size([*listed["label"], *(old.photos["label"] if old else ())], photos)
+    training.check_size([*listed["label"], *(old.labels if old else ())], photos)
+    new = training.new_photos(listed, old, runner)
+    training.check_size([*new["label"], *(old.photos["label"] if old else ())], photos)
     chosen = chosen.ready(device)
-    references, unreadable = training.gather_references(listed, old, chosen, device, runner)
-    if references is None or len(unreadable) > len(listed) / 2:
+    references, unreadable = training.gather_references(new, old, chosen, device, runner)
+    if references is None or len(unreadable) > len(new) / 2:
         raise InputError(
-            f"{name_of(photos)}: {len(unreadable)} of {len(listed)} photos cannot be read, such as "
+            f"{name_of(photos)}: {len(unreadable)} of {len(new)} photos cannot be read, such as "
             f"{unreadable[0]['file']}: {unreadable[0]['error']}"
         )
     training.check_size(list(references.photos["label"]), photos)
-    provenance = Provenance.of(
-        "scenes train", photos, add_to, method=chosen.name, field=field, group=group, where=where, **options
-    )
+    provenance = Provenance.of("scenes train", photos, add_to, method=chosen.name, where=where, **options)
     model = training.learn(references, chosen, options, unreadable, provenance, runner)
     for warning in training.warnings_about(model):
         log.warning("%s", warning)
@@ -97,6 +100,7 @@ def run(
     """
     trained = model if isinstance(model, Model) else Model.open(model)
     count = _checked(trained.options | _given(top=top))["top"]
+    photos = several(photos)
     listed = list_photos(photos, where=where, encoding=encoding)
     trained = trained.using(weights, device)
     facts, answers, nearest, appearance = [], [], [], []
@@ -121,6 +125,15 @@ def _given(**options: Any) -> dict[str, Any]:
     return {name: value for name, value in options.items() if value is not None}
 
 
+def _columns(
+    sources: list[Any], options: dict[str, Any], field: str | None, group: str | None
+) -> tuple[str | None, str | None]:
+    """The `field` and `group` given, else an earlier model's, where they suit this kind of source."""
+    if all(map(is_table, sources)):
+        return options.get("field"), group if options.get("group") == "folder" else options.get("group")
+    return field, "folder" if options.get("group") == "folder" else group
+
+
 def _checked(options: dict[str, Any]) -> dict[str, Any]:
     if options["kind"] not in KINDS:
         raise OptionError(f"--kind {options['kind']} is not known. Use {' or '.join(KINDS)}.")
@@ -128,6 +141,8 @@ def _checked(options: dict[str, Any]) -> dict[str, Any]:
         raise OptionError(f"--top must be from 1 to {MOST_MATCHES}, not {options['top']}.")
     if options["folds"] < 2:
         raise OptionError(f"--folds must be 2 or more, not {options['folds']}.")
+    if options["seed"] < 0:
+        raise OptionError(f"--seed must be 0 or more, not {options['seed']}.")
     return options
 
 

@@ -77,7 +77,13 @@ class VotingMatcher:
         np.add.at(
             support, (np.arange(len(photos))[:, None], witnesses), 1 / (2 + np.arange(witnesses.shape[1]))
         )
-        return Matches(vote(classes[nearest[:, :top]]), np.log(support), nearest[:, :top], distances[:, :top])
+        ranked, rows = classes[nearest[:, :top]], np.arange(len(photos))
+        chosen, first = vote(ranked), ranked[:, 0]
+        # A class of a photo or two can never outvote others, so it wins when all of them head the list.
+        leads = (ranked == first[:, None]).cumprod(axis=1).sum(axis=1) == np.bincount(classes)[first]
+        leads &= chosen != first
+        chosen[leads], support[rows[leads], first[leads]] = first[leads], support[leads].max(axis=1)
+        return Matches(chosen, np.log(support), nearest[:, :top], distances[:, :top])
 
 
 def principal_axes(descriptors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
