@@ -6,7 +6,7 @@ __version__ = "0.1.0.dev0"
 
 __getattr__, __dir__, __all__ = lazy_loader.attach(
     __name__,
-    submodules=["landuse", "chart", "water", "buildings", "scenes"],
+    submodules=["landuse", "chart", "water", "buildings", "scenes", "workbench"],
     submod_attrs={
         "errors": ["Cancelled", "InputError", "LayermillError", "OptionError"],
         "learn.info": ["info"],

@@ -7,7 +7,7 @@ import rasterio
 
 from layermill import InputError
 from layermill.gis import geotiff as writer
-from layermill.gis.files import Provenance, writing
+from layermill.gis.files import Provenance, check_output, writing
 from layermill.gis.grid import Grid
 
 
@@ -58,3 +58,9 @@ def test_a_large_raster_is_cloud_optimised_with_its_mask_and_legend(tmp_path, mo
         assert np.array_equal(dataset.read(1), codes)
         assert np.array_equal(dataset.read_masks(1) > 0, codes > 0)
         assert dataset.colormap(1)[1] == (0, 0, 255, 255)
+
+
+def test_a_shapefiles_table_is_an_input_too(tmp_path):
+    (tmp_path / "s.dbf").write_text("attributes")
+    with pytest.raises(InputError, match="is an input"):
+        check_output(tmp_path / "s.dbf", overwrite=True, inputs=[tmp_path / "s.shp"])

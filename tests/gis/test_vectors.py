@@ -64,3 +64,9 @@ def test_users_text_stays_text_in_a_style(tmp_path):
         pyogrio.read_info(tmp_path / "a.gpkg", layer="landuse")["dataset_metadata"]["LAYERMILL_OPTIONS"]
         == '{"seed": 3}'
     )
+
+
+def test_a_polar_polygon_has_its_equal_area_size():
+    cap = np.array([shapely.box(-3e6, -3e6, 3e6, 3e6)])
+    expected = reproject(shapely.segmentize(cap, 1e4), 3413, 6931)[0].area
+    assert areas_m2(cap, 3413) == pytest.approx([expected], rel=1e-3)

@@ -4,7 +4,9 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.svm import SVC
+from sklearn.utils.estimator_checks import check_estimator
 
+from layermill import landuse
 from layermill.landuse.classifiers import Examples, Forest, Linear, Neighbours, SupportVectors
 from layermill.landuse.levels import fuse
 from layermill.landuse.slivers import without_slivers
@@ -53,3 +55,12 @@ def test_the_usual_vote_gives_way_only_to_a_steady_gain():
     lucky, steady = usual | (groups == 0), np.arange(100) % 10 < 7
     assert best_vote(np.array([usual, lucky]), groups, weights) == 0
     assert best_vote(np.array([usual, lucky, steady]), groups, weights) == 2
+
+
+def test_the_estimator_passes_scikit_learns_checks():
+    check_estimator(landuse.ObjectClassifier("knn"), on_skip=None)
+
+
+def test_one_sample_a_class_still_tells_classes_apart():
+    fitted = landuse.ObjectClassifier("knn").fit([[0], [5], [10]], ["a", "b", "c"])
+    assert fitted.predict([[9], [4], [1]]).tolist() == ["c", "b", "a"]

@@ -111,3 +111,8 @@ def test_selection_finds_the_features_that_separate():
     between = [gaps[np.ix_(classes == a, classes == b)] for a, b in ((0, 1), (0, 2), (1, 2))]
     closest = min(np.mean([*each.min(axis=0), *each.min(axis=1)]) for each in between)
     assert found.separation[1] == pytest.approx(closest / np.sqrt(2), rel=1e-4)
+
+
+def test_a_dropped_band_does_not_shift_a_sensors_names():
+    stack = np.ma.masked_equal(np.arange(13)[:, None, None] * np.ones((5, 5), int), 0)
+    assert [band.name for band in open_image(stack, sensor="sentinel-2").bands][:2] == ["B2", "B3"]

@@ -48,19 +48,23 @@ def test_points_alone_are_enough_and_jobs_change_nothing(fields):
     assert np.array_equal(one.probabilities, two.probabilities)
 
 
-def test_validation_is_not_fooled_by_neighbouring_pixels():
+@pytest.mark.parametrize(("margin", "striped"), [(2, False), (2, True), (0, False)])
+def test_validation_is_not_fooled_by_neighbouring_pixels(margin, striped):
     """Each field has its own colour and a class by lot, so nothing can be learned."""
     rng = np.random.default_rng(0)
     image = np.kron(rng.normal(0, 30, (3, 8, 8)), np.ones((12, 12))) + rng.normal(0, 1, (3, 96, 96))
-    labels = np.kron(rng.permutation(64).reshape(8, 8) % 2 + 1, np.pad(np.ones((8, 8), int), 2))
+    labels = np.kron(
+        rng.permutation(64).reshape(8, 8) % 4 + 1, np.pad(np.ones((12 - 2 * margin,) * 2, int), margin)
+    )
+    image[:, 6::12] *= np.nan if striped else 1
     validation = landuse.train(image, labels=labels).validation
     assert validation.unit == "polygons"
-    assert validation.interval[0] < 0.55
+    assert validation.confusion.accuracy < 0.4
 
 
-def test_wall_to_wall_labels_are_held_out_in_blocks_with_a_buffer(fields):
+def test_scattered_labels_are_held_out_in_blocks_with_a_buffer(fields):
     raster = open_raster(fields.image)
-    labels = read_labels(np.unique(fields.names, return_inverse=True)[1] + 1, raster.grid)
+    labels = read_labels(np.random.default_rng(0).integers(0, 3, (96, 96)), raster.grid)
     samples = draw_samples(labels, raster, Runner(), 0)
     xy = np.column_stack([samples.rows, samples.columns])
     assert not samples.by_polygon
@@ -122,3 +126,31 @@ def test_real_field_points(data):
     low, high = mapped.model.validation.interval
     assert found > 0.65
     assert low < found < high + 0.05
+
+
+def test_a_model_refuses_bands_of_other_names_and_one_wild_band(fields, model):
+    named = landuse.train(fields.image, labels=fields.labels, bands="B2,B3,B4,B8", skip_validation=True)
+    with pytest.raises(InputError, match="not the model's"):
+        landuse.run(fields.image, model=named, bands="B5,B6,B11,B12")
+    with pytest.raises(InputError, match="far outside.*band b4"):
+        landuse.run(fields.image * np.array([1, 1, 1, 100])[:, None, None], model=model)
+
+
+def test_neither_labels_nor_an_earlier_map_become_a_band(fields, geotiff, tmp_path):
+    for number, band in enumerate(fields.image):
+        geotiff(band, f"band{number}.tif")
+    landuse.run(tmp_path, labels=fields.placed, skip_validation=True).save(tmp_path / "map.tif")
+    assert len(open_raster(tmp_path).bands) == 4
+    labels = geotiff((np.unique(fields.names, return_inverse=True)[1] + 1).astype("uint8"), "labels.tif")
+    assert landuse.score(tmp_path / "map.tif", truth=labels).assessment.confusion.accuracy > 0.99
+    with pytest.raises(InputError, match="also among the image's bands"):
+        landuse.train(tmp_path, labels=labels)
+
+
+def test_real_rpcs_keep_rasters_on_one_grid_at_any_height(data, tmp_path):
+    image = data / "awkward/raster/rpc_only.tif"
+    found = landuse.segment(image, object_size=2000, height=0)
+    found.save(tmp_path / "ids.tif")
+    table = landuse.features(image, segments=tmp_path / "ids.tif", height=900).table
+    assert table["pixels"].tolist() == np.bincount(found.ids.ravel())[1:].tolist()
+    assert open_raster(tmp_path / "ids.tif").grid.placement.height_m == 0

@@ -58,3 +58,13 @@ def test_real_polygons_match_their_published_raster(data):
     folder = data / "landuse/amazon_sentinel2"
     labels = read_labels(folder / "training_polygons.gpkg", open_raster(folder / "image.tif").grid)
     assert np.array_equal(load(labels.plane), open_raster(folder / "labels.tif").read().pixels[0])
+
+
+def test_zero_is_a_class_of_a_float_raster_with_other_nodata(geotiff):
+    path = geotiff(np.array([[0, 1], [2, -9999.0]]), nodata=-9999)
+    assert [kind.code for kind in read_labels(path, GRID).classes] == [0, 1, 2]
+
+
+def test_labels_drawn_in_qgis_over_a_plain_picture():
+    frame = gpd.GeoDataFrame({"class": [1]}, geometry=[shapely.Point(3.5, -7.5)])
+    assert np.argwhere(load(read_labels(frame, Grid((9, 9))).plane)).tolist() == [[7, 3]]

@@ -10,12 +10,12 @@ from affine import Affine
 from rasterio.features import rasterize
 
 from layermill.errors import InputError
-from layermill.gis.files import name_of
+from layermill.gis.files import name_of, paths_in
 from layermill.gis.grid import Grid
 from layermill.gis.planes import Slices
 from layermill.gis.sources import off_the_map
 from layermill.gis.tiles import Shape, Window
-from layermill.gis.vectors import VectorLike, read_vector, shapes_on_grid
+from layermill.gis.vectors import ANY_ENCODING, VectorLike, layer_names, read_vector, shapes_on_grid
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +53,9 @@ def covered(shapes: Any, shape: Shape) -> Burned:
 
 def area_plane(area: VectorLike, grid: Grid) -> Burned:
     """True inside the polygons of `area`."""
-    shapes = shapes_on_grid(read_vector(area), grid)
+    if paths_in(area) and len(names := layer_names(paths_in(area)[0])) > 1:
+        raise InputError(f"{area}: has {len(names)} layers. Save the one that is meant as a file of its own.")
+    shapes = shapes_on_grid(read_vector(area, encoding=ANY_ENCODING), grid)
     if not (shapely.area(shapes) > 0).any():
         raise InputError(f"{name_of(area, 'The area')}: holds no polygon. Draw the area as polygons.")
     return covered(shapes[shapely.area(shapes) > 0], grid.shape)

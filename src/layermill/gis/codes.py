@@ -28,7 +28,7 @@ def read_codes(source: RasterLike, band: int = 0, most: int | None = None) -> Co
     """One band's codes. 0 is no code, unless the file declares another nodata value."""
     whole = inspect_raster(source, expand_palette=False)
     raster = whole.select([band])
-    zero_is_code = raster.nodata[0] not in (None, 0) and raster.dtype.kind != "f"
+    zero_is_code = raster.nodata[0] not in (None, 0) and not np.isnan(raster.nodata[0] or 0)
     found = [np.empty(0, np.int64)]
     for window in tiles(raster.shape):
         values, valid = _read(raster, window, zero_is_code)

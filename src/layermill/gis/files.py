@@ -60,6 +60,10 @@ def name_of(source: object, otherwise: str = "the data") -> str:
 
 
 def existing(path: PathLike) -> Path:
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(
+            f"A {type(path).__name__} cannot be read. Give a path, a NumPy array or a GeoDataFrame."
+        )
     if not Path(path).exists():
         raise InputError(f"{path}: no such file or folder. Check the path.")
     return Path(path)
@@ -77,6 +81,12 @@ def _plain(value: Any) -> Any:
     return value.tolist() if hasattr(value, "tolist") else f"<{type(value).__name__}>"
 
 
+def _shapefile_parts(path: Path) -> list[Path]:
+    return [
+        path.with_suffix(part) for part in (".dbf", ".shx", ".prj", ".cpg") if path.suffix.lower() == ".shp"
+    ]
+
+
 def check_output(
     path: PathLike, suffixes: Collection[str] = (), *, overwrite: bool, inputs: Iterable[Path] = ()
 ) -> Path:
@@ -86,7 +96,8 @@ def check_output(
         raise OptionError(f"{path}: the extension picks the output's form. Use {' or '.join(suffixes)}.")
     if not path.exists():
         return path
-    if any(source.exists() and path.samefile(source) for source in inputs):
+    read = [file for source in inputs for file in (source, *_shapefile_parts(source))]
+    if any(source.exists() and path.samefile(source) for source in read):
         raise InputError(f"{path}: this is an input, so it is never replaced. Choose another output name.")
     if path.is_dir():
         raise InputError(f"{path}: this is a folder. Give a file name for the output.")

@@ -16,7 +16,7 @@ from rasterio.errors import RasterioError
 from layermill.errors import one_line
 from layermill.gis.files import PathLike, Provenance, to_json, writing
 from layermill.gis.grid import Grid
-from layermill.gis.placement import ControlPoints
+from layermill.gis.placement import HEIGHT_TAG, ControlPoints, SensorModel
 from layermill.gis.planes import Plane
 from layermill.gis.sources import open_dataset
 from layermill.gis.tiles import TILE, tiles
@@ -81,6 +81,8 @@ def _write_tiles(path: Path, layer: RasterLayer, provenance: Provenance) -> int:
     with open_dataset(path, "w", **profile, **_COMPRESSION, **_georeferencing(layer.grid)) as dataset:
         dataset.descriptions = tuple(layer.bands)
         dataset.update_tags(**provenance.tags(), LAYERMILL_UNITS=layer.grid.units)
+        if isinstance(layer.grid.placement, SensorModel):
+            dataset.update_tags(**{HEIGHT_TAG: layer.grid.placement.height_m})
         if layer.legend:
             dataset.update_tags(**{CLASSES_TAG: to_json({c: name for c, (name, _) in layer.legend.items()})})
         if layer.legend and dtype in (np.uint8, np.uint16):

@@ -10,7 +10,7 @@ from rasterio.crs import CRS
 from rasterio.errors import CRSError
 
 from layermill.errors import OptionError
-from layermill.gis.placement import Placement
+from layermill.gis.placement import Placement, SensorModel
 from layermill.gis.tiles import Shape, Window
 
 PIXELS = Affine.identity()
@@ -110,6 +110,8 @@ class Grid:
 
     def matches(self, other: "Grid") -> bool:
         """Whether two grids hold the same pixels, to a hundredth of one."""
+        if isinstance(self.placement, SensorModel) and isinstance(other.placement, SensorModel):
+            return self.shape == other.shape and self.placement.sees_as(other.placement)
         if self.shape != other.shape or (self.crs and other.crs and self.crs != other.crs):
             return False
         corners = np.array([[0, 0], [self.shape[1], 0], [0, self.shape[0]]], float)

@@ -7,6 +7,7 @@ import pyproj
 import shapely
 
 _EARTH = pyproj.Geod(ellps="WGS84")
+_LARGE_M2 = 1e10  # across such a shape, a projection's scale changes too much for one factor
 
 
 def reproject(geometries: Any, source: Any, target: Any) -> Any:
@@ -44,6 +45,9 @@ def areas_m2(geometries: Any, crs: Any) -> np.ndarray:
             steps_m(centres, centres + offset, crs).T for offset in ([step, 0], [0, step])
         )
         areas[solid] *= np.abs(east_x * north_y - north_x * east_y) / step**2
+        for at in np.flatnonzero(areas > _LARGE_M2):
+            finer = shapely.segmentize(shapely.orient_polygons(geometries[at]), geometries[at].length / 500)
+            areas[at] = abs(_EARTH.geometry_area_perimeter(reproject(finer, crs, 4326))[0])
     return areas
 
 

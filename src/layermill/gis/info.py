@@ -9,7 +9,7 @@ from layermill.errors import listing
 from layermill.gis.files import PathLike
 from layermill.gis.grid import Grid
 from layermill.gis.raster import Raster
-from layermill.gis.tables import TABLE_SUFFIXES
+from layermill.gis.tables import is_table
 from layermill.gis.vectors import layer_names, read_vector
 
 
@@ -52,7 +52,7 @@ def _crs_name(crs: Any) -> str | None:
 
 
 def describe_vector(path: PathLike, *, layer: str | None, crs: Any, encoding: str | None) -> dict[str, Any]:
-    one = layer is not None or Path(path).suffix.lower() in TABLE_SUFFIXES
+    one = layer is not None or is_table(path)
     layers = {}
     for name in [layer] if one else [*layer_names(path)]:
         frame = read_vector(path, layer=name, crs=crs, encoding=encoding)

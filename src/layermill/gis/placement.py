@@ -13,6 +13,8 @@ from layermill.errors import InputError
 
 # A spline through few points bends wildly between them, and hides their errors.
 SPLINE_FROM_POINTS = 10
+#: Where an output notes the ground height that its RPCs were used with.
+HEIGHT_TAG = "LAYERMILL_HEIGHT_M"
 
 
 def _forward(transformer: Any, pixels: np.ndarray, heights: Any = None) -> np.ndarray:
@@ -101,6 +103,15 @@ class SensorModel:
     def refined(self, pixels: np.ndarray, degrees: np.ndarray) -> "SensorModel":
         """Remove the mean miss at control points, which is most of a satellite's pointing error."""
         return self.shifted(*(self.to_pixels(degrees) - pixels).mean(axis=0))
+
+    def sees_as(self, other: "SensorModel") -> bool:
+        """Whether both describe one image's pixels, whatever height and refinement each was given."""
+
+        def numbers(rpcs: RPC) -> np.ndarray:
+            return np.hstack([value for name, value in sorted(rpcs.to_dict().items()) if "err" not in name])
+
+        ours, theirs = ([numbers(model.rpcs), numbers(model.shifted_rpcs())] for model in (self, other))
+        return any(np.allclose(one, two, rtol=1e-9, atol=1e-12) for one in ours for two in theirs)
 
     def shifted_rpcs(self) -> RPC:
         column, row = self.offset_px

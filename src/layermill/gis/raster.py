@@ -145,7 +145,7 @@ class Raster:
         return Image(pixels, valid, window, self.bands)
 
     def _read_sources(
-        self, window: Window, shape: Shape, smooth: bool = False
+        self, window: Window, shape: Shape, smooth: bool = False, each_band: bool = False
     ) -> Iterator[tuple[np.ndarray, np.ndarray | None, list[np.ndarray | None]]]:
         """For each source: its pixels, where its mask hides them, and where each band is nodata."""
         for source, group in groupby(self._channels, lambda channel: channel.source):
@@ -154,9 +154,9 @@ class Raster:
             missing = [
                 missing_values(band, channel.nodata) for band, channel in zip(pixels, channels, strict=True)
             ]
-            if _is_picture(source) and channels[0].nodata in (0, 255):
+            if not each_band and _is_picture(source) and channels[0].nodata in (0, 255):
                 # Black and white are also real levels of one colour, so only all bands together are a gap.
-                missing = [(pixels == channels[0].nodata).all(axis=0)] * len(channels)
+                missing = [(pixels == channels[0].nodata).all(axis=0)]
             yield pixels, hidden, missing
 
     @cached_property
@@ -179,9 +179,13 @@ class Raster:
         for window in tiles(self.shape):
             if not empty:
                 return self
-            parts = self.select(empty)._read_sources(window, window.shape)
+            parts = self.select(empty)._read_sources(window, window.shape, each_band=True)
             gaps = [band for _, _, missing in parts for band in missing]
             empty = [at for at, gap in zip(empty, gaps, strict=True) if gap is not None and gap.all()]
+        if len(empty) < len(self.bands):  # a picture needs its colours, even one that is all black
+            empty = [
+                at for at in empty if not (self.bands[at].colour and _is_picture(self._channels[at].source))
+            ]
         kept = self.select([at for at in range(len(self.bands)) if at not in empty])
         return replace(kept, dropped=tuple(self.bands[at] for at in empty))
 
@@ -285,7 +289,14 @@ def _sources(
                 [FileSource(file, expand_palette=expand_palette, alone=True).close() for file in files]
             )
         ]
-    return [FileSource(file, expand_palette=expand_palette, alone=len(files) == 1) for file in files]
+    opened = [FileSource(file, expand_palette=expand_palette, alone=len(files) == 1) for file in files]
+    # An earlier result that was saved among a folder's bands is not one of them.
+    given = [
+        s
+        for s, file in zip(opened, files, strict=True)
+        if file in map(Path, named) or "LAYERMILL_VERB" not in s.tags
+    ]
+    return [*(given or opened)]
 
 
 def _files_in(path: Path, mosaic: bool) -> list[Path]:

@@ -19,7 +19,7 @@ from layermill.errors import InputError, one_line
 from layermill.gis.bands import Band, describe_band
 from layermill.gis.files import existing
 from layermill.gis.grid import Grid
-from layermill.gis.placement import ControlPoints, SensorModel
+from layermill.gis.placement import HEIGHT_TAG, ControlPoints, SensorModel
 from layermill.gis.planes import nearest_indices
 from layermill.gis.tiles import Shape, Window, sample_tiles
 
@@ -142,7 +142,7 @@ class FileSource:
             pixels, world = np.array([[(p.col, p.row), (p.x, p.y)] for p in gcps]).transpose(1, 0, 2)
             return Grid(dataset.shape, crs=gcp_crs or None, placement=ControlPoints(pixels, world))
         if dataset.rpcs:
-            model = SensorModel(dataset.rpcs, dataset.rpcs.height_off)
+            model = SensorModel(dataset.rpcs, float(dataset.tags().get(HEIGHT_TAG, dataset.rpcs.height_off)))
             return Grid(dataset.shape, crs=rasterio.CRS.from_epsg(4326), placement=model)
         return Grid(dataset.shape)
 
@@ -212,7 +212,11 @@ class ArraySource:
             array = np.moveaxis(array, 2, 0)
         array = array[None] if array.ndim == 2 else array
         self._pixels = np.ma.getdata(array).view(np.uint8) if array.dtype == bool else np.ma.getdata(array)
-        self._hidden: Any = np.ma.getmaskarray(array).any(axis=0) if np.ma.is_masked(array) else None
+        masks = np.ma.getmaskarray(array) if np.ma.is_masked(array) else np.zeros((0, 0, 0), bool)
+        empty = masks.all(axis=(1, 2))
+        self._hidden: Any = masks[~empty].any(axis=0) if len(masks) else None
+        if empty.any():  # as NaN, such a band is dropped like any other that is all nodata
+            self._pixels = np.where(empty[:, None, None], np.float32("nan"), self._pixels)
         self.grid = grid or Grid(array.shape[1:])
         self.dtype = self._pixels.dtype
         self.nodata: list[float | None] = [None] * len(array)

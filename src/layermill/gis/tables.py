@@ -36,6 +36,11 @@ _PLAIN_DIGITS = str.maketrans(",−－＋．０１２３４５６７８９", ".-
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")
 
 
+def is_table(path: PathLike) -> bool:
+    name = Path(path).with_suffix("") if Path(path).suffix.lower() in _OPENERS else Path(path)
+    return name.suffix.lower() in TABLE_SUFFIXES
+
+
 def column_key(name: str) -> str:
     """A column's name without case, spaces, punctuation or a unit in brackets."""
     return re.sub(r"[(\[（].*|[\W_]", "", str(name).casefold())

@@ -16,11 +16,16 @@ from layermill.errors import InputError, OptionError, listing, one_line
 from layermill.gis.files import PathLike, Provenance, existing, name_of, writing
 from layermill.gis.grid import Grid, parse_crs
 from layermill.gis.limits import MAX_FEATURES, MAX_VERTICES, check_archive, check_limit
-from layermill.gis.tables import TABLE_SUFFIXES, X_Y, column_key, read_table
+from layermill.gis.tables import X_Y, column_key, is_table, read_table
 
 VectorLike: TypeAlias = PathLike | gpd.GeoDataFrame | gpd.GeoSeries | shapely.Geometry
 
-VECTOR_SUFFIXES = (".gpkg", ".shp", ".geojson", ".json", ".kml", ".kmz", ".fgb", ".gml", ".zip", ".gdb")
+VECTOR_SUFFIXES = (
+    *(".gpkg", ".shp", ".geojson", ".geojsonl", ".json", ".kml", ".kmz", ".fgb", ".gml", ".zip", ".gdb"),
+    *(".sqlite", ".tab", ".mif", ".gpx", ".dxf", ".000"),
+)
+#: Any bytes decode as this, for when only the geometry is wanted.
+ANY_ENCODING = "latin-1"
 _STYLE_TABLE = "layer_styles"
 _GDAL_ERRORS = (DataSourceError, DataLayerError, FeatureError)
 
@@ -28,7 +33,7 @@ _GDAL_ERRORS = (DataSourceError, DataLayerError, FeatureError)
 def is_vector(source: object) -> bool:
     """Whether a source holds shapes (or a table of points) rather than pixels."""
     if isinstance(source, str | Path):
-        return Path(source).suffix.lower() in VECTOR_SUFFIXES + TABLE_SUFFIXES
+        return Path(source).suffix.lower() in VECTOR_SUFFIXES or is_table(source)
     return isinstance(source, gpd.GeoDataFrame | gpd.GeoSeries | shapely.Geometry)
 
 
@@ -67,7 +72,7 @@ def read_vector(
         frame = gpd.GeoDataFrame(geometry=source)
     elif isinstance(source, gpd.GeoDataFrame):
         frame = source
-    elif Path(source).suffix.lower() in TABLE_SUFFIXES:
+    elif is_table(existing(source)):
         frame = _read_points(source, crs, encoding)
     else:
         frame = _read_layer(Path(source), _choose_layer(source, layer, prefer), encoding)
@@ -143,6 +148,8 @@ def shapes_on_grid(frame: gpd.GeoDataFrame, grid: Grid) -> Any:
     A layer without a CRS is taken to be in the grid's.
     """
     shapes = grid.shapes_to_pixels(shapely.force_2d(frame.geometry.to_numpy()), frame.crs)
+    if not grid.georeferenced and len(shapes) and (shapely.bounds(shapes)[:, 1::2].mean(axis=1) < 0).all():
+        shapes = shapely.transform(shapes, lambda xy: xy * (1, -1))  # QGIS hangs such an image below y = 0
     unplaced = ~(abs(shapely.bounds(shapes)) < 1e9).all(axis=1)
     shapes[unplaced] = shapely.Point()
     broken = ~shapely.is_valid(shapes)

@@ -9,6 +9,7 @@ __getattr__, __dir__, __all__ = lazy_loader.attach(
         "mapping": ["train", "run"],
         "comparing": ["score", "change"],
         "labelling": ["Labelling", "Mark"],
+        "estimator": ["ObjectClassifier"],
         "model": ["Model"],
     },
 )

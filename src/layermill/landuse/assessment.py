@@ -58,6 +58,12 @@ class Assessment:
         low, high = summary["interval_95"]
         return cls(confusion, (low, high), summary["groups"], summary["group_unit"])
 
+    @property
+    def untested(self) -> list[str]:
+        """The classes that no held-out label has."""
+        rows = zip(self.confusion.classes, self.confusion.counts, strict=True)
+        return [str(name) for name, row in rows if not row.any()]
+
     def summary(self) -> dict[str, Any]:
         confusion = self.confusion
         rows = zip(

@@ -43,6 +43,11 @@ class Examples:
     weights: np.ndarray
     count: int
 
+    @classmethod
+    def half_even(cls, samples: np.ndarray, classes: np.ndarray, count: int) -> "Examples":
+        """Each class weighs the root of its number of samples."""
+        return cls(samples, classes, np.bincount(classes)[classes] ** -0.5, count)
+
 
 @dataclass(frozen=True)
 class Linear:
@@ -120,7 +125,7 @@ class SupportVectors:
 
 @dataclass(frozen=True)
 class Neighbours:
-    """The vote of the five nearest training samples."""
+    """The vote of the five nearest training samples, or of as many as a typical class has."""
 
     samples: np.ndarray
     votes: np.ndarray
@@ -130,7 +135,8 @@ class Neighbours:
         return cls(examples.samples, np.eye(examples.count, dtype=np.float32)[examples.classes])
 
     def predict_proba(self, samples: np.ndarray) -> np.ndarray:
-        count = min(_NEIGHBOURS, len(self.samples))
+        sizes = self.votes.sum(axis=0)
+        count = min(_NEIGHBOURS, int(np.median(sizes[sizes > 0])))
         nearest = np.argpartition(_squared_distances(samples, self.samples), count - 1, axis=1)[:, :count]
         return self.votes[nearest].mean(axis=1)
 

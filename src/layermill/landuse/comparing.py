@@ -21,7 +21,7 @@ from layermill.gis.polygons import polygon_frame
 from layermill.gis.raster import inspect_raster
 from layermill.gis.tables import write_table
 from layermill.gis.tracing import trace
-from layermill.gis.vectors import Layer, is_vector, read_vector, write_layers
+from layermill.gis.vectors import ANY_ENCODING, Layer, is_vector, read_vector, write_layers
 from layermill.gis.warping import on_grid
 from layermill.landuse import figures
 from layermill.landuse.assessment import Assessment
@@ -37,14 +37,14 @@ CHANGE_SUFFIXES = (".gpkg", ".csv")
 _CELLS_FOR_POLYGONS = 16_000_000
 
 
-def _common_grid(first: MapLike, second: MapLike, reading: dict[str, Any]) -> Grid:
+def _common_grid(first: MapLike, second: MapLike, reading: dict[str, Any], layer: str | None = None) -> Grid:
     """The grid of the first that has one. Two vector layers are compared on a fine grid over the first."""
     for source in (first, second):
         if isinstance(source, LandUse):
             return source.raster.grid
         if not is_vector(source):
             return inspect_raster(source, **reading).grid
-    frame = read_vector(first, prefer="landuse")
+    frame = read_vector(first, layer=layer, prefer="landuse", encoding=ANY_ENCODING)
     left, bottom, right, top = frame.total_bounds
     side = np.sqrt((right - left) * (top - bottom) / _CELLS_FOR_POLYGONS)
     if not side > 0:
@@ -61,9 +61,7 @@ def _as_labels(source: MapLike, grid: Grid, **options: Any) -> Labels:
 
 
 def _aligned(first: Labels, second: Labels) -> tuple[list[LabelClass], Plane, Plane]:
-    classes, first_ranks, second_ranks = joint_classes(
-        first.classes, second.classes, (first.name, second.name)
-    )
+    classes, first_ranks, second_ranks = joint_classes(first, second)
     return classes, looked_up(first.plane, first_ranks), looked_up(second.plane, second_ranks)
 
 
@@ -180,7 +178,7 @@ def change(
     **reading: Any,
 ) -> Change:
     """Compare the land-use maps of two dates, as rasters or polygons in any CRS."""
-    grid, runner = _common_grid(before, after, reading), Runner(jobs, progress=progress)
+    grid, runner = _common_grid(before, after, reading, layer), Runner(jobs, progress=progress)
     options = {"field": field, "layer": layer, "encoding": encoding, "crs": reading.get("crs")}
     earlier, later = (_as_labels(source, grid, **options) for source in (before, after))
     classes, old, new = _aligned(earlier, later)

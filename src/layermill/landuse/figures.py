@@ -134,8 +134,6 @@ def add_assessment(page: Page, assessment: "Assessment") -> Page:
         rows,
         "Producer's: how much of the class was found. User's: how much of what is mapped as it is right.",
     )
-    if untested := [
-        str(name) for name, row in zip(confusion.classes, confusion.counts, strict=True) if not row.any()
-    ]:
+    if untested := assessment.untested:
         page.text(f"Not tested, for want of labels in a second place: {', '.join(untested)}.", warning=True)
     return page.confusion(confusion.counts, confusion.classes, "Labelled pixels.")

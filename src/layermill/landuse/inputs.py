@@ -1,5 +1,6 @@
 """Opening what the land-use verbs take: an image with its cloud mask, and objects made earlier."""
 
+import logging
 from typing import Any, TypeAlias, Unpack
 
 import numpy as np
@@ -13,6 +14,8 @@ from layermill.gis.tiles import tiles
 from layermill.landuse.objects import Segments
 from layermill.landuse.segmentation import Hierarchy
 from layermill.landuse.sensors import with_wavelengths
+
+log = logging.getLogger(__name__)
 
 SegmentsLike: TypeAlias = Segments | RasterLike
 
@@ -29,6 +32,8 @@ def open_image(image: RasterLike, **options: Unpack[ImageOptions]) -> Raster:
     if mask is None:
         return raster
     hidden = _mask_plane(mask, raster)
+    if not any(hidden[tile.slices].any() for tile in tiles(raster.shape)):
+        log.warning("%s hides no pixel of the image.", name_of(mask, "The mask"))
     raster = raster.restricted(Computed(raster.shape, lambda window: hidden[window.slices] == 0))
     if not raster.has_data():
         raise InputError(

@@ -8,6 +8,7 @@ import numpy as np
 from layermill.errors import InputError, listing
 from layermill.gis.bands import Band
 from layermill.gis.raster import Raster
+from layermill.landuse.sensors import band_label
 
 log = logging.getLogger(__name__)
 
@@ -68,7 +69,7 @@ class Imagery:
                 positions = gaps.argmin(axis=1).tolist()
         elif all(band.name.lower() in names for band in self.bands):
             positions = [names.index(band.name.lower()) for band in self.bands]
-        elif len(theirs) == len(self.bands):
+        elif len(theirs) == len(self.bands) and (match or not self._contradicted(raster)):
             positions = list(range(len(theirs)))
         alike = len(theirs) + len(raster.dropped) in (len(self.bands), len(self.bands) + self.dropped)
         if positions is None or not (alike or match):
@@ -79,15 +80,22 @@ class Imagery:
             )
         return positions
 
+    def _contradicted(self, raster: Raster) -> bool:
+        """Whether bands in the same position are known to differ."""
+        pairs = zip(self.bands, raster.bands, strict=True)
+        known = [[band.colour or band_label(band) for band in pair] for pair in pairs]
+        return bool(self.dropped or raster.dropped) or any(all(pair) and pair[0] != pair[1] for pair in known)
+
     def _check_values(self, found: np.ndarray, name: str) -> None:
         """Other ground has other values, so only a shift or stretch that no landscape explains is refused."""
         low, high = self.percentiles[0], self.percentiles[-1]
-        reach = np.maximum(high - low, 1e-12)
+        reach = np.maximum(high - low, 0.05 * abs(high) + 1e-12)
         shifted = (found[2] < low - reach / 2) | (found[2] > high + reach / 2)
         stretched = (found[3] - found[1] > 3 * reach) | (
             np.abs(found).max(axis=0) < np.abs(self.percentiles[2]) / 8
         )
-        if np.mean(far := shifted | stretched) > 0.25:
+        far = shifted | stretched
+        if np.mean(far) >= 0.25 or (abs(found[2] - low) > 10 * reach).any():
             at = int(far.argmax())
             raise InputError(
                 f"{name}: its values lie far outside the model's (band {self.bands[at].name}: "

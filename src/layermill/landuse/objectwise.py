@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from layermill.errors import InputError, require_extra
+from layermill.errors import InputError, OptionError, require_extra
 from layermill.gis.execution import Runner
 from layermill.gis.planes import values_at
 from layermill.gis.raster import Raster
@@ -44,14 +44,14 @@ class Objects:
         )
 
 
-def _standardised(table: np.ndarray, centre: np.ndarray, spread: np.ndarray) -> np.ndarray:
+def standardised(table: np.ndarray, centre: np.ndarray, spread: np.ndarray) -> np.ndarray:
     """Ratios run wild where their divisor nears zero, so values are clipped; a missing one is typical."""
     return (
         np.nan_to_num((table - centre) / spread).clip(-_MOST_DEVIATIONS, _MOST_DEVIATIONS).astype(np.float32)
     )
 
 
-def _centre_and_spread(table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def centre_and_spread(table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     sample = np.nan_to_num(table[:: len(table) // 20_000 + 1].astype(np.float64), posinf=0, neginf=0)
     sample = sample.clip(*np.percentile(sample, [0.5, 99.5], axis=0))
     spread = sample.std(axis=0)
@@ -76,7 +76,7 @@ class Objectwise:
         used, found = np.unique(self.levels), []
         for level in used:
             present, place = np.unique(holders[level], return_inverse=True)
-            table = _standardised(
+            table = standardised(
                 objects.tables[level][present - 1][:, self.columns], self.centre, self.spread
             )
             found.append(probabilities(self.classifier, table)[place])
@@ -121,6 +121,14 @@ def _network(kind: str) -> Any:
     from layermill.landuse.octc import Network
 
     return Network
+
+
+def fit_classifier(kind: str, examples: Examples, seed: int, device: str) -> Classifier:
+    if kind in NETWORKS:
+        return _network(kind).fit(examples, kind == "octc", seed, device)
+    if kind not in ("forest", "knn"):
+        raise OptionError(f"The classifier {kind} is not known. Use octc, cnn, forest or knn.")
+    return Forest.fit(examples, _TREES, seed) if kind == "forest" else Neighbours.fit(examples)
 
 
 @dataclass(frozen=True)
@@ -180,18 +188,13 @@ class ObjectTraining:
             return None
         table, kinds, groups = map(np.concatenate, zip(*found, strict=True))
         taken = np.random.default_rng(self.seed).permutation(len(kinds))[:_MOST_OBJECTS]
-        centre, spread = _centre_and_spread(tables[levels.min()])
-        table, kinds, groups = _standardised(table[taken], centre, spread), kinds[taken], groups[taken]
+        centre, spread = centre_and_spread(tables[levels.min()])
+        table, kinds, groups = standardised(table[taken], centre, spread), kinds[taken], groups[taken]
         selection = select_features(table, kinds, groups, self.seed) if self.selects else None
         columns = selection.chosen if selection else np.arange(table.shape[1])
-        examples = Examples(table[:, columns], kinds, np.bincount(kinds)[kinds] ** -0.5, len(samples.classes))
+        examples = Examples.half_even(table[:, columns], kinds, len(samples.classes))
         scaling = columns, centre[columns], spread[columns]
-        classifier = self._classifier(examples)
+        classifier = fit_classifier(self.kind, examples, self.seed, self.device)
         return Objectwise(
             self.kind, classifier, self.grey, self.objects.names, *scaling, levels, selection, self.objects
         )
-
-    def _classifier(self, examples: Examples) -> Classifier:
-        if self.kind in NETWORKS:
-            return _network(self.kind).fit(examples, self.kind == "octc", self.seed, self.device)
-        return Forest.fit(examples, _TREES, self.seed) if self.kind == "forest" else Neighbours.fit(examples)

@@ -46,7 +46,7 @@ class Samples:
 
     @property
     def groups(self) -> np.ndarray:
-        """What validation holds out whole: each polygon or, for points and wall-to-wall labels, blocks."""
+        """What validation holds out whole: each polygon or, for points and for sprawling maps, blocks."""
         if self.by_polygon:
             return self.patches
         side = max(np.sqrt((np.ptp(self.rows) + 1.0) * (np.ptp(self.columns) + 1)) / _BLOCKS_ACROSS, 16)
@@ -73,7 +73,8 @@ class Samples:
 
 def draw_samples(labels: Labels, raster: Raster, runner: Runner, seed: int) -> Samples:
     """Every usable labelled pixel or, of many, a random share that keeps enough of each rare class."""
-    usable, size = new_plane(raster.shape, np.uint8), len(labels.classes) + 1
+    labelled, usable = (new_plane(raster.shape, np.uint8) for _ in range(2))
+    size = len(labels.classes) + 1
     counts, filled, conflicting, on_nodata = np.zeros(size, np.int64), [], 0, 0
 
     def read(tile: Window) -> tuple[Window, np.ndarray, np.ndarray | None]:
@@ -82,12 +83,13 @@ def draw_samples(labels: Labels, raster: Raster, runner: Runner, seed: int) -> S
 
     for tile, ranks, valid in runner.local.map(read, tiles(raster.shape), "Reading labels"):
         if valid is not None:
+            labelled[tile.slices] = ranks.clip(0)
             usable[tile.slices] = kept = np.where(valid, ranks.clip(0), 0)
             counts += np.bincount(kept.ravel(), minlength=size)
             conflicting += int(np.sum(ranks == CONFLICT))
             on_nodata += int(np.sum(ranks[~valid] > 0))
             filled.append(tile)
-    unlabelled, counts[0] = counts[0], 0
+    counts[0] = 0
     skipped = {
         "features_off_image": labels.off_image,
         "features_without_class": labels.without_class,
@@ -104,10 +106,12 @@ def draw_samples(labels: Labels, raster: Raster, runner: Runner, seed: int) -> S
         taken = rng.random(len(rows)) < rates[ranks[rows, columns]]
         found.append(np.stack([rows + tile.top, columns + tile.left, ranks[rows, columns]])[:, taken])
     rows, columns, ranks = np.hstack(found)
-    patches = label_components(usable, runner)
+    patches = label_components(labelled, runner)  # before masking, which would cut a polygon in two
     patch = values_at(patches.ids, rows, columns)
     in_polygons = np.average(patches.sizes[patch] >= 9, weights=1 / rates[ranks]) > 0.9
-    by_polygon = bool(in_polygons and counts.sum() < 2 * unlabelled and patches.count < 2000)
+    # In a wall-to-wall map, one patch may be most of its class and border on all others.
+    sprawling = patches.count > 100 and patches.sizes.max() > 0.15 * np.prod(raster.shape)
+    by_polygon = bool(in_polygons and not sprawling)
     kinds, classes = (
         np.cumsum(counts > 0)[ranks] - 1,
         [c for c, n in zip(labels.classes, counts[1:], strict=True) if n],

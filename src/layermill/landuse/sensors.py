@@ -50,20 +50,20 @@ _FILE_NAMES = {
 }
 
 
-def _band_label(band: Band) -> str | None:
+def band_label(band: Band) -> str | None:
     """The `B7` in names such as `B07` and `HFM2_..._B07_CMOS3`."""
     labels = re.findall(r"(?:^|[_.-])B0*(\d+A?)(?=[_.-]|$)", band.name)
     return f"B{labels[-1]}" if labels else None
 
 
 def _recognised(raster: Raster) -> str | None:
-    if all(band.wavelength_nm for band in raster.bands) or not all(map(_band_label, raster.bands)):
+    if all(band.wavelength_nm for band in raster.bands) or not all(map(band_label, raster.bands)):
         return None
     names = [name for path in raster.paths[:1] for name in (path.name, path.parent.name)]
     by_name = [
         sensor for sensor, start in _FILE_NAMES.items() if any(re.match(start, name) for name in names)
     ]
-    return by_name[0] if by_name else "sentinel-2" if "B8A" in map(_band_label, raster.bands) else None
+    return by_name[0] if by_name else "sentinel-2" if "B8A" in map(band_label, raster.bands) else None
 
 
 def with_wavelengths(raster: Raster, sensor: str | None = None) -> Raster:
@@ -87,10 +87,21 @@ def with_wavelengths(raster: Raster, sensor: str | None = None) -> Raster:
 
 def _labels(raster: Raster, sensor: str) -> list[str]:
     """Which of the sensor's bands the raster holds: by their names, or else by their number."""
-    table, stated = SENSORS[sensor], [_band_label(band) or "" for band in raster.bands]
+    table, stated = SENSORS[sensor], [band_label(band) or "" for band in raster.bands]
     if all(label in table for label in stated) and len(set(stated)) == len(stated):
         return stated
-    usual = [label for label in table if label not in _LEFT_OUT.get((sensor, len(stated)), ())]
+
+    def stack(count: int) -> list[str]:
+        return [label for label in table if label not in _LEFT_OUT.get((sensor, count), ())]
+
+    # Bands may have been picked or dropped, and still have the numbers that they had in the file.
+    in_file, numbers = (
+        sum(len(source.bands) for source in raster.sources),
+        [band.name[1:] for band in raster.bands],
+    )
+    if len(whole := stack(in_file)) == in_file and all(map(str.isdigit, numbers)):
+        return [whole[int(number) - 1] for number in numbers]
+    usual = stack(len(stated))
     if len(usual) != len(stated):
         raise InputError(
             f"{raster.name}: its {len(stated)} bands do not fit {sensor}. Name them, as in --bands B2=1,B3=2."

@@ -3,13 +3,14 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from layermill.errors import OptionError, listing, require_extra
+from layermill.errors import InputError, OptionError, listing, require_extra
 from layermill.gis.execution import Runner
-from layermill.gis.files import Provenance
+from layermill.gis.files import Provenance, name_of, paths_in
 from layermill.gis.raster import Raster
 from layermill.landuse.auto import Auto, object_sizes, train_auto
 from layermill.landuse.esp import ScaleCurve, read_history
@@ -78,6 +79,10 @@ class Training:
             "encoding": self.encoding,
             "crs": reading.get("crs"),
         }
+        if any(path.resolve() in map(Path.resolve, raster.paths) for path in paths_in(self.labels)):
+            raise InputError(
+                f"{name_of(self.labels)}: is also among the image's bands. Move it out of their folder."
+            )
         labels, given = read_labels(self.labels, raster.grid, **choice), None
         if self.segments is not None:
             raster, given = read_hierarchy(self.segments, raster, runner)
@@ -105,6 +110,10 @@ class Training:
             learner, validation = ObjectTraining(
                 objects, samples, grey, kind, selects, self.device, self.seed
             ).run(runner)
+        if validation and validation.untested:
+            log.warning(
+                "Not validated, for want of labels in a second place: %s.", listing(validation.untested)
+            )
         segmenting = Imagery.of(raster), criterion, hierarchy.scales
         model = Model(
             self.method, samples.classes, *segmenting, learner, validation, samples.counts, curve, provenance

@@ -1,7 +1,6 @@
 """`info`: what any file that layermill reads holds."""
 
 from dataclasses import asdict
-from pathlib import Path
 from typing import Any, Unpack
 
 from layermill.gis.files import PathLike, existing
@@ -19,7 +18,7 @@ def info(
     if is_model(path):
         header = asdict(load_model(path)[0])
         facts = {"kind": "model", **{name: value for name, value in header.items() if name != "settings"}}
-    elif is_vector(path) or Path(path).suffix == ".000":
+    elif is_vector(path):
         facts = describe_vector(path, layer=layer, crs=reading.get("crs"), encoding=encoding)
     else:
         facts = describe_raster(inspect_raster(path, **reading))

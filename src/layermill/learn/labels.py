@@ -1,6 +1,6 @@
 """The one label reader: polygons, points, a table of points or a raster, as classes on an image's grid."""
 
-from collections.abc import Sequence
+import logging
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -18,6 +18,8 @@ from layermill.gis.raster import RasterLike, inspect_raster
 from layermill.gis.tiles import Shape, Window
 from layermill.gis.vectors import VectorLike, find_field, is_vector, read_vector, shapes_on_grid
 from layermill.gis.warping import on_grid
+
+log = logging.getLogger(__name__)
 
 LabelsLike: TypeAlias = VectorLike | RasterLike
 
@@ -50,6 +52,7 @@ class Labels:
     name: str
     off_image: int = 0  # features
     without_class: int = 0  # features
+    has_codes: bool = True  # as a raster does
 
 
 def read_labels(
@@ -85,7 +88,7 @@ def read_labels(
         raise InputError(f"{name}: none of its {len(frame)} features lies on the image. {fix}.")
     usable = on_image & (ranks > 0)
     plane = _burned(shapes[usable], ranks[usable], grid.shape)
-    return Labels(plane, classes, name, int((~on_image).sum()), int((ranks == 0).sum()))
+    return Labels(plane, classes, name, int((~on_image).sum()), int((ranks == 0).sum()), has_codes=False)
 
 
 def _class_field(frame: pd.DataFrame, name: str) -> str:
@@ -130,21 +133,26 @@ def _burned(shapes: np.ndarray, ranks: np.ndarray, shape: Shape) -> Plane:
     return Computed(shape, burn)
 
 
-def joint_classes(
-    first: Sequence[LabelClass], second: Sequence[LabelClass], names: tuple[str, str]
-) -> tuple[list[LabelClass], np.ndarray, np.ndarray]:
-    """The classes of two maps, matched by name, and tables from each map's ranks to the joint ones.
+def joint_classes(first: Labels, second: Labels) -> tuple[list[LabelClass], np.ndarray, np.ndarray]:
+    """The classes of two maps, and tables from each map's ranks to the joint ones (`CONFLICT` to 0).
 
-    A table's last entry sends `CONFLICT` to 0.
+    Classes match by name in any letter case. Between rasters, numbered ones match named ones by code.
     """
-    joint = {kind.name: kind for kind in second} | {kind.name: kind for kind in first}
-    if first and second and len(joint) == len(first) + len(second):
-        have = [
-            f"{name} has {listing(kind.name for kind in side)}"
-            for name, side in zip(names, (first, second), strict=True)
-        ]
+    sides = first.classes, second.classes
+    named = [any(kind.is_text for kind in side) for side in sides]
+    by_code = first.has_codes and second.has_codes and named[0] != named[1]
+    keys = [[kind.code if by_code else kind.name.casefold() for kind in side] for side in sides]
+    kinds = [dict(zip(*pair, strict=True)) for pair in zip(keys, sides, strict=True)]
+    joint = kinds[0] | kinds[1] if named == [False, True] else kinds[1] | kinds[0]
+    if all(sides) and not kinds[0].keys() & kinds[1].keys():
+        have = [f"{side.name} has {listing(kind.name for kind in side.classes)}" for side in (first, second)]
         raise InputError(f"No class is in both: {have[0]}, and {have[1]}. Choose a matching --field.")
-    classes = sorted(joint.values(), key=lambda kind: (kind.code, kind.name))
-    rank = {kind.name: at for at, kind in enumerate(classes, 1)}
-    tables = [np.array([0, *(rank[kind.name] for kind in side), 0], np.int32) for side in (first, second)]
-    return classes, tables[0], tables[1]
+    if by_code:
+        log.warning(
+            "Classes were matched by code: %s.", listing(f"{k.code} = {k.name}" for k in joint.values())
+        )
+    if lone := kinds[0].keys() ^ kinds[1].keys():
+        log.info("Classes on one side only: %s.", listing(sorted(joint[key].name for key in lone)))
+    order = sorted(joint, key=lambda key: (joint[key].code, joint[key].name))
+    tables = [np.array([0, *(order.index(key) + 1 for key in side), 0], np.int32) for side in keys]
+    return [joint[key] for key in order], tables[0], tables[1]

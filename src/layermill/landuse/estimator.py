@@ -1,0 +1,37 @@
+"""The classifiers of objects as a scikit-learn estimator, for tables of your own."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from layermill.landuse.classifiers import Examples, probabilities
+from layermill.landuse.objectwise import centre_and_spread, fit_classifier, standardised
+
+
+class ObjectClassifier(ClassifierMixin, BaseEstimator):
+    """`method` is octc, cnn, forest or knn. Features are standardised, and classes evened out half way."""
+
+    def __init__(self, method: str = "forest", *, device: str = "auto", seed: int = 0) -> None:
+        self.method, self.device, self.seed = method, device, seed
+
+    def fit(self, X: Any, y: Any) -> "ObjectClassifier":
+        table, classes = validate_data(self, X, y)
+        check_classification_targets(classes)
+        self.classes_, kinds = np.unique(classes, return_inverse=True)
+        self.scaling_ = centre_and_spread(table)
+        examples = Examples.half_even(standardised(table, *self.scaling_), kinds, len(self.classes_))
+        self.classifier_ = fit_classifier(self.method, examples, self.seed, self.device)
+        return self
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        check_is_fitted(self)
+        return probabilities(
+            self.classifier_, standardised(validate_data(self, X, reset=False), *self.scaling_)
+        )
+
+    def predict(self, X: Any) -> np.ndarray:
+        best = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[best]
