@@ -6,7 +6,7 @@ import numpy as np
 import shapely
 
 from layermill.chart.contours import Covers
-from layermill.chart.shapes import NOTHING, containing, parts_of, united
+from layermill.chart.shapes import NOTHING, buffered, containing, parts_of, united
 
 CHANNEL_MM = 1.2  # the narrowest that two lines and a gap can show
 BASIN_MM2 = 40.0  # a way into less water than this is no channel
@@ -17,12 +17,12 @@ _ROUGH_MM = 0.08
 def reopen_channels(covers: Covers, water: Any) -> None:
     """Cut through each cover where it parts two waters that the source joins."""
     water = _rough(water)
-    navigable, drawn = water.buffer(-CHANNEL_MM / 4, quad_segs=1), NOTHING
+    navigable, drawn = buffered(water, -CHANNEL_MM / 4, quad_segs=1), NOTHING
     for band, must in enumerate(covers.must):
-        navigable -= united(shapely.buffer(parts_of(_rough(must)), CHANNEL_MM / 2, quad_segs=2))
+        navigable -= buffered(_rough(must), CHANNEL_MM / 2, quad_segs=2)
         drawn = united([drawn, covers.drawn[band]])
         # A gap of a line's width is closed to the eye.
-        inked = drawn.buffer(_ROUGH_MM, quad_segs=1)
+        inked = buffered(drawn, _ROUGH_MM, quad_segs=1)
         if len(plugs := _plugs(navigable, inked, parts_of(water - inked))):
             covers.clear(united(_fairways(plugs)), band + 1)
             drawn = united(covers.drawn[: band + 1])
@@ -45,7 +45,7 @@ def _plugs(navigable: Any, inked: Any, waters: np.ndarray) -> np.ndarray:
         return waters[:0]
     reaches = parts_of(navigable - inked)
     water = containing(waters, shapely.get_coordinates(shapely.point_on_surface(reaches)))
-    plugs = parts_of(navigable - shapely.MultiPolygon(list(reaches[water >= 0])).buffer(1e-4, quad_segs=1))
+    plugs = parts_of(navigable - buffered(reaches[water >= 0], 1e-4, quad_segs=1))
     plug, reach = shapely.STRtree(reaches[water >= 0]).query(plugs, "dwithin", 1e-3)
     joined = np.unique(np.column_stack([plug, water[water >= 0][reach]]), axis=0)
     return plugs[np.bincount(joined[:, 0], minlength=len(plugs)) > 1]

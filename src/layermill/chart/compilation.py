@@ -154,13 +154,12 @@ def least_depths(soundings: Soundings, areas: Areas, face: np.ndarray, setting: 
 
 def _spare(soundings: Soundings, points: np.ndarray, covers: Covers) -> None:
     """Open a notch in the shoaler bands to each point, so that it lies in its own."""
-    for point, band in zip(
-        shapely.points(soundings.xy[points]),
-        band_of_sounding(soundings.depth[points], soundings.seabed.levels),
-        strict=True,
-    ):
-        shoaler = united(covers.drawn[:band])
-        if shoaler.intersects(point):
-            covers.clear(shapely.shortest_line(point, shoaler.boundary).buffer(_SPARED_MM, quad_segs=2), band)
-            if band < len(covers.drawn):
-                covers.drawn[band] = united([covers.drawn[band], point.buffer(_SPARED_MM, quad_segs=2)])
+    bands = band_of_sounding(soundings.depth[points], soundings.seabed.levels)
+    for band in np.unique(bands):
+        shoaler, places = united(covers.drawn[:band]), shapely.points(soundings.xy[points[bands == band]])
+        places = places[shapely.intersects(shoaler, places)]
+        notches = shapely.shortest_line(linework(shoaler), places)
+        covers.clear(united(shapely.buffer(notches, _SPARED_MM, quad_segs=2)), band)
+        if band < len(covers.drawn):
+            discs = shapely.buffer(places, _SPARED_MM, quad_segs=2)
+            covers.drawn[band] = united([covers.drawn[band], *discs])

@@ -17,6 +17,7 @@ from layermill.chart.outlines import outline
 from layermill.chart.seabed import Seabed
 from layermill.chart.shapes import (
     NOTHING,
+    buffered,
     containing,
     distances,
     keys_of,
@@ -67,10 +68,10 @@ class Covers:
         """Take `zone` out of all bands shoaler than `band`, as far as is safe."""
         for shoaler in range(min(band, len(self.drawn))):
             if self.drawn[shoaler].intersects(zone):
-                near = self.must[shoaler] & shapely.envelope(zone).buffer(1)
+                near = self.must[shoaler] & buffered(shapely.envelope(parts_of(zone)), 1.0, quad_segs=1)
                 self.drawn[shoaler] = united(
                     self.drawn[shoaler]
-                    - (zone - united(near).buffer(_HAIR_MM, join_style="mitre", mitre_limit=1.5))
+                    - (zone - buffered(near, _HAIR_MM, join_style="mitre", mitre_limit=1.5))
                 )
 
 
@@ -105,12 +106,10 @@ def draw_covers(seabed: Seabed, pen: Pen, runner: Runner) -> Covers:
 
 def _closed(polygons: Any, pen: Pen, margin_mm: float = 0.0) -> Any:
     """Double buffering: out by the radius, and nearly all the way back."""
-    grown = united(shapely.buffer(parts_of(polygons), pen.closing_mm, quad_segs=6))
-    closed = shapely.buffer(
-        shapely.simplify(grown, _ROUGH_MM / 3), margin_mm - 0.99 * pen.closing_mm, quad_segs=4
+    grown = buffered(polygons, pen.closing_mm, quad_segs=6)
+    return buffered(
+        shapely.simplify(parts_of(grown), _ROUGH_MM / 3), margin_mm - 0.99 * pen.closing_mm, quad_segs=4
     )
-    shapely.prepare(closed)
-    return closed
 
 
 def _enlarged(polygons: np.ndarray) -> np.ndarray:
@@ -163,8 +162,7 @@ def _covering(drawn: Any, must: Any, points: np.ndarray, water: Any) -> Any:
     """`drawn`, patched wherever smoothing has uncovered anything. Safety rests on this step alone."""
     parts = parts_of(must)
     lost = parts_of(shapely.difference(parts[~shapely.covers(drawn, parts)], drawn))
-    inner = shapely.buffer(drawn, -MARGIN_MM / 4, join_style="mitre")
-    shapely.prepare(inner)
+    inner = buffered(drawn, -MARGIN_MM / 4, join_style="mitre")
     close = shapely.points(points[~shapely.intersects_xy(inner, *points.T)])
     close = close[shapely.dwithin(water, close, MARGIN_MM)]
     if not len(lost) + len(close):

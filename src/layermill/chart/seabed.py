@@ -13,7 +13,7 @@ import shapely
 from layermill.chart.depths import METRIC_LEVELS, SAME_M, charted, ladder
 from layermill.chart.features import SHAPE_LAYERS, Features, layer, shapes_of, stacked
 from layermill.chart.overlaps import clipped, clipped_layer, shoalest_wins, with_shapes
-from layermill.chart.shapes import containing, linework, mended, parts_of, united
+from layermill.chart.shapes import buffered, containing, linework, mended, parts_of, united
 from layermill.chart.sheet import Sheet, transformed
 from layermill.chart.surface import surface_areas
 from layermill.errors import InputError, OptionError, listing
@@ -189,7 +189,7 @@ def _survey_areas(
         least = np.concatenate([[-np.inf], np.maximum(own, min(depths.min(), 0) - 0.1)])[faces["band"]]
         most = np.append(own, max(np.ceil(depths.max() + 0.1), own[-1] + 1))[faces["band"]]
         wet = united(shapes_of(faces)[faces["band"] > 0])
-        rims.append(shapely.buffer(wet, rim_mm + _RIM_MM, join_style="mitre", mitre_limit=1.5))
+        rims.append(buffered(wet, rim_mm + _RIM_MM, join_style="mitre", mitre_limit=1.5))
         gaps.append(gap)
         return layer(shapes_of(faces), min_depth=least, max_depth=most)
 

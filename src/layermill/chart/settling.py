@@ -18,11 +18,24 @@ def settle(setting: Setting, required: np.ndarray, optional: np.ndarray) -> Sele
     Failing soundings are shown where they are legible, in place of deeper neighbours if need be. Then
     optional soundings are dropped, and only last does legibility give way.
     """
-    soundings, optional = setting.soundings, optional[setting.legible(optional)]
+    optional = optional[setting.legible(optional)]
+    if setting.soundings.probes < len(
+        setting.soundings.depth
+    ):  # most failures show on the probes, and cheaply
+        rough, required = _settled(setting, required, optional, thorough=False)
+        optional = rough.chosen
+    return _settled(setting, required, optional, thorough=True)[0]
+
+
+def _settled(
+    setting: Setting, required: np.ndarray, optional: np.ndarray, *, thorough: bool
+) -> tuple[Selection, np.ndarray]:
+    """The selection, and the soundings in it that cannot be done without."""
+    soundings = setting.soundings
     given, tried, released = required, optional[:0], optional[:0]
     for attempt in itertools.count():
         optional = _uncrowded(soundings, required, np.setdiff1d(optional, required))
-        selection = Selection(setting, np.concatenate([required, optional]))
+        selection = Selection(setting, np.concatenate([required, optional]), thorough=thorough)
         if not len(failing := selection.failing):
             break
         worst = failing[np.sort(np.unique(selection.points.triangle[failing], return_index=True)[1])]
@@ -40,7 +53,7 @@ def settle(setting: Setting, required: np.ndarray, optional: np.ndarray) -> Sele
             )
         else:
             break  # the audit has the last word
-    return selection
+    return selection, required
 
 
 def _deepest_corners(selection: Selection, failing: np.ndarray, optional: np.ndarray) -> np.ndarray:

@@ -31,6 +31,11 @@ def united(shapes: Any) -> Any:
     return whole
 
 
+def buffered(shape: Any, distance_mm: float, **style: Any) -> Any:
+    """Buffer part by part: in one call, the time grows with the square of the number of parts."""
+    return united(shapely.buffer(parts_of(shape), distance_mm, **style))
+
+
 def linework(shapes: Any) -> Any:
     """Lines and the rings of polygons as one geometry, prepared for many tests."""
     lines = np.concatenate([parts_of(shapes, 1), parts_of(shapely.boundary(parts_of(shapes)), 1)])
