@@ -8,6 +8,7 @@ import numpy as np
 import pyogrio
 import shapely
 
+from layermill.buildings.imagery import valid_plane
 from layermill.errors import InputError
 from layermill.gis.components import label_components
 from layermill.gis.files import name_of, paths_in
@@ -116,9 +117,10 @@ def _of_mask(mask: Raster) -> Footprints:
         geometry=grid.shapes_to_world(shapes), index=range(1, len(shapes) + 1), crs=grid.crs
     )
     # A mask that calls its background nodata has still looked there.
-    valid = Computed(mask.shape, lambda window: mask.read(window).valid)
     seen = (
-        grid.footprint() if mask.nodata[0] == 0 else grid.shapes_to_world(shapely.union_all(patches(valid)))
+        grid.footprint()
+        if mask.nodata[0] == 0
+        else grid.shapes_to_world(shapely.union_all(patches(valid_plane(mask))))
     )
     return Footprints(features, seen, mask.name, grid)
 

@@ -3,6 +3,7 @@
 import logging
 import math
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from layermill.errors import InputError, OptionError, listing
 from layermill.gis.grid import Grid
 from layermill.gis.ground import is_on_earth
 from layermill.gis.pictures import Picture, colour_positions, stretched, true_colour
+from layermill.gis.planes import Computed
 from layermill.gis.raster import MAX_PIXELS, Raster
 from layermill.gis.tiles import Shape, Window
 
@@ -75,6 +77,15 @@ class View:
         if valid.all():
             return resized, np.ones(window.shape, bool)
         return resized, np.array(Image.fromarray(valid).resize(size, Image.Resampling.NEAREST, inner))
+
+
+def valid_plane(raster: Raster) -> Computed:
+    """True where the raster has data."""
+    return Computed(raster.shape, partial(_valid_in, raster))
+
+
+def _valid_in(raster: Raster, window: Window) -> np.ndarray:
+    return raster.read(window).valid
 
 
 def ground_pixel_m(raster: Raster, resolution: float | None = None) -> tuple[float, float] | None:

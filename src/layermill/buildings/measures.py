@@ -42,26 +42,26 @@ def inner_bands(shapes: np.ndarray, width: float) -> np.ndarray:
     return shapely.difference(shapes, shapely.buffer(shapes, -width, join_style="mitre"))
 
 
-def _corners(shapes: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def corners_of(shapes: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each vertex once, with the position of its shape and its turn in degrees."""
     parts, shape = shapely.get_parts(shapely.remove_repeated_points(shapes), return_index=True)
     rings, part = shapely.get_rings(parts, return_index=True)
     xy, ring = shapely.get_coordinates(rings, return_index=True)
     opening = np.flatnonzero(ring[1:] == ring[:-1])
     headings = np.degrees(np.arctan2(*(xy[opening + 1] - xy[opening]).T))
-    sizes = np.bincount(ring[opening])
+    sizes = np.unique(ring[opening], return_counts=True)[1]
     before = np.arange(len(opening)) - 1
     before[np.cumsum(sizes) - sizes] += sizes
     return xy[opening], shape[part[ring[opening]]], np.abs((headings - headings[before] + 180) % 360 - 180)
 
 
 def vertex_counts(shapes: np.ndarray) -> np.ndarray:
-    return np.bincount(_corners(shapes)[1], minlength=len(shapes))
+    return np.bincount(corners_of(shapes)[1], minlength=len(shapes))
 
 
 def right_angles(shapes: np.ndarray) -> np.ndarray:
     """For each vertex, whether it is a right angle."""
-    return np.abs(_corners(shapes)[2] - 90) <= RIGHT_ANGLE_WITHIN_DEG
+    return np.abs(corners_of(shapes)[2] - 90) <= RIGHT_ANGLE_WITHIN_DEG
 
 
 def polis(first: np.ndarray, second: np.ndarray) -> np.ndarray:
@@ -71,7 +71,7 @@ def polis(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """
     total = np.zeros(len(first))
     for own, other in ((first, second), (second, first)):
-        xy, shape, _ = _corners(own)
+        xy, shape, _ = corners_of(own)
         distances = shapely.distance(shapely.points(xy), shapely.boundary(other)[shape])
         total += np.bincount(shape, distances, len(own)) / np.bincount(shape, minlength=len(own)) / 2
     return total

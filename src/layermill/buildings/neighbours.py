@@ -3,6 +3,7 @@
 import numpy as np
 import shapely
 
+from layermill.buildings.footprints import repaired
 from layermill.buildings.targets import walls_of
 
 _ALIGNED_WITHIN = np.radians(7)
@@ -11,9 +12,7 @@ _ROUNDS = 4
 
 def largest_parts(shapes: np.ndarray) -> np.ndarray:
     """The largest valid polygon in each shape, or an empty one."""
-    shapes = shapes.copy()
-    broken = ~shapely.is_valid(shapes)
-    shapes[broken] = shapely.make_valid(shapes[broken], method="structure", keep_collapsed=False)
+    shapes = repaired(shapes)
     for at in np.flatnonzero(shapely.get_type_id(shapes) != shapely.GeometryType.POLYGON):
         parts = [part for part in shapely.get_parts(shapely.get_parts(shapes[at])) if part.area]
         shapes[at] = max(parts, key=shapely.area, default=shapely.Polygon())

@@ -3,11 +3,13 @@
 import numpy as np
 import shapely
 
+from layermill.buildings.measures import corners_of
 from layermill.buildings.neighbours import aligned, largest_parts, without_overlaps
 from layermill.buildings.walls import fit_walls, main_directions
 from layermill.errors import OptionError
 
 _MOST_AREA_CHANGE = 0.25
+_NEEDLE_TURN_DEG = 145
 _MOST_STRAY = 6.0  # in tolerances
 _SMALLEST_COURTYARD = 16.0  # in squared tolerances
 
@@ -41,7 +43,21 @@ def regularise(polygons: np.ndarray, tolerance: float, directions: np.ndarray | 
     fitted = shapely.polygons(
         shapely.linearrings(corners * tolerance + origins[ring], indices=ring), indices=owner
     )
-    return without_overlaps(_believed(fitted, polygons, tolerance), tolerance)
+    apart = without_overlaps(_blunted(_believed(fitted, polygons, tolerance), may_grow=True), tolerance)
+    return _blunted(apart, may_grow=False)
+
+
+def _blunted(polygons: np.ndarray, *, may_grow: bool) -> np.ndarray:
+    """Without the needles and hairline notches that no mapper draws. Filling a notch may cause an overlap."""
+    xy, owner, turns = corners_of(polygons)
+    for at, needle in zip(owner[turns > _NEEDLE_TURN_DEG], xy[turns > _NEEDLE_TURN_DEG], strict=True):
+        polygon, shell = polygons[at], shapely.get_coordinates(polygons[at].exterior)[:-1]
+        if len(rest := shell[(shell != needle).any(axis=1)]) >= 4:
+            blunt = shapely.Polygon(rest, polygon.interiors)
+            growth = blunt.area / polygon.area - 1
+            if blunt.is_valid and -0.1 < growth < 0.1 * may_grow and (may_grow or polygon.covers(blunt)):
+                polygons[at] = blunt
+    return polygons
 
 
 def _ragged(rings: np.ndarray, origins: np.ndarray, tolerance: float) -> tuple[np.ndarray, np.ndarray]:

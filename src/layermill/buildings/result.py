@@ -10,7 +10,7 @@ import shapely
 
 from layermill.buildings import figures
 from layermill.buildings.footprints import LAYER, MAPPED_LAYER, Footprints, patches
-from layermill.buildings.imagery import View
+from layermill.buildings.imagery import View, valid_plane
 from layermill.buildings.scenes import frame_of
 from layermill.buildings.targets import CELL_PIXELS
 from layermill.errors import OptionError
@@ -26,7 +26,7 @@ from layermill.report.figures import encode
 from layermill.report.page import Card, Page
 
 SUFFIXES = (".gpkg", *TIFF_SUFFIXES)
-MIN_CONFIDENCE = 0.7
+MIN_CONFIDENCE = 0.75
 #: Below this, a building is worth a look.
 SURE_FROM = 0.85
 
@@ -138,9 +138,9 @@ class Buildings:
         if path.suffix.lower() == ".gpkg":
             write_layers(path, self.layers(), self.provenance, overwrite=overwrite)
             return
-        raster, mask = self.view.picture.raster, self.mask
-        valid = Computed(raster.shape, lambda window: raster.read(window).valid)
-        layer = RasterLayer({"building": mask}, raster.grid, valid=valid)
+        layer = RasterLayer(
+            {"building": self.mask}, self.view.grid, valid=valid_plane(self.view.picture.raster)
+        )
         write_geotiff(path, layer, self.provenance, overwrite=overwrite)
 
     def save_labels(self, path: PathLike, *, accept: Any, reject: Any = (), overwrite: bool = False) -> None:

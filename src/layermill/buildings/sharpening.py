@@ -13,10 +13,10 @@ import shapely
 from affine import Affine
 from rasterio.dtypes import dtype_rev, typename_fwd
 
+from layermill.buildings.imagery import valid_plane
 from layermill.errors import InputError, OptionError
 from layermill.gis.files import PathLike, paths_in
 from layermill.gis.raster import Raster, RasterLike, ReadOptions, inspect_raster, open_raster
-from layermill.gis.tiles import Window
 
 _WHEN_READING = ("bands", "nodata", "mosaic")
 
@@ -39,16 +39,8 @@ def open_image(image: RasterLike, pan: PathLike | None, **reading: Unpack[ReadOp
     sharp = open_raster(_describe(colour, fine, folder))
     weakref.finalize(sharp.sources[0], shutil.rmtree, folder, ignore_errors=True)
     # The pan file brings the grid, --area and its own gaps; the colour file brings the bands' names.
-    sharp = replace(sharp, grid=fine.grid, bands=colour.bands).restricted(_Valid(fine))
+    sharp = replace(sharp, grid=fine.grid, bands=colour.bands).restricted(valid_plane(fine))
     return open_raster(sharp, bands=reading.get("bands"))
-
-
-class _Valid:
-    def __init__(self, raster: Raster) -> None:
-        self.raster, self.shape = raster, raster.shape
-
-    def __getitem__(self, slices: tuple[slice, slice]) -> np.ndarray:
-        return self.raster.read(Window.of_slices(slices, self.shape)).valid
 
 
 def _colour_to_pan(colour: Raster, fine: Raster) -> Affine:

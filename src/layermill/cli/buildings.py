@@ -25,7 +25,7 @@ def buildings() -> None:
 @options.output("buildings.gpkg, mask.tif, or a folder for several images")
 @model
 @click.option(
-    "--min-confidence", type=float, default=0.7, show_default=True, help="Leave out buildings below this."
+    "--min-confidence", type=float, default=0.75, show_default=True, help="Leave out buildings below this."
 )
 @click.option("--pan", type=options.PATH, help="A panchromatic image with which to sharpen IMAGE.")
 @options.together(resolution, options.reading, batches.form, options.device, options.running)
