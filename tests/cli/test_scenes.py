@@ -41,6 +41,15 @@ def test_train_run_and_score(cli, photos, tmp_path):
     assert (scored["scored"], scored["accuracy"], scored["unreadable"]) == (8, 1, 1)
 
 
+def test_adding_keeps_options_until_they_are_dropped(cli, photos, tmp_path):
+    from layermill import scenes
+
+    cli("scenes", "train", photos, "--method", "gist", "--seed", 3, "--group", "folder", "-o", tmp_path / "a")
+    cli("scenes", "train", photos, "--add-to", tmp_path / "a", "--group", "", "-o", tmp_path / "b")
+    options = scenes.Model.open(tmp_path / "b").options
+    assert (options["seed"], options["group"]) == (3, "")
+
+
 def test_bad_usage(cli, photos, tmp_path):
     assert ".csv or .gpkg" in cli("scenes", "run", photos, "--model", "m", "-o", "a.shp", status=2).stderr
     assert (

@@ -125,7 +125,7 @@ def _from_folder(folder: Path, labelled: bool, group: str | None) -> pd.DataFram
     paths = list(_walk(folder))
     if not labelled:
         return _files(paths)
-    if group not in (None, "folder"):
+    if group and group != "folder":
         raise OptionError(f"{folder}: has no column '{group}'. Give a table, or use --group folder.")
     if loose := [path.name for path in paths if path.parent == folder]:
         if len(loose) == len(paths):
