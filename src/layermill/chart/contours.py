@@ -69,10 +69,10 @@ class Covers:
         for shoaler in range(min(band, len(self.drawn))):
             if self.drawn[shoaler].intersects(zone):
                 near = self.must[shoaler] & buffered(shapely.envelope(parts_of(zone)), 1.0, quad_segs=1)
-                self.drawn[shoaler] = united(
-                    self.drawn[shoaler]
-                    - (zone - buffered(near, _HAIR_MM, join_style="mitre", mitre_limit=1.5))
-                )
+                kept = buffered(near, _HAIR_MM, join_style="mitre", mitre_limit=1.5)
+                # Deeper bands are cut back a hair further. Lines that coincide would leave slivers.
+                wider = buffered(zone, shoaler * _HAIR_MM / 20, join_style="mitre")
+                self.drawn[shoaler] = united(self.drawn[shoaler] - (wider - kept))
 
 
 def draw_covers(seabed: Seabed, pen: Pen, runner: Runner) -> Covers:
