@@ -97,12 +97,24 @@ def sam() -> None:
 
 
 def large() -> None:
-    """Mirrored copies of the map inside Palamau's frame."""
-    pixels = open_raster(data(PALAMAU)).read(Window(600, 400, 5600, 5000)).pixels
-    for side in (10_000, 31_623):
-        form = {"compress": "jpeg", "photometric": "ycbcr", "jpeg_quality": 92}
-        cost = _cost(mirrored(pixels, (side, side), f"water-{side}.tif", **form))
-        print(f"{side**2 / 1e6:.0f} MP: {cost}")
+    """Seven by seven copies of the map inside Palamau's frame, as a VRT over one deflate GeoTIFF."""
+    side = 4520
+    pixels = open_raster(data(PALAMAU)).read(Window(1100, 450, 1100 + side, 450 + side)).pixels
+    one, size = mirrored(pixels, (side, side), "water-one.tif"), f'xSize="{side}" ySize="{side}"'
+    bands = [
+        f'<VRTRasterBand dataType="Byte" band="{band}">'
+        + "".join(
+            f"<SimpleSource><SourceFilename>{one}</SourceFilename><SourceBand>{band}</SourceBand>"
+            f'<SrcRect xOff="0" yOff="0" {size}/><DstRect xOff="{x * side}" yOff="{y * side}" {size}/>'
+            "</SimpleSource>"
+            for y, x in np.ndindex(7, 7)
+        )
+        + "</VRTRasterBand>"
+        for band in (1, 2, 3)
+    ]
+    whole = f'<VRTDataset rasterXSize="{7 * side}" rasterYSize="{7 * side}">{"".join(bands)}</VRTDataset>'
+    scratch("water-large.vrt").write_text(whole)
+    print(cost := _cost(scratch("water-large.vrt")))
     target("Peak memory for a gigapixel, MB", cost.peak_mb, at_most=3000)
 
 

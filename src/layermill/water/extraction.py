@@ -108,7 +108,9 @@ def _loaded(model: "PathLike | WaterModel", device: str) -> "WaterModel":
     require_extra("transformers", "deep", "--model")
     from layermill.water.model import WaterModel
 
-    return replace(model if isinstance(model, WaterModel) else WaterModel.load(model), device=device)
+    if not isinstance(model, WaterModel):
+        return WaterModel.load(model, device)
+    return model if device in ("auto", model.device) else replace(model, device=device)  # keeps its network
 
 
 @dataclass(frozen=True)
