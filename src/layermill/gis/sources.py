@@ -212,7 +212,7 @@ class ArraySource:
             array = np.moveaxis(array, 2, 0)
         array = array[None] if array.ndim == 2 else array
         self._pixels = np.ma.getdata(array).view(np.uint8) if array.dtype == bool else np.ma.getdata(array)
-        masks = np.ma.getmaskarray(array) if np.ma.is_masked(array) else np.zeros((0, 0, 0), bool)
+        masks: Any = np.ma.getmaskarray(array) if np.ma.is_masked(array) else np.zeros((0, 0, 0), bool)
         empty = masks.all(axis=(1, 2))
         self._hidden: Any = masks[~empty].any(axis=0) if len(masks) else None
         if empty.any():  # as NaN, such a band is dropped like any other that is all nodata

@@ -3,6 +3,7 @@
 import colorsys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 from xml.etree.ElementTree import Element, SubElement, tostring
 
 _DISTINCT = (
@@ -59,7 +60,7 @@ def single(symbol: Symbol, label: Label | None = None) -> str:
     return _document(Element("renderer-v2", type="singleSymbol"), [symbol], label)
 
 
-def categorised(field: str, symbols: Mapping[object, Symbol], label: Label | None = None) -> str:
+def categorised(field: str, symbols: Mapping[Any, Symbol], label: Label | None = None) -> str:
     """One symbol for each value of a field."""
     renderer = Element("renderer-v2", type="categorizedSymbol", attr=field)
     categories = SubElement(renderer, "categories")

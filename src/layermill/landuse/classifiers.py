@@ -22,10 +22,7 @@ _LOG_ODDS_AT_MARGIN = 2.5
 @contextmanager
 def fitting() -> Iterator[None]:
     """Around all the threads that fit: one BLAS thread each, so that sums do not depend on their number."""
-    from sklearn.exceptions import ConvergenceWarning
-
     with warnings.catch_warnings(), threadpool_limits(1):
-        warnings.simplefilter("ignore", ConvergenceWarning)  # stopping early is part of the restraint
         warnings.filterwarnings("ignore", "The number of unique classes")
         yield
 
@@ -61,7 +58,7 @@ class Linear:
         """`firmness` is scikit-learn's C."""
         from sklearn.linear_model import LogisticRegression
 
-        fitted = LogisticRegression(C=firmness, max_iter=80)
+        fitted = LogisticRegression(C=firmness, max_iter=2000, tol=1e-3)
         fitted.fit(examples.samples, examples.classes, examples.weights)
         slopes = np.zeros((examples.samples.shape[1], examples.count), np.float32)
         intercepts, seen = np.full(examples.count, -1e30, np.float32), fitted.classes_
