@@ -9,8 +9,8 @@ def serve():
     pytest.importorskip("nicegui", reason="the workbench needs the view extra")
     servers = []
 
-    def start(*arguments, cwd):
-        servers.append(Server(*arguments, cwd=cwd))
+    def start(*arguments, **options):
+        servers.append(Server(*arguments, **options))
         return servers[-1]
 
     yield start
@@ -18,7 +18,7 @@ def serve():
         server.kill()
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="module")
 def browser():
     playwright = pytest.importorskip("playwright.sync_api", reason="browser tests need playwright")
     if chromium_path() is None:

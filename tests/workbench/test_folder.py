@@ -1,8 +1,12 @@
+import os
 import threading
+from pathlib import Path
+
+import pytest
 
 from layermill.errors import InputError
 from layermill.gis.execution import Runner
-from layermill.workbench.folder import Journal, folder_for, replace_own
+from layermill.workbench.folder import Journal, default_work, folder_for, replace_own
 from layermill.workbench.worker import Worker
 
 
@@ -16,6 +20,29 @@ def test_a_journal_outlives_a_line_that_a_crash_cut_short(tmp_path):
     Journal(path).add(label="after")
     assert Journal(path).clicks == ({"label": "水"}, {"label": "after"})
     assert Journal(path).settings == {"scale": 20}
+
+
+def test_two_workbenches_on_one_image_keep_each_other_s_clicks(tmp_path):
+    first, second = Journal(tmp_path / "a.jsonl"), Journal(tmp_path / "a.jsonl")
+    first.add(number=1)
+    second.add(number=2)
+    first.add(number=3)
+    assert [click["number"] for click in first.clicks] == [1, 2, 3]
+
+
+def test_a_read_only_folder_sends_the_clicks_home(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert default_work() == Path("layermill-work")
+    monkeypatch.setattr(os, "access", lambda *_: False)  # permissions do not bind root
+    assert default_work() == Path.home() / "layermill-work"
+
+
+def test_a_click_that_cannot_be_kept_is_refused_with_the_fix(tmp_path):
+    journal = Journal(tmp_path / "work" / "a.jsonl")
+    (tmp_path / "work").touch()
+    with pytest.raises(InputError, match=r"a\.jsonl: cannot be written.*not kept.*--work"):
+        journal.add(number=1)
+    assert journal.clicks == ()
 
 
 def test_images_of_one_name_have_their_own_folders_wherever_they_lie(tmp_path):

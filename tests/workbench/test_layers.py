@@ -101,6 +101,31 @@ def test_a_placed_layer_over_an_unplaced_scan_is_explained(geotiff, tmp_path):
     assert "has a CRS, and the image has none" in opened(scan, tmp_path / "a.geojson").messages[0]
 
 
+def test_shapes_drawn_in_qgis_lie_on_an_unplaced_scan(geotiff, tmp_path):
+    scan = geotiff(np.random.default_rng(0).random((50, 50)), crs=None, transform=None)
+    with pytest.warns(UserWarning, match="crs"):
+        gpd.GeoSeries([shapely.box(10, -30, 20, -15)]).to_file(tmp_path / "drawn.shp")
+    assert opened(scan, tmp_path / "drawn.shp").layers[1].painter.bounds == (10, 15, 20, 30)
+
+
+def test_control_points_place_the_first_image_only(geotiff, tmp_path):
+    noise = np.random.default_rng(0).random((50, 50))
+    files = geotiff(noise, "scan.tif", crs=None, transform=None), geotiff(noise, "today.tif")
+    rows = [f"{499_900 + 10 * x},{3_000_000 - 10 * y},{x},{-y},1" for x, y in ((0, 0), (50, 0), (0, 50))]
+    header = ["#CRS: EPSG:32650", "mapX,mapY,sourceX,sourceY,enable"]
+    (points := tmp_path / "scan.points").write_text("\n".join(header + rows))
+    bench = Bench(files, Options(tmp_path / "work", reading={"gcps": points}))
+    bench.open()
+    assert bench.layers[1].painter.bounds == pytest.approx((10, 0, 60, 50), abs=0.01)
+
+
+def test_the_first_view_holds_every_layer_of_the_first_file(tmp_path):
+    for name, x in {"measured": 500_000, "inferred": 509_000}.items():
+        gpd.GeoSeries([shapely.Point(x, 3e6)], crs=32650).to_file(tmp_path / "found.gpkg", layer=name)
+    bench = opened(tmp_path / "found.gpkg")
+    assert bench.frame.to_world(np.reshape(bench.home, (2, 2)))[:, 0] == pytest.approx([500_000, 509_000])
+
+
 def test_every_awkward_file_is_drawn_or_explained(data):
     files = [
         file for file in (data / "awkward").rglob("*") if file.suffix in (".tif", ".hdr", ".shp", ".gpkg")

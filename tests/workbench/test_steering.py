@@ -74,18 +74,35 @@ def test_land_use(user, serve, geotiff, cli):
         assert np.array_equal(mapped.read(1) == 1, is_water)
 
 
+# Land use's first step lasts for as long as the file `hold` exists, however fast the computer is.
+HELD = """
+import pathlib, time
+from layermill.cli.main import main
+from layermill.landuse import labelling
+
+def held(raster, criterion, runner, read=labelling.read_history):
+    while pathlib.Path("hold").exists():
+        runner.report("Working hard", 0.5)
+        time.sleep(0.1)
+    return read(raster, criterion, runner)
+
+labelling.read_history = held
+main()
+"""
+
+
 def test_long_work_shows_progress_and_can_be_cancelled(user, serve, geotiff):
-    geotiff(np.random.default_rng(0).integers(0, 255, (3, 1500, 1500), np.uint8))
-    server = serve("image.tif", cwd=".")
-    user.open(server.address).tab("Land use")
-    user.sees("Estimating the scale", ".progress")
+    geotiff(np.random.default_rng(0).integers(0, 255, (3, 100, 100), np.uint8))
+    Path("hold").touch()
+    user.open(serve("image.tif", cwd=".", program=("-c", HELD)).address).tab("Land use")
+    user.sees("Working hard", ".progress")
     user.add_class("still responsive")
     user.press("Cancel")
     user.sees("Cancelled.")
     assert user.page.locator(".level").count() == 0
+    Path("hold").unlink()
     user.press("Go on")
-    user.sees("Estimating the scale", ".progress:not(.hidden)")
-    server.kill()
+    user.sees("objects", ".level")
 
 
 def test_water(user, serve, cli):

@@ -122,6 +122,7 @@ def test_a_click_on_a_point_shows_its_photo(user, serve, tmp_path):
     trip.rename(tmp_path / "moved")
     user.open(serve("moved/found.gpkg", cwd=tmp_path).address)
 
+    assert not near(user.colour(0, 0), user.colour(9, 9))  # a lone point is drawn too
     user.click(0, 0)
     user.sees("marsh.jpg", ".attributes")
     user.page.wait_for_function("document.querySelector('.photo').naturalWidth > 0")

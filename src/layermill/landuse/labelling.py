@@ -19,7 +19,7 @@ from layermill.gis.planes import nearest_indices, overview
 from layermill.gis.raster import RasterLike
 from layermill.gis.tiles import Window, shrunk
 from layermill.gis.tracing import trace
-from layermill.gis.vectors import Layer, write_layers
+from layermill.gis.vectors import Layer, find_field, read_vector, shapes_on_grid, write_layers
 from layermill.landuse.assessment import Assessment
 from layermill.landuse.esp import History, read_history
 from layermill.landuse.figures import class_colours
@@ -40,6 +40,7 @@ _LEVELS, _FINEST_PX, _MOST_OBJECTS, _FEWEST_OBJECTS = 8, 32, 100_000, 12
 # A level moves onto a peak of the ESP curve that lies within this share of its scale.
 _SNAP = 0.12
 _SURVEY_SIDE = 500
+_HAIR_PX = 0.01
 
 
 class Mark(NamedTuple):
@@ -130,6 +131,17 @@ class Labelling:
         layer = Layer(labels, styles.categorised("class", {**fills}), "Unknown")
         write_layers(path, {"landuse": layer}, Provenance.of("view", self.raster), overwrite=overwrite)
 
+    def read_marks(self, path: PathLike) -> list[Mark]:
+        """The marks in a file of `save_labels`. A point or line drawn into it is made a pixel wide."""
+        labels = read_vector(path, prefer="landuse")
+        names = labels[find_field(labels, "class", path)].astype("string").str.strip().fillna("")
+        shapes = shapes_on_grid(labels, self.raster.grid)
+        return [
+            Mark(shape if shape.area else shape.buffer(0.5, cap_style="square"), name)
+            for shape, name in zip(shapes, names, strict=True)
+            if name and not shape.is_empty
+        ]
+
     @cached_property
     def _measures(self) -> tuple[Objects, GreyScale, Imagery]:
         grey = GreyScale.of(self.raster)
@@ -198,6 +210,14 @@ def uncovered(marks: Sequence[Mark]) -> list[Mark]:
     return [
         Mark(shape, mark.name) for shape, mark in zip(shapes, marks, strict=True) if mark.name and shape.area
     ]
+
+
+def changes(before: Sequence[Mark], after: Sequence[Mark]) -> list[Mark]:
+    """The marks that turn one set of labels into another: erasures, then what is new."""
+    old, new = set(before), set(after)
+    # A trip through map coordinates shifts edges by a hair, which must leave no sliver behind.
+    gone = [Mark(mark.shape.buffer(_HAIR_PX, join_style="mitre"), None) for mark in before if mark not in new]
+    return [*gone, *(mark for mark in after if mark not in old)]
 
 
 def colours_for(names: Sequence[str]) -> dict[str, str]:

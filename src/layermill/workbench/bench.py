@@ -11,8 +11,8 @@ from layermill.gis.grid import Grid
 from layermill.gis.raster import ReadOptions
 from layermill.gis.tables import TABLE_SUFFIXES
 from layermill.gis.vectors import is_vector
-from layermill.workbench.folder import folder_for
-from layermill.workbench.layers.painter import Finding, Layer, Painter
+from layermill.workbench.folder import earlier_folder, folder_for
+from layermill.workbench.layers.painter import Bounds, Finding, Layer, Painter
 from layermill.workbench.layers.raster_files import RasterFile
 from layermill.workbench.layers.rasters import Picture, Tones
 from layermill.workbench.worker import Worker, reported
@@ -42,8 +42,9 @@ class Bench:
         self.files, self.options = files, options
         self.frame: Grid | None = None
         self.image: RasterFile | None = None
+        self.home: Bounds | None = None  # the first view
         self.folder = options.work
-        self.task: Task | None = None
+        self.workflow: str | None = None
         self.tasks: dict[str, Task] = {}
         self.messages: tuple[str, ...] = ()
         self.listeners: list[Callable[[], None]] = []
@@ -51,9 +52,14 @@ class Bench:
         self._file_layers: list[Layer] = []
 
     @property
+    def task(self) -> "Task | None":
+        """None while the chosen workflow is loading too, so that no click goes to the one before."""
+        return self.tasks.get(self.workflow or "")
+
+    @property
     def layers(self) -> list[Layer]:
         """From the bottom up."""
-        return [*self._file_layers, *(self.task.layers if self.task else ())]
+        return [*self._file_layers, *(task.layers if (task := self.task) else ())]
 
     @property
     def workers(self) -> list[Worker]:
@@ -86,14 +92,21 @@ class Bench:
                 with reported(f"Opening {path}", self.tell):
                     self._open_vector(path)
         journals = {name: self.folder / f"{name}.jsonl" for name in WORKFLOWS if self.image}
-        if used := [name for name, path in journals.items() if path.exists()]:
+        if (used := [name for name, path in journals.items() if path.exists()]) and not self.workflow:
             self.choose(max(used, key=lambda name: journals[name].stat().st_mtime))
+        if self.image and (earlier := earlier_folder(self.folder)):
+            self.tell(
+                f"{earlier} holds clicks on an image of the same name or content. If it is this one, "
+                f"rename that folder to {self.folder.name} and start again."
+            )
 
     def _open_rasters(self, paths: list[Path]) -> None:
-        opened, reading = [], self.options.reading
+        opened, reading = [], self.options.reading.copy()
         for group in [paths] if paths and reading.get("mosaic") else [[path] for path in paths]:
             with reported(f"Opening {group[0]}", self.tell):
                 opened.append(RasterFile.open(group, reading))
+                if opened[-1].is_picture:  # control points are those of one image
+                    reading.pop("gcps", None)
         for file in sorted(opened, key=lambda file: not file.is_picture):
             with reported(f"Opening {file.paths[0]}", self.tell):
                 layers = file.layers(self.frame or file.raster.grid)
@@ -108,22 +121,32 @@ class Bench:
     def _open_vector(self, path: Path) -> None:
         from layermill.workbench.layers.vector_files import read_layers
 
+        layers: list[Layer] = []
         for found in read_layers(path, self.options.reading.get("crs"), self.options.encoding):
-            self.frame = self.frame or found.frame()
-            self._add([found.layer(self.frame, len(self._file_layers), over_image=self.image is not None)])
+            with reported(f"Opening {path}", self.tell):
+                self.frame, number = self.frame or found.frame(), len(self._file_layers) + len(layers)
+                layers.append(found.layer(self.frame, number, over_image=self.image is not None))
+        self._add(layers)
 
     def _add(self, layers: list[Layer]) -> None:
+        if layers and self.home is None:
+            left, top, right, bottom = zip(*(layer.painter.bounds for layer in layers), strict=True)
+            self.home = min(left), min(top), max(right), max(bottom)
         self._file_layers += layers
         self.changed()
 
     def choose(self, workflow: str | None) -> None:
         """Take up one of `WORKFLOWS`, or none. The first time, its work starts."""
+        self.workflow = workflow
         if workflow is not None and workflow not in self.tasks:
+            self.worker.submit("Loading", partial(self._load, workflow))
+        self.changed()
+
+    def _load(self, workflow: str) -> None:
+        if workflow not in self.tasks:
             task = import_module(f"layermill.workbench.tasks.{workflow}").TASK(self)
             self.tasks[workflow] = task
             task.refresh()
-        self.task = self.tasks[workflow] if workflow else None
-        self.changed()
 
     def tone(self, layer: Layer, tones: Tones) -> None:
         self.worker.submit("Stretching", partial(_tone, layer, tones))

@@ -4,17 +4,26 @@ import hashlib
 import json
 import logging
 import os
+import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
+from layermill.errors import InputError
+
 log = logging.getLogger(__name__)
 
 Click = dict[str, Any]
 
 _SAMPLE_BYTES = 2**18
+_WORK = Path("layermill-work")
+
+
+def default_work() -> Path:
+    """In the current folder or, where that is read-only, in the user's home."""
+    return _WORK if os.access(_WORK if _WORK.exists() else ".", os.W_OK) else Path.home() / _WORK
 
 
 def folder_for(files: Sequence[Path], name: str, work: Path) -> Path:
@@ -28,19 +37,29 @@ def folder_for(files: Sequence[Path], name: str, work: Path) -> Path:
     return work / f"{name}-{digest.hexdigest()[:6]}"
 
 
+def earlier_folder(folder: Path) -> Path | None:
+    """For an image with no folder yet, the one it may have had before it was renamed or rewritten."""
+    if os.path.exists(folder) or not os.path.isdir(folder.parent):  # noqa: PTH110, PTH112 (never raise)
+        return None
+    name, _, digest = folder.name.rpartition("-")
+    others = (other for other in sorted(folder.parent.glob("*-*")) if other.is_dir())
+    return next((o for o in others if o.name.rpartition("-")[0] == name or o.name.endswith(digest)), None)
+
+
 class Journal:
     """Clicks and settings, one JSON line each. Lines are only ever added, so a crash loses none.
 
-    A line is `{"click": {...}}`, `{"undo": true}` or `{"set": {name: value}}`.
+    A line is `{"click": {...}}`, `{"undo": true}` or `{"set": {name: value}}`. Each write also
+    takes in the lines that a second workbench on the same image has added.
     """
 
     def __init__(self, path: Path) -> None:
         self.path = path
         self.clicks: tuple[Click, ...] = ()
         self.settings: dict[str, Any] = {}
-        for line in path.read_bytes().splitlines() if path.exists() else ():
-            with suppress(ValueError):  # blank, or cut short by a crash
-                self._apply(json.loads(line))
+        self._bytes_read, self._lock = 0, threading.Lock()
+        if path.exists():
+            self._read_on()
 
     def add(self, **click: Any) -> None:
         self._write({"click": click})
@@ -52,14 +71,28 @@ class Journal:
         self._write({"set": settings})
 
     def _write(self, entry: dict[str, Any]) -> None:
-        self.path.parent.mkdir(parents=True, exist_ok=True)
-        with self.path.open("a", encoding="ascii") as stream:
-            # The break comes first, so that a line never joins one that was cut short.
-            stream.write("\n" + json.dumps(entry))
-            stream.flush()
-            if "set" not in entry:
-                os.fsync(stream.fileno())
-        self._apply(entry)
+        try:
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            with self.path.open("a", encoding="ascii") as stream:
+                # The break comes first, so that a line never joins one that was cut short.
+                stream.write("\n" + json.dumps(entry))
+                stream.flush()
+                if "set" not in entry:
+                    os.fsync(stream.fileno())
+        except OSError as error:
+            raise InputError(
+                f"{self.path}: cannot be written ({error.strerror}), so that click was not kept. "
+                "Check the folder and its space, or start again with another --work folder."
+            ) from error
+        self._read_on()
+
+    def _read_on(self) -> None:
+        with self._lock, self.path.open("rb") as stream:
+            stream.seek(self._bytes_read)
+            for line in stream:
+                with suppress(ValueError):  # blank, or cut short by a crash
+                    self._apply(json.loads(line))
+            self._bytes_read = stream.tell()
 
     def _apply(self, entry: dict[str, Any]) -> None:
         if "click" in entry:
@@ -77,15 +110,23 @@ def unused(path: Path) -> Path:
 
 def replace_own(path: Path, write: Callable[[Path], object]) -> None:
     """Write over the workbench's own file. One that was edited since, say in QGIS, is set aside first."""
-    record = path.with_name(f".{path.name}.sha256")
-    if path.exists() and not (record.exists() and record.read_text() == _checksum(path)):
+    if was_edited(path):
         aside = unused(path.with_stem(f"{path.stem}-edited"))
         for suffix in ("-wal", "-shm", ""):
             with suppress(FileNotFoundError):
                 Path(f"{path}{suffix}").rename(f"{aside}{suffix}")
         log.warning("%s was changed outside the workbench, so that version is kept as %s.", path, aside.name)
     write(path)
-    record.write_text(_checksum(path))
+    _record(path).write_text(_checksum(path))
+
+
+def was_edited(path: Path) -> bool:
+    """Whether a file differs from what `replace_own` last wrote there."""
+    return path.exists() and not (_record(path).exists() and _record(path).read_text() == _checksum(path))
+
+
+def _record(path: Path) -> Path:
+    return path.with_name(f".{path.name}.sha256")
 
 
 def _checksum(path: Path) -> str:

@@ -20,7 +20,6 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 LOOPBACK = "127.0.0.1"
-WORK = "layermill-work"
 
 
 def view(
@@ -28,7 +27,7 @@ def view(
     *,
     port: int = 0,
     browser: bool = True,
-    work: "PathLike" = WORK,
+    work: "PathLike | None" = None,
     model: "PathLike | None" = None,
     scale: Sequence[float] | None = None,
     encoding: str | None = None,
@@ -38,7 +37,8 @@ def view(
     """Show rasters and vector files in the browser until interrupted. A process can do this once.
 
     `announce` is given the page's address, which holds the token. Port 0 is any free one. Clicks are
-    kept under `work`. `model` serves the water or buildings workflow, and `scale` gives land use's levels.
+    kept under `work`, by default `layermill-work`. `model` serves the water or buildings workflow, and
+    `scale` gives land use's levels.
     """
     require_extra("nicegui", "view", "layermill view")
     with _listening(port) as listener, suppress(KeyboardInterrupt):
@@ -49,9 +49,11 @@ def view(
             threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
 
         from layermill.workbench.bench import Bench, Options
+        from layermill.workbench.folder import default_work
 
         paths = [Path(file) for file in ([files] if isinstance(files, str | os.PathLike) else files)]
-        bench = Bench(paths, Options(Path(work), Path(model) if model else None, scale, encoding, reading))
+        folder = default_work() if work is None else Path(work)
+        bench = Bench(paths, Options(folder, Path(model) if model else None, scale, encoding, reading))
         with _warnings_to(bench.tell):
             bench.worker.submit("Opening the files", bench.open)
 

@@ -76,6 +76,8 @@ def _styled(features: pd.DataFrame, name: str, root: ElementTree.Element) -> Loo
         c.attrib["value"]: pens[c.get("symbol")] for c in renderer.iter("category") if c.get("value") in shown
     }
     kinds = pd.Index(list(named)).get_indexer(values)
+    if features[renderer.get("attr")].dtype.kind == "f":  # bare numbers would say nothing
+        named = {f"{renderer.get('attr')} {value}": pen for value, pen in named.items()}
     if (kinds < 0).any():
         named, kinds = {**named, "(other)": Pen("#888888")}, np.where(kinds < 0, len(named), kinds)
     return Look(named, kinds, texts)

@@ -14,7 +14,7 @@ from layermill.chart import palette
 from layermill.errors import InputError
 from layermill.gis import styles
 from layermill.gis.grid import Grid, parse_crs
-from layermill.gis.vectors import VECTOR_SUFFIXES, layer_names, read_vector
+from layermill.gis.vectors import VECTOR_SUFFIXES, layer_names, read_vector, shapes_on_grid
 from layermill.workbench.layers.looks import look_of, stored_styles
 from layermill.workbench.layers.painter import RESULT_OPACITY, Layer
 from layermill.workbench.layers.shapes import Features, Shapes
@@ -49,10 +49,8 @@ class VectorLayer:
         """`number` tells the colours of unstyled layers apart."""
         if self.features.crs and not frame.georeferenced:
             raise InputError(f"{self.path}: has a CRS, and the image has none. Place the image with --gcps.")
-        shapes = frame.shapes_to_pixels(
-            shapely.force_2d(self.features.geometry.to_numpy()), self.features.crs
-        )
-        if not (placed := (np.abs(shapely.bounds(shapes)) < 1e12).all(axis=1)).any():
+        shapes = shapes_on_grid(self.features, frame)
+        if not (placed := ~shapely.is_empty(shapes)).any():
             raise InputError(f"{self.path}: lies outside the CRS of the first file. Open it by itself.")
         table = pd.DataFrame(self.features[placed].drop(columns=self.features.geometry.name))
         look = look_of(table, self.name, self.style, _PLAIN_COLOURS[number % len(_PLAIN_COLOURS)])

@@ -31,7 +31,7 @@ export default {
       <div v-if="swipe !== null" class="divider" :style="{ left: 100 * split + '%' }"
            @pointerdown="$event.target.setPointerCapture($event.pointerId)" @pointermove="slide"></div>
     </div>`,
-  props: { side: Number, layers: Array, highlights: Array, swipe: Number, boxes: String },
+  props: { side: Number, layers: Array, home: Array, highlights: Array, swipe: Number, boxes: String },
   // `drawn` lists the painters on view once all their tiles are in.
   data: () => ({ split: 0.5, drawn: "" }),
   watch: {
@@ -66,7 +66,7 @@ export default {
       this.settle();
     },
     // A layer's old tiles stay until all the new ones are in, so the map never flickers.
-    showLayer({ number, order, painter, opacity, bounds, labels }) {
+    showLayer({ number, order, painter, opacity, labels }) {
       const pane = `layer${number}`;
       const { style } = this.map.getPane(pane) ?? this.map.createPane(pane);
       Object.assign(style, { zIndex: 200 + order, opacity });
@@ -74,8 +74,7 @@ export default {
       this.shown.set(number, Object.assign(entry, { order }));
       if (entry.painter === painter) return;
       entry.painter = painter;
-      const shared = { pane, number, painter, tileSize: this.side, updateWhenZooming: false, ...ZOOMS };
-      const options = { ...shared, bounds: corners(bounds).pad(0.1) };
+      const options = { pane, number, painter, tileSize: this.side, updateWhenZooming: false, ...ZOOMS };
       const grids = [L.tileLayer("tiles/{number}/{painter}/{z}/{x}/{y}", options), ...(labels ? [new Labels(options)] : [])];
       for (const grid of grids) {
         grid.on("loading load", () => queueMicrotask(this.settle)).addTo(this.map);
@@ -111,7 +110,7 @@ export default {
       this.placed = true;
       const [zoom, x, y] = location.hash.slice(1).split("/").map(parseFloat);
       if (Number.isFinite(zoom + x + y)) this.map.setView([y, x], zoom);
-      else this.map.fitBounds(corners(this.layers[0].bounds), { maxZoom: 3, padding: [8, 8] });
+      else this.map.fitBounds(corners(this.home), { maxZoom: 3, padding: [8, 8] });
     },
     remember() {
       const { lat, lng } = this.map.getCenter();

@@ -18,7 +18,7 @@ class Canvas(ui.element, component="canvas.js"):
 
     def __init__(self) -> None:
         super().__init__()
-        self.set(side=SIDE, layers=[], highlights=[], swipe=None, boxes="never")
+        self.set(side=SIDE, layers=[], home=None, highlights=[], swipe=None, boxes="never")
 
     def set(self, **props: Any) -> None:
         self.props.update(props)
@@ -42,7 +42,6 @@ def described(layers: Sequence[Layer]) -> list[dict[str, Any]]:
             "order": order,
             "painter": painter.number,
             "opacity": layer.opacity,
-            "bounds": painter.bounds,
             "labels": painter.has_labels,
         }
         for order, (layer, painter) in enumerate((layer, layer.painter) for layer in layers)

@@ -36,7 +36,7 @@ def build_page(bench: Bench) -> None:
         with ui.element().classes("side left"):
             screen.part(lambda: bench.image is not None, partial(_tabs, screen))
             screen.text(lambda: bench.worker.problem or "", "problem")
-            screen.part(lambda: bench.task, partial(_panel, screen), "panel")
+            screen.part(lambda: (bench.workflow, bench.task), lambda now: _panel(screen, *now), "panel")
         with ui.element().classes("side right"):
             layer_list(screen)
         screen.part(partial(_commands_of, bench), _commands, "commands")
@@ -65,6 +65,7 @@ def _connect_map(screen: Screen) -> None:
         where = event.args["x"], event.args["y"], event.args["reach"]
         if bench.task:
             screen.do(bench.task.click, *where)
+        if bench.workflow:
             return
         with reported("Reading there", bench.tell):
             screen.findings = await asyncio.to_thread(bench.identify, *where)
@@ -74,7 +75,9 @@ def _connect_map(screen: Screen) -> None:
         if bench.task:
             screen.do(bench.task.box, tuple(event.args["bounds"]))
 
-    screen.follow(canvas, lambda: described(bench.layers), lambda layers: canvas.set(layers=layers))
+    screen.follow(
+        canvas, lambda: described(bench.layers), lambda layers: canvas.set(layers=layers, home=bench.home)
+    )
     screen.follow(canvas, highlights, highlight)
     screen.follow(canvas, boxes, lambda when: canvas.set(boxes=when))
     canvas.on("pick", pick)
@@ -91,11 +94,11 @@ def _tabs(screen: Screen, has_image: bool) -> None:
     bench = screen.bench
 
     def current() -> str:
-        return bench.task.name if bench.task else _INSPECT
+        return bench.workflow or _INSPECT
 
     def choose(name: str) -> None:
         if name != current():
-            bench.worker.submit("Loading", partial(bench.choose, None if name == _INSPECT else name))
+            bench.choose(None if name == _INSPECT else name)
 
     with ui.tabs(on_change=lambda event: choose(event.value)).props("dense no-caps") as tabs:
         for name, title in {_INSPECT: "Inspect", **(WORKFLOWS if has_image else {})}.items():
@@ -103,9 +106,10 @@ def _tabs(screen: Screen, has_image: bool) -> None:
     screen.follow(tabs, current, tabs.set_value)
 
 
-def _panel(screen: Screen, task: "Task | None") -> None:
-    if task is None:
+def _panel(screen: Screen, workflow: str | None, task: "Task | None") -> None:
+    if workflow is None:
         inspect_panel(screen)
+    if task is None:
         return
     screen.text(lambda: task.worker.problem or task.saver.problem or "", "problem")
     screen.part(lambda: task.worker.cancelled and not task.worker.stage, partial(_resume, screen, task))

@@ -36,7 +36,8 @@ class Screen:
         self._due = False
         for owner, follow in tuple(self._followers):
             if not owner.is_deleted:
-                follow()
+                with reported("Showing a part of the page", self.bench.tell):
+                    follow()
         self._followers = [follower for follower in self._followers if not follower[0].is_deleted]
 
     def follow(self, owner: ui.element, state: Callable[[], State], apply: Callable[[State], Any]) -> None:

@@ -1,6 +1,7 @@
 """Buildings: set the confidence, and accept or reject footprints."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -27,9 +28,10 @@ PENS = {
 
 
 class BuildingsTask(Task):
-    """A click is `{"verdict": "accepted", "rejected" or None, "at": [[x, y], ...]}`.
+    """A click is `{"verdict": "accepted", "rejected" or None, "shapes": [WKT, ...]}`.
 
-    A point in each footprint, unlike its id, still names the same building under another model.
+    A footprint's shape, unlike its id, still names the same building under another model. The verdict on
+    one that the present model does not find stays among the labels.
     """
 
     name, clicks_file, takes_boxes = "buildings", "review.gpkg", True
@@ -39,6 +41,7 @@ class BuildingsTask(Task):
         super().__init__(bench)
         self.found: Buildings | None = None
         self.verdicts: dict[str, list[int]] = {"accept": [], "reject": []}
+        self._unmatched: dict[str, str | None] = {}
         self.tool = "accepted"
 
     @property
@@ -66,16 +69,20 @@ class BuildingsTask(Task):
 
     def _judge(self, rows: np.ndarray) -> None:
         if len(rows):
-            inside = shapely.get_coordinates(shapely.point_on_surface(self._shapes.geometries[rows]))
-            self.record(verdict=self.tool if self.tool in PENS else None, at=inside.round(2).tolist())
+            shapes = shapely.to_wkt(self._shapes.geometries[rows], 3).tolist()
+            self.record(verdict=self.tool if self.tool in PENS else None, shapes=shapes)
 
     def draw_clicks(self) -> None:
         if self.found is None:
             return
         latest: dict[int, str | None] = {}
+        unmatched: dict[str, str | None] = {}
         for click in self.journal.clicks:
-            parts = self._shapes.index.query(shapely.points(click["at"]), "intersects")[1]
+            inside = shapely.point_on_surface(shapely.from_wkt(click["shapes"]))
+            matched, parts = self._shapes.index.query(inside, "intersects")
             latest |= dict.fromkeys(self._shapes.owners[parts].tolist(), click["verdict"])
+            unmatched |= dict.fromkeys(np.delete(click["shapes"], matched).tolist(), click["verdict"])
+        self._unmatched = unmatched
         accept, reject = ([row for row in latest if latest[row] == word] for word in ("accepted", "rejected"))
         self.verdicts = {"accept": accept, "reject": reject}
         kinds = self.selected.kept.astype(int)
@@ -86,8 +93,14 @@ class BuildingsTask(Task):
     def clicks_writer(self) -> Callable[[Path], object] | None:
         if self.found is None:
             return None
-        accept, reject = self.verdicts.values()
-        return partial(self.found.save_labels, accept=accept, reject=reject, overwrite=True)
+        (accept, reject), unmatched = self.verdicts.values(), self._unmatched
+        shapes = self.found.view.from_image(shapely.from_wkt(np.array(list(unmatched), object)))
+        outlines = np.concatenate([self.found.outlines, shapes])
+        for row, verdict in enumerate(unmatched.values(), len(self.found.outlines)):
+            accept = [*accept, row] if verdict == "accepted" else accept
+            reject = [*reject, row] if verdict == "rejected" else reject
+        reviewed = replace(self.found, outlines=outlines, confidence=np.ones(len(outlines)))
+        return partial(reviewed.save_labels, accept=accept, reject=reject, overwrite=True)
 
     def update(self) -> None:
         if self.found is not None:

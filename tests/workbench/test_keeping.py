@@ -1,0 +1,100 @@
+"""No click or label is lost, whatever happens around the workbench. These need no browser."""
+
+import threading
+import time
+from pathlib import Path
+
+import geopandas as gpd
+import numpy as np
+import pytest
+import rasterio
+import shapely
+
+from layermill.workbench.bench import Bench, Options
+
+
+@pytest.fixture
+def fields(geotiff):
+    """Nine squares of 40 pixels."""
+    squares = np.kron(np.indices((3, 3)).sum(axis=0) % 2, np.ones((40, 40)))
+    return geotiff((50 + 120 * squares + np.random.default_rng(0).normal(0, 4, (3, 120, 120))).astype("u1"))
+
+
+def rested(bench):
+    def workers():
+        return [*bench.workers, *(task.saver for task in bench.tasks.values())]
+
+    deadline = time.monotonic() + 300
+    # Twice, since a worker may start one that was already passed.
+    while any(worker.stage for _ in range(2) for worker in workers()):
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+    assert [worker.problem for worker in workers() if worker.problem] == []
+    return bench
+
+
+def started(image, workflow=None, **options):
+    bench = Bench([image], Options(image.parent / "work", **options))
+    bench.open()
+    if workflow:
+        bench.choose(workflow)
+    return rested(bench)
+
+
+def classes_at(task, *places):
+    labels = gpd.read_file(task.clicks_path, layer="landuse")
+    under = (labels.intersects(shapely.Point(500_000 + 10 * x, 3_000_000 - 10 * y)) for x, y in places)
+    return ["+".join(labels["class"][rows]) for rows in under], len(labels)
+
+
+@pytest.mark.parametrize("restart", [False, True])
+def test_labels_edited_in_qgis_are_taken_up_and_can_be_undone(fields, restart):
+    bench = started(fields, "landuse", scale=[60])
+    bench.task.add_class("grass")
+    places = [(20, 20), (60, 20), (100, 20), (20, 100), (60, 60)]
+    for place in places[:3]:
+        bench.task.click(*place, 1)
+    path = rested(bench).task.clicks_path
+    edited = gpd.read_file(path, layer="landuse")
+    edited.loc[1, "class"] = "water"
+    edited.loc[2, "geometry"] = shapely.Point(500_200, 2_999_000)
+    edited.to_file(path, layer="landuse")
+
+    bench = started(fields, scale=[60]) if restart else bench
+    bench.task.click(*places[4], 1)
+    assert classes_at(rested(bench).task, *places) == (["grass", "water", "", "grass", "grass"], 4)
+    assert path.with_name("labels-edited.gpkg").exists()
+    bench.task.undo()
+    bench.task.undo()
+    assert classes_at(rested(bench).task, *places) == (["grass", "grass", "grass", "", ""], 3)
+
+
+def test_a_click_never_goes_to_the_tab_that_was_left(fields):
+    bench, release = started(fields, "landuse", scale=[60]), threading.Event()
+    bench.worker.submit("Busy", release.wait)
+    bench.choose("water")
+    assert bench.task is None
+    bench.choose("landuse")
+    release.set()
+    assert rested(bench).task.name == "landuse"
+
+
+def test_clicks_from_before_an_image_was_rewritten_are_pointed_out(fields):
+    bench = started(fields, "landuse", scale=[60])
+    bench.task.add_class("grass")
+    assert started(fields, scale=[60]).messages == ()
+    with rasterio.open(fields, "r+") as image:
+        image.build_overviews([2])
+    later = started(fields)
+    assert str(rested(bench).folder) in later.messages[0] and later.folder.name in later.messages[0]
+
+
+def test_a_verdict_outlives_a_model_that_no_longer_finds_the_footprint(geotiff):
+    pytest.importorskip("torch")
+    grass = np.random.default_rng(0).normal((70, 110, 60), 5, (96, 96, 3)).T.astype(np.uint8)
+    image = geotiff(grass, transform=rasterio.Affine(0.25, 0, 500_000, 0, -0.25, 3_000_000))
+    bench = started(image, "buildings", model=Path(__file__).parents[1] / "buildings" / "mini.safetensors")
+    bench.task.record(verdict="rejected", shapes=[shapely.box(8, 8, 40, 24).wkt])
+    review = gpd.read_file(rested(bench).task.clicks_path)
+    assert list(review["status"]) == ["rejected"]
+    assert review.total_bounds == pytest.approx([500_002, 2_999_994, 500_010, 2_999_998], abs=0.01)
