@@ -27,6 +27,7 @@ from layermill.water.sam import COARSER, HEAD_REACH, SIDE, SlimSam, Top, enlarge
 from layermill.water.sheet import Sheet
 
 _OVERLAP = 64
+_UNPRINTED = 190
 _SPECK_AREA = 5  # in squares of the line width
 
 
@@ -197,7 +198,9 @@ def _coarse_tile(
     model: WaterModel, sheet: Sheet, prompts: Sequence[Prompt], item: tuple[Window, np.ndarray]
 ) -> np.ndarray:
     window, prompt = item
-    if not sheet.picture.raster.read(window).valid.any():
+    layers = layers_of(sheet, window)
+    # A training tile that is all lake looks like bare paper, and can teach the network that such is water.
+    if not prompt.any() and layers[:3].min() > _UNPRINTED:
         return np.full(_coarser(window).shape, -4, np.float32)
     box = shapely.box(window.left, window.top, window.right, window.bottom)
     here = [
@@ -205,4 +208,4 @@ def _coarse_tile(
         for p in prompts
         if p.shape.intersects(box)
     ]
-    return model.predictor.coarse(layers_of(sheet, window), prompt, here)
+    return model.predictor.coarse(layers, prompt, here)
