@@ -199,7 +199,6 @@ def _coarse_tile(
 ) -> np.ndarray:
     window, prompt = item
     layers = layers_of(sheet, window)
-    # A training tile that is all lake looks like bare paper, and can teach the network that such is water.
     if not prompt.any() and layers[:3].min() > _UNPRINTED:
         return np.full(_coarser(window).shape, -4, np.float32)
     box = shapely.box(window.left, window.top, window.right, window.bottom)

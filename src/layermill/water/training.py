@@ -28,6 +28,7 @@ DEFAULT_STEPS = 1000
 
 _HELD_OUT_SHARE = 0.15
 _MOST_HELD_OUT = 16
+_ALL_WATER = 0.97
 # Each example's cached tokens take 1.5 MB and about half a second on a core.
 _EXAMPLES, _MOST_TILES, _VARIANTS = 96, 400, 8
 
@@ -103,7 +104,10 @@ class Lessons:
     @classmethod
     def read(cls, folder: PathLike, seed: int, snap: bool, runner: Runner) -> "Lessons":
         tiles = find_tiles(folder)
-        wet = [bool(is_water(read_codes(tile.mask)[tile.window.slices]).any()) for tile in tiles]
+        shares = [is_water(read_codes(tile.mask)[tile.window.slices]).mean() for tile in tiles]
+        # A tile of nothing but water has its tint taken for paper, and would teach that paper is water.
+        tiles = [tile for tile, share in zip(tiles, shares, strict=True) if share < _ALL_WATER]
+        wet = [bool(share > 0) for share in shares if share < _ALL_WATER]
         if sum(wet) < 2:
             raise InputError(
                 f"{folder}: fewer than two masks show water. Label at least two tiles with water."
