@@ -69,6 +69,24 @@ def test_labels_edited_in_qgis_are_taken_up_and_can_be_undone(fields, restart):
     assert classes_at(rested(bench).task, *places) == (["grass", "grass", "grass", "", ""], 3)
 
 
+def test_prompts_edited_in_qgis_are_taken_up(geotiff):
+    sheet = np.full((200, 200, 3), (240, 232, 210), np.uint8)
+    sheet[:, 96:104] = 70, 130, 200
+    bench = started(image := geotiff(sheet.T), "water")
+    for x in (20.123456789, 60.3, 100.7):
+        bench.task.click(x, 100.1, 1)
+    path = rested(bench).task.clicks_path
+    edited = gpd.read_file(path).drop(0)
+    edited.loc[1, "label"] = "not water"
+    edited.to_file(path, layer="prompts")
+    prompts = started(image).task.found.prompts
+    assert [(round(prompt.shape.x), prompt.label) for prompt in prompts] == [
+        (101, "water"),
+        (60, "not water"),
+    ]
+    assert list(gpd.read_file(path)["label"]) == ["water", "not water"]
+
+
 def test_a_click_never_goes_to_the_tab_that_was_left(fields):
     bench, release = started(fields, "landuse", scale=[60]), threading.Event()
     bench.worker.submit("Busy", release.wait)

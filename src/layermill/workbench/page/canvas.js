@@ -110,7 +110,7 @@ export default {
       this.placed = true;
       const [zoom, x, y] = location.hash.slice(1).split("/").map(parseFloat);
       if (Number.isFinite(zoom + x + y)) this.map.setView([y, x], zoom);
-      else this.map.fitBounds(corners(this.home), { maxZoom: 3, padding: [8, 8] });
+      else this.map.fitBounds(corners(this.home), { maxZoom: 3, padding: [20, 20] });
     },
     remember() {
       const { lat, lng } = this.map.getCenter();

@@ -1,6 +1,5 @@
 """Land use: choose a scale, name classes, click objects."""
 
-import shutil
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -10,13 +9,12 @@ import numpy as np
 import shapely
 
 from layermill.landuse.labelling import METHOD, Doubt, Labelling, Mark, changes, colours_for, uncovered
-from layermill.workbench.folder import was_edited
+from layermill.workbench.folder import Click
 from layermill.workbench.layers.looks import Look, Pen
 from layermill.workbench.layers.rasters import Classes, Outlines
 from layermill.workbench.layers.sampling import Sampler
 from layermill.workbench.layers.shapes import Features, Shapes
 from layermill.workbench.tasks.task import Task
-from layermill.workbench.worker import reported
 
 if TYPE_CHECKING:
     from layermill.landuse.assessment import Assessment
@@ -27,8 +25,7 @@ if TYPE_CHECKING:
 class LandUseTask(Task):
     """A click is `{"add": name}`, `{"rename": name, "to": name}` or `{"label": name, "shape": WKT}`.
 
-    A name of None removes the class, or erases the labels under the shape. What was changed in QGIS is one
-    click, `{"edits": [{"label": name, "shape": WKT}, ...]}`.
+    A name of None removes the class, or erases the labels under the shape.
     """
 
     name, clicks_file = "landuse", "labels.gpkg"
@@ -43,8 +40,6 @@ class LandUseTask(Task):
         self.mapped: LandUse | None = None
         self.accuracy: Assessment | None = None
         self.doubts: list[Doubt] = []
-        self._as_written = self.clicks_path.with_name(f".{self.clicks_file}")
-        self._taken: list[Mark] = []
         self._outlines: list[Outlines] = []
         self._map_colours: dict[str, str] = {}
         self._mapped_marks: list[Mark] | None = None
@@ -101,27 +96,16 @@ class LandUseTask(Task):
         elif outline := self.session.outline(self.level, x, y):
             self.record(label=self.chosen, shape=outline.wkt)
 
-    def record(self, **click: Any) -> None:
-        if self.session:
-            self._take_edits(self.session)
-        super().record(**click)
-
-    def _take_edits(self, session: Labelling) -> None:
-        """What was changed in the saved labels since they were written joins the journal."""
-        if self.saver.stage or not (self._as_written.exists() and was_edited(self.clicks_path)):
-            return
-        with reported(f"Reading {self.clicks_path}", self.bench.tell):
-            edits = changes(*map(session.read_marks, (self._as_written, self.clicks_path)))
-            if edits and edits != self._taken:  # a file that QGIS has locked stays as it is
-                self.journal.add(edits=[{"label": name, "shape": shape.wkt} for shape, name in edits])
-                self._taken = edits
-                self.draw_clicks()
-                self.bench.tell(f"Your edits to {self.clicks_path} are now among the labels.")
+    def edits(self, before: Path, after: Path) -> list[Click]:
+        if self.session is None:
+            return []
+        marks = changes(self.session.read_marks(before), self.session.read_marks(after))
+        return [{"label": name, "shape": shape.wkt} for shape, name in marks]
 
     def draw_clicks(self) -> None:
         names: list[Any] = []
         marks: list[Mark] = []
-        for click in self.journal.clicks:
+        for click in self.clicks:
             if "add" in click:
                 names.append(click["add"])
             elif "rename" in click:
@@ -129,7 +113,7 @@ class LandUseTask(Task):
                 names = [renamed.get(name, name) for name in names]
                 marks = [Mark(shape, renamed.get(name, name)) for shape, name in marks]
             else:
-                marks += [Mark(shapely.from_wkt(c["shape"]), c["label"]) for c in click.get("edits", [click])]
+                marks.append(Mark(shapely.from_wkt(click["shape"]), click["label"]))
         names = list(filter(None, dict.fromkeys([*names, *(mark.name for mark in marks)])))
         self.colours, self.marks, self.labelled = colours_for(names), marks, uncovered(marks)
         pens = {name: Pen(colour, 0.9, "#ffffff", 1.3) for name, colour in self.colours.items()}
@@ -140,12 +124,7 @@ class LandUseTask(Task):
     def clicks_writer(self) -> Callable[[Path], object] | None:
         if self.session is None:
             return None
-        return partial(self._write_labels, self.session)
-
-    def _write_labels(self, session: Labelling, path: Path) -> None:
-        session.save_labels(path, session.labels(self.marks), overwrite=True)
-        shutil.copyfile(path, self._as_written)
-        self._taken = []
+        return partial(self.session.save_labels, labels=self.session.labels(self.marks), overwrite=True)
 
     def update(self) -> None:
         session = (self.session or self._segment()).measured()
@@ -178,8 +157,8 @@ class LandUseTask(Task):
         session.outline(
             0, self.grid.shape[1] / 2, self.grid.shape[0] / 2
         )  # loads the tracer before any click
-        self._take_edits(session)
         self.session = session
+        self.take_edits()
         self.show("Objects", self._outlines[self.level])
         self.save_clicks()
         return session

@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import shutil
 import subprocess
 from collections.abc import Callable
 from functools import partial
@@ -10,9 +11,9 @@ from typing import TYPE_CHECKING, Any
 
 from layermill.errors import InputError
 from layermill.gis.batches import is_batch
-from layermill.workbench.folder import Journal, replace_own
+from layermill.workbench.folder import Click, Journal, replace_own, was_edited
 from layermill.workbench.layers.painter import Bounds, Layer, Painter
-from layermill.workbench.worker import Worker
+from layermill.workbench.worker import Worker, reported
 
 if TYPE_CHECKING:
     from layermill.workbench.bench import Bench
@@ -41,6 +42,8 @@ class Task:
         self.worker, self.saver = Worker(bench.changed), Worker(bench.changed)
         self.note = ""
         self._layers: dict[str, Layer] = {}
+        self._as_written = self.clicks_path.with_name(f".{self.clicks_file}")
+        self._taken: list[Click] = []
 
     def update(self) -> None:
         raise NotImplementedError
@@ -51,6 +54,10 @@ class Task:
     def clicks_writer(self) -> Callable[[Path], object] | None:
         """What writes the present clicks to a file, once there is enough to do so."""
         raise NotImplementedError
+
+    def edits(self, before: Path, after: Path) -> list[Click]:
+        """The clicks that turn one version of the file of clicks into another."""
+        return []
 
     def draw_clicks(self) -> None:
         """Show the journal's clicks at once, before the result follows."""
@@ -92,8 +99,26 @@ class Task:
         self.bench.changed()
 
     def record(self, **click: Any) -> None:
+        self.take_edits()
         self.journal.add(**click)
         self.refresh()
+
+    def take_edits(self) -> None:
+        """What was changed in the file of clicks, say in QGIS, joins the journal as `{"edits": [...]}`."""
+        if self.saver.stage or not (self._as_written.exists() and was_edited(self.clicks_path)):
+            return
+        with reported(f"Reading {self.clicks_path}", self.bench.tell):
+            edits = self.edits(self._as_written, self.clicks_path)
+            if edits and edits != self._taken:  # a file that QGIS has locked is not yet rewritten
+                self.journal.add(edits=edits)
+                self._taken = edits
+                self.draw_clicks()
+                self.bench.tell(f"Your edits to {self.clicks_path} were taken up.")
+
+    @property
+    def clicks(self) -> list[Click]:
+        """The journal's clicks, with each set of edits spelled out."""
+        return [part for click in self.journal.clicks for part in click.get("edits", [click])]
 
     def undo(self) -> None:
         if self.journal.clicks:
@@ -119,7 +144,8 @@ class Task:
 
     def _write_clicks(self) -> None:
         if (self.journal.clicks or self.clicks_path.exists()) and (write := self.clicks_writer()):
-            replace_own(self.clicks_path, write)
+            replace_own(self.clicks_path, lambda path: (write(path), shutil.copyfile(path, self._as_written)))
+            self._taken = []
 
     def export(self, name: str, result: Callable[[], Any]) -> None:
         """Save a result in the work folder, once it is up to date with the clicks."""

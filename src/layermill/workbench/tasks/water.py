@@ -10,8 +10,8 @@ import numpy as np
 import shapely
 
 from layermill import water
-from layermill.water.prompts import Prompt
-from layermill.workbench.folder import unused
+from layermill.water.prompts import Prompt, prompts_on, read_prompts
+from layermill.workbench.folder import Click, unused
 from layermill.workbench.layers.looks import Look, Pen
 from layermill.workbench.layers.painter import Bounds
 from layermill.workbench.layers.rasters import Mask
@@ -29,7 +29,7 @@ PENS = {"water": Pen("#00c2ff", 0.1, "#00c2ff", 2, 13), "not water": Pen("#e11d4
 
 
 class WaterTask(Task):
-    """A click holds the fields of a `Prompt`, with its shape as WKT."""
+    """A click holds the fields of a `Prompt`, with its shape as WKT. `{"remove": click}` withdraws one."""
 
     name, clicks_file, takes_boxes = "water", "prompts.gpkg", True
     layer_opacities = (("Water", 0.7), ("Prompts", 1.0))
@@ -56,12 +56,30 @@ class WaterTask(Task):
         self._record(Prompt.switch(self.found.sheet, cluster.number - 1, water=not cluster.water))
 
     def _record(self, prompt: Prompt) -> None:
-        self.record(shape=prompt.shape.wkt, label=prompt.label, kind=prompt.kind, colour=prompt.colour)
+        self.record(**_as_click(prompt))
+
+    def edits(self, before: Path, after: Path) -> list[Click]:
+        if self.found is None:
+            return []
+        old, new = (prompts_on(read_prompts(path), self.found.sheet) for path in (before, after))
+        gone = [prompt for prompt in old if prompt not in new]
+        # A trip through map coordinates shifts a shape a little.
+        removed = [
+            own
+            for own in self.prompts
+            for prompt in gone
+            if replace(own, shape=prompt.shape) == prompt and own.shape.hausdorff_distance(prompt.shape) < 0.5
+        ]
+        added = [_as_click(prompt) for prompt in new if prompt not in old]
+        return [*({"remove": _as_click(prompt)} for prompt in removed), *added]
 
     def draw_clicks(self) -> None:
-        self.prompts = tuple(
-            Prompt(**{**c, "shape": shapely.from_wkt(c["shape"])}) for c in self.journal.clicks
-        )
+        kept: list[Click] = []
+        for click in self.clicks:
+            kept = (
+                [other for other in kept if other != click["remove"]] if "remove" in click else [*kept, click]
+            )
+        self.prompts = tuple(Prompt(**{**click, "shape": shapely.from_wkt(click["shape"])}) for click in kept)
         placed = [prompt for prompt in self.prompts if prompt.kind != "cluster"]
         look = Look(PENS, np.array([not prompt.water for prompt in placed], int))
         shapes = Shapes(np.array([prompt.shape for prompt in placed], object))
@@ -73,14 +91,15 @@ class WaterTask(Task):
         return partial(replace(self.found, prompts=self.prompts).save_prompts, overwrite=True)
 
     def update(self) -> None:
-        prompts = self.prompts
-        if self.found is None:
+        if is_first := self.found is None:
             options = {"model": self.bench.options.model, "progress": self.worker.progress, **self.reading}
-            self.found = water.run(self.one_image, prompts=prompts, **options)
+            self.found = water.run(self.one_image, prompts=self.prompts, **options)
+            self.take_edits()
             self.save_clicks()
-        elif self.found.prompts != prompts:
-            self.found = self.found.corrected(prompts)
-        else:
+        assert self.found is not None
+        if self.found.prompts != self.prompts:
+            self.found = self.found.corrected(self.prompts)
+        elif not is_first:
             return
         self.clusters = self.found.clusters
         self.show("Water", Mask(self.found.plane, self.grid, "water", FOUND))
@@ -101,6 +120,10 @@ class WaterTask(Task):
     def commands(self) -> list[str]:
         options = {"prompts": self.clicks_path if self.prompts else None, "model": self.bench.options.model}
         return [self.command("run", **options, output="water.gpkg")]
+
+
+def _as_click(prompt: Prompt) -> Click:
+    return {"shape": prompt.shape.wkt, "label": prompt.label, "kind": prompt.kind, "colour": prompt.colour}
 
 
 TASK = WaterTask
