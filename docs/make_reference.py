@@ -15,15 +15,15 @@ _INTRODUCTION = """\
 
 `docs/make_reference.py` writes this page from the code.
 
-Each command is also a function with the same option names: `layermill landuse segment IMAGE --object-size 200
--o ids.tif` is `layermill.landuse.segment(image, object_size=200).save("ids.tif")`. Functions take paths, NumPy
-arrays and GeoDataFrames. A result has `save(path, overwrite=False)` and `summary()`, and most have `report()`.
+Each command is a function with the same option names. `layermill landuse segment IMAGE --scale 31 -o a.tif`
+is `layermill.landuse.segment(image, scale=31).save("a.tif")`. Functions take paths, NumPy arrays and
+GeoDataFrames. A result has `save(path, overwrite=False)` and `summary()`, and most have `report()`.
 
 | In Python | Meaning |
 |---|---|
-| `progress` | Called with a stage's name and the share done. Returning `False` raises `layermill.Cancelled`. |
+| `progress` | Called with a stage's name and the share done. Returning `False` raises `Cancelled`. |
 | `executor` | Any `concurrent.futures.Executor`, in place of `--scheduler`. See [large inputs](scale.md). |
-| `layermill.InputError`, `layermill.OptionError` | Bad data and bad usage. Both are a `layermill.LayermillError`. |
+| `InputError`, `OptionError` | Bad data and bad usage. Like `Cancelled`, they are a `LayermillError`. |
 | The logger `layermill` | The messages that a command prints on stderr |
 """
 

@@ -148,7 +148,7 @@ class Labelling:
         return Objects.of(self.raster, self.hierarchy, grey, self._runner), grey, Imagery.of(self.raster)
 
     def measured(self) -> "Labelling":
-        """This session with its objects' features worked out now, and not at the first `classify`."""
+        """This labelling with its objects' features worked out now, and not at the first `classify`."""
         _ = self._measures
         return self
 
