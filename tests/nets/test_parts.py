@@ -11,7 +11,7 @@ from layermill.errors import InputError, OptionError  # noqa: E402
 from layermill.nets import losses  # noqa: E402
 from layermill.nets.devices import Device, choose_device  # noqa: E402
 from layermill.nets.encoders import load_pretrained, new_encoder  # noqa: E402
-from layermill.nets.inference import Tiling, predict, predict_tile  # noqa: E402
+from layermill.nets.inference import Tiling, predict  # noqa: E402
 from layermill.nets.weights import load_arrays, pretrained_folder, to_arrays  # noqa: E402
 
 
@@ -34,7 +34,6 @@ def test_losses_by_hand():
     assert losses.dice(logits, truth, weights) == pytest.approx(1 - 2.5 / 3.25)
     focal = -(math.log(0.75) / 16 + math.log(0.5) / 4) / 2
     assert losses.binary_focal(logits, truth, weights) == pytest.approx(focal)
-    assert losses.focal(torch.stack([0 * logits, logits], 1), truth, weights) == pytest.approx(focal)
 
 
 def test_tiles_leave_no_seam():
@@ -43,9 +42,8 @@ def test_tiles_leave_no_seam():
     whole = predict(network, pixels, Device(), 2)
     assert whole.shape == (3, 45, 70)
     for tile in tiling.tiles((45, 70)):
-        part = predict_tile(
-            network, lambda window: pixels[:, *window.slices], (45, 70), tile, tiling, Device()
-        )
+        seen = tiling.seen(tile, (45, 70))
+        part = predict(network, pixels[:, *seen.slices], Device(), 2)[:, *tile.within(seen)]
         np.testing.assert_allclose(part, whole[:, *tile.slices], atol=1e-5)
 
 

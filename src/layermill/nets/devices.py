@@ -63,7 +63,7 @@ def _has_bf16(kind: str) -> bool:
     if kind == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
     # oneDNN also emulates bf16 on plain AVX-512, which is slower than fp32.
-    return kind == "cpu" and torch.cpu._is_avx512_bf16_supported()
+    return kind == "cpu" and getattr(torch.cpu, "_is_avx512_bf16_supported", bool)()
 
 
 @contextmanager

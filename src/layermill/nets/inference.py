@@ -49,16 +49,3 @@ def predict(
     step = pixels.shape[1] // output.shape[1]
     output = output[:, : -(-rows // step), : -(-columns // step)]
     return (output.float() if output.is_floating_point() else output).cpu().numpy()
-
-
-def predict_tile(
-    network: Callable[[Tensor], Tensor],
-    read: Callable[[Window], np.ndarray],
-    shape: tuple[int, ...],
-    tile: Window,
-    tiling: Tiling,
-    device: Device,
-) -> np.ndarray:
-    """The output for one tile of an image that `read` gives by windows. This is a task for `Runner.map`."""
-    seen = tiling.seen(tile, shape)
-    return predict(network, read(seen), device, tiling.stride)[:, *tile.within(seen)]

@@ -39,9 +39,3 @@ def binary_focal(
     if alpha is not None:
         losses = losses * torch.where(targets > 0.5, alpha, 1 - alpha)
     return weighted_mean(losses, weights)
-
-
-def focal(logits: Tensor, classes: Tensor, weights: Tensor | None = None, *, gamma: float = 2.0) -> Tensor:
-    """−(1 − p)^γ log p for logits (n, classes, ...) and class positions (n, ...). γ = 0 is cross entropy."""
-    entropies = functional.cross_entropy(logits.float(), classes.long(), reduction="none")
-    return weighted_mean((-torch.expm1(-entropies)).clamp(min=1e-12) ** gamma * entropies, weights)
