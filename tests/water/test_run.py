@@ -1,5 +1,6 @@
 import pickle
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import geopandas as gpd
 import numpy as np
@@ -174,6 +175,20 @@ def test_a_box_stays_local_when_another_ink_is_marked(found):
     assert not found.corrected([Prompt.point(490, 170, water=False), prompts[1]]).clusters[0].water
 
 
+def test_a_second_blue_is_rejected_everywhere_only_by_its_label(draw):
+    def streams(pen):
+        for x in (80, 140):
+            pen.line([(x, 70), (x + 10, 280)], (20, 50, 150), 6)
+
+    found = water.run(draw((150, 205, 215), more=streams).scan)
+    box = Prompt.box(70, 60, 100, 290, water=False)
+    for prompts in ([box], [box, Prompt.point(330, 125)], [Prompt.point(85, 175, water=False)]):
+        assert found.corrected(prompts).mask[175, [85, 145]].tolist() == [False, True]
+    mask = found.corrected([replace(box, label="stamps")]).mask
+    assert not mask[175, 145]
+    assert mask[170, 490]
+
+
 def test_switches_and_prompts_survive_their_file(sheet, found, tmp_path):
     brown = max((c for c in found.clusters if c.role == "brown"), key=lambda c: c.share).number
     drawn = Prompt.polygon(shapely.box(600, 60, 640, 90))
@@ -235,3 +250,24 @@ def test_real_sheets(data, name, joined, dry):
     assert len(under) == 1
     assert 0 not in under
     assert not any(pieces[y - 30 : y + 30, x - 30 : x + 30].any() for x, y in dry)
+
+
+def test_a_neatline_beside_a_tint_is_not_water(data):
+    found = water.run(data / "water/sheets/india_72A04_champaran_1928.jpg")
+    assert not found.mask[5630:5670, 800:1200].any()
+    assert found.mask[5640, 4100]  # the Gandak still reaches it
+
+
+@pytest.mark.parametrize(
+    "scanned",
+    [
+        lambda rgb: rgb * [0.85, 0.93, 1],
+        lambda rgb: rgb + np.array([-15, 0, 20]),
+        lambda rgb: np.pad(rgb * [0.9, 0.8, 0.62], ((25, 25), (25, 25), (0, 0)), constant_values=252),
+    ],
+    ids=["blue cast", "blue flare", "white lid"],
+)
+def test_a_scanners_faults_invent_no_water(data, scanned):
+    (tile,) = (data / "water/siegfried/train/images").glob("s138_1930_r3500_c4500.*")
+    rgb = np.asarray(Image.open(tile).convert("RGB"))
+    assert not water.run(scanned(rgb).clip(0, 255).astype(np.uint8)).mask.any()

@@ -56,7 +56,7 @@ class Judge:
         sheet, palette = self.sheet, self.sheet.palette
         if not sheet.extent.intersects(shapely.box(tile.left, tile.top, tile.right, tile.bottom)):
             return np.zeros(tile.shape, np.uint8)
-        window = tile.grown(Inks.reach(sheet.line_width) + 3 * self._radius, sheet.grid.shape)
+        window = tile.grown(Inks.reach(sheet.line_width) + 7 * self._radius, sheet.grid.shape)
         rgb, valid = sheet.read(window)
         inks = Inks.of(rgb, palette.paper, sheet.line_width)
         clusters = palette.classify(inks.rgb)
@@ -66,8 +66,11 @@ class Judge:
             blue = self._blue(inks)
             if (refused := palette.blue & ~self.water).any():
                 blue *= ~dilated(refused.take(clusters), self._radius) | self.water.take(clusters)
-            if sheet.frame is not None and not valid.all():  # the neatline against a tint can look blue
-                blue -= (blue == np.uint8(Evidence.SURE)) & ~eroded(valid, 3 * self._radius)
+            mapped = ~_lid(inks.rgb, palette.paper, self._radius)
+            if sheet.frame is not None:
+                mapped &= valid
+            if not mapped.all():
+                blue = _without_rim(blue, mapped, 3 * self._radius)
             np.maximum(evidence, blue, out=evidence)
         if (chosen := self.water & ~palette.blue).any():
             taken = chosen.take(clusters)
@@ -99,6 +102,19 @@ class Judge:
         sure |= inks.line > int(max(1.6 * line, 0.85 * floor))
         levels = likely.view(np.uint8) * (sure.view(np.uint8) + np.uint8(Evidence.LIKELY))
         return np.maximum(levels, faint.view(np.uint8) * np.uint8(Evidence.FAINT))
+
+
+def _lid(rgb: np.ndarray, paper: np.ndarray, radius: int) -> np.ndarray:
+    """Where the scanner's white lid, or a white label, shows beside yellowed paper."""
+    white = (rgb[2] > min(int(1.2 * paper[2]), 255)) & (rgb[0] >= paper[0])
+    return opened(white, 2 * radius) if white.any() else white
+
+
+def _without_rim(blue: np.ndarray, mapped: np.ndarray, rim: int) -> np.ndarray:
+    """Black against a margin or the lid can look blue, so the rim counts only where water runs into it."""
+    inner = eroded(mapped, rim)
+    reached = dilated(inner & (blue >= np.uint8(Evidence.LIKELY)), rim + rim // 3)
+    return np.where(inner, blue, np.minimum(blue, np.uint8(Evidence.LIKELY)) * reached)
 
 
 def _within_edges(blueness: np.ndarray, radius: int) -> np.ndarray:

@@ -12,6 +12,7 @@ from layermill.water.morphology import blurred, box_mean, closed, dilated
 BLUE_STEPS = 400
 
 # Black ink scans as a neutral grey up to this light, which is bluer than yellowed paper.
+# Paper that scans blue shows a cast, which tinges black ink about as much.
 _BLACK_LEVEL = 110
 # JPEG keeps colour more coarsely than lightness, and smears it this many pixels.
 _SMEAR_PX = 4
@@ -48,7 +49,7 @@ def _against(rgb: np.ndarray, ground: np.ndarray, result: np.ndarray) -> None:
             (np.float32(rgb[0, at]) + half) * per_red,
             (np.float32(rgb[1, at]) + half) / (np.float32(ground[1, at]) + half),
             (np.float32(rgb[2, at]) + half) * per_blue,
-            np.float32(_BLACK_LEVEL) * max(per_blue - per_red, np.float32(0)),
+            np.float32(_BLACK_LEVEL) * abs(per_blue - per_red),
         )
         result[at] = np.int32(min(max(blue * steps, np.float32(0)), np.float32(255)))
 

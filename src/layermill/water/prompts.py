@@ -132,13 +132,13 @@ def water_clusters(prompts: Sequence[Prompt], sheet: Sheet, automatic: np.ndarra
     claimed = np.isin(np.arange(len(water)), [at for prompt, at in marks if prompt.water])
     for at in np.flatnonzero(claimed & ~palette.blue).tolist():
         water |= palette.same_ink(at)
-    # Striking out one blue stamp must not strike out the rivers that share its ink.
-    # Only a point can reject the main ink, and only once another has been marked as water.
-    main = palette.same_ink(int(np.argmax(palette.shares * automatic)))
-    spared = np.any([main & False, *map(palette.same_ink, np.flatnonzero(claimed).tolist())], axis=0)
+    # Striking out one pond or marsh must not strike out the rivers that share its ink.
+    water_is_not_blue = claimed.any() and not (claimed & palette.blue).any()
+    main = palette.same_ink(int(np.argmax(palette.shares * automatic))) & (not water_is_not_blue)
+    spared = np.any([main, *map(palette.same_ink, np.flatnonzero(claimed).tolist())], axis=0)
     for prompt, at in marks:
-        may_reject_main = prompt.kind == "point" and claimed.any()
-        water &= spared | (main & (not may_reject_main)) | prompt.water | ~palette.same_ink(at)
+        if prompt.label in OTHER_LABELS or (water_is_not_blue and prompt.kind == "point"):
+            water &= spared | ~palette.same_ink(at)
     for prompt, at in named:
         water[at] = prompt.water if prompt.kind == "cluster" else water[at]
     return water
