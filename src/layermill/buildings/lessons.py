@@ -60,7 +60,8 @@ class Lessons:
     def _open(self, at: int) -> Scene:
         example = self.examples[at]
         # Pixels beyond the area still give context; they only do not count.
-        raster = open_raster(example.image, **(self.reading | {"area": None}))
+        reading: dict[str, Any] = self.reading | {"area": None}
+        raster = open_raster(example.image, **reading)
         view = view_of(raster, self.pixel_m, ground_pixel_m(raster, self.resolution))
         marks = example.marks(raster)
         parts = shapely.get_parts(shapely.get_parts(marks.buildings))
