@@ -5,7 +5,7 @@ import shapely
 from PIL import Image
 
 from layermill import water
-from layermill.errors import InputError
+from layermill.errors import InputError, OptionError
 
 
 def totals(change):
@@ -71,3 +71,13 @@ def test_layers_score_like_their_mask(sheet, found, iou):
     assert water.score(shapely.box(0, 0, 100, 100), truth=shapely.box(0, 0, 100, 200)).summary()[
         "iou"
     ] == pytest.approx(0.5)
+
+
+def test_what_cannot_be_compared_is_refused(sheet, tmp_path):
+    Image.fromarray(sheet.scan).save(tmp_path / "scan.png")
+    with pytest.raises(InputError, match="a picture, not a mask"):
+        water.score(tmp_path / "scan.png", truth=sheet.truth)
+    with pytest.raises(InputError, match="only one has a CRS"):
+        water.score(gpd.GeoSeries([shapely.box(5e5, 3e6, 5.1e5, 3.1e6)], crs=32650), truth=sheet.truth)
+    with pytest.raises(OptionError, match="--tolerance"):
+        water.change(sheet.truth, sheet.truth, tolerance=np.inf)

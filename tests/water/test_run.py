@@ -215,6 +215,7 @@ def test_prompts_on_one_sheet_serve_the_series(draw, tmp_path, iou):
     [
         ("x,y\n5,5\n", "no field 'label'"),
         ("x,y,label\n5,5,maybe\n", "holds maybe"),
+        ("x,y,label\n5,5,\n", "empty for 1"),
         ("x,y,label\n9000,5,water\n", "no prompt lies"),
     ],
 )
@@ -230,6 +231,8 @@ def test_another_cluster_becomes_a_layer(sheet, found):
     assert contours.union_all().intersects(shapely.Point(330, 125).buffer(1))
     with pytest.raises(OptionError, match="no cluster 40"):
         water.run(sheet.scan, also={"roads": 40})
+    with pytest.raises(OptionError, match="a new layer name"):
+        water.run(sheet.scan, also={"roads": 3, "Roads": 4})
 
 
 @pytest.mark.parametrize(

@@ -23,6 +23,7 @@ LEGEND = {
 }
 CODES = {name: code for code, (name, _) in LEGEND.items()}
 COLOURS = np.array([list(bytes.fromhex(colour[1:])) for _, colour in LEGEND.values()], np.uint8)
+_STRAY_COLOUR = 24
 _SHOWN = set(map(tuple, COLOURS.tolist()))
 
 
@@ -30,11 +31,15 @@ def is_water(codes: np.ndarray) -> np.ndarray:
     return np.isin(codes, [CODES[name] for name in ("channel", "river", "lake", "water")])
 
 
-def codes_of_colours(rgb: np.ndarray) -> np.ndarray:
+def _codes_of_colours(rgb: np.ndarray, path: Path) -> np.ndarray:
     """The codes of a (rows, columns, 3) mask that an image editor saved as colours."""
     if (rgb == rgb[..., :1]).all() and np.isin(rgb, list(LEGEND)).all():
         return rgb[..., 0]
     misses = [np.abs(rgb.astype(np.int16) - colour).sum(axis=2) for colour in COLOURS]
+    strays = np.min(misses, axis=0) > _STRAY_COLOUR
+    # A soft brush leaves other colours only along its edges, and a wrong paint is only one colour.
+    if strays.mean() > 0.25 and Image.fromarray(rgb).getcolors() is None:
+        raise InputError(f"{path}: is a picture, not a mask. Give a mask, such as water run writes.")
     return np.array(list(LEGEND), np.uint8)[np.argmin(misses, axis=0)]
 
 
@@ -47,7 +52,9 @@ def read_codes(path: Path) -> np.ndarray:
                 image.mode == "P"
                 and not {colour for _, colour in image.convert("RGB").getcolors() or ()} <= _SHOWN
             )
-            codes = stored if foreign or image.mode in ("L", "I", "I;16", "F") else codes_of_colours(shown)
+            codes = (
+                stored if foreign or image.mode in ("L", "I", "I;16", "F") else _codes_of_colours(shown, path)
+            )
     except (OSError, Image.DecompressionBombError) as error:
         raise InputError(f"{path}: cannot be read as a mask ({error}). Save it as a PNG.") from error
     if len(unknown := np.setdiff1d(codes, list(LEGEND))):

@@ -57,8 +57,8 @@ def change(
     `after` is registered to `before`, unless `align` is false. Shifts up to `tolerance` are ignored: by
     default twice the registration's residual plus a line's width. It is in metres; without a CRS, pixels.
     """
-    if tolerance is not None and not tolerance >= 0:
-        raise OptionError(f"--tolerance must be 0 or more, not {tolerance}.")
+    if tolerance is not None and not 0 <= tolerance < np.inf:
+        raise OptionError(f"--tolerance must be a distance of 0 or more, not {tolerance}.")
     runner = Runner(options.get("jobs"), None, options.get("progress"))
     pair = paired(*read_dates((before, after), options), align=align)
     residual = pair.registration.residual_px if pair.registration else 0

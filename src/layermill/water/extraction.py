@@ -96,10 +96,9 @@ def _check(method: str, clusters: int, fuzziness: float, layers: Mapping[str, li
         raise OptionError(f"--method {method} is not known. Use auto or paper.")
     if not 2 <= clusters <= MAX_CLUSTERS or not 1.2 <= fuzziness <= 5:
         raise OptionError(f"--clusters must be from 2 to {MAX_CLUSTERS}, and --fuzziness from 1.2 to 5.")
+    names = ["water_bodies", "waterways", "layer_styles", *map(str.lower, layers)]
     for name, numbers in layers.items():
-        taken = name.lower() in ("water_bodies", "waterways", "layer_styles") or name.lower().startswith(
-            "gpkg"
-        )
+        taken = names.count(name.lower()) > 1 or name.lower().startswith("gpkg")
         if taken or not numbers or not re.fullmatch(r"[^\W\d]\w*", name):
             raise OptionError(f"--also {name}: give a new layer name and its clusters, such as contours=7,8.")
 

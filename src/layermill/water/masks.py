@@ -91,6 +91,11 @@ def read_shapes(source: Any, **reading: Any) -> gpd.GeoDataFrame:
 def vector_mask(frame: gpd.GeoDataFrame, grid: Grid, line_width: float = 3.0) -> Mask:
     """Shapes on a grid. Lines are drawn `line_width` pixels wide."""
     shapes = shapes_on_grid(frame, grid)
+    apart = len(shapes) and not shapely.intersects(shapes, shapely.box(0, 0, *grid.shape[::-1])).any()
+    if apart and bool(frame.crs) != bool(grid.crs):
+        raise InputError(
+            "The layers do not overlap, and only one has a CRS. Give both in pixels, or georeference both."
+        )
     lines = shapely.get_dimensions(shapes) == 1
     shapes[lines] = shapely.buffer(shapes[lines], line_width / 2, quad_segs=2)
     water = covered(shapes, grid.shape)

@@ -155,6 +155,10 @@ def read_prompts(
         raise InputError(
             f"{name}: has no field 'label'. Add one that says water or not water for each prompt."
         )
+    if field is not None and (blank := given[field].isna().sum()):
+        raise InputError(
+            f"{name}: '{field}' is empty for {blank} of the prompts. Fill in water or not water."
+        )
     marks = (
         []
         if field is None
