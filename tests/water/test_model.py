@@ -9,6 +9,7 @@ from PIL import Image
 
 from layermill import water
 from layermill.errors import InputError
+from layermill.gis.execution import Runner
 from layermill.water.codes import CODES, is_water, read_codes
 from layermill.water.examples import examples_of, find_tiles
 
@@ -73,6 +74,16 @@ def test_training_lowers_the_loss_and_reports_the_controls(tiles, weights, tmp_p
     assert "blank image" in model.report().html()
     model.save(tmp_path / "model.safetensors")
     assert len(pickle.dumps(water.WaterModel.load(tmp_path / "model.safetensors"))) < 1000
+
+
+def test_the_papers_other_loss_survives_sure_answers(tiles, weights):
+    from layermill.nets.devices import choose_device
+    from layermill.water.fitting import Fit
+
+    examples = examples_of(find_tiles(tiles)[0], [0], 0, snap=False)
+    fit = Fit.prepare(weights, examples, 0, choose_device("cpu"), Runner(1), 0)
+    fit.network.head.last.bias.data += 40
+    assert np.isfinite(fit.run(0.5, 0.5, 3, None).losses).all()
 
 
 def test_a_model_of_this_version_runs_across_its_tiles(sheet, iou):

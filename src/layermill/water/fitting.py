@@ -25,6 +25,8 @@ _CROPS, _CROP = 4, 112
 _POINTS = 3
 _PROMPT_DROPPED = 0.35
 _COARSE_WEIGHT = 0.5
+# Beyond this a chance rounds to 1, where the focal loss has no finite slope if gamma is below 1.
+_SUREST_LOGIT = 15
 
 
 @dataclass(frozen=True)
@@ -193,5 +195,6 @@ def _loss(
     _, wet, known = functional.avg_pool2d(masks.float(), COARSER).split(1, 1)
     prompt, water, counted = _crops(masks, corners).split(1, 1)
     fine = top.head(_crops(layers, corners), prompt, _crops(enlarged(coarse), corners))
+    fine, coarse = (logits.clamp(-_SUREST_LOGIT, _SUREST_LOGIT) for logits in (fine, coarse))
     focal = partial(binary_focal, alpha=alpha, gamma=gamma)
     return focal(fine, water, counted) + _COARSE_WEIGHT * focal(coarse, wet > 0.3, known)
