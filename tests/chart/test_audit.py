@@ -56,6 +56,17 @@ def test_a_contour_moved_toward_the_shore(seabeds, source):
     assert verdict.measures["deepened_length_cm"] == pytest.approx(1.4, abs=0.01)  # 2 + 10 + 2 mm
 
 
+def test_a_source_without_areas_is_held_to_its_contours(seabeds, source):
+    bare = {name: source[name] for name in ("soundings", "contours")}
+    bite = seabeds.frame([shapely.box(197, 100, 200, 200)]).geometry[0]
+    areas = source["depth_areas"].copy()
+    assert chart.audit(source, source=bare, scale=10_000).vetoes["deepened_area"] == 0
+    areas.loc[[1, 2], "geometry"] = [areas.geometry[1] - bite, areas.geometry[2] | bite]
+    assert faults(source | {"depth_areas": areas}, bare, "deepened_area").length.sum() == pytest.approx(
+        100, abs=1
+    )
+
+
 def test_water_given_up_is_measured_but_is_no_fault(source):
     areas = source["depth_areas"].copy()
     areas.loc[1, "min_depth"] = 0

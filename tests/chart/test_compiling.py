@@ -1,11 +1,16 @@
 """What the compiler promises beyond the vetoes, and how it is steered."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
 import shapely
 
 from layermill import Cancelled, InputError, OptionError, chart
+from layermill.chart.compilation import Draft
+from layermill.chart.features import layer, stacked
+from layermill.errors import LayermillError
 
 
 def depth_area_at(made, seabeds, x, y):
@@ -136,6 +141,31 @@ def test_contours_without_areas_find_their_shoal_side(seabeds):
     assert found == [0, 5, 10, 0]
 
 
+def test_a_contour_holds_among_the_soundings_of_another_file(seabeds):
+    rows = seabeds.survey(lambda x, y: 12 + 0 * x, spacing_m=20)
+    rows = rows[np.hypot(*(rows[:, :2] - seabeds.origin - 300).T) > 32]
+    ring = shapely.Point(300, 300).buffer(30).boundary
+    lone = shapely.LineString([(50, 100), (550, 100)])
+    made = chart.run([rows, seabeds.frame([ring, lone], depth=[5, 10])], scale=10_000, crs=seabeds.crs)
+    assert [depth_area_at(made, seabeds, x, y)[0] for x, y in ((300, 300), (300, 100), (100, 500))] == [
+        0,
+        5,
+        10,
+    ]
+
+
+def test_contours_do_not_say_how_high_the_ground_dries(seabeds):
+    rings = [shapely.Point(300, 300).buffer(radius).boundary for radius in (40, 90)]
+    made = chart.run(seabeds.frame(rings, depth=[0, 5]), scale=10_000)
+    assert depth_area_at(made, seabeds, 300, 300) == (-17.1, 0)
+
+
+def test_the_rim_of_a_dense_survey_is_as_shoal_as_the_water_beside_it(seabeds):
+    rows = seabeds.survey(lambda x, y: 1 + x / 40, spacing_m=5, jitter=0)
+    areas = chart.run(rows, scale=50_000, crs=seabeds.crs, levels=[5, 10]).depth_areas
+    assert (1 + (areas.bounds["minx"] - seabeds.origin[0]) / 40 >= areas["min_depth"]).all()
+
+
 def test_the_antimeridian_does_not_tear_the_chart(seabeds):
     rows = seabeds.survey(lambda x, y: 1 + x / 40)
     east, north = ((rows[:, :2] - seabeds.origin - 300) / 111_000).T
@@ -160,6 +190,21 @@ def test_a_higher_assurance_rate_is_approached(seabeds):
         chart.run(rows, scale=4000, crs=seabeds.crs, positive="down", assurance=rate) for rate in (0, 1)
     )
     assert high.summary()["assurance"] > low.summary()["assurance"] + 0.005
+
+
+def test_a_draft_that_fails_its_audit_is_drawn_again_and_never_returned(seabeds, monkeypatch):
+    features, spoilt = Draft.features, [True]
+
+    def with_a_crossing(draft, chosen):
+        made = features(draft, chosen)
+        across = layer([shapely.LineString([(-25, 1), (5, 2)])], depth=[0.0])
+        return replace(made, contours=stacked([made.contours, across])) if spoilt and spoilt.pop() else made
+
+    monkeypatch.setattr(Draft, "features", with_a_crossing)
+    assert chart.run(seabeds.harbour(), scale=10_000).audit.passed and not spoilt
+    spoilt += [True] * 20
+    with pytest.raises(LayermillError, match="crossing contours"):
+        chart.run(seabeds.harbour(), scale=10_000)
 
 
 def test_bad_options_and_cancelling(seabeds):

@@ -38,6 +38,9 @@ def table(tmp_path):
         ("Elevation;Y;X\n0,5;20;10\n-4;21;11\n", {}, [-0.5, 4]),
         ("x,y,Depth (ft)\n10,20,10\n11,21,100\n", {}, [3.048, 30.48]),
         ("x,y,depth_fathoms\n10,20,10\n11,21,1\n", {"units": "m"}, [18.288, 1.829]),
+        ("x,y,DepthInFeet\n10,20,10\n11,21,100\n", {"field": "DepthInFeet"}, [3.048, 30.48]),
+        ("x,y,WATERDEPTHFT\n10,20,10\n11,21,100\n", {"field": "WATERDEPTHFT"}, [3.048, 30.48]),
+        ("x,y,draft\n10,20,3\n11,21,4\n", {"field": "draft"}, [3, 4]),
         ("x,y,z\n10,20,10\n11,21,100\n", {"units": "ft"}, [3.048, 30.48]),
         ("x,y,z,depth\n10,20,1,3\n11,21,2,4\n", {"field": "depth"}, [3, 4]),
         ("x,y,z\n10,20,3\n11,21,4\n12,22,-9999\n", {"nodata": -9999}, [3, 4]),
@@ -57,6 +60,7 @@ def test_tables(table, text, stated, depths):
         ("x,y,z,depth\n10,20,1,3\n", {"crs": 32650}, "several columns"),
         ("x,y,depth (cm)\n10,20,300\n", {"crs": 32650}, "not plain metres"),
         ("10 20 3\n11 21 9999\n", {"crs": 32650}, "--nodata 9999"),
+        ("10 20 3\n", {"crs": "EPSG:26915+5703"}, "may be dry ground"),
         ("10 20 3\n", {"crs": 2263}, "--units"),
         ("Soundings in feet\n\nx,y,depth\n10,20,3\n", {"crs": 32650}, "--units"),
         ("500000 3000000 3\n", {"crs": 4326}, "not longitude and latitude"),
@@ -74,6 +78,15 @@ def test_a_geotiff_gives_cell_centres_and_its_own_sign_and_unit(geotiff):
     (found,) = read(path)
     assert found.depth.tolist() == [3.048, -0.61, 6.096]
     assert found.xy[2].tolist() == [500_015, 2_999_985]
+
+
+@pytest.mark.parametrize(("unit", "cause"), [("centimetre", "not plain metres"), ("pieds", "--units")])
+def test_a_band_in_another_unit_is_not_read_as_metres(geotiff, unit, cause):
+    path = geotiff(np.full((2, 2), 300, np.float32))
+    with rasterio.open(path, "r+") as dataset:
+        dataset.units = [unit]
+    with pytest.raises(InputError, match=cause):
+        read(path)
 
 
 def s102(path, datum=12):
@@ -97,6 +110,12 @@ def test_s102_rows_run_from_the_south(tmp_path):
     assert found.depth.tolist() == [7.43, -0.5, 9]
     assert (found.xy - [500_000, 3_000_000]).tolist() == [[0, 0], [0, 2], [4, 2]]
     assert found.datum == "mean lower low water"
+
+
+def test_s102_may_declare_heights(tmp_path):
+    with h5py.File(path := s102(tmp_path / "grid.h5"), "r+") as file:
+        file.attrs["verticalCS"] = 6499
+    assert read(path)[0].depth.tolist() == [-7.43, 0.5, -9]
 
 
 def test_datums_must_agree_or_be_shifted(tmp_path, geotiff):
@@ -128,6 +147,24 @@ def test_vector_depths_come_from_a_field_or_from_z(seabeds, tmp_path):
     ):
         with pytest.raises(InputError, match=cause):
             read(frame)
+
+
+def test_layers_that_could_hide_a_shoal_are_refused(seabeds, tmp_path):
+    soundings = seabeds.frame(shapely.points([(0, 0), (10, 0)]), depth=[3, 4])
+    for title in ("soundings", "resurvey"):
+        soundings.to_file(tmp_path / "a.gpkg", layer=title)
+    with pytest.raises(InputError, match="'resurvey' has depths"):
+        read(tmp_path / "a.gpkg")
+
+    filled = {"soundings": soundings, "wrecks": soundings.assign(depth=[2, 9999])}
+    with pytest.raises(InputError, match="--nodata 9999"):
+        read(filled)
+    assert read(filled, nodata=9999)[0].dangers["depth"].isna().tolist() == [False, True]
+
+    in_z = seabeds.frame(shapely.points([(0, 0), (10, 0)])).force_3d(3).to_frame("geometry")
+    contours = seabeds.frame([shapely.LineString([(0, 5), (10, 5)])], depth_fathoms=[2])
+    with pytest.raises(InputError, match="Z values"):
+        read({"soundings": in_z, "contours": contours})
 
 
 def test_an_encrypted_cell_is_refused(tmp_path):

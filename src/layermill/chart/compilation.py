@@ -29,10 +29,11 @@ _ATTEMPTS = 4
 class Draft:
     """A chart in the making. It starts with safe contours and the soundings that must be shown."""
 
-    def __init__(self, seabed: Seabed, locks: Locks, runner: Runner) -> None:
+    def __init__(self, seabed: Seabed, locks: Locks, runner: Runner, redrawn: int = 0) -> None:
+        """Each time that it is `redrawn`, the pen differs a little, so that the lines fall elsewhere."""
         self.seabed, self.locks, self.soundings = seabed, locks, Soundings.of(seabed)
         self.forced = np.flatnonzero(np.isin(self.soundings.source, [*locks.soundings, *seabed.silted]))
-        pen, budget = _first_pen(seabed), _vertex_budget(seabed)
+        pen, budget = _first_pen(seabed).coarser(0.1 * redrawn), _vertex_budget(seabed)
         for _ in range(_ATTEMPTS):
             self._draw(pen, runner)
             if (excess := shapely.get_num_coordinates(self.setting.lines).sum() / budget) <= 1:

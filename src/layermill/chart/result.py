@@ -106,7 +106,7 @@ class Chart:
         }
         level = styles.Label("depth", 6, palette.CONTOUR, along_line=True)
         return {
-            "depth_areas": Layer(self.depth_areas, styles.categorised("min_depth", tints), "Polygon"),  # type: ignore[arg-type]
+            "depth_areas": Layer(self.depth_areas, styles.categorised("min_depth", tints), "Polygon"),
             "unsurveyed": Layer(self.unsurveyed, styles.single(styles.fill(palette.UNSURVEYED)), "Polygon"),
             "land": Layer(self.land, styles.single(styles.fill(palette.LAND, palette.INK)), "Polygon"),
             "contours": Layer(

@@ -13,16 +13,13 @@ import shapely
 from layermill.chart.depths import METRIC_LEVELS, SAME_M, charted, ladder
 from layermill.chart.features import SHAPE_LAYERS, Features, layer, shapes_of, stacked
 from layermill.chart.overlaps import clipped, clipped_layer, shoalest_wins, with_shapes
-from layermill.chart.shapes import buffered, containing, linework, mended, parts_of, united
+from layermill.chart.shapes import containing, linework, mended, parts_of, united
 from layermill.chart.sheet import Sheet, transformed
-from layermill.chart.surface import surface_areas
+from layermill.chart.surface import RIM_MM, surface_areas
 from layermill.errors import InputError, OptionError, listing
 
 #: No tide rises this far, so surveyed ground any higher is land.
 LAND_ABOVE_M = 17.0
-
-# A survey's outermost soundings lie on its outline, and must come out inside it.
-_RIM_MM = 0.004
 
 
 @dataclass(frozen=True)
@@ -34,6 +31,7 @@ class Seabed:
     levels: np.ndarray
     water: Any
     stated: gpd.GeoDataFrame
+    loose_contours: gpd.GeoDataFrame  # those of sources without depth areas
     silted: np.ndarray  # soundings shoaler than their own source's depth area
     max_gap_m: float | None
 
@@ -73,6 +71,7 @@ def build_seabed(
     chosen, whole = ladder(_own_levels(placed) if levels is None else levels), joined(placed)
     stated, gap_mm = whole.areas, None if max_gap_m is None else max_gap_m * sheet.mm_per_m
     surveys = [source for source in placed if source.areas.empty and len(source.depth) + len(source.contours)]
+    loose = stacked([layer(depth=[]), *(survey.contours for survey in surveys)])
     cut, rims, gap_mm = _survey_areas(surveys, chosen, united(shapes_of(whole.land)), gap_mm, land_above_m)
     whole, water = _overlaid(whole, cut, rims, land_above_m, several=len(placed) > 1)
     wet = ~shapely.contains_xy(united(shapes_of(whole.land)), *whole.xy.T)
@@ -83,6 +82,7 @@ def build_seabed(
     if frame is not None:
         wet &= shapely.intersects_xy(frame, *whole.xy.T)
         whole, water, stated = clipped(whole, frame), united(water & frame), clipped_layer(stated, frame, 2)
+        loose = clipped_layer(loose, frame, 1)
     if water.is_empty:
         fix = (
             "--positive, --max-gap and that it is no single line"
@@ -92,9 +92,8 @@ def build_seabed(
         raise InputError(f"{whole.name}: covers no water that can be charted. Check {fix}.")
     if not wet.all():
         whole, silted = whole.with_soundings(np.flatnonzero(wet)), silted[wet]
-    return Seabed(
-        sheet, whole, chosen, water, stated, np.flatnonzero(silted), gap_mm and gap_mm / sheet.mm_per_m
-    )
+    gap_m = gap_mm and gap_mm / sheet.mm_per_m
+    return Seabed(sheet, whole, chosen, water, stated, loose, np.flatnonzero(silted), gap_m)
 
 
 def _overlaid(
@@ -108,7 +107,7 @@ def _overlaid(
         areas = shoalest_wins(areas, land)
     water = united([*shapes_of(whole.areas), *rims])
     water = united(water - land) if several or rims else water
-    hulls = shapely.buffer(shapely.convex_hull(rims), -2 * _RIM_MM)
+    hulls = shapely.buffer(shapely.convex_hull(rims), -2 * RIM_MM)
     gaps = parts_of(united([*shapes_of(whole.unsurveyed), *hulls]) - water - land)
     return replace(whole, land=ashore, areas=areas, unsurveyed=layer(gaps[shapely.area(gaps) > 1e-4])), water
 
@@ -184,18 +183,21 @@ def _survey_areas(
         # A level between two of a source's own contours is never interpolated.
         own = levels if survey.contours.empty else ladder(survey.contours["depth"])
         own = np.append(charted(-land_above_m - 0.1), own[own >= -land_above_m])
-        faces, gap, rim_mm = surface_areas(survey, own, land, widest_mm)
+        faces, gap, water = surface_areas(survey, own, land, widest_mm)
         depths = charted(np.concatenate([survey.depth, survey.contours["depth"]]))
-        least = np.concatenate([[-np.inf], np.maximum(own, min(depths.min(), 0) - 0.1)])[faces["band"]]
+        # Contours do not say how high the ground dries behind them.
+        driest = min(depths.min(), 0) - 0.1 if survey.contours.empty else own[0]
+        least = np.concatenate([[-np.inf], np.maximum(own, driest)])[faces["band"]]
         most = np.append(own, max(np.ceil(depths.max() + 0.1), own[-1] + 1))[faces["band"]]
-        wet = united(shapes_of(faces)[faces["band"] > 0])
-        rims.append(buffered(wet, rim_mm + _RIM_MM, join_style="mitre", mitre_limit=1.5))
+        rims.append(water)
         gaps.append(gap)
         return layer(shapes_of(faces), min_depth=least, max_depth=most)
 
     cuts += [cut(survey, gap_mm) for survey in surveys]
     if len(surveys) > 1:  # one surface through all of them fills the seams between
-        covered = united(shapes_of(stacked(cuts)))
-        seams = cut(joined(surveys), gap_mm or max(gaps))
-        cuts.append(with_shapes(seams, shapely.difference(shapes_of(seams), covered), 2))
+        seams = cut(whole := joined(surveys), gap_mm or max(gaps))
+        if whole.contours.empty:  # otherwise it counts everywhere: one file's contours hold in the others
+            covered = united(shapes_of(stacked(cuts)))
+            seams = with_shapes(seams, shapely.difference(shapes_of(seams), covered), 2)
+        cuts.append(seams)
     return stacked(cuts), rims, max(gaps, default=None)

@@ -4,6 +4,7 @@ import itertools
 
 import numpy as np
 import shapely
+from scipy.spatial import cKDTree
 
 from layermill.chart import labels
 from layermill.chart.selection import ANY_REWARD, LABEL_GAP_MM, SOUNDING_DISTANCE_MM, Selection
@@ -75,9 +76,9 @@ def _forced(selection: Selection, failing: np.ndarray) -> np.ndarray:
     """Soundings that mend failures: legible ones if any do, or else the shoalest failure in each triangle."""
     before, soundings = len(selection.chosen), selection.soundings
     points, _ = selection.candidates
-    tree = shapely.STRtree(shapely.points(soundings.xy[points]))
+    tree = cKDTree(soundings.xy[points])
     for point, clear in zip(failing, selection.setting.legible(failing), strict=True):
-        near = points[tree.query(shapely.Point(soundings.xy[point]), "dwithin", SOUNDING_DISTANCE_MM)]
+        near = points[tree.query_ball_point(soundings.xy[point], SOUNDING_DISTANCE_MM, return_sorted=True)]
         near = near[soundings.depth[near] <= soundings.depth[point]]
         near = near[np.argsort(np.hypot(*(soundings.xy[near] - soundings.xy[point]).T))][:3]
         for helper in [point] * bool(clear) + list(near):

@@ -56,6 +56,11 @@ def segments_of(lines: Any) -> tuple[np.ndarray, np.ndarray]:
     return np.stack([xy[:-1][joined], xy[1:][joined]], 1), line[1:][joined]
 
 
+def segment_tree(lines: Any) -> shapely.STRtree:
+    """An index for testing polygons against lines. A prepared geometry would visit every line for each."""
+    return shapely.STRtree(shapely.linestrings(segments_of(shapely.get_parts(lines))[0]))
+
+
 def keys_of(xy: np.ndarray) -> np.ndarray:
     """One sortable value for each position."""
     return np.ascontiguousarray(xy, float).view(complex)[..., 0]

@@ -17,6 +17,7 @@ from layermill.chart.shapes import (
     distances,
     far_apart,
     linework,
+    segment_tree,
     segments_of,
     shoalest_per_cell,
 )
@@ -72,12 +73,12 @@ class Soundings:
         return shapely.get_coordinates(shapes_of(known)), np.floor(known["depth"].to_numpy() * 10 + 1e-6) / 10
 
     @cached_property
-    def fixtures(self) -> Any:
+    def fixtures(self) -> shapely.STRtree:
         """The coast and the dangers' symbols, which labels keep off."""
         dangers = shapes_of(self.seabed.features.dangers)
         spots = dangers[shapely.get_dimensions(dangers) == 0]
         symbols = shapely.buffer(spots, DANGER_RADIUS_MM, quad_segs=2)
-        return linework([self.seabed.land, *symbols, *shapely.buffer(spots, 0.01, quad_segs=1)])
+        return segment_tree(linework([self.seabed.land, *symbols, *shapely.buffer(spots, 0.01, quad_segs=1)]))
 
 
 @dataclass(frozen=True)
@@ -102,6 +103,10 @@ class Setting:
         return linework(self.lines)
 
     @cached_property
+    def _contour_tree(self) -> shapely.STRtree:
+        return segment_tree(self.lines)
+
+    @cached_property
     def walls(self) -> tuple[np.ndarray, np.ndarray]:
         """Segments of contours and of the coast, and their depths. The coast counts as zero."""
         shore = shapely.get_parts(self.coast)
@@ -111,12 +116,13 @@ class Setting:
     def legible(self, points: np.ndarray) -> np.ndarray:
         """Whether each point agrees with its depth area and its label is clear of every line."""
         clear = self.agrees[points]
-        for lines in (self.contours, self.soundings.fixtures):
+        for lines in (self._contour_tree, self.soundings.fixtures):
             at = np.flatnonzero(clear)
             boxes = labels.ink_boxes(self.soundings.xy[points[at]], self.soundings.depth[points[at]])
             boxes += CONTOUR_CLEARANCE_MM * np.array([-1, -1, 1, 1])
             boxes[0, :, 2] = np.maximum(boxes[0, :, 2], boxes[1, :, 0])  # the space before the subscript
-            clear[at] = ~shapely.intersects(lines, shapely.box(*boxes.T)).any(axis=1)
+            shapes = shapely.box(*boxes.T)
+            clear[at[lines.query(shapes.ravel(), "intersects")[0] // shapes.shape[1]]] = False
         return clear
 
     def cost(self, points: np.ndarray) -> np.ndarray:

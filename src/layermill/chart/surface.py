@@ -7,12 +7,24 @@ import numpy as np
 import shapely
 
 from layermill.chart.depths import band_of_sounding, charted
-from layermill.chart.features import Features, layer, shapes_of
-from layermill.chart.shapes import keys_of, linework, mended, parts_of, segments_of, shoalest_per_cell
+from layermill.chart.features import Features, layer, shapes_of, stacked
+from layermill.chart.shapes import (
+    buffered,
+    keys_of,
+    linework,
+    mended,
+    parts_of,
+    segments_of,
+    shoalest_per_cell,
+    united,
+)
 from layermill.chart.triangulation import Triangulation, triangulate
 
 #: Soundings closer than this add nothing to a contour. Those left out are still checked one by one.
 DETAIL_MM = 0.25
+
+#: A survey's outermost soundings lie on its outline, and must come out inside it.
+RIM_MM = 0.004
 
 # Charted depths are whole decimetres, so a line at this much over a level meets no vertex.
 _HALF_STEP_M = 0.05
@@ -21,15 +33,15 @@ _BLOCK = 1_000_000
 
 def surface_areas(
     source: Features, levels: np.ndarray, land: Any, max_gap_mm: float | None
-) -> tuple[gpd.GeoDataFrame, float, float]:
-    """Polygons with their `band`, the widest gap bridged, and how far outside them a sounding may lie."""
+) -> tuple[gpd.GeoDataFrame, float, Any]:
+    """Polygons with their `band` (0 is land), the widest gap bridged, and all the surveyed water."""
     xy, depth, rim_mm = source.xy, charted(source.depth), 0.0
     cell_mm = min(DETAIL_MM, (max_gap_mm or np.inf) / 3)
     if len(kept := shoalest_per_cell(xy, depth, cell_mm)) < len(xy) / 2:
         xy, depth, rim_mm = xy[kept], depth[kept], 1.5 * cell_mm
     walls, line = segments_of(shapes_of(source.contours))
     if len(xy) + len(walls) < 3:
-        return layer(band=np.empty(0, int)), max_gap_mm or 0.0, rim_mm
+        return layer(band=np.empty(0, int)), max_gap_mm or 0.0, shapely.Polygon()
     surface = triangulate(xy, depth, walls, charted(source.contours["depth"])[line])
     longest, height = _triangle_sizes(surface)
     if max_gap_mm is None:
@@ -40,7 +52,35 @@ def surface_areas(
     usable = (longest <= max_gap_mm) & (height > 1e-6)
     if not land.is_empty:
         usable &= ~_crosses_land(surface, land)
-    return _cut(surface, usable, levels), max_gap_mm, rim_mm
+    band = band_of_sounding(surface.depth, levels).astype(np.int16)
+    outline = _outline(surface, usable, band, levels)
+    faces = _faces(_level_lines(surface, usable, band, levels), outline)
+    wet = united(shapes_of(faces)[faces["band"] > 0])
+    water = buffered(wet, rim_mm + RIM_MM, join_style="mitre", mitre_limit=1.5)
+    if rim_mm and not water.is_empty:
+        rim = water - wet - united(shapes_of(faces)[faces["band"] == 0])
+        faces = stacked([faces, *_banded_rim(rim, *outline[:2], 2 * (rim_mm + RIM_MM))])
+    return stacked([faces, _stray_contours(source.contours, wet, levels)]), max_gap_mm, water
+
+
+def _stray_contours(contours: gpd.GeoDataFrame, wet: Any, levels: np.ndarray) -> gpd.GeoDataFrame:
+    """A hairline of its band on each contour in a gap, since another source may cover that place."""
+    contours = contours[~shapely.covers(wet, shapes_of(contours))]
+    lines, owner = shapely.get_parts(shapely.difference(shapes_of(contours), wet), return_index=True)
+    band = band_of_sounding(charted(contours["depth"]), levels)[owner]
+    long = shapely.length(lines) > RIM_MM
+    return layer(shapely.buffer(lines[long], RIM_MM, quad_segs=1), band=band[long])
+
+
+def _banded_rim(rim: Any, edges: np.ndarray, band: np.ndarray, reach_mm: float) -> list[gpd.GeoDataFrame]:
+    """Thinning leaves a rim of water outside the surface. It takes the shoalest band of the edge near it."""
+    pieces, band = [], np.maximum(band, 1)
+    for number in np.unique(band):
+        lines = shapely.line_merge(shapely.multilinestrings(shapely.linestrings(edges[band == number])))
+        near = united(shapely.buffer(parts_of(lines, 1), reach_mm, quad_segs=2))
+        pieces.append(layer(parts_of(rim & near), band=number))
+        rim -= near
+    return [*pieces, layer(parts_of(rim), band=band.min())]
 
 
 def _usual_gap(spacings: np.ndarray) -> float:
@@ -74,9 +114,8 @@ def _crosses_land(surface: Triangulation, land: Any) -> np.ndarray:
     return crossing
 
 
-def _cut(surface: Triangulation, usable: np.ndarray, levels: np.ndarray) -> gpd.GeoDataFrame:
-    band = band_of_sounding(surface.depth, levels).astype(np.int16)
-    pieces = [_level_lines(surface, usable, band, levels), _outline(surface, usable, band, levels)]
+def _faces(*pieces: tuple[np.ndarray, np.ndarray, np.ndarray]) -> gpd.GeoDataFrame:
+    """The polygons between segments, which come with the bands to their left and right."""
     segments, left, right = (np.concatenate(part) for part in zip(*pieces, strict=True))
     if not len(segments):
         return layer(band=np.empty(0, int))

@@ -31,6 +31,8 @@ log = logging.getLogger(__name__)
 
 METHODS = ("joint", "learned")
 
+_DRAWINGS = 3
+
 
 class SourceOptions(TypedDict, total=False):
     """How to read the sources. Every verb accepts these."""
@@ -91,23 +93,32 @@ def compile_chart(
     policy: Policy,
     assurance: float = ASSURANCE,
 ) -> Chart:
-    draft = Draft(seabed, locks, runner)
-    chosen = draft.select(policy, assurance, runner)
-    for _ in range(4):
-        runner.report("Auditing", 0.0)
-        features = draft.features(chosen).moved(seabed.sheet.to_ground)
-        verdict = examine(features, seabed, provenance)
+    # Lines that nearly coincide can cross once their coordinates are rounded. Drawn afresh, they part.
+    for redrawn in range(_DRAWINGS):
+        draft = Draft(seabed, locks, runner, redrawn)
+        features, verdict = _audited(draft, draft.select(policy, assurance, runner), provenance, runner)
         if verdict.passed:
             return Chart(features, verdict, provenance)
-        # Where a triangulation can go two ways, the audit's way must pass too.
-        if not (failing := verdict.case.tests.fails_triangle | verdict.case.tests.fails_edge).any():
-            break
-        chosen = draft.also_showing(chosen, np.flatnonzero(failing))
+        log.info("A draft fails its audit: %s.", verdict.faults)
     first = verdict.findings.iloc[0]
     raise LayermillError(
         f"{seabed.features.name}: the chart fails its audit, so none is written: {verdict.faults}. Near "
         f"{first.geometry.centroid.x:.8g}, {first.geometry.centroid.y:.8g}, {first.detail}."
     )
+
+
+def _audited(
+    draft: Draft, chosen: np.ndarray, provenance: Provenance, runner: Runner
+) -> tuple[Features, Audit]:
+    """Where a triangulation can go two ways, the audit's way must pass too, so soundings may be added."""
+    for _ in range(4):
+        runner.report("Auditing", 0.0)
+        features = draft.features(chosen).moved(draft.seabed.sheet.to_ground)
+        verdict = examine(features, draft.seabed, provenance)
+        if not (failing := verdict.case.tests.fails_triangle | verdict.case.tests.fails_edge).any():
+            break
+        chosen = draft.also_showing(chosen, np.flatnonzero(failing))
+    return features, verdict
 
 
 def audit(

@@ -1,5 +1,6 @@
 """The vetoes, checked on a finished chart against its source. Each check returns its faults as findings."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -14,7 +15,7 @@ from scipy.spatial import cKDTree
 from layermill.chart.depths import SAME_M, charted
 from layermill.chart.features import Features, layer, shapes_of, stacked
 from layermill.chart.seabed import Seabed
-from layermill.chart.shapes import containing, linework, parts_of, segments_of, united
+from layermill.chart.shapes import buffered, containing, linework, parts_of, segments_of, united
 from layermill.chart.surface_tests import SurfaceTests, surface_tests
 
 #: Lines closer than this on the sheet are in the same place.
@@ -123,7 +124,17 @@ class Comparison:
 def deepened_area(case: Comparison) -> gpd.GeoDataFrame:
     pieces, was, now = case.deepened
     source = ["land" if np.isinf(depth) else f"{depth:g} m" for depth in was]
-    return findings(pieces, "charted as at least {:g} m where the source has {}", now, source)
+    areas = findings(pieces, "charted as at least {:g} m where the source has {}", now, source)
+    return stacked([areas, *_overrun_contours(case)])
+
+
+def _overrun_contours(case: Comparison) -> Iterator[gpd.GeoDataFrame]:
+    """Where a source has contours but no areas: those whose shoal side is charted as deep as they are."""
+    contours, least = case.seabed.loose_contours, case.chart.areas["min_depth"].to_numpy()
+    for depth in np.unique(contours["depth"]):
+        deeper = buffered(united(case.faces[least > depth - SAME_M]), -TOLERANCE_MM, quad_segs=1)
+        lines = parts_of(linework(shapes_of(contours[contours["depth"] == depth])) & deeper, 1)
+        yield findings(lines, f"the shoal side of the source's {depth:g} m contour is charted as deeper")
 
 
 def unsafe_sounding(case: Comparison) -> gpd.GeoDataFrame:

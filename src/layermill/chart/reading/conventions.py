@@ -18,11 +18,15 @@ METRES_PER = {"m": 1.0, "ft": 0.3048, "fathom": 1.8288}
 MAX_DEPTH_M = 11_100
 MAX_SOUNDINGS = 200_000_000
 
+_METRES = ("metre", "metres", "meter", "meters")
 _UNIT_WORDS = {
-    "m": ("m", "metre", "metres", "meter", "meters", "米"),
+    "m": ("m", *_METRES, "米"),
     "ft": ("ft", "foot", "feet", "ftus", "usft"),
     "fathom": ("fm", "fms", "fath", "fathom", "fathoms"),
-    "other": ("cm", "dm", "mm", "km", "centimetres", "centimeters", "decimetres", "decimeters", "inches"),
+    "other": (
+        *("cm", "dm", "mm", "km", "inch", "inches", "yd", "yard", "yards"),
+        *(prefix + metre for prefix in ("centi", "deci", "milli", "kilo") for metre in _METRES),
+    ),
 }
 _HEIGHT_WORDS = ("elevation", "elev", "height", "altitude", "高程")
 _DEPTH_WORDS = ("depth", "z", "sounding", "bathymetry", "bathy", "水深", "深度")
@@ -59,8 +63,11 @@ def sign_in(heading: str) -> str | None:
 
 
 def unit_in(heading: str) -> str | None:
-    """The unit named in a heading such as `Depth (ft)` or `depthFeet`."""
-    bare = re.sub("^(" + "|".join(_DEPTH_WORDS + _HEIGHT_WORDS) + ")", "", heading.strip().casefold())
+    """The unit named in a heading such as `Depth (ft)`, `DepthInFeet` or `CONTOURFT`."""
+    spaced = re.sub("(?<=[a-z])(?=[A-Z])", " ", heading).casefold()
+    bare = re.sub(
+        "(" + "|".join((*_DEPTH_WORDS, *_HEIGHT_WORDS, "contour", "level")) + ")s?(in)?(?!ch)", " ", spaced
+    )
     words = re.findall(r"[^\W\d_]+", bare)
     found = [unit for unit, names in _UNIT_WORDS.items() if any(word in names for word in words)]
     return "other" if len(found) > 1 else next(iter(found), None)
@@ -75,6 +82,7 @@ def interpreted(raw: Features, stated: Stated, *, positive: str | None, unit: st
     """Features as stored, turned to metres positive down. `positive` and `unit` are what the file says."""
     if stated.nodata is not None:
         raw = raw.with_soundings(np.flatnonzero(raw.depth != stated.nodata))
+        raw = replace(raw, dangers=raw.dangers.replace({"depth": {stated.nodata: np.nan}}))
     values = np.concatenate([raw.depth, raw.contours["depth"].to_numpy(float)])
     if not len(values) and not len(raw.areas) + len(raw.land) + len(raw.dangers):
         raise InputError(f"{raw.name}: holds no depths. Check that it is the right file.")
@@ -82,7 +90,8 @@ def interpreted(raw: Features, stated: Stated, *, positive: str | None, unit: st
     if len(values) + len(raw.areas) + raw.dangers["depth"].count() == 0:
         return replace(raw, crs=crs)
     factor = METRES_PER[_unit(raw.name, crs, unit, stated.units)]
-    if len(odd := values[np.isin(values, _FILL_VALUES) | ~(np.abs(values) * factor < MAX_DEPTH_M)]):
+    every = np.concatenate([values, raw.dangers["depth"].dropna(), raw.areas["min_depth"]])
+    if len(odd := every[np.isin(every, _FILL_VALUES) | ~(np.abs(every) * factor < MAX_DEPTH_M)]):
         raise InputError(
             f"{raw.name}: {odd[0]:.10g} is no depth. If it marks missing data, give --nodata {odd[0]:.10g}; "
             "otherwise check the column order and --units."

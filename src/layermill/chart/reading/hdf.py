@@ -15,6 +15,7 @@ from layermill.gis.grid import Grid
 from layermill.gis.raster import inspect_raster
 
 _NO_DATA = 1_000_000
+_UPWARD_AXIS = 6499  # the EPSG code by which an S-102 file may declare heights
 
 
 def read_hdf(path: Path, stated: Stated) -> list[Features]:
@@ -61,6 +62,7 @@ def _refined_nodes(root: Any, grid: Grid) -> tuple[np.ndarray, np.ndarray]:
 def _s102(path: Path, file: Any, stated: Stated) -> list[Features]:
     """One survey for each coverage instance, since each may have its own datum."""
     code = int(file.attrs.get("horizontalCRS", file.attrs.get("horizontalDatumValue", -1)))
+    positive = (stated.positive or "up") if file.attrs.get("verticalCS") == _UPWARD_AXIS else "down"
     surveys = []
     for instance in file["BathymetryCoverage"].values():
         if not isinstance(instance, h5py.Group):
@@ -80,5 +82,5 @@ def _s102(path: Path, file: Any, stated: Stated) -> list[Features]:
             depths[rows, columns].astype(float),
             datum=datum,
         )
-        surveys.append(interpreted(raw, stated, positive="down", unit="m"))
+        surveys.append(interpreted(raw, stated, positive=positive, unit="m"))
     return surveys

@@ -45,12 +45,14 @@ def read_layers(source: Layers, stated: Stated) -> Features:
     crs = next((frame.crs for _, frame in frames if frame.crs), None)
     found: dict[str, list[gpd.GeoDataFrame]] = {role: [] for role in _ROLES}
     headings: set[str] = set()
+    in_z = False
     for title, frame in frames:
         frame = frame.to_crs(crs) if frame.crs else frame
         for role, part in _by_role(title, frame, name):
             made, heading = _converted(role, title, part, stated.field, name)
             found[role].append(made)
             headings |= {heading} if heading else set()
+            in_z |= role in ("soundings", "contours") and heading is None
     layers: dict[str, Any] = {role: stacked(parts) for role, parts in found.items() if parts}
     if (soundings := layers.pop("soundings", None)) is not None:
         layers["xy"], layers["depth"] = (
@@ -64,7 +66,12 @@ def read_layers(source: Layers, stated: Stated) -> Features:
         return interpreted(replace(raw, scale=float(tags[SCALE_TAG])), stated, positive="down", unit="m")
     if not stated.positive and any(heading.casefold() in _S57_DEPTHS for heading in headings):
         stated = replace(stated, positive="down")
-    return survey(raw, stated, _one_heading(headings, name))
+    heading = _one_heading(headings, name)
+    if in_z and unit_in(heading) not in (None, stated.units or "m"):
+        raise InputError(
+            f"{name}: its Z values may not be in the unit of '{heading}'. If they are, give --units."
+        )
+    return survey(raw, stated, heading)
 
 
 def _tags(source: Any, title: str) -> dict[str, str]:
@@ -97,8 +104,20 @@ def _frames(source: Layers, stated: Stated) -> list[tuple[str, gpd.GeoDataFrame]
         title = stated.layer if stated.layer or len(titles) != 1 else titles[0]
         return [(str(title), read_vector(source, layer=title, encoding=stated.encoding))]
     if unknown := [title for title in titles if title not in [*known, "findings"]]:
+        _check_no_depths(source, unknown)
         log.warning("%s: layers left out, their names not being known: %s.", source, listing(unknown))
     return [(title, read_vector(source, layer=title, encoding=stated.encoding)) for title in known]
+
+
+def _check_no_depths(source: Path, titles: list[str]) -> None:
+    """A layer with depths may hold a shoal, so it is never just left out."""
+    for title in titles:
+        fields = map(column_key, pyogrio.read_info(source, layer=title)["fields"])
+        if any(field.startswith(("depth", "sounding")) for field in fields):
+            raise InputError(
+                f"{source}: layer '{title}' has depths, but no name that says what they are. "
+                "Name it soundings, contours or dangers, give it as a file of its own, or remove it."
+            )
 
 
 def _by_role(title: str, frame: gpd.GeoDataFrame, name: str) -> list[tuple[str, gpd.GeoDataFrame]]:

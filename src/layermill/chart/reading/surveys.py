@@ -29,11 +29,19 @@ def survey(raw: Features, stated: Stated, heading: str = "", unit: str = "") -> 
     """Interpret a survey by its depth column's `heading`, its `unit`, and the vertical part of its CRS."""
     crs = raw.crs or parse_crs(stated.crs)
     axis = vertical.axis_info[0] if (vertical := vertical_part(crs)) else None
+    positive = None if stated.positive else sign_in(heading)
     # Files often pair an upward axis with depths, or the reverse, so only a heading settles the sign.
+    if axis and axis.direction == "up" and not (stated.positive or positive) and (raw.depth > 0).any():
+        raise InputError(
+            f"{raw.name}: its CRS says heights, so its positive values may be dry ground. "
+            "Give --positive down (depths) or --positive up (heights)."
+        )
+    if unit and not (unit_in(unit) or unit_in(heading) or stated.units):
+        raise InputError(f"{raw.name}: its unit '{unit}' is not known. Give --units m, ft or fathom.")
     return interpreted(
         replace(raw, datum=raw.datum or datum_of_crs(crs)),
         stated,
-        positive=None if stated.positive else sign_in(heading),
+        positive=positive,
         unit=unit_in(heading) or unit_in(unit) or (unit_in(axis.unit_name) if axis else None),
     )
 
