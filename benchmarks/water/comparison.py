@@ -11,6 +11,7 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
+import torch
 
 from benchmarks.measuring import data, scratch, target
 from benchmarks.water.accuracy import scored
@@ -35,7 +36,7 @@ def show(name: str, scores: dict[str, float]) -> None:
 
 def slim_model() -> water.WaterModel:
     if not (path := scratch("water-0.25-2.safetensors")).exists():
-        water.train(data("water/siegfried/train")).save(path)
+        water.train(data("water/siegfried/train"), jobs=torch.get_num_threads()).save(path)
     return water.WaterModel.load(path)
 
 
