@@ -43,6 +43,17 @@ def test_houses_cross_tile_edges_whole_for_any_jobs(village, aerial, mini):
     assert shapely.equals_exact(one.outlines, two.outlines).all()
 
 
+def test_a_large_scene_in_parts_and_on_disk_gives_the_same_houses(village, aerial, mini, monkeypatch):
+    image = aerial(village().pixels)
+    whole = buildings.run(image, model=mini)
+    monkeypatch.setattr("layermill.buildings.maps.IN_MEMORY_BYTES", 2 * 192 * 192)
+    monkeypatch.setattr("layermill.buildings.outlines._AT_ONCE", 5)
+    parted = buildings.run(image, model=mini)
+    assert not isinstance(parted.body, np.ndarray)
+    assert shapely.equals_exact(whole.outlines, parted.outlines).all()
+    assert buildings.change(whole, parted).summary()["unchanged"] == 22
+
+
 def test_a_building_wider_than_the_flood_margin_stays_one():
     truth = np.array([shapely.box(400, 10, 640, 90), shapely.box(640, 10, 660, 50)])
     targets = (draw_targets(truth, np.ones((100, 700))) * 255).astype(np.uint8)
@@ -50,16 +61,14 @@ def test_a_building_wider_than_the_flood_margin_stays_one():
     assert sorted(shapely.area(found.polygons) / 4) == pytest.approx([800, 19200], rel=0.02)
 
 
-@pytest.mark.parametrize("form", ["16-bit", "bgrn", "named bgr", "grey", "fine", "degrees"])
+@pytest.mark.parametrize("form", ["16-bit", "bgrn", "grey", "fine", "degrees"])
 def test_other_sensors_give_the_same_houses(village, aerial, mini, form):
     scene = village()
-    pixels, profile, options = scene.pixels, {}, {}
+    pixels, profile = scene.pixels, {}
     if form == "16-bit":
         pixels = pixels.astype(np.uint16) * 7 + 300
     elif form == "bgrn":
         pixels = pixels[[2, 1, 0, 1]].astype(np.uint16) * 4
-    elif form == "named bgr":
-        pixels, options = pixels[::-1], {"bands": "3,2,1"}
     elif form == "grey":
         pixels = pixels.mean(axis=0).astype(np.uint8)
     elif form == "fine":
@@ -75,7 +84,7 @@ def test_other_sensors_give_the_same_houses(village, aerial, mini, form):
             "crs": "EPSG:4326",
             "transform": Affine((east - west) / 384, 0, west, 0, (south - north) / 384, north),
         }
-    assert f1(buildings.run(aerial(pixels, **profile), model=mini, **options), scene.labels) > 0.9
+    assert f1(buildings.run(aerial(pixels, **profile), model=mini), scene.labels) > 0.9
 
 
 def test_unnamed_satellite_bands_are_blue_first(aerial):

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import shapely
 
+from layermill.buildings.colours import in_given_order
 from layermill.buildings.dates import Date, likeness, registered
 from layermill.buildings.extraction import run
 from layermill.buildings.figures import plan_figure
@@ -124,6 +125,7 @@ def change(
             and not is_vector(source)
             and not is_mask(raster := inspect_raster(source, **reading))
         ):
+            raster = in_given_order(raster, reading.get("bands"))
             source = run(raster, model=model, resolution=resolution, **running)
         footprints = read_footprints(
             source, layer=layer_for(source, other, layer), crs=reading.get("crs"), encoding=encoding

@@ -44,6 +44,12 @@ class Example:
 
 def find_examples(source: Any, labels: Any = None, **reading: Any) -> list[Example]:
     """The examples in images with `labels`, or in folders. `reading` is how to read vector labels."""
+    in_folder = any(path.is_dir() and not is_vector(path) for path in paths_in(labels))
+    if isinstance(source, Raster | np.ndarray) and (in_folder or _is_coco(labels)):
+        raise InputError(
+            f"{name_of(labels)}: labels images by file name, so it cannot label a mosaic, band files or an "
+            "array. Give one layer of footprints, or one mask."
+        )
     if labels is not None and _is_coco(labels):
         return _coco(Path(labels), image_files(source))
     if labels is not None:
@@ -54,7 +60,7 @@ def find_examples(source: Any, labels: Any = None, **reading: Any) -> list[Examp
             if isinstance(source, list | tuple)
             else [source]
         )
-        if any(path.is_dir() and not is_vector(path) for path in paths_in(labels)):
+        if in_folder:
             return [_paired(image, _by_stem(Path(labels)), reading) for image in images]
         if is_vector(labels):
             marks = partial(_vector_marks, read_vector(labels, prefer=LAYER, **reading))

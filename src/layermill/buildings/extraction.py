@@ -1,6 +1,7 @@
 """`run`: an image in, footprints out."""
 
 import logging
+from collections.abc import Mapping
 from concurrent.futures import Executor
 from dataclasses import replace
 from functools import partial
@@ -9,6 +10,7 @@ from typing import Any, Unpack
 import numpy as np
 import shapely
 
+from layermill.buildings.colours import are_band_files, in_given_order, warn_of_band_files
 from layermill.buildings.imagery import View, ground_pixel_m, view_of
 from layermill.buildings.instances import separate
 from layermill.buildings.model import Model, ModelLike, open_model
@@ -54,18 +56,24 @@ def run(
     record = partial(Provenance.of, "buildings run", **options, **reading)
 
     def run_one(source: Any) -> Buildings:
-        raster = open_image(source, pan, **reading)
+        raster = in_given_order(open_image(source, pan, **reading), reading.get("bands"))
         sides_m = ground_pixel_m(raster, resolution)
         warnings = _warnings(raster.name, sides_m, trained)
         found = extract(view_of(raster, trained.pixel_m, sides_m), trained, device, runner)
         return replace(found.select(min_confidence), provenance=record(source, raster), warnings=warnings)
 
-    if not is_batch(image) or reading.get("mosaic"):
+    if not is_several(image, reading):
         return run_one(image)
     if pan is not None:
         raise OptionError("--pan belongs to one image. Run the pairs one at a time.")
+    warn_of_band_files(image)
     files = image_files(image)  # type: ignore[arg-type]
     return Batch(files, run_one, record(files))
+
+
+def is_several(image: Any, reading: Mapping[str, Any]) -> bool:
+    """Whether a source holds separate images, and not the tiles or the bands of one."""
+    return is_batch(image) and not reading.get("mosaic") and not are_band_files(image, reading.get("bands"))
 
 
 def _warnings(name: str, sides_m: tuple[float, float] | None, model: Model) -> list[str]:

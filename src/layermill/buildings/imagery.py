@@ -1,6 +1,5 @@
 """Any image as the network sees it: 8-bit RGB with square ground pixels of the model's size."""
 
-import logging
 import math
 from dataclasses import dataclass, replace
 from functools import partial
@@ -10,15 +9,14 @@ import numpy as np
 import shapely
 from PIL import Image
 
-from layermill.errors import InputError, OptionError, listing
+from layermill.buildings.colours import visible_bands
+from layermill.errors import InputError, OptionError
 from layermill.gis.grid import Grid
 from layermill.gis.ground import is_on_earth
-from layermill.gis.pictures import Picture, colour_positions, stretched, true_colour
+from layermill.gis.pictures import Picture, stretched, true_colour
 from layermill.gis.planes import Computed
 from layermill.gis.raster import MAX_PIXELS, Raster
 from layermill.gis.tiles import Shape, Window
-
-log = logging.getLogger(__name__)
 
 #: What the network is shown where there is no data.
 BLANK = (124, 116, 104)
@@ -96,7 +94,7 @@ def ground_pixel_m(raster: Raster, resolution: float | None = None) -> tuple[flo
         sides = resolution, resolution
     elif raster.grid.georeferenced and is_on_earth(raster.grid.crs):
         sides = raster.grid.pixel_sides_m
-    elif raster.grid.georeferenced and 0.01 < raster.grid.resolution_m < COARSEST_M:
+    elif raster.grid.georeferenced and raster.grid.resolution_m > 0.01:
         sides = raster.grid.pixel_sides_m  # a world file or a site grid, most likely in metres
     else:
         return None
@@ -117,7 +115,7 @@ def view_of(raster: Raster, pixel_m: float, sides_m: tuple[float, float] | None)
         raise InputError(
             f"{raster.name}: at {pixel_m} m it is past the limit of {MAX_PIXELS:,} pixels. Cut it up."
         )
-    colours = raster.select(_colour_positions(raster))
+    colours = raster.select(visible_bands(raster))
     colours = replace(
         colours, bands=tuple(replace(b, colour=None, wavelength_nm=None) for b in colours.bands)
     )
@@ -128,22 +126,3 @@ def view_of(raster: Raster, pixel_m: float, sides_m: tuple[float, float] | None)
     tones = (np.median(colours.sample, axis=1) - picture.black) / (picture.white - picture.black)
     gamma = math.log(_MIDDLE_TONE) / math.log(np.clip(tones.mean(), 0.1, _MIDDLE_TONE))
     return View(picture, shape, pixel_m, gamma)
-
-
-def _colour_positions(raster: Raster) -> list[int]:
-    """Which bands are red, green and blue, or the one grey band."""
-    bands = raster.bands
-    named = {"red", "green", "blue"} <= {band.colour for band in bands}
-    if len(bands) == 1:
-        return [0]
-    if len(bands) == 3 or named or (len(bands) > 3 and all(band.wavelength_nm for band in bands)):
-        return colour_positions(bands)
-    if len(bands) == 4:
-        satellite = raster.dtype != np.uint8
-        order = "blue, green, red" if satellite else "red, green, blue"
-        log.info("%s: its unnamed bands are taken as %s, infrared. Use --bands if not.", raster.name, order)
-        return [2, 1, 0] if satellite else [0, 1, 2]
-    raise InputError(
-        f"{raster.name}: has {len(bands)} bands ({listing(band.name for band in bands)}), but the model "
-        "takes red, green and blue, or one grey band. Choose them with --bands, such as --bands 5,3,2."
-    )

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import shapely
 
+from layermill.buildings.colours import in_given_order
 from layermill.buildings.datasets import Example, Marks
 from layermill.buildings.imagery import View, ground_pixel_m, view_of
 from layermill.buildings.measures import overlaps
@@ -61,7 +62,7 @@ class Lessons:
         example = self.examples[at]
         # Pixels beyond the area still give context; they only do not count.
         reading: dict[str, Any] = self.reading | {"area": None}
-        raster = open_raster(example.image, **reading)
+        raster = in_given_order(open_raster(example.image, **reading), reading.get("bands"))
         view = view_of(raster, self.pixel_m, ground_pixel_m(raster, self.resolution))
         marks = example.marks(raster)
         parts = shapely.get_parts(shapely.get_parts(marks.buildings))

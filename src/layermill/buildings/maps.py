@@ -11,7 +11,7 @@ from layermill.buildings.model import Model
 from layermill.buildings.network import STRIDE
 from layermill.buildings.targets import BODY, CELL_PIXELS, MAPS, Maps
 from layermill.gis.execution import Runner
-from layermill.gis.planes import new_plane
+from layermill.gis.planes import IN_MEMORY_BYTES, DiskPlane
 from layermill.gis.tiles import Window
 from layermill.nets.devices import choose_device, torch_threads
 from layermill.nets.inference import Tiling, predict
@@ -28,7 +28,10 @@ def draw_maps(
     windows = tiling.tiles(view.shape)
     if near is not None:
         windows = [w for w in windows if near.intersects(shapely.box(w.left, w.top, w.right, w.bottom))]
-    planes = [new_plane(_in_cells(Window.whole(view.shape)).shape, np.uint8) for _ in range(MAPS)]
+    rows, columns = _in_cells(Window.whole(view.shape)).shape
+    # The maps share one allowance of memory.
+    blank: Any = np.zeros if MAPS * rows * columns <= IN_MEMORY_BYTES else DiskPlane
+    planes = [blank((rows, columns), np.uint8) for _ in range(MAPS)]
     drawn = runner.map(partial(_draw_tile, view, model, device, tiling), windows, "Finding buildings")
     # A tile to each thread scales better than threads within a tile, and gives one answer for any --jobs.
     with torch_threads(1):

@@ -12,6 +12,7 @@ _MOST_AREA_CHANGE = 0.25
 _NEEDLE_TURN_DEG = 145
 _MOST_STRAY = 6.0  # in tolerances
 _SMALLEST_COURTYARD = 16.0  # in squared tolerances
+_AT_ONCE = 2048  # polygons, since fitting makes several copies of their ragged rings
 
 
 def regularise(polygons: np.ndarray, tolerance: float, directions: np.ndarray | None = None) -> np.ndarray:
@@ -30,21 +31,32 @@ def regularise(polygons: np.ndarray, tolerance: float, directions: np.ndarray | 
         raise OptionError("regularise takes single polygons, and a tolerance above 0.")
     if not len(polygons):
         return polygons
+    hints = np.full(len(polygons), np.nan) if directions is None else np.asarray(directions, float)
+    parts = [slice(start, start + _AT_ONCE) for start in range(0, len(polygons), _AT_ONCE)]
+    directions = np.concatenate([_directions(polygons[part], hints[part], tolerance) for part in parts])
+    directions = aligned(polygons, directions, tolerance)
+    fitted = np.concatenate([_fitted(polygons[part], directions[part], tolerance) for part in parts])
+    return _blunted(without_overlaps(fitted, tolerance), may_grow=False)
+
+
+def _directions(polygons: np.ndarray, hints: np.ndarray, tolerance: float) -> np.ndarray:
+    shells, origins = shapely.get_exterior_ring(polygons), shapely.bounds(polygons)[:, :2]
+    return main_directions(*_ragged(shells, origins, tolerance), hints)
+
+
+def _fitted(polygons: np.ndarray, directions: np.ndarray, tolerance: float) -> np.ndarray:
+    """Each polygon with straight walls, whatever its neighbours do."""
     rings, owner = shapely.get_rings(polygons, return_index=True)
     is_shell = np.diff(owner, prepend=-1) > 0
     kept = is_shell | (shapely.area(shapely.polygons(rings)) > _SMALLEST_COURTYARD * tolerance**2)
-    rings, owner, is_shell = rings[kept], owner[kept], is_shell[kept]
+    rings, owner = rings[kept], owner[kept]
     origins = shapely.bounds(polygons)[owner, :2]
-    hints = np.full(len(polygons), np.nan) if directions is None else np.asarray(directions, float)
-    directions = main_directions(*_ragged(rings[is_shell], origins[is_shell], tolerance), hints)
-    directions = aligned(polygons, directions, tolerance)
     corners, starts = fit_walls(*_ragged(rings, origins, tolerance), directions[owner])
     ring = np.repeat(np.arange(len(rings)), np.diff(starts))
     fitted = shapely.polygons(
         shapely.linearrings(corners * tolerance + origins[ring], indices=ring), indices=owner
     )
-    apart = without_overlaps(_blunted(_believed(fitted, polygons, tolerance), may_grow=True), tolerance)
-    return _blunted(apart, may_grow=False)
+    return _blunted(_believed(fitted, polygons, tolerance), may_grow=True)
 
 
 def _blunted(polygons: np.ndarray, *, may_grow: bool) -> np.ndarray:

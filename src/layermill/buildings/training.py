@@ -6,6 +6,7 @@ from typing import Any, Unpack
 
 import numpy as np
 
+from layermill.buildings.colours import are_band_files
 from layermill.buildings.datasets import Example, find_examples
 from layermill.buildings.extraction import extract
 from layermill.buildings.imagery import View, ground_pixel_m
@@ -58,6 +59,8 @@ def train(
     find = partial(find_examples, layer=layer, encoding=encoding, crs=reading.get("crs"))
     if reading.pop("mosaic", None):
         images = inspect_raster(images, mosaic=True)
+    elif labels is not None and are_band_files(images, reading.get("bands")):
+        images = inspect_raster(images)
     examples, checks = _examples(images, labels, validation, find)
 
     native_m = _native_m(examples, resolution, reading) or start.pixel_m
