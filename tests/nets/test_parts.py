@@ -67,3 +67,10 @@ def test_the_inference_stem_equals_the_training_one(shape):
     with torch.no_grad():
         quick = encoder(image)
     torch.testing.assert_close(quick, encoder(image))
+
+
+def test_focal_loss_has_a_gradient_where_the_network_is_sure():
+    logits = torch.tensor([40.0, -200.0, 0.0], requires_grad=True)
+    losses.binary_focal(logits, torch.tensor([1, 0, 1]), gamma=0.5).backward()
+    assert logits.grad[:2].tolist() == pytest.approx([0, 0])
+    assert logits.grad[2] < 0

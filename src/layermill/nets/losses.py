@@ -35,7 +35,9 @@ def binary_focal(
 ) -> Tensor:
     """−α (1 − p)^γ log p, with p the chance given to the truth. Negatives weigh 1 − α."""
     targets = targets.float()
-    losses = (logits.float().sigmoid() - targets).abs() ** gamma * _entropies(logits, targets)
+    # At exactly 0, a power below 1 has no finite gradient.
+    misses = (logits.float().sigmoid() - targets).abs().clamp(min=1e-12)
+    losses = misses**gamma * _entropies(logits, targets)
     if alpha is not None:
         losses = losses * torch.where(targets > 0.5, alpha, 1 - alpha)
     return weighted_mean(losses, weights)
