@@ -15,6 +15,7 @@ from layermill.chart.seabed import Seabed
 from layermill.chart.shapes import containing, keys_of, linework, parts_of, segments_of
 
 _LARGEST_SPILL_MM2 = 4.0
+_GRID_MM = 1e-7  # far above rounding errors, and below every tolerance
 
 
 @dataclass(frozen=True)
@@ -90,9 +91,12 @@ def _groups(count: int, one: np.ndarray, other: np.ndarray) -> np.ndarray:
     )[1]
 
 
-def assemble(seabed: Seabed, covers: Covers, spared: np.ndarray, smallest_deep_mm2: float) -> Areas:
+def assemble(
+    seabed: Seabed, covers: Covers, spared: np.ndarray, smallest_deep_mm2: float, *, snapped: bool = False
+) -> Areas:
     """Cut the water along all covers. Deeps too small to read are filled, unless `spared` touches them."""
-    lines = shapely.union_all([linework(shape) for shape in [seabed.water, *covers.drawn]])
+    outlines = [linework(shape) for shape in [seabed.water, *covers.drawn]]
+    lines = shapely.union_all(outlines, grid_size=_GRID_MM if snapped else None)
     faces = parts_of(shapely.polygonize(shapely.get_parts(lines)))
     inner = shapely.get_coordinates(shapely.point_on_surface(faces))
     wet = shapely.intersects_xy(seabed.water, *inner.T)

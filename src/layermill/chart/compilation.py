@@ -30,7 +30,8 @@ class Draft:
     """A chart in the making. It starts with safe contours and the soundings that must be shown."""
 
     def __init__(self, seabed: Seabed, locks: Locks, runner: Runner, redrawn: int = 0) -> None:
-        """Each time that it is `redrawn`, the pen differs a little, so that the lines fall elsewhere."""
+        """When it is `redrawn`, the pen differs a little and lines are snapped, which removes slivers."""
+        self.snapped = redrawn > 0
         self.seabed, self.locks, self.soundings = seabed, locks, Soundings.of(seabed)
         self.forced = np.flatnonzero(np.isin(self.soundings.source, [*locks.soundings, *seabed.silted]))
         pen, budget = _first_pen(seabed).coarser(0.1 * redrawn), _vertex_budget(seabed)
@@ -47,7 +48,7 @@ class Draft:
         spared = self.forced
         for attempt in range(2 * len(self.seabed.levels)):
             kept = np.append(shapely.points(self.soundings.xy[spared]), self.locks.lines)
-            self.areas = assemble(self.seabed, covers, kept, pen.smallest_deep_mm2)
+            self.areas = assemble(self.seabed, covers, kept, pen.smallest_deep_mm2, snapped=self.snapped)
             # A sounding that must be shown may not end up in a shoaler band than its own.
             if not len(swallowed := np.setdiff1d(self._locate(), spared if attempt else ())):
                 break

@@ -93,7 +93,7 @@ def compile_chart(
     policy: Policy,
     assurance: float = ASSURANCE,
 ) -> Chart:
-    # Lines that nearly coincide can cross once their coordinates are rounded. Drawn afresh, they part.
+    # Lines that nearly coincide can cross once their coordinates are rounded.
     for redrawn in range(_DRAWINGS):
         draft = Draft(seabed, locks, runner, redrawn)
         features, verdict = _audited(draft, draft.select(policy, assurance, runner), provenance, runner)
