@@ -20,7 +20,7 @@ def test_stored_arrays_predict_what_scikit_learn_does(present):
     samples, unseen = (rng.normal(size=(2, 200, 5)) + np.eye(5)[classes] * 2).astype(np.float32)
     examples = Examples(samples, classes, np.ones(200), 5)
     twins = [
-        (Linear.fit(examples, 0.1), LogisticRegression(C=0.1)),
+        (Linear.fit(examples, 0.1), LogisticRegression(C=0.1, tol=1e-3)),
         (Forest.fit(examples, 10, 0), RandomForestClassifier(10, random_state=0)),
         (Neighbours.fit(examples), KNeighborsClassifier()),
     ]
