@@ -55,11 +55,11 @@ class Linear:
 
     @classmethod
     def fit(cls, examples: Examples, firmness: float) -> "Linear":
-        """`firmness` is scikit-learn's C."""
+        """`firmness` weighs the samples against the penalty. Versions of scikit-learn differ on its name."""
         from sklearn.linear_model import LogisticRegression
 
-        fitted = LogisticRegression(C=firmness, max_iter=2000, tol=1e-3)
-        fitted.fit(examples.samples, examples.classes, examples.weights)
+        fitted = LogisticRegression(max_iter=2000, tol=1e-3)
+        fitted.fit(examples.samples, examples.classes, firmness * examples.weights)
         slopes = np.zeros((examples.samples.shape[1], examples.count), np.float32)
         intercepts, seen = np.full(examples.count, -1e30, np.float32), fitted.classes_
         intercepts[seen] = 0
