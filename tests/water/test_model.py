@@ -94,6 +94,14 @@ def test_a_model_of_this_version_runs_across_its_tiles(sheet, iou):
     assert iou(mask[:, 440:520], sheet.truth[:, 440:520]) > 0.85
 
 
+def test_broad_water_outlasts_a_model_that_finds_nothing(sheet):
+    pytest.importorskip("transformers")
+    model = water.WaterModel.load(KEPT_MODEL)
+    model.header.settings["threshold"] = 1e6
+    mask = water.run(sheet.scan, model=model).mask
+    assert mask[[170, 415, 175], [490, 100, 210]].tolist() == [True, True, False]
+
+
 def test_a_folder_without_pairs_is_explained(tiles, tmp_path):
     shutil.copytree(tiles, folder := tmp_path / "tiles")
     next((folder / "masks").iterdir()).unlink()

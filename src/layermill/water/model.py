@@ -22,12 +22,14 @@ from layermill.report.figures import curves
 from layermill.report.page import Page
 from layermill.water.evidence import by_tiles
 from layermill.water.examples import layers_of, mirrored_out
+from layermill.water.morphology import opened
 from layermill.water.prompts import Prompt, shapes_of
 from layermill.water.sam import COARSER, HEAD_REACH, SIDE, SlimSam, Top, enlarged
 from layermill.water.sheet import Sheet
 
 _OVERLAP = 64
 _UNPRINTED = 190
+_BROAD_RADIUS = 3  # in line widths
 _SPECK_AREA = 5  # in squares of the line width
 
 
@@ -116,12 +118,10 @@ class WaterModel:
 
         def refine(tile: Window) -> np.ndarray:
             seen = tile.grown(HEAD_REACH, prompt.shape)
-            return (
-                predictor.fine(layers_of(sheet, seen), prompt[seen.slices], coarse[_coarser(seen).slices])[
-                    tile.within(seen)
-                ]
-                > threshold
+            logits = predictor.fine(
+                layers_of(sheet, seen), prompt[seen.slices], coarse[_coarser(seen).slices]
             )
+            return (logits[tile.within(seen)] > threshold) | _broad(prompt, tile, sheet.line_width)
 
         # Several tiles keep the cores busier than several threads on one tile.
         with torch_threads(1 if min(prompt.shape) > SIDE else runner.threads):
@@ -172,6 +172,13 @@ class WaterModel:
 @lru_cache(maxsize=1)
 def _loaded_once(path: Path, modified_ns: int, device: str) -> WaterModel:
     return WaterModel.load(path, device)
+
+
+def _broad(mask: Plane, tile: Window, line_width: float) -> np.ndarray:
+    """The broad water that colour found. A network that learned mostly from streams leaves holes in it."""
+    radius = round(_BROAD_RADIUS * line_width)
+    window = tile.grown(2 * radius, mask.shape)
+    return opened(mask[window.slices], radius)[tile.within(window)]
 
 
 def _coarser(window: Window) -> Window:
