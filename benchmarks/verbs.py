@@ -86,7 +86,8 @@ def cases(size: str) -> Iterator[Case]:
     )
     yield case("chart run", [cell], "chart.gpkg", scale=scale)
     yield case("chart audit", [out("chart.gpkg")], source=cell)
-    yield case("chart train", [cell], "chart.model", scale=scale, steps=50)
+    if not large:
+        yield case("chart train", [data("chart", "enc", "US5MD1MC")], "chart.model", scale=30_000, steps=50)
 
     scan = data("water", "sheets", "india_63P14_palamau_1955.jpg" if large else "cluj_1869_epsg3857.tif")
     yield case("water run", [scan], "water.tif")
