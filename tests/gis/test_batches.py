@@ -9,7 +9,7 @@ import shapely
 from layermill.errors import InputError, OptionError
 from layermill.gis.batches import Batch, distinct_names, image_files
 from layermill.gis.files import Provenance
-from layermill.gis.vectors import Layer
+from layermill.gis.geopackage import Layer
 
 
 @dataclass

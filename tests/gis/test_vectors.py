@@ -10,8 +10,9 @@ import shapely
 from layermill import InputError
 from layermill.gis import styles
 from layermill.gis.files import Provenance
+from layermill.gis.geopackage import Layer, write_layers
 from layermill.gis.ground import areas_m2, lengths_m, reproject
-from layermill.gis.vectors import Layer, read_vector, write_layers
+from layermill.gis.vectors import read_vector
 
 
 @pytest.mark.parametrize(

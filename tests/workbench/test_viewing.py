@@ -11,7 +11,7 @@ from rasterio.warp import transform_bounds
 
 from layermill.gis import styles
 from layermill.gis.files import Provenance
-from layermill.gis.vectors import Layer, write_layers
+from layermill.gis.geopackage import Layer, write_layers
 
 MARKUP = '<img src=x onerror="window.ran=1">${ran=1}{{1+1}}'
 

@@ -29,9 +29,10 @@ from layermill.errors import InputError, OptionError
 from layermill.gis import styles
 from layermill.gis.execution import Progress
 from layermill.gis.files import PathLike, Provenance, check_output
+from layermill.gis.geopackage import Layer, write_layers
 from layermill.gis.ground import areas_m2
 from layermill.gis.raster import ReadOptions, inspect_raster
-from layermill.gis.vectors import Layer, is_vector, write_layers
+from layermill.gis.vectors import is_vector
 from layermill.report.figures import encode
 from layermill.report.page import Page
 

@@ -17,11 +17,11 @@ from layermill.errors import OptionError
 from layermill.gis import styles
 from layermill.gis.burning import covered
 from layermill.gis.files import PathLike, Provenance, check_output
+from layermill.gis.geopackage import Layer, write_layers
 from layermill.gis.geotiff import TIFF_SUFFIXES, RasterLayer, write_geotiff
 from layermill.gis.ground import areas_m2
 from layermill.gis.planes import Computed, Plane
 from layermill.gis.tiles import Window, tiles
-from layermill.gis.vectors import Layer, write_layers
 from layermill.report.figures import encode
 from layermill.report.page import Card, Page
 

@@ -20,7 +20,7 @@ from layermill.chart.verdict import Audit
 from layermill.errors import LayermillError
 from layermill.gis import styles
 from layermill.gis.files import PathLike, Provenance, check_output, writing
-from layermill.gis.vectors import Layer, write_layers
+from layermill.gis.geopackage import Layer, write_layers
 from layermill.report.figures import encode
 from layermill.report.page import Page
 

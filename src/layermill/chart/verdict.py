@@ -16,7 +16,7 @@ from layermill.chart.vetoes import VETOES, Comparison, findings
 from layermill.errors import listing
 from layermill.gis import styles
 from layermill.gis.files import PathLike, Provenance, check_output
-from layermill.gis.vectors import Layer, write_layers
+from layermill.gis.geopackage import Layer, write_layers
 from layermill.report.figures import encode
 from layermill.report.page import Page, percent
 

@@ -12,9 +12,9 @@ import pandas as pd
 
 from layermill.errors import InputError, OptionError, listing
 from layermill.gis.files import PathLike, Provenance, check_output, existing
+from layermill.gis.geopackage import Layer, write_layers
 from layermill.gis.raster import natural_order
 from layermill.gis.tables import write_table
-from layermill.gis.vectors import Layer, write_layers
 
 log = logging.getLogger(__name__)
 

@@ -1,8 +1,5 @@
-"""The one vector reader and writer."""
+"""The one vector reader."""
 
-import warnings
-from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -13,7 +10,7 @@ import shapely
 from pyogrio.errors import DataLayerError, DataSourceError, FeatureError
 
 from layermill.errors import InputError, OptionError, listing, one_line
-from layermill.gis.files import PathLike, Provenance, existing, name_of, writing
+from layermill.gis.files import PathLike, existing, name_of
 from layermill.gis.grid import Grid, parse_crs
 from layermill.gis.limits import MAX_FEATURES, MAX_VERTICES, check_archive, check_limit
 from layermill.gis.tables import X_Y, column_key, is_table, read_table
@@ -26,8 +23,7 @@ VECTOR_SUFFIXES = (
 )
 #: Any bytes decode as this, for when only the geometry is wanted.
 ANY_ENCODING = "latin-1"
-_STYLE_TABLE = "layer_styles"
-_GDAL_ERRORS = (DataSourceError, DataLayerError, FeatureError)
+GDAL_ERRORS = (DataSourceError, DataLayerError, FeatureError)
 
 
 def is_vector(source: object) -> bool:
@@ -42,7 +38,7 @@ def layer_names(path: PathLike) -> list[str]:
     check_archive(existing(path))
     try:
         return [name for name, kind in pyogrio.list_layers(path) if kind is not None]
-    except _GDAL_ERRORS as error:
+    except GDAL_ERRORS as error:
         raise _unreadable(path, error) from error
 
 
@@ -120,7 +116,7 @@ def _read_layer(path: Path, layer: str, encoding: str | None) -> gpd.GeoDataFram
         ) from error
     except LookupError as error:
         raise OptionError(f"--encoding {encoding} is not known. Try utf-8, gbk or cp1252.") from error
-    except _GDAL_ERRORS as error:
+    except GDAL_ERRORS as error:
         raise _unreadable(path, error) from error
 
 
@@ -155,52 +151,3 @@ def shapes_on_grid(frame: gpd.GeoDataFrame, grid: Grid) -> Any:
     broken = ~shapely.is_valid(shapes)
     shapes[broken] = shapely.make_valid(shapes[broken], method="structure", keep_collapsed=False)
     return shapes
-
-
-@dataclass(frozen=True)
-class Layer:
-    """Features to write. `style` is QML from `styles`; `kind` is an empty layer's geometry type."""
-
-    features: gpd.GeoDataFrame
-    style: str | None = None
-    kind: str | None = None
-
-
-def write_layers(
-    path: PathLike, layers: Mapping[str, Layer], provenance: Provenance, *, overwrite: bool
-) -> None:
-    """Write a GeoPackage whose layers open styled in QGIS."""
-    with writing(path, provenance, overwrite=overwrite) as draft, warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "'crs' was not provided")
-        try:
-            for name, layer in layers.items():
-                pyogrio.write_dataframe(
-                    layer.features,
-                    draft,
-                    layer=name,
-                    driver="GPKG",
-                    geometry_type=layer.kind,
-                    dataset_options={"VERSION": "1.3"},
-                    dataset_metadata=provenance.tags(),
-                )
-            if styles := [_style_row(name, layer.style) for name, layer in layers.items() if layer.style]:
-                pyogrio.write_dataframe(pd.DataFrame(styles), draft, layer=_STYLE_TABLE, driver="GPKG")
-        except _GDAL_ERRORS as error:
-            raise OSError(one_line(error)) from error
-
-
-def _style_row(layer: str, style: str) -> dict[str, Any]:
-    return {
-        "f_table_catalog": "",
-        "f_table_schema": "",
-        "f_table_name": layer,
-        "f_geometry_column": "geom",
-        "styleName": layer,
-        "styleQML": style,
-        "styleSLD": "",
-        "useAsDefault": True,
-        "description": "",
-        "owner": "",
-        "ui": "",
-        "update_time": "",
-    }

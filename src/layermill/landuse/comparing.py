@@ -15,13 +15,14 @@ from layermill.gis import styles
 from layermill.gis.components import label_components
 from layermill.gis.execution import Progress, Runner
 from layermill.gis.files import PathLike, Provenance, check_output, name_of
+from layermill.gis.geopackage import Layer, write_layers
 from layermill.gis.grid import Grid, parse_crs
 from layermill.gis.planes import Plane, looked_up
 from layermill.gis.polygons import polygon_frame
 from layermill.gis.raster import inspect_raster
 from layermill.gis.tables import write_table
 from layermill.gis.tracing import trace
-from layermill.gis.vectors import ANY_ENCODING, Layer, is_vector, read_vector, write_layers
+from layermill.gis.vectors import ANY_ENCODING, is_vector, read_vector
 from layermill.gis.warping import on_grid
 from layermill.landuse import figures
 from layermill.landuse.assessment import Assessment

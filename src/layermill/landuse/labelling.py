@@ -15,11 +15,12 @@ from layermill.errors import InputError
 from layermill.gis import styles
 from layermill.gis.execution import Progress, Runner
 from layermill.gis.files import PathLike, Provenance, check_output
+from layermill.gis.geopackage import Layer, write_layers
 from layermill.gis.planes import nearest_indices, overview
 from layermill.gis.raster import RasterLike
 from layermill.gis.tiles import Window, shrunk
 from layermill.gis.tracing import trace
-from layermill.gis.vectors import Layer, find_field, read_vector, shapes_on_grid, write_layers
+from layermill.gis.vectors import find_field, read_vector, shapes_on_grid
 from layermill.landuse.assessment import Assessment
 from layermill.landuse.esp import History, read_history
 from layermill.landuse.figures import class_colours

@@ -11,12 +11,12 @@ from geopandas import GeoDataFrame
 from layermill.gis import styles
 from layermill.gis.execution import Runner
 from layermill.gis.files import PathLike, Provenance, check_output
+from layermill.gis.geopackage import Layer, write_layers
 from layermill.gis.geotiff import TIFF_SUFFIXES, RasterLayer, write_geotiff
 from layermill.gis.planes import Plane, load, looked_up
 from layermill.gis.polygons import polygon_frame
 from layermill.gis.raster import Raster
 from layermill.gis.tracing import trace
-from layermill.gis.vectors import Layer, write_layers
 from layermill.landuse import figures
 from layermill.landuse.model import Model
 from layermill.landuse.slivers import class_patches, without_slivers

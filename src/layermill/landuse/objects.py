@@ -30,7 +30,7 @@ def _write_outlines(
     path: PathLike, frames: "dict[str, GeoDataFrame]", provenance: Provenance, overwrite: bool
 ) -> None:
     from layermill.gis import styles
-    from layermill.gis.vectors import Layer, write_layers
+    from layermill.gis.geopackage import Layer, write_layers
 
     style = styles.single(styles.fill("#ffe100", "#ffe100", opacity=0))
     write_layers(

@@ -17,7 +17,7 @@ from layermill.scenes.model import Model
 from layermill.scenes.photos import PhotoLike, read_photo
 
 if TYPE_CHECKING:
-    from layermill.gis.vectors import Layer
+    from layermill.gis.geopackage import Layer
     from layermill.report.page import Page
 
 SUFFIXES = (".csv", ".gpkg")
@@ -55,7 +55,7 @@ class Found:
                 path, self._findable(path.parent).assign(**words), self.provenance, overwrite=overwrite
             )
         else:
-            from layermill.gis.vectors import write_layers
+            from layermill.gis.geopackage import write_layers
 
             write_layers(path, self.layers(path.parent), self.provenance, overwrite=overwrite)
 
@@ -64,7 +64,7 @@ class Found:
         import geopandas as gpd
 
         from layermill.gis import styles
-        from layermill.gis.vectors import Layer
+        from layermill.gis.geopackage import Layer
 
         table = self._findable(Path(folder))
         measured = table["lon"].notna()

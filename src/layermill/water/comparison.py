@@ -14,13 +14,13 @@ from layermill.gis import styles
 from layermill.gis.components import label_components
 from layermill.gis.execution import Runner
 from layermill.gis.files import PathLike, Provenance, check_output
+from layermill.gis.geopackage import Layer, write_layers
 from layermill.gis.geotiff import RasterLayer, write_geotiff
 from layermill.gis.ground import lengths_m
 from layermill.gis.planes import Computed, Plane
 from layermill.gis.polygons import polygon_frame
 from layermill.gis.tiles import Window, shrunk
 from layermill.gis.tracing import trace
-from layermill.gis.vectors import Layer, write_layers
 from layermill.report.figures import encode, rgb_of
 from layermill.report.page import Page
 from layermill.water.dates import Pair, paired, read_dates

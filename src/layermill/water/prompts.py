@@ -13,9 +13,10 @@ import shapely
 from layermill.errors import InputError, listing
 from layermill.gis.burning import covered
 from layermill.gis.files import PathLike, Provenance, check_output, name_of
+from layermill.gis.geopackage import Layer, write_layers
 from layermill.gis.grid import Grid
 from layermill.gis.tiles import Window, sample_tiles
-from layermill.gis.vectors import Layer, VectorLike, read_vector, shapes_on_grid, write_layers
+from layermill.gis.vectors import VectorLike, read_vector, shapes_on_grid
 from layermill.water.ink import descreened
 from layermill.water.palette import hex_colour
 from layermill.water.sheet import Sheet

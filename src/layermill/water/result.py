@@ -12,12 +12,12 @@ from layermill.errors import OptionError
 from layermill.gis import styles
 from layermill.gis.execution import Runner
 from layermill.gis.files import PathLike, Provenance, check_output
+from layermill.gis.geopackage import Layer, write_layers
 from layermill.gis.geotiff import TIFF_SUFFIXES, RasterLayer, write_geotiff
 from layermill.gis.grid import Grid
 from layermill.gis.placement import ControlPoints
 from layermill.gis.planes import Computed, Plane, load
 from layermill.gis.polygons import polygon_frame
-from layermill.gis.vectors import Layer, write_layers
 from layermill.report.figures import encode
 from layermill.water import figures
 from layermill.water.evidence import cluster_mask, first_mask, gather_evidence
