@@ -8,7 +8,6 @@ import numpy as np
 import pyogrio
 import shapely
 
-from layermill.buildings.imagery import valid_plane
 from layermill.errors import InputError
 from layermill.gis.components import label_components
 from layermill.gis.files import name_of, paths_in
@@ -120,7 +119,7 @@ def _of_mask(mask: Raster) -> Footprints:
     seen = (
         grid.footprint()
         if mask.nodata[0] == 0
-        else grid.shapes_to_world(shapely.union_all(patches(valid_plane(mask))))
+        else grid.shapes_to_world(shapely.union_all(patches(mask.valid)))
     )
     return Footprints(features, seen, mask.name, grid)
 

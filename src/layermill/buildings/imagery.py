@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,6 @@ from layermill.errors import InputError, OptionError
 from layermill.gis.grid import Grid
 from layermill.gis.ground import is_on_earth
 from layermill.gis.pictures import Picture, stretched, true_colour
-from layermill.gis.planes import Computed
 from layermill.gis.raster import MAX_PIXELS, Raster
 from layermill.gis.tiles import Shape, Window
 
@@ -75,15 +73,6 @@ class View:
         if valid.all():
             return resized, np.ones(window.shape, bool)
         return resized, np.array(Image.fromarray(valid).resize(size, Image.Resampling.NEAREST, inner))
-
-
-def valid_plane(raster: Raster) -> Computed:
-    """True where the raster has data."""
-    return Computed(raster.shape, partial(_valid_in, raster))
-
-
-def _valid_in(raster: Raster, window: Window) -> np.ndarray:
-    return raster.read(window).valid
 
 
 def ground_pixel_m(raster: Raster, resolution: float | None = None) -> tuple[float, float] | None:

@@ -10,7 +10,7 @@ import shapely
 
 from layermill.buildings import figures
 from layermill.buildings.footprints import LAYER, MAPPED_LAYER, Footprints, patches
-from layermill.buildings.imagery import View, valid_plane
+from layermill.buildings.imagery import View
 from layermill.buildings.scenes import frame_of
 from layermill.buildings.targets import CELL_PIXELS
 from layermill.errors import OptionError
@@ -138,9 +138,7 @@ class Buildings:
         if path.suffix.lower() == ".gpkg":
             write_layers(path, self.layers(), self.provenance, overwrite=overwrite)
             return
-        layer = RasterLayer(
-            {"building": self.mask}, self.view.grid, valid=valid_plane(self.view.picture.raster)
-        )
+        layer = RasterLayer({"building": self.mask}, self.view.grid, valid=self.view.picture.raster.valid)
         write_geotiff(path, layer, self.provenance, overwrite=overwrite)
 
     def save_labels(self, path: PathLike, *, accept: Any, reject: Any = (), overwrite: bool = False) -> None:

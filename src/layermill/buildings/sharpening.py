@@ -13,7 +13,6 @@ import shapely
 from affine import Affine
 from rasterio.dtypes import dtype_rev, typename_fwd
 
-from layermill.buildings.imagery import valid_plane
 from layermill.errors import InputError, OptionError
 from layermill.gis.files import PathLike, paths_in
 from layermill.gis.raster import Raster, RasterLike, ReadOptions, inspect_raster, open_raster
@@ -39,7 +38,7 @@ def open_image(image: RasterLike, pan: PathLike | None, **reading: Unpack[ReadOp
     sharp = open_raster(_describe(colour, fine, folder))
     weakref.finalize(sharp.sources[0], shutil.rmtree, folder, ignore_errors=True)
     # The pan file brings the grid, --area and its own gaps; the colour file brings the bands' names.
-    sharp = replace(sharp, grid=fine.grid, bands=colour.bands).restricted(valid_plane(fine))
+    sharp = replace(sharp, grid=fine.grid, bands=colour.bands).restricted(fine.valid)
     return open_raster(sharp, bands=reading.get("bands"))
 
 

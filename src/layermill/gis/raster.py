@@ -18,7 +18,7 @@ from layermill.gis.grid import Grid, parse_crs
 from layermill.gis.limits import MAX_BANDS, MAX_PIXELS, check_limit
 from layermill.gis.mosaics import MosaicSource
 from layermill.gis.placement import ControlPoints, SensorModel
-from layermill.gis.planes import Plane, nearest_indices
+from layermill.gis.planes import Computed, Plane, nearest_indices
 from layermill.gis.sources import ArraySource, FileSource, missing_values
 from layermill.gis.tiles import Shape, Window, sample_tiles, tiles
 
@@ -106,6 +106,14 @@ class Raster:
     @property
     def nodata(self) -> list[float | None]:
         return [channel.nodata for channel in self._channels]
+
+    @property
+    def valid(self) -> Plane:
+        """True where there is data."""
+        return Computed(self.shape, self._valid_in)
+
+    def _valid_in(self, window: Window) -> np.ndarray:
+        return self.read(window).valid
 
     def select(self, positions: Sequence[int]) -> "Raster":
         """The bands at `positions`, counted from 0."""
