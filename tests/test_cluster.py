@@ -10,7 +10,8 @@ import pytest
 import rasterio
 
 from layermill import landuse
-from layermill.gis.execution import Runner, cluster
+from layermill.gis.execution import Runner
+from layermill.gis.remote import cluster
 from layermill.landuse import sample
 
 pytest.importorskip("distributed")

@@ -9,7 +9,7 @@ from benchmarks.clusters import local_cluster
 from benchmarks.landuse.inputs import four_bands, labels_for, thirty_two_bands
 from benchmarks.measuring import LAYERMILL, Cost, best_seconds, process_cost, scratch, target
 from layermill import landuse, open_raster
-from layermill.gis.execution import cluster
+from layermill.gis.remote import cluster
 
 PINES = ("landuse", "indian_pines", "labels.tif")
 CHESAPEAKE = ("landuse", "chesapeake_naip", "train_reference.tif")

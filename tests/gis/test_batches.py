@@ -1,3 +1,4 @@
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -6,10 +7,12 @@ import pandas as pd
 import pytest
 import shapely
 
-from layermill.errors import InputError, OptionError
+from layermill.errors import Cancelled, InputError, OptionError
 from layermill.gis.batches import Batch, distinct_names, image_files
+from layermill.gis.execution import Runner
 from layermill.gis.files import Provenance
-from layermill.gis.geopackage import Layer
+from layermill.gis.geopackage import Layer, write_layers
+from layermill.gis.resuming import Resuming
 
 
 @dataclass
@@ -17,28 +20,28 @@ class Spot:
     doubt: float
     crs: str | None
 
-    def layers(self):
-        return {"spots": Layer(gpd.GeoDataFrame(geometry=[shapely.Point(0, 1)], crs=self.crs))}
-
     def summary(self):
         return {"spots": 1, "details": [1, 2]}
 
     def save(self, path, *, overwrite=False):
-        path.parent.mkdir(exist_ok=True)
-        path.write_text(str(self.doubt))
+        if path.suffix == ".gpkg":
+            spots = gpd.GeoDataFrame(geometry=[shapely.Point(0, 1)], crs=self.crs)
+            write_layers(path, {"spots": Layer(spots, "<qgis/>")}, Provenance("test"), overwrite=overwrite)
+        else:
+            path.write_text(f"{self.doubt} at {time.time_ns()}")
 
 
-def read_spot(path):
+def read_spot(path, runner):
     if not path.read_text():
         raise InputError(f"{path}: is empty.")
     doubt, _, crs = path.read_text().partition(" ")
     return Spot(float(doubt), crs or None)
 
 
-def batch_of(folder, **contents):
+def batch_of(folder, runner=None, **contents):
     for name, text in contents.items():
         (folder / f"{name}.png").write_text(text)
-    return Batch(image_files(folder), read_spot, Provenance("test"))
+    return Batch(image_files(folder), read_spot, Provenance("test"), runner or Runner())
 
 
 def test_a_bad_file_is_listed_first_and_the_rest_finish(tmp_path):
@@ -51,8 +54,9 @@ def test_a_bad_file_is_listed_first_and_the_rest_finish(tmp_path):
 
 def test_a_joint_file_is_in_the_first_crs_and_names_sources(tmp_path):
     batch_of(tmp_path, a="0 EPSG:3857", b="0 EPSG:4326").save(tmp_path / "all.gpkg")
-    spots = gpd.read_file(tmp_path / "all.gpkg")
+    spots = gpd.read_file(tmp_path / "all.gpkg", layer="spots")
     assert spots["source"].tolist() == ["a", "b"]
+    assert gpd.read_file(tmp_path / "all.gpkg", layer="layer_styles")["styleQML"].tolist() == ["<qgis/>"]
     assert spots.geometry.y.tolist() == pytest.approx([1, 111_325], abs=1)
 
 
@@ -71,6 +75,29 @@ def test_outputs_are_checked_before_any_work(tmp_path):
     with pytest.raises(InputError, match="--overwrite"):
         batch.save(tmp_path)
     assert not (tmp_path / "a.gpkg").exists()
+
+
+@pytest.mark.parametrize("output", ["out", "all.gpkg"])
+def test_an_interrupted_batch_is_taken_up_without_overwrite(tmp_path, output):
+    with pytest.raises(Cancelled), Resuming(tmp_path / ".kept") as executor:
+        runner = Runner(executor=executor, progress=lambda stage, done: done < 0.6)
+        batch_of(tmp_path, runner, a="0.1", b="0.2", c="0.3", d="0.4").save(tmp_path / output, form="tif")
+    assert not (tmp_path / "all.gpkg").exists()
+    (tmp_path / "c.png").write_text("0.95")
+    with Resuming(tmp_path / ".kept") as executor:
+        (batch := batch_of(tmp_path, Runner(executor=executor))).save(tmp_path / output, form="tif")
+    assert executor.reused == 2
+    assert [row["doubt"] for row in batch.rows()] == [0.95, 0.4, 0.2, 0.1]
+
+
+def test_a_resumed_batch_keeps_an_output_that_was_edited_meanwhile(tmp_path):
+    with pytest.raises(Cancelled), Resuming(tmp_path / ".kept") as executor:
+        runner = Runner(executor=executor, progress=lambda stage, done: done < 1)
+        batch_of(tmp_path, runner, a="0.1", b="0.2").save(tmp_path / "out", form="tif")
+    (tmp_path / "out/a.tif").write_text("mine")
+    with pytest.raises(InputError, match="--overwrite"), Resuming(tmp_path / ".kept") as executor:
+        batch_of(tmp_path, Runner(executor=executor)).save(tmp_path / "out", form="tif")
+    assert (tmp_path / "out/a.tif").read_text() == "mine"
 
 
 def test_files_of_one_name_get_outputs_of_their_own():

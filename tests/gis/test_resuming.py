@@ -14,8 +14,8 @@ def interrupted(geotiff, tmp_path, monkeypatch):
     monkeypatch.setattr(resuming, "_AFTER_SECONDS", 0)
     monkeypatch.setattr(resuming, "_BYTES_A_SECOND", np.inf)
     image = geotiff(np.random.default_rng(0).integers(0, 60, (40, 4000), "uint8"))
-    with pytest.raises(Cancelled), Resuming(tmp_path / "kept", jobs=1) as executor:
-        landuse.segment(image, scale=9, executor=executor, progress=lambda stage, done: done < 0.5)
+    with pytest.raises(Cancelled), Resuming(tmp_path / "kept") as executor:
+        landuse.segment(image, scale=9, jobs=1, executor=executor, progress=lambda stage, done: done < 0.5)
     return image
 
 

@@ -5,9 +5,10 @@ from rasterio.features import rasterize
 from scipy import ndimage
 from skimage.measure import label
 
+from layermill.gis import tracing
 from layermill.gis.components import label_components
 from layermill.gis.planes import load
-from layermill.gis.tracing import trace
+from layermill.gis.tracing import trace, trace_batches
 
 
 def random_classes(seed, shape=None):
@@ -50,6 +51,21 @@ def test_shapes_cross_tile_edges_whole_and_smooth():
     assert disc.length == pytest.approx(200 * np.pi, rel=0.01)  # the staircase is 27% longer
     assert disc.area == pytest.approx(10_000 * np.pi, rel=0.01)
     assert len(disc.exterior.coords) < len(trace(ids, smooth=False)[0].exterior.coords) / 4
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_batches_hold_the_polygons_of_one_pass(seed, monkeypatch):
+    ids = label(random_classes(seed, (1600, 30 + 500 * (seed % 6 == 0))) + seed % 2, connectivity=1)
+    ((numbers, whole),) = trace_batches(ids)
+    monkeypatch.setattr(tracing, "_BATCH_CORNERS", 1)
+    batches = [numbers for numbers, _ in trace_batches(ids)]
+    assert len(batches) > 2
+    assert np.array_equal(np.sort(np.concatenate(batches)), numbers)
+    assert shapely.equals_exact(trace(ids), whole, 0).all()
+
+
+def test_an_empty_plane_has_no_polygons():
+    assert len(trace(np.zeros((600, 5), int))) == 0
 
 
 def test_an_id_in_two_patches_is_refused():

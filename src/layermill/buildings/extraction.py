@@ -53,22 +53,25 @@ def run(
     check_confidence(min_confidence)
     trained, runner = open_model(model), Runner(jobs, executor, progress)
     options = {"model": trained.path, "min_confidence": min_confidence, "resolution": resolution, "pan": pan}
-    record = partial(Provenance.of, "buildings run", **options, **reading)
-
-    def run_one(source: Any) -> Buildings:
-        raster = in_given_order(open_image(source, pan, **reading), reading.get("bands"))
-        sides_m = ground_pixel_m(raster, resolution)
-        warnings = _warnings(raster.name, sides_m, trained)
-        found = extract(view_of(raster, trained.pixel_m, sides_m), trained, device, runner)
-        return replace(found.select(min_confidence), provenance=record(source, raster), warnings=warnings)
-
+    run_one = partial(_run_one, trained, device, options, reading)
     if not is_several(image, reading):
-        return run_one(image)
+        return run_one(image, runner)
     if pan is not None:
         raise OptionError("--pan belongs to one image. Run the pairs one at a time.")
     warn_of_band_files(image)
     files = image_files(image)  # type: ignore[arg-type]
-    return Batch(files, run_one, record(files))
+    return Batch(files, run_one, Provenance.of("buildings run", files, **options, **reading), runner)
+
+
+def _run_one(
+    model: Model, device: str, options: Mapping[str, Any], reading: ReadOptions, image: Any, runner: Runner
+) -> Buildings:
+    raster = in_given_order(open_image(image, options["pan"], **reading), reading.get("bands"))
+    sides_m = ground_pixel_m(raster, options["resolution"])
+    warnings = _warnings(raster.name, sides_m, model)
+    found = extract(view_of(raster, model.pixel_m, sides_m), model, device, runner)
+    provenance = Provenance.of("buildings run", image, raster, **options, **reading)
+    return replace(found.select(options["min_confidence"]), provenance=provenance, warnings=warnings)
 
 
 def is_several(image: Any, reading: Mapping[str, Any]) -> bool:

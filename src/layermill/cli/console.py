@@ -143,12 +143,12 @@ def _resuming(output: Path, inputs: list[Path], given: dict[str, Any], remote: A
     from layermill.gis.resuming import Resuming, fingerprint
 
     choices = {name: value for name, value in given.items() if name != "jobs"}
-    key = click.get_current_context().command.name, choices, fingerprint(inputs)
+    key = click.get_current_context().command.name, choices, fingerprint(inputs, output)
     folder = output.absolute().parent / f".{output.absolute().name}.resume"
-    with Resuming(folder, key, jobs=given.get("jobs"), executor=remote) as executor:
+    with Resuming(folder, key, executor=remote) as executor:
         yield executor
     if executor.reused:
-        logging.getLogger("layermill").info("Reused %d finished tiles of an earlier run.", executor.reused)
+        logging.getLogger("layermill").info("Reused %d finished parts of an earlier run.", executor.reused)
 
 
 def verb(function: Callable[..., None]) -> Any:
@@ -156,8 +156,8 @@ def verb(function: Callable[..., None]) -> Any:
 
     @wraps(function)
     def command(*, as_json: bool, verbose: bool, quiet: bool, **given: Any) -> None:
-        from layermill.gis.execution import cluster
         from layermill.gis.files import check_output
+        from layermill.gis.remote import cluster
 
         output, report = given.pop("output", None), given.pop("report", None)
         overwrite = given.pop("overwrite", False)

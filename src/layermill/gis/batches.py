@@ -1,25 +1,36 @@
-"""Several sheets or scenes in one run: one at a time, so that memory holds one, and past any bad file."""
+"""Several sheets or scenes in one run, past any bad file, on this machine or a sheet to each worker."""
 
 import logging
 import os
+import tempfile
+import threading
+import uuid
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from itertools import chain
 from pathlib import Path
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
+import numpy as np
 import pandas as pd
 
 from layermill.errors import InputError, OptionError, listing
-from layermill.gis.files import PathLike, Provenance, check_output, existing
-from layermill.gis.geopackage import Layer, write_layers
-from layermill.gis.raster import natural_order
+from layermill.gis.execution import Runner
+from layermill.gis.files import PathLike, Provenance, check_output, existing, writing
+from layermill.gis.geopackage import Layer, Parts, write_layers, written_layers
+from layermill.gis.raster import inspect_raster, natural_order
+from layermill.gis.remote import without_cause
+from layermill.gis.resuming import fingerprint
 from layermill.gis.tables import write_table
 
 log = logging.getLogger(__name__)
 
 IMAGE_SUFFIXES = (".tif", ".tiff", ".jpg", ".jpeg", ".png", ".jp2", ".j2k", ".img", ".vrt", ".bmp", ".webp")
 SUMMARY_FILE = "summary.csv"
+_PROCESS = uuid.uuid4().hex
 
 
 class Result(Protocol):
@@ -28,8 +39,6 @@ class Result(Protocol):
     @property
     def doubt(self) -> float:
         """From 0 to 1: how much this result needs a look."""
-
-    def layers(self) -> Mapping[str, Layer]: ...
 
     def summary(self) -> Mapping[str, Any]: ...
 
@@ -73,17 +82,36 @@ def distinct_names(files: Sequence[Path]) -> list[str]:
     return names
 
 
+class _Image(NamedTuple):
+    """`stamps` tell a resumed run that the file, or one that it draws on, has changed."""
+
+    file: Path
+    stamps: list[tuple[str, int, int]]
+
+
+class _Finished(NamedTuple):
+    """What is kept of one image's result. `files` holds bytes by suffix; `process` logged the `warnings`."""
+
+    row: dict[str, Any]
+    files: dict[str, np.ndarray]
+    thumbnail: np.ndarray | None
+    warnings: list[str]
+    process: str
+
+
 @dataclass
 class Batch(Generic[Each]):
     """Images that are worked through when the batch is saved, summarised or iterated.
 
-    `watch` is called with each name and result, before the result is let go.
+    If `thumbnail` is set, it is called with each result, and `thumbnails` has its pictures by name.
     """
 
     files: Sequence[Path]
-    run_one: Callable[[Path], Each]
+    run_one: Callable[[Path, Runner], Each]
     provenance: Provenance
-    watch: Callable[[str, Each], None] | None = None
+    runner: Runner
+    thumbnail: Callable[[Each], np.ndarray] | None = None
+    thumbnails: dict[str, np.ndarray] = field(default_factory=dict)
     _rows: dict[str, dict[str, Any]] = field(default_factory=dict)
 
     def __iter__(self) -> Iterator[tuple[str, Each]]:
@@ -91,21 +119,41 @@ class Batch(Generic[Each]):
         for number, (name, file) in enumerate(zip(distinct_names(self.files), self.files, strict=True), 1):
             log.info("%s (%d of %d)", file.name, number, len(self.files))
             try:
-                result = self.run_one(existing(file))
+                result = self.run_one(existing(file), self.runner)
             except InputError as error:
-                log.error("%s", error)
-                self._rows[name] = {"source": name, "doubt": None, "error": str(error)}
+                self._fail(name, error)
                 continue
-            plain = {k: v for k, v in result.summary().items() if not isinstance(v, Mapping | list | tuple)}
-            self._rows[name] = {"source": name, "doubt": result.doubt, **plain, "error": None}
-            if self.watch is not None:
-                self.watch(name, result)
+            self._rows[name] = {"source": name, **_row(result)}
             yield name, result
+
+    def _fail(self, name: str, error: InputError) -> None:
+        log.error("%s", error)
+        self._rows[name] = {"source": name, "doubt": None, "error": str(error)}
+
+    @cached_property
+    def _images(self) -> list[_Image]:
+        return [_Image(file, fingerprint(_drawn_on(file))) for file in self.files]
+
+    def _finished(self, form: str | None) -> Iterator[tuple[str, dict[str, np.ndarray]]]:
+        """Each good image's name, and its files in the given form."""
+        job = partial(_finish, self.run_one, form, self.thumbnail)
+        outcomes = self.runner.map_jobs(job, self._images, "Images")
+        for number, (name, outcome) in enumerate(zip(distinct_names(self.files), outcomes, strict=True), 1):
+            if isinstance(outcome, InputError):
+                self._fail(name, outcome)
+                continue
+            for warning in outcome.warnings if outcome.process != _PROCESS or not log.hasHandlers() else ():
+                log.warning("%s", warning)
+            log.info("%s is done (%d of %d).", name, number, len(self.files))
+            self._rows[name] = {"source": name, **outcome.row}
+            if outcome.thumbnail is not None:
+                self.thumbnails[name] = outcome.thumbnail
+            yield name, outcome.files
 
     def rows(self) -> list[dict[str, Any]]:
         """One row for each image, with the same keys: failures first, then the most doubtful."""
         if len(self._rows) < len(self.files):
-            for _ in self:
+            for _ in self._finished(None):
                 pass
         keys = dict.fromkeys(key for row in self._rows.values() for key in row if key != "error")
         ranked = sorted(self._rows.values(), key=lambda row: (not row["error"], -(row["doubt"] or 0)))
@@ -125,7 +173,10 @@ class Batch(Generic[Each]):
         """
         path = Path(path)
         if path.suffix.lower() == ".gpkg":
-            self._save_joint(self._checked(path, overwrite), overwrite)
+            self._checked(path, overwrite)
+            parts = iter(self._joint_parts())
+            if first := next(parts, None):
+                write_layers(path, chain([first], parts), self.provenance, overwrite=overwrite)
         elif path.is_file() or (
             path.suffix.lower() in (*IMAGE_SUFFIXES, ".shp", ".csv") and not path.is_dir()
         ):
@@ -133,34 +184,93 @@ class Batch(Generic[Each]):
         else:
             self._save_each(path, "." + form.lstrip("."), overwrite)
 
+    @cached_property
+    def _inputs(self) -> dict[object, Path]:
+        """By identity, so that checking many outputs against many inputs stays quick."""
+        read = [Path(name) for image in self._images for name, _, _ in image.stamps]
+        return {_identity(path): path for path in [*read, *self.provenance.inputs]}
+
     def _checked(self, path: Path, overwrite: bool) -> Path:
-        return check_output(path, overwrite=overwrite, inputs=[*self.files, *self.provenance.inputs])
+        same = self._inputs.get(_identity(path))
+        return check_output(path, overwrite=overwrite, inputs=[same] if same else [])
 
     def _save_each(self, folder: Path, form: str, overwrite: bool) -> None:
-        for name in [SUMMARY_FILE, *(name + form for name in distinct_names(self.files))]:
-            self._checked(folder / name, overwrite)
-        for name, result in self:
-            result.save(folder / (name + form), overwrite=overwrite)
+        self._checked(folder / SUMMARY_FILE, overwrite)
+        for name in distinct_names(self.files):
+            self._checked(folder / (name + form), overwrite or self.runner.resumes)
+        for name, files in self._finished(form):
+            path = folder / (name + form)
+            is_written = path.is_file() and path.read_bytes() == files[form].data  # by an interrupted run
+            with writing(path, Provenance(self.provenance.verb), overwrite=overwrite or is_written) as draft:
+                for suffix, content in files.items():
+                    draft.with_name(name + suffix).write_bytes(content.data)
         write_table(folder / SUMMARY_FILE, pd.DataFrame(self.rows()), self.provenance, overwrite=overwrite)
 
-    def _save_joint(self, path: Path, overwrite: bool) -> None:
-        parts: dict[str, list[Layer]] = {}
-        for name, result in self:
-            for title, layer in result.layers().items():
-                named = replace(layer, features=layer.features.assign(source=name))
-                parts.setdefault(title, []).append(named)
-                if (named.features.crs is None) != (parts[title][0].features.crs is None):
+    def _joint_parts(self) -> Parts:
+        """Every image's layers, each in the CRS of the first of its name."""
+        crs: dict[str, Any] = {}
+        empty: dict[str, Layer] = {}
+        filled = set()
+        for name, files in self._finished(".gpkg"):
+            for title, layer in written_layers(files[".gpkg"].tobytes()).items():
+                features = layer.features.assign(source=name)
+                if (features.crs is None) != (crs.setdefault(title, features.crs) is None):
                     raise InputError(
                         f"{name}: only some of the images have a CRS, so they cannot share one file. "
                         "Give a folder as the output, or georeference them all."
                     )
-        if parts:
-            layers = {title: _joined(layers) for title, layers in parts.items()}
-            write_layers(path, layers, self.provenance, overwrite=overwrite)
+                layer = replace(layer, features=features.to_crs(crs[title]) if crs[title] else features)
+                # An empty layer's fields may have the wrong types, so it is only a last resort.
+                if len(features):
+                    filled.add(title)
+                    yield title, layer
+                else:
+                    empty[title] = layer
+        yield from ((title, layer) for title, layer in empty.items() if title not in filled)
 
 
-def _joined(layers: list[Layer]) -> Layer:
-    """The layers as one, in the first's CRS and style."""
-    crs = layers[0].features.crs
-    frames = [layer.features.to_crs(crs) if crs else layer.features for layer in layers]
-    return replace(layers[0], features=pd.concat([f for f in frames if len(f)] or frames, ignore_index=True))
+def _row(result: Result) -> dict[str, Any]:
+    plain = {k: v for k, v in result.summary().items() if not isinstance(v, Mapping | list | tuple)}
+    return {"doubt": result.doubt, **plain, "error": None}
+
+
+def _drawn_on(file: Path) -> Sequence[Path]:
+    with suppress(InputError):
+        return inspect_raster(file).paths
+    return [file]
+
+
+def _identity(path: Path) -> tuple[int, int] | None:
+    return (stat.st_dev, stat.st_ino) if path.exists() and (stat := path.stat()) else None
+
+
+def _finish(
+    run_one: Callable[[Path, Runner], Each],
+    form: str | None,
+    thumbnail: Callable[[Each], np.ndarray] | None,
+    image: _Image,
+    runner: Runner,
+) -> _Finished | InputError:
+    with _warnings_heard() as warnings, tempfile.TemporaryDirectory(prefix="layermill-") as folder:
+        try:
+            result = run_one(existing(image.file), runner)
+            if form is not None:
+                result.save(Path(folder, "result" + form))
+        except InputError as error:
+            return without_cause(error)
+        files = {f.name.removeprefix("result"): np.fromfile(f, np.uint8) for f in Path(folder).iterdir()}
+        return _Finished(_row(result), files, thumbnail and thumbnail(result), warnings, _PROCESS)
+
+
+@contextmanager
+def _warnings_heard() -> Iterator[list[str]]:
+    """This thread's warnings, which on a worker would never reach the user."""
+    heard: list[str] = []
+    thread, handler = threading.get_ident(), logging.Handler(logging.WARNING)
+    handler.addFilter(lambda record: record.thread == thread)
+    handler.emit = lambda record: heard.append(record.getMessage())  # type: ignore[method-assign]
+    logging.getLogger("layermill").addHandler(handler)
+    try:
+        yield heard
+    finally:
+        logging.getLogger("layermill").removeHandler(handler)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import shapely
@@ -17,6 +17,11 @@ from layermill.gis.sources import off_the_map
 from layermill.gis.tiles import Shape, Window
 from layermill.gis.vectors import ANY_ENCODING, VectorLike, layer_names, read_vector, shapes_on_grid
 
+if TYPE_CHECKING:
+    from layermill.gis.filling import Rings
+
+_AREAS = (shapely.GeometryType.POLYGON, shapely.GeometryType.MULTIPOLYGON)
+
 
 @dataclass(frozen=True, eq=False)
 class Burned:
@@ -29,21 +34,41 @@ class Burned:
     shapes: np.ndarray
     values: np.ndarray
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Burned, (self.shape, self.shapes, self.values)
+
     @cached_property
     def _index(self) -> shapely.STRtree:
         return shapely.STRtree(self.shapes)
+
+    @cached_property
+    def _is_area(self) -> np.ndarray:
+        return np.isin(shapely.get_type_id(self.shapes), _AREAS)
+
+    @cached_property
+    def _rings(self) -> "Rings":
+        from layermill.gis.filling import Rings
+
+        return Rings.of(np.where(self._is_area, self.shapes, shapely.Polygon()))
+
+    @cached_property
+    def _table(self) -> np.ndarray:
+        return np.insert(self.values, 0, 0)
 
     def __getitem__(self, slices: Slices) -> np.ndarray:
         window = Window.of_slices(slices, self.shape)
         near = np.sort(self._index.query(shapely.box(window.left, window.top, window.right, window.bottom)))
         if not len(near) or 0 in window.shape:
             return np.zeros(window.shape, self.values.dtype)
-        numbered = zip(self.shapes[near], range(1, len(near) + 1), strict=True)
-        with off_the_map():
-            burned = rasterize(
-                numbered, window.shape, transform=Affine.translation(window.left, window.top), dtype="int32"
-            )
-        return np.insert(self.values[near], 0, 0)[burned]
+        numbers = self._rings.filled(near[self._is_area[near]], window)
+        if len(thin := near[~self._is_area[near]]):
+            numbered = zip(self.shapes[thin], thin + 1, strict=True)
+            corner = Affine.translation(window.left, window.top)
+            with off_the_map():
+                np.maximum(
+                    numbers, rasterize(numbered, window.shape, transform=corner, dtype="int32"), numbers
+                )
+        return self._table.take(numbers)
 
 
 def covered(shapes: Any, shape: Shape) -> Burned:

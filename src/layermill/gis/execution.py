@@ -2,14 +2,15 @@
 
 import os
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sized
+from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
-from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import partial
 from typing import TypeVar
 
-from layermill.errors import Cancelled, LayermillError, OptionError, require_extra
+from layermill.errors import Cancelled, OptionError
+from layermill.gis.remote import Sent, width_of
+from layermill.gis.resuming import Resuming
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
@@ -39,16 +40,23 @@ class Runner:
         return self.jobs or available_cores()
 
     @property
+    def _remote(self) -> Executor | None:
+        return self.executor.remote if isinstance(self.executor, Resuming) else self.executor
+
+    @property
     def is_remote(self) -> bool:
         """Whether tasks may run in other processes."""
-        return getattr(self.executor, "remote", self.executor) is not None
+        return self._remote is not None
+
+    @property
+    def resumes(self) -> bool:
+        """Whether this run takes up one that was cut short."""
+        return isinstance(self.executor, Resuming) and self.executor.resumes
 
     @property
     def width(self) -> int:
-        """How many tasks can run at once. Executors have no common way to say, so each kind is asked."""
-        if client := getattr(self.executor, "_client", None):
-            return max(sum(client.nthreads().values()), self.threads)
-        return int(getattr(self.executor, "width", getattr(self.executor, "_max_workers", self.threads)))
+        """How many tasks can run at once."""
+        return (self._remote and width_of(self._remote)) or self.threads
 
     @property
     def local(self) -> "Runner":
@@ -69,55 +77,55 @@ class Runner:
         """
         count = len(items) if isinstance(items, Sized) else total or 1
         self.report(stage, 0.0)
-        alone = self.executor is None and self.threads == 1
-        for done, outcome in enumerate(map(task, items) if alone else self._parallel(task, items), 1):
+        for done, outcome in enumerate(self._outcomes(task, items), 1):
             self.report(stage, min(done / count, 1.0))
             yield outcome
 
-    def _parallel(self, task: Callable[[Item], Outcome], items: Iterable[Item]) -> Iterator[Outcome]:
+    def map_jobs(
+        self, job: Callable[[Item, "Runner"], Outcome], items: Sequence[Item], stage: str
+    ) -> Iterator[Outcome]:
+        """`map` for large items, such as sheets, that are cut into tasks in turn: `job(item, runner)`.
+
+        Given enough items, each worker takes whole ones. Otherwise they go one by one, so that memory holds
+        one, and their tiles are shared out.
+        """
+        on_workers = self.is_remote and 2 * len(items) > self.width
+        sent = Sent(self._remote, partial(_alone, job)) if self._remote and on_workers else None
+        call: Callable[[Item], Outcome] = sent or (lambda item: job(item, self))
+        if isinstance(self.executor, Resuming):
+            call = self.executor.remembering(job, call, whole_jobs=True)
+        for done, outcome in enumerate(self._in_order(call, items, sent) if sent else map(call, items), 1):
+            self.report(stage, done / len(items))
+            yield outcome
+        if isinstance(self.executor, Resuming):
+            self.executor.forget()  # the work is done, even if the run ends by reporting bad items
+
+    def _outcomes(self, task: Callable[[Item], Outcome], items: Iterable[Item]) -> Iterator[Outcome]:
+        sent = Sent(self._remote, task) if self._remote else None
+        call = sent or task
+        if isinstance(self.executor, Resuming):
+            call = self.executor.remembering(task, call)
+        return self._in_order(call, items, sent) if sent or self.threads > 1 else map(call, items)
+
+    def _in_order(
+        self, call: Callable[[Item], Outcome], items: Iterable[Item], sent: Sent | None
+    ) -> Iterator[Outcome]:
         waiting: deque[Future[Outcome]] = deque()
-        most, task = 2 * self.width, partial(_on_worker, task) if self.is_remote else task
-        with nullcontext(self.executor) if self.executor else ThreadPoolExecutor(self.threads) as pool:
-            try:
-                for item in items:
-                    waiting.append(pool.submit(task, item))
-                    if len(waiting) > most:
-                        yield waiting.popleft().result()
-                while waiting:
+        width = self.width
+        # A thread waits on each task that is away, and each worker has one more queued.
+        pool = ThreadPoolExecutor(2 * width if sent else width)
+        try:
+            for item in items:
+                waiting.append(pool.submit(call, item))
+                if len(waiting) > 2 * width:
                     yield waiting.popleft().result()
-            finally:
-                for future in waiting:
-                    future.cancel()
+            while waiting:
+                yield waiting.popleft().result()
+        finally:
+            if sent:
+                sent.cancel()
+            pool.shutdown(cancel_futures=True)
 
 
-def _on_worker(task: Callable[[Item], Outcome], item: Item) -> Outcome:
-    _limit_blas()
-    try:
-        return task(item)
-    except LayermillError as error:
-        plain = type(error)(str(error))
-    raise plain  # without its cause, which may not survive the journey
-
-
-@cache
-def _limit_blas() -> None:
-    """A worker's threads each have a task. More threads within one would also change how sums round."""
-    from threadpoolctl import threadpool_limits
-
-    threadpool_limits(1, "blas")
-
-
-@contextmanager
-def cluster(address: str) -> Iterator[Executor]:
-    """An executor on the Dask scheduler at `address`."""
-    require_extra("distributed", "cluster", "--scheduler")
-    from distributed import Client
-
-    try:
-        client = Client(address, timeout=10, set_as_default=False)
-    except (OSError, ValueError) as error:
-        raise LayermillError(
-            f"{address}: no Dask scheduler answers. Start one with: dask scheduler"
-        ) from error
-    with client:
-        yield client.get_executor(pure=False)
+def _alone(job: Callable[[Item, Runner], Outcome], item: Item) -> Outcome:
+    return job(item, Runner(jobs=1))

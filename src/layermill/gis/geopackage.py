@@ -1,8 +1,10 @@
 """The one vector writer."""
 
+import tempfile
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import geopandas as gpd
@@ -25,27 +27,52 @@ class Layer:
     kind: str | None = None
 
 
+Parts = Iterable[tuple[str, Layer]]
+
+
 def write_layers(
-    path: PathLike, layers: Mapping[str, Layer], provenance: Provenance, *, overwrite: bool
+    path: PathLike, layers: Mapping[str, Layer] | Parts, provenance: Provenance, *, overwrite: bool
 ) -> None:
-    """Write a GeoPackage whose layers open styled in QGIS."""
-    with writing(path, provenance, overwrite=overwrite) as draft, warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "'crs' was not provided")
-        try:
-            for name, layer in layers.items():
-                pyogrio.write_dataframe(
-                    layer.features,
-                    draft,
-                    layer=name,
-                    driver="GPKG",
-                    geometry_type=layer.kind,
-                    dataset_options={"VERSION": "1.3"},
-                    dataset_metadata=provenance.tags(),
-                )
-            if styles := [_style_row(name, layer.style) for name, layer in layers.items() if layer.style]:
-                pyogrio.write_dataframe(pd.DataFrame(styles), draft, layer=_STYLE_TABLE, driver="GPKG")
-        except GDAL_ERRORS as error:
-            raise OSError(one_line(error)) from error
+    """Write a GeoPackage whose layers open styled in QGIS.
+
+    To stream, give (name, layer) pairs. A name that comes again adds features to the first of that name.
+    """
+    styles: dict[str, str | None] = {}
+    with writing(path, provenance, overwrite=overwrite) as draft:
+        for name, layer in layers.items() if isinstance(layers, Mapping) else layers:
+            creation = {"dataset_options": {"VERSION": "1.3"}, "dataset_metadata": provenance.tags()}
+            how = {"append": True} if name in styles else creation
+            _write(layer.features, draft, name, geometry_type=layer.kind, **how)
+            styles.setdefault(name, layer.style)
+        if rows := [_style_row(name, style) for name, style in styles.items() if style]:
+            _write(pd.DataFrame(rows), draft, _STYLE_TABLE)
+
+
+def streamed(
+    name: str, frames: Iterable[gpd.GeoDataFrame], style: str | None = None, kind: str | None = None
+) -> Parts:
+    """One layer for `write_layers`, from its features in batches."""
+    return ((name, Layer(frame.reset_index(drop=True), style, kind)) for frame in frames)
+
+
+def _write(frame: pd.DataFrame, path: Path, layer: str, **options: Any) -> None:
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "'crs' was not provided")
+            pyogrio.write_dataframe(frame, path, layer=layer, driver="GPKG", **options)
+    except GDAL_ERRORS as error:
+        raise OSError(one_line(error)) from error
+
+
+def written_layers(content: bytes) -> dict[str, Layer]:
+    """The layers in the bytes of a file that `write_layers` wrote."""
+    with tempfile.TemporaryDirectory(prefix="layermill-") as folder:
+        (path := Path(folder, "layers.gpkg")).write_bytes(content)  # GDAL wants the extension
+        kinds = dict(pyogrio.list_layers(path))
+        frames = {name: pyogrio.read_dataframe(path, layer=name) for name in kinds}
+    rows = frames.pop(_STYLE_TABLE, None)
+    styles = {} if rows is None else dict(zip(rows["f_table_name"], rows["styleQML"], strict=True))
+    return {name: Layer(frame, styles.get(name), kinds[name]) for name, frame in frames.items()}
 
 
 def _style_row(layer: str, style: str) -> dict[str, Any]:

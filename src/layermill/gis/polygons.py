@@ -1,10 +1,11 @@
 """Traced polygons as features on the map."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import geopandas as gpd
 import numpy as np
+import pandas as pd
 import shapely
 
 from layermill.gis.components import label_components
@@ -12,7 +13,9 @@ from layermill.gis.execution import Runner
 from layermill.gis.grid import Grid
 from layermill.gis.ground import areas_m2
 from layermill.gis.planes import Plane
-from layermill.gis.tracing import trace
+from layermill.gis.tracing import trace_batches
+
+_Batches = Iterator[tuple[np.ndarray, np.ndarray]]
 
 
 def polygon_frame(shapes: np.ndarray, grid: Grid, columns: Mapping[str, Any]) -> gpd.GeoDataFrame:
@@ -22,9 +25,44 @@ def polygon_frame(shapes: np.ndarray, grid: Grid, columns: Mapping[str, Any]) ->
     return gpd.GeoDataFrame({**columns, **areas}, geometry=placed, crs=grid.crs)
 
 
-def trace_values(plane: Plane, runner: Runner) -> np.ndarray:
-    """One shape for each value from 1 up: polygons or, if any value has several patches, multipolygons."""
+def polygon_batches(
+    ids: Plane, grid: Grid, columns: Mapping[str, np.ndarray], runner: Runner
+) -> Iterator[gpd.GeoDataFrame]:
+    """Each id's polygon with its row of `columns`, a batch at a time. Rows count from id 1."""
+    return _framed(trace_batches(ids, runner=runner), grid, columns)
+
+
+def value_batches(
+    plane: Plane, grid: Grid, columns: Mapping[str, np.ndarray], runner: Runner
+) -> Iterator[gpd.GeoDataFrame]:
+    """`polygon_batches` for values from 1 up. If any has several patches, all become multipolygons."""
     patches = label_components(plane, runner)
-    order = np.argsort(patches.values[1:], kind="stable")
-    polygons, values = trace(patches.ids, runner=runner)[order], patches.values[1:][order]
-    return polygons if len(values) == values[-1] else shapely.multipolygons(polygons, indices=values - 1)
+    batches = ((patches.values[ids], shapes) for ids, shapes in trace_batches(patches.ids, runner=runner))
+    counts = np.bincount(patches.values[1:], minlength=1)
+    return _framed(_gathered(batches, counts) if counts.max() > 1 else batches, grid, columns)
+
+
+def _gathered(batches: _Batches, counts: np.ndarray) -> _Batches:
+    """Hold a value's patches back until all of them have come."""
+    values, shapes = np.empty(0, np.intp), np.empty(0, object)
+    for more_values, more_shapes in batches:
+        values, shapes = np.append(values, more_values), np.append(shapes, more_shapes)
+        whole = (np.bincount(values, minlength=len(counts)) == counts)[values]
+        order = np.argsort(values[whole], kind="stable")
+        ready, owners = np.unique(values[whole][order], return_inverse=True)
+        if len(ready):
+            yield ready, shapely.multipolygons(shapes[whole][order], indices=owners)
+        values, shapes = values[~whole], shapes[~whole]
+
+
+def _framed(batches: _Batches, grid: Grid, columns: Mapping[str, np.ndarray]) -> Iterator[gpd.GeoDataFrame]:
+    for ids, shapes in batches:
+        order = np.argsort(ids, kind="stable")
+        rows = ids[order] - 1
+        frame = polygon_frame(shapes[order], grid, {name: values[rows] for name, values in columns.items()})
+        yield frame.set_axis(rows)
+
+
+def joined(batches: Iterable[gpd.GeoDataFrame]) -> gpd.GeoDataFrame:
+    """All the batches at once, in the order of their ids."""
+    return pd.concat(batches).sort_index().reset_index(drop=True)

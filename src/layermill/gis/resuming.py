@@ -11,8 +11,8 @@ import os
 import pickle
 import threading
 import time
-from collections.abc import Callable, Iterable
-from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Executor
 from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
@@ -22,7 +22,6 @@ from zipfile import BadZipFile
 import numpy as np
 
 from layermill import __version__
-from layermill.gis.execution import Runner
 from layermill.gis.files import PathLike
 
 # A short run is cheaper to repeat than to record, and so is a task that is slower to write than to do.
@@ -30,62 +29,72 @@ _AFTER_SECONDS = 2.0
 _BYTES_A_SECOND = 200e6
 
 
-def fingerprint(paths: Iterable[Path]) -> list[tuple[str, int, int]]:
-    """The name, size and time of some files, and of all files in some folders."""
-    files = [file for path in paths for file in (sorted(path.rglob("*")) if path.is_dir() else [path])]
-    shown = [file for file in files if file.is_file() and not file.parent.name.endswith(".resume")]
-    return [(str(file.resolve()), file.stat().st_size, file.stat().st_mtime_ns) for file in shown]
+def fingerprint(paths: Iterable[Path], output: Path | None = None) -> list[tuple[str, int, int]]:
+    """The name, size and time of some files, and of those in some folders that are not hidden or `output`."""
+    files = [file for path in paths for file in (_inside(path, output) if path.is_dir() else [path])]
+    return [(str(f.resolve()), f.stat().st_size, f.stat().st_mtime_ns) for f in files if f.is_file()]
+
+
+def _inside(folder: Path, output: Path | None) -> Iterator[Path]:
+    for entry in sorted(folder.iterdir()):
+        if entry.name[0] != "." and not (output and entry.resolve() == output.resolve()):
+            yield from _inside(entry, output) if entry.is_dir() and not entry.is_symlink() else [entry]
 
 
 class Resuming(Executor):
-    """Runs tasks on `jobs` threads or on `executor`, and remembers them in `folder` until the block succeeds.
+    """Remembers the outcomes of a verb's tasks in `folder`, until the `with` block succeeds.
 
-    `key` describes whatever else outcomes depend on, such as files that tasks open by name.
+    Tasks run on `executor`, or else on the verb's threads. `key` describes whatever else outcomes depend on,
+    such as files that tasks open by name.
     """
 
-    def __init__(
-        self, folder: PathLike, key: object = "", *, jobs: int | None = None, executor: Executor | None = None
-    ) -> None:
+    def __init__(self, folder: PathLike, key: object = "", *, executor: Executor | None = None) -> None:
         self.folder, self.remote = Path(folder), executor
-        self.width = Runner(jobs, executor).width
         self._key = hashlib.sha256(repr((__version__, key)).encode()).hexdigest()[:16]
-        self._threads, self._started = ThreadPoolExecutor(self.width), time.monotonic()
-        self._resumes = any(self.folder.glob(f"{self._key}-*"))
+        self._started = time.monotonic()
+        self.resumes = any(self.folder.glob(f"{self._key}-*"))
         self.reused = 0
+        self._tiles: list[Path] = []
 
     def __exit__(self, kind: object, *_: object) -> None:
-        self._threads.shutdown(cancel_futures=True)
+        self.forget(only_other_runs=kind is not None)
+
+    def forget(self, *, only_other_runs: bool = False) -> None:
         for file in self.folder.glob(f"{'[0-9a-f]' * 16}-*"):
-            if kind is None or not file.name.startswith(self._key):
+            if not (only_other_runs and file.name.startswith(self._key)):
                 file.unlink()
         with suppress(OSError):
             self.folder.rmdir()
 
-    def submit(self, task: Callable[..., Any], /, *items: Any, **_: Any) -> Future[Any]:
-        return self._threads.submit(self._run, task, items)
+    def remembering(
+        self, task: object, call: Callable[[Any], Any], *, whole_jobs: bool = False
+    ) -> Callable[[Any], Any]:
+        """`call`, with its outcomes filed under `task` and the item.
 
-    def _run(self, task: Callable[..., Any], items: tuple[Any, ...]) -> Any:
-        started = time.monotonic()
-        file = self._file(task, items) if self._resumes or started - self._started > _AFTER_SECONDS else None
-        if file is not None:
+        The outcomes of `whole_jobs` are always kept, and replace those of the tiles that led to them.
+        """
+        if (name := _hashed(task)) is None:
+            return call
+
+        def remembered(item: Any) -> Any:
+            started = time.monotonic()
+            wanted = whole_jobs or self.resumes or started - self._started > _AFTER_SECONDS
+            if not wanted or (digest := _hashed((name, item))) is None:
+                return call(item)
+            file = self.folder / f"{self._key}-{digest}.npz"
+            if not whole_jobs:
+                self._tiles.append(file)
             with suppress(OSError, ValueError, KeyError, EOFError, BadZipFile), np.load(file) as arrays:
                 outcome = _rebuilt(json.loads(arrays["plan"].item()), arrays)
                 self.reused += 1
                 return outcome
-        outcome = self.remote.submit(task, *items).result() if self.remote else task(*items)
-        if file is not None:
-            self._keep(file, outcome, time.monotonic() - started)
-        return outcome
+            outcome = call(item)
+            self._keep(file, outcome, np.inf if whole_jobs else time.monotonic() - started)
+            while whole_jobs and self._tiles:
+                self._tiles.pop().unlink(missing_ok=True)
+            return outcome
 
-    def _file(self, task: Callable[..., Any], items: tuple[Any, ...]) -> Path | None:
-        digest = _Digest()
-        pickler = pickle.Pickler(digest, protocol=5)
-        pickler.fast = True  # equal values hash alike, whether or not they are one object
-        try:
-            pickler.dump((task, items))
-        except (pickle.PicklingError, AttributeError, TypeError, ValueError, RecursionError):
-            return None
-        return self.folder / f"{self._key}-{digest.hash.hexdigest()[:32]}.npz"
+        return remembered
 
     def _keep(self, file: Path, outcome: Any, seconds: float) -> None:
         arrays: dict[str, Any] = {}
@@ -99,6 +108,17 @@ class Resuming(Executor):
                 draft.replace(file)
         except (TypeError, OSError):  # an outcome that cannot be kept is just worked out again
             draft.unlink(missing_ok=True)
+
+
+def _hashed(value: object) -> str | None:
+    digest = _Digest()
+    pickler = pickle.Pickler(digest, protocol=5)
+    pickler.fast = True  # equal values hash alike, whether or not they are one object
+    try:
+        pickler.dump(value)
+    except (pickle.PicklingError, AttributeError, TypeError, ValueError, RecursionError):
+        return None
+    return digest.hash.hexdigest()[:32]
 
 
 class _Digest:

@@ -5,6 +5,7 @@ of its sides. A smoothed arc passes between the same pixel centres as the stairc
 cross, and the polygons rasterise back to exactly the plane that they came from.
 """
 
+from collections.abc import Iterator
 from functools import partial
 from typing import NamedTuple
 
@@ -14,7 +15,7 @@ import shapely
 from layermill.gis.execution import Runner
 from layermill.gis.kernels import inline, kernel
 from layermill.gis.planes import Plane
-from layermill.gis.tiles import Window, tiles
+from layermill.gis.tiles import Shape, Window
 
 # Headings are east, south, west and north, so adding one turns right.
 _EAST, _SOUTH, _WEST, _NORTH = range(4)
@@ -24,6 +25,7 @@ _STEP_X, _STEP_Y = (1, 0, -1, 0), (0, 1, 0, -1)
 _CORNER_RUN = 3
 # How far an arc may stray towards a pixel centre, which is half a pixel away.
 _REACH = 15 / 32
+_BATCH_CORNERS = 1_000_000
 
 
 class _Corners(NamedTuple):
@@ -47,24 +49,56 @@ def trace(ids: Plane, *, smooth: bool = True, runner: Runner | None = None) -> n
 
     Each id must be one 4-connected patch, as `label_components` gives; 0 is background.
     """
-    windows = tiles((ids.shape[0] + 1, ids.shape[1] + 1))
-    found = list((runner or Runner()).local.map(partial(_corners_in, ids), windows, "Tracing"))
-    xy, right_of = (np.concatenate(parts) for parts in zip(*found, strict=True))
-    del found
-    polygons = np.full(right_of.max(initial=0), None, object)
-    if not len(xy):
-        return polygons
+    batches = trace_batches(ids, smooth=smooth, runner=runner)
+    numbers, found = (np.concatenate(parts) for parts in zip(*batches, strict=True))
+    polygons = np.full(numbers.max(initial=0), None, object)
+    polygons[numbers - 1] = found
+    return polygons
+
+
+def trace_batches(
+    ids: Plane, *, smooth: bool = True, runner: Runner | None = None
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """`trace` from the top down, as ids and their polygons. There is always a batch, if only an empty one.
+
+    Memory holds a batch and the borders of the patches that run on below it.
+    """
     height, width = ids.shape
-    corners = _Corners(xy, right_of, _link(xy, right_of, height, width))
-    on_frame = (xy % (width, height) == 0).any(axis=1)
-    arcs = _cut_arcs(corners, on_frame | (np.count_nonzero(corners.following >= 0, axis=1) > 2), smooth)
-    points, starts, owners, areas = _join_rings(corners, arcs)
-    del corners, arcs, xy, right_of
-    if len(np.unique(owners[areas > 0])) != np.count_nonzero(areas > 0):
+    points = Window.whole((height + 1, width + 1))
+    windows, waiting, fresh, traced = points.split(), [], 0, np.empty(0, np.int32)
+    found = (runner or Runner()).local.map(partial(_corners_in, ids), windows, "Tracing")
+    for window, part in zip(windows, found, strict=True):
+        waiting.append(part)
+        fresh += len(part[0])
+        # Long borders are looked at again by each batch, so batches grow with them.
+        is_due = fresh >= max(_BATCH_CORNERS, len(waiting[0][0])) or window.bottom == points.bottom
+        if window.right < points.right or not is_due:
+            continue
+        xy, right_of = (np.concatenate(parts) for parts in zip(*waiting, strict=True))
+        is_open = np.zeros(right_of.max(initial=0) + 1, bool)
+        if window.bottom < points.bottom:
+            is_open[ids[window.bottom - 1 : window.bottom, :].astype(np.int32)] = True
+        is_ready = ~is_open
+        is_open[0] = is_ready[0] = is_ready[traced] = False
+        stays = is_open[right_of].any(axis=1)
+        waiting, fresh = [(xy[stays], around := right_of[stays])], 0
+        traced = around[~is_open[around]]
+        yield _polygons(xy, right_of, is_ready, (height, width), smooth)
+
+
+def _polygons(
+    xy: np.ndarray, right_of: np.ndarray, is_ready: np.ndarray, shape: Shape, smooth: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """The ready ids and their polygons. Corners keep their order, so an arc is the same in every batch."""
+    following, is_node = _link(xy, right_of, is_ready, *shape)
+    corners = _Corners(xy, right_of, following)
+    points, starts, owners, areas = _join_rings(corners, _cut_arcs(corners, is_node, smooth), is_ready)
+    del corners, following
+    numbers = np.unique(owners)
+    if len(numbers) != np.count_nonzero(areas > 0):
         raise ValueError("An id covers separate patches. Label the plane's components first.")
     ragged = _by_owner(points, starts, owners, areas)
-    polygons[np.unique(owners) - 1] = shapely.from_ragged_array(shapely.GeometryType.POLYGON, *ragged)
-    return polygons
+    return numbers, shapely.from_ragged_array(shapely.GeometryType.POLYGON, *ragged)
 
 
 def _by_owner(
@@ -93,19 +127,34 @@ def _corners_in(ids: Plane, points: Window) -> tuple[np.ndarray, np.ndarray]:
     return np.column_stack([columns + points.left, rows + points.top]).astype(np.int32), right_of
 
 
+@inline
+def _parts(right_of: np.ndarray, corner: int, heading: int, is_ready: np.ndarray) -> bool:
+    """Whether the border of a ready id leaves the corner this way."""
+    right, left = right_of[corner, heading], right_of[corner, (heading + 3) & 3]
+    return right != left and (is_ready[right] or is_ready[left])
+
+
 @kernel
-def _link(xy: np.ndarray, right_of: np.ndarray, height: int, width: int) -> np.ndarray:
-    """Corners come left to right within a row and top down within a column, so each links to the last."""
-    following = np.full((len(xy), 4), -1, np.int32)
+def _link(
+    xy: np.ndarray, right_of: np.ndarray, is_ready: np.ndarray, height: int, width: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each corner's `following`, and whether arcs end at it.
+
+    Corners come left to right within a row and top down within a column, so each links to the last.
+    """
+    following, is_node = np.full((len(xy), 4), -1, np.int32), np.empty(len(xy), np.bool_)
     last_in_row, last_in_column = np.zeros(height + 1, np.int32), np.zeros(width + 1, np.int32)
     for corner in range(len(xy)):
-        x, y = xy[corner, 0], xy[corner, 1]
-        if right_of[corner, _WEST] != right_of[corner, _SOUTH]:
+        x, y, borders = xy[corner, 0], xy[corner, 1], 0
+        if _parts(right_of, corner, _WEST, is_ready):
             following[corner, _WEST], following[last_in_row[y], _EAST] = last_in_row[y], corner
-        if right_of[corner, _NORTH] != right_of[corner, _WEST]:
+        if _parts(right_of, corner, _NORTH, is_ready):
             following[corner, _NORTH], following[last_in_column[x], _SOUTH] = last_in_column[x], corner
         last_in_row[y] = last_in_column[x] = corner
-    return following
+        for heading in range(4):
+            borders += right_of[corner, heading] != right_of[corner, (heading + 3) & 3]
+        is_node[corner] = borders > 2 or x == 0 or x == width or y == 0 or y == height
+    return following, is_node
 
 
 @kernel
@@ -215,7 +264,9 @@ def _furthest_in_sight(xy: np.ndarray, path: np.ndarray, index: int, along: floa
 
 
 @kernel
-def _join_rings(corners: _Corners, arcs: _Arcs) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+def _join_rings(
+    corners: _Corners, arcs: _Arcs, is_ready: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """Closed rings: their points, where each starts, its id, and its area (negative for a hole)."""
     ends = len(arcs.exits)
     end_at = corners.following  # no longer needed, and as large as this table
@@ -226,7 +277,7 @@ def _join_rings(corners: _Corners, arcs: _Arcs) -> tuple[np.ndarray, np.ndarray,
     used, rings = np.zeros(ends, np.bool_), 0
     for first in range(ends):
         owner = corners.right_of[arcs.exits[first] >> 2, arcs.exits[first] & 3]
-        if used[first] or owner == 0:
+        if used[first] or not is_ready[owner]:
             continue
         end, written = first, starts[rings]
         while not used[end]:

@@ -1,7 +1,9 @@
 """A map against the truth, and a map against a later one."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -15,13 +17,12 @@ from layermill.gis import styles
 from layermill.gis.components import label_components
 from layermill.gis.execution import Progress, Runner
 from layermill.gis.files import PathLike, Provenance, check_output, name_of
-from layermill.gis.geopackage import Layer, write_layers
+from layermill.gis.geopackage import Layer, streamed, write_layers
 from layermill.gis.grid import Grid, parse_crs
 from layermill.gis.planes import Plane, looked_up
-from layermill.gis.polygons import polygon_frame
+from layermill.gis.polygons import joined, polygon_batches
 from layermill.gis.raster import inspect_raster
 from layermill.gis.tables import write_table
-from layermill.gis.tracing import trace
 from layermill.gis.vectors import ANY_ENCODING, is_vector, read_vector
 from layermill.gis.warping import on_grid
 from layermill.landuse import figures
@@ -122,11 +123,14 @@ class Change:
     @cached_property
     def polygons(self) -> GeoDataFrame:
         """The patches that changed class."""
+        return joined(self._batches())
+
+    def _batches(self) -> Iterator[GeoDataFrame]:
         patches = label_components(looked_up(self.transitions.codes, self._changed), self.runner)
         names = np.array([kind.name for kind in self.classes])
         old, new = np.divmod(patches.values[1:] - 1, len(names))
-        shapes = trace(patches.ids, runner=self.runner)
-        return polygon_frame(shapes, self.grid, {"from_class": names[old], "to_class": names[new]})
+        columns = {"from_class": names[old], "to_class": names[new]}
+        return polygon_batches(patches.ids, self.grid, columns, self.runner)
 
     @property
     def _colours(self) -> dict[Any, str]:
@@ -142,7 +146,9 @@ class Change:
         style = styles.categorised(
             "to_class", {name: styles.fill(colour) for name, colour in self._colours.items()}
         )
-        layers = {"change": Layer(self.polygons, style, "Polygon"), "from_to": Layer(self.table)}
+        layers = chain(
+            streamed("change", self._batches(), style, "Polygon"), [("from_to", Layer(self.table))]
+        )
         write_layers(path, layers, self.provenance, overwrite=overwrite)
 
     def summary(self) -> dict[str, Any]:

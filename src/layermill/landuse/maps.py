@@ -1,5 +1,6 @@
 """A finished land-use map."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -11,12 +12,11 @@ from geopandas import GeoDataFrame
 from layermill.gis import styles
 from layermill.gis.execution import Runner
 from layermill.gis.files import PathLike, Provenance, check_output
-from layermill.gis.geopackage import Layer, write_layers
+from layermill.gis.geopackage import streamed, write_layers
 from layermill.gis.geotiff import TIFF_SUFFIXES, RasterLayer, write_geotiff
 from layermill.gis.planes import Plane, load, looked_up
-from layermill.gis.polygons import polygon_frame
+from layermill.gis.polygons import joined, polygon_batches
 from layermill.gis.raster import Raster
-from layermill.gis.tracing import trace
 from layermill.landuse import figures
 from layermill.landuse.model import Model
 from layermill.landuse.slivers import class_patches, without_slivers
@@ -89,6 +89,9 @@ class LandUse:
     @cached_property
     def polygons(self) -> GeoDataFrame:
         """One smoothed polygon for each patch of a class, with `class`, `confidence` and `area_m2`."""
+        return joined(self._batches())
+
+    def _batches(self) -> Iterator[GeoDataFrame]:
         patch, pixels, classes = (
             class_patches(self.ranks, self._borders[0]),
             self._extents.counts,
@@ -99,9 +102,7 @@ class LandUse:
         confidence = np.bincount(patch, pixels * self.object_confidence)[1:] / np.bincount(patch, pixels)[1:]
         columns = {"class": np.array(self._values)[ranks[1:] - 1], "confidence": confidence.round(4)}
         columns["code"] = np.array([kind.code for kind in classes])[ranks[1:] - 1]
-        return polygon_frame(
-            trace(looked_up(self.objects, patch), runner=self.runner), self.raster.grid, columns
-        )
+        return polygon_batches(looked_up(self.objects, patch), self.raster.grid, columns, self.runner)
 
     @property
     def _values(self) -> list[Any]:
@@ -132,7 +133,12 @@ class LandUse:
             style = styles.categorised(
                 "class", dict(zip(self._values, map(styles.fill, self.colours), strict=True))
             )
-            write_layers(path, {"landuse": Layer(self.polygons, style)}, self.provenance, overwrite=overwrite)
+            write_layers(
+                path,
+                streamed("landuse", self._batches(), style, "Polygon"),
+                self.provenance,
+                overwrite=overwrite,
+            )
 
     def summary(self) -> dict[str, Any]:
         mapped = {"objects": len(self.ranks) - 1, "units": self.raster.grid.units, "areas": self.areas}

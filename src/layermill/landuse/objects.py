@@ -1,5 +1,6 @@
 """The results of segmenting: objects, their scale curve and their features."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -27,15 +28,14 @@ FEATURES_SUFFIXES = (".gpkg", ".csv")
 
 
 def _write_outlines(
-    path: PathLike, frames: "dict[str, GeoDataFrame]", provenance: Provenance, overwrite: bool
+    path: PathLike, layers: "dict[str, Iterator[GeoDataFrame]]", provenance: Provenance, overwrite: bool
 ) -> None:
     from layermill.gis import styles
-    from layermill.gis.geopackage import Layer, write_layers
+    from layermill.gis.geopackage import streamed, write_layers
 
     style = styles.single(styles.fill("#ffe100", "#ffe100", opacity=0))
-    write_layers(
-        path, {name: Layer(frame, style) for name, frame in frames.items()}, provenance, overwrite=overwrite
-    )
+    parts = (part for name, frames in layers.items() for part in streamed(name, frames, style))
+    write_layers(path, parts, provenance, overwrite=overwrite)
 
 
 @dataclass(frozen=True)
@@ -62,13 +62,17 @@ class Segments:
 
     def polygons(self, level: int = 0) -> "GeoDataFrame":
         """One level's objects with `id`, `area_m2` and, if there is a coarser level, their `parent`."""
-        from layermill.gis.polygons import polygon_frame
-        from layermill.gis.tracing import trace
+        from layermill.gis.polygons import joined
+
+        return joined(self._batches(level))
+
+    def _batches(self, level: int) -> "Iterator[GeoDataFrame]":
+        from layermill.gis.polygons import polygon_batches
 
         columns = {"id": np.arange(1, self.hierarchy.count(level) + 1)}
         if level + 1 < len(self.scales):
             columns["parent"] = self.hierarchy.parents(level + 1, level)[1:]
-        return polygon_frame(trace(self.hierarchy.ids(level), runner=self.runner), self.raster.grid, columns)
+        return polygon_batches(self.hierarchy.ids(level), self.raster.grid, columns, self.runner)
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
         """A GeoTIFF with one band a level, or a GeoPackage with one layer a level."""
@@ -79,7 +83,7 @@ class Segments:
             return
         names = [f"objects_{scale:g}" for scale in self.scales] if len(self.scales) > 1 else ["objects"]
         _write_outlines(
-            path, {name: self.polygons(at) for at, name in enumerate(names)}, self.provenance, overwrite
+            path, {name: self._batches(at) for at, name in enumerate(names)}, self.provenance, overwrite
         )
 
     def summary(self) -> dict[str, Any]:
@@ -154,11 +158,15 @@ class ObjectFeatures:
 
     @cached_property
     def polygons(self) -> "GeoDataFrame":
-        from layermill.gis.polygons import polygon_frame, trace_values
+        from layermill.gis.polygons import joined
 
-        return polygon_frame(
-            trace_values(self.ranks, self.runner), self.raster.grid, self.table.to_dict("series")
-        )
+        return joined(self._batches())
+
+    def _batches(self) -> "Iterator[GeoDataFrame]":
+        from layermill.gis.polygons import value_batches
+
+        columns = {name: values.to_numpy() for name, values in self.table.items()}
+        return value_batches(self.ranks, self.raster.grid, columns, self.runner)
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
         from layermill.gis.tables import write_table
@@ -166,7 +174,7 @@ class ObjectFeatures:
         if check_output(path, FEATURES_SUFFIXES, overwrite=overwrite).suffix.lower() == ".csv":
             write_table(path, self.table, self.provenance, overwrite=overwrite)
         else:
-            _write_outlines(path, {"objects": self.polygons}, self.provenance, overwrite)
+            _write_outlines(path, {"objects": self._batches()}, self.provenance, overwrite)
 
     def summary(self) -> dict[str, Any]:
         counts = {"objects": len(self.table), "features": self.table.shape[1] - 1}

@@ -203,7 +203,10 @@ def segment_levels(
     large = tiles(raster.shape, _LARGE_BLOCK)
     windows = [tile for block in large for tile in block.split()]
     done = (stored(*tile) for tile in runner.map(partial(merger.tile, raster), windows, "Segmenting"))
-    whole = merger.joined(extent, (merger.joined(block, islice(done, len(block.split()))) for block in large))
+    parts = ((block, list(islice(done, len(block.split())))) for block in large)
+    # Blocks are joined on threads of their own, so that the tiles never wait for them.
+    blocks = Runner(runner.jobs).map(lambda part: merger.joined(*part), parts, "Joining")
+    whole = merger.joined(extent, blocks)
     tables = [np.insert(whole.regions_of_units + 1, 0, 0)]
     for scale in scales[1:]:
         whole = _Merger(criterion, scale, extent).merged(whole)

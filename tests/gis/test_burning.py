@@ -1,0 +1,35 @@
+import pickle
+
+import numpy as np
+import pytest
+import shapely
+from rasterio.features import rasterize
+
+from layermill.gis.burning import Burned
+
+
+def random_shapes(rng):
+    stars = shapely.make_valid(shapely.polygons(rng.uniform(-30, 130, (4, 7, 2))), method="structure")
+    discs = shapely.buffer(shapely.points(rng.uniform(0, 100, (6, 2))), rng.uniform(0.3, 30, 6))
+    thin = [shapely.LineString(rng.uniform(0, 70, (2, 2))), shapely.Point(rng.uniform(0, 70, 2))]
+    odd = [discs[0] - discs[0].buffer(-2), shapely.Polygon(), shapely.box(-1e8, 20.2, 1e8, 23.7)]
+    return rng.permutation(np.array([*stars, *discs[1:], *thin, *odd], object))
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_shapes_burn_as_gdal_burns_them(seed):
+    shapes = random_shapes(np.random.default_rng(seed))
+    values = np.arange(10, 10 + len(shapes), dtype=np.uint8)
+    drawn = ~shapely.is_empty(shapes)
+    truth = rasterize(zip(shapes[drawn], values[drawn], strict=True), (80, 100))
+    assert np.array_equal(Burned((80, 100), shapes, values)[:, :], truth)
+    areas = shapely.area(shapes) > 0
+    burned = pickle.loads(pickle.dumps(Burned((80, 100), shapes[areas], values[areas])))
+    assert np.array_equal(burned[13:50, 41:77], burned[:, :][13:50, 41:77])
+
+
+def test_a_centre_on_a_shared_edge_goes_to_exactly_one_side():
+    corners = [(0.5, 0.5), (8.5, 0.5), (8.5, 8.5), (0.5, 8.5)]
+    halves = shapely.polygons([corners[:3], [*corners[2:], corners[0]]])
+    counts = sum(Burned((10, 10), halves[[at]], np.ones(1, int))[:, :] for at in (0, 1))
+    assert (counts.max(), counts.sum()) == (1, 64)
