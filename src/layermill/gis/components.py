@@ -6,8 +6,8 @@ import numpy as np
 
 from layermill.gis.execution import Runner
 from layermill.gis.kernels import inline, kernel
-from layermill.gis.planes import Plane, looked_up, new_plane
-from layermill.gis.tiles import Window, tiles
+from layermill.gis.planes import LookedUp, Plane, Slices, new_plane
+from layermill.gis.tiles import Window, tiles, tiles_under
 
 
 @dataclass(frozen=True)
@@ -23,33 +23,58 @@ class Components:
         return len(self.sizes) - 1
 
 
+@dataclass(frozen=True, eq=False)
+class _Pieces(LookedUp):
+    """Each tile numbers its own pieces from 1. `spans` has their places in the table, by its top and left."""
+
+    spans: dict[tuple[int, int], slice]
+
+    def __getitem__(self, slices: Slices) -> np.ndarray:
+        window = Window.of_slices(slices, self.shape)
+        values = np.full(window.shape, self.table[0], self.table.dtype)
+        for tile, part in tiles_under(window):
+            if span := self.spans.get((tile.top, tile.left)):
+                table = np.concatenate([self.table[:1], self.table[span]])
+                values[part.within(window)] = table.take(self.ids[part.slices])
+        return values
+
+
 def label_components(plane: Plane, runner: Runner | None = None) -> Components:
     """The 4-connected patches of each value but 0, in a boolean or integer plane."""
-    pieces = new_plane((plane.shape[0], plane.shape[1]), np.int32)
+    pieces, spans = new_plane((plane.shape[0], plane.shape[1]), np.int32), {}
     values, sizes = [np.zeros(1, plane[:1, :1].dtype)], [np.zeros(1, np.int64)]
     touching, count = [np.empty((0, 2), np.int32)], 0
     above, beside = np.zeros(plane.shape[1], np.int32), np.zeros(plane.shape[0], np.int32)
 
-    def label(tile: Window) -> tuple[Window, np.ndarray, np.ndarray, np.ndarray]:
-        return tile, *_label_tile(np.ascontiguousarray(plane[tile.slices], np.int32))
+    def label(tile: Window) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
+        if not (pixels := plane[tile.slices]).any():
+            return None
+        found = _label_tile(np.ascontiguousarray(pixels, np.int32))
+        pieces[tile.slices] = found[0]
+        return found
 
-    for tile, ids, tile_values, tile_sizes in (runner or Runner()).local.map(
-        label, tiles(plane.shape), "Joining patches"
-    ):
-        np.add(ids, count, out=ids, where=ids > 0)
+    windows = tiles(plane.shape)
+    labelled = (runner or Runner()).local.map(label, windows, "Joining patches")
+    for tile, found in zip(windows, labelled, strict=True):
         rows, columns = tile.slices
-        for seam in (np.column_stack([above[columns], ids[0]]), np.column_stack([beside[rows], ids[:, 0]])):
+        if found is None:
+            above[columns] = beside[rows] = 0
+            continue
+        ids, tile_values, tile_sizes = found
+        top, left, bottom, right = ((s + count) * (s > 0) for s in (ids[0], ids[:, 0], ids[-1], ids[:, -1]))
+        for seam in (np.column_stack([above[columns], top]), np.column_stack([beside[rows], left])):
             touching.append(seam[seam.all(axis=1)])
-        pieces[tile.slices], above[columns], beside[rows] = ids, ids[-1], ids[:, -1]
+        above[columns], beside[rows] = bottom, right
         values.append(tile_values.astype(values[0].dtype))
         sizes.append(tile_sizes)
+        spans[tile.top, tile.left] = slice(count + 1, count + 1 + len(tile_sizes))
         count += len(tile_sizes)
     value, pairs = np.concatenate(values), np.concatenate(touching)
     patch = connect(count + 1, pairs[value[pairs[:, 0]] == value[pairs[:, 1]]])
     patch_values = np.zeros(patch.max() + 1, value.dtype)
     patch_values[patch] = value
     patch_sizes = np.bincount(patch, np.concatenate(sizes)).astype(np.int64)
-    return Components(looked_up(pieces, patch), patch_values, patch_sizes)
+    return Components(_Pieces(pieces, patch, spans), patch_values, patch_sizes)
 
 
 def connect(count: int, pairs: np.ndarray) -> np.ndarray:

@@ -3,15 +3,15 @@
 import shutil
 import tempfile
 import weakref
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from layermill.gis.tiles import TILE, Shape, Window, by_tile, tiles
+from layermill.gis.tiles import TILE, Shape, Window, by_tile, tiles, tiles_under
 
 Slices = tuple[slice, slice]
 
@@ -38,22 +38,16 @@ class DiskPlane:
     def __getitem__(self, slices: Slices) -> np.ndarray:
         window = Window.of_slices(slices, self.shape)
         values = np.empty(window.shape, self.dtype)
-        for tile, part in self._tiles_under(window):
+        for tile, part in tiles_under(window):
             values[part.within(window)] = self._load(tile)[part.within(tile)]
         return values
 
     def __setitem__(self, slices: Slices, values: np.ndarray) -> None:
         window = Window.of_slices(slices, self.shape)
-        for tile, part in self._tiles_under(window):
-            stored = self._load(tile)
+        for tile, part in tiles_under(window):
+            stored = np.empty(tile.shape, self.dtype) if part == tile else self._load(tile)
             stored[part.within(tile)] = values[part.within(window)]
             self._file(tile).write_bytes(stored.data)
-
-    def _tiles_under(self, window: Window) -> Iterator[tuple[Window, Window]]:
-        for top in range(window.top // TILE * TILE, window.bottom, TILE):
-            for left in range(window.left // TILE * TILE, window.right, TILE):
-                tile = Window(top, left, top + TILE, left + TILE)
-                yield tile, tile.overlap(window)
 
     def _file(self, tile: Window) -> Path:
         return self._folder / f"{tile.top}_{tile.left}"
@@ -81,9 +75,22 @@ class Computed:
         return self.compute(Window.of_slices(slices, self.shape))
 
 
-def looked_up(ids: Plane, table: np.ndarray) -> Computed:
-    """The plane `table[ids]`, without storing it."""
-    return Computed(ids.shape, lambda window: table.take(ids[window.slices]))
+@dataclass(frozen=True, eq=False)
+class LookedUp:
+    ids: Plane
+    table: np.ndarray
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.ids.shape
+
+    def __getitem__(self, slices: Slices) -> np.ndarray:
+        return self.table.take(self.ids[slices])
+
+
+def looked_up(ids: Plane, table: np.ndarray) -> LookedUp:
+    """The plane `table[ids]`, without storing it. One look-up of another costs no more than the first."""
+    return replace(ids, table=table.take(ids.table)) if isinstance(ids, LookedUp) else LookedUp(ids, table)
 
 
 def load(plane: Plane) -> np.ndarray:

@@ -1,6 +1,7 @@
 """Windows on a pixel grid, and the one way of cutting a grid into tiles."""
 
 import math
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -68,6 +69,14 @@ class Window(NamedTuple):
 def tiles(shape: tuple[int, ...], size: int = TILE) -> list[Window]:
     """Tiles that cover a grid exactly once, row by row."""
     return Window.whole(shape).split(size)
+
+
+def tiles_under(window: Window) -> Iterator[tuple[Window, Window]]:
+    """Each full-sized tile that the window touches, and the part that they share."""
+    for top in range(window.top // TILE * TILE, window.bottom, TILE):
+        for left in range(window.left // TILE * TILE, window.right, TILE):
+            tile = Window(top, left, top + TILE, left + TILE)
+            yield tile, tile.overlap(window)
 
 
 def by_tile(shape: tuple[int, ...], rows: np.ndarray, columns: np.ndarray) -> list[tuple[Window, np.ndarray]]:

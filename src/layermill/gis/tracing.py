@@ -118,6 +118,8 @@ def _corners_in(ids: Plane, points: Window) -> tuple[np.ndarray, np.ndarray]:
     inside = around.overlap(Window.whole(ids.shape))
     padded = np.zeros(around.shape, np.int32)
     padded[inside.within(around)] = ids[inside.slices]
+    if not padded.any():
+        return np.empty((0, 2), np.int32), np.empty((0, 4), np.int32)
     nw, ne, sw, se = padded[:-1, :-1], padded[:-1, 1:], padded[1:, :-1], padded[1:, 1:]
     rows, columns = np.divmod(
         np.flatnonzero(((nw != ne) | (sw != se)) & ((nw != sw) | (ne != se))), nw.shape[1]
