@@ -1,10 +1,14 @@
 """The workflows on a real Dask scheduler with two worker processes, and runs that are killed."""
 
+import multiprocessing
+import os
 import signal
 import subprocess
 import sys
 import time
+from concurrent.futures import ProcessPoolExecutor
 
+import geopandas as gpd
 import numpy as np
 import pytest
 import rasterio
@@ -55,6 +59,48 @@ def test_buildings_on_a_cluster_are_the_same_buildings(cli, address, data, tmp_p
     cli("buildings", "run", image, "-o", tmp_path / "there.tif", "--scheduler", address)
     assert pixels(tmp_path / "here.tif").mean() > 0.1
     assert np.mean(pixels(tmp_path / "here.tif") == pixels(tmp_path / "there.tif")) > 0.999
+
+
+class Counted:
+    """A task that knows how often it has arrived in this process."""
+
+    arrivals = 0
+
+    def __setstate__(self, state):
+        Counted.arrivals += 1
+
+    def __getstate__(self):
+        return True
+
+    def __call__(self, item):
+        time.sleep(0.01)
+        return os.getpid(), Counted.arrivals
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="forks")
+def test_a_worker_is_not_sent_the_task_with_every_item():
+    with ProcessPoolExecutor(2, multiprocessing.get_context("fork")) as executor:
+        outcomes = list(Runner(executor=executor).map(Counted(), range(100), "Counting"))
+    assert 1 <= max(arrivals for _, arrivals in outcomes) <= 8
+
+
+@pytest.mark.parametrize("output", ["all.gpkg", "each"])
+def test_workers_take_whole_sheets_of_an_archive(cli, address, geotiff, tmp_path, output):
+    for name, width in {"a": 40, "b": 0, "c": 25}.items():
+        scan = np.full((3, 300, 400), np.array([235, 225, 200])[:, None, None], "uint8")
+        scan[:, 100 : 100 + width] = np.array([90, 150, 210])[:, None, None]
+        geotiff(scan + np.random.default_rng(0).integers(0, 9, scan.shape, "uint8"), f"{name}.tif")
+    (tmp_path / "d.tif").write_text("not a scan")
+    scans, (here, there) = sorted(tmp_path.glob("*.tif")), (tmp_path / "here", tmp_path / "there")
+    cli("water", "run", *scans, "-o", here / output, status=1)
+    told = cli("water", "run", *scans, "-o", there / output, "--scheduler", address, status=1).stderr
+    assert told.count("b.tif: no water was found") == 1
+    assert "d.tif: cannot be opened" in told
+    assert [file.name for file in there.iterdir()] == [output]
+    file = "each/c.gpkg" if output == "each" else output
+    ours, theirs = (gpd.read_file(folder / file, layer="water_bodies") for folder in (here, there))
+    assert len(ours) == (1 if output == "each" else 2)
+    assert ours.equals(theirs)
 
 
 def test_a_bad_file_on_a_worker_gets_its_own_message(cli, address, geotiff, tmp_path):

@@ -18,7 +18,7 @@ from layermill.buildings.extraction import TOLERANCE_PIXELS
 from layermill.buildings.footprints import read_footprints, repaired
 from layermill.buildings.imagery import ground_pixel_m, view_of
 from layermill.buildings.instances import separate
-from layermill.buildings.maps import draw_maps
+from layermill.buildings.maps import blank_maps, draw
 from layermill.buildings.measures import Tally, vertex_counts
 from layermill.buildings.result import MIN_CONFIDENCE
 from layermill.buildings.scenes import frame_of
@@ -36,7 +36,8 @@ def traced(scene):
     (image, truth), model = files(scene), open_model()
     raster = open_raster(image)
     view = view_of(raster, model.pixel_m, ground_pixel_m(raster))
-    found = separate(draw_maps(view, model, "auto", Runner()), view.shape, Runner())
+    maps = blank_maps(view)
+    found = separate(maps, view.shape, Runner(), draw(maps, view, model, "auto", Runner()))
     true = shapely.intersection(
         view.from_image(shapes_on_grid(read_vector(truth), raster.grid)), frame_of(view)
     )

@@ -1,3 +1,4 @@
+import gc
 import pickle
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
@@ -10,13 +11,15 @@ import shapely
 from affine import Affine
 
 from layermill import InputError, buildings
+from layermill.buildings import instances
+from layermill.buildings.flooding import pieces_in
 from layermill.buildings.imagery import ground_pixel_m, view_of
 from layermill.buildings.instances import separate
 from layermill.buildings.sharpening import open_image
 from layermill.buildings.targets import Maps, draw_targets
 from layermill.gis.execution import Runner
 from layermill.gis.raster import open_raster
-from layermill.gis.tiles import Window
+from layermill.gis.tiles import Window, tiles
 
 
 def f1(result, truth):
@@ -59,6 +62,24 @@ def test_a_building_wider_than_the_flood_margin_stays_one():
     targets = (draw_targets(truth, np.ones((100, 700))) * 255).astype(np.uint8)
     found = separate(Maps(targets[0].clip(1), *targets[1:5]), (200, 1400), Runner())
     assert sorted(shapely.area(found.polygons) / 4) == pytest.approx([800, 19200], rel=0.02)
+
+
+def test_tiles_are_separated_while_later_ones_are_drawn(monkeypatch):
+    corners = np.random.default_rng(0).uniform(0, 25, (14, 14, 2)) + np.mgrid[:14, :14].T * 80
+    truth = shapely.box(*corners.reshape(-1, 2).T, *(corners.reshape(-1, 2) + 50).T)
+    targets = (draw_targets(truth, np.ones((1130, 1130))) * 255).astype(np.uint8)
+    maps, events = np.zeros_like(targets[:5]), []
+
+    def drawing():
+        for cells in tiles((1130, 1130), 300):
+            maps[:, *cells.slices] = targets[:5, *cells.slices]
+            events.append("drawn")
+            yield cells
+
+    monkeypatch.setattr(instances, "pieces_in", lambda *part: events.append("traced") or pieces_in(*part))
+    found = separate(Maps(*maps), (2260, 2260), Runner(jobs=1), drawing())
+    assert "drawn" in events[events.index("traced") :]
+    assert shapely.area(found.polygons) / 4 == pytest.approx(np.full(196, 2500), rel=0.04)
 
 
 @pytest.mark.parametrize("form", ["16-bit", "bgrn", "grey", "fine", "degrees"])
@@ -139,7 +160,9 @@ def test_pan_sharpening_restores_detail_in_colour(village, aerial, placed):
         else aerial(coarse, **bare)
     )
     pan = aerial(pixels.mean(axis=0).astype(np.uint16), "pan.tif", **({} if placed else bare))
-    sharp = pickle.loads(pickle.dumps(kept := open_image(colour, pan))).read().pixels
+    kept, sent = open_image(colour, pan), pickle.dumps(open_image(colour, pan))
+    gc.collect()  # the sender's temporary files are gone, as they are for a worker
+    sharp = pickle.loads(sent).read().pixels
     blurred = coarse.repeat(4, 1).repeat(4, 2)
     errors = [np.abs(guess.astype(int) - pixels)[..., 16:].mean() for guess in (sharp, blurred)]
     assert errors[0] < 0.35 * errors[1]

@@ -17,6 +17,7 @@ from layermill.buildings.figures import plan_figure
 from layermill.buildings.footprints import (
     Footprints,
     Plan,
+    area_on,
     check_meeting,
     is_mask,
     layer_for,
@@ -164,9 +165,7 @@ def _limited(date: Date, area: Any) -> Date:
     """The date as having seen only the ground within `area`."""
     if area is None:
         return date
-    within = date.plan.out_of(
-        shapely.union_all(date.plan.place(read_footprints(area)).shapes), date.source.crs
-    )
+    within = date.plan.out_of(area_on(date.plan, area), date.source.crs)
     seen = within if date.source.seen is None else within & date.source.seen
     return replace(date, source=replace(date.source, seen=seen))
 

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Mapping
 from concurrent.futures import Executor
+from contextlib import closing
 from dataclasses import replace
 from functools import partial
 from typing import Any, Unpack
@@ -96,11 +97,12 @@ def _warnings(name: str, sides_m: tuple[float, float] | None, model: Model) -> l
 
 def extract(view: View, model: Model, device: str, runner: Runner, near: Any = None) -> Buildings:
     """All candidates in a view that has the model's pixel size; with `near`, those around that geometry."""
-    from layermill.buildings.maps import draw_maps
+    from layermill.buildings.maps import blank_maps, draw
 
-    maps = draw_maps(view, model, device, runner, near=near)
-    found = separate(maps, view.shape, runner)
-    outlines, frame = regularise(found.polygons, TOLERANCE_PIXELS, found.directions), frame_of(view)
+    maps, frame = blank_maps(view), frame_of(view)
+    with closing(draw(maps, view, model, device, runner, near)) as drawing:
+        found = separate(maps, view.shape, runner, drawing)
+    outlines = regularise(found.polygons, TOLERANCE_PIXELS, found.directions, runner)
     shapely.prepare(frame)
     beyond = ~shapely.covers(frame, outlines)
     outlines[beyond] = largest_parts(shapely.intersection(outlines[beyond], frame))

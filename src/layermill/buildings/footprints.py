@@ -15,8 +15,9 @@ from layermill.gis.grid import Grid
 from layermill.gis.ground import is_on_earth, local_crs, reproject
 from layermill.gis.planes import Computed, Plane
 from layermill.gis.raster import Raster, open_raster
+from layermill.gis.tiles import sample_tiles
 from layermill.gis.tracing import trace
-from layermill.gis.vectors import is_vector, layer_names, read_vector
+from layermill.gis.vectors import is_vector, layer_names, read_area, read_vector
 
 LAYER = "buildings"
 MAPPED_LAYER = "mapped_area"
@@ -73,12 +74,13 @@ def is_mask(raster: Raster) -> bool:
 
 
 def read_footprints(
-    source: Any, *, layer: str | None = None, crs: Any = None, encoding: str | None = None
+    source: Any, *, layer: str | None = None, crs: Any = None, encoding: str | None = None, **placing: Any
 ) -> Footprints:
+    """`placing` is for a mask: `gcps`, `height` or `dem`."""
     if hasattr(source, "footprints"):
         return source.footprints
     if not is_vector(source):
-        return _of_mask(open_raster(source, crs=crs))
+        return _of_mask(open_raster(source, crs=crs, **placing))
     frame = read_vector(source, layer=layer, prefer=LAYER, crs=crs, encoding=encoding)
     seen = None
     for path in paths_in(source):
@@ -97,6 +99,12 @@ def read_footprints(
     return Footprints(frame[shapely.area(shapes) > 0], seen, name_of(source))
 
 
+def area_on(plan: "Plan", area: Any, crs: Any = None) -> Any:
+    """The polygons of `area` as one shape on the plan."""
+    polygons = Footprints(read_area(area, crs=crs), None, name_of(area, "The area"))
+    return shapely.union_all(plan.place(polygons).shapes)
+
+
 def layer_for(source: Any, other: Any, layer: str | None) -> str | None:
     """One --layer serves two inputs: it is not asked of `source` if only the `other` has it."""
     here, there = (
@@ -106,10 +114,21 @@ def layer_for(source: Any, other: Any, layer: str | None) -> str | None:
     return None if there and not here else layer
 
 
+def _is_picture(raster: Raster) -> bool:
+    """Unlike masks, ids and probabilities, photographs and heights differ from one pixel to the next."""
+    if raster.dtype == np.uint8:
+        return bool(np.mean((raster.sample > 32) & (raster.sample < 224)) > 0.2)
+    if raster.dtype.kind == "f" and 0 <= raster.sample.min() <= raster.sample.max() <= 1:
+        return False
+    bands = [raster.read(window).pixels[0] for window in sample_tiles(raster.shape, 256, 16)]
+    differing = sum(np.count_nonzero((band[:, 1:] != band[:, :-1]) & (band[:, 1:] != 0)) for band in bands)
+    return bool(differing > 0.3 * sum(map(np.count_nonzero, bands)))
+
+
 def _of_mask(mask: Raster) -> Footprints:
-    if mask.dtype == np.uint8 and np.mean((mask.sample > 32) & (mask.sample < 224)) > 0.2:
+    if len(mask.bands) > 4 or _is_picture(mask):
         raise InputError(
-            f"{mask.name}: is a picture, not a mask. Give footprints as polygons, or a 0 and 1 raster."
+            f"{mask.name}: is an image, not a mask. Give footprints as polygons, or a 0 and 1 raster."
         )
     grid, shapes = mask.grid, mask_patches(mask)
     features = gpd.GeoDataFrame(

@@ -17,7 +17,7 @@ from layermill.buildings.scenes import Scene, frame_of
 from layermill.errors import InputError
 from layermill.gis.files import name_of
 from layermill.gis.raster import Raster, open_raster
-from layermill.gis.vectors import read_vector, shapes_on_grid
+from layermill.gis.vectors import read_area, shapes_on_grid
 from layermill.learn.splits import group_folds
 
 #: Without --area or --complete, ground counts only so near to a label.
@@ -48,7 +48,11 @@ class Lessons:
 
     @cached_property
     def _area(self) -> Any:
-        return None if self.reading.get("area") is None else read_vector(self.reading["area"])
+        return (
+            None
+            if self.reading.get("area") is None
+            else read_area(self.reading["area"], crs=self.reading.get("crs"))
+        )
 
     def counts(self) -> dict[str, int]:
         """What became of the labels in the images that were read."""

@@ -1,5 +1,7 @@
 """Ragged polygons to outlines that a mapper would draw."""
 
+from collections.abc import Callable
+
 import numpy as np
 import shapely
 
@@ -7,15 +9,18 @@ from layermill.buildings.measures import corners_of
 from layermill.buildings.neighbours import aligned, largest_parts, without_overlaps
 from layermill.buildings.walls import fit_walls, main_directions
 from layermill.errors import OptionError
+from layermill.gis.execution import Runner
 
 _MOST_AREA_CHANGE = 0.25
 _NEEDLE_TURN_DEG = 145
 _MOST_STRAY = 6.0  # in tolerances
 _SMALLEST_COURTYARD = 16.0  # in squared tolerances
-_AT_ONCE = 2048  # polygons, since fitting makes several copies of their ragged rings
+_AT_ONCE = 512  # polygons, since fitting makes several copies of their ragged rings
 
 
-def regularise(polygons: np.ndarray, tolerance: float, directions: np.ndarray | None = None) -> np.ndarray:
+def regularise(
+    polygons: np.ndarray, tolerance: float, directions: np.ndarray | None = None, runner: Runner | None = None
+) -> np.ndarray:
     """Straighten valid single polygons: right angles where they have them, and no overlaps.
 
     Other angles, circles and courtyards are kept. Coordinates must have one unit on both axes, which
@@ -33,9 +38,16 @@ def regularise(polygons: np.ndarray, tolerance: float, directions: np.ndarray | 
         return polygons
     hints = np.full(len(polygons), np.nan) if directions is None else np.asarray(directions, float)
     parts = [slice(start, start + _AT_ONCE) for start in range(0, len(polygons), _AT_ONCE)]
-    directions = np.concatenate([_directions(polygons[part], hints[part], tolerance) for part in parts])
-    directions = aligned(polygons, directions, tolerance)
-    fitted = np.concatenate([_fitted(polygons[part], directions[part], tolerance) for part in parts])
+
+    def by_parts(
+        step: Callable[[np.ndarray, np.ndarray, float], np.ndarray], angles: np.ndarray
+    ) -> np.ndarray:
+        done = (runner or Runner()).local.map(
+            lambda part: step(polygons[part], angles[part], tolerance), parts, "Straightening outlines"
+        )
+        return np.concatenate(list(done))
+
+    fitted = by_parts(_fitted, aligned(polygons, by_parts(_directions, hints), tolerance))
     return _blunted(without_overlaps(fitted, tolerance), may_grow=False)
 
 

@@ -11,7 +11,7 @@ import numpy as np
 import shapely
 
 from layermill.buildings.figures import FOUND, TRUE, plan_figure
-from layermill.buildings.footprints import Plan, check_meeting, layer_for, read_footprints, repaired
+from layermill.buildings.footprints import Plan, area_on, check_meeting, layer_for, read_footprints, repaired
 from layermill.buildings.measures import Tally
 from layermill.errors import InputError, OptionError
 from layermill.gis.files import PathLike, Provenance, check_output, paths_in, to_json, writing
@@ -73,25 +73,32 @@ def score(
     layer: str | None = None,
     crs: Any = None,
     encoding: str | None = None,
+    gcps: PathLike | None = None,
+    height: float | None = None,
+    dem: PathLike | None = None,
 ) -> Scores:
     """Score footprints: a `Buildings`, a layer, a mask, or a SpaceNet table against another.
 
-    Both sides are cut to the ground that both cover, where that is known, and to `area`.
+    Both sides are cut to the ground that both cover, where that is known, and to `area`. `gcps`, `height`
+    and `dem` place a result that is a mask.
     """
-    provenance = Provenance.of("buildings score", result, truth, area=area, layer=layer)
+    placing: dict[str, Any] = {"gcps": gcps, "height": height, "dem": dem}
+    provenance = Provenance.of("buildings score", result, truth, area=area, layer=layer, **placing)
     tables = [any(p.suffix.lower() in TABLE_SUFFIXES for p in paths_in(side)) for side in (result, truth)]
     if any(tables):
         if not all(tables) or area is not None:
             raise OptionError("A SpaceNet table is scored against another such table, and without --area.")
         return _score_tables(Path(result), Path(truth), encoding, provenance)
-    found = read_footprints(result, layer=layer_for(result, truth, layer), crs=crs, encoding=encoding)
+    found = read_footprints(
+        result, layer=layer_for(result, truth, layer), crs=crs, encoding=encoding, **placing
+    )
     true = read_footprints(truth, layer=layer_for(truth, result, layer), crs=crs, encoding=encoding)
     plan = Plan.shared_by(found, true)
     found, true = plan.place(found), plan.place(true)
     limits = [side.seen for side in (found, true) if side.seen is not None]
     check_meeting(found, true)
     if area is not None:
-        limits.append(shapely.union_all(plan.place(read_footprints(area, crs=crs)).shapes))
+        limits.append(area_on(plan, area, crs))
     units = "metres" if plan.crs else next((s.grid.units for s in (found, true) if s.grid), "map units")
     smallest, band = (SMALLEST_PIXELS, BAND_PIXELS) if units == "pixels" else (SMALLEST_M2, BAND_M)
     shapes, true_shapes = (_clipped(side.shapes, limits, smallest) for side in (found, true))

@@ -15,7 +15,8 @@ from rasterio.dtypes import dtype_rev, typename_fwd
 
 from layermill.errors import InputError, OptionError
 from layermill.gis.files import PathLike, paths_in
-from layermill.gis.raster import Raster, RasterLike, ReadOptions, inspect_raster, open_raster
+from layermill.gis.raster import Raster, RasterLike, ReadOptions, _stacked, inspect_raster, open_raster
+from layermill.gis.sources import FileSource
 
 _WHEN_READING = ("bands", "nodata", "mosaic")
 
@@ -34,12 +35,22 @@ def open_image(image: RasterLike, pan: PathLike | None, **reading: Unpack[ReadOp
             f"{pan}: --pan takes a file of one band, beside a colour image of three or more. "
             f"It has {len(fine.bands)}, and {colour.name} has {len(colour.bands)}."
         )
-    folder = Path(tempfile.mkdtemp(prefix="layermill-"))
-    sharp = open_raster(_describe(colour, fine, folder))
-    weakref.finalize(sharp.sources[0], shutil.rmtree, folder, ignore_errors=True)
+    sharp = open_raster(_stacked([_Sharpened(colour, fine)]))
     # The pan file brings the grid, --area and its own gaps; the colour file brings the bands' names.
     sharp = replace(sharp, grid=fine.grid, bands=colour.bands).restricted(fine.valid)
     return open_raster(sharp, bands=reading.get("bands"))
+
+
+class _Sharpened(FileSource):
+    """The description lies in a temporary folder, so a copy on a worker writes its own."""
+
+    def __init__(self, colour: Raster, fine: Raster) -> None:
+        self._from, folder = (colour, fine), Path(tempfile.mkdtemp(prefix="layermill-"))
+        weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
+        super().__init__(_describe(colour, fine, folder), expand_palette=False, alone=True)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Sharpened, self._from
 
 
 def _colour_to_pan(colour: Raster, fine: Raster) -> Affine:

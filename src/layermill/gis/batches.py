@@ -20,8 +20,9 @@ import pandas as pd
 from layermill.errors import InputError, OptionError, listing
 from layermill.gis.execution import Runner
 from layermill.gis.files import PathLike, Provenance, check_output, existing, writing
+from layermill.gis.folders import natural_order
 from layermill.gis.geopackage import Layer, Parts, write_layers, written_layers
-from layermill.gis.raster import inspect_raster, natural_order
+from layermill.gis.raster import inspect_raster
 from layermill.gis.remote import without_cause
 from layermill.gis.resuming import fingerprint
 from layermill.gis.tables import write_table

@@ -9,13 +9,11 @@ import shapely
 from affine import Affine
 from rasterio.features import rasterize
 
-from layermill.errors import InputError
-from layermill.gis.files import name_of, paths_in
 from layermill.gis.grid import Grid
 from layermill.gis.planes import Slices
 from layermill.gis.sources import off_the_map
 from layermill.gis.tiles import Shape, Window
-from layermill.gis.vectors import ANY_ENCODING, VectorLike, layer_names, read_vector, shapes_on_grid
+from layermill.gis.vectors import VectorLike, read_area, shapes_on_grid
 
 if TYPE_CHECKING:
     from layermill.gis.filling import Rings
@@ -76,11 +74,7 @@ def covered(shapes: Any, shape: Shape) -> Burned:
     return Burned(shape, np.asarray(shapes, object), np.ones(len(shapes), bool))
 
 
-def area_plane(area: VectorLike, grid: Grid) -> Burned:
+def area_plane(area: VectorLike, grid: Grid, layer: str | None = None, crs: Any = None) -> Burned:
     """True inside the polygons of `area`."""
-    if paths_in(area) and len(names := layer_names(paths_in(area)[0])) > 1:
-        raise InputError(f"{area}: has {len(names)} layers. Save the one that is meant as a file of its own.")
-    shapes = shapes_on_grid(read_vector(area, encoding=ANY_ENCODING), grid)
-    if not (shapely.area(shapes) > 0).any():
-        raise InputError(f"{name_of(area, 'The area')}: holds no polygon. Draw the area as polygons.")
+    shapes = shapes_on_grid(read_area(area, layer=layer, crs=crs), grid)
     return covered(shapes[shapely.area(shapes) > 0], grid.shape)

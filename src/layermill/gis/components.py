@@ -49,7 +49,7 @@ def label_components(plane: Plane, runner: Runner | None = None) -> Components:
     def label(tile: Window) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
         if not (pixels := plane[tile.slices]).any():
             return None
-        found = _label_tile(np.ascontiguousarray(pixels, np.int32))
+        found = label_array(pixels)
         pieces[tile.slices] = found[0]
         return found
 
@@ -75,6 +75,11 @@ def label_components(plane: Plane, runner: Runner | None = None) -> Components:
     patch_values[patch] = value
     patch_sizes = np.bincount(patch, np.concatenate(sizes)).astype(np.int64)
     return Components(_Pieces(pieces, patch, spans), patch_values, patch_sizes)
+
+
+def label_array(pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The patches of one small array: their ids from 1, and from id 1 their values and sizes."""
+    return _label_tile(np.ascontiguousarray(pixels, np.int32))
 
 
 def connect(count: int, pairs: np.ndarray) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 import zlib
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
@@ -43,6 +43,8 @@ class RasterLayer:
 def write_geotiff(path: PathLike, layer: RasterLayer, provenance: Provenance, *, overwrite: bool) -> None:
     """Stream a layer to a GeoTIFF; a large one is cloud-optimised, with overviews."""
     large = np.prod(layer.grid.shape) >= CLOUD_OPTIMISED_FROM_PIXELS
+    if layer.valid is not None and all(layer.valid[tile.slices].all() for tile in tiles(layer.grid.shape)):
+        layer = replace(layer, valid=None)
     with writing(path, provenance, overwrite=overwrite) as draft, rasterio.Env(GDAL_TIFF_INTERNAL_MASK=True):
         plain = draft.with_name(f"plain-{draft.name}") if large else draft
         try:
@@ -85,7 +87,8 @@ def _write_tiles(path: Path, layer: RasterLayer, provenance: Provenance) -> int:
             dataset.update_tags(**{HEIGHT_TAG: layer.grid.placement.height_m})
         if layer.legend:
             dataset.update_tags(**{CLASSES_TAG: to_json({c: name for c, (name, _) in layer.legend.items()})})
-        if layer.legend and dtype in (np.uint8, np.uint16):
+        # QGIS draws a band that has both colours and a mask in one flat colour.
+        if layer.legend and layer.valid is None and dtype in (np.uint8, np.uint16):
             colours = {code: (*bytes.fromhex(colour[1:]), 255) for code, (_, colour) in layer.legend.items()}
             dataset.write_colormap(1, colours)
         for tile in tiles(layer.grid.shape):
