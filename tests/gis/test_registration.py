@@ -38,7 +38,7 @@ def test_another_place_is_refused(other):
 
 
 def test_a_warped_plane_reads_the_same_by_windows():
-    plane = np.arange(1, 1201).reshape(30, 40)
+    plane = np.arange(1, 1201, dtype=np.int32).reshape(30, 40)
     view = warped(plane, Affine.translation(5, -2), (30, 40))
     assert (view[2:, :35] == plane[:-2, 5:]).all()
     assert not view[:2, :].any()

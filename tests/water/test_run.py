@@ -12,7 +12,7 @@ from scipy import ndimage
 
 from layermill import water
 from layermill.errors import InputError, OptionError
-from layermill.water import Prompt, evidence
+from layermill.water import Prompt, planes
 
 
 def kind_at(found, x, y, field="kind"):
@@ -84,10 +84,10 @@ def test_the_papers_method(sheet, iou):
 
 def test_tiles_threads_and_workers_change_nothing(sheet, found, monkeypatch):
     class Remote(ThreadPoolExecutor):
-        def submit(self, task, item):
-            return super().submit(pickle.loads(pickle.dumps(task)), item)
+        def submit(self, *call):
+            return super().submit(*pickle.loads(pickle.dumps(call)))
 
-    monkeypatch.setattr(evidence, "_TILE", 208)
+    monkeypatch.setattr(planes, "TILE", 208)
     with Remote(2) as executor:
         assert (water.run(sheet.scan, jobs=2, executor=executor).mask == found.mask).all()
 

@@ -4,9 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 from affine import Affine
+from PIL import Image
 from scipy import fft, ndimage
 
 from layermill.errors import InputError
+from layermill.gis.execution import Runner
 from layermill.gis.planes import Computed, Plane
 from layermill.gis.tiles import Shape, Window, shrunk
 
@@ -14,7 +16,7 @@ from layermill.gis.tiles import Shape, Window, shrunk
 OVERVIEW = 1600
 
 _COARSE = 256
-_PATCH = 96
+_PATCH, _SMALLEST_PATCH = 96, 16
 _MIN_MATCHES = 6
 _MIN_AGREEING = 0.3
 _TOLERANCE_PX = 2.5
@@ -58,10 +60,10 @@ def apply_affine(transform: Affine, points: np.ndarray) -> np.ndarray:
     return points @ matrix[:, :2].T + matrix[:, 2]
 
 
-def warped(plane: Plane, transform: Affine, shape: Shape, *, order: int = 0) -> Computed:
+def warped(plane: Plane, transform: Affine, shape: Shape, *, smooth: bool = False) -> Computed:
     """`plane` seen on a grid of `shape`, whose pixel coordinates `transform` takes to the plane's.
 
-    It is 0 beyond the plane. `order` 0 is nearest neighbour and 1 bilinear.
+    The plane holds uint8, int32 or float32, and 0 lies beyond it. It is read bilinearly if `smooth`.
     """
 
     def compute(window: Window) -> np.ndarray:
@@ -71,28 +73,30 @@ def warped(plane: Plane, transform: Affine, shape: Shape, *, order: int = 0) -> 
         source = Window(top, left, bottom, right).grown(2, plane.shape)
         if 0 in source.shape:
             return np.zeros(window.shape, plane[:1, :1].dtype)
-        # scipy counts from the first pixel's centre, and rows first.
-        inward = Affine.translation(window.left + 0.5, window.top + 0.5)
-        a, b, c, d, e, f = (Affine.translation(-source.left - 0.5, -source.top - 0.5) @ transform @ inward)[
-            :6
-        ]
-        matrix = np.array([[e, d], [b, a]])
-        return ndimage.affine_transform(
-            plane[source.slices], matrix, (f, c), window.shape, order=order, mode="grid-constant"
-        )
+        local = Affine.translation(-source.left, -source.top) @ transform
+        local = local @ Affine.translation(window.left, window.top)
+        method = Image.Resampling.BILINEAR if smooth else Image.Resampling.NEAREST
+        picture = Image.fromarray(plane[source.slices])
+        return np.array(picture.transform(window.shape[::-1], Image.Transform.AFFINE, local[:6], method))
 
     return Computed(shape, compute)
 
 
-def register(fixed: np.ndarray, moving: np.ndarray, guess: Affine | None = None) -> Registration:
+def register(
+    fixed: np.ndarray, moving: np.ndarray, guess: Affine | None = None, runner: Runner | None = None
+) -> Registration:
     """Align two grey pictures or masks, each about `OVERVIEW` pixels long or less.
 
     `guess` takes fixed to moving pixels; without it, the pictures are taken to be about equally wide.
     It may be off by a third of the picture, 7 degrees and 18% in scale. Raises `NotAligned`.
     """
-    fixed, moving = fixed.astype(np.float32), moving.astype(np.float32)
     guess = guess or Affine.scale(moving.shape[1] / fixed.shape[1])
-    fixed_edges, moving_edges = _edges(fixed, 1.0), _edges(moving, np.sqrt(abs(guess.determinant)))
+    if min(*fixed.shape, *moving.shape) < 3 * _SMALLEST_PATCH:
+        raise NotAligned("they are too small")
+    blurs = (fixed, 1.0), (moving, np.sqrt(abs(guess.determinant)))
+    fixed_edges, moving_edges = (runner or Runner()).local.map(
+        lambda given: _edges(*given), blurs, "Aligning"
+    )
     try:
         found = _refined(fixed_edges, moving_edges, guess)
     except NotAligned:
@@ -103,7 +107,9 @@ def register(fixed: np.ndarray, moving: np.ndarray, guess: Affine | None = None)
 
 def _edges(picture: np.ndarray, sigma: float) -> np.ndarray:
     """Outlines, which two editions or seasons share even where their tones differ."""
-    return np.sqrt(ndimage.gaussian_gradient_magnitude(picture, sigma))
+    # Differences between neighbours blur a little too.
+    down, across = np.gradient(ndimage.gaussian_filter(picture.astype(np.float32), 0.85 * sigma, truncate=3))
+    return np.sqrt(np.sqrt(down * down + across * across))
 
 
 def _correlate(fixed: np.ndarray, moving: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -146,13 +152,11 @@ def _searched(fixed: np.ndarray, moving: np.ndarray, guess: Affine) -> Affine:
 
 def _refined(fixed: np.ndarray, moving: np.ndarray, guess: Affine) -> Registration:
     side = min(_PATCH, min(fixed.shape) // 3)
-    if side < 16:
-        raise NotAligned("they are too small")
-    view = warped(moving, guess, fixed.shape, order=1)[:, :]
+    view = warped(moving, guess, fixed.shape, smooth=True)[:, :]
     tops, lefts = (np.linspace(0, n - side, min(2 * n // side - 1, 20)).astype(int) for n in fixed.shape)
     patches = [Window(top, left, top + side, left + side) for top in tops for left in lefts]
     first, second = (np.stack([picture[patch.slices] for patch in patches]) for picture in (fixed, view))
-    busy = np.logical_and(*(p.std(axis=(1, 2)) > 0.3 * p.std() for p in (first, second)))
+    busy = _is_busy(first) & _is_busy(second)
     if busy.sum() < _MIN_MATCHES:
         raise NotAligned("they have too little detail in common")
     centres = np.array([(patch.left, patch.top) for patch in patches])[busy] + side / 2
@@ -165,15 +169,21 @@ def _refined(fixed: np.ndarray, moving: np.ndarray, guess: Affine) -> Registrati
     return Registration(guess @ fit, float(np.sqrt(np.mean(misses**2) * 2)), int(agreeing.sum()))
 
 
+def _is_busy(patches: np.ndarray) -> np.ndarray:
+    some = patches[:, ::2, ::2]
+    return some.std(axis=(1, 2)) > 0.3 * some.std()
+
+
 def _consensus(source: np.ndarray, target: np.ndarray) -> np.ndarray:
     """The largest set of matches that one affine transform explains (RANSAC, seeded)."""
-    random, best = np.random.default_rng(0), np.zeros(len(source), bool)
+    points = np.column_stack([source, np.ones(len(source))])
 
     def explained(chosen: np.ndarray) -> np.ndarray:
-        fit = fit_affine(source[chosen], target[chosen])
-        plausible = np.abs(np.subtract(fit[:6], Affine.identity()[:6])[[0, 1, 3, 4]]).max() < 0.15
-        return plausible & (np.hypot(*(apply_affine(fit, source) - target).T) < _TOLERANCE_PX)
+        """For each row of positions, the matches that agree with their fit."""
+        fits = np.linalg.pinv(points[chosen]) @ target[chosen]
+        plausible = np.abs(fits[:, :2] - np.eye(2)).max(axis=(1, 2)) < 0.15
+        return plausible[:, None] & (np.linalg.norm(points @ fits - target, axis=2) < _TOLERANCE_PX)
 
-    for _ in range(300):
-        best = max(best, explained(random.choice(len(source), 3, replace=False)), key=np.sum)
-    return explained(best) if best.sum() >= 3 else best
+    trials = explained(np.random.default_rng(0).random((300, len(source))).argsort()[:, :3])
+    best = trials[trials.sum(axis=1).argmax()]
+    return explained(np.flatnonzero(best)[None])[0] if best.sum() >= 3 else best

@@ -5,7 +5,8 @@ import lazy_loader
 __getattr__, __dir__, __all__ = lazy_loader.attach(
     __name__,
     submod_attrs={
-        "comparison": ["WaterChange", "change"],
+        "changes": ["WaterChange"],
+        "comparison": ["change"],
         "extraction": ["run"],
         "labelling": ["label"],
         "model": ["WaterModel"],

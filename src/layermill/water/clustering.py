@@ -21,8 +21,16 @@ class Histogram(NamedTuple):
 
 def colour_bins(rgb: np.ndarray, bits: int) -> np.ndarray:
     """The bin of each uint8 colour in (3, ...), with `bits` for each channel."""
-    red, green, blue = rgb >> (8 - bits)
-    return (red.astype(np.int32) << bits | green) << bits | blue
+    bins = np.empty(rgb.shape[1:], np.intp)
+    _bin(np.ascontiguousarray(rgb).reshape(3, -1), bits, bins.ravel())
+    return bins
+
+
+@kernel
+def _bin(rgb: np.ndarray, bits: int, bins: np.ndarray) -> None:
+    for at in range(len(bins)):
+        red, green, blue = rgb[0, at] >> (8 - bits), rgb[1, at] >> (8 - bits), rgb[2, at] >> (8 - bits)
+        bins[at] = (red << bits | green) << bits | blue
 
 
 def bin_centres(bits: int) -> np.ndarray:
@@ -33,7 +41,7 @@ def bin_centres(bits: int) -> np.ndarray:
 
 def histogram(rgb: np.ndarray, bits: int) -> Histogram:
     """Bin (3, n) uint8 colours."""
-    bins = colour_bins(rgb, bits).astype(np.intp)
+    bins = colour_bins(rgb, bits)
     counts = np.bincount(bins)
     used = np.flatnonzero(counts)
     sums = np.column_stack([np.bincount(bins, channel)[used] for channel in rgb])

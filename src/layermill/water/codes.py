@@ -1,11 +1,15 @@
 """What the values in a mask file mean, in training tiles and in the truth."""
 
-from pathlib import Path
+from typing import Any, Unpack
 
 import numpy as np
 from PIL import Image
 
 from layermill.errors import InputError, listing
+from layermill.gis.geotiff import TIFF_SUFFIXES
+from layermill.gis.planes import Computed, Plane
+from layermill.gis.raster import Raster, ReadOptions, inspect_raster
+from layermill.gis.tiles import Window, tiles
 
 #: Each code's name and colour. Codes from 5 are the paper's labels for what is not water.
 LEGEND = {
@@ -24,39 +28,80 @@ LEGEND = {
 CODES = {name: code for code, (name, _) in LEGEND.items()}
 COLOURS = np.array([list(bytes.fromhex(colour[1:])) for _, colour in LEGEND.values()], np.uint8)
 _STRAY_COLOUR = 24
-_SHOWN = set(map(tuple, COLOURS.tolist()))
 
 
 def is_water(codes: np.ndarray) -> np.ndarray:
-    return np.isin(codes, [CODES[name] for name in ("channel", "river", "lake", "water")])
+    return ((codes >= CODES["channel"]) & (codes <= CODES["lake"])) | (codes == CODES["water"])
 
 
-def _codes_of_colours(rgb: np.ndarray, path: Path) -> np.ndarray:
-    """The codes of a (rows, columns, 3) mask that an image editor saved as colours."""
-    if (rgb == rgb[..., :1]).all() and np.isin(rgb, list(LEGEND)).all():
-        return rgb[..., 0]
-    misses = [np.abs(rgb.astype(np.int16) - colour).sum(axis=2) for colour in COLOURS]
+def open_mask(source: Any, **reading: Unpack[ReadOptions]) -> Raster:
+    return inspect_raster(source, expand_palette=False, **reading)
+
+
+def is_mask(raster: Raster) -> bool:
+    """Whether an image holds a few codes rather than a picture."""
+    return len(raster.bands) == 1 and _are_codes(
+        raster.read(shape=tuple(np.minimum(raster.shape, 512))).pixels
+    )
+
+
+def code_plane(raster: Raster) -> Plane:
+    """A mask's codes as uint8, whether it stores them or an image editor has saved their colours."""
+    if len(raster.bands) != 1 and (len(raster.bands) not in (3, 4) or raster.dtype != np.uint8):
+        raise InputError(
+            f"{raster.name}: has {len(raster.bands)} bands, so it is no mask. Give one band of 0 and 1."
+        )
+    from_gis = raster.grid.georeferenced or all(p.suffix.lower() in TIFF_SUFFIXES for p in raster.paths[:1])
+    by_index = None if from_gis else _codes_of_palette(raster)
+    # What is transparent in a painting was left unpainted.
+    missing = np.uint8(CODES["ignored" if from_gis and raster.nodata[0] != 0 else "other"])
+
+    def read(window: Window) -> np.ndarray:
+        image = raster.read(window)
+        codes = image.pixels[0] if by_index is None else by_index[image.pixels[0]]
+        if len(image.pixels) > 1:
+            codes = _codes_of_colours(image.pixels[:3], raster.name)
+        if not _are_codes(codes):
+            unknown = listing(np.setdiff1d(codes, list(LEGEND)))
+            raise InputError(
+                f"{raster.name}: holds the values {unknown}. Use 1 for water and 0 for the rest."
+            )
+        return (
+            codes.astype(np.uint8)
+            if image.valid.all()
+            else np.where(image.valid, codes.astype(np.uint8), missing)
+        )
+
+    return Computed(raster.shape, read)
+
+
+def _are_codes(values: np.ndarray) -> bool:
+    return bool(np.isin(values[values != 0], list(LEGEND)).all())
+
+
+def _codes_of_palette(raster: Raster) -> np.ndarray | None:
+    """Each index's code, if only the legend's colours are used. Editors change a palette's order."""
+    if not (palette := raster.sources[0].colormap):
+        return None
+    code_of = dict(zip(map(tuple, COLOURS.tolist()), LEGEND, strict=True))
+    codes = np.array([code_of.get(palette.get(index, ())[:3], -1) for index in range(256)], np.int16)
+    images = map(raster.read, tiles(raster.shape))
+    return codes if all((codes[image.pixels[0][image.valid]] >= 0).all() for image in images) else None
+
+
+def _codes_of_colours(rgb: np.ndarray, name: str) -> np.ndarray:
+    if (rgb == rgb[0]).all() and _are_codes(rgb[0]):
+        return rgb[0]
+    misses = [
+        np.abs(rgb - colour[:, None, None]).sum(axis=0, dtype=np.int16) for colour in COLOURS.astype(np.int16)
+    ]
     strays = np.min(misses, axis=0) > _STRAY_COLOUR
     # A soft brush leaves other colours only along its edges, and a wrong paint is only one colour.
-    if strays.mean() > 0.25 and Image.fromarray(rgb).getcolors() is None:
-        raise InputError(f"{path}: is a picture, not a mask. Give a mask, such as water run writes.")
+    if strays.mean() > 0.25 and Image.fromarray(rgb.transpose(1, 2, 0)).getcolors() is None:
+        raise InputError(f"{name}: is a picture, not a mask. Give a mask, such as water run writes.")
     return np.array(list(LEGEND), np.uint8)[np.argmin(misses, axis=0)]
 
 
-def read_codes(path: Path) -> np.ndarray:
-    """A mask's codes. The legend's colours count for more than a palette's order, which editors change."""
-    try:
-        with Image.open(path) as image:
-            stored, shown = np.asarray(image), np.asarray(image.convert("RGB"))
-            foreign = (
-                image.mode == "P"
-                and not {colour for _, colour in image.convert("RGB").getcolors() or ()} <= _SHOWN
-            )
-            codes = (
-                stored if foreign or image.mode in ("L", "I", "I;16", "F") else _codes_of_colours(shown, path)
-            )
-    except (OSError, Image.DecompressionBombError) as error:
-        raise InputError(f"{path}: cannot be read as a mask ({error}). Save it as a PNG.") from error
-    if len(unknown := np.setdiff1d(codes, list(LEGEND))):
-        raise InputError(f"{path}: holds the values {listing(unknown)}. Use 1 for water and 0 for the rest.")
-    return codes.astype(np.uint8)
+def read_codes(source: Any, window: Window | None = None) -> np.ndarray:
+    codes = code_plane(open_mask(source))
+    return codes[(window or Window.whole(codes.shape)).slices]

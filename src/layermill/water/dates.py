@@ -1,16 +1,19 @@
 """Two dates of one place, brought onto the first's grid and aligned."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import shapely
 
-from layermill.errors import InputError
+from layermill.errors import InputError, OptionError
 from layermill.gis.batches import is_batch
+from layermill.gis.burning import area_plane
+from layermill.gis.execution import Runner
 from layermill.gis.files import name_of
 from layermill.gis.grid import Grid
-from layermill.gis.planes import Plane, overview
+from layermill.gis.planes import Computed, Plane, overview
 from layermill.gis.registration import (
     OVERVIEW,
     NotAligned,
@@ -20,20 +23,21 @@ from layermill.gis.registration import (
     stretch,
     warped,
 )
-from layermill.gis.tiles import shrunk
+from layermill.gis.tiles import Window, shrunk
 from layermill.gis.vectors import is_vector
 from layermill.gis.warping import on_grid
+from layermill.water.codes import is_mask, open_mask
 from layermill.water.extraction import run
-from layermill.water.figures import strongest
 from layermill.water.masks import (
+    UNKNOWN,
     Mask,
     grid_around,
-    is_mask,
     raster_mask,
     read_shapes,
     vector_mask,
     wet,
 )
+from layermill.water.planes import by_tiles, strongest
 from layermill.water.prompts import Prompt, as_switches
 from layermill.water.result import Water
 from layermill.water.sheet import Sheet
@@ -62,16 +66,23 @@ class Pair:
     registration: Registration | None
     backdrop: Sheet | None
 
+    def known(self, window: Window) -> np.ndarray:
+        """Where both dates are mapped."""
+        return (self.before[window.slices] != UNKNOWN) & (self.after[window.slices] != UNKNOWN)
 
-def read_dates(sources: tuple[Any, Any], options: dict[str, Any]) -> list[Date]:
+
+def read_dates(sources: tuple[Any, Any], options: dict[str, Any], runner: Runner) -> tuple[Date, Date]:
     """Scans are run with `options`. Vector layers are drawn on the other date's grid."""
     reading = {name: options.get(name) for name in ("layer", "crs", "encoding")}
     shapes = [read_shapes(source, **reading) if is_vector(source) else None for source in sources]
     dates: list[Date | None] = []
     for source, frame in zip(sources, shapes, strict=True):
-        dates.append(_raster_date(source, options) if frame is None else None)
-        if (date := dates[-1]) and date.sheet:  # control points and prompts belong to the first scan
-            options = options | {"gcps": None, "area": None, "prompts": as_switches(date.prompts, date.sheet)}
+        dates.append(_raster_date(source, options, runner) if frame is None else None)
+        # Control points, the area and prompts belong to the first scan.
+        if (date := dates[-1]) and date.sheet and not isinstance(source, Water):
+            options = options | {"gcps": None, "area": None}
+        if date and date.sheet:
+            options = options | {"prompts": as_switches(date.prompts, date.sheet)}
     other = next((date for date in dates if date), None)
     for source, frame in zip(sources, shapes, strict=True):
         if other and frame is not None and frame.crs and not other.mask.grid.crs:
@@ -81,31 +92,50 @@ def read_dates(sources: tuple[Any, Any], options: dict[str, Any]) -> list[Date]:
             )
     grid = other.mask.grid if other else grid_around(*shapes)
     width = 1.5 * (other.sheet.line_width if other and other.sheet else _LINE_WIDTH_PX)
-    return [
-        date or Date(vector_mask(frame, grid, width), name_of(source, "the layer"))
+    before, after = (
+        date or Date(_stored(vector_mask(frame, grid, width), runner), name_of(source, "the layer"))
         for date, frame, source in zip(dates, shapes, sources, strict=True)
-    ]
+    )
+    return _within(before, options, runner), after
 
 
-def _raster_date(source: Any, options: dict[str, Any]) -> Date:
-    if is_batch(source):
-        raise InputError(f"{name_of(source)}: a date is one scan, mask or layer. Name a file.")
-    if not isinstance(source, Water) and is_mask(source):
-        return Date(raster_mask(source, options.get("crs")), name_of(source, "the mask"))
-    water = source if isinstance(source, Water) else run(source, **options)
-    return Date(raster_mask(water), water.sheet.name, water.sheet, water.prompts)
+def _raster_date(source: Any, options: dict[str, Any], runner: Runner) -> Date:
+    if is_batch(source) and not options.get("mosaic"):
+        raise InputError(
+            f"{name_of(source)}: a date is one scan, mask or layer. Name a file, or add --mosaic."
+        )
+    if isinstance(source, Water):
+        water = source
+    elif is_mask(raster := open_mask(source, crs=options.get("crs"), mosaic=bool(options.get("mosaic")))):
+        return Date(_stored(raster_mask(raster), runner), name_of(source, "the mask"))
+    else:
+        water = run(source, **options)
+    return Date(_stored(raster_mask(water), runner), water.sheet.name, water.sheet, water.prompts)
 
 
-def paired(before: Date, after: Date, *, align: bool) -> Pair:
+def _within(date: Date, unused: dict[str, Any], runner: Runner) -> Date:
+    """The date inside the area, if no scan has taken that option."""
+    if unused.get("gcps"):
+        raise OptionError("--gcps places a scan, and neither date is one. Leave it out.")
+    if unused.get("area") is None:
+        return date
+    states, inside = date.mask.states, area_plane(unused["area"], date.mask.grid)
+    cut = Computed(states.shape, lambda window: states[window.slices] * inside[window.slices])
+    return replace(date, mask=_stored(Mask(cut, date.mask.grid), runner))
+
+
+def _stored(mask: Mask, runner: Runner) -> Mask:
+    """Each state is read several times, so it is worked out once."""
+    states = by_tiles(lambda tile: mask.states[tile.slices], mask.grid.shape, np.uint8, runner, "Reading")
+    return Mask(states, mask.grid)
+
+
+def paired(before: Date, after: Date, runner: Runner, *, align: bool) -> Pair:
     """Register `after` to `before`: by the whole print if both are scans, else by their water."""
-    grid, later = before.mask.grid, after.mask.states
-    widths = [date.sheet.line_width for date in (before, after) if date.sheet]
-    pair = Pair(before.mask.states, later, grid, max(widths, default=_LINE_WIDTH_PX), None, before.sheet)
+    grid, later, found = before.mask.grid, after.mask.states, None
     placed = grid.georeferenced and after.mask.grid.georeferenced
-    if not align:
-        return replace(pair, after=on_grid(later, after.mask.grid, grid, after.name))
     try:
-        found = _registered(before, after, placed)
+        found = _registered(before, after, placed, runner) if align else None
     except NotAligned as error:
         trust = (
             "If their coordinates can be trusted, add --no-align."
@@ -113,15 +143,20 @@ def paired(before: Date, after: Date, *, align: bool) -> Pair:
             else "Georeference both, and add --no-align."
         )
         raise NotAligned(f"{before.name} and {after.name} cannot be aligned: {error}. {trust}") from error
-    if placed and not grid.matches(after.mask.grid):
+    if placed or found is None:
         later = on_grid(later, after.mask.grid, grid, after.name)
-    return replace(pair, after=warped(later, found.transform, grid.shape), registration=found)
+    if found is not None:
+        later = warped(later, found.transform, grid.shape)
+    width = max((date.sheet.line_width for date in (before, after) if date.sheet), default=_LINE_WIDTH_PX)
+    return Pair(
+        before.mask.states, _stored(Mask(later, grid), runner).states, grid, width, found, before.sheet
+    )
 
 
-def _registered(before: Date, after: Date, placed: bool) -> Registration:
+def _registered(before: Date, after: Date, placed: bool, runner: Runner) -> Registration:
     """The transform to `after`'s pixels; if both are `placed`, to where they fall on `before`'s grid."""
     scans = before.sheet is not None and after.sheet is not None
-    fixed, moving = (_overview(date, scans) for date in (before, after))
+    fixed, moving = runner.map(partial(_overview, as_scan=scans), (before, after), "Aligning")
     shapes = [(fixed.shape, before.mask.grid.shape), (moving.shape, after.mask.grid.shape)]
     guess = None
     if placed:
@@ -129,7 +164,7 @@ def _registered(before: Date, after: Date, placed: bool) -> Registration:
         shapes[1] = shapes[0]
     elif before.sheet and after.sheet and before.sheet.frame is not None and after.sheet.frame is not None:
         guess = ~stretch(*shapes[1]) @ fit_affine(before.sheet.frame, after.sheet.frame) @ stretch(*shapes[0])
-    return register(fixed, moving, guess).enlarged(*shapes)
+    return register(fixed, moving, guess, runner).enlarged(*shapes)
 
 
 def _overview(date: Date, as_scan: bool) -> np.ndarray:

@@ -1,16 +1,14 @@
 """From a scan's windows to a plane of `Evidence`, and from that to a first mask."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 import shapely
-from numpy.typing import DTypeLike
 
 from layermill.gis.execution import Runner
-from layermill.gis.planes import Plane, new_plane
-from layermill.gis.tiles import Shape, Window, tiles
+from layermill.gis.planes import Plane
+from layermill.gis.tiles import Window
 from layermill.water.ink import BLUE_STEPS, Evidence, Inks, descreened
 from layermill.water.morphology import (
     PAPER_ITERATIONS,
@@ -22,9 +20,9 @@ from layermill.water.morphology import (
     opened,
     soft_opening,
 )
+from layermill.water.planes import by_tiles
 from layermill.water.sheet import Sheet
 
-_TILE = 1024
 _SURE_BLUENESS = 0.1
 _LINE_EDGE, _AREA_EDGE = 0.27, 0.7
 
@@ -33,16 +31,6 @@ _CLOSING = 1.25
 _LONGEST_OVERPRINT = 16
 _BARE_GAP = 1
 _SUPPORT = 3
-
-
-def by_tiles(
-    task: Callable[[Window], np.ndarray], shape: Shape, dtype: DTypeLike, runner: Runner, stage: str
-) -> Plane:
-    """The plane that holds `task(tile)` in each tile."""
-    plane, windows = new_plane(shape, dtype), tiles(shape, _TILE)
-    for window, values in zip(windows, runner.map(task, windows, stage), strict=True):
-        plane[window.slices] = values
-    return plane
 
 
 @dataclass(frozen=True)
@@ -59,13 +47,13 @@ class Judge:
         window = tile.grown(Inks.reach(sheet.line_width) + 7 * self._radius, sheet.grid.shape)
         rgb, valid = sheet.read(window)
         inks = Inks.of(rgb, palette.paper, sheet.line_width)
-        clusters = palette.classify(inks.rgb)
-        evidence = (~palette.ground).view(np.uint8).take(clusters)
+        evidence = palette.shows(~palette.ground, inks.rgb).view(np.uint8)
         # Blue ink too rare for a cluster of its own counts, unless the user has chosen against blue.
         if (self.water & palette.blue).any() or not (self.water | palette.blue).any():
             blue = self._blue(inks)
             if (refused := palette.blue & ~self.water).any():
-                blue *= ~dilated(refused.take(clusters), self._radius) | self.water.take(clusters)
+                near_refused = dilated(palette.shows(refused, inks.rgb), self._radius)
+                blue *= ~near_refused | palette.shows(self.water, inks.rgb)
             mapped = ~_lid(inks.rgb, palette.paper, self._radius)
             if sheet.frame is not None:
                 mapped &= valid
@@ -73,7 +61,7 @@ class Judge:
                 blue = _without_rim(blue, mapped, 3 * self._radius)
             np.maximum(evidence, blue, out=evidence)
         if (chosen := self.water & ~palette.blue).any():
-            taken = chosen.take(clusters)
+            taken = palette.shows(chosen, inks.rgb)
             # Without colour, the blurred edge of every black line has the grey of a tint.
             is_tint = sheet.grey and palette.relative[chosen].min() > 0.45
             evidence[opened(taken, self._radius) if is_tint else taken] = Evidence.SURE
@@ -92,9 +80,8 @@ class Judge:
         tint, line = self.sheet.noise
         faint = inked & (inks.hint > int(0.7 * max(tint, line)))
         palest = blues.min() if len(blues) else 2.2 * tint
-        tint = int(
-            max(1.35 * tint, 0.3 * palest)
-        )  # on a sheet with strong water ink, a faint tinge is a stain
+        # On a sheet with strong water ink, a faint tinge is a stain.
+        tint = int(max(1.35 * tint, 0.3 * palest))
         floor = _SURE_BLUENESS * palette.contrast * BLUE_STEPS
         likely = (inked & (inks.tint > int(min(tint, 0.7 * palest)))) | (inks.line > line)
         likely &= _within_edges(np.maximum(inks.tint, inks.line), self._radius)
@@ -129,8 +116,9 @@ def gather_evidence(sheet: Sheet, water: np.ndarray, runner: Runner) -> Plane:
 
 def first_mask(evidence: Plane, line_width: float, runner: Runner) -> Plane:
     """Likely water, with parallel lines filled and overprints bridged."""
-    shape = evidence.shape[0], evidence.shape[1]
-    return by_tiles(partial(_mended, evidence, line_width), shape, bool, runner.local, "Closing gaps")
+    return by_tiles(
+        partial(_mended, evidence, line_width), evidence.shape, bool, runner.local, "Closing gaps"
+    )
 
 
 def _mended(evidence: Plane, line_width: float, tile: Window) -> np.ndarray:
@@ -157,5 +145,5 @@ def cluster_mask(sheet: Sheet, chosen: np.ndarray, runner: Runner, *, raw: bool)
 def _of_clusters(sheet: Sheet, chosen: np.ndarray, raw: bool, tile: Window) -> np.ndarray:
     window = tile.grown(2 * PAPER_ITERATIONS + Inks.reach(sheet.line_width), sheet.grid.shape)
     rgb, valid = sheet.read(window)
-    clusters = sheet.palette.classify(rgb if raw else descreened(rgb, sheet.line_width))
-    return soft_opening(chosen.take(clusters) & valid)[tile.within(window)]
+    shown = sheet.palette.shows(chosen, rgb if raw else descreened(rgb, sheet.line_width))
+    return soft_opening(shown & valid)[tile.within(window)]

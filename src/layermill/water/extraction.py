@@ -67,20 +67,21 @@ def run(
     }
     options = {"method": method, "clusters": clusters, "fuzziness": fuzziness, "seed": seed}
     listed = isinstance(prompts, list | tuple)
+    crs = reading.get("crs") if sheets is None else None  # with an index, it is the index's
     job = _Job(
         Provenance.of("water run", scan, **options, **named, **reading),
-        Runner(jobs, executor, progress),
         reading,
         options,
         None if sheets is None else SheetIndex.read(sheets, reading.get("crs"), encoding),
-        None if prompts is None or listed else read_prompts(prompts, layer=layer, encoding=encoding),
+        None if prompts is None or listed else read_prompts(prompts, layer=layer, crs=crs, encoding=encoding),
         tuple(prompts) if isinstance(prompts, list | tuple) else (),
         water_clusters,
         layers,
         None if model is None else _loaded(model, device),
     )
+    runner = Runner(jobs, executor, progress)
     if reading.get("mosaic") or not is_batch(scan):
-        return job(scan, alone=True)
+        return job(scan, runner, alone=True)
     if listed or water_clusters is not None or layers:
         raise OptionError(
             "Cluster numbers and pixel positions differ from sheet to sheet. Give a --prompts file."
@@ -88,7 +89,7 @@ def run(
     if reading.get("gcps"):
         raise OptionError("--gcps places one scan. Run the scans one at a time, or place them with --sheets.")
     files = image_files(scan)  # type: ignore[arg-type]
-    return Batch(files, job.taught_by(files), job.provenance)
+    return Batch(files, job.taught_by(files, runner), job.provenance, runner)
 
 
 def _check(method: str, clusters: int, fuzziness: float, layers: Mapping[str, list[int]]) -> None:
@@ -117,7 +118,6 @@ class _Job:
     """All that the scans of one run share."""
 
     provenance: Provenance
-    runner: Runner
     reading: ReadOptions
     options: Mapping[str, Any]
     index: SheetIndex | None
@@ -127,16 +127,16 @@ class _Job:
     also: Mapping[str, Sequence[int]]
     model: "WaterModel | None"
 
-    def measure(self, scan: RasterLike) -> Sheet:
+    def measure(self, scan: RasterLike, runner: Runner) -> Sheet:
         clustering = {name: self.options[name] for name in ("clusters", "fuzziness", "seed")}
         framed = self.reading.get("area") is None or self.index is not None
         plain = self.options["method"] == "paper"
         sheet = measure_sheet(
-            open_raster(scan, **self.reading), self.runner, framed=framed, plain=plain, **clustering
+            open_raster(scan, **self.reading), runner, framed=framed, plain=plain, **clustering
         )
         return sheet if self.index is None else self.index.place(sheet)
 
-    def taught_by(self, files: Sequence[Path]) -> "_Job":
+    def taught_by(self, files: Sequence[Path], runner: Runner) -> "_Job":
         """This job with the colours that the prompts pick on their own sheets, for the others to use."""
         table = self.prompt_table
         if table is None:
@@ -150,13 +150,13 @@ class _Job:
                 if len(unread) and (
                     self.index or len(lying_on(unread, inspect_raster(file, **self.reading).grid, file.stem))
                 ):
-                    table = with_colours(table, self.measure(file))
+                    table = with_colours(table, self.measure(file, runner))
             except InputError:
                 continue  # it is reported when its turn comes
         return replace(self, prompt_table=table)
 
-    def __call__(self, scan: RasterLike, *, alone: bool = False) -> Water:
-        sheet = self.measure(scan)
+    def __call__(self, scan: RasterLike, runner: Runner, *, alone: bool = False) -> Water:
+        sheet = self.measure(scan, runner)
         prompts = [*self.prompts, *self._from_file(sheet, alone), *self._switches(sheet)]
         for number in (number for numbers in self.also.values() for number in numbers):
             cluster_index(sheet, number)
@@ -169,7 +169,7 @@ class _Job:
             self.provenance, inputs=tuple(dict.fromkeys([*sheet.whole.raster.paths, *self._other_inputs]))
         )
         water = Water(
-            sheet, self.options["method"], tuple(prompts), made, self.runner, self.model, self.also
+            sheet, self.options["method"], tuple(prompts), made, runner, self.model, self.also
         ).computed()
         if not any(water.plane[tile.slices].any() for tile in tiles(sheet.grid.shape)):
             log.warning("%s: no water was found. If it has some, mark it with --prompts.", sheet.name)

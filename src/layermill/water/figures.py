@@ -7,11 +7,12 @@ import shapely
 from PIL import Image, ImageDraw
 
 from layermill.gis import styles
-from layermill.gis.planes import Plane
-from layermill.gis.tiles import Shape, Window, shrunk, tiles
+from layermill.gis.burning import covered
+from layermill.gis.tiles import Window, shrunk
 from layermill.report.figures import side_by_side, tinted
 from layermill.report.page import Card, Page, percent
 from layermill.water.ink import descreened
+from layermill.water.planes import strongest
 
 if TYPE_CHECKING:
     from layermill.water.result import Water
@@ -30,20 +31,6 @@ MASK_LEGEND = {0: ("other", "#ffffff"), 1: ("water", KIND_COLOURS["river"])}
 _CLOSE_UP = 400
 
 
-def strongest(plane: Plane, shape: Shape) -> np.ndarray:
-    """An overview with the greatest value under each pixel, so that thin lines survive."""
-    small = np.zeros(shape, plane[:1, :1].dtype)
-    for tile in tiles(plane.shape, 1024):
-        values = plane[tile.slices]
-        rows, columns = np.nonzero(values)
-        at = (
-            (rows + tile.top) * shape[0] // plane.shape[0],
-            (columns + tile.left) * shape[1] // plane.shape[1],
-        )
-        np.maximum.at(small, at, values[rows, columns])
-    return small
-
-
 def overlay(water: "Water", longest: int = 1400) -> np.ndarray:
     """The whole scan with its water in blue and its frame in orange."""
     scan = water.sheet.whole.overview(longest)
@@ -58,8 +45,6 @@ def overlay(water: "Water", longest: int = 1400) -> np.ndarray:
 
 def close_up(water: "Water", window: Window) -> np.ndarray:
     """A window at full size, with each kind of water in its colour and the centrelines in yellow."""
-    from layermill.gis.burning import covered
-
     picture, (bodies, waterways) = water.sheet.whole.read(window)[0], water.network
     for kind, colour in KIND_COLOURS.items():
         shapes = bodies["shape"][bodies["kind"] == kind].to_numpy()

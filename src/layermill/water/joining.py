@@ -10,16 +10,16 @@ from scipy.cluster.hierarchy import DisjointSet
 
 from layermill.gis.execution import Runner
 from layermill.gis.kernels import kernel
-from layermill.gis.planes import Plane, values_at
+from layermill.gis.planes import Plane
 from layermill.gis.tiles import Window
 from layermill.water.axis import batches, medial_axis, spacing
 from layermill.water.ink import Evidence
+from layermill.water.planes import TILE
 
 # The cost of crossing a pixel, by its evidence.
 _COSTS = np.array([6, 4, 1.3, 1, 1], np.float32)
 # The cosine of the widest angle at which a line may go on.
 _AHEAD = 0.45
-_TILE = 1024
 
 # Lengths in line widths.
 _HEADING = 5
@@ -37,7 +37,7 @@ class _Way(NamedTuple):
 
 
 class _Search(NamedTuple):
-    """Room for a search, one cell a pixel. `best` is infinite before and after each."""
+    """Room for a search: a square of cells about its start. `best` is infinite before and after each."""
 
     best: np.ndarray
     came_from: np.ndarray
@@ -50,12 +50,6 @@ class Ends(NamedTuple):
     heading: np.ndarray
     radius: np.ndarray
     piece: np.ndarray
-
-
-def values_under(plane: Plane, xy: np.ndarray) -> np.ndarray:
-    """The plane's values under (n, 2) points, or at the nearest edge."""
-    columns, rows = xy.clip(0, np.subtract(plane.shape[::-1], 1)).astype(np.intp).T
-    return values_at(plane, rows, columns)
 
 
 def line_ends(polygons: np.ndarray, line_width: float, runner: Runner) -> Ends:
@@ -85,7 +79,7 @@ def find_links(
     ends = line_ends(polygons, line_width, runner)
     # A short dash may not reach much further than it is long, or specks would join up into lines.
     budgets = np.clip(2 * shapely.length(polygons)[ends.piece], *np.multiply(_BUDGET, line_width))
-    tile = (ends.xy // _TILE) @ (1, evidence.shape[1])
+    tile = (ends.xy // TILE) @ (1, evidence.shape[1])
     parts = [np.flatnonzero(tile == number) for number in np.unique(tile)]
     search = partial(_ways_on, ends, budgets, ids, evidence)
     ways = [way for part in runner.local.map(search, parts, "Joining lines") for way in part]
@@ -97,73 +91,67 @@ def find_links(
             chosen.append(way)
     lines = shapely.simplify(np.array([shapely.linestrings(way.xy) for way in chosen], object), 1.0)
     radii = np.clip([way.radius for way in chosen], max(0.7 * line_width, 1.2), 1.2 * line_width)
-    return shapely.buffer(lines, radii, quad_segs=2), np.array([way.pair for way in chosen], np.intp).reshape(
-        -1, 2
-    )
+    pairs = np.array([way.pair for way in chosen], np.intp).reshape(-1, 2)
+    return shapely.buffer(lines, radii, quad_segs=2), pairs
 
 
 def _ways_on(ends: Ends, budgets: np.ndarray, ids: Plane, evidence: Plane, part: np.ndarray) -> list[_Way]:
     """The cheapest way from each of some ends to another piece, where there is one."""
-    (left, top), (right, bottom) = (
-        ends.xy[part].min(axis=0).astype(int),
-        ends.xy[part].max(axis=0).astype(int),
-    )
-    window = Window(top, left, bottom, right).grown(int(budgets[part].max()) + 2, evidence.shape)
-    pieces, seen, ways = ids[window.slices], evidence[window.slices], []
-    ground, search = _COSTS[seen], _Search(np.full(seen.size, np.inf), np.empty(seen.size, np.int64))
-    for at in part:
-        column, row = (
-            (ends.xy[at] - (window.left, window.top)).astype(int).clip(0, np.subtract(window.shape[::-1], 1))
-        )
-        own = ends.piece[at] + 1
-        path, cost = _cheapest(
-            ground, pieces, search, row * window.shape[1] + column, ends.heading[at], own, budgets[at]
-        )
-        rows, columns = np.divmod(np.array(path), window.shape[1])
+    starts = ends.xy[part].astype(int).clip(0, np.subtract(evidence.shape[::-1], 1))
+    (left, top), (right, bottom), reach = starts.min(axis=0), starts.max(axis=0), int(budgets[part].max()) + 2
+    window = Window(top, left, bottom, right).grown(reach, evidence.shape)
+    pieces, seen, ways = ids[window.slices], np.ascontiguousarray(evidence[window.slices]), []
+    square = (2 * reach + 1,) * 2
+    search = _Search(np.full(square, np.inf), np.empty(square, np.int32))
+    for at, (column, row) in zip(part, (starts - (window.left, window.top)).tolist(), strict=True):
+        own = int(ends.piece[at])
+        path, cost = _cheapest(seen, pieces, search, (row, column), ends.heading[at], own + 1, budgets[at])
         if len(path) > 1:
+            rows, columns = np.array(path).T
             xy = np.column_stack([columns + window.left, rows + window.top]) + 0.5
-            bare = int(np.sum((seen[rows, columns] == Evidence.BARE) & (pieces[rows, columns] == 0)))
-            ways.append(
-                _Way(xy, (int(own) - 1, int(pieces[rows[0], columns[0]]) - 1), cost, bare, ends.radius[at])
-            )
+            bare = np.count_nonzero((seen[rows, columns] == Evidence.BARE) & (pieces[rows, columns] == 0))
+            ways.append(_Way(xy, (own, int(pieces[path[0]]) - 1), cost, int(bare), ends.radius[at]))
     return ways
 
 
 @kernel
 def _cheapest(
-    ground: np.ndarray,
+    seen: np.ndarray,
     pieces: np.ndarray,
     search: _Search,
-    start: int,
+    start: tuple[int, int],
     heading: np.ndarray,
     own: int,
     budget: float,
-) -> tuple[list[int], float]:
-    """Dijkstra's search ahead of an end. The path runs from the piece that it met back to the start."""
-    (height, width), (best, came_from) = ground.shape, search
-    first_row, first_column = divmod(start, width)
-    waiting, visited = [(0.0, start)], [start]
-    best[start], goal, cost = 0, start, 0.0
-    while waiting and goal == start:
+) -> tuple[list[tuple[int, int]], float]:
+    """Dijkstra's search ahead of an end. The path's pixels run from the piece that it met to the start."""
+    (height, width), side = seen.shape, len(search.best)
+    best, came_from = search.best.ravel(), search.came_from.ravel()
+    top, left, first = start[0] - side // 2, start[1] - side // 2, len(best) // 2
+    waiting, visited = [(0.0, first)], [first]
+    best[first], goal, cost = 0, first, 0.0
+    while waiting and goal == first:
         cost, here = heapq.heappop(waiting)
-        row, column = divmod(here, width)
+        row, column = top + here // side, left + here % side
         if pieces[row, column] != 0 and pieces[row, column] != own:
             goal = here
-        for step in range(9 if goal == start and cost <= best[here] else 0):
+        for step in range(9 if goal == first and cost <= best[here] else 0):
             down, across = row + step // 3 - 1, column + step % 3 - 1
-            dy, dx = down - first_row, across - first_column
+            dy, dx = down - start[0], across - start[1]
             ahead = dx * heading[0] + dy * heading[1]
             on_course = ahead > 0 and ahead**2 >= _AHEAD**2 * (dx * dx + dy * dy)
             if not (on_course and 0 <= down < height and 0 <= across < width):
                 continue
-            there, total = down * width + across, cost + ground[down, across] * (1.0 if step % 2 else 1.414)
+            there = (down - top) * side + across - left
+            total = cost + _COSTS[seen[down, across]] * (1.0 if step % 2 else 1.414)
             if total < min(best[there], budget):
                 best[there], came_from[there] = total, here
                 visited.append(there)
                 heapq.heappush(waiting, (total, there))
-    path = [goal]
-    while path[-1] != start:
-        path.append(came_from[path[-1]])
-    for pixel in visited:
-        best[pixel] = np.inf
+    path = [(top + goal // side, left + goal % side)]
+    while goal != first:
+        goal = came_from[goal]
+        path.append((top + goal // side, left + goal % side))
+    for cell in visited:
+        best[cell] = np.inf
     return path, cost

@@ -88,7 +88,9 @@ def _windows(water: Water) -> list[Window]:
         for t in tiles((height, width), TILE)
     ]
     wet = [window for window in whole if water.plane[window.slices].any()]
-    dry = [w for w in sorted(set(whole) - set(wet)) if water.sheet.picture.raster.read(w).valid.mean() > 0.5]
+    dry = [
+        w for w in sorted(set(whole) - set(wet)) if water.sheet.picture.raster.valid[w.slices].mean() > 0.5
+    ]
     return sorted(wet + dry[:: max(len(dry) // max(round(len(wet) * _DRY_TILES_PER_WET), 1), 1)])
 
 

@@ -1,7 +1,6 @@
 """Water that is given rather than found: a mask file, a vector layer, an array or an earlier result."""
 
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import geopandas as gpd
@@ -9,15 +8,14 @@ import numpy as np
 import shapely
 from affine import Affine
 
-from layermill.errors import InputError, listing
+from layermill.errors import InputError
 from layermill.gis.burning import covered
 from layermill.gis.files import name_of
 from layermill.gis.grid import Grid, parse_crs
-from layermill.gis.planes import Computed, Plane, looked_up
-from layermill.gis.raster import inspect_raster
+from layermill.gis.planes import Computed, Plane
 from layermill.gis.tiles import Window
 from layermill.gis.vectors import read_vector, shapes_on_grid
-from layermill.water.codes import CODES, LEGEND, is_water, read_codes
+from layermill.water.codes import CODES, code_plane, is_water, open_mask
 from layermill.water.result import Water
 
 #: The values of a `Mask`'s plane.
@@ -35,41 +33,19 @@ class Mask:
 
 
 def wet(states: Plane) -> Plane:
-    return looked_up(states, np.arange(3) == WATER)
-
-
-def is_mask(source: Any) -> bool:
-    """Whether an image holds a few codes rather than a picture."""
-    raster = inspect_raster(source, expand_palette=False)
-    if len(raster.bands) > 1:
-        return False
-    return bool(np.isin(raster.read(shape=tuple(np.minimum(raster.shape, 512))).pixels, list(LEGEND)).all())
+    return Computed(states.shape, lambda window: states[window.slices] == WATER)
 
 
 def raster_mask(source: Any, crs: Any = None) -> Mask:
     """A result, a boolean array, or an image of the codes in `codes.LEGEND`."""
     if isinstance(source, Water):
-        scan, plane = source.sheet.picture.raster, source.plane
-        return Mask(
-            Computed(plane.shape, lambda w: _states(plane[w.slices], scan.read(w).valid)), source.grid
-        )
-    raster = inspect_raster(source, expand_palette=False, crs=crs)
-    if isinstance(source, str | Path) and Path(source).suffix.lower() == ".png":
-        raster = inspect_raster(read_codes(Path(source))) if not raster.grid.georeferenced else raster
-    if len(raster.bands) > 1:
-        raise InputError(
-            f"{raster.name}: has {len(raster.bands)} bands, so it is no mask. Give one band of 0 and 1."
-        )
-    zero_is_land = raster.nodata[0] == 0
+        water, mapped = source.plane, source.sheet.picture.raster.valid
+        return Mask(Computed(water.shape, lambda w: _states(water[w.slices], mapped[w.slices])), source.grid)
+    codes = code_plane(raster := open_mask(source, crs=crs))
 
     def read(window: Window) -> np.ndarray:
-        image = raster.read(window)
-        if len(unknown := np.setdiff1d(np.unique(image.pixels), list(LEGEND))):
-            raise InputError(
-                f"{raster.name}: holds the values {listing(unknown)}. Use 1 for water and 0 for the rest."
-            )
-        codes = image.pixels[0]
-        return _states(is_water(codes), (image.valid | zero_is_land) & (codes != CODES["ignored"]))
+        shown = codes[window.slices]
+        return _states(is_water(shown), shown != CODES["ignored"])
 
     return Mask(Computed(raster.shape, read), raster.grid)
 

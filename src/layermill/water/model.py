@@ -20,9 +20,9 @@ from layermill.nets.devices import Device, choose_device, torch_threads
 from layermill.nets.weights import load_arrays
 from layermill.report.figures import curves
 from layermill.report.page import Page
-from layermill.water.evidence import by_tiles
 from layermill.water.examples import layers_of, mirrored_out
 from layermill.water.morphology import opened
+from layermill.water.planes import by_tiles
 from layermill.water.prompts import Prompt, shapes_of
 from layermill.water.sam import COARSER, HEAD_REACH, SIDE, SlimSam, Top, enlarged
 from layermill.water.sheet import Sheet

@@ -10,27 +10,50 @@ from layermill.gis.kernels import inline, kernel
 PAPER_ITERATIONS = 20
 
 _DIRECTIONS = 12
-
-
-def _over_disc(values: np.ndarray, radius: int, pick: np.ufunc) -> np.ndarray:
-    """Whole-array shifts use vector instructions, and are many times faster than SciPy's filters."""
-    result, rows, half = values.copy(), values.copy(), 0
-    for down in range(radius, -1, -1):
-        while half < math.isqrt(radius * radius + radius // 2 - down * down):
-            half += 1
-            pick(rows[..., half:], values[..., :-half], out=rows[..., half:])
-            pick(rows[..., :-half], values[..., half:], out=rows[..., :-half])
-        pick(result[..., down:, :], rows[..., : -down or None, :], out=result[..., down:, :])
-        pick(result[..., : -down or None, :], rows[..., down:, :], out=result[..., : -down or None, :])
-    return result
+# So many pixels stay in the processor's nearest cache.
+_STRETCH = 8192
 
 
 def dilated(values: np.ndarray, radius: int) -> np.ndarray:
-    return _over_disc(values, radius, np.maximum)
+    return _over_disc(values, radius, 0)
 
 
 def eroded(values: np.ndarray, radius: int) -> np.ndarray:
-    return _over_disc(values, radius, np.minimum)
+    return _over_disc(values, radius, 255)
+
+
+def _over_disc(values: np.ndarray, radius: int, flipped_bits: int) -> np.ndarray:
+    """The greatest value in each disc; with all bits flipped meanwhile, the least."""
+    *bands, height, width = values.shape
+    inner = np.s_[..., radius + 1 : radius + 1 + height, :width]
+    padded, greatest = np.zeros((2, *bands, height + 2 * radius + 2, width + radius), np.uint8)
+    np.bitwise_xor(values.view(np.uint8), flipped_bits, out=padded[inner])
+    halves = [math.isqrt(radius * radius + radius // 2 - down * down) for down in range(radius + 1)]
+    _spread(padded.ravel(), width + radius, np.array(halves), greatest.ravel())
+    return (greatest[inner] ^ np.uint8(flipped_bits)).view(values.dtype)
+
+
+@inline
+def _raise_to(target: np.ndarray, values: np.ndarray) -> None:
+    for at in range(len(target)):
+        target[at] = max(target[at], values[at])
+
+
+@kernel
+def _spread(values: np.ndarray, width: int, halves: np.ndarray, greatest: np.ndarray) -> None:
+    """Rows lie end to end, so each row of the disc is one long shift. `halves` are those rows' reaches."""
+    radius = len(halves) - 1
+    margin = radius * width + radius
+    for start in range(margin, len(values) - margin, _STRETCH):
+        count = min(_STRETCH, len(values) - margin - start)
+        widened, half = np.zeros(count, np.uint8), -1
+        for down in range(radius, -1, -1):
+            while half < halves[down]:
+                half += 1
+                _raise_to(widened, values[start - half :])
+                _raise_to(widened, values[start + half :])
+            for first in (start - down * width, start + down * width):
+                _raise_to(greatest[first : first + count], widened)
 
 
 def closed(values: np.ndarray, radius: int) -> np.ndarray:
@@ -54,11 +77,8 @@ def blurred(values: np.ndarray, passes: int) -> np.ndarray:
 
 def box_mean(values: np.ndarray, radius: int) -> np.ndarray:
     """The mean of uint8 (rows, columns) values over squares. `radius` is at most 7."""
-    wide, (height, width), side = (
-        np.pad(values, radius, "edge").astype(np.uint16),
-        values.shape,
-        2 * radius + 1,
-    )
+    wide = np.pad(values, radius, "edge").astype(np.uint16)
+    (height, width), side = values.shape, 2 * radius + 1
     rows = reduce(np.add, (wide[at : at + height] for at in range(side)))
     return (reduce(np.add, (rows[:, at : at + width] for at in range(side))) // side**2).astype(np.uint8)
 

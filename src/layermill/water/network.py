@@ -1,5 +1,6 @@
 """From a mask to lakes, rivers and channels, and the connected centrelines that run through them."""
 
+from collections.abc import Iterator
 from functools import partial
 from typing import NamedTuple
 
@@ -13,7 +14,7 @@ from layermill.gis.execution import Runner
 from layermill.gis.grid import Grid
 from layermill.gis.ground import areas_m2, lengths_m
 from layermill.gis.planes import Plane
-from layermill.gis.tracing import trace
+from layermill.gis.tracing import trace_batches
 from layermill.water.axis import Axis, Chains, batches, medial_axis, spacing
 
 KINDS = np.array(["channel", "river", "lake"], object)
@@ -34,17 +35,10 @@ class Network(NamedTuple):
 
     def placed(self, grid: Grid, rings: np.ndarray) -> tuple[gpd.GeoDataFrame, gpd.GeoDataFrame]:
         """The layers `water_bodies` and `waterways`. `rings` are the insides of ring-drawn lakes."""
-        shapes, lines, kinds = (
-            self.bodies["shape"].to_numpy(),
-            self.waterways["shape"].to_numpy(),
-            self.bodies["kind"],
-        )
-        ringed = np.isin(
-            np.arange(len(shapes)),
-            shapely.STRtree(shapely.point_on_surface(rings)).query(shapes, "contains")[0],
-        )
-        symbols = np.where(ringed, "ring", "filled")
-        world, ways = to_world(shapes, grid), to_world(lines, grid)
+        shapes, lines = self.bodies["shape"].to_numpy(), self.waterways["shape"].to_numpy()
+        kinds, symbols = self.bodies["kind"], np.full(len(shapes), "filled")
+        symbols[shapely.STRtree(shapely.point_on_surface(rings)).query(shapes, "contains")[0]] = "ring"
+        world, ways = _to_world(shapes, grid), _to_world(lines, grid)
         pixel_m = np.sqrt(grid.pixel_areas_m2(shapely.get_coordinates(shapely.centroid(lines))))
         bodies = {
             "kind": kinds.astype("string"),
@@ -62,7 +56,7 @@ class Network(NamedTuple):
         )
 
 
-def to_world(shapes: np.ndarray, grid: Grid) -> np.ndarray:
+def _to_world(shapes: np.ndarray, grid: Grid) -> np.ndarray:
     """Shapes on the map. A spline may bend one outline across another, which is then repaired."""
     placed = grid.shapes_to_world(shapes)
     broken = ~shapely.is_valid(placed)
@@ -70,22 +64,22 @@ def to_world(shapes: np.ndarray, grid: Grid) -> np.ndarray:
     return placed
 
 
-def outlines(mask: Plane, runner: Runner) -> np.ndarray:
-    return trace(label_components(mask, runner).ids, runner=runner)
-
-
 def build_network(mask: Plane, extent: shapely.Polygon, line_width: float, runner: Runner) -> Network:
-    polygons = outlines(mask, runner)
-    parts = [polygons[batch] for batch in batches(polygons, line_width)]
-    found = list(
-        runner.local.map(
-            partial(_network_of, extent=extent, line_width=line_width), parts, "Drawing waterways"
-        )
-    )
-    if not found:
-        nothing = pd.DataFrame({"shape": np.empty(0, object), "kind": np.empty(0, object)})
-        return Network(nothing, nothing.assign(width=np.empty(0)))
-    return Network(*(pd.concat(tables, ignore_index=True) for tables in zip(*found, strict=True)))
+    parts = network_parts(mask, extent, line_width, runner)
+    return Network(*(pd.concat(tables, ignore_index=True) for tables in zip(*parts, strict=True)))
+
+
+def network_parts(
+    mask: Plane, extent: shapely.Polygon, line_width: float, runner: Runner
+) -> Iterator[Network]:
+    """The network, a few whole pieces of water at a time. The first part is empty."""
+    nothing = pd.DataFrame({"shape": np.empty(0, object), "kind": np.empty(0, object)})
+    yield Network(nothing, nothing.assign(width=np.empty(0)))
+    traced = trace_batches(label_components(mask, runner).ids, runner=runner)
+    parts = (polygons[batch] for _, polygons in traced for batch in batches(polygons, line_width))
+    draw = partial(_network_of, extent=extent, line_width=line_width)
+    # Tracing reports the progress of both.
+    yield from Runner(runner.jobs).map(draw, parts, "Drawing waterways")
 
 
 def _network_of(polygons: np.ndarray, extent: shapely.Polygon, line_width: float) -> Network:

@@ -95,6 +95,10 @@ class Palette:
     def classify(self, rgb: np.ndarray) -> np.ndarray:
         return self.table.take(colour_bins(rgb, self.bits))
 
+    def shows(self, clusters: np.ndarray, rgb: np.ndarray) -> np.ndarray:
+        """Which pixels belong to the clusters that are true."""
+        return clusters[self.table].take(colour_bins(rgb, self.bits))
+
     @cached_property
     def relative(self) -> np.ndarray:
         """Each cluster's colour as if the paper were white, from 0 to about 1."""

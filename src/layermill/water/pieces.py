@@ -12,9 +12,9 @@ from layermill.gis.execution import Runner
 from layermill.gis.planes import Computed, Plane, looked_up
 from layermill.gis.tiles import Window, tiles
 from layermill.gis.tracing import trace
-from layermill.water.evidence import by_tiles
 from layermill.water.ink import Evidence
-from layermill.water.joining import find_links, values_under
+from layermill.water.joining import find_links
+from layermill.water.planes import by_tiles, values_under
 from layermill.water.prompts import Prompt, shapes_of
 
 # Lengths in line widths, and areas in their squares.
@@ -68,8 +68,9 @@ def _touched(polygons: np.ndarray, shapes: Sequence[shapely.Geometry], line_widt
 
 def _sure_pixels(pieces: Components, evidence: Plane, runner: Runner) -> np.ndarray:
     def count(tile: Window) -> tuple[np.ndarray, np.ndarray]:
+        sure = evidence[tile.slices] == np.uint8(Evidence.SURE)
         return np.unique(
-            pieces.ids[tile.slices][evidence[tile.slices] == np.uint8(Evidence.SURE)], return_counts=True
+            pieces.ids[tile.slices][sure] if sure.any() else np.empty(0, int), return_counts=True
         )
 
     totals = np.zeros(len(pieces.sizes), np.int64)
@@ -90,10 +91,7 @@ def _worth_keeping(
     areas, outlines, bounds = shapely.area(polygons), shapely.length(polygons), shapely.bounds(polygons)
     is_line = (outlines > _SHORTEST_LINE * line_width) & (areas < line_width * outlines)
     # A doubtful blot serves as a stepping stone, but not as the end of a line.
-    doubtful, alive = (
-        (sure < 0.02 * areas) & ~wanted & ~is_line,
-        np.ones(len(areas), bool),
-    )
+    doubtful, alive = (sure < 0.02 * areas) & ~wanted & ~is_line, np.ones(len(areas), bool)
     for _ in range(3):
         joined = pairs[alive[pairs].all(axis=1)]
         alive &= ~doubtful | (np.bincount(joined.ravel(), minlength=len(alive)) > 1)

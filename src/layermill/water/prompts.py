@@ -146,10 +146,10 @@ def water_clusters(prompts: Sequence[Prompt], sheet: Sheet, automatic: np.ndarra
 
 
 def read_prompts(
-    source: VectorLike, *, layer: str | None = None, encoding: str | None = None
+    source: VectorLike, *, layer: str | None = None, crs: Any = None, encoding: str | None = None
 ) -> gpd.GeoDataFrame:
     """A prompts file as a table with `label`, `kind`, `colour` and `source`."""
-    given = read_vector(source, layer=layer, prefer="prompts", encoding=encoding)
+    given = read_vector(source, layer=layer, prefer="prompts", crs=crs, encoding=encoding)
     given = given.rename(columns=lambda name: name if name == given.geometry.name else str(name).casefold())
     name, field = name_of(source, "The prompts"), next((f for f in _MARK_FIELDS if f in given), None)
     if field is None and len(given):

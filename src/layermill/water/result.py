@@ -7,21 +7,23 @@ from typing import TYPE_CHECKING, Any
 
 import geopandas as gpd
 import numpy as np
+import shapely
 
 from layermill.errors import OptionError
 from layermill.gis import styles
+from layermill.gis.components import label_components
 from layermill.gis.execution import Runner
 from layermill.gis.files import PathLike, Provenance, check_output
 from layermill.gis.geopackage import Layer, write_layers
 from layermill.gis.geotiff import TIFF_SUFFIXES, RasterLayer, write_geotiff
 from layermill.gis.grid import Grid
 from layermill.gis.placement import ControlPoints
-from layermill.gis.planes import Computed, Plane, load
-from layermill.gis.polygons import polygon_frame
+from layermill.gis.planes import Plane, load
+from layermill.gis.polygons import joined, polygon_batches
 from layermill.report.figures import encode
 from layermill.water import figures
 from layermill.water.evidence import cluster_mask, first_mask, gather_evidence
-from layermill.water.network import Network, build_network, outlines
+from layermill.water.network import Network, build_network
 from layermill.water.palette import Cluster, hex_colour
 from layermill.water.pieces import Cleaned, as_prompted, cleaned
 from layermill.water.prompts import Prompt, water_clusters, write_prompts
@@ -66,7 +68,7 @@ class Water:
             found = cleaned(*self._inked(), sheet.line_width, self.prompts, runner)
         if self.model is not None:
             found = found._replace(mask=self.model.predict(sheet, found.mask, self.prompts, runner))
-        mapped = Computed(self.grid.shape, lambda window: sheet.picture.raster.read(window).valid)
+        mapped = sheet.picture.raster.valid
         return found._replace(mask=as_prompted(found.mask, self.prompts, mapped, sheet.line_width, runner))
 
     def _inked(self) -> tuple[Plane, Plane]:
@@ -140,7 +142,7 @@ class Water:
         """The polygons of any clusters, such as the contours' or the roads'."""
         chosen = np.isin(np.arange(len(self._chosen)), [cluster_index(self.sheet, n) for n in numbers])
         mask = cluster_mask(self.sheet, chosen, self.runner, raw=self.method == "paper")
-        return polygon_frame(outlines(mask, self.runner), self.grid, {})
+        return joined(polygon_batches(label_components(mask, self.runner).ids, self.grid, {}, self.runner))
 
     def layers(self) -> dict[str, Layer]:
         layers = {
@@ -160,15 +162,14 @@ class Water:
             return
         if self.also:
             raise OptionError(f"{path}: a mask holds only water. Write a .gpkg to get the --also layers.")
-        scan = self.sheet.whole.raster
-        valid = Computed(scan.shape, lambda window: scan.read(window).valid)
+        valid = self.sheet.whole.raster.valid
         layer = RasterLayer({"water": self.plane}, self.grid, valid=valid, legend=figures.MASK_LEGEND)
         write_geotiff(path, layer, self.provenance, overwrite=overwrite)
 
     @property
     def doubt(self) -> float:
         """From 0 to 1: the share of the water's outline that lies in scraps, or 1 if there is no water."""
-        outline = self.network.bodies["shape"].map(lambda shape: shape.length).to_numpy(float)
+        outline = shapely.length(self.network.bodies["shape"].to_numpy())
         scraps = (outline < 80 * self.sheet.line_width) & (self.network.bodies["kind"] != "lake").to_numpy()
         return round(float(outline[scraps].sum() / outline.sum()), 3) if len(outline) else 1.0
 

@@ -105,7 +105,7 @@ def _samples(picture: Picture, frame: np.ndarray | None, rim_share: float) -> li
     samples = [sample for window in moved if (sample := _planes(picture, window))[1].any()]
     if len(samples) >= len(moved) / 3:
         return samples
-    windows = [window for window in tiles(shape, _SAMPLE_SIDE) if picture.raster.read(window).valid.any()]
+    windows = [window for window in tiles(shape, _SAMPLE_SIDE) if picture.raster.valid[window.slices].any()]
     return [_planes(picture, window) for window in windows[:: len(windows) // _SAMPLES + 1]]
 
 
@@ -137,7 +137,7 @@ def _noise(samples: list[Sample], palette: Palette, width: float, runner: Runner
     def on_land(sample: Sample) -> np.ndarray:
         rgb, valid = sample
         inks = Inks.of(np.where(valid, rgb, palette.paper[:, None, None]), palette.paper, width)
-        water = palette.blue[palette.classify(inks.rgb)] | (inks.line > _LIKELY_BLUENESS[1] * BLUE_STEPS)
+        water = palette.shows(palette.blue, inks.rgb) | (inks.line > _LIKELY_BLUENESS[1] * BLUE_STEPS)
         land = valid & ~dilated(water, round(2 * width))
         return np.stack([np.bincount(blue[land], minlength=256) for blue in (inks.tint, inks.line)])
 
