@@ -50,3 +50,15 @@ def geotiff(tmp_path):
         return tmp_path / name
 
     return write
+
+
+@pytest.fixture
+def gpu(monkeypatch):
+    """`device="auto"` takes a make-believe GPU. It holds for this thread only, so give verbs one job."""
+    torch = pytest.importorskip("torch")
+    from tests.make_believe import MakeBelieveGpu
+
+    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: True)
+    with MakeBelieveGpu() as mode:
+        yield mode
+    assert mode.calls > 10, "The GPU was not used."

@@ -57,9 +57,10 @@ def pieces_in(maps: Maps, seen: Window, cells: Window, shape: Shape) -> Pieces:
     sums = np.zeros((len(polygons) + 1, MAPS + 1))
     owners = np.ascontiguousarray(ids[::CELL_PIXELS, ::CELL_PIXELS])
     _add_up(owners, np.stack([plane[cells.within(seen)] for plane in maps]), sums)
+    corner, first_cell = np.array([pixels.left, pixels.top]), np.array([seen.top, seen.left])
     return Pieces(
-        shapely.transform(polygons, lambda xy: xy + (pixels.left, pixels.top)),
-        np.column_stack(np.divmod(cell_of[grown_from], seen.shape[1])) + (seen.top, seen.left),
+        shapely.transform(polygons, lambda xy: xy + corner),
+        np.column_stack(np.divmod(cell_of[grown_from], seen.shape[1])) + first_cell,
         sums[1:],
     )
 

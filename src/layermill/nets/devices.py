@@ -1,8 +1,9 @@
 """Where a network runs, and in which precision."""
 
 import os
+import threading
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -14,6 +15,8 @@ Network = TypeVar("Network", bound=torch.nn.Module)
 
 #: Set this environment variable to `fp32` to turn mixed precision off everywhere.
 PRECISION_VARIABLE = "LAYERMILL_PRECISION"
+
+_GPU_TURN = threading.RLock()
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,15 @@ class Device:
 
     def autocast(self) -> AbstractContextManager[Any]:
         return torch.autocast(self.kind, torch.bfloat16, enabled=self.bf16)
+
+    @contextmanager
+    def inferring(self) -> Iterator[None]:
+        """Wraps a network's call with its transfers, from any thread.
+
+        Threads take turns on a GPU: its memory then holds one call, and MPS is not safe between threads.
+        """
+        with nullcontext() if self.kind == "cpu" else _GPU_TURN, torch.inference_mode(), self.autocast():
+            yield
 
     def place(self, network: Network) -> Network:
         """Move a network here, in place."""

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from layermill.gis.tiles import Window
@@ -44,8 +43,8 @@ def predict(
     rows, columns = pixels.shape[1:]
     if rows % stride or columns % stride:
         pixels = np.pad(pixels, ((0, 0), (0, -rows % stride), (0, -columns % stride)), mode="symmetric")
-    with torch.inference_mode(), device.autocast():
+    with device.inferring():
         output = network(device.tensor(pixels[None]))[0]
-    step = pixels.shape[1] // output.shape[1]
-    output = output[:, : -(-rows // step), : -(-columns // step)]
-    return (output.float() if output.is_floating_point() else output).cpu().numpy()
+        step = pixels.shape[1] // output.shape[1]
+        output = output[:, : -(-rows // step), : -(-columns // step)]
+        return (output.float() if output.is_floating_point() else output).cpu().numpy()
