@@ -1,40 +1,82 @@
 import numpy as np
 import pytest
-from sklearn.ensemble import RandomForestClassifier
+from scipy import ndimage
+from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier
+from sklearn.kernel_approximation import Nystroem
 from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import KNeighborsClassifier
-from sklearn.svm import SVC
+from sklearn.pipeline import make_pipeline
+from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils.estimator_checks import check_estimator
 
-from layermill import landuse
-from layermill.landuse.classifiers import Examples, Forest, Linear, Neighbours, SupportVectors
+from layermill import landuse, open_raster
+from layermill.landuse.classifiers import Examples, Forest, Linear, Neighbours, Radial
+from layermill.landuse.evidence import Evidence
+from layermill.landuse.figures import class_colours
 from layermill.landuse.levels import fuse
 from layermill.landuse.slivers import without_slivers
-from layermill.landuse.voting import best_vote
+from layermill.landuse.spectra import Spectra
+from layermill.landuse.trees import Nodes, grow, vote
+from layermill.learn.labels import LabelClass
 
 
 @pytest.mark.parametrize("present", [[0, 3], [0, 1, 3, 4]])
-def test_stored_arrays_predict_what_scikit_learn_does(present):
+def test_the_classifiers_predict_what_scikit_learn_does(present):
     rng = np.random.default_rng(0)
-    classes = rng.choice(present, 200)
+    classes, weights = rng.choice(present, 200), rng.uniform(0.5, 1.5, 200)
     samples, unseen = (rng.normal(size=(2, 200, 5)) + np.eye(5)[classes] * 2).astype(np.float32)
-    examples = Examples(samples, classes, np.ones(200), 5)
+    examples = Examples(samples, classes, weights, 5)
+    gain = 2 if len(present) == 2 else 1  # scikit-learn gives two classes one set of slopes, not two
+    radial = Radial.fit(examples, 3, 0)
+    kernel = Nystroem(gamma=float(radial.sharpness), n_components=200).fit(samples)
+    logistic = LogisticRegression(C=3 * gain, tol=1e-8).fit(kernel.transform(samples), classes, weights)
     twins = [
-        (Linear.fit(examples, 0.1), LogisticRegression(C=0.1, tol=1e-3)),
-        (Forest.fit(examples, 10, 0), RandomForestClassifier(10, random_state=0)),
-        (Neighbours.fit(examples), KNeighborsClassifier()),
+        (
+            Linear.fit(examples, 0.1),
+            LogisticRegression(C=0.1 * gain, tol=1e-8).fit(samples, classes, weights),
+        ),
+        (radial, make_pipeline(kernel, logistic)),
+        (Neighbours.fit(examples), KNeighborsClassifier().fit(samples, classes)),
     ]
     for own, theirs in twins:
-        expected = theirs.fit(
-            samples, classes, *([examples.weights] * isinstance(own, Forest))
-        ).predict_proba(unseen)
-        assert own.predict_proba(unseen)[:, present] == pytest.approx(expected, abs=1e-3)
-    machine = SupportVectors.fit(examples, 10)
-    theirs = SVC(C=10, gamma=float(machine.sharpness), decision_function_shape="ovo").fit(samples, classes)
-    assert abs(machine.margins(unseen)) == pytest.approx(
-        abs(theirs.decision_function(unseen)).reshape(200, -1), abs=1e-2
+        assert own.predict_proba(unseen)[:, present] == pytest.approx(theirs.predict_proba(unseen), abs=0.02)
+    for extra, theirs in ((False, RandomForestClassifier(200)), (True, ExtraTreesClassifier(200))):
+        expected = theirs.set_params(random_state=0).fit(samples, classes, weights).predict_proba(unseen)
+        found = Forest.fit(examples, 200, 0, extra_random=extra).predict_proba(unseen)
+        assert abs(found[:, present] - expected).mean() < 0.025
+
+
+def test_a_tree_on_one_feature_is_scikit_learns():
+    rng = np.random.default_rng(0)
+    values, weights = rng.integers(0, 60, 400).astype(np.float32)[:, None], rng.uniform(0.1, 3, 400)
+    classes, nodes = (values[:, 0] // 20 + rng.integers(0, 2, 400)).astype(np.int64), Nodes.blank(800, 4)
+    used = grow(values.T.copy(), classes, weights, np.arange(400), nodes, 30, 0, True)
+    theirs = DecisionTreeClassifier(min_samples_split=30).fit(values, classes, weights)
+    assert used == theirs.tree_.node_count
+    assert vote(values, np.zeros(1, np.uint32), nodes) == pytest.approx(
+        theirs.predict_proba(values), abs=1e-6
     )
-    assert np.mean(machine.predict_proba(unseen).argmax(axis=1) == theirs.predict(unseen)) > 0.97
+
+
+def test_surroundings_are_weighted_means_of_valid_pixels_whatever_else_is_asked_for():
+    image = np.random.default_rng(0).uniform(1, 9, (3, 40, 50)).astype(np.float32)
+    image[:, 10:20, 10:20] = np.nan
+    raster, valid = open_raster(image), np.isfinite(image[0])
+    spectra, (rows, columns) = Spectra.of(raster), np.nonzero(valid)
+    everywhere = Evidence.of(raster, spectra, rows, columns)
+    smooth = spectra.views(np.nan_to_num(image).reshape(3, -1))[1][-1].reshape(40, 50) * valid
+    sums, weights = (
+        ndimage.gaussian_filter(p, 1.5, mode="constant", radius=2) for p in (smooth, valid * 1.0)
+    )
+    assert everywhere.denoised[:, -1] == pytest.approx(sums[valid] / weights[valid], abs=1e-4)
+    alone = Evidence.of(raster, spectra, rows[[900]], columns[[900]])
+    assert alone.context[0] == pytest.approx(everywhere.context[900], abs=1e-3)
+
+
+def test_a_class_without_a_customary_colour_does_not_look_like_water():
+    unnamed, water = class_colours([LabelClass(1, "dryout"), LabelClass(2, "water")])
+    (red, _, blue), (water_red, _, water_blue) = bytes.fromhex(unnamed[1:]), bytes.fromhex(water[1:])
+    assert red > blue and water_blue > water_red
 
 
 def test_a_coarse_object_settles_only_the_classes_of_its_level():
@@ -47,14 +89,6 @@ def test_a_sliver_joins_the_neighbour_that_it_borders_most():
     pairs, lengths = np.array([[1, 2], [2, 3], [2, 4]]), np.array([2, 5, 9])
     assert without_slivers(ranks, areas, pairs, lengths, 10).tolist() == [0, 1, 3, 3, 3]
     assert without_slivers(ranks, areas, pairs, lengths, 4).tolist() == [0, 1, 2, 3, 2]
-
-
-def test_the_usual_vote_gives_way_only_to_a_steady_gain():
-    groups, weights = np.repeat(np.arange(10), 10), np.ones(100)
-    usual = np.arange(100) % 10 < 6
-    lucky, steady = usual | (groups == 0), np.arange(100) % 10 < 7
-    assert best_vote(np.array([usual, lucky]), groups, weights) == 0
-    assert best_vote(np.array([usual, lucky, steady]), groups, weights) == 2
 
 
 def test_the_estimator_passes_scikit_learns_checks():

@@ -3,6 +3,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import shapely
+from affine import Affine
 from scipy.spatial import distance
 
 from layermill import InputError, landuse, open_raster
@@ -104,6 +105,34 @@ def test_a_model_refuses_other_bands_and_values_unless_told_to_match(fields, mod
         with pytest.raises(InputError, match="far outside.*--match"):
             landuse.run(other, model=model)
         assert np.mean(names_of(landuse.run(other, model=model, match=True)) == fields.names) > 0.99
+
+
+def test_a_model_refuses_another_pixel_size_unless_told_to_match(fields, geotiff, tmp_path):
+    model = landuse.train(geotiff(fields.image, "fine.tif"), labels=fields.placed, skip_validation=True)
+    coarse = geotiff(fields.image, "coarse.tif", transform=Affine(30, 0, 500_000, 0, -30, 3_000_000))
+    with pytest.raises(InputError, match="30 m pixels.*10 m.*--match"):
+        landuse.run(coarse, model=model)
+    assert landuse.run(coarse, model=model, match=True).codes.all()
+
+
+def test_validation_changes_no_class(fields, model):
+    unchecked = landuse.run(fields.image, labels=fields.labels, skip_validation=True)
+    assert np.array_equal(unchecked.codes, landuse.run(fields.image, model=model).codes)
+
+
+def test_labels_that_change_from_pixel_to_pixel_get_finer_objects(fields, model):
+    truth = np.random.default_rng(0).integers(1, 4, (96, 96))
+    mapped = landuse.run(
+        np.eye(4)[truth].transpose(2, 0, 1) * 100 + 50, labels=truth[:], skip_validation=True
+    )
+    assert mapped.summary()["objects"] > 2 * landuse.run(fields.image, model=model).summary()["objects"]
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("bands", [1, 4])
+def test_a_flat_image_is_mapped_with_no_confidence(fields, bands):
+    mapped = landuse.run(np.full((bands, 96, 96), 7, "uint16"), labels=fields.labels)
+    assert mapped.confidence == pytest.approx(1 / 3, abs=0.05)
 
 
 def test_change_between_two_maps(geotiff):

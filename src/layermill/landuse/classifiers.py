@@ -1,30 +1,21 @@
 """Classifiers that are nothing but arrays once fitted, so that they are saved without pickling.
 
-scikit-learn fits them and is not needed to apply them. Classes are 0 to `count - 1`, and a class
-without samples gets no probability.
+Classes are 0 to `count - 1`, and a class without samples gets no probability. Importing scikit-learn would
+take longer than fitting these does; the tests hold them to its results.
 """
 
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import Protocol
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from typing import Any, Protocol
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
-from layermill.gis.kernels import kernel
+from layermill.landuse.trees import Nodes, grow, vote
 
 _NEIGHBOURS = 5
-_LOG_ODDS_AT_MARGIN = 2.5
-
-
-@contextmanager
-def fitting() -> Iterator[None]:
-    """Around all the threads that fit: one BLAS thread each, so that sums do not depend on their number."""
-    with warnings.catch_warnings(), threadpool_limits(1):
-        warnings.filterwarnings("ignore", "The number of unique classes")
-        yield
+_LANDMARKS = 200
+# A sample's typical p(1 - p) near the optimum. It sets only how fast the search ends.
+_CURVATURE = 0.02
 
 
 class Classifier(Protocol):
@@ -46,6 +37,12 @@ class Examples:
         return cls(samples, classes, np.bincount(classes)[classes] ** -0.5, count)
 
 
+def _softmax(logits: np.ndarray) -> np.ndarray:
+    """Over the first axis. The floor keeps denormal numbers, which are slow, away."""
+    odds = np.exp(np.maximum(logits - logits.max(axis=0), -40))
+    return odds / odds.sum(axis=0)
+
+
 @dataclass(frozen=True)
 class Linear:
     """Multinomial logistic regression."""
@@ -55,22 +52,37 @@ class Linear:
 
     @classmethod
     def fit(cls, examples: Examples, firmness: float) -> "Linear":
-        """`firmness` weighs the samples against the penalty. Versions of scikit-learn differ on its name."""
-        from sklearn.linear_model import LogisticRegression
+        """Minimise `firmness` times the weighted log loss, plus half the sum of the squared slopes."""
+        from scipy.optimize import minimize
 
-        fitted = LogisticRegression(max_iter=2000, tol=1e-3)
-        fitted.fit(examples.samples, examples.classes, firmness * examples.weights)
-        slopes = np.zeros((examples.samples.shape[1], examples.count), np.float32)
-        intercepts, seen = np.full(examples.count, -1e30, np.float32), fitted.classes_
-        intercepts[seen] = 0
-        own = seen[-len(fitted.coef_) :]  # of two classes, only the second has coefficients
-        slopes[:, own], intercepts[own] = fitted.coef_.T, fitted.intercept_
+        weights, (seen, kinds) = examples.weights.astype(np.float32), np.unique(examples.classes, None, True)
+        centre = np.average(examples.samples, 0, weights)
+        centred, wanted = examples.samples - centre, np.eye(len(seen), dtype=np.float32)[kinds].T.copy()
+        # On axes along which the loss curves about equally, the search needs a tenth of the steps.
+        scatter, axes = np.linalg.eigh((centred.T * weights) @ centred)
+        reach = (_CURVATURE * scatter.clip(0) + 1 / firmness) ** -0.5
+        level = np.float32((_CURVATURE * weights.sum()) ** -0.5)
+        inputs = np.vstack([(axes * reach).T @ centred.T, np.full(len(kinds), level)])
+        penalty = np.append(reach**2 / firmness, 0)
+
+        def loss(flat: np.ndarray) -> tuple[float, np.ndarray]:
+            trial = flat.reshape(len(seen), -1)
+            chances = _softmax(trial.astype(np.float32) @ inputs)
+            misfit = -weights @ np.log((chances * wanted).sum(axis=0))
+            gradient = ((chances - wanted) * weights) @ inputs.T + penalty * trial
+            return misfit + np.sum(penalty * trial**2) / 2, gradient.ravel()
+
+        start = np.zeros(len(seen) * len(inputs))
+        found = minimize(loss, start, jac=True, method="L-BFGS-B", tol=1e-4, options={"maxiter": 100}).x
+        best = found.reshape(len(seen), -1).T
+        slopes = np.zeros((len(centre), examples.count), np.float32)
+        intercepts = np.full(examples.count, -1e30, np.float32)
+        slopes[:, seen] = (axes * reach) @ best[:-1]
+        intercepts[seen] = level * best[-1] - centre @ slopes[:, seen]
         return cls(slopes, intercepts)
 
     def predict_proba(self, samples: np.ndarray) -> np.ndarray:
-        logits = self.slopes.T @ samples.T + self.intercepts[:, None]
-        odds = np.exp(np.maximum(logits - logits.max(axis=0), -80))
-        return (odds / odds.sum(axis=0)).T
+        return _softmax(self.slopes.T @ samples.T + self.intercepts[:, None]).T
 
 
 def _squared_distances(samples: np.ndarray, others: np.ndarray) -> np.ndarray:
@@ -80,44 +92,36 @@ def _squared_distances(samples: np.ndarray, others: np.ndarray) -> np.ndarray:
     return squared
 
 
-@dataclass(frozen=True)
-class SupportVectors:
-    """A Gaussian-kernel machine for each pair of classes. A class's odds are 1 / Σ the odds against it."""
+def _likeness(samples: np.ndarray, landmarks: np.ndarray, sharpness: np.ndarray) -> np.ndarray:
+    exponents = _squared_distances(samples, landmarks)
+    exponents *= -sharpness
+    return np.exp(exponents.clip(-30, 0, out=exponents), out=exponents)
 
-    vectors: np.ndarray
+
+@dataclass(frozen=True)
+class Radial:
+    """Logistic regression with a Gaussian kernel, on a fixed number of landmarks (Nyström's method)."""
+
+    landmarks: np.ndarray
     sharpness: np.ndarray
-    slopes: np.ndarray  # (vectors, pairs); positive speaks for the pair's first class
+    slopes: np.ndarray
     intercepts: np.ndarray
-    sides: np.ndarray  # (2, pairs, classes): each pair's first and second class
 
     @classmethod
-    def fit(cls, examples: Examples, firmness: float) -> "SupportVectors":
-        from sklearn.svm import SVC
-
-        sharpness = 0.3 / max(float(examples.samples.var(axis=0).sum()), 1e-9)
-        fitted = SVC(C=firmness, gamma=sharpness).fit(examples.samples, examples.classes, examples.weights)
-        owner = np.repeat(np.arange(len(fitted.classes_)), fitted.n_support_)
-        first, second = np.triu_indices(len(fitted.classes_), 1)
-        duals = fitted.dual_coef_.T
-        slopes = (owner[:, None] == first) * duals[:, second - 1] + (owner[:, None] == second) * duals[
-            :, first
-        ]
-        sign = -1 if len(first) == 1 else 1  # scikit-learn turns a lone pair round
-        sides = np.eye(examples.count)[fitted.classes_[np.stack([first, second])]]
-        parts = fitted.support_vectors_, sharpness, sign * slopes, sign * fitted.intercept_, sides
-        return cls(*(np.asarray(part, np.float32) for part in parts))
-
-    def margins(self, samples: np.ndarray) -> np.ndarray:
-        exponents = _squared_distances(samples, self.vectors)
-        exponents *= -self.sharpness
-        return (
-            np.exp(np.maximum(exponents, -60, out=exponents), out=exponents) @ self.slopes + self.intercepts
+    def fit(cls, examples: Examples, firmness: float, seed: int) -> "Radial":
+        samples = examples.samples
+        landmarks = samples[np.random.default_rng(seed).permutation(len(samples))[:_LANDMARKS]]
+        sharpness = np.array(0.5 / max(samples.var(axis=0).sum(), 1e-3), np.float32)
+        strengths, axes = np.linalg.eigh(_likeness(landmarks, landmarks, sharpness))
+        basis = axes[:, strengths > 1e-3] / np.sqrt(strengths[strengths > 1e-3])
+        linear = Linear.fit(
+            replace(examples, samples=_likeness(samples, landmarks, sharpness) @ basis), firmness
         )
+        return cls(landmarks, sharpness, basis @ linear.slopes, linear.intercepts)
 
     def predict_proba(self, samples: np.ndarray) -> np.ndarray:
-        odds = np.exp(np.clip(_LOG_ODDS_AT_MARGIN * self.margins(samples), -20, 20))
-        shares = self.sides.any(axis=(0, 1)) / (1 + (1 / odds) @ self.sides[0] + odds @ self.sides[1])
-        return shares / shares.sum(axis=1, keepdims=True)
+        likeness = _likeness(samples, self.landmarks, self.sharpness)
+        return Linear(self.slopes, self.intercepts).predict_proba(likeness)
 
 
 @dataclass(frozen=True)
@@ -140,7 +144,7 @@ class Neighbours:
 
 @dataclass(frozen=True)
 class Forest:
-    """All trees' nodes in one list. A leaf is its own child on both sides."""
+    """All trees' `Nodes` in one list, and where each tree starts."""
 
     roots: np.ndarray
     features: np.ndarray
@@ -150,80 +154,49 @@ class Forest:
 
     def __post_init__(self) -> None:
         # The kernel trusts these indices, and they may come from a file.
-        nodes = np.arange(len(self.features))[:, None]
-        sound = self.children.shape == (len(nodes), 2) and len(self.thresholds) == len(self.shares) == len(
-            nodes
-        )
+        count = len(self.features)
         if not (
-            sound
-            and (self.children >= nodes).all()
-            and max(self.children.max(), self.roots.max()) < len(nodes)
+            self.children.shape == (count, 2)
+            and len(self.thresholds) == len(self.shares) == count
+            and (self.children >= np.arange(count)[:, None]).all()
+            and max(self.children.max(), self.roots.max()) < count
         ):
             raise ValueError("a tree's nodes do not fit together")
 
     @classmethod
     def fit(cls, examples: Examples, trees: int, seed: int, *, extra_random: bool = False) -> "Forest":
-        from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier
+        """A random forest or, with `extra_random`, extremely randomised trees with fuller leaves."""
+        columns, size = np.ascontiguousarray(examples.samples.T, np.float32), len(examples.classes)
+        classes, rng, grown = examples.classes.astype(np.int64), np.random.default_rng(seed), []
+        least = int(np.clip(size // 100, 2, 8)) if extra_random else 2
+        for _ in range(trees):
+            drawn = 1.0 if extra_random else np.bincount(rng.integers(size, size=size), minlength=size)
+            weights, nodes = (
+                (examples.weights * drawn).astype(np.float64),
+                Nodes.blank(2 * size, examples.count),
+            )
+            how = least, int(rng.integers(2**31)), None if extra_random else True
+            used = grow(columns, classes, weights, np.flatnonzero(weights), nodes, *how)
+            grown.append([part[:used].copy() for part in nodes])
+        features, thresholds, children, shares = map(np.concatenate, zip(*grown, strict=True))
+        sizes = [len(tree[0]) for tree in grown]
+        roots = np.cumsum([0, *sizes[:-1]], dtype=np.uint32)
+        return cls(roots, features, thresholds, children + np.repeat(roots, sizes)[:, None], shares)
 
-        kind, leaf = (ExtraTreesClassifier, 2) if extra_random else (RandomForestClassifier, 1)
-        fitted = kind(trees, min_samples_leaf=leaf, random_state=seed)
-        fitted.fit(examples.samples, examples.classes, examples.weights)
-        grown = [tree.tree_ for tree in fitted.estimators_]
-        sizes = [tree.node_count for tree in grown]
-        roots = np.cumsum([0, *sizes[:-1]])
-        sides = np.concatenate([np.column_stack([tree.children_left, tree.children_right]) for tree in grown])
-        children = np.where(
-            sides < 0, np.arange(len(sides))[:, None], sides + np.repeat(roots, sizes)[:, None]
-        )
-        shares = np.zeros((len(sides), examples.count), np.float32)
-        shares[:, fitted.classes_] = np.concatenate([tree.value[:, 0] for tree in grown])
-        features = np.concatenate([tree.feature for tree in grown]).clip(0)
-        exact = np.concatenate([tree.threshold for tree in grown])
-        rounded = exact.astype(np.float32)
-        thresholds = np.where(rounded > exact, np.nextafter(rounded, -np.inf), rounded)
-        return cls(
-            roots.astype(np.uint32),
-            features.astype(np.uint32),
-            thresholds,
-            children.astype(np.uint32),
-            shares,
-        )
+    @cached_property
+    def _width(self) -> int:
+        return int(self.features.max()) + 1
 
     def predict_proba(self, samples: np.ndarray) -> np.ndarray:
-        if self.features.max() >= samples.shape[1]:
+        if samples.shape[1] < self._width:
             raise ValueError("the trees ask for more features than there are")
-        nodes = self.features, self.thresholds, self.children
-        return _vote(np.ascontiguousarray(samples, np.float32), self.roots, *nodes, self.shares)
+        nodes = Nodes(self.features, self.thresholds, self.children, self.shares)
+        return vote(np.ascontiguousarray(samples, np.float32), self.roots, nodes) / len(self.roots)
 
 
-_ABREAST = 16
-
-
-@kernel
-def _vote(
-    samples: np.ndarray,
-    roots: np.ndarray,
-    features: np.ndarray,
-    thresholds: np.ndarray,
-    children: np.ndarray,
-    shares: np.ndarray,
-) -> np.ndarray:
-    """Several samples descend a tree abreast, so that the processor need not wait for each step."""
-    votes, nodes = np.zeros((len(samples), shares.shape[1]), np.float32), np.empty(_ABREAST, np.uint32)
-    for root in roots:
-        for start in range(0, len(samples), _ABREAST):
-            group, tally = samples[start : start + _ABREAST], votes[start : start + _ABREAST]
-            nodes[:], moving = root, True
-            while moving:
-                moving = False
-                for at in range(len(group)):
-                    node = nodes[at]
-                    nodes[at] = children[node, np.uint8(group[at, features[node]] > thresholds[node])]
-                    moving |= nodes[at] != node
-            for at in range(len(group)):
-                for kind in range(shares.shape[1]):
-                    tally[at, kind] += shares[nodes[at], kind] / len(roots)
-    return votes
+def packed(classifier: Any) -> dict[str, np.ndarray]:
+    """The arrays that a classifier of this module is made from."""
+    return {field.name: getattr(classifier, field.name) for field in fields(classifier)}
 
 
 def probabilities(classifier: Classifier, samples: np.ndarray, batch: int = 512) -> np.ndarray:

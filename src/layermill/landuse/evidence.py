@@ -1,131 +1,124 @@
-"""What `auto` knows of a pixel, its own spectrum and the objects around it, and what it concludes."""
+"""What `auto` knows of a pixel: its spectrum, and the colour and texture of the ground around it."""
 
-from collections.abc import Sequence
-from functools import partial
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import numpy as np
 
 from layermill.gis.execution import Runner
-from layermill.gis.raster import Image, Raster
-from layermill.landuse.classifiers import Classifier, Examples, Forest, Linear, SupportVectors, probabilities
-from layermill.landuse.segmentation import Hierarchy
-from layermill.landuse.spectra import Spectra, apply
-from layermill.landuse.zonal import object_moments
+from layermill.gis.kernels import kernel
+from layermill.gis.raster import Raster
+from layermill.gis.tiles import Window, by_tile
+from layermill.landuse.spectra import Spectra
 
-_PRINCIPAL_MEANS, _SMOOTH_MEANS, _DEVIATIONS, _GRAINS = 10, 24, 4, 3
-_TREES = 60
-
-
-class Surroundings(NamedTuple):
-    """For each object: its principal means and grain, its smooth ones' means, and its roughness."""
-
-    principal: np.ndarray
-    smooth: np.ndarray
-    roughness: np.ndarray
-
-
-class Context(NamedTuple):
-    """For each of some levels: a table that describes its objects, and each thing's row in it."""
-
-    tables: list[Surroundings]
-    rows: list[np.ndarray]
-
-    @classmethod
-    def of(
-        cls, raster: Raster, hierarchy: Hierarchy, levels: Sequence[int], spectra: Spectra, runner: Runner
-    ) -> "Context":
-        """The things are the objects of the hierarchy's finest level."""
-        principal, tables = spectra.principal[:_PRINCIPAL_MEANS], []
-        affine, split = np.vstack([principal, spectra.smooth[:_SMOOTH_MEANS]]), len(principal)
-        ids, count = hierarchy.ids(levels[0]), hierarchy.count(levels[0])
-        finest = object_moments(
-            raster, ids, count, partial(_channels, affine), runner, min(_DEVIATIONS, split)
-        )
-        for level in levels:
-            moments = finest if level == levels[0] else finest.pooled(hierarchy.parents(level, levels[0]))
-            means, smooth, grain = np.hsplit(moments.means.astype(np.float32), [split, len(affine)])
-            # Logarithms, at about the size of the components beside them.
-            grain, roughness = 1.5 * np.log(grain + 0.02) + 2, np.log(moments.deviations + 0.05) + 1
-            tables.append(
-                Surroundings(np.hstack([means, grain]), smooth.copy(), roughness.astype(np.float32))
-            )
-        return cls(tables, [hierarchy.parents(level) for level in levels])
-
-    def around(self, things: np.ndarray) -> "Context":
-        """The context of some of the things alone, small enough to send to a worker."""
-        kept = [np.unique(rows[things], return_inverse=True) for rows in self.rows]
-        tables = [
-            Surroundings(*(part[used] for part in table))
-            for table, (used, _) in zip(self.tables, kept, strict=True)
-        ]
-        return Context(tables, [rows.astype(np.int32) for _, rows in kept])
-
-
-def _channels(affine: np.ndarray, image: Image) -> np.ndarray:
-    """The components, then the grain of the first few: how much a pixel differs from its neighbours.
-
-    Of two opposite neighbours the more alike counts, so that the edge of a field is not grain.
-    """
-    pixels = image.pixels.reshape(len(image.pixels), -1).astype(np.float32)
-    components = apply(affine, pixels).reshape(-1, *image.valid.shape)
-    framed = np.pad(components[:_GRAINS], ((0, 0), (1, 1), (1, 1)), "reflect")
-    down, across = np.abs(np.diff(framed[:, :, 1:-1], axis=1)), np.abs(np.diff(framed[:, 1:-1], axis=2))
-    grain = np.minimum(down[:, 1:], down[:, :-1]) + np.minimum(across[..., 1:], across[..., :-1])
-    return np.concatenate([components, grain])
+# A neighbourhood is 5 x 5 pixels with Gaussian weights, which lie 1 px apart (near) or 3 (wide).
+_STEPS = (1, 3)
+_TAPS = np.exp(-(np.arange(-2, 3) ** 2) / 4.5).astype(np.float32)
+_REACH_PX = 2 * max(_STEPS) + 1
+_TEXTURED, _FEW, _SMOOTH = 3, 10, 24
 
 
 class Evidence(NamedTuple):
-    """The (n, features) that each member of a `Panel` is shown."""
+    """The (pixels, features) that each member of a `Panel` is shown."""
 
-    plain: np.ndarray
-    pixel: np.ndarray
-    smooth: np.ndarray
+    colour: np.ndarray
+    texture: np.ndarray
     context: np.ndarray
-    near: np.ndarray
+    denoised: np.ndarray
+    spectrum: np.ndarray
 
     @classmethod
-    def of(cls, spectra: Spectra, pixels: np.ndarray, context: Context) -> "Evidence":
-        plain, principal, smooth, shape = spectra.views(pixels)
-        levels = [[part[rows] for part in table] for table, rows in zip(*context, strict=True)]
-        means, smooth_means, roughness = zip(*levels, strict=True)
-        roughness = roughness[-2:]  # that of small objects is mostly chance
-        return cls(
-            plain,
-            np.hstack([principal, shape]),
-            np.hstack([smooth, shape, *smooth_means, *roughness]),
-            np.hstack([principal, shape, *means, *roughness]),
-            np.hstack([principal, shape, means[0], roughness[0]]),
-        )
+    def of(cls, raster: Raster, spectra: Spectra, rows: np.ndarray, columns: np.ndarray) -> "Evidence":
+        """For valid pixels that lie within about a tile of each other, best row by row."""
+        box = Window(int(rows.min()), int(columns.min()), int(rows.max()) + 1, int(columns.max()) + 1)
+        image = raster.read(box.grown(_REACH_PX, raster.shape))
+        rows, columns = rows - image.window.top, columns - image.window.left
+        principal, smooth, shape = (view.T for view in spectra.views(image.pixels[:, rows, columns]))
+        colour = np.hstack([principal[:, :_FEW], smooth[:, :_FEW], shape[:, :_FEW]])
+        near, wide = _surroundings(image.pixels, image.valid, spectra, rows, columns)
+        spectrum, texture = np.hstack([principal, shape]), np.hstack([colour, near.texture, wide.texture])
+        context = [near.smooth[:, :_FEW], near.shape, wide.smooth[:, :_FEW], wide.shape]
+        denoised = np.hstack([spectrum, smooth, near.smooth])
+        return cls(colour, texture, np.hstack([texture, *context]), denoised, spectrum)
 
-    def take(self, rows: np.ndarray) -> "Evidence":
+    @classmethod
+    def anywhere(
+        cls, raster: Raster, spectra: Spectra, rows: np.ndarray, columns: np.ndarray, runner: Runner
+    ) -> "Evidence":
+        groups = [inside for _, inside in by_tile(raster.shape, rows, columns)]
+        parts = runner.local.map(
+            lambda at: cls.of(raster, spectra, rows[at], columns[at]), groups, "Reading samples"
+        )
+        return cls(*map(np.concatenate, zip(*parts, strict=True))).take(np.argsort(np.concatenate(groups)))
+
+    def take(self, rows: np.ndarray | slice) -> "Evidence":
         return Evidence(*(view[rows] for view in self))
 
 
-class Panel(NamedTuple):
-    """Five classifiers that err in different ways, in the order of their `Evidence`."""
+class _Surroundings(NamedTuple):
+    """Means of the smooth and the shape components, and the grain and deviation of the principal ones."""
 
-    plain: SupportVectors
-    pixel: Linear
-    smooth: Linear
-    context: SupportVectors
-    near: Forest
+    smooth: np.ndarray
+    shape: np.ndarray
+    texture: np.ndarray
 
-    @classmethod
-    def fit(
-        cls, evidence: Evidence, kinds: np.ndarray, weights: np.ndarray, count: int, seed: int
-    ) -> "Panel":
-        weights = weights / weights.mean()
-        plain, pixel, smooth, context, near = (Examples(view, kinds, weights, count) for view in evidence)
-        return cls(
-            SupportVectors.fit(plain, 100),
-            Linear.fit(pixel, 0.1),
-            Linear.fit(smooth, 1),
-            SupportVectors.fit(context, 10),
-            Forest.fit(near, _TREES, seed, extra_random=True),
+
+def _surroundings(
+    pixels: np.ndarray, valid: np.ndarray, spectra: Spectra, rows: np.ndarray, columns: np.ndarray
+) -> list[_Surroundings]:
+    principal, smooth, shape = spectra.first(_TEXTURED, _SMOOTH, _FEW).views(pixels.reshape(len(pixels), -1))
+    parts = [
+        smooth,
+        shape,
+        principal,
+        principal**2,
+        _grain(principal, valid),
+        np.ones((1, valid.size), np.float32),
+    ]
+    if not valid.all():
+        parts = [part * valid.ravel() for part in parts]
+    found = []
+    for step in _STEPS:
+        *sums, weights = (_local_sums(part.reshape(-1, *valid.shape), rows, columns, step) for part in parts)
+        smooth, shape, principal, squares, grain = (each / weights for each in sums)
+        deviations = np.sqrt(np.maximum(squares - principal**2, 0))
+        # Logarithms, at about the size of the components beside them.
+        found.append(
+            _Surroundings(smooth, shape, np.hstack([1.5 * np.log(grain + 0.02), np.log(deviations + 0.05)]))
         )
+    return found
 
-    def opinions(self, evidence: Evidence) -> np.ndarray:
-        """Each member's probabilities, as (members, n, classes)."""
-        members = cast(Sequence[Classifier], self)
-        return np.stack([probabilities(*shown) for shown in zip(members, evidence, strict=True)])
+
+def _grain(components: np.ndarray, valid: np.ndarray) -> np.ndarray:
+    """How much each pixel differs from its neighbours, as (components, n).
+
+    Of two opposite neighbours the more alike counts, so that the edge of a field is not grain.
+    """
+    planes = np.where(valid, components.reshape(-1, *valid.shape), np.nan)
+    framed = np.pad(planes, ((0, 0), (1, 1), (1, 1)), constant_values=np.nan)
+    down, across = np.abs(np.diff(framed[:, :, 1:-1], axis=1)), np.abs(np.diff(framed[:, 1:-1], axis=2))
+    steps = np.fmin(down[:, 1:], down[:, :-1]), np.fmin(across[..., 1:], across[..., :-1])
+    return (np.fmax(steps[0], 0) + np.fmax(steps[1], 0)).reshape(components.shape)
+
+
+@kernel
+def _local_sums(planes: np.ndarray, rows: np.ndarray, columns: np.ndarray, step: int) -> np.ndarray:
+    """The (n, planes) weighted sums over each neighbourhood. Pixels in one row share the work."""
+    count, height, width = planes.shape
+    sums, line = np.empty((len(rows), count), np.float32), np.zeros(width + 4 * step, np.float32)
+    start, inside = 0, line[2 * step : 2 * step + width]
+    for stop in range(1, len(rows) + 1):
+        if stop < len(rows) and rows[stop] == rows[start]:
+            continue
+        for plane in range(count):
+            inside[:] = 0
+            for tap in range(len(_TAPS)):
+                row = rows[start] + (tap - 2) * step
+                for column in range(width if 0 <= row < height else 0):
+                    inside[column] += _TAPS[tap] * planes[plane, row, column]
+            for at in range(start, stop):
+                total = np.float32(0)
+                for tap in range(len(_TAPS)):
+                    total += _TAPS[tap] * line[np.uint32(columns[at] + tap * step)]
+                sums[np.uint32(at), plane] = total
+        start = stop
+    return sums

@@ -1,5 +1,6 @@
 """The pictures and report sections of land use."""
 
+import math
 import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
@@ -36,12 +37,18 @@ _CUSTOMARY = {
 
 
 def class_colours(classes: Sequence["LabelClass"]) -> list[str]:
-    """The labels' own colours; else customary ones for familiar names; else distinct ones."""
-    customary, spare, colours = dict(_CUSTOMARY), iter(distinct_colours(len(classes))), []
+    """The labels' own colours; else customary ones for familiar names; else ones unlike all those."""
+    customary, named = dict(_CUSTOMARY), []
     for kind in classes:
         words = next((words for words in customary if re.search(words, kind.name, re.IGNORECASE)), None)
-        colours.append(kind.colour or (customary.pop(words) if words else next(spare)))
-    return colours
+        named.append(kind.colour or (customary.pop(words) if words else None))
+    taken = list(filter(None, named))
+    spare = sorted(distinct_colours(len(classes) + 16), key=lambda one: any(_alike(one, t) for t in taken))
+    return [colour or spare.pop(0) for colour in named]
+
+
+def _alike(one: str, other: str) -> bool:
+    return math.dist(bytes.fromhex(one[1:7]), bytes.fromhex(other[1:7])) < 75
 
 
 def _shown(shape: tuple[int, ...]) -> Shape:

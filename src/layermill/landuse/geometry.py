@@ -1,4 +1,4 @@
-"""Seventeen measures of each object's shape, in the style of eCognition's. docs/landuse.md has the formulas.
+"""Seventeen measures of each object's shape, in the style of eCognition's. docs/papers/landuse.md has them.
 
 An object's axes are the eigenvectors of the covariance of its pixel centres. ε is the distance from its
 centroid in units of the ellipse that has its area and its axes' ratio.

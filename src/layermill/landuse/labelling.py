@@ -25,6 +25,7 @@ from layermill.landuse.assessment import Assessment
 from layermill.landuse.esp import History, read_history
 from layermill.landuse.figures import class_colours
 from layermill.landuse.inputs import ImageOptions, open_image
+from layermill.landuse.mapping import classified
 from layermill.landuse.maps import LandUse
 from layermill.landuse.matching import Imagery
 from layermill.landuse.model import Model
@@ -144,9 +145,9 @@ class Labelling:
         ]
 
     @cached_property
-    def _measures(self) -> tuple[Objects, GreyScale, Imagery]:
+    def _measures(self) -> tuple[Objects, Imagery]:
         grey = GreyScale.of(self.raster)
-        return Objects.of(self.raster, self.hierarchy, grey, self._runner), grey, Imagery.of(self.raster)
+        return Objects.of(self.raster, self.hierarchy, grey, self._runner), Imagery.of(self.raster)
 
     def measured(self) -> "Labelling":
         """This labelling with its objects' features worked out now, and not at the first `classify`."""
@@ -159,19 +160,16 @@ class Labelling:
         return draw_samples(read_labels(labels, self.raster.grid), self.raster, self._runner, 0)
 
     def _training(self, samples: Samples) -> ObjectTraining:
-        objects, grey, _ = self._measures
-        return ObjectTraining(objects, samples, grey, METHOD, False, "auto", 0)
+        return ObjectTraining(self._measures[0], samples, METHOD)
 
     def classify(self, labels: gpd.GeoDataFrame) -> LandUse:
         """The map, without validation."""
         samples = self._samples(labels)
         learner, _ = self._training(replace(samples, validates=False)).run(self._runner)
         made = Provenance.of("landuse run", self.raster, method=METHOD, scale=self.scales, **self._reading)
-        segmenting = self._measures[2], self._criterion, self.scales
+        segmenting = self._measures[1], self._criterion, self.scales
         model = Model(METHOD, samples.classes, *segmenting, learner, None, samples.counts, self.curve, made)
-        level, chances = learner.classify(self.raster, self.hierarchy, self._runner)
-        ranks = np.insert(chances[1:].argmax(axis=1) + 1, 0, 0).astype(np.int32)
-        return LandUse(self.raster, model, self.hierarchy.ids(level), chances, ranks, made, self._runner)
+        return classified(model, self.raster, self.hierarchy, made, self._runner)
 
     def validate(self, labels: gpd.GeoDataFrame) -> Assessment | None:
         """The accuracy on held-out labels. None until some class is labelled in two separate places."""

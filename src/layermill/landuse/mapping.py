@@ -76,12 +76,18 @@ def run(
         raster, hierarchy = _objects_for(trained, raster, training.get("segments"), runner)
     else:
         raise OptionError("Give either --labels to learn from, or a --model to apply.")
-    level, chances = trained.learner.classify(raster, hierarchy, runner)
-    ranks = np.insert(chances[1:].argmax(axis=1) + 1, 0, 0).astype(np.int32)
     how = {"labels": labels, "model": model, "match": match or None, "min_area": min_area}
     provenance = Provenance.of("landuse run", raster, **how, **training, **reading)
-    mapped = LandUse(raster, trained, hierarchy.ids(level), chances, ranks, provenance, runner)
+    mapped = classified(trained, raster, hierarchy, provenance, runner)
     return mapped.without_slivers(min_area) if min_area else mapped
+
+
+def classified(
+    model: Model, raster: Raster, hierarchy: Hierarchy, provenance: Provenance, runner: Runner
+) -> LandUse:
+    level, chances = model.learner.classify(raster, hierarchy, runner)
+    ranks = np.insert(chances[1:].argmax(axis=1) + 1, 0, 0).astype(np.int32)
+    return LandUse(raster, model, hierarchy.ids(level), chances, ranks, provenance, runner)
 
 
 def _objects_for(
@@ -90,7 +96,7 @@ def _objects_for(
     if segments is None:
         return raster, segment_levels(raster, model.criterion, model.scales, runner)
     raster, hierarchy = read_hierarchy(segments, raster, runner)
-    if len(hierarchy.tables) != len(model.scales):
+    if model.method != "auto" and len(hierarchy.tables) != len(model.scales):
         raise InputError(
             f"{name_of(segments, 'The segments')}: has {len(hierarchy.tables)} levels, and the model uses "
             f"{len(model.scales)}. Leave out --segments."

@@ -14,6 +14,7 @@ log = logging.getLogger(__name__)
 
 _PERCENTILES = (0.5, 10, 50, 90, 99.5)
 _SAME_BAND_NM, _MATCHABLE_NM = 12, 60
+_SAME_PIXEL_RATIO = 1.5
 
 
 def _percentiles(raster: Raster) -> np.ndarray:
@@ -48,14 +49,18 @@ class Imagery:
             )
             gain, bias = scale / own_scale, (offset - own_offset) / own_scale
             self._check_values(found * gain + bias, raster.name)
-        if (
-            self.resolution_m
-            and raster.grid.crs
-            and abs(np.log(raster.grid.resolution_m / self.resolution_m)) > 0.4
-        ):
-            sizes = raster.name, raster.grid.resolution_m, self.resolution_m
-            log.warning("%s has %.3g m pixels, and the model learned from %.3g m. Expect errors.", *sizes)
+        self._check_resolution(raster, match)
         return raster.rescaled(gain, bias, self.bands)
+
+    def _check_resolution(self, raster: Raster, match: bool) -> None:
+        """Textures and objects are measured in pixels, so they mean something else at another size."""
+        own, other = self.resolution_m, raster.grid.resolution_m if raster.grid.crs else None
+        if not (own and other) or max(own / other, other / own) <= _SAME_PIXEL_RATIO:
+            return
+        problem = f"{raster.name}: has {other:.3g} m pixels, and the model learned from {own:.3g} m."
+        if not match:
+            raise InputError(f"{problem} Resample it, train on it, or add --match to map it as it is.")
+        log.warning("%s Expect errors.", problem)
 
     def _positions(self, raster: Raster, match: bool) -> list[int]:
         theirs, names = raster.bands, [band.name.lower() for band in raster.bands]

@@ -82,7 +82,7 @@ class Model:
     def class_scales(self) -> dict[str, float]:
         """The scale of the objects that each class is mapped by."""
         learner = self.learner
-        levels = [learner.vote.levels[0]] * len(self.classes) if isinstance(learner, Auto) else learner.levels
+        levels = [0] * len(self.classes) if isinstance(learner, Auto) else learner.levels
         return {kind.name: self.scales[level] for kind, level in zip(self.classes, levels, strict=True)}
 
     def summary(self) -> dict[str, Any]:

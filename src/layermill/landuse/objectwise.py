@@ -6,14 +6,14 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from layermill.errors import InputError, OptionError, require_extra
 from layermill.gis.execution import Runner
-from layermill.gis.planes import values_at
 from layermill.gis.raster import Raster
 from layermill.landuse.assessment import Assessment
-from layermill.landuse.classifiers import Classifier, Examples, Forest, Neighbours, fitting, probabilities
-from layermill.landuse.levels import class_levels, fuse, majorities
+from layermill.landuse.classifiers import Classifier, Examples, Forest, Neighbours, packed, probabilities
+from layermill.landuse.levels import class_levels, fuse, holders_at, majorities
 from layermill.landuse.measures import measure_levels
 from layermill.landuse.samples import Fold, Samples
 from layermill.landuse.segmentation import Hierarchy
@@ -33,6 +33,7 @@ class Objects:
     """The features of a hierarchy's objects, as a float32 (objects, features) for each level."""
 
     hierarchy: Hierarchy
+    grey: GreyScale
     names: list[str]
     tables: list[np.ndarray]
 
@@ -40,7 +41,10 @@ class Objects:
     def of(cls, raster: Raster, hierarchy: Hierarchy, grey: GreyScale, runner: Runner) -> "Objects":
         levels = measure_levels(raster, hierarchy, grey, runner)
         return cls(
-            hierarchy, list(levels[0]), [np.stack([*each.values()], 1, dtype=np.float32) for each in levels]
+            hierarchy,
+            grey,
+            list(levels[0]),
+            [np.stack([*each.values()], 1, dtype=np.float32) for each in levels],
         )
 
 
@@ -90,7 +94,7 @@ class Objectwise:
         return finest, self.chances(objects, holders)
 
     def pack(self) -> tuple[dict[str, Any], Arrays]:
-        fitted = self.classifier.arrays() if self.kind in NETWORKS else vars(self.classifier)
+        fitted = self.classifier.arrays() if self.kind in NETWORKS else packed(self.classifier)
         arrays = {
             "columns": self.columns,
             "centre": self.centre,
@@ -137,23 +141,20 @@ class ObjectTraining:
 
     objects: Objects
     samples: Samples
-    grey: GreyScale
     kind: str
-    selects: bool
-    device: str
-    seed: int
+    selects: bool = False
+    device: str = "auto"
+    seed: int = 0
 
     def run(self, runner: Runner) -> tuple[Objectwise, Assessment | None]:
         hierarchy, samples = self.objects.hierarchy, self.samples
-        finest = values_at(hierarchy.ids(), samples.rows, samples.columns)
-        holders = [hierarchy.parents(level)[finest] for level in range(len(hierarchy.tables))]
-        everything = Fold(np.flatnonzero(finest), np.empty(0, np.intp))
+        holders = holders_at(hierarchy, samples.rows, samples.columns)
         folds = samples.folds(3 if self.kind in NETWORKS else 5, self.seed)
         # Torch's random state is shared, so networks train one at a time.
         trainer = Runner(1, progress=runner.progress) if self.kind in NETWORKS else runner.local
-        with nullcontext() if self.kind in NETWORKS else fitting():
+        with nullcontext() if self.kind in NETWORKS else threadpool_limits(1):
             learner, *others = trainer.map(
-                partial(self._fit, holders), [everything, *folds], "Training and validating"
+                partial(self._fit, holders), [samples.everything, *folds], "Training and validating"
             )
         if learner is None:
             raise InputError(
@@ -196,5 +197,12 @@ class ObjectTraining:
         scaling = columns, centre[columns], spread[columns]
         classifier = fit_classifier(self.kind, examples, self.seed, self.device)
         return Objectwise(
-            self.kind, classifier, self.grey, self.objects.names, *scaling, levels, selection, self.objects
+            self.kind,
+            classifier,
+            self.objects.grey,
+            self.objects.names,
+            *scaling,
+            levels,
+            selection,
+            self.objects,
         )

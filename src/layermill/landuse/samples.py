@@ -53,6 +53,11 @@ class Samples:
         down, across = ((axis - axis.min()) // side for axis in (self.rows, self.columns))
         return (down * (across.max() + 1) + across).astype(np.int64)
 
+    @property
+    def everything(self) -> Fold:
+        """The fold that the model itself learns from."""
+        return Fold(np.arange(len(self.kinds)), np.empty(0, np.intp))
+
     def folds(self, count: int, seed: int) -> list[Fold]:
         """A sample is held out only where its class is left in training, so some may never be."""
         from scipy.spatial import KDTree
@@ -79,7 +84,7 @@ def draw_samples(labels: Labels, raster: Raster, runner: Runner, seed: int) -> S
 
     def read(tile: Window) -> tuple[Window, np.ndarray, np.ndarray | None]:
         ranks = labels.plane[tile.slices]
-        return tile, ranks, raster.read(tile).valid if ranks.any() else None
+        return tile, ranks, raster.valid[tile.slices] if ranks.any() else None
 
     for tile, ranks, valid in runner.local.map(read, tiles(raster.shape), "Reading labels"):
         if valid is not None:

@@ -9,16 +9,15 @@ from layermill.gis.tiles import sample_tiles
 from layermill.landuse.segmentation import Criterion
 
 _PRINCIPAL, _SMOOTH, _SHAPE, _SEGMENTING = 40, 24, 20, 8
+_MOST_PIXELS = 30_000
 # The bands' deviations add up to this in ordinary 8-bit imagery, for which the shape terms were made.
 _USUAL_CONTRAST = 160
 
 
-def _axes(
-    samples: np.ndarray, most: int, noise: np.ndarray | None = None, whitening: float = 0.5
-) -> np.ndarray:
+def _axes(samples: np.ndarray, most: int, noise: np.ndarray | None = None) -> np.ndarray:
     """An affine map (components, bands + 1) onto the axes of most variance, or of most variance over `noise`.
 
-    Half whitened, weak components count for more than they would, but still for less than strong ones.
+    They are half whitened: weak ones count for more than they would, but still for less than strong ones.
     """
     from scipy.linalg import eigh
 
@@ -31,11 +30,7 @@ def _axes(
     variances, axes = eigh(standard @ standard.T / samples.shape[1], noise)
     kept = np.arange(len(variances))[::-1][: np.clip(np.sum(variances > 1e-7 * variances.max()), 1, most)]
     variances = variances[kept].clip(1e-12)
-    matrix = (
-        (axes[:, kept] * variances ** (-whitening / 2)).T
-        / spread
-        / np.sqrt(np.mean(variances ** (1 - whitening)))
-    )
+    matrix = (axes[:, kept] / variances**0.25).T / spread / np.sqrt(np.sqrt(variances).mean())
     return np.column_stack([matrix, -matrix @ centre]).astype(np.float32)
 
 
@@ -49,39 +44,40 @@ def _neighbour_noise(raster: Raster) -> np.ndarray:
     return steps @ steps.T / max(2 * steps.shape[1], 1)
 
 
-def _unlit(pixels: np.ndarray) -> np.ndarray:
-    return pixels / (np.abs(pixels).mean(axis=0) + np.float32(1e-12))
-
-
-def apply(affine: np.ndarray, pixels: np.ndarray) -> np.ndarray:
-    """(components, n) for (bands, n)."""
-    return affine[:, :-1] @ pixels + affine[:, -1:]
+def _brightness(pixels: np.ndarray) -> np.ndarray:
+    return np.abs(pixels).mean(axis=0) + np.float32(1e-12)
 
 
 @dataclass(frozen=True)
 class Spectra:
-    """Four views of a pixel: its principal components as they are, and half whitened; the components that
-    vary smoothly over the ground (minimum noise fraction); and its spectrum's shape without brightness."""
+    """Three views of a pixel: its principal components; the components that vary smoothly over the ground
+    (minimum noise fraction); and its spectrum's shape, without brightness."""
 
-    plain: np.ndarray
     principal: np.ndarray
     smooth: np.ndarray
     shape: np.ndarray
 
     @classmethod
     def of(cls, raster: Raster) -> "Spectra":
-        sample = raster.sample.astype(np.float64)
-        plain, smooth = (
-            _axes(sample, _PRINCIPAL, whitening=0),
-            _axes(sample, _SMOOTH, _neighbour_noise(raster)),
-        )
-        return cls(plain, _axes(sample, _PRINCIPAL), smooth, _axes(_unlit(sample), _SHAPE))
+        sample = raster.sample[:, :: raster.sample.shape[1] // _MOST_PIXELS + 1].astype(np.float64)
+        smooth = _axes(sample, _SMOOTH, _neighbour_noise(raster))
+        return cls(_axes(sample, _PRINCIPAL), smooth, _axes(sample / _brightness(sample), _SHAPE))
+
+    @property
+    def band_count(self) -> int:
+        return self.principal.shape[1] - 1
+
+    def first(self, principal: int, smooth: int, shape: int) -> "Spectra":
+        return Spectra(self.principal[:principal], self.smooth[:smooth], self.shape[:shape])
 
     def views(self, pixels: np.ndarray) -> list[np.ndarray]:
-        """Each view's (n, components), for (bands, n) stored values."""
+        """Each view's (components, n), for (bands, n) stored values."""
         pixels = pixels.astype(np.float32)
-        lit = [apply(affine, pixels).T for affine in (self.plain, self.principal, self.smooth)]
-        return [*lit, apply(self.shape, _unlit(pixels)).T]
+        views = [affine[:, :-1] @ pixels for affine in vars(self).values()]
+        views[-1] /= _brightness(pixels)
+        for view, affine in zip(views, vars(self).values(), strict=True):
+            view += affine[:, -1:]
+        return views
 
     def criterion(self, raster: Raster, shape: float, compactness: float) -> Criterion:
         """Segment on the first components, at the contrast of ordinary imagery."""

@@ -12,28 +12,25 @@ from layermill.errors import InputError, OptionError, listing, require_extra
 from layermill.gis.execution import Runner
 from layermill.gis.files import Provenance, name_of, paths_in
 from layermill.gis.raster import Raster
-from layermill.landuse.auto import Auto, object_sizes, train_auto
+from layermill.landuse.assessment import Assessment
+from layermill.landuse.auto import train_auto
 from layermill.landuse.esp import ScaleCurve, read_history
 from layermill.landuse.indices import missing_indices
 from layermill.landuse.inputs import SegmentsLike, read_hierarchy
+from layermill.landuse.levels import candidate_levels, voting_levels
 from layermill.landuse.matching import Imagery
 from layermill.landuse.model import Model
 from layermill.landuse.objectwise import NETWORKS, Objects, ObjectTraining, Objectwise
-from layermill.landuse.samples import draw_samples
+from layermill.landuse.samples import Samples, draw_samples
 from layermill.landuse.segmentation import Criterion, Hierarchy, segment_levels
 from layermill.landuse.segmenting import Numbers, choose_scales
 from layermill.landuse.spectra import Spectra
 from layermill.landuse.texture import GreyScale
-from layermill.learn.labels import LabelsLike, read_labels
+from layermill.learn.labels import Labels, LabelsLike, read_labels
 
 log = logging.getLogger(__name__)
 
 METHODS = ("auto", "paper", "octc", "cnn", "forest", "knn")
-
-_SHAPE_AND_COMPACTNESS = {"auto": (0.3, 0.5), "paper": (0.5, 0.3)}
-# ESP's peaks can all be coarser than a small class, so objects of this size are always on offer.
-_FINEST_PX = 16
-_MOST_OBJECTS = 300_000
 
 
 @dataclass(frozen=True)
@@ -66,84 +63,67 @@ class Training:
         if self.method in ("paper", *NETWORKS):
             require_extra("torch", "deep", f"--method {self.method}")
 
-    @property
-    def chooses_objects(self) -> bool:
-        return self.scale is None and self.object_size is None and self.segments is None
-
     def fit(self, raster: Raster, runner: Runner, reading: dict[str, Any]) -> tuple[Model, Raster, Hierarchy]:
         """The model, and the image and objects that it learned from."""
         provenance = Provenance.of("landuse train", raster, **vars(self), **reading)
-        choice = {
-            "field": self.field,
-            "layer": self.layer,
-            "encoding": self.encoding,
-            "crs": reading.get("crs"),
-        }
-        if any(path.resolve() in map(Path.resolve, raster.paths) for path in paths_in(self.labels)):
-            raise InputError(
-                f"{name_of(self.labels)}: is also among the image's bands. Move it out of their folder."
-            )
-        labels, given = read_labels(self.labels, raster.grid, **choice), None
+        labels, given = self._read_labels(raster, reading.get("crs")), None
         if self.segments is not None:
             raster, given = read_hierarchy(self.segments, raster, runner)
         samples = replace(draw_samples(labels, raster, runner, self.seed), validates=not self.skip_validation)
         spectra = Spectra.of(raster) if self.method == "auto" else None
         criterion = self._criterion(raster, spectra)
-        scales, curve = self._scales(raster, criterion, given, runner)
-        hierarchy = (
-            replace(given, scales=tuple(scales))
-            if given
-            else segment_levels(raster, criterion, scales, runner)
+        hierarchy, curve = self._objects(raster, criterion, given, samples, runner)
+        learner, validation = (
+            train_auto(raster, hierarchy, samples, spectra, runner, self.seed)
+            if spectra
+            else self._train_objectwise(raster, hierarchy, samples, runner)
         )
-        learner: Auto | Objectwise
-        if spectra:
-            fixed = not self.chooses_objects
-            learner, validation = train_auto(
-                raster, hierarchy, samples, spectra, runner, fixed=fixed, seed=self.seed
-            )
-        else:
-            if missing := missing_indices(raster.bands):
-                log.info("Indices left out for want of their bands: %s.", listing(missing))
-            grey, paper = GreyScale.of(raster), self.method == "paper"
-            objects, kind = Objects.of(raster, hierarchy, grey, runner), "octc" if paper else self.method
-            selects = paper or self.select_features
-            learner, validation = ObjectTraining(
-                objects, samples, grey, kind, selects, self.device, self.seed
-            ).run(runner)
-        if validation and validation.untested:
-            log.warning(
-                "Not validated, for want of labels in a second place: %s.", listing(validation.untested)
-            )
+        if validation and (untested := validation.untested):
+            log.warning("Not validated, for want of labels in a second place: %s.", listing(untested))
         segmenting = Imagery.of(raster), criterion, hierarchy.scales
         model = Model(
             self.method, samples.classes, *segmenting, learner, validation, samples.counts, curve, provenance
         )
         return model, raster, hierarchy
 
+    def _read_labels(self, raster: Raster, crs: Any) -> Labels:
+        if any(path.resolve() in map(Path.resolve, raster.paths) for path in paths_in(self.labels)):
+            raise InputError(
+                f"{name_of(self.labels)}: is also among the image's bands. Move it out of their folder."
+            )
+        choice = {"field": self.field, "layer": self.layer, "encoding": self.encoding, "crs": crs}
+        return read_labels(self.labels, raster.grid, **choice)
+
     def _criterion(self, raster: Raster, spectra: Spectra | None) -> Criterion:
         """A scale or weights that the user gives mean what they do for `segment`."""
-        own_bands = spectra is None or self.scale is not None or self.band_weights is not None
-        usual = (0.1, 0.5) if spectra and own_bands else _SHAPE_AND_COMPACTNESS.get(self.method, (0.1, 0.5))
+        components = spectra if self.scale is None and self.band_weights is None else None
+        usual = (0.3, 0.5) if components else (0.5, 0.3) if self.method == "paper" else (0.1, 0.5)
         shape = usual[0] if self.shape is None else self.shape
         compactness = usual[1] if self.compactness is None else self.compactness
-        if spectra is None or own_bands:
-            return Criterion.of(raster, shape, compactness, self.band_weights)
-        return spectra.criterion(raster, shape, compactness)
+        if components:
+            return components.criterion(raster, shape, compactness)
+        return Criterion.of(raster, shape, compactness, self.band_weights)
 
-    def _scales(
-        self, raster: Raster, criterion: Criterion, given: Hierarchy | None, runner: Runner
-    ) -> tuple[list[float], ScaleCurve | None]:
-        if given:  # scales that give such objects on another image
+    def _objects(
+        self, raster: Raster, criterion: Criterion, given: Hierarchy | None, samples: Samples, runner: Runner
+    ) -> tuple[Hierarchy, ScaleCurve | None]:
+        if given:  # with the scales that give such objects on another image
             sizes = [given.pixels / given.count(level) for level in range(len(given.tables))]
             scales, curve = choose_scales(raster, criterion, None, sizes, runner)
-            return (scales + 1e-6 * np.arange(len(scales))).tolist(), curve
-        if self.chooses_objects and self.method != "auto":
-            curve = (history := read_history(raster, criterion, runner)).curve()
-            finest = history.scale_for(max(_FINEST_PX, np.prod(raster.shape) / _MOST_OBJECTS))
-            return [finest, *(scale for scale in curve.candidates if scale > finest)], curve
-        if self.chooses_objects:
-            return choose_scales(raster, criterion, None, object_sizes(int(np.prod(raster.shape))), runner)
-        scales, curve = choose_scales(raster, criterion, self.scale, self.object_size, runner)
-        while self.method == "auto" and len(scales) < 3:  # coarser levels, for context
-            scales.append(2 * max(scales))
-        return scales, curve
+            return replace(given, scales=tuple((scales + 1e-6 * np.arange(len(scales))).tolist())), curve
+        if self.scale is not None or self.object_size is not None:
+            scales, curve = choose_scales(raster, criterion, self.scale, self.object_size, runner)
+            return segment_levels(raster, criterion, scales, runner), curve
+        history = read_history(raster, criterion, runner)
+        if self.method == "auto":
+            return voting_levels(raster, criterion, history, samples, runner), history.curve()
+        return candidate_levels(raster, criterion, history, runner), history.curve()
+
+    def _train_objectwise(
+        self, raster: Raster, hierarchy: Hierarchy, samples: Samples, runner: Runner
+    ) -> tuple[Objectwise, Assessment | None]:
+        if missing := missing_indices(raster.bands):
+            log.info("Indices left out for want of their bands: %s.", listing(missing))
+        objects, paper = Objects.of(raster, hierarchy, GreyScale.of(raster), runner), self.method == "paper"
+        how = "octc" if paper else self.method, paper or self.select_features, self.device, self.seed
+        return ObjectTraining(objects, samples, *how).run(runner)
