@@ -12,8 +12,9 @@ from layermill.buildings.colours import visible_bands
 from layermill.errors import InputError, OptionError
 from layermill.gis.grid import Grid
 from layermill.gis.ground import is_on_earth
+from layermill.gis.limits import MAX_PIXELS
 from layermill.gis.pictures import Picture, stretched, true_colour
-from layermill.gis.raster import MAX_PIXELS, Raster
+from layermill.gis.raster import Raster
 from layermill.gis.tiles import Shape, Window
 
 #: What the network is shown where there is no data.

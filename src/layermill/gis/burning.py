@@ -64,7 +64,7 @@ class Burned:
             corner = Affine.translation(window.left, window.top)
             with off_the_map():
                 np.maximum(
-                    numbers, rasterize(numbered, window.shape, transform=corner, dtype="int32"), numbers
+                    numbers, rasterize(numbered, window.shape, transform=corner, dtype="int32"), out=numbers
                 )
         return self._table.take(numbers)
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
+import shapely
 from affine import Affine
 from geopandas import GeoDataFrame
 from pandas import DataFrame
@@ -36,7 +37,8 @@ from layermill.report.page import Page, percent
 MapLike: TypeAlias = LandUse | LabelsLike
 
 CHANGE_SUFFIXES = (".gpkg", ".csv")
-_CELLS_FOR_POLYGONS = 16_000_000
+# Two vector layers are compared on cells a quarter of their usual edge long, within these numbers of cells.
+_CELLS_AN_EDGE, _FEWEST_CELLS, _MOST_CELLS = 4, 4e6, 4e8
 
 
 def _common_grid(first: MapLike, second: MapLike, reading: dict[str, Any], layer: str | None = None) -> Grid:
@@ -48,9 +50,13 @@ def _common_grid(first: MapLike, second: MapLike, reading: dict[str, Any], layer
             return inspect_raster(source, **reading).grid
     frame = read_vector(first, layer=layer, prefer="landuse", encoding=ANY_ENCODING)
     left, bottom, right, top = frame.total_bounds
-    side = np.sqrt((right - left) * (top - bottom) / _CELLS_FOR_POLYGONS)
-    if not side > 0:
+    if not (shapely.area(frame.geometry.to_numpy()) > 0).any():
         raise InputError(f"{name_of(first)}: holds no polygons. Give a land-use map.")
+    edge = np.median(
+        shapely.length(shapes := frame.geometry.to_numpy()) / shapely.get_num_coordinates(shapes)
+    )
+    area = (right - left) * (top - bottom)
+    side = np.clip(edge / _CELLS_AN_EDGE, np.sqrt(area / _MOST_CELLS), np.sqrt(area / _FEWEST_CELLS))
     shape = int(np.ceil((top - bottom) / side)), int(np.ceil((right - left) / side))
     return Grid(shape, Affine(side, 0, left, 0, -side, top), parse_crs(frame.crs))
 

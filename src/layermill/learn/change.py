@@ -9,7 +9,7 @@ import numpy as np
 from layermill.gis.execution import Runner
 from layermill.gis.grid import Grid
 from layermill.gis.planes import Computed, Plane
-from layermill.gis.tiles import Window, tiles
+from layermill.gis.tiles import Window
 from layermill.learn.scores import Confusion
 
 _AREA_CELL = 64  # pixels this near each other have one ground area
@@ -30,15 +30,20 @@ def tally(
     """The number of pixels and the ground area of each code below `count`."""
     pixels, areas = np.zeros(count, np.int64), np.zeros(count)
 
+    whole = Window.whole(codes.shape)
+    edges = [np.append(np.arange(0, side, _AREA_CELL), side) for side in whole.shape[::-1]]
+    centres = np.dstack(np.meshgrid(*((edge[1:] + edge[:-1]) / 2 for edge in edges)))
+    pixel_areas = np.nan_to_num(grid.pixel_areas_m2(centres.reshape(-1, 2))).reshape(centres.shape[:2])
+
     def measure(tile: Window) -> tuple[np.ndarray, np.ndarray]:
         values, cells = codes[tile.slices], tile.split(_AREA_CELL)
         counts = np.array([np.bincount(values[cell.within(tile)].ravel(), minlength=count) for cell in cells])
-        centres = np.array([(cell.left + cell.right, cell.top + cell.bottom) for cell in cells]) / 2
-        return counts, centres
+        each = np.array([pixel_areas[cell.top // _AREA_CELL, cell.left // _AREA_CELL] for cell in cells])
+        return counts.sum(axis=0), np.einsum("c,ck->k", each, counts)
 
-    for counts, centres in (runner or Runner()).local.map(measure, tiles(codes.shape), "Measuring areas"):
-        pixels += counts.sum(axis=0)
-        areas += np.nan_to_num(grid.pixel_areas_m2(centres)) @ counts
+    for counted, measured in (runner or Runner()).local.map(measure, whole.split(), "Measuring areas"):
+        pixels += counted
+        areas += measured
     return pixels, areas
 
 
