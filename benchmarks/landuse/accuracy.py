@@ -21,8 +21,7 @@ BEST_BASELINE = {
 
 
 def accuracy(scene: str, repeat: int, method: str) -> float:
-    # Only `auto` learns from its validation, so the others map the same without it.
-    folder, how = data("landuse", scene), {"method": method, "skip_validation": method != "auto"}
+    folder, how = data("landuse", scene), {"method": method, "skip_validation": True}
     if scene == "chesapeake_naip":
         learning = {"labels": folder / "train_reference.tif", "seed": repeat, **how}
         mapped = landuse.run(

@@ -50,7 +50,12 @@ class Evidence(NamedTuple):
         )
         return cls(*map(np.concatenate, zip(*parts, strict=True))).take(np.argsort(np.concatenate(groups)))
 
-    def take(self, rows: np.ndarray | slice) -> "Evidence":
+    def transplant(self, moved: np.ndarray, hosts: np.ndarray) -> None:
+        """Show the trees some pixels in the surroundings of others."""
+        for view in (self.texture, self.context):
+            view[moved, self.colour.shape[1] :] = view[hosts, self.colour.shape[1] :]
+
+    def take(self, rows: np.ndarray) -> "Evidence":
         return Evidence(*(view[rows] for view in self))
 
 

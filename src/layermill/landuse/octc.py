@@ -103,5 +103,5 @@ class Network:
         return to_arrays(self.module)
 
     def predict_proba(self, samples: np.ndarray) -> np.ndarray:
-        with torch.inference_mode(), torch_threads(1):
+        with self.device.inferring(), torch_threads(1):
             return self.module(self.device.tensor(samples)).softmax(1).cpu().numpy()

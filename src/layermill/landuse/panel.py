@@ -18,6 +18,8 @@ from layermill.learn.modelfile import Arrays, part, prefixed
 _KINDS = (Forest, Forest, Forest, Linear, Radial)
 _TREES = 16
 _MOST_SAMPLES, _LEAST_PER_CLASS = 2500, 20
+# Polygons are drawn well inside their class, so trees would take any edge for the roughest class.
+_TRANSPLANTED = 0.2
 
 
 def _says(bands: int) -> np.ndarray:
@@ -40,11 +42,13 @@ class Panel:
         kinds, count = samples.kinds[rows], len(samples.classes)
         shares = np.sqrt(np.bincount(kinds, samples.weights[rows]))
         quotas = np.maximum(_MOST_SAMPLES * shares / shares.sum(), _LEAST_PER_CLASS)
-        rows = rows[np.random.default_rng(seed).random(len(rows)) * np.bincount(kinds)[kinds] < quotas[kinds]]
-        kinds = samples.kinds[rows]
+        rng = np.random.default_rng(seed)
+        rows = rows[rng.random(len(rows)) * np.bincount(kinds)[kinds] < quotas[kinds]]
+        kinds, shown = samples.kinds[rows], evidence.take(rows)
+        shown.transplant(*rng.integers(len(rows), size=(2, int(_TRANSPLANTED * len(rows)))))
         weights = shares[kinds] / np.bincount(kinds)[kinds]
         *for_trees, denoised, spectrum = (
-            Examples(view[rows], kinds, weights / weights.mean(), count) for view in evidence
+            Examples(view, kinds, weights / weights.mean(), count) for view in shown
         )
         forests = [Forest.fit(examples, _TREES, seed, extra_random=True) for examples in for_trees]
         return cls([*forests, Linear.fit(denoised, 0.2), Radial.fit(spectrum, 30, seed)], _says(bands))
