@@ -11,10 +11,10 @@ from benchmarks.measuring import data
 from layermill.chart.compilation import ASSURANCE, Draft
 from layermill.chart.features import Features
 from layermill.chart.joint import Policy, Step
+from layermill.chart.loading import load_seabed
 from layermill.chart.locks import Locks
 from layermill.chart.policy import load_policy
 from layermill.chart.seabed import Seabed
-from layermill.chart.verbs import load_seabed
 from layermill.chart.verdict import examine
 from layermill.gis.execution import Runner
 from layermill.gis.files import Provenance

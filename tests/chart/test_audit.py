@@ -5,7 +5,8 @@ import pandas as pd
 import pytest
 import shapely
 
-from layermill import chart
+from layermill import LayermillError, chart
+from layermill.chart import surface
 
 
 @pytest.fixture(scope="module")
@@ -65,6 +66,25 @@ def test_a_source_without_areas_is_held_to_its_contours(seabeds, source):
     assert faults(source | {"depth_areas": areas}, bare, "deepened_area").length.sum() == pytest.approx(
         100, abs=1
     )
+
+
+def test_deep_water_between_shoal_soundings(seabeds):
+    rows = seabeds.survey(lambda x, y: 1 + x / 40, spacing_m=10, jitter=0)
+    made = chart.run(rows, scale=10_000, crs=seabeds.crs, levels=[5, 10])
+    layers = {name: getattr(made, name) for name in ("soundings", "contours", "depth_areas")}
+    lane = seabeds.frame([shapely.box(52, 102, 58, 108)], min_depth=[10.0], max_depth=[20.0])
+    areas = made.depth_areas.set_geometry(made.depth_areas.difference(lane.geometry[0]))
+    verdict = chart.audit(
+        layers | {"depth_areas": pd.concat([areas, lane])}, source=rows, scale=10_000, crs=seabeds.crs
+    )
+    assert verdict.faults == "unsupported depth (1)"
+
+
+def test_a_dense_surveys_rim_in_the_deepest_band_is_never_written(seabeds, monkeypatch):
+    monkeypatch.setattr(surface, "_banded_rim", lambda *_: [])
+    rows = seabeds.survey(lambda x, y: 1 + x / 40, spacing_m=5, jitter=0)
+    with pytest.raises(LayermillError, match="unsupported depth"):
+        chart.run(rows, scale=50_000, crs=seabeds.crs, levels=[5, 10])
 
 
 def test_water_given_up_is_measured_but_is_no_fault(source):

@@ -8,9 +8,10 @@ import pytest
 from layermill import InputError, chart
 from layermill.chart.compilation import Draft
 from layermill.chart.joint import Action, Step, negotiate
+from layermill.chart.loading import load_seabed
 from layermill.chart.locks import Locks
 from layermill.chart.settling import settle
-from layermill.chart.verbs import compile_chart, load_seabed
+from layermill.chart.verbs import compile_chart
 from layermill.gis.execution import Runner
 from layermill.gis.files import Provenance
 

@@ -15,8 +15,8 @@ from layermill.chart.reading.sources import read_sources
 from layermill.gis.execution import Runner
 
 
-def read(source, shifts=(), **stated):
-    return read_sources(source, Stated(**stated), shifts, Runner(1))
+def read(source, shifts=(), jobs=1, **stated):
+    return read_sources(source, Stated(**stated), shifts, Runner(jobs))
 
 
 @pytest.fixture
@@ -118,6 +118,36 @@ def test_s102_may_declare_heights(tmp_path):
     assert read(path)[0].depth.tolist() == [-7.43, 0.5, -9]
 
 
+def test_s102_edition_2_0_holds_heights(tmp_path):
+    with h5py.File(path := s102(tmp_path / "grid.h5"), "r+") as file:
+        file.attrs["productSpecification"] = np.bytes_("INT.IHO.S-102.2.0.0")
+    with pytest.raises(InputError, match="--positive"):
+        read(path)
+    assert read(path, positive="up")[0].depth.tolist() == [-7.43, 0.5, -9]
+    with h5py.File(path, "r+") as file:
+        file["BathymetryCoverage/BathymetryCoverage.01/Group_001/values"]["depth"] = [[-7, 1e6], [-1, -9]]
+    assert read(path)[0].depth.tolist() == [7, 1, 9]
+    with h5py.File(path, "r+") as file:
+        file.attrs["productSpecification"] = "INT.IHO.S-102.2.2.0"
+    assert read(path)[0].depth.tolist() == [-7, -1, -9]
+
+
+@pytest.mark.parametrize(
+    "layout",
+    [
+        {"sequencingRule.scanDirection": "Easting, -Northing"},
+        {"startSequence": "0,1"},
+        {"dataCodingFormat": 3},
+        {"numPointsLatitudinal": 1, "numPointsLongitudinal": 4},
+    ],
+)
+def test_s102_in_another_order_is_refused(tmp_path, layout):
+    with h5py.File(path := s102(tmp_path / "grid.h5"), "r+") as file:
+        file["BathymetryCoverage"].attrs.update(layout)
+    with pytest.raises(InputError, match="south-west"):
+        read(path)
+
+
 def test_datums_must_agree_or_be_shifted(tmp_path, geotiff):
     lower, other = s102(tmp_path / "a.h5"), s102(tmp_path / "b.h5", datum=23)
     on_land_datum = geotiff(np.full((2, 2), -5, np.float32), crs="EPSG:26915+5703")
@@ -217,6 +247,39 @@ def test_a_truncated_cell_or_update_is_refused(tacoma, name, share):
     (tacoma / name).write_bytes(whole[: int(share * len(whole))])
     with pytest.raises(InputError, match=r"damaged|could not be applied"):
         read(tacoma)
+
+
+def records(content):
+    start = 0
+    while start < len(content):
+        yield content[start : (start := start + int(content[start : start + 5]))]
+
+
+@pytest.mark.parametrize("lost", [slice(5, 6), slice(-600, None)])
+def test_a_cell_that_lacks_whole_records_is_refused(data, tmp_path, lost):
+    kept = list(records((data / "chart/enc/US5BOSDC/US5BOSDC.000").read_bytes()))
+    del kept[lost]
+    (tmp_path / "US5BOSDC.000").write_bytes(b"".join(kept))
+    with pytest.raises(InputError, match="records that it declares are missing"):
+        read(tmp_path)
+
+
+@pytest.mark.parametrize("jobs", [1, 2])
+def test_broken_outlines_are_noticed_on_any_thread(data, tmp_path, jobs):
+    kept = list(records((data / "chart/enc/US5BOSDC/US5BOSDC.000").read_bytes()))
+    kept[3212:3227] = [kept[3211]] * 15  # edges that depth areas need
+    for name in ("A.000", "B.000"):
+        (tmp_path / name).write_bytes(b"".join(kept))
+    with pytest.raises(InputError, match=r"(?s)A.000: is damaged.*geometry.*B.000: is damaged"):
+        read(tmp_path, jobs=jobs)
+
+
+def test_a_folder_gives_its_linked_and_zipped_cells(data, tmp_path):
+    (tmp_path / "linked").symlink_to(data / "chart/enc/US5BOSDC")
+    (tmp_path / "circle").symlink_to(tmp_path)
+    with zipfile.ZipFile(tmp_path / "maui.zip", "w") as archive:
+        archive.write(data / "chart/enc/US5HA24M/US5HA24M.000", "ENC_ROOT/US5HA24M/US5HA24M.000")
+    assert [len(cell.depth) for cell in read(tmp_path)] == [118, 4165]
 
 
 def test_a_bag_and_its_geotiff_agree(data):

@@ -3,5 +3,11 @@
 import lazy_loader
 
 __getattr__, __dir__, __all__ = lazy_loader.attach(
-    __name__, submod_attrs={"verbs": ["run", "audit", "train"], "result": ["Chart"], "verdict": ["Audit"]}
+    __name__,
+    submod_attrs={
+        "verbs": ["run", "audit", "train"],
+        "result": ["Chart"],
+        "verdict": ["Audit"],
+        "archives": ["Archive"],
+    },
 )

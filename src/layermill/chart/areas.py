@@ -1,6 +1,5 @@
 """The chart's depth areas: faces that tile the water, and the contours between them."""
 
-import contextlib
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -12,7 +11,7 @@ from layermill.chart.contours import Covers
 from layermill.chart.depths import band_of_area, band_of_sounding, charted
 from layermill.chart.features import shapes_of
 from layermill.chart.seabed import Seabed
-from layermill.chart.shapes import containing, keys_of, linework, parts_of, segments_of
+from layermill.chart.shapes import containing, dissolved, groups_of, keys_of, linework, parts_of, segments_of
 
 _LARGEST_SPILL_MM2 = 4.0
 _GRID_MM = 1e-7  # far above rounding errors, and below every tolerance
@@ -63,7 +62,7 @@ class Areas:
         """For each face, the shoal around it that the contour of `band` closes, or -1."""
         segments, shoal, deep = self.borders
         inside = self.band[deep] <= band
-        group = _groups(len(self.faces), shoal[inside], deep[inside])
+        group = groups_of(len(self.faces), shoal[inside], deep[inside])
         rim = ~inside & (self.band[shoal] <= band)
         starts, ends = keys_of(segments[rim]).T
         open_ = np.append(group[self.ashore], group[shoal[rim][~np.isin(ends, starts)]])
@@ -81,16 +80,6 @@ def _borders(faces: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return segments[left[shared]], face[ring[left[shared]]], face[ring[right[shared]]]
 
 
-def _groups(count: int, one: np.ndarray, other: np.ndarray) -> np.ndarray:
-    """The connected group of each of `count` things, given the pairs that touch."""
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import connected_components
-
-    return connected_components(
-        coo_array((np.ones(len(one)), (one, other)), shape=(count, count)), directed=False
-    )[1]
-
-
 def assemble(
     seabed: Seabed, covers: Covers, spared: np.ndarray, smallest_deep_mm2: float, *, snapped: bool = False
 ) -> Areas:
@@ -101,12 +90,12 @@ def assemble(
     inner = shapely.get_coordinates(shapely.point_on_surface(faces))
     wet = shapely.intersects_xy(seabed.water, *inner.T)
     band = containing(np.array(covers.drawn, object), inner[wet])
-    faces, band = _dissolved(faces[wet], np.where(band < 0, len(covers.drawn), band))
-    faces, band = _dissolved(faces, _without_spills(faces, band, covers, seabed))
+    faces, band = _joined(faces[wet], np.where(band < 0, len(covers.drawn), band))
+    faces, band = _joined(faces, _without_spills(faces, band, covers, seabed))
     for _ in covers.drawn:
         if ((filled := _without_small_deeps(faces, band, spared, smallest_deep_mm2)) == band).all():
             break
-        faces, band = _dissolved(faces, filled)
+        faces, band = _joined(faces, filled)
     areas = Areas(
         faces, band, *_depth_ranges(faces, band, seabed), shapely.dwithin(seabed.shores, faces, 1e-6)
     )
@@ -126,25 +115,18 @@ def _idle_vertices(areas: Areas) -> np.ndarray:
     return xy[idle[alone]]
 
 
-def _dissolved(faces: np.ndarray, band: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _joined(faces: np.ndarray, band: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The faces with neighbours of one band made one, shoalest first."""
     _, one, other = _borders(faces)
     same = band[one] == band[other]
-    group = _groups(len(faces), one[same], other[same])
+    group = groups_of(len(faces), one[same], other[same])
     order = np.lexsort([group, band])
     merged: list[Any] = []
     bands: list[int] = []
     for members in np.split(order, np.flatnonzero(np.diff(group[order])) + 1):
-        merged.extend(faces[members] if len(members) == 1 else _merged(faces[members]))
+        merged.extend(faces[members] if len(members) == 1 else parts_of(dissolved(faces[members])))
         bands.extend([band[members[0]]] * (len(merged) - len(bands)))
     return np.array(merged, object), np.array(bands)
-
-
-def _merged(faces: np.ndarray) -> np.ndarray:
-    # The fast union refuses slivers, and may join rings that only touch.
-    with contextlib.suppress(shapely.errors.GEOSException):
-        if (whole := shapely.coverage_union_all(faces)).is_valid:
-            return parts_of(whole)
-    return parts_of(shapely.union_all(faces))
 
 
 def _without_spills(faces: np.ndarray, band: np.ndarray, covers: Covers, seabed: Seabed) -> np.ndarray:

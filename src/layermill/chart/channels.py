@@ -7,6 +7,7 @@ import shapely
 
 from layermill.chart.contours import Covers
 from layermill.chart.shapes import NOTHING, buffered, containing, parts_of, united
+from layermill.chart.threads import shared
 
 CHANNEL_MM = 1.2  # the narrowest that two lines and a gap can show
 BASIN_MM2 = 40.0  # a way into less water than this is no channel
@@ -16,10 +17,11 @@ _ROUGH_MM = 0.08
 
 def reopen_channels(covers: Covers, water: Any) -> None:
     """Cut through each cover where it parts two waters that the source joins."""
+    shoals = shared(lambda must: buffered(_rough(must), CHANNEL_MM / 2, quad_segs=2), list(covers.must))
     water = _rough(water)
     navigable, drawn = buffered(water, -CHANNEL_MM / 4, quad_segs=1), NOTHING
-    for band, must in enumerate(covers.must):
-        navigable -= buffered(_rough(must), CHANNEL_MM / 2, quad_segs=2)
+    for band, shoal in enumerate(shoals):
+        navigable -= shoal
         drawn = united([drawn, covers.drawn[band]])
         # A gap of a line's width is closed to the eye.
         inked = buffered(drawn, _ROUGH_MM, quad_segs=1)

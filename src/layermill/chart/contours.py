@@ -18,8 +18,11 @@ from layermill.chart.seabed import Seabed
 from layermill.chart.shapes import (
     NOTHING,
     buffered,
+    buffers,
     containing,
+    dissolved,
     distances,
+    holds,
     keys_of,
     linework,
     mended,
@@ -28,6 +31,7 @@ from layermill.chart.shapes import (
     shoalest_per_cell,
     united,
 )
+from layermill.chart.threads import dealt, shared
 from layermill.gis.execution import Runner
 
 MARGIN_MM = 0.025  # how far a contour keeps outside the source's
@@ -82,18 +86,17 @@ def draw_covers(seabed: Seabed, pen: Pen, runner: Runner) -> Covers:
     sounding_band = band_of_sounding(seabed.depth, seabed.levels)
     covers, shoaler, room = Covers(), NOTHING, _Room(seabed, pen)
     deepest = max(area_band.max(initial=0), sounding_band.max(initial=0))
-    for band in range(min(deepest, len(seabed.levels))):
-        runner.report("Drawing contours", band / deepest)
+
+    def begun(band: int) -> tuple[Any, np.ndarray]:
+        """What needs no shoaler band: the source's water as one shape, and grown."""
         own = shapes_of(areas)[area_band == band]
-        source = united(own)
-        rough = [
-            *shapely.simplify(own, _ROUGH_MM),
-            *_enlarged(own),
-            *_strips(shoaler, source, covers, seabed),
-        ]
-        cover = _closed(rough, pen, MARGIN_MM)
+        return dissolved(own), _grown([*shapely.simplify(own, _ROUGH_MM), *_enlarged(own)], pen)
+
+    for band, (source, grown) in enumerate(shared(begun, range(min(deepest, len(seabed.levels))))):
+        runner.report("Drawing contours", band / deepest)
+        cover = _shrunk([*grown, *_grown(_strips(shoaler, source, covers, seabed), pen)], pen, MARGIN_MM)
         points = xy[sounding_band == band]
-        strays = _discs(points[~shapely.intersects_xy(cover, *points.T)], seabed.water)
+        strays = _discs(points[~holds(cover, points)], seabed.water)
         if len(strays):
             cover = _closed([cover, *strays], pen)
         if seabed.levels[band] > 0:
@@ -104,12 +107,21 @@ def draw_covers(seabed: Seabed, pen: Pen, runner: Runner) -> Covers:
     return covers
 
 
-def _closed(polygons: Any, pen: Pen, margin_mm: float = 0.0) -> Any:
+def _closed(polygons: Any, pen: Pen) -> Any:
     """Double buffering: out by the radius, and nearly all the way back."""
-    grown = buffered(polygons, pen.closing_mm, quad_segs=6)
-    return buffered(
-        shapely.simplify(parts_of(grown), _ROUGH_MM / 3), margin_mm - 0.99 * pen.closing_mm, quad_segs=4
-    )
+    return _shrunk(_grown(polygons, pen), pen)
+
+
+def _grown(polygons: Any, pen: Pen) -> np.ndarray:
+    return buffers(polygons, pen.closing_mm, quad_segs=6)
+
+
+def _shrunk(grown: Any, pen: Pen, margin_mm: float = 0.0) -> Any:
+    def shrink(parts: np.ndarray) -> np.ndarray:
+        rough = shapely.simplify(parts, _ROUGH_MM / 3, preserve_topology=False)
+        return shapely.buffer(rough, margin_mm - 0.99 * pen.closing_mm, quad_segs=4)
+
+    return united(dealt(shrink, parts_of(united(grown))))
 
 
 def _enlarged(polygons: np.ndarray) -> np.ndarray:
@@ -133,29 +145,28 @@ def _strips(shoaler: Any, source: Any, covers: Covers, seabed: Seabed) -> np.nda
         return np.empty(0, object)
     middles = shapely.points(segments.mean(axis=1))
     beside = shapely.dwithin(source, middles, 0.4)
-    moved = np.min([distances(must, middles[~beside]) for must in covers.must], axis=0)
-    beside[~beside] = distances(source, middles[~beside]) < moved + 0.2
+    # Elsewhere the contour has moved, and the band counts unless shoaler water was clearly nearer.
+    far = np.flatnonzero(~beside)
+    reach = distances(source, middles[far]) - 0.2
+    for must in reversed(covers.must):
+        nearest = ~shapely.dwithin(must, middles[far], reach)
+        far, reach = far[nearest], reach[nearest]
+    beside[far] = True
     lines = shapely.line_merge(shapely.MultiLineString(list(shapely.linestrings(segments[beside]))))
     return shapely.buffer(parts_of(lines, 1), CONTOUR_GAP_MM - MARGIN_MM, quad_segs=2)
 
 
 def _drawn(cover: Any, pen: Pen) -> Any:
-    def redrawn(ring: Any) -> np.ndarray:
+    def redrawn(ring: Any) -> Any:
         points = keys_of(shapely.get_coordinates(ring)[:-1])
-        return outline(points, pen.vertex_mm2, pen.kink_mm2).view(float).reshape(-1, 2)
+        return shapely.LinearRing(outline(points, pen.vertex_mm2, pen.kink_mm2).view(float).reshape(-1, 2))
 
-    polygons = [
-        shapely.Polygon(
-            redrawn(part.exterior),
-            [
-                redrawn(hole)
-                for hole in part.interiors
-                if shapely.Polygon(hole).area > pen.smallest_deep_mm2 / 2
-            ],
-        )
-        for part in shapely.orient_polygons(parts_of(cover))
-    ]
-    return united(mended(polygons))
+    rings, part = shapely.get_rings(shapely.orient_polygons(parts_of(cover)), return_index=True)
+    kept = (np.diff(part, prepend=-1) > 0) | (
+        shapely.area(shapely.polygons(rings)) > pen.smallest_deep_mm2 / 2
+    )
+    drawn = dealt(lambda some: [redrawn(ring) for ring in some], rings[kept])
+    return united(mended(shapely.polygons(drawn, indices=part[kept]))) if len(drawn) else NOTHING
 
 
 def _covering(drawn: Any, must: Any, points: np.ndarray, water: Any) -> Any:
@@ -163,7 +174,7 @@ def _covering(drawn: Any, must: Any, points: np.ndarray, water: Any) -> Any:
     parts = parts_of(must)
     lost = parts_of(shapely.difference(parts[~shapely.covers(drawn, parts)], drawn))
     inner = buffered(drawn, -MARGIN_MM / 4, join_style="mitre")
-    close = shapely.points(points[~shapely.intersects_xy(inner, *points.T)])
+    close = shapely.points(points[~holds(inner, points)])
     close = close[shapely.dwithin(water, close, MARGIN_MM)]
     if not len(lost) + len(close):
         return drawn

@@ -16,6 +16,7 @@ from layermill.chart.bends import Bend, Contours
 from layermill.chart.selection import CROWDING_COST, SOUNDING_DISTANCE_MM, Selection
 from layermill.chart.shapes import far_apart
 from layermill.chart.soundings import Setting, Soundings
+from layermill.chart.threads import shared
 
 REACH_MM = 4.0  # the paper's distance within which a sounding serves a bend
 APART_MM = 2.5 * REACH_MM
@@ -131,6 +132,11 @@ class Step:
     def _setting_without(self, vertices: np.ndarray) -> Setting:
         return replace(self.setting, lines=self.contours.lines(vertices)) if len(vertices) else self.setting
 
+    def _after(self, move: Move) -> Selection:
+        """The selection once this move is made wherever it is possible."""
+        chosen, cut = move.applied(self.chosen, move.possible)
+        return Selection(self._setting_without(cut), chosen, thorough=False)
+
     def _per_bend(self, values: np.ndarray, bend: np.ndarray) -> np.ndarray:
         return np.bincount(bend, values, len(self.bends))
 
@@ -149,17 +155,16 @@ class Step:
         """(bends, 5): the feedback channel. Accuracy plus legibility plus logic, squeezed into -1 to 1."""
         rewards, probes = np.zeros((len(self.bends), len(Action))), slice(self.soundings.probes)
         losses, clutter = self.selection.losses(), self._clutter(self.chosen, self.setting)
-        for action, move in enumerate(self.moves):
-            if move.possible.any():
-                chosen, cut = move.applied(self.chosen, move.possible)
-                after = Selection(self._setting_without(cut), chosen, thorough=False)
-                accuracy = (
-                    self._per_bend(losses - after.losses(), self._probe_bend[1]) - WATER_COST * move.water_mm2
-                )
-                legibility = clutter - self._clutter(chosen, after.setting)
-                broken = after.points.failing[probes] & ~self.selection.points.failing[probes]
-                broken = self._per_bend(broken, self._probe_bend[1]) > 0
-                rewards[:, action] = np.where(broken, -LOGIC_COST, np.tanh(accuracy + legibility))
+        actions = [action for action, move in enumerate(self.moves) if move.possible.any()]
+        for action, after in zip(
+            actions, shared(self._after, [self.moves[at] for at in actions]), strict=True
+        ):
+            gained = self._per_bend(losses - after.losses(), self._probe_bend[1])
+            accuracy = gained - WATER_COST * self.moves[action].water_mm2
+            legibility = clutter - self._clutter(after.chosen, after.setting)
+            broken = after.points.failing[probes] & ~self.selection.points.failing[probes]
+            broken = self._per_bend(broken, self._probe_bend[1]) > 0
+            rewards[:, action] = np.where(broken, -LOGIC_COST, np.tanh(accuracy + legibility))
         return np.where(self.possible, rewards, -LOGIC_COST)
 
 

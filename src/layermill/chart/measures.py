@@ -7,10 +7,11 @@ import numpy as np
 import shapely
 
 from layermill.chart import labels
+from layermill.chart.comparison import TOLERANCE_MM, Comparison, findings
 from layermill.chart.depths import SAME_M
 from layermill.chart.features import shapes_of
-from layermill.chart.shapes import linework, segments_of, united
-from layermill.chart.vetoes import TOLERANCE_MM, Comparison, findings
+from layermill.chart.shapes import dissolved, linework, segments_of, united
+from layermill.chart.threads import shared
 
 FEATURE_POINT_MM = 3.0
 STATION_SPACING_MM = 15.0
@@ -51,16 +52,17 @@ def water_shoaled(case: Comparison) -> float:
     source, least = case.seabed.features.areas, case.chart.areas["min_depth"].to_numpy()
     levels = np.unique([*least, *case.seabed.levels])
     due = levels[np.maximum(np.searchsorted(levels, source["min_depth"].to_numpy() + SAME_M) - 1, 0)]
-    kept = 0.0
-    for depth in np.unique(due):
-        as_deep = least > depth - SAME_M
+    faces, is_safe = case.faces, not len(case.deepened[0]) and len(case.seabed.stated) > 0
+
+    def kept(depth: float) -> float:
+        own, as_deep = shapes_of(source)[due == depth], least > depth - SAME_M
         if depth < 0:
-            kept += shapely.area(shapes_of(source)[due == depth]).sum()
-            continue
-        if not len(case.deepened[0]) and len(case.seabed.stated):
+            return shapely.area(own).sum()
+        if is_safe:
             as_deep &= least < depth + SAME_M  # none of the deeper ones reaches in here
-        kept += (united(shapes_of(source)[due == depth]) & united(case.faces[as_deep])).area
-    return max(0.0, float(1 - kept / source.area.sum()))
+        return (dissolved(own) & dissolved(faces[as_deep])).area
+
+    return max(0.0, float(1 - sum(shared(kept, np.unique(due))) / source.area.sum()))
 
 
 class Legibility:

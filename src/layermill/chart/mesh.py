@@ -77,21 +77,33 @@ def _judge(a: Corner, b: Corner, c: Corner, place: complex, depth: float, floor:
 
 
 @inline
-def _file(mesh: Mesh, points: Points, point: int, triangle: int) -> None:
+def _assess(mesh: Mesh, points: Points, point: int, triangle: int) -> None:
     a, b = _corner(mesh, mesh.corners[triangle, 0]), _corner(mesh, mesh.corners[triangle, 1])
     c, place = _corner(mesh, mesh.corners[triangle, 2]), points.place[point]
     points.surface[point], points.failing[point] = _judge(
         a, b, c, place, points.depth[point], points.floor[point]
     )
-    points.triangle[point], points.following[point] = triangle, mesh.first[triangle, points.kind[point]]
-    mesh.first[triangle, points.kind[point]] = point
+    points.triangle[point] = triangle
+
+
+@inline
+def _file(mesh: Mesh, points: Points, point: int) -> None:
+    triangle, kind = points.triangle[point], points.kind[point]
+    points.following[point], mesh.first[triangle, kind] = mesh.first[triangle, kind], point
 
 
 @kernel
 def file_points(mesh: Mesh, points: Points, count: int) -> None:
-    """File the first `count` points, walking from one to the next. Random turns keep a walk from circling."""
-    triangle, dice = 0, 1
+    """Put the first `count` points in the lists of the triangles that `locate_points` found."""
     for point in range(count):
+        _file(mesh, points, point)
+
+
+@kernel
+def locate_points(mesh: Mesh, points: Points, first: int, past: int) -> None:
+    """Find and test some points, walking from one to the next. Random turns keep a walk from circling."""
+    triangle, dice = 0, 1
+    for point in range(first, past):
         for _ in range(4 * mesh.sizes[1]):
             dice, before = (dice * 48271) % 2147483647, triangle
             for turn in range(3):
@@ -108,7 +120,7 @@ def file_points(mesh: Mesh, points: Points, count: int) -> None:
                     break
             if triangle == before:
                 break
-        _file(mesh, points, point, triangle)
+        _assess(mesh, points, point, triangle)
 
 
 @inline
@@ -260,7 +272,8 @@ def _fill(mesh: Mesh, points: Points, cavity: Cavity, count: int) -> None:
         while point >= 0:
             following = points.following[point]
             side = _sector(cavity.spokes, sides, points.place[point] - mesh.place[vertex], side)
-            _file(mesh, points, point, cavity.triangles[side])
+            _assess(mesh, points, point, cavity.triangles[side])
+            _file(mesh, points, point)
             point = following
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from layermill.gis.kernels import inline, kernel
 
 STEP_MM = 0.2
-OFFSETS_MM = (0.002, 0.05, 0.12, 0.22, 0.36, 0.55)
+OFFSETS_MM = np.array([0.002, 0.05, 0.12, 0.22, 0.36, 0.55])
 
 _FEWEST_STATIONS = 16
 _LONGEST_SIDE = 80  # in stations
@@ -25,6 +25,7 @@ class Stations(NamedTuple):
 
     place: np.ndarray
     direction: np.ndarray
+    nodes: np.ndarray  # (stations, offsets): where a vertex may stand
     next_vertex: np.ndarray  # the first of the ring's vertices beyond each
     swept: np.ndarray  # twice the area that the ring has swept about the origin so far
 
@@ -70,12 +71,10 @@ def _stations(ring: np.ndarray) -> Stations:
     bell = np.exp(-np.square(np.arange(-5.5, 6)) / _SMOOTHING)
     sides = np.diff(place)
     direction = np.convolve(np.concatenate([sides[-6:], sides, sides[:6]]), bell, "valid")
-    return Stations(place, direction / (np.abs(direction) + 1e-12), before + 1, swept)
-
-
-@inline
-def _node(stations: Stations, station: int, offset: int) -> complex:
-    return stations.place[station] - 1j * OFFSETS_MM[offset] * stations.direction[station]
+    direction /= np.abs(direction) + 1e-12
+    return Stations(
+        place, direction, place[:, None] - 1j * OFFSETS_MM * direction[:, None], before + 1, swept
+    )
 
 
 @kernel
@@ -89,7 +88,7 @@ def _relax(
     prices: tuple,
 ) -> None:
     """Offer every safe side that starts at one node to the node where it ends."""
-    start, heading = _node(stations, first, offset), stations.direction[first]
+    start, heading = stations.nodes[first, offset], stations.direction[first]
     rightmost, vertex = stations.place[first] - start, stations.next_vertex[first]
     for last in range(first + 1, min(first + _LONGEST_SIDE, len(cost))):
         while vertex < stations.next_vertex[last]:
@@ -104,7 +103,7 @@ def _relax(
             continue  # within an inlet, which the side may yet bridge
         least_water = np.inf
         for end_offset in range(len(OFFSETS_MM)):
-            end = _node(stations, last, end_offset)
+            end = stations.nodes[last, end_offset]
             side = end - start
             safe = _cross(side, rightmost) >= 0 and _dot(side, heading) > 0
             if not safe and last > first + 1:
@@ -114,12 +113,12 @@ def _relax(
                 _cross(stations.place[first], start) + _cross(start, end) + _cross(end, stations.place[last])
             )
             water = abs(water - stations.swept[last] + stations.swept[first]) / 2
-            unit = side / np.sqrt(_dot(side, side) + 1e-18)
+            total, least_water = cost[first, offset] + water + prices[0], min(least_water, water)
+            if total >= cost[last, end_offset]:
+                continue
+            unit = side * (1 / np.sqrt(_dot(side, side) + 1e-18))
             kinks = (2 - 2 * _dot(unit, heading)) ** 2 + (2 - 2 * _dot(unit, stations.direction[last])) ** 2
-            total = (
-                cost[first, offset] + water + prices[0] + prices[1] * kinks + (0 if safe else _UNSAFE_COST)
-            )
-            least_water = min(least_water, water)
+            total += prices[1] * kinks + (0 if safe else _UNSAFE_COST)
             if total < cost[last, end_offset]:
                 cost[last, end_offset], came_from[last, end_offset] = total, first * len(OFFSETS_MM) + offset
         if last > first + 1 and 10 * prices[0] < least_water < np.inf:
@@ -132,11 +131,12 @@ def _shortest_path(ring: np.ndarray, stations: Stations, vertex_cost: float, kin
     cost, came_from = np.full((count, offsets), np.inf), np.zeros((count, offsets), np.int64)
     cost[0, 2] = 0.0
     for station in range(count - 1):
+        dearest = cost[station].min() + vertex_cost  # a dearer node hardly ever leads anywhere cheaper
         for offset in range(offsets):
-            if cost[station, offset] < np.inf:
+            if cost[station, offset] < dearest:
                 _relax(ring, stations, cost, came_from, station, offset, (vertex_cost, kink_cost))
     path, made, node = np.empty(count, np.complex128), count, (count - 1) * offsets + 2
     while node >= offsets:
         node, made = came_from[node // offsets, node % offsets], made - 1
-        path[made] = _node(stations, node // offsets, node % offsets)
+        path[made] = stations.nodes[node // offsets, node % offsets]
     return path[made:]

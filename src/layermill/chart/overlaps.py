@@ -1,5 +1,6 @@
 """Cutting layers: by each other, where the shoalest wins, and by the area to be charted."""
 
+import copy
 from dataclasses import replace
 from typing import Any
 
@@ -9,6 +10,7 @@ import shapely
 
 from layermill.chart.features import Features, shapes_of
 from layermill.chart.shapes import parts_of, united
+from layermill.chart.threads import dealt
 
 
 def with_shapes(frame: gpd.GeoDataFrame, shapes: np.ndarray, dimension: int) -> gpd.GeoDataFrame:
@@ -18,15 +20,24 @@ def with_shapes(frame: gpd.GeoDataFrame, shapes: np.ndarray, dimension: int) -> 
     return frame.iloc[row[kept]].reset_index(drop=True).assign(geometry=gpd.array.from_shapely(parts[kept]))
 
 
-def shoalest_wins(areas: gpd.GeoDataFrame, land: Any) -> gpd.GeoDataFrame:
-    areas = areas.sort_values(["min_depth", "max_depth"], kind="stable")
-    rivals = np.concatenate([parts_of(land), shapes_of(areas)])
-    shapes, shore = shapes_of(areas), len(rivals) - len(areas)
-    loser, winner = shapely.STRtree(rivals).query(shapes, "intersects")
-    loser, winner = loser[winner < loser + shore], winner[winner < loser + shore]
-    for at in np.unique(loser):
-        near = shapely.intersection(rivals[winner[loser == at]], shapely.envelope(shapes[at]).buffer(1, 1))
-        shapes[at] = shapes[at] - united(near)
+def shoalest_wins(areas: gpd.GeoDataFrame, land: Any, owner: np.ndarray) -> gpd.GeoDataFrame:
+    """Each area less the land, and less the shoaler areas of any other `owner`."""
+    order = np.lexsort([areas["max_depth"], areas["min_depth"]])
+    areas, shores = areas.iloc[order], parts_of(land)
+    shapes, owner = shapes_of(areas), np.append(np.full(len(shores), -1), owner[order])
+    rivals = np.concatenate([shores, shapes])
+    loser, winner = shapely.STRtree(rivals).query(shapes)
+    wins = (winner < loser + len(shores)) & (owner[winner] != owner[loser + len(shores)])
+    loser, winner = loser[wins], winner[wins]
+
+    def remainder(at: int) -> Any:
+        near = rivals[winner[np.searchsorted(loser, at) : np.searchsorted(loser, at, "right")]]
+        shapely.prepare(own := copy.copy(shapes[at]))
+        near = near[shapely.intersects(own, near)]
+        return own - united(shapely.intersection(near, own.envelope.buffer(1, 1))) if len(near) else own
+
+    losers, vertices = np.unique(loser), shapely.get_num_coordinates(shapes)
+    shapes[losers] = dealt(lambda some: [remainder(at) for at in some], losers, vertices[losers])
     return with_shapes(areas, shapes, 2)
 
 

@@ -1,7 +1,7 @@
 """A finished chart, and its forms on disk."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -98,28 +98,33 @@ class Chart:
     def findings(self) -> gpd.GeoDataFrame:
         return self.audit.findings
 
+    @property
+    def doubt(self) -> float:
+        """The larger share of labels that overlap or are cut, where safety won over legibility."""
+        found = self.audit.measures
+        return max(found["labels_overlapping"], found["labels_cut"]) / max(found["soundings"], 1)
+
     def layers(self) -> dict[str, Layer]:
         """The GeoPackage's layers, from the bottom of the map to its top."""
         tints = {
             f"{depth:g}": styles.fill(tint)
             for depth, tint in palette.tints(self.features.areas["min_depth"]).items()
         }
+        single = partial(styles.single, scale=self.features.scale)  # zooms like a paper chart
         level = styles.Label("depth", 6, palette.CONTOUR, along_line=True)
         return {
             "depth_areas": Layer(self.depth_areas, styles.categorised("min_depth", tints), "Polygon"),
             "unsurveyed": Layer(self.unsurveyed, styles.single(styles.fill(palette.UNSURVEYED)), "Polygon"),
             "land": Layer(self.land, styles.single(styles.fill(palette.LAND, palette.INK)), "Polygon"),
-            "contours": Layer(
-                self.contours, styles.single(styles.line(palette.CONTOUR, 0.15), level), "LineString"
-            ),
+            "contours": Layer(self.contours, single(styles.line(palette.CONTOUR, 0.15), level), "LineString"),
             "dangers": Layer(
                 self.dangers,
-                styles.single(styles.marker(palette.INK, 2, shape="cross"), styles.Label("depth", 6)),
+                single(styles.marker(palette.INK, 2, shape="cross"), styles.Label("depth", 6)),
                 "Unknown",
             ),
             "soundings": Layer(
                 self.soundings,
-                styles.single(styles.marker(palette.INK, 0), styles.Label("label", 8, italic=True)),
+                single(styles.marker(palette.INK, 0), styles.Label("label", 8, italic=True)),
                 "Point",
             ),
             "findings": self.audit.findings_layer(),
@@ -157,7 +162,7 @@ class Chart:
         from layermill.chart.drawing import draw_sheet
 
         # The drawing's font has Latin, Greek and Cyrillic letters only.
-        names = [source.name.partition(".")[0] for source in self.provenance.inputs[:3]]
+        names = list(dict.fromkeys(source.name.partition(".")[0] for source in self.provenance.inputs))[:3]
         title = ", ".join(name for name in names if "" < max(name, default="") < "\u0500") or "Chart"
         figure = draw_sheet(self.audit.case.chart, self.audit.case.seabed.sheet, title)
         dpi = min(

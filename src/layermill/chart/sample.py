@@ -1,5 +1,7 @@
 """A chart from the bathymetry that comes with matplotlib: Juan de Fuca Strait and the shelf outside it."""
 
+from typing import cast
+
 import geopandas as gpd
 import numpy as np
 import shapely
@@ -22,7 +24,7 @@ def demo_chart(progress: Progress | None = None) -> Chart:
     blocks = nodes[heights[near] >= 0].buffer(2600).union_all().buffer(-1100).simplify(1100)
     land = blocks.buffer(3000).buffer(-3800).buffer(900).simplify(20)
     soundings = gpd.GeoDataFrame({"depth": -heights[near].clip(max=0)}, geometry=nodes)
-    return run(
+    made = run(
         {"soundings": soundings.to_crs(4326), "land": gpd.GeoDataFrame(geometry=[land], crs=32610)},
         scale=650_000,
         levels=[20, 50, 100, 200, 500, 1000],
@@ -30,3 +32,4 @@ def demo_chart(progress: Progress | None = None) -> Chart:
         assurance=0.6,
         progress=progress,
     )
+    return cast(Chart, made)

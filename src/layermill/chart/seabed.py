@@ -13,9 +13,10 @@ import shapely
 from layermill.chart.depths import METRIC_LEVELS, SAME_M, charted, ladder
 from layermill.chart.features import SHAPE_LAYERS, Features, layer, shapes_of, stacked
 from layermill.chart.overlaps import clipped, clipped_layer, shoalest_wins, with_shapes
-from layermill.chart.shapes import containing, linework, mended, parts_of, united
+from layermill.chart.shapes import containing, dissolved, linework, mended, parts_of, united
 from layermill.chart.sheet import Sheet, transformed
 from layermill.chart.surface import RIM_MM, surface_areas
+from layermill.chart.threads import shared
 from layermill.errors import InputError, OptionError, listing
 
 #: No tide rises this far, so surveyed ground any higher is land.
@@ -33,7 +34,8 @@ class Seabed:
     stated: gpd.GeoDataFrame
     loose_contours: gpd.GeoDataFrame  # those of sources without depth areas
     silted: np.ndarray  # soundings shoaler than their own source's depth area
-    max_gap_m: float | None
+    max_gap_m: float | None  # None without surveys
+    unclipped: Features  # also what lies ashore or outside the area
 
     @cached_property
     def depth(self) -> np.ndarray:
@@ -73,7 +75,8 @@ def build_seabed(
     surveys = [source for source in placed if source.areas.empty and len(source.depth) + len(source.contours)]
     loose = stacked([layer(depth=[]), *(survey.contours for survey in surveys)])
     cut, rims, gap_mm = _survey_areas(surveys, chosen, united(shapes_of(whole.land)), gap_mm, land_above_m)
-    whole, water = _overlaid(whole, cut, rims, land_above_m, several=len(placed) > 1)
+    whole, water = _overlaid(whole, placed, cut, rims, land_above_m)
+    unclipped = whole
     wet = ~shapely.contains_xy(united(shapes_of(whole.land)), *whole.xy.T)
     wet &= charted(whole.depth) >= (-land_above_m if surveys else -np.inf)
     silted = np.concatenate([_silted(source) for source in placed])
@@ -93,19 +96,21 @@ def build_seabed(
     if not wet.all():
         whole, silted = whole.with_soundings(np.flatnonzero(wet)), silted[wet]
     gap_m = gap_mm and gap_mm / sheet.mm_per_m
-    return Seabed(sheet, whole, chosen, water, stated, loose, np.flatnonzero(silted), gap_m)
+    return Seabed(sheet, whole, chosen, water, stated, loose, np.flatnonzero(silted), gap_m, unclipped)
 
 
 def _overlaid(
-    whole: Features, cut: gpd.GeoDataFrame, rims: list[Any], land_above_m: float, *, several: bool
+    whole: Features, sources: Sequence[Features], cut: gpd.GeoDataFrame, rims: list[Any], land_above_m: float
 ) -> tuple[Features, Any]:
-    """The sources with their surveys' areas, land and gaps added, and all the water that they cover."""
-    dry = cut["max_depth"] < -land_above_m
+    """The joined sources with their surveys' areas, land and gaps added, and the water that they cover."""
+    dry, several = cut["max_depth"] < -land_above_m, len(sources) > 1
     ashore = stacked([whole.land, layer(shapes_of(cut[dry]))])
     land, areas = united(shapes_of(ashore)), stacked([whole.areas, cut[~dry]])
     if several or (rims and not land.is_empty):
-        areas = shoalest_wins(areas, land)
-    water = united([*shapes_of(whole.areas), *rims])
+        numbers = np.arange(len(sources))
+        owner = np.repeat(numbers, [len(source.areas) for source in sources])
+        areas = shoalest_wins(areas, land, np.append(owner, len(sources) + np.arange((~dry).sum())))
+    water = united([*shared(lambda source: dissolved(shapes_of(source.areas)), sources), *rims])
     water = united(water - land) if several or rims else water
     hulls = shapely.buffer(shapely.convex_hull(rims), -2 * RIM_MM)
     gaps = parts_of(united([*shapes_of(whole.unsurveyed), *hulls]) - water - land)
@@ -133,8 +138,6 @@ def on_sheet(source: Features, sheet: Sheet) -> Features:
 
 def _frame(area: gpd.GeoDataFrame, sheet: Sheet) -> Any:
     polygons = parts_of(shapely.force_2d(shapes_of(area)))
-    if not len(polygons):
-        raise InputError("--area holds no polygon. Draw the area to chart as one.")
     return united(mended(shapely.transform(polygons, partial(sheet.place, crs=area.crs or sheet.crs))))
 
 

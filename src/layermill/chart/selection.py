@@ -8,10 +8,9 @@ import numpy as np
 from layermill.chart import labels, mesh
 from layermill.chart.depths import SAME_M
 from layermill.chart.mesh_arrays import Labels, Mesh, Offers, Points, Terms, new_cavity
-from layermill.chart.shapes import (
-    keys_of,
-)
+from layermill.chart.shapes import keys_of
 from layermill.chart.soundings import Setting
+from layermill.chart.threads import shared, spans
 from layermill.chart.triangulation import triangulate
 
 #: The paper's T1: a sounding closer than this to another crowds the chart.
@@ -24,6 +23,7 @@ LABEL_GAP_MM = 0.35
 ANY_REWARD = -1e30
 
 _ROUNDS = 6
+_POINTS_A_WALK = 50_000
 
 
 class Selection:
@@ -39,12 +39,17 @@ class Selection:
         )  # fmt: skip
         room = len(chosen) + min(count, 2 * soundings.probes + 1000)
         self.mesh, self.vertex_point = self._triangulated(chosen, room)
-        mesh.file_points(self.mesh, self.points, count if thorough else soundings.probes)
+        self._file_points(count if thorough else soundings.probes)
         self.cavity, self.labels = new_cavity(self.mesh), self._no_labels(room)
         for point, bounds in zip(
             chosen, labels.ink_bounds(soundings.xy[chosen], soundings.depth[chosen]), strict=True
         ):
             mesh.place_label(self.labels, self.points, point, bounds)
+
+    def _file_points(self, count: int) -> None:
+        walks = spans(count, _POINTS_A_WALK)
+        list(shared(lambda walk: mesh.locate_points(self.mesh, self.points, walk.start, walk.stop), walks))
+        mesh.file_points(self.mesh, self.points, count)
 
     def _triangulated(self, chosen: np.ndarray, room: int) -> tuple[Mesh, np.ndarray]:
         (danger_xy, danger_depth), (walls, wall_depth) = self.soundings.dangers, self.setting.walls

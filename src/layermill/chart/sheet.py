@@ -1,6 +1,7 @@
 """The sheet: a conformal plane in millimetres at the chart's scale, where all the work is done."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -73,4 +74,9 @@ class Sheet:
 def transformed(xy: np.ndarray, source: Any, target: Any) -> np.ndarray:
     if not len(xy) or source == target:
         return xy
-    return np.column_stack(pyproj.Transformer.from_crs(source, target, always_xy=True).transform(*xy.T))
+    return np.column_stack(_transformer(source, target).transform(*xy.T))
+
+
+@lru_cache(16)
+def _transformer(source: Any, target: Any) -> pyproj.Transformer:
+    return pyproj.Transformer.from_crs(source, target, always_xy=True)

@@ -10,6 +10,7 @@ from layermill.chart.depths import band_of_sounding, charted
 from layermill.chart.features import Features, layer, shapes_of, stacked
 from layermill.chart.shapes import (
     buffered,
+    dissolved,
     keys_of,
     linework,
     mended,
@@ -18,6 +19,7 @@ from layermill.chart.shapes import (
     shoalest_per_cell,
     united,
 )
+from layermill.chart.threads import shared, spans
 from layermill.chart.triangulation import Triangulation, triangulate
 
 #: Soundings closer than this add nothing to a contour. Those left out are still checked one by one.
@@ -28,7 +30,7 @@ RIM_MM = 0.004
 
 # Charted depths are whole decimetres, so a line at this much over a level meets no vertex.
 _HALF_STEP_M = 0.05
-_BLOCK = 1_000_000
+_BLOCK = 50_000
 
 
 def surface_areas(
@@ -55,7 +57,7 @@ def surface_areas(
     band = band_of_sounding(surface.depth, levels).astype(np.int16)
     outline = _outline(surface, usable, band, levels)
     faces = _faces(_level_lines(surface, usable, band, levels), outline)
-    wet = united(shapes_of(faces)[faces["band"] > 0])
+    wet = dissolved(shapes_of(faces)[faces["band"] > 0])
     water = buffered(wet, rim_mm + RIM_MM, join_style="mitre", mitre_limit=1.5)
     if rim_mm and not water.is_empty:
         rim = water - wet - united(shapes_of(faces)[faces["band"] == 0])
@@ -90,14 +92,15 @@ def _usual_gap(spacings: np.ndarray) -> float:
 
 def _triangle_sizes(surface: Triangulation) -> tuple[np.ndarray, np.ndarray]:
     """Each triangle's longest side, and its height over that side."""
-    longest, height = np.empty((2, len(surface.corners)), np.float32)
     points = keys_of(surface.xy)
-    for start in range(0, len(longest), _BLOCK):
-        block = slice(start, start + _BLOCK)
+
+    def sizes(block: slice) -> np.ndarray:
         a, b, c = points[surface.corners[block].T]
-        longest[block] = np.maximum(np.maximum(abs(b - a), abs(c - b)), abs(a - c))
-        height[block] = ((b - a).conj() * (c - a)).imag / longest[block]
-    return longest, height
+        longest = np.maximum(np.maximum(abs(b - a), abs(c - b)), abs(a - c))
+        return np.array([longest, ((b - a).conj() * (c - a)).imag / longest], np.float32)
+
+    found = np.hstack([np.empty((2, 0), np.float32), *shared(sizes, spans(len(surface.corners), _BLOCK))])
+    return found[0], found[1]
 
 
 def _crosses_land(surface: Triangulation, land: Any) -> np.ndarray:

@@ -11,14 +11,14 @@ import shapely
 from layermill.chart.depths import SAME_M
 from layermill.chart.features import Features, shapes_of
 from layermill.chart.shapes import linework, segments_of, united
+from layermill.chart.threads import shared, spans
 from layermill.chart.triangulation import triangulate
 from layermill.gis.kernels import kernel
 
-EDGE_WIDTH = (
-    0.1  # a sounding is between two others if it is within this share of their distance from the line
-)
+#: A sounding is between two others if it is within this share of their distance from the line.
+EDGE_WIDTH = 0.1
 
-_BLOCK = 500_000
+_BLOCK = 20_000
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,8 @@ def surface_tests(chart: Features, xy: np.ndarray, depth: np.ndarray, area_depth
     is_sounding = is_spot & (made.origin < len(chart.xy))
     triangle = _triangles_at(made.xy[triangles], xy)
     inside = np.flatnonzero(triangle >= 0)
-    for block in np.array_split(inside, len(inside) // _BLOCK + 1):
+
+    def test(block: np.ndarray) -> None:
         corners = triangles[triangle[block]]
         at, values = made.xy[corners] - xy[block, None], made.depth[corners]
         following = np.roll(at, -1, 1)
@@ -67,6 +68,8 @@ def surface_tests(chart: Features, xy: np.ndarray, depth: np.ndarray, area_depth
         shoaler = depth[block, None] < np.minimum(values, np.roll(values, -1, 1)) - SAME_M
         shown = ((np.abs(at).max(axis=2) < 1e-4) & (values < depth[block, None] + SAME_M)).any(axis=1)
         tests.fails_edge[block] = (between & shoaler).any(axis=1) & ~shown
+
+    list(shared(test, [inside[span] for span in spans(len(inside), _BLOCK)]))
     return tests
 
 

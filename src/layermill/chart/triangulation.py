@@ -48,11 +48,13 @@ def triangulate(
     depth, walled = depth[origin], np.zeros(corners.shape, bool)
     if crossings := len(vertices) - len(origin):
         depth, origin = np.append(depth, [np.inf] * crossings), np.append(origin, [-1] * crossings)
-        edges = np.array([(edge.v1, edge.v2) for edge in cdt.fixed_edges_iter()])
-        for end, other in (edges.T, edges.T[::-1]) * 2:
+        pieces = np.array([(piece.v1, piece.v2) for piece, _ in cdt.piece_to_originals_iter()])
+        edges = np.vstack([edges, pieces])
+        for end, other in (pieces.T, pieces.T[::-1]) * 2:
             np.minimum.at(depth, end[origin[end] < 0], depth[other[origin[end] < 0]])
     if len(edges):
-        walled = np.isin(_edge_keys(corners, np.roll(corners, -1, 1)), _edge_keys(*edges.T))
+        sides, fixed = _edge_keys(corners, np.roll(corners, -1, 1)), np.sort(_edge_keys(*edges.T))
+        walled = fixed[np.searchsorted(fixed[:-1], sides)] == sides
     return Triangulation(vertices, depth, origin, corners, beside, walled)
 
 

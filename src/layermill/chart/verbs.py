@@ -3,26 +3,29 @@
 import logging
 from collections.abc import Sequence
 from concurrent.futures import Executor
-from dataclasses import fields, replace
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 
+from layermill.chart.archives import Archive
 from layermill.chart.compilation import ASSURANCE, Draft
 from layermill.chart.features import Features
 from layermill.chart.joint import Policy, Step
+from layermill.chart.loading import SourceOptions, load_seabed
 from layermill.chart.locks import Locks, read_locks
 from layermill.chart.reading.conventions import Stated
 from layermill.chart.reading.sources import Sources, as_list, read_sources
 from layermill.chart.result import Chart
-from layermill.chart.seabed import LAND_ABOVE_M, Seabed, build_seabed, joined
+from layermill.chart.seabed import Seabed, build_seabed, joined
 from layermill.chart.sheet import transformed
+from layermill.chart.threads import sharing
 from layermill.chart.verdict import Audit, examine
-from layermill.errors import InputError, LayermillError, OptionError, listing, require_extra
+from layermill.errors import InputError, LayermillError, OptionError, require_extra
 from layermill.gis.execution import Progress, Runner
 from layermill.gis.files import PathLike, Provenance
-from layermill.gis.vectors import VectorLike, read_vector
+from layermill.gis.vectors import VectorLike
 
 if TYPE_CHECKING:
     from layermill.chart.training import TrainedPolicy
@@ -34,22 +37,6 @@ METHODS = ("joint", "learned")
 _DRAWINGS = 3
 
 
-class SourceOptions(TypedDict, total=False):
-    """How to read the sources. Every verb accepts these."""
-
-    positive: str | None  # down or up, for sources that do not say
-    units: str | None  # m, ft or fathom, likewise
-    crs: Any  # likewise
-    nodata: float | None
-    layer: str | None
-    field: str | None  # the column, field or band of depths
-    encoding: str | None
-    datum_shift: float | Sequence[float] | None  # metres added to depths
-    max_gap: float | None  # metres of unsurveyed water that may be bridged
-    land_above: float | None  # metres above the datum at which surveyed ground becomes land
-    area: VectorLike | None
-
-
 def run(
     sources: Sources,
     *,
@@ -59,30 +46,66 @@ def run(
     model: "PathLike | TrainedPolicy | None" = None,
     keep: VectorLike | None = None,
     assurance: float = ASSURANCE,
+    each: bool = False,
     device: str = "auto",
     jobs: int | None = None,
     executor: Executor | None = None,
     progress: Progress | None = None,
     **reading: Unpack[SourceOptions],
-) -> Chart:
-    """Compile a chart at 1:`scale` from cells, surveys or layers. It must pass its audit."""
+) -> Chart | Archive:
+    """Compile a chart at 1:`scale` from cells, surveys or layers. It must pass its audit.
+
+    With `each`, every cell or file gets a chart of its own, and a cluster's workers take whole ones.
+    """
     if not 0 <= assurance <= 1:
         raise OptionError(f"--assurance is a share from 0 to 1, not {assurance}.")
+    if each and (keep is not None or np.size(reading.get("datum_shift") or 0) > 1):
+        raise OptionError("--each treats all sources alike. Leave out --keep, and give one --datum-shift.")
     method = method or ("joint" if model is None else "learned")
-    policy, runner = _policy(method, model, device), Runner(jobs, executor, progress)
-    provenance = Provenance.of(
-        "chart run",
-        as_list(sources),
-        scale=scale,
-        levels=levels,
-        method=method,
-        model=model,
-        keep=keep,
-        assurance=assurance,
-        **reading,
-    )
-    seabed = load_seabed(sources, scale, levels, reading, runner)
-    return compile_chart(seabed, provenance, runner, read_locks(keep, seabed), policy, assurance)
+    order = _Order(scale, levels, method, model, keep, assurance, device, reading)
+    runner = Runner(jobs, executor, progress)
+    order.policy()  # a bad method or model is refused before any work
+    if each:
+        return Archive.of(sources, order.chart_of, order.provenance(sources), runner)
+    return order.chart_of(sources, runner)
+
+
+@dataclass(frozen=True)
+class _Order:
+    """The options of `run`, in a form that can go to a worker."""
+
+    scale: float
+    levels: Sequence[float] | None
+    method: str
+    model: Any
+    keep: VectorLike | None
+    assurance: float
+    device: str
+    reading: SourceOptions
+
+    def provenance(self, sources: Sources) -> Provenance:
+        options = {name: value for name, value in vars(self).items() if name not in ("device", "reading")}
+        return Provenance.of("chart run", as_list(sources), **options, **self.reading)
+
+    def policy(self) -> Policy:
+        if self.method not in METHODS:
+            raise OptionError(f"--method is {' or '.join(METHODS)}, not '{self.method}'.")
+        if self.method == "joint":
+            if self.model is not None:
+                raise OptionError("--model belongs to --method learned. Leave out one of them.")
+            return Step.rewards
+        require_extra("torch", "deep", "--method learned")
+        from layermill.chart.policy import load_policy
+
+        return getattr(self.model, "policy", None) or load_policy(self.model, self.device)
+
+    def chart_of(self, sources: Sources, runner: Runner) -> Chart:
+        with sharing(runner):
+            seabed = load_seabed(sources, self.scale, self.levels, self.reading, runner)
+            locks = read_locks(self.keep, seabed)
+            return compile_chart(
+                seabed, self.provenance(sources), runner, locks, self.policy(), self.assurance
+            )
 
 
 def compile_chart(
@@ -145,7 +168,8 @@ def audit(
     if shown.areas.empty:
         shown = _with_areas(shown, scale)
     levels = [*shown.contours["depth"], *shown.areas["min_depth"].clip(lower=0)]
-    seabed = load_seabed(source, scale, levels, reading, runner, compiling=False)
+    with sharing(runner):
+        seabed = load_seabed(source, scale, levels, reading, runner, compiling=False)
     if (
         None not in (shown.datum, seabed.features.datum)
         and shown.datum != seabed.features.datum
@@ -156,7 +180,8 @@ def audit(
             "Give --datum-shift."
         )
     runner.report("Auditing", 0.0)
-    return examine(shown, seabed, provenance)
+    with sharing(runner):
+        return examine(shown, seabed, provenance)
 
 
 def _with_areas(chart: Features, scale: float) -> Features:
@@ -188,58 +213,9 @@ def train(
     provenance = Provenance.of(
         "chart train", listed, scale=scale, levels=levels, steps=steps, seed=seed, **reading
     )
-    drafts = [
-        Draft(load_seabed(source, float(own), levels, reading, runner), Locks(), runner)
-        for source, own in zip(listed, np.resize(scales, len(listed)), strict=True)
-    ]
-    return train_policy(drafts, steps, seed, device, provenance, runner)
-
-
-def _policy(method: str, model: Any, device: str) -> Policy:
-    if method not in METHODS:
-        raise OptionError(f"--method is {' or '.join(METHODS)}, not '{method}'.")
-    if method == "joint":
-        if model is not None:
-            raise OptionError("--model belongs to --method learned. Leave out one of them.")
-        return Step.rewards
-    require_extra("torch", "deep", "--method learned")
-    from layermill.chart.policy import load_policy
-
-    return getattr(model, "policy", None) or load_policy(model, device)
-
-
-def load_seabed(
-    sources: Sources,
-    scale: float,
-    levels: Sequence[float] | None,
-    reading: SourceOptions,
-    runner: Runner,
-    *,
-    compiling: bool = True,
-) -> Seabed:
-    if unknown := reading.keys() - SourceOptions.__annotations__.keys():
-        raise TypeError(f"Unknown options: {listing(unknown)}.")
-    if not 1 <= scale < np.inf:
-        raise OptionError(f"--scale is the scale's denominator, such as 80000, not {scale}.")
-    if levels is not None and not (np.abs(levels) < 12_000).all():
-        raise OptionError("--levels are depths in metres, such as 2,5,10.")
-    options: dict[str, Any] = {name: value for name, value in reading.items() if value is not None}
-    stated = Stated(**{field.name: options.get(field.name) for field in fields(Stated)})
-    parts = read_sources(sources, stated, np.atleast_1d(options.get("datum_shift", ())).tolist(), runner)
-    for part in parts:
-        if compiling and part.scale and part.scale > scale:
-            raise InputError(
-                f"{part.name}: is compiled at 1:{part.scale:,.0f}, and 1:{scale:,.0f} would claim "
-                f"more detail than it has. Give --scale {part.scale:.0f} or more, or leave this source out."
-            )
-        for datum in set(part.other_datums["datum"]):
-            log.warning("%s: part of it is on another datum (%s), which the findings mark.", part.name, datum)
-    area = read_vector(options["area"]) if "area" in options else None
-    return build_seabed(
-        parts,
-        scale,
-        levels=levels,
-        area=area,
-        max_gap_m=options.get("max_gap"),
-        land_above_m=options.get("land_above", LAND_ABOVE_M),
-    )
+    with sharing(runner):
+        drafts = [
+            Draft(load_seabed(source, float(own), levels, reading, runner), Locks(), runner)
+            for source, own in zip(listed, np.resize(scales, len(listed)), strict=True)
+        ]
+        return train_policy(drafts, steps, seed, device, provenance, runner)

@@ -9,10 +9,11 @@ import geopandas as gpd
 import shapely
 
 from layermill.chart import measures
+from layermill.chart.comparison import Comparison, findings
 from layermill.chart.features import Features, layer, shapes_of, stacked
 from layermill.chart.palette import FINDING, NOTICE
 from layermill.chart.seabed import Seabed, on_sheet
-from layermill.chart.vetoes import VETOES, Comparison, findings
+from layermill.chart.vetoes import VETOES
 from layermill.errors import listing
 from layermill.gis import styles
 from layermill.gis.files import PathLike, Provenance, check_output

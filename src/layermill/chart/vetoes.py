@@ -1,124 +1,33 @@
 """The vetoes, checked on a finished chart against its source. Each check returns its faults as findings."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import geopandas as gpd
 import numpy as np
 import shapely
 from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 from scipy.spatial import cKDTree
 
+from layermill.chart.comparison import TOLERANCE_MM, Comparison, findings, solid
 from layermill.chart.depths import SAME_M, charted
-from layermill.chart.features import Features, layer, shapes_of, stacked
-from layermill.chart.seabed import Seabed
-from layermill.chart.shapes import buffered, containing, linework, parts_of, segments_of, united
-from layermill.chart.surface_tests import SurfaceTests, surface_tests
+from layermill.chart.features import shapes_of, stacked
+from layermill.chart.shapes import (
+    buffered,
+    containing,
+    groups_of,
+    linework,
+    parts_of,
+    segments_of,
+    shoalest_per_cell,
+    united,
+)
+from layermill.chart.threads import together
 
-#: Lines closer than this on the sheet are in the same place.
-TOLERANCE_MM = 0.01
 UNSURVEYED_TOLERANCE_MM = 0.05
 
-
-def findings(shapes: Any, detail: str, *values: Any) -> gpd.GeoDataFrame:
-    """One row for each shape, with `detail` filled in from that row of `values`."""
-    details = [detail.format(*row) for row in zip(*values, strict=True)] if values else [detail] * len(shapes)
-    return layer(shapes, detail=np.array(details, object))
-
-
-def solid(shapes: Any, width_mm: float = TOLERANCE_MM) -> tuple[np.ndarray, np.ndarray]:
-    """The polygons in `shapes` that are wider than a sliver, and the shape that each came from."""
-    parts, owner = shapely.get_parts(shapes, return_index=True)
-    wide = shapely.area(parts) > width_mm**2 / 2
-    doubtful = wide & (shapely.area(parts) < width_mm * shapely.length(parts))
-    wide[doubtful] = ~shapely.is_empty(shapely.buffer(parts[doubtful], -width_mm / 2, quad_segs=1))
-    return parts[wide], owner[wide]
-
-
-@dataclass(frozen=True)
-class Comparison:
-    """A chart and its source on one sheet, with what several checks need. Its areas run shoalest first."""
-
-    chart: Features
-    seabed: Seabed
-
-    @cached_property
-    def faces(self) -> np.ndarray:
-        return shapes_of(self.chart.areas)
-
-    @cached_property
-    def water(self) -> Any:
-        return united(self.faces)
-
-    @cached_property
-    def source_face(self) -> np.ndarray:
-        """The chart's area at each source sounding, or -1."""
-        return containing(self.faces, self.seabed.features.xy, TOLERANCE_MM / 10)
-
-    @cached_property
-    def shown_face(self) -> np.ndarray:
-        return containing(self.faces, self.chart.xy, TOLERANCE_MM / 10)
-
-    def limit(self, name: str, face: np.ndarray) -> np.ndarray:
-        return np.append(self.chart.areas[name].to_numpy(float), np.nan)[face]
-
-    @cached_property
-    def tests(self) -> SurfaceTests:
-        floor = self.limit("min_depth", self.source_face)
-        return surface_tests(self.chart, self.seabed.features.xy, self.seabed.depth, floor)
-
-    @cached_property
-    def shown_source(self) -> np.ndarray:
-        """The source sounding that each shown one stands for, or -1: in its place, and at most rounded."""
-        source, found = self.seabed.features, np.full(len(self.chart.xy), -1)
-        if not len(found) or not len(source.xy):
-            return found
-        near = cKDTree(source.xy, 64, balanced_tree=False, compact_nodes=False).query_ball_point(
-            self.chart.xy, TOLERANCE_MM
-        )
-        for shown, (depth, others) in enumerate(zip(self.chart.depth, near, strict=True)):
-            step = 0.1 if depth < 21 else 0.5 if depth < 31 else 1.0
-            cut = source.depth[others] - depth
-            if (fits := (cut > -1e-3) & (cut < step)).any():
-                found[shown] = others[fits.argmax()]
-        return found
-
-    @cached_property
-    def surveyed(self) -> np.ndarray:
-        """Which shown soundings lie where the source can speak for them."""
-        return (self.shown_source >= 0) | shapely.intersects_xy(self.extent, *self.chart.xy.T)
-
-    @cached_property
-    def blank(self) -> Any:
-        return united(shapes_of(self.seabed.features.unsurveyed))
-
-    @cached_property
-    def extent(self) -> Any:
-        return united([self.seabed.water, self.seabed.land, self.blank])
-
-    @cached_property
-    def deepened(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Where the chart promises more water than a source's area or land: the polygons and both depths."""
-        stated, land = self.seabed.stated, parts_of(self.seabed.land)
-        shapes = np.concatenate([shapes_of(stated), land])
-        was, now = (
-            np.append(stated["min_depth"], [-np.inf] * len(land)),
-            self.chart.areas["min_depth"].to_numpy(),
-        )
-        pieces, depths = [np.empty(0, object)], [np.empty((0, 2))]
-        for depth in np.unique(now):
-            deeper, shoaler = united(self.faces[now == depth]), np.flatnonzero(was < depth - SAME_M)
-            shoaler = shoaler[shapely.intersects(deeper, shapes[shoaler])]
-            found, _ = solid(deeper & united(shapes[shoaler]))
-            places = shapely.get_coordinates(shapely.point_on_surface(found))
-            pieces.append(found)
-            depths.append(
-                np.column_stack([was[shoaler][containing(shapes[shoaler], places)], [depth] * len(found)])
-            )
-        return np.concatenate(pieces), np.vstack(depths)[:, 0], np.vstack(depths)[:, 1]
+# One sounding stands for all in its cell. The slack allows for that, and for a thinned survey's rim.
+_SUPPORT_CELL_MM, _SUPPORT_SLACK_MM = 0.5, 1.5
 
 
 def deepened_area(case: Comparison) -> gpd.GeoDataFrame:
@@ -135,6 +44,39 @@ def _overrun_contours(case: Comparison) -> Iterator[gpd.GeoDataFrame]:
         deeper = buffered(united(case.faces[least > depth - SAME_M]), -TOLERANCE_MM, quad_segs=1)
         lines = parts_of(linework(shapes_of(contours[contours["depth"] == depth])) & deeper, 1)
         yield findings(lines, f"the shoal side of the source's {depth:g} m contour is charted as deeper")
+
+
+def unsupported_depth(case: Comparison) -> gpd.GeoDataFrame:
+    """Surveyed water that is charted deeper than any depth within the widest gap bridged.
+
+    No interpolation could give that. This looks at the raw depths, not at the surface that was made of them.
+    """
+    seabed, least = case.seabed, case.chart.areas["min_depth"].to_numpy()
+    if seabed.max_gap_m is None:
+        return findings([], "")
+    reach_mm, source = seabed.max_gap_m * seabed.sheet.mm_per_m + _SUPPORT_SLACK_MM, seabed.unclipped
+    lines, line = shapely.get_coordinates(
+        shapely.segmentize(shapes_of(source.contours), 0.5), return_index=True
+    )
+    xy, depth = (
+        np.vstack([source.xy, lines]),
+        np.append(source.depth, source.contours["depth"].to_numpy()[line]),
+    )
+    deepest = shoalest_per_cell(xy, -depth, _SUPPORT_CELL_MM)
+    places, face = shapely.get_coordinates(shapely.segmentize(case.faces, 1.0), return_index=True)
+    lacking = np.zeros(len(places), bool)
+    for level in np.unique(least):
+        support = cKDTree(xy[deepest[depth[deepest] > level - SAME_M]], balanced_tree=False)
+        at = least[face] == level
+        lacking[at] = np.isinf(support.query(places[at], distance_upper_bound=reach_mm)[0])
+    wrong = np.flatnonzero(lacking & (least[face] >= 0))
+    wrong = wrong[shapely.dwithin(seabed.water, shapely.points(places[wrong]), TOLERANCE_MM)]
+    wrong = wrong[
+        containing(shapes_of(seabed.stated), places[wrong], TOLERANCE_MM) < 0
+    ]  # see `deepened_area`
+    wrong = wrong[np.unique(face[wrong], return_index=True)[1]]
+    detail = "charted as at least {:g} m, but no depth surveyed near here is that great"
+    return findings(shapely.points(places[wrong]), detail, least[face[wrong]])
 
 
 def unsafe_sounding(case: Comparison) -> gpd.GeoDataFrame:
@@ -217,8 +159,7 @@ def missing_least_depth(case: Comparison) -> gpd.GeoDataFrame:
     for level in np.unique(least)[1:]:
         within = least < level
         joined = within[one] & within[other]
-        links = coo_array((np.ones(joined.sum()), (one[joined], other[joined])), shape=(len(least),) * 2)
-        shoal = connected_components(links, directed=False)[1]
+        shoal = groups_of(len(least), one[joined], other[joined])
         open_ = np.append(shoal[ashore], shoal[ending[within[ending] & ~within[beyond]]])
         for number in np.setdiff1d(shoal[one[within[one] & ~within[other]]], open_):
             members = np.flatnonzero(shoal == number)
@@ -305,8 +246,10 @@ def misplaced_contour(case: Comparison) -> gpd.GeoDataFrame:
 def gap_or_overlap(case: Comparison) -> gpd.GeoDataFrame:
     """Depth areas cover the source's water once, and land stays land. Charted land may cover water."""
     land = united(shapes_of(case.chart.land))
-    gaps, _ = solid(case.seabed.water - case.water - land)
-    lost, _ = solid(case.seabed.land - land - case.water)
+    water, source_land = case.water, case.seabed.land
+    gaps, lost = together(
+        lambda: solid(case.seabed.water - water - land)[0], lambda: solid(source_land - land - water)[0]
+    )
     overlaps = np.empty(0, object)
     if shapely.area(case.faces).sum() > case.water.area + TOLERANCE_MM**2:
         one, other = shapely.STRtree(case.faces).query(case.faces, "intersects")
@@ -327,6 +270,7 @@ def charted_gap(case: Comparison) -> gpd.GeoDataFrame:
 
 VETOES = (
     deepened_area,
+    unsupported_depth,
     unsafe_sounding,
     triangle_test,
     edge_test,

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from layermill.cli import options
+from layermill.cli import batches, options
 from layermill.cli.console import Console, verb
 from layermill.errors import InputError
 
@@ -75,7 +75,7 @@ def chart() -> None:
 @chart.command()
 @options.files("sources", "SOURCE")
 @click.option("--scale", type=_Scale(), required=True, help="The chart's scale: 80000 for 1:80,000.")
-@options.output(".gpkg, or a drawing as .pdf, .svg or .png")
+@options.output(".gpkg, a drawing as .pdf, .svg or .png, or with --each a folder")
 @_levels
 @click.option(
     "--method", type=click.Choice(["joint", "learned"]), help="What scores the actions.  [default: joint]"
@@ -89,14 +89,22 @@ def chart() -> None:
     show_default=True,
     help="The depth assurance rate to aim at.",
 )
+@click.option("--each", is_flag=True, help="Make a chart of each cell or file, in place of one of them all.")
+@click.option(
+    "--form",
+    type=click.Choice(["gpkg", "pdf", "svg", "png"]),
+    default="gpkg",
+    show_default=True,
+    help="The form of each chart, with --each.",
+)
 @options.together(_reading, options.device, options.report, options.overwrite)
 @verb
-def run(console: Console, **given: Any) -> None:
+def run(console: Console, form: str, **given: Any) -> None:
     """Compile a chart from S-57 cells, surveys or layers, and audit it."""
     from layermill.chart import result, verbs
 
-    console.expect(result.SUFFIXES)
-    console.finish(verbs.run(**given, progress=console.progress))
+    batches.expect(console, result.SUFFIXES, several=given["each"])
+    batches.finish(console, verbs.run(**given, progress=console.progress), form)
 
 
 @chart.command(cls=_Audit)

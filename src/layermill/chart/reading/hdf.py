@@ -1,5 +1,6 @@
 """The two HDF5 survey formats: BAG, which holds heights, and S-102, which holds depths."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from layermill.gis.raster import inspect_raster
 
 _NO_DATA = 1_000_000
 _UPWARD_AXIS = 6499  # the EPSG code by which an S-102 file may declare heights
+_REGULAR_GRIDS = (2, 9)  # its codes for a plain grid, and for one whose nodes refer to metadata
 
 
 def read_hdf(path: Path, stated: Stated) -> list[Features]:
@@ -60,27 +62,53 @@ def _refined_nodes(root: Any, grid: Grid) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _s102(path: Path, file: Any, stated: Stated) -> list[Features]:
-    """One survey for each coverage instance, since each may have its own datum."""
+    """One survey for each coverage instance that has depths, since each may have its own datum."""
     code = int(file.attrs.get("horizontalCRS", file.attrs.get("horizontalDatumValue", -1)))
-    positive = (stated.positive or "up") if file.attrs.get("verticalCS") == _UPWARD_AXIS else "down"
-    surveys = []
-    for instance in file["BathymetryCoverage"].values():
-        if not isinstance(instance, h5py.Group):
-            continue
-        values = instance["Group_001" if "Group_001" in instance else "Group.001"]["values"]
-        check_count(values.size, path)
-        depths = values.fields("depth")[:]
-        rows, columns = np.nonzero(np.abs(depths) < _NO_DATA)
-        place = instance.attrs
-        x = float(place["gridOriginLongitude"]) + columns * float(place["gridSpacingLongitudinal"])
-        y = float(place["gridOriginLatitude"]) + rows * float(place["gridSpacingLatitudinal"])
-        datum = datum_of_code(place.get("verticalDatum", file.attrs.get("verticalDatum")))
-        raw = Features(
-            str(path),
-            code if code > 0 else None,
-            np.column_stack([x, y]),
-            depths[rows, columns].astype(float),
-            datum=datum,
-        )
-        surveys.append(interpreted(raw, stated, positive=positive, unit="m"))
+    coverage, surveys = file["BathymetryCoverage"], []
+    for instance in (member for member in coverage.values() if isinstance(member, h5py.Group)):
+        xy, depths = _s102_nodes(path, instance, {**coverage.attrs, **instance.attrs})
+        if len(depths):
+            datum = datum_of_code(instance.attrs.get("verticalDatum", file.attrs.get("verticalDatum")))
+            raw = Features(str(path), code if code > 0 else None, xy, depths, datum=datum)
+            surveys.append(interpreted(raw, stated, positive=_s102_sign(raw, file.attrs, stated), unit="m"))
+    if not surveys:
+        raise InputError(f"{path}: holds no depths. Check that it is the right file.")
     return surveys
+
+
+def _s102_nodes(path: Path, instance: Any, layout: dict[str, Any]) -> tuple[np.ndarray, np.ndarray]:
+    """Rows run north from the origin, which is a node. Any other order would put shoals in wrong places."""
+    values = instance["Group_001" if "Group_001" in instance else "Group.001"]["values"]
+    shape = layout.get("numPointsLatitudinal"), layout.get("numPointsLongitudinal")
+    if (
+        layout.get("dataCodingFormat", 2) not in _REGULAR_GRIDS
+        or "-" in str(layout.get("sequencingRule.scanDirection", ""))
+        or re.search("[1-9]", str(layout.get("startSequence", "")))
+        or values.ndim != 2
+        or (None not in shape and shape != values.shape)
+        or "depth" not in (values.dtype.names or ())
+    ):
+        raise InputError(
+            f"{path}: its values are not a grid of depths in rows from the south-west corner, as S-102 "
+            "prescribes. Export it as a GeoTIFF."
+        )
+    check_count(values.size, path)
+    depths = values.fields("depth")[:]
+    rows, columns = np.nonzero(np.abs(depths) < _NO_DATA)
+    x = float(layout["gridOriginLongitude"]) + columns * float(layout["gridSpacingLongitudinal"])
+    y = float(layout["gridOriginLatitude"]) + rows * float(layout["gridSpacingLatitudinal"])
+    return np.column_stack([x, y]), depths[rows, columns].astype(float)
+
+
+def _s102_sign(raw: Features, header: Any, stated: Stated) -> str:
+    """Edition 2.0 calls its heights depths. Later ones hold depths, unless their axis points up."""
+    if header.get("verticalCS") == _UPWARD_AXIS:
+        return stated.positive or "up"
+    if not re.search(r"S-?102\.2(\.0|(?!\.))", str(header.get("productSpecification", ""))):
+        return "down"
+    if not stated.positive and (raw.depth > 0).any():
+        raise InputError(
+            f"{raw.name}: in S-102 edition 2.0 positive values are dry ground, and in later ones water. "
+            "Give --positive up (heights) or --positive down (depths)."
+        )
+    return stated.positive or "up"

@@ -10,18 +10,22 @@ import geopandas as gpd
 import numpy as np
 
 from layermill.chart.features import Features
-from layermill.chart.reading.cells import find_cells, read_cell
+from layermill.chart.reading.cells import read_cell
 from layermill.chart.reading.conventions import Stated
 from layermill.chart.reading.datums import on_one_datum
+from layermill.chart.reading.exchange_sets import Cell, Unusable, find_cells
 from layermill.chart.reading.layers import read_layers
 from layermill.chart.reading.surveys import read_array, read_survey_raster, read_survey_table
 from layermill.errors import InputError, OptionError
 from layermill.gis.execution import Runner
 from layermill.gis.files import PathLike, existing
+from layermill.gis.remote import without_cause
 from layermill.gis.tables import TABLE_SUFFIXES
 from layermill.gis.vectors import VECTOR_SUFFIXES
 
-SourceLike: TypeAlias = PathLike | np.ndarray | gpd.GeoDataFrame | Mapping[str, gpd.GeoDataFrame]
+SourceLike: TypeAlias = (
+    PathLike | Cell | Unusable | np.ndarray | gpd.GeoDataFrame | Mapping[str, gpd.GeoDataFrame]
+)
 Sources: TypeAlias = SourceLike | Sequence[SourceLike]
 
 
@@ -30,21 +34,58 @@ def as_list(sources: Sources) -> list[SourceLike]:
 
 
 def read_sources(sources: Sources, stated: Stated, shifts: Sequence[float], runner: Runner) -> list[Features]:
-    """One `Features` for each cell, survey or file of layers, all on one datum."""
+    """One `Features` for each cell, survey or file of layers, all on one datum.
+
+    A chart that lacked a source could hide its shoals. So one bad file stops the run, and all are named.
+    """
     if not (listed := as_list(sources)):
         raise OptionError("Name at least one source.")
-    return on_one_datum(list(runner.map(partial(read_source, stated=stated), listed, "Reading")), shifts)
+    pieces = [pieces_of(source) for source in listed]
+    every = [piece for own in pieces for piece in own]
+    outcomes = (runner if len(every) > 1 else runner.local).map(partial(_tried, stated), every, "Reading")
+    read = list(outcomes)
+    refuse_all([outcome for outcome in read if isinstance(outcome, InputError)], len(every))
+    parts = (outcome for outcome in read if not isinstance(outcome, InputError))
+    return on_one_datum([[part for _ in own for part in next(parts)] for own in pieces], shifts)
 
 
-def read_source(source: SourceLike, stated: Stated) -> list[Features]:
+def refuse_all(errors: Sequence[InputError], count: int) -> None:
+    """Raise the errors of some of `count` sources as one."""
+    if len(errors) == 1:
+        raise errors[0]
+    if errors:
+        lines = "".join(f"\n  {error}" for error in errors)
+        raise InputError(f"{len(errors)} of {count} sources cannot be used, so nothing is charted:{lines}")
+
+
+def pieces_of(source: SourceLike) -> Sequence[SourceLike]:
+    """The cells of a source that has any, or else the source. Paths are full, for a worker's sake."""
+    if not isinstance(source, str | os.PathLike):
+        return [source]
+    try:
+        return find_cells(path := existing(source).absolute()) or [path]
+    except InputError as error:
+        return [Unusable(Path(source), str(error))]
+
+
+def _tried(stated: Stated, piece: SourceLike) -> list[Features] | InputError:
+    try:
+        return _read(piece, stated)
+    except InputError as error:
+        return without_cause(error)
+
+
+def _read(source: SourceLike, stated: Stated) -> list[Features]:
+    if isinstance(source, Unusable):
+        raise InputError(source.fault)
+    if isinstance(source, Cell):
+        return [read_cell(source)]
     if isinstance(source, np.ndarray):
         return [read_array(source, stated)]
     if not isinstance(source, str | os.PathLike):
         return [read_layers(source, stated)]
-    path = existing(source)
+    path = Path(source)
     suffix = path.suffix.lower()
-    if cells := find_cells(path):
-        return [read_cell(cell) for cell in cells]
     if suffix in VECTOR_SUFFIXES:
         return [read_layers(path, stated)]
     if path.is_dir():

@@ -21,7 +21,7 @@ from layermill.errors import InputError, listing
 from layermill.gis.grid import parse_crs
 from layermill.gis.raster import Raster, inspect_raster
 from layermill.gis.sources import open_dataset
-from layermill.gis.tables import X_Y, column_key, read_table
+from layermill.gis.tables import X_Y, column_key, in_degrees, read_table
 from layermill.gis.tiles import tiles
 
 
@@ -60,9 +60,7 @@ def read_survey_table(path: Path, stated: Stated) -> Features:
     columns = {**X_Y, depth: () if stated.field else DEPTH_NAMES}
     table = read_table(path, columns, numbers=columns, headerless=True, encoding=stated.encoding)
     headings, crs = table.attrs["headers"], parse_crs(stated.crs)
-    if column_key(headings["y"]) in ("lat", "latitude", "纬度") and not (
-        crs and pyproj.CRS(crs).is_geographic
-    ):
+    if in_degrees(table) and not (crs and pyproj.CRS(crs).is_geographic):
         crs = 4326
     if not (stated.units or unit_in(headings[depth])):
         _check_title(path, table.index[0] - 1, stated.encoding)
