@@ -5,12 +5,16 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import Executor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from distributed import Client
+
+from benchmarks.measuring import best_seconds
+from layermill.gis.remote import cluster
 
 
 @dataclass(frozen=True)
@@ -44,3 +48,9 @@ def local_cluster(workers: int) -> Iterator[Running]:
             for process in started:
                 process.kill()
                 process.wait()
+
+
+def seconds_on_workers(job: Callable[[Executor], object], workers: int, repeats: int = 2) -> float:
+    """The best time of a job on a fresh cluster. Its first run also pays for the workers' imports."""
+    with local_cluster(workers) as running, cluster(running.address) as executor:
+        return best_seconds(lambda: job(executor), repeats)

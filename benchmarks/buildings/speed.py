@@ -1,6 +1,6 @@
 """Image to polygons beside a U-Net, and at scale: python -m benchmarks.buildings.speed [PART]
 
-The parts are `town` (the default), `scaling` and `gigapixel`.
+The parts are `town` (the default), `scaling`, `workers`, `gigapixel` and `device`.
 """
 
 import math
@@ -10,10 +10,17 @@ import sys
 import torch
 from torch import nn
 
+from benchmarks.clusters import seconds_on_workers
 from benchmarks.measuring import LAYERMILL, best_seconds, data, mirrored, process_cost, scratch, target
 from layermill import buildings, open_raster
+from layermill.buildings.imagery import view_of
+from layermill.buildings.instances import separate
+from layermill.buildings.maps import blank_maps, draw
+from layermill.buildings.measures import matches
+from layermill.buildings.model import open_model
 from layermill.buildings.pyramids import unit
-from layermill.nets.devices import PRECISION_VARIABLE
+from layermill.gis.execution import Runner
+from layermill.nets.devices import PRECISION_VARIABLE, choose_device
 from layermill.nets.encoders import _Residual, new_encoder
 
 TOWN = data("buildings", "banepa_town", "banepa_town.tif")
@@ -95,10 +102,48 @@ def scaling():
     target("10 times the town, peak MB", large.peak_mb)
 
 
+def workers():
+    scenes = sorted(data("buildings", "oam").glob("*/*.tif"))
+    jobs = {
+        "the town's tiles": lambda on: buildings.run(TOWN, executor=on),
+        f"{len(scenes)} scenes": lambda on: buildings.run(scenes, executor=on).save(
+            scratch("scenes"), overwrite=True
+        ),
+    }
+    for name, job in jobs.items():
+        one, two = (seconds_on_workers(job, count) for count in (1, 2))
+        target(f"{name}: two workers ({two:.1f} s) against one ({one:.1f} s)", one / two, at_least=1.7)
+
+
+def device():
+    """From an array in memory to numbered buildings, on the device that `auto` takes."""
+    view, model, chosen = (
+        view_of(open_raster(open_raster(TOWN).read().pixels), 1, None),
+        open_model(),
+        choose_device(),
+    )
+    megapixels = math.prod(view.shape) / 1e6
+
+    def find(name):
+        maps = blank_maps(view)
+        return maps, separate(maps, view.shape, Runner(), draw(maps, view, model, name, Runner())).polygons
+
+    rate = megapixels / best_seconds(lambda: find(chosen.name), 2)
+    target(f"MP/s on {chosen.name}", rate, at_least=150 if chosen.kind == "cuda" else None)
+    maps, expected = find("cpu")
+    alone = best_seconds(lambda: separate(maps, view.shape, Runner(jobs=1)))
+    target("MP/s that one core separates and traces", megapixels / alone)
+    if chosen.kind != "cpu":
+        shared = len(matches(find(chosen.name)[1], expected)[0])
+        target("share of the CPU's buildings found again", shared / len(expected), at_least=0.99)
+
+
 def gigapixel():
     cost = command(enlarged((31_623, 31_623)))
     target(f"1 gigapixel ({cost.cpu_seconds:.0f} s of CPU), peak MB", cost.peak_mb, at_most=3000)
 
 
 if __name__ == "__main__":
-    {"town": town, "scaling": scaling, "gigapixel": gigapixel}[sys.argv[1] if sys.argv[1:] else "town"]()
+    parts = {part.__name__: part for part in (town, scaling, workers, gigapixel, device)}
+    for part in sys.argv[1:] or ["town"]:
+        parts[part]()

@@ -1,15 +1,15 @@
 """Land use on whole scenes: python -m benchmarks.landuse.large [scene] [auto] [memory] [growth] [workers]"""
 
 import sys
+from functools import partial
 
 import numpy as np
 import rasterio
 
-from benchmarks.clusters import local_cluster
+from benchmarks.clusters import seconds_on_workers
 from benchmarks.landuse.inputs import four_bands, labels_for, thirty_two_bands
 from benchmarks.measuring import LAYERMILL, Cost, best_seconds, process_cost, scratch, target
 from layermill import landuse, open_raster
-from layermill.gis.remote import cluster
 
 PINES = ("landuse", "indian_pines", "labels.tif")
 CHESAPEAKE = ("landuse", "chesapeake_naip", "train_reference.tif")
@@ -38,6 +38,8 @@ def memory() -> None:
         "segment", four_bands(9216), "--scale", 31, "--shape", 0.5, "--compactness", 0.3, output="ids.tif"
     )
     target(f"segmenting 85 MP of 4 bands in {cost.seconds:.1f} s, peak MB", cost.peak_mb, at_most=1500)
+    cost = command("segment", four_bands(9216), "--scale", 31, "--shape", 0.5, "--compactness", 0.3)
+    target(f"the same to polygons in {cost.seconds:.1f} s, peak MB", cost.peak_mb, at_most=1500)
     ids = open_raster(scratch("ids.tif")).read(shape=(9216, 9216)).pixels[0]
     density = (ids[1:] != ids[:-1]).mean(axis=1)
     # Every 1,024th row is a mirror line, where the image itself has no edge.
@@ -63,20 +65,17 @@ def growth() -> None:
 
 
 def workers() -> None:
-    image, seconds = four_bands(4096), {}
-    for count in (1, 2):
-        seconds["threads", count] = best_seconds(
-            lambda count=count: landuse.segment(image, scale=20, jobs=count), 2
-        )
-        with local_cluster(count) as running, cluster(running.address) as executor:
-            seconds["workers", count] = best_seconds(
-                lambda on=executor: landuse.segment(image, scale=20, executor=on), 2
-            )
-    for kind in ("threads", "workers"):
-        what = (
-            f"segmenting 17 MP, two {kind} ({seconds[kind, 2]:.2f} s) against one ({seconds[kind, 1]:.2f} s)"
-        )
-        target(what, seconds[kind, 1] / seconds[kind, 2], at_least=1.7)
+    image = four_bands(4096)
+    model = landuse.train(four_bands(1024), labels=labels_for(*CHESAPEAKE), skip_validation=True)
+    jobs = {
+        "segmenting 17 MP": lambda **on: landuse.segment(image, scale=20, **on),
+        "mapping it with a model": lambda **on: landuse.run(image, model=model, **on),
+    }
+    for name, job in jobs.items():
+        threads = [best_seconds(partial(job, jobs=count), 2) for count in (1, 2)]
+        away = [seconds_on_workers(lambda on, job=job: job(executor=on), count) for count in (1, 2)]
+        for kind, (one, two) in {"threads": threads, "workers": away}.items():
+            target(f"{name}: two {kind} ({two:.2f} s) against one ({one:.2f} s)", one / two, at_least=1.7)
 
 
 if __name__ == "__main__":
