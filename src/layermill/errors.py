@@ -1,5 +1,6 @@
 """What can go wrong, in words for the user: one line with the file, the cause and the fix."""
 
+import sys
 from collections.abc import Iterable
 from importlib.util import find_spec
 
@@ -23,9 +24,8 @@ class Cancelled(LayermillError):
 def require_extra(module: str, extra: str, purpose: str) -> None:
     """Refuse, naming the install command, if an optional dependency is missing."""
     if find_spec(module) is None:
-        raise LayermillError(
-            f"{purpose} needs {module}. In the layermill folder, run: pip install '.[{extra}]'"
-        )
+        python = f'"{sys.executable}"' if " " in sys.executable else sys.executable
+        raise LayermillError(f'{purpose} needs {module}. Run: {python} -m pip install "layermill[{extra}]"')
 
 
 def listing(names: Iterable[object], most: int = 12) -> str:

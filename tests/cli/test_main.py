@@ -3,9 +3,12 @@ import subprocess
 import sys
 
 import geopandas as gpd
+import numpy as np
 import pytest
 import shapely
+from click.testing import CliRunner
 
+from layermill.cli.main import main
 from layermill.landuse import sample
 
 
@@ -38,3 +41,10 @@ def test_info_says_how_files_are_read(cli):
     assert image["pixel_size"] == pytest.approx([1, 1], abs=1e-3)
     assert labels["layers"]["labels"]["features"] == 72
     assert "EPSG:26918" in cli("info", sample.IMAGE).stdout
+
+
+@pytest.mark.parametrize("form", [[], ["--json"]])
+def test_names_survive_a_console_that_lacks_their_characters(geotiff, form):
+    path = geotiff(np.ones((4, 4), "uint8"), "影像 é𠀀.tif")
+    result = CliRunner(charset="cp1252").invoke(main, ["info", str(path), *form], catch_exceptions=False)
+    assert json.loads(result.stdout)["file"] == str(path) if form else r"\u5f71\u50cf é" in result.stdout

@@ -45,22 +45,83 @@ def test_a_full_disk_leaves_the_earlier_output(geotiff, tmp_path, name, room):
     assert sorted(file.name for file in tmp_path.iterdir()) == sorted(["image.tif", name])
 
 
-def test_a_large_raster_is_cloud_optimised_with_its_mask_and_legend(tmp_path, monkeypatch):
+def test_a_large_raster_is_cloud_optimised_with_its_mask(tmp_path, monkeypatch):
     monkeypatch.setattr(writer, "CLOUD_OPTIMISED_FROM_PIXELS", 1000)
     codes = np.random.default_rng(0).integers(0, 3, (1100, 700), "uint8")
-    layer = writer.RasterLayer(
-        {"class": codes}, Grid(codes.shape), valid=codes > 0, legend={1: ("水", "#0000ff")}
-    )
+    layer = writer.RasterLayer({"class": codes}, Grid(codes.shape), valid=codes > 0)
     writer.write_geotiff(tmp_path / "map.tif", layer, Provenance.of("test"), overwrite=False)
     with rasterio.open(tmp_path / "map.tif") as dataset:
         assert dataset.tags(ns="IMAGE_STRUCTURE")["LAYOUT"] == "COG"
         assert dataset.overviews(1)
         assert np.array_equal(dataset.read(1), codes)
         assert np.array_equal(dataset.read_masks(1) > 0, codes > 0)
-        assert dataset.colormap(1)[1] == (0, 0, 255, 255)
 
 
 def test_a_shapefiles_table_is_an_input_too(tmp_path):
     (tmp_path / "s.dbf").write_text("attributes")
     with pytest.raises(InputError, match="is an input"):
         check_output(tmp_path / "s.dbf", overwrite=True, inputs=[tmp_path / "s.shp"])
+
+
+def test_the_next_write_clears_what_a_killed_one_left(tmp_path):
+    script = (
+        "import os, sys; from layermill.gis.files import Provenance, writing\n"
+        "with writing(sys.argv[1], Provenance('test'), overwrite=False) as draft: draft.touch(); os._exit(9)"
+    )
+    assert subprocess.run([sys.executable, "-c", script, tmp_path / "map.txt"]).returncode == 9
+    assert len(list(tmp_path.rglob("*/map.txt"))) == 1
+    with writing(tmp_path / "map.txt", Provenance("test"), overwrite=False) as draft:
+        draft.touch()
+    assert [file.name for file in tmp_path.iterdir()] == ["map.txt"]
+
+
+def vrt(path, member):
+    source = f'<SimpleSource><SourceFilename relativeToVRT="1">{member}</SourceFilename></SimpleSource>'
+    band = f'<VRTRasterBand dataType="Byte" band="1">{source}</VRTRasterBand>'
+    path.write_text(f'<VRTDataset rasterXSize="9" rasterYSize="9">{band}</VRTDataset>')
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "landuse segment link.tif -o tiles/a.tif",
+        "landuse segment tiles/a.tif -o link.tif",
+        "landuse segment outer.vrt -o tiles/a.tif",
+        "landuse segment b.tif --mask outer.vrt -o tiles/a.tif",
+        "landuse train tiles --labels b.tif -o tiles/a.tif",
+        "water run outer.vrt -o tiles/a.tif",
+        "water run tiles --mosaic -o tiles/a.tif",
+        "water run tiles -o tiles --form tif",
+        "water run b.tif -o c.tif --report link.html --gcps tiles/a.tif",
+        "buildings run tiles --mosaic -o tiles/a.tif",
+        "buildings run outer.vrt -o link.tif",
+        "buildings train . -o tiles/a.tif",
+        "scenes train photos.csv -o tiles/a.tif",
+    ],
+)
+def test_an_input_by_any_other_name_is_never_replaced(cli, geotiff, tmp_path, monkeypatch, command):
+    if sys.platform == "win32":
+        pytest.skip("needs symbolic links")
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "tiles").mkdir()
+    image, _ = (geotiff(np.ones((3, 9, 9), "uint8"), name) for name in ("tiles/a.tif", "b.tif"))
+    for link in ("link.tif", "link.html"):
+        (tmp_path / link).symlink_to(image)
+    vrt(tmp_path / "tiles/inner.vrt", "a.tif")
+    vrt(tmp_path / "outer.vrt", "tiles/inner.vrt")
+    before = image.read_bytes()
+    assert "an input" in cli(*command.split(), "--overwrite", status=1).stderr
+    assert image.read_bytes() == before
+
+
+def test_a_result_in_its_input_folder_can_be_made_again(cli, geotiff, tmp_path):
+    geotiff(np.eye(9, dtype="uint8"))
+    for name in ("ids.tif", "ids.gpkg") * 2:
+        cli("landuse", "segment", tmp_path, "--scale", 5, "-o", tmp_path / name, "--overwrite")
+    assert (tmp_path / "ids.tif").exists()
+
+
+def test_an_output_below_a_file_is_refused_before_the_work(tmp_path):
+    (tmp_path / "file").touch()
+    with pytest.raises(InputError, match="no writable folder"):
+        check_output(tmp_path / "file/new/map.tif", overwrite=False)

@@ -6,6 +6,7 @@ import rasterio
 import shapely
 from affine import Affine
 
+import layermill
 from layermill import InputError, OptionError, open_raster
 from layermill.gis.pictures import stretched, true_colour
 from layermill.gis.tiles import Window
@@ -185,3 +186,30 @@ def test_real_envi_cubes(data):
     for name, first, last in (("prism_bil.hdr", 350.55, 1045.65), ("aviris3_micrometres.hdr", 389.75, 2494)):
         bands = open_raster(folder / name).bands
         assert (bands[0].wavelength_nm, bands[-1].wavelength_nm) == pytest.approx((first, last), abs=0.01)
+
+
+def test_an_earlier_result_among_tiles_is_no_tile(geotiff, tmp_path):
+    geotiff(PIXELS[:3].astype("uint8"))
+    layermill.landuse.segment(tmp_path, mosaic=True, scale=50).save(tmp_path / "a.tif")
+    assert open_raster(tmp_path, mosaic=True).paths == (tmp_path / "image.tif",)
+
+
+@pytest.mark.parametrize(("others", "hidden"), [(5, 1), (-9000, 0)])
+def test_a_fill_value_is_missing_only_if_far_below_the_rest(geotiff, others, hidden):
+    path = geotiff(np.array([[-9999, others, others]], "int16"))
+    assert np.sum(~open_raster(path).read().valid) == hidden
+
+
+@pytest.mark.parametrize(
+    ("rows", "cause"),
+    [
+        ([(0, 0, 0, 0), (1, 1, 9, 0), (2, 2, 0, -9)], "in one line"),
+        ([(0, 0, 900, -900), (1, 0, 990, -900), (0, 1, 900, -990)], "far off the image"),
+        ([(x, x * x, x % 9, -((x % 9) ** 2) / 3) for x in range(10)], "share a pixel"),
+    ],
+)
+def test_control_points_that_place_nothing_are_refused(geotiff, tmp_path, rows, cause):
+    lines = ["#CRS: EPSG:32650", "mapX,mapY,sourceX,sourceY", *(",".join(map(str, row)) for row in rows)]
+    (tmp_path / "a.points").write_text("\n".join(lines))
+    with pytest.raises(InputError, match=f"a.points: .*{cause}"):
+        open_raster(PIXELS, gcps=tmp_path / "a.points")

@@ -2,6 +2,7 @@ import gzip
 
 import numpy as np
 import pandas as pd
+import pyproj
 import pytest
 
 from layermill import InputError
@@ -94,3 +95,36 @@ def test_a_mutated_points_file_reads_or_fails_cleanly(tmp_path):
         except InputError as error:
             refused += "sheet.points" in str(error)
     assert refused > 50
+
+
+@pytest.mark.parametrize(
+    "header", ["# x y depth error", "x (m) y (m) depth (m) error", "%x y depth [m] error", "// X Y Z E"]
+)
+def test_a_comment_mark_or_a_unit_shifts_no_column(tmp_path, header):
+    table = read(tmp_path, f"{header}\n1.5 2.25 -3 0.1\n1000 5.5 12.345 0.2\n")
+    assert table[list(COLUMNS)].to_numpy().tolist() == VALUES
+
+
+@pytest.mark.parametrize(
+    "text", ["Point ID x y depth error\n7 1 2 3 0.1\n", "id x y depth error\n1 2 3 0.1\n"]
+)
+def test_spaced_values_that_do_not_fill_the_columns_are_refused(tmp_path, text):
+    with pytest.raises(InputError, match="line 2: has fewer values"):
+        read(tmp_path, text)
+
+
+def test_a_workbook_is_to_be_saved_as_csv(tmp_path):
+    (tmp_path / "points.xlsx").write_bytes(b"PK")
+    with pytest.raises(InputError, match="Save its sheet as CSV"):
+        read_table(tmp_path / "points.xlsx", X_Y)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "gbk"])
+@pytest.mark.parametrize("by_spreadsheet", [False, True])
+def test_a_points_file_from_any_system(tmp_path, encoding, by_spreadsheet):
+    first = f"#CRS: {pyproj.CRS(32650).to_wkt()}"
+    assert "°" in first
+    first = '"{}",,,'.format(first.replace('"', '""')) if by_spreadsheet else first
+    (path := tmp_path / "a.points").write_text(f"{first}\nmapX,mapY,sourceX,sourceY\n1,2,3,-4\n", encoding)
+    points = read_points_file(path)
+    assert (points.crs.to_epsg(), points.world.tolist()) == (32650, [[1, 2]])

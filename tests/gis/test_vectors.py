@@ -12,7 +12,7 @@ from layermill.gis import styles
 from layermill.gis.files import Provenance
 from layermill.gis.geopackage import Layer, write_layers
 from layermill.gis.ground import areas_m2, lengths_m, reproject
-from layermill.gis.vectors import read_vector
+from layermill.gis.vectors import read_area, read_vector
 
 
 @pytest.mark.parametrize(
@@ -60,7 +60,10 @@ def test_users_text_stays_text_in_a_style(tmp_path):
         tmp_path / "a.gpkg", {"landuse": Layer(frame, style)}, Provenance.of("test", seed=3), overwrite=False
     )
     stored = pyogrio.read_dataframe(tmp_path / "a.gpkg", layer="layer_styles")["styleQML"][0]
-    assert [category.get("value") for category in ElementTree.fromstring(stored).iter("category")] == [name]
+    assert [category.get("value") for category in ElementTree.fromstring(stored).iter("category")] == [
+        name,
+        "",
+    ]
     assert (
         pyogrio.read_info(tmp_path / "a.gpkg", layer="landuse")["dataset_metadata"]["LAYERMILL_OPTIONS"]
         == '{"seed": 3}'
@@ -71,3 +74,47 @@ def test_a_polar_polygon_has_its_equal_area_size():
     cap = np.array([shapely.box(-3e6, -3e6, 3e6, 3e6)])
     expected = reproject(shapely.segmentize(cap, 1e4), 3413, 6931)[0].area
     assert areas_m2(cap, 3413) == pytest.approx([expected], rel=1e-3)
+
+
+def forest(crs=None, x=0):
+    return gpd.GeoDataFrame({"地类": ["林地"]}, geometry=[shapely.box(x, 0, x + 1, 1)], crs=crs)
+
+
+@pytest.mark.parametrize("code_page", [0, 0x57])
+@pytest.mark.parametrize("encoding", ["utf-8", "gbk"])
+def test_a_shapefile_that_leaves_its_encoding_open_is_never_latin_1(tmp_path, code_page, encoding):
+    forest(4326).to_file(path := tmp_path / "样本.shp", encoding=encoding)
+    path.with_suffix(".cpg").unlink()
+    table = bytearray(path.with_suffix(".dbf").read_bytes())
+    table[29] = code_page
+    path.with_suffix(".dbf").write_bytes(table)
+    if encoding == "gbk":
+        with pytest.raises(InputError, match="--encoding"):
+            read_vector(path)
+    assert read_vector(path, encoding="cp936" if encoding == "gbk" else None)["地类"].tolist() == ["林地"]
+    assert len(read_area(path)) == 1
+
+
+def test_an_encoding_for_another_input_leaves_a_geopackage_alone(tmp_path):
+    forest(4326).to_file(tmp_path / "a.gpkg", layer="样本")
+    assert read_vector(tmp_path / "a.gpkg", encoding="gbk")["地类"].tolist() == ["林地"]
+
+
+@pytest.mark.filterwarnings("ignore:'crs' was not provided")
+@pytest.mark.parametrize("name", ["a.geojson", "a.gpkg"])
+def test_a_crs_that_a_format_only_assumes_gives_way(tmp_path, name):
+    forest(x=500_000).to_file(tmp_path / name, **({"SRID": 0} if name == "a.gpkg" else {}))
+    assert read_vector(tmp_path / name, crs=32650).crs == 32650
+
+
+def test_a_local_grid_cannot_be_reprojected():
+    with pytest.raises(InputError, match="'site' cannot be converted"):
+        reproject(shapely.Point(0, 0), 'LOCAL_CS["site",UNIT["metre",1]]', 4326)
+
+
+def test_a_style_draws_every_value_and_every_point_that_is_only_a_label():
+    style = ElementTree.fromstring(styles.categorised("class", {"a\x01": styles.line("#000000")}))
+    assert [category.get("value") for category in style.iter("category")] == ["a", ""]
+    assert [symbol.get("type") for symbol in style.iter("symbol")] == ["line", "line"]
+    sounding = styles.single(styles.marker("#000000", 0), styles.Label("depth"), scale=80_000)
+    assert ElementTree.fromstring(sounding).find(".//rendering").get("displayAll") == "1"

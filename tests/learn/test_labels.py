@@ -68,3 +68,9 @@ def test_zero_is_a_class_of_a_float_raster_with_other_nodata(geotiff):
 def test_labels_drawn_in_qgis_over_a_plain_picture():
     frame = gpd.GeoDataFrame({"class": [1]}, geometry=[shapely.Point(3.5, -7.5)])
     assert np.argwhere(load(read_labels(frame, Grid((9, 9))).plane)).tolist() == [[7, 3]]
+
+
+def test_one_class_in_two_letter_cases():
+    labels = read_labels(boxes(Water=(0, 0, 2, 2), water=(4, 4, 6, 6), wood=(8, 8, 9, 9)), GRID)
+    assert [kind.name.lower() for kind in labels.classes] == ["water", "wood"]
+    assert np.sum(load(labels.plane) == 1) == 8

@@ -26,11 +26,16 @@ class Console:
     progress: Callable[[str, float], None] | None
 
     def expect(self, suffixes: Collection[str] = ()) -> None:
-        """Refuse a bad `-o` before the work starts."""
+        """Refuse a bad `-o` before the work starts. Without `suffixes`, it is a model."""
         from layermill.gis.files import check_output
 
-        if self.output is not None:
-            check_output(self.output, suffixes, overwrite=self.overwrite, inputs=self.inputs)
+        if self.output is None:
+            return
+        check_output(self.output, suffixes, overwrite=self.overwrite, inputs=self.inputs)
+        if not suffixes:
+            from layermill.learn.modelfile import check_model_name
+
+            check_model_name(self.output)
 
     def finish(self, result: Any) -> None:
         """Save a result and its `report()` where asked, and print its `summary()`."""
@@ -46,7 +51,7 @@ class Console:
         from layermill.gis.files import to_json
 
         if self.as_json:
-            text = to_json(summary, indent=2)
+            text = to_json(summary, indent=2, ascii_only=(sys.stdout.encoding or "").lower() != "utf-8")
         else:
             parts = summary if isinstance(summary, list) else [summary]
             text = "\n\n".join("\n".join(_lines(part)) for part in parts)
@@ -165,6 +170,7 @@ def verb(function: Callable[..., None]) -> Any:
             part for value in given.values() for part in (value if isinstance(value, tuple) else [value])
         ]
         inputs = [value for value in values if isinstance(value, Path)]
+        options.share_layer(given, inputs)
         if report is not None:
             check_output(report, (".html", ".htm"), overwrite=overwrite, inputs=inputs)
         with ExitStack() as stack:

@@ -1,5 +1,7 @@
 """The `layermill` command. Nothing heavy is imported until a verb runs."""
 
+import io
+import sys
 from importlib import import_module
 from typing import Any
 
@@ -23,11 +25,15 @@ class _Layermill(click.Group):
         )
 
     def invoke(self, ctx: click.Context) -> Any:
+        if isinstance(sys.stdout, io.TextIOWrapper):  # on Windows, pipes lack most characters
+            sys.stdout.reconfigure(errors="backslashreplace")
         try:
             return super().invoke(ctx)
         except LayermillError as error:
             failure = click.UsageError if isinstance(error, OptionError) else click.ClickException
             raise failure(str(error)) from error
+        except MemoryError as error:
+            raise click.ClickException("Out of memory. Lower --jobs, or take a part with --area.") from error
         except BrokenPipeError:
             raise
         except OSError as error:

@@ -1,6 +1,6 @@
 """The options that verbs share, each defined once. Their names are those of the Python functions."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -43,14 +43,48 @@ def output(forms: str, *, required: bool = True) -> Decorator:
     return click.option("-o", "--output", type=PATH, required=required, help=f"Where to write: {forms}.")
 
 
+def _layer(command: Any, name: str) -> Any:
+    return click.option("--layer", name, help="The layer to read from a vector file that has several.")(
+        command
+    )
+
+
+def layer(command: Any) -> Any:
+    """`--layer`, for a verb that takes `layer`. It replaces the one that `--area` brings."""
+    command.__click_params__ = [p for p in getattr(command, "__click_params__", ()) if p.name != "area_layer"]
+    return _layer(command, "layer")
+
+
+def _area_layer(command: Any) -> Any:
+    has_one = any(p.name == "layer" for p in getattr(command, "__click_params__", ()))
+    return command if has_one else _layer(command, "area_layer")
+
+
+def share_layer(given: dict[str, Any], inputs: Sequence[Path] = ()) -> None:
+    """Hand `--layer` to `--area` and `--mask` if they have it. The verb keeps it for other `inputs`."""
+    chosen = (area_layer := given.pop("area_layer", None)) or given.get("layer")
+    if chosen is None:
+        return
+    from layermill.gis.vectors import VECTOR_SUFFIXES, OneLayer, layer_names
+
+    def has_it(path: Path | None) -> bool:
+        return path is not None and path.suffix.lower() in VECTOR_SUFFIXES and chosen in layer_names(path)
+
+    served = [name for name in ("area", "mask") if has_it(given.get(name))]
+    if served and not area_layer and sum(map(has_it, inputs)) == len(served):
+        given["layer"] = None
+    given |= {name: OneLayer(given[name], chosen) for name in served}
+
+
 crs = click.option("--crs", help="The CRS of inputs that state none, such as EPSG:32650.")
 bands = click.option("--bands", help="Bands to use or name: 3,2,1 or 1-20 or red=3,green=2,blue=1,nir=4.")
 mosaic = click.option(
     "--mosaic", is_flag=True, default=None, help="The files are adjoining tiles of one image."
 )
 nodata = click.option("--nodata", type=float, help="The stored value of missing pixels.")
-area = click.option("--area", type=PATH, help="Polygons outside which nothing is used or mapped.")
-layer = click.option("--layer", help="The layer to read from a vector file that has several.")
+area = together(
+    click.option("--area", type=PATH, help="Polygons outside which nothing is used or mapped."), _area_layer
+)
 encoding = click.option("--encoding", help="The text encoding of a table or Shapefile, such as gbk.")
 gcps = click.option(
     "--gcps", type=PATH, help="A QGIS .points file that places the image or refines its RPCs."

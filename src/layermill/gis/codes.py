@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -24,9 +25,9 @@ class Codes:
     colours: dict[int, str]
 
 
-def read_codes(source: RasterLike, band: int = 0, most: int | None = None) -> Codes:
+def read_codes(source: RasterLike, band: int = 0, most: int | None = None, crs: Any = None) -> Codes:
     """One band's codes. 0 is no code, unless the file declares another nodata value."""
-    whole = inspect_raster(source, expand_palette=False)
+    whole = inspect_raster(source, expand_palette=False, crs=crs)
     raster = whole.select([band])
     zero_is_code = raster.nodata[0] not in (None, 0) and not np.isnan(raster.nodata[0] or 0)
     found = [np.empty(0, np.int64)]

@@ -1,18 +1,28 @@
 """Safe writing: an output appears whole or not at all, and records what made it."""
 
+import hashlib
 import json
+import mmap
 import os
-import tempfile
+import secrets
+import shutil
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+from xml.etree import ElementTree
 
 from layermill import __version__
 from layermill.errors import InputError, OptionError, listing
 
 PathLike = str | os.PathLike[str]
+
+VERB_TAG = "LAYERMILL_VERB"
+OPTIONS_TAG = "LAYERMILL_OPTIONS"
+
+_SHAPEFILE_PARTS = (".dbf", ".shx", ".prj", ".cpg")
+_SIDECARS = (".aux.xml", ".ovr", ".msk", "-wal", "-shm")
 
 
 @dataclass(frozen=True)
@@ -34,9 +44,9 @@ class Provenance:
         options = {name: Path(v).name if _is_file(v) else v for name, v in self.options.items()}
         return {
             "LAYERMILL_VERSION": __version__,
-            "LAYERMILL_VERB": self.verb,
+            VERB_TAG: self.verb,
             "LAYERMILL_INPUTS": to_json([path.name for path in self.inputs]),
-            "LAYERMILL_OPTIONS": to_json(options),
+            OPTIONS_TAG: to_json(options),
         }
 
 
@@ -69,10 +79,20 @@ def existing(path: PathLike) -> Path:
     return Path(path)
 
 
-def to_json(value: Any, indent: int | None = None) -> str:
+def for_gdal(path: PathLike) -> Path:
+    """A path that GDAL can be given. Archives from other systems often unpack with names that are not."""
+    try:
+        os.fspath(path).encode()
+    except UnicodeError as error:
+        shown = os.fspath(path).encode(errors="replace").decode()
+        raise InputError(f"{shown}: its name is not UTF-8. Rename the file or its folder.") from error
+    return Path(path)
+
+
+def to_json(value: Any, indent: int | None = None, *, ascii_only: bool = False) -> str:
     """Strict JSON for plain and NumPy values; NaN becomes null."""
     loose = json.loads(json.dumps(value, default=_plain), parse_constant=lambda _: None)
-    return json.dumps(loose, ensure_ascii=False, indent=indent)
+    return json.dumps(loose, ensure_ascii=ascii_only, indent=indent)
 
 
 def _plain(value: Any) -> Any:
@@ -81,10 +101,40 @@ def _plain(value: Any) -> Any:
     return value.tolist() if hasattr(value, "tolist") else f"<{type(value).__name__}>"
 
 
-def _shapefile_parts(path: Path) -> list[Path]:
-    return [
-        path.with_suffix(part) for part in (".dbf", ".shx", ".prj", ".cpg") if path.suffix.lower() == ".shp"
-    ]
+def _files_behind(source: Path, seen: set[Path]) -> None:
+    """Add to `seen` a source, a Shapefile's other parts, and a VRT's members however deep."""
+    if (real := source.resolve()) in seen:
+        return
+    seen.add(real)
+    if source.suffix.lower() == ".shp":
+        seen.update(source.with_suffix(part) for part in _SHAPEFILE_PARTS)
+    elif source.suffix.lower() == ".vrt":
+        with suppress(OSError, ElementTree.ParseError):  # its reader will say what is wrong
+            for member in ElementTree.parse(source).iter():
+                if member.tag in ("SourceFilename", "SourceDataset") and member.text:
+                    start = real.parent if member.get("relativeToVRT") == "1" else Path()
+                    _files_behind(start / member.text, seen)
+
+
+def _is_ours(path: Path) -> bool:
+    with (
+        suppress(ValueError),  # an empty file cannot be mapped
+        path.open("rb") as file,
+        mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as contents,
+    ):
+        return contents.find(VERB_TAG.encode()) >= 0
+    return False
+
+
+def _is_input(path: Path, inputs: Iterable[Path]) -> bool:
+    """Also any raster or GeoPackage in an input folder, unless it is an earlier result."""
+    read: set[Path] = set()
+    for source in inputs:
+        _files_behind(source, read)
+    if any(source.exists() and path.samefile(source) for source in read):
+        return True
+    in_folder = not read.isdisjoint([path.parent.resolve(), *path.resolve().parents])
+    return in_folder and path.suffix.lower() in (".tif", ".tiff", ".gpkg") and not _is_ours(path)
 
 
 def check_output(
@@ -94,15 +144,15 @@ def check_output(
     path = Path(path)
     if suffixes and path.suffix.lower() not in suffixes:
         raise OptionError(f"{path}: the extension picks the output's form. Use {' or '.join(suffixes)}.")
-    if not path.exists():
-        return path
-    read = [file for source in inputs for file in (source, *_shapefile_parts(source))]
-    if any(source.exists() and path.samefile(source) for source in read):
-        raise InputError(f"{path}: this is an input, so it is never replaced. Choose another output name.")
     if path.is_dir():
         raise InputError(f"{path}: this is a folder. Give a file name for the output.")
-    if not overwrite:
+    if path.exists() and _is_input(path, inputs):
+        raise InputError(f"{path}: this is an input, so it is never replaced. Choose another output name.")
+    if path.exists() and not overwrite:
         raise InputError(f"{path}: the file exists. Choose another name, or add --overwrite.")
+    folder = next((above for above in path.absolute().parents if above.exists()), path)
+    if not (folder.is_dir() and os.access(folder, os.W_OK)):
+        raise InputError(f"{path}: cannot be written, as {folder} is no writable folder. Choose another.")
     return path
 
 
@@ -110,16 +160,25 @@ def check_output(
 def writing(path: PathLike, provenance: Provenance, *, overwrite: bool) -> Iterator[Path]:
     """Yield a temporary name to write to; it becomes `path` only if the block succeeds."""
     path = check_output(path, overwrite=overwrite, inputs=provenance.inputs)
+    # Not tempfile's: on Windows, what is made in its folders stays private when it is moved out.
+    drafts = path.parent / f".layermill-{hashlib.sha256(os.fsencode(path.name)).hexdigest()[:12]}"
+    folder = drafts / secrets.token_hex(2)
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".layermill-", dir=path.parent) as folder:
-            draft = Path(folder) / path.name
-            yield draft
-            # A sidecar of the file being replaced would describe the wrong data.
-            for stale in (".aux.xml", ".ovr", "-wal", "-shm"):
-                path.with_name(path.name + stale).unlink(missing_ok=True)
-            for written in list(Path(folder).iterdir()):
-                written.replace(path.with_name(written.name))
+        shutil.rmtree(drafts, ignore_errors=True)  # what a killed run left
+        folder.mkdir(parents=True)
+        yield folder / path.name
+        # Windows refuses this while the old file is open elsewhere, and then its sidecars must stay.
+        (folder / path.name).replace(path)
+        for stale in _SIDECARS:
+            path.with_name(path.name + stale).unlink(missing_ok=True)
+        for sidecar in list(folder.iterdir()):
+            sidecar.replace(path.with_name(sidecar.name))
     except OSError as error:
-        cause = error.strerror or error
-        raise InputError(f"{path}: cannot be written ({cause}). Check the folder and its space.") from error
+        raise InputError(
+            f"{path}: cannot be written ({error.strerror or error}). Check the folder and its space, "
+            "and that no other program has the file open."
+        ) from error
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+        with suppress(OSError):
+            drafts.rmdir()

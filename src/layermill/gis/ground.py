@@ -1,18 +1,31 @@
 """Lengths and areas in ground metres, whatever the CRS. Without a CRS they stay in the coordinates' units."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import pyproj
 import shapely
 
+from layermill.errors import InputError
+
 _EARTH = pyproj.Geod(ellps="WGS84")
 _LARGE_M2 = 1e10  # across such a shape, a projection's scale changes too much for one factor
 
 
+def conversion(source: Any, target: Any) -> Callable[[Any, Any], tuple[Any, Any]]:
+    """A function from x and y in one CRS to x and y in another. Longitude is x."""
+    try:
+        return pyproj.Transformer.from_crs(source, target, always_xy=True).transform
+    except pyproj.exceptions.ProjError as error:
+        raise InputError(
+            f"Positions in '{pyproj.CRS(source).name}' cannot be converted to '{pyproj.CRS(target).name}'. "
+            "Put all inputs in one CRS, or georeference the one that has a local grid."
+        ) from error
+
+
 def reproject(geometries: Any, source: Any, target: Any) -> Any:
-    transformer = pyproj.Transformer.from_crs(source, target, always_xy=True)
-    return shapely.transform(geometries, transformer.transform, interleaved=False)
+    return shapely.transform(geometries, conversion(source, target), interleaved=False)
 
 
 def is_on_earth(crs: Any) -> bool:
@@ -21,7 +34,7 @@ def is_on_earth(crs: Any) -> bool:
 
 
 def _degrees(xy: np.ndarray, crs: Any) -> tuple[np.ndarray, np.ndarray]:
-    return pyproj.Transformer.from_crs(crs, 4326, always_xy=True).transform(xy[:, 0], xy[:, 1])
+    return conversion(crs, 4326)(xy[:, 0], xy[:, 1])
 
 
 def steps_m(start: np.ndarray, end: np.ndarray, crs: Any) -> np.ndarray:

@@ -16,6 +16,8 @@ from layermill.gis.vectors import layer_names, read_vector
 def describe_raster(raster: Raster) -> dict[str, Any]:
     usable = raster.without_empty_bands()
     gaps = [f"nodata {value:g}" for value in raster.nodata if value is not None]
+    if usable.has_data() and (fill := usable.undeclared_fill()) is not None:
+        usable, gaps = usable.with_nodata(fill), [f"{fill}, though no nodata is declared"]
     gaps += [source.gaps for source in raster.sources if source.gaps] + ["NaN"] * (raster.dtype.kind == "f")
     facts = {"kind": "raster", "columns": raster.shape[1], "rows": raster.shape[0], "type": raster.dtype.name}
     facts |= _placement(raster.grid) | {"missing_pixels": list(dict.fromkeys(gaps))}

@@ -18,8 +18,9 @@ def check_limit(source: object, count: float, limit: int, what: str) -> None:
         raise InputError(f"{source}: is past the limit of {limit:,} {what}. Split it into smaller parts.")
 
 
-def check_archive(path: Path) -> None:
-    """Refuse a zip file by the sizes that it declares, which no reader exceeds."""
+def check_size(path: Path) -> None:
+    """Refuse a file that is read whole by its size; a zip file by the sizes that it declares."""
+    check_limit(path, path.stat().st_size, MAX_UNPACKED_BYTES, "bytes")
     if path.is_file() and zipfile.is_zipfile(path):
         try:
             with zipfile.ZipFile(path) as archive:

@@ -32,20 +32,23 @@ class Picture:
     black: np.ndarray
     white: np.ndarray
 
+    def planes(
+        self, window: Window | None = None, shape: Shape | None = None, *, smooth: bool = True
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """uint8 (3, rows, columns), and where it is valid."""
+        image = self.raster.read(window, shape, smooth=smooth)
+        bands = image.pixels if self.positions == (0, 1, 2) else image.pixels[list(self.positions)]
+        if bands.dtype != np.uint8 or self.black.any() or (self.white != 255).any():
+            black, white = self.black[:, None, None], self.white[:, None, None]
+            bands = np.clip((bands.astype(np.float32) - black) * (255 / (white - black)) + 0.5, 0, 255)
+        return np.ascontiguousarray(bands, np.uint8), image.valid
+
     def read(
         self, window: Window | None = None, shape: Shape | None = None, *, smooth: bool = True
     ) -> tuple[np.ndarray, np.ndarray]:
         """uint8 (rows, columns, 3), and where it is valid."""
-        image = self.raster.read(window, shape, smooth=smooth)
-        rgb = np.empty((*image.valid.shape, 3), np.uint8)
-        for channel, (at, black, white) in enumerate(
-            zip(self.positions, self.black, self.white, strict=True)
-        ):
-            band = image.pixels[at]
-            if (band.dtype, black, white) != (np.uint8, 0, 255):
-                band = np.clip((band.astype(np.float32) - black) * (255 / (white - black)) + 0.5, 0, 255)
-            rgb[..., channel] = band
-        return rgb, image.valid
+        planes, valid = self.planes(window, shape, smooth=smooth)
+        return np.stack(list(planes), axis=2), valid
 
     def overview(self, longest: int = 1600) -> np.ndarray:
         """The whole picture, shrunk if need be, with white where data is missing."""

@@ -44,6 +44,13 @@ class ControlPoints:
     def __post_init__(self) -> None:
         if len(self.pixels) < 3 or np.linalg.matrix_rank(self.pixels - self.pixels[0]) < 2:
             raise InputError("Control points place an image only if three or more are not in a line.")
+        if np.linalg.matrix_rank(self.world - self.world[0]) < 2:
+            raise InputError("The control points' map positions lie in one line. Correct them.")
+        distinct = [
+            len(np.unique(xy, axis=0)) for xy in (self.pixels, self.world, np.c_[self.pixels, self.world])
+        ]
+        if len(self.pixels) >= SPLINE_FROM_POINTS and len(set(distinct)) > 1:
+            raise InputError("Two control points share a pixel or a map position, but not both. Remove one.")
 
     @property
     def description(self) -> str:

@@ -1,15 +1,16 @@
 """Control points as the QGIS georeferencer saves them."""
 
+import re
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pyproj
 from rasterio.crs import CRS
 
 from layermill.errors import InputError, OptionError
 from layermill.gis.files import PathLike, existing
 from layermill.gis.grid import parse_crs
+from layermill.gis.ground import conversion
 from layermill.gis.tables import read_table
 
 _COLUMNS = {
@@ -27,18 +28,23 @@ class PointsFile:
     crs: CRS
 
     def world_in(self, crs: Any) -> np.ndarray:
-        return np.column_stack(
-            pyproj.Transformer.from_crs(self.crs, crs, always_xy=True).transform(*self.world.T)
-        )
+        return np.column_stack(conversion(self.crs, crs)(*self.world.T))
+
+
+def _stated_crs(text: str) -> str:
+    """What follows `#CRS:`, also where a spreadsheet has quoted the line or padded it with separators."""
+    found = re.search(r'^("?)#CRS:(.*?)\1[,;\s]*$', text, re.MULTILINE | re.IGNORECASE)
+    return "" if found is None else (found[2].replace('""', '"') if found[1] else found[2]).strip()
 
 
 def read_points_file(path: PathLike, crs: Any = None) -> PointsFile:
     """The enabled points. `crs` serves when the file has no `#CRS:` line."""
-    table = read_table(path, _COLUMNS, optional={"enable": ()}, numbers=[*_COLUMNS, "enable"])
+    # QGIS writes the CRS, degree signs and all, in the system's encoding. Only its ASCII matters.
+    numbers = [*_COLUMNS, "enable"]
+    table = read_table(path, _COLUMNS, optional={"enable": ()}, numbers=numbers, errors="replace")
     if "enable" in table:
         table = table[table["enable"] != 0]
-    lines = existing(path).read_text("utf-8-sig").splitlines()
-    stated = next((line[5:].strip() for line in lines if line.startswith("#CRS:")), "")
+    stated = _stated_crs(existing(path).read_text("utf-8-sig", "replace"))
     try:
         known = parse_crs(stated or crs)
     except OptionError as error:

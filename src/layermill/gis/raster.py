@@ -1,32 +1,32 @@
 """The one raster reader: any files or array in, windows of pixels with their mask, grid and bands out."""
 
+import json
 import logging
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from itertools import groupby
 from pathlib import Path
 from typing import Any, TypedDict, Unpack
 
 import numpy as np
 
-from layermill.errors import InputError, OptionError, listing
+from layermill.errors import InputError, listing
 from layermill.gis.bands import Band, BandChoice, choose_bands, with_unique_names
-from layermill.gis.files import PathLike, existing, name_of
-from layermill.gis.grid import Grid, parse_crs
+from layermill.gis.files import OPTIONS_TAG, PathLike, name_of
+from layermill.gis.folders import open_files
+from layermill.gis.georeferencing import placed
+from layermill.gis.grid import Grid
 from layermill.gis.limits import MAX_BANDS, MAX_PIXELS, check_limit
 from layermill.gis.mosaics import MosaicSource
-from layermill.gis.placement import ControlPoints, SensorModel
+from layermill.gis.placement import HEIGHT_TAG, SensorModel
 from layermill.gis.planes import Computed, Plane, nearest_indices
 from layermill.gis.sources import ArraySource, FileSource, missing_values
 from layermill.gis.tiles import Shape, Window, sample_tiles, tiles
 
 log = logging.getLogger(__name__)
 
-_BAND_FILE_SUFFIXES = (".tif", ".tiff", ".jp2", ".img")
-_TILE_SUFFIXES = (*_BAND_FILE_SUFFIXES, ".png", ".jpg", ".jpeg")
-
+_USUAL_FILLS = (-9999, -32767, -32768, -99999)
 
 Source = FileSource | ArraySource | MosaicSource
 
@@ -113,7 +113,17 @@ class Raster:
         return Computed(self.shape, self._valid_in)
 
     def _valid_in(self, window: Window) -> np.ndarray:
-        return self.read(window).valid
+        if self._has_own_gaps:
+            return self.read(window).valid
+        return reduce(
+            np.logical_and, (keep[window.slices] for keep in self._keep), np.ones(window.shape, bool)
+        )
+
+    @property
+    def _has_own_gaps(self) -> bool:
+        """Whether the stored pixels can be missing, so that only reading them tells."""
+        declared = any(value is not None for value in self.nodata)
+        return declared or any(source.gaps or source.dtype.kind == "f" for source in self.sources)
 
     def select(self, positions: Sequence[int]) -> "Raster":
         """The bands at `positions`, counted from 0."""
@@ -125,6 +135,9 @@ class Raster:
     def rescaled(self, gain: np.ndarray, bias: np.ndarray, bands: Sequence[Band]) -> "Raster":
         """This raster with `stored * gain + bias` for its stored values, band by band, called `bands`."""
         return replace(self, bands=tuple(bands), _gain_and_bias=np.array([gain, bias], np.float32))
+
+    def with_nodata(self, value: float) -> "Raster":
+        return replace(self, _channels=tuple(replace(channel, nodata=value) for channel in self._channels))
 
     def restricted(self, keep: Plane) -> "Raster":
         """This raster with pixels missing wherever the boolean plane `keep` is false."""
@@ -195,15 +208,18 @@ class Raster:
                 at for at in empty if not (self.bands[at].colour and _is_picture(self._channels[at].source))
             ]
         kept = self.select([at for at in range(len(self.bands)) if at not in empty])
-        return replace(kept, dropped=tuple(self.bands[at] for at in empty))
+        return replace(kept, dropped=(*self.dropped, *(self.bands[at] for at in empty)))
+
+    def undeclared_fill(self) -> int | None:
+        """A usual mark for missing pixels that no nodata value declares, if it lies far below all else."""
+        if self.dtype.kind not in "if" or any(value is not None for value in self.nodata):
+            return None
+        lowest = self.sample.min()
+        rest = self.sample[self.sample != lowest]
+        return int(lowest) if lowest in _USUAL_FILLS and rest.size and rest.min() > lowest / 2 else None
 
     def has_data(self) -> bool:
-        if not self.bands:
-            return False
-        may_have_gaps = self._keep or self.dtype.kind == "f" or any(source.gaps for source in self.sources)
-        if not may_have_gaps and all(value is None for value in self.nodata):
-            return True
-        return any(self.read(window).valid.any() for window in tiles(self.shape))
+        return bool(self.bands) and any(self._valid_in(window).any() for window in tiles(self.shape))
 
 
 RasterLike = PathLike | Sequence[PathLike] | np.ndarray | Raster
@@ -235,11 +251,25 @@ def open_raster(image: RasterLike, **options: Unpack[ReadOptions]) -> Raster:
         raise InputError(f"{whole.name}: every pixel is nodata. Check {fix}.")
     if raster is not whole and raster.dropped:
         log.info("Bands left out, being all nodata: %s.", listing(band.name for band in raster.dropped))
-    unplaced = image is not whole and options.get("height") is None and not options.get("dem")
-    if isinstance(raster.grid.placement, SensorModel) and unplaced:
-        where = raster.grid.placement.description
-        log.warning("%s is placed by %s. Give --height or --dem if that is wrong.", raster.name, where)
+    if image is whole:
+        return raster
+    if options.get("height") is None and not options.get("dem"):
+        _warn_of_height(raster)
+    if options.get("nodata") is None and (fill := raster.undeclared_fill()) is not None:
+        log.warning("%s declares no nodata, so %d is taken for it. --nodata nan keeps it.", raster.name, fill)
+        return raster.with_nodata(fill).without_empty_bands()
     return raster
+
+
+def _warn_of_height(raster: Raster) -> None:
+    """A result knows the height that it was made at, but not the DEM."""
+    tags, model = raster.sources[0].tags, raster.grid.placement
+    if isinstance(model, SensorModel) and (
+        HEIGHT_TAG not in tags or "dem" in json.loads(tags.get(OPTIONS_TAG, "{}"))
+    ):
+        log.warning(
+            "%s is placed by %s. Give --height or --dem if that is wrong.", raster.name, model.description
+        )
 
 
 def inspect_raster(
@@ -248,24 +278,22 @@ def inspect_raster(
     """Open an image without looking for empty bands. Unexpanded, a palette gives its codes."""
     if unknown := options.keys() - ReadOptions.__annotations__.keys():
         raise TypeError(f"Unknown options: {listing(unknown)}.")
-    raster = (
-        image
-        if isinstance(image, Raster)
-        else _stacked(_sources(image, expand_palette, bool(options.get("mosaic"))))
-    )
+    raster = image if isinstance(image, Raster) else _stacked(_sources(image, expand_palette, options))
     check_limit(raster.name, np.prod(raster.shape, dtype=float), MAX_PIXELS, "pixels")
     check_limit(raster.name, len(raster.bands), MAX_BANDS, "bands")
     if options.get("bands") is not None:
         chosen = choose_bands(raster.bands, options["bands"], raster.name)
         raster = replace(raster.select(list(chosen)), bands=tuple(with_unique_names(list(chosen.values()))))
-    if (nodata := options.get("nodata")) is not None:
-        raster = replace(raster, _channels=tuple(replace(c, nodata=nodata) for c in raster._channels))
-    if (grid := _placed(raster, options)) is not raster.grid:
+    # An expanded palette has hidden that entry already, and its colours are not stored values.
+    if (nodata := options.get("nodata")) is not None and not (expand_palette and raster.sources[0].colormap):
+        raster = raster.with_nodata(nodata)
+    placing: Any = {name: options.get(name) for name in ("crs", "gcps", "height", "dem")}
+    if (grid := placed(raster.grid, raster.name, **placing)) is not raster.grid:
         raster = replace(raster, grid=grid)
     if options.get("area") is not None:
         from layermill.gis.burning import area_plane
 
-        raster = raster.restricted(area_plane(options["area"], raster.grid))
+        raster = raster.restricted(area_plane(options["area"], raster.grid, crs=options.get("crs")))
     return raster
 
 
@@ -275,49 +303,17 @@ def array_raster(pixels: np.ndarray, grid: Grid, bands: Sequence[Band] | None = 
     return raster if bands is None else replace(raster, bands=tuple(bands))
 
 
-def natural_order(path: Path) -> list[str | int]:
-    """A sort key that puts B2 before B10."""
-    return [int(part) if part.isdigit() else part.lower() for part in re.split(r"(\d+)", path.name)]
-
-
 def _sources(
-    image: PathLike | Sequence[PathLike] | np.ndarray, expand_palette: bool, mosaic: bool
-) -> list[Source]:
+    image: PathLike | Sequence[PathLike] | np.ndarray, expand_palette: bool, options: ReadOptions
+) -> Sequence[Source]:
     if isinstance(image, np.ndarray):
         return [ArraySource(image)]
-    named = image if isinstance(image, Sequence) and not isinstance(image, str) else [image]
-    files = [file for path in named for file in _files_in(existing(path), mosaic)]
-    if not files:
-        raise InputError(
-            f"{name_of(image, 'The list')}: holds no image. Name the image's file or band files."
-        )
-    if mosaic:
-        return [
-            MosaicSource(
-                [FileSource(file, expand_palette=expand_palette, alone=True).close() for file in files]
-            )
-        ]
-    opened = [FileSource(file, expand_palette=expand_palette, alone=len(files) == 1) for file in files]
-    # An earlier result that was saved among a folder's bands is not one of them.
-    given = [
-        s
-        for s, file in zip(opened, files, strict=True)
-        if file in map(Path, named) or "LAYERMILL_VERB" not in s.tags
-    ]
-    return [*(given or opened)]
+    mosaic = bool(options.get("mosaic"))
+    files = open_files(image, mosaic=mosaic, expand_palette=expand_palette, nodata=options.get("nodata"))
+    return [MosaicSource(files)] if mosaic else files
 
 
-def _files_in(path: Path, mosaic: bool) -> list[Path]:
-    if not path.is_dir():
-        return [path]
-    suffixes = _TILE_SUFFIXES if mosaic else _BAND_FILE_SUFFIXES
-    files = [f for f in path.iterdir() if f.suffix.lower() in suffixes and f.name[0] != "."]
-    # Products keep previews and quality rasters beside the bands, which alone carry a band number.
-    numbered = [file for file in files if re.search(r"(^|[_.-])B\d+A?([_.-]|$)", file.stem, re.IGNORECASE)]
-    return sorted(files if mosaic else numbered or files, key=natural_order)
-
-
-def _stacked(sources: list[Source]) -> Raster:
+def _stacked(sources: Sequence[Source]) -> Raster:
     first = sources[0]
     for other in sources[1:]:
         # Each band file of a satellite product has RPCs of its own, for the same pixels.
@@ -330,33 +326,3 @@ def _stacked(sources: list[Source]) -> Raster:
     channels = [_Channel(s, at, nodata) for s in sources for at, nodata in enumerate(s.nodata)]
     bands = with_unique_names([band for source in sources for band in source.bands])
     return Raster(first.grid, tuple(bands), tuple(channels))
-
-
-def _placed(raster: Raster, options: ReadOptions) -> Grid:
-    """The raster's grid with the user's CRS, heights and control points applied."""
-    grid, crs = raster.grid, parse_crs(options.get("crs"))
-    height, dem = options.get("height"), options.get("dem")
-    if isinstance(grid.placement, SensorModel) and (height is not None or dem):
-        height = grid.placement.height_m if height is None else height
-        terrain = str(existing(dem)) if dem else None
-        grid = replace(grid, placement=replace(grid.placement, height_m=height, dem=terrain))
-    elif height is not None or dem:
-        raise OptionError(f"{raster.name}: is not placed by RPCs, so leave out --height and --dem.")
-    if gcps := options.get("gcps"):
-        return _controlled(grid, gcps, crs)
-    return replace(grid, crs=crs) if crs and not grid.crs and grid.georeferenced else grid
-
-
-def _controlled(grid: Grid, gcps: PathLike, crs: Any) -> Grid:
-    from layermill.gis.points_file import read_points_file
-
-    points = read_points_file(gcps, crs)
-    # QGIS gives source positions in the image's own frame, which has rows negative if it has none.
-    framed = grid.georeferenced and grid.placement is None
-    pixels = grid.to_pixels(points.source) if framed else np.abs(points.source)
-    if isinstance(grid.placement, SensorModel):
-        return replace(grid, placement=grid.placement.refined(pixels, points.world_in(4326)))
-    try:
-        return Grid(grid.shape, crs=points.crs, placement=ControlPoints(pixels, points.world))
-    except InputError as error:
-        raise InputError(f"{gcps}: {error}") from error

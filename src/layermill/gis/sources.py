@@ -17,7 +17,7 @@ from rasterio.errors import NotGeoreferencedWarning, RasterioError
 
 from layermill.errors import InputError, one_line
 from layermill.gis.bands import Band, describe_band
-from layermill.gis.files import existing
+from layermill.gis.files import existing, for_gdal
 from layermill.gis.grid import Grid
 from layermill.gis.placement import HEIGHT_TAG, ControlPoints, SensorModel
 from layermill.gis.planes import nearest_indices
@@ -44,7 +44,7 @@ def off_the_map() -> Iterator[None]:
 
 def open_dataset(path: Path, *arguments: Any, **options: Any) -> Any:
     with off_the_map():
-        return rasterio.open(path, *arguments, **options)
+        return rasterio.open(for_gdal(path), *arguments, **options)
 
 
 def _data_file(path: Path) -> Path:
@@ -59,9 +59,12 @@ def _data_file(path: Path) -> Path:
 
 
 class FileSource:
-    """One raster file. Threads share its handle; a pickled copy opens its own."""
+    """One raster file. Threads share its handle; a pickled copy opens its own.
 
-    def __init__(self, path: Path, *, expand_palette: bool, alone: bool) -> None:
+    Bands are named after the file unless it is `alone`. `nodata` is an entry of its palette to hide.
+    """
+
+    def __init__(self, path: Path, *, expand_palette: bool, alone: bool, nodata: float | None = None) -> None:
         self.path = _data_file(existing(path))
         self._lock = threading.Lock()
         dataset = self._dataset
@@ -83,6 +86,7 @@ class FileSource:
         self.dtype = np.result_type(*(dataset.dtypes[i - 1] for i in self._indexes))
         self.bands = [describe_band(dataset, i, self._unnamed(i, alone)) for i in self._indexes]
         if self._palette is not None:
+            self._palette[3, np.arange(self._palette.shape[1]) == nodata] = 0
             self.bands, self.nodata, self.dtype = list(_RGB), [None] * 3, self._palette.dtype
 
     def __getstate__(self) -> dict[str, Any]:
@@ -113,6 +117,8 @@ class FileSource:
     @property
     def gaps(self) -> str:
         """How this file marks missing pixels, beyond its nodata values."""
+        if self._palette is not None and not self._palette[3, list(self.colormap or ())].all():
+            return "palette entry"
         return "alpha band" if self._alpha else "mask" if self._has_mask else ""
 
     def _unnamed(self, index: int, alone: bool) -> str:
@@ -140,7 +146,10 @@ class FileSource:
             return Grid(dataset.shape, dataset.transform, dataset.crs or None)
         if len(gcps) >= 3:
             pixels, world = np.array([[(p.col, p.row), (p.x, p.y)] for p in gcps]).transpose(1, 0, 2)
-            return Grid(dataset.shape, crs=gcp_crs or None, placement=ControlPoints(pixels, world))
+            try:
+                return Grid(dataset.shape, crs=gcp_crs or None, placement=ControlPoints(pixels, world))
+            except InputError as error:
+                raise InputError(f"{self.path}: {error}") from error
         if dataset.rpcs:
             model = SensorModel(dataset.rpcs, float(dataset.tags().get(HEIGHT_TAG, dataset.rpcs.height_off)))
             return Grid(dataset.shape, crs=rasterio.CRS.from_epsg(4326), placement=model)

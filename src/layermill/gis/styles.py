@@ -1,6 +1,7 @@
 """QGIS layer styles (QML). They are built as XML elements, so users' text stays text."""
 
 import colorsys
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -10,6 +11,8 @@ _DISTINCT = (
     *("#4e79a7", "#f28e2b", "#59a14f", "#e15759", "#b07aa1", "#edc948", "#76b7b2", "#9c755f"),
     *("#ff9da7", "#8cd17d", "#a0cbe8", "#b6992d", "#d37295", "#499894", "#ffbe7d", "#79706e"),
 )
+_OTHER = "#888888"
+_AROUND_POINT, _OVER_POINT, _ALONG_LINE = "012"  # QGIS's numbers for where a label goes
 
 
 def distinct_colours(count: int) -> list[str]:
@@ -55,20 +58,25 @@ class Label:
     along_line: bool = False
 
 
-def single(symbol: Symbol, label: Label | None = None) -> str:
-    """Every feature drawn alike."""
-    return _document(Element("renderer-v2", type="singleSymbol"), [symbol], label)
+def single(symbol: Symbol, label: Label | None = None, *, scale: float | None = None) -> str:
+    """Every feature drawn alike. Sizes are true at 1:`scale` if it is given, and zoom with the map."""
+    renderer = Element("renderer-v2", type="singleSymbol")
+    if scale is not None:
+        renderer.set("referencescale", f"{scale:.0f}")
+    return _document(renderer, [symbol], label)
 
 
 def categorised(field: str, symbols: Mapping[Any, Symbol], label: Label | None = None) -> str:
-    """One symbol for each value of a field."""
+    """One symbol for each value of a field, and a grey one for any other, which QGIS would not draw."""
+    shown = [(str(value), str(value), symbol) for value, symbol in symbols.items()]
+    if shown:
+        greys = {grey.kind: grey for grey in (fill(_OTHER), line(_OTHER), marker(_OTHER))}
+        shown.append(("", "(other)", greys[shown[0][2].kind]))
     renderer = Element("renderer-v2", type="categorizedSymbol", attr=field)
     categories = SubElement(renderer, "categories")
-    for number, value in enumerate(symbols):
-        SubElement(
-            categories, "category", value=str(value), label=str(value), symbol=str(number), render="true"
-        )
-    return _document(renderer, list(symbols.values()), label)
+    for number, (value, name, _) in enumerate(shown):
+        SubElement(categories, "category", value=value, label=name, symbol=str(number), render="true")
+    return _document(renderer, [symbol for *_, symbol in shown], label)
 
 
 def _document(renderer: Element, symbols: Sequence[Symbol], label: Label | None) -> str:
@@ -83,11 +91,22 @@ def _document(renderer: Element, symbols: Sequence[Symbol], label: Label | None)
             SubElement(options, "Option", name=name, value=value, type="QString")
     if label is not None:
         root.set("labelsEnabled", "1")
-        settings = SubElement(SubElement(root, "labeling", type="simple"), "settings")
-        font = {"fontSize": str(label.size_pt), "fontItalic": str(int(label.italic)), "textOpacity": "1"}
-        text = {"fieldName": label.expression, "isExpression": "1", "textColor": _rgba(label.colour)}
-        SubElement(settings, "text-style", font | text)
-        placement = "2" if label.along_line else "1"  # parallel to the line, or over the point
-        SubElement(settings, "placement", placement=placement, quadOffset="4", placementFlags="1")
-        SubElement(settings, "rendering", drawLabels="1")
-    return tostring(root, "unicode")
+        root.append(_labelling(label, symbols[0]))
+    # XML cannot hold control characters, and one would void the whole style.
+    return re.sub(r"[\x00-\x08\x0b\x0c\x0e-\x1f]", "", tostring(root, "unicode"))
+
+
+def _labelling(label: Label, symbol: Symbol) -> Element:
+    labelling = Element("labeling", type="simple")
+    settings = SubElement(labelling, "settings")
+    font = {"fontSize": str(label.size_pt), "fontItalic": str(int(label.italic)), "fontWeight": "50"}
+    text = {"fieldName": label.expression, "isExpression": "1", "textColor": _rgba(label.colour)}
+    SubElement(settings, "text-style", font | text, textOpacity="1")
+    marker_mm = float(symbol.properties.get("size", 0))
+    place = _ALONG_LINE if label.along_line else _AROUND_POINT if marker_mm else _OVER_POINT
+    where = {"placement": place, "dist": str(marker_mm / 2), "distUnits": "MM"}
+    SubElement(settings, "placement", where, quadOffset="4", placementFlags="1")
+    # QGIS drops labels that collide. A point that shows only as its label would vanish with it.
+    alone = symbol.kind == "marker" and not marker_mm
+    SubElement(settings, "rendering", drawLabels="1", displayAll=str(int(alone)))
+    return labelling

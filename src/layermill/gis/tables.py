@@ -10,14 +10,14 @@ import zlib
 from collections.abc import Collection, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 import pandas as pd
 
 from layermill.errors import InputError, OptionError, listing, one_line
 from layermill.gis.files import PathLike, Provenance, existing, writing
-from layermill.gis.limits import MAX_UNPACKED_BYTES, check_limit, check_stream
+from layermill.gis.limits import check_size, check_stream
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xyz")
 
@@ -29,6 +29,7 @@ X_Y: Columns = {
     "y": ("lat", "latitude", "northing", "north", "纬度"),
 }
 
+_WORKBOOK_SUFFIXES = (".xlsx", ".xls", ".ods")
 _SEPARATORS = ("\t", ";", "|", ",", " ")
 _TITLE_LINES = 100
 _OPENERS: dict[str, Any] = {".gz": gzip.open, ".xz": lzma.open, ".bz2": bz2.open}
@@ -38,12 +39,17 @@ _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")
 
 def is_table(path: PathLike) -> bool:
     name = Path(path).with_suffix("") if Path(path).suffix.lower() in _OPENERS else Path(path)
-    return name.suffix.lower() in TABLE_SUFFIXES
+    return name.suffix.lower() in (*TABLE_SUFFIXES, *_WORKBOOK_SUFFIXES)
 
 
 def column_key(name: str) -> str:
     """A column's name without case, spaces, punctuation or a unit in brackets."""
     return re.sub(r"[(\[（].*|[\W_]", "", str(name).casefold())
+
+
+def in_degrees(table: pd.DataFrame) -> bool:
+    """Whether the `X_Y` columns of a table were written as longitude and latitude."""
+    return column_key(table.attrs["headers"]["y"]) in ("lat", "latitude", "纬度")
 
 
 def read_table(
@@ -54,16 +60,19 @@ def read_table(
     numbers: Collection[str] = (),
     headerless: bool = False,
     encoding: str | None = None,
+    errors: str = "strict",
 ) -> pd.DataFrame:
     """Read the table whose header has `columns`, under those names and indexed by line number.
 
     `numbers` become floats and must be filled in, unless `optional`; all else stays text. With
     `headerless`, rows of exactly that many numbers may stand without a header, in `columns`' order.
     `attrs["headers"]` holds each wanted column's name as written, which may state a unit.
+    `errors` is as for `open`.
     """
     path = existing(path)
     try:
-        table = _parse(path, columns, optional or {}, numbers, headerless, encoding or "utf-8-sig")
+        with _opened(path, encoding or "utf-8-sig", errors) as text:
+            table = _parse(text, path, columns, optional or {}, numbers, headerless)
     except UnicodeError as error:
         raise InputError(
             f"{path}: is not {encoding or 'UTF-8'} text. Name its encoding with --encoding "
@@ -84,11 +93,20 @@ def read_table(
     return table
 
 
+def _opened(path: Path, encoding: str, errors: str) -> IO[str]:
+    if path.suffix.lower() in _WORKBOOK_SUFFIXES:
+        raise InputError(f"{path}: is a workbook. Save its sheet as CSV UTF-8, and give that.")
+    check_size(path)
+    if (opener := _OPENERS.get(path.suffix.lower(), open)) is not open:
+        with opener(path) as packed:
+            check_stream(path, packed)
+    return opener(path, "rt", encoding=encoding, errors=errors)
+
+
 def _cells(line: str, separator: str) -> list[str]:
-    cells = next(
-        csv.reader([line.strip() if separator == " " else line], delimiter=separator, skipinitialspace=True),
-        [],
-    )
+    if separator == " ":  # neither a comment mark nor a unit in brackets is a column
+        line = re.sub(r" +(?=[(\[（])", "\N{NO-BREAK SPACE}", line.strip().lstrip("#%/ "))
+    cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
     return [cell.strip() for cell in cells]
 
 
@@ -132,38 +150,40 @@ def _find_header(
 
 
 def _parse(
-    path: Path, columns: Columns, optional: Columns, numbers: Collection[str], headerless: bool, encoding: str
+    text: IO[str], path: Path, columns: Columns, optional: Columns, numbers: Collection[str], headerless: bool
 ) -> pd.DataFrame:
-    check_limit(path, path.stat().st_size, MAX_UNPACKED_BYTES, "bytes")
-    if (opener := _OPENERS.get(path.suffix.lower(), open)) is not open:
-        with opener(path) as packed:
-            check_stream(path, packed)
-    with opener(path, "rt", encoding=encoding) as text:
-        skipped, separator, cells = _find_header(list(islice(text, _TITLE_LINES)), columns, headerless, path)
-        places = _named(cells, {**columns, **optional}, path)
-        names = {at: cell for at, cell in enumerate(cells) if cell and cell not in places}
-        names |= {at: name for name, at in places.items()}
-        text.seek(0)
-        for _ in range(skipped):
-            text.readline()
-        with warnings.catch_warnings():
-            warnings.simplefilter("error", pd.errors.ParserWarning)
-            warnings.simplefilter("ignore", pd.errors.DtypeWarning)
-            table = pd.read_csv(
-                text,
-                sep=r"\s+" if separator == " " else separator,
-                names=range(len(cells)),
-                dtype={at: str for at in range(len(cells)) if names.get(at) not in numbers},
-                index_col=False,
-                skipinitialspace=True,
-                skip_blank_lines=False,
-                keep_default_na=False,
-                na_values=[""],
-            )
+    skipped, separator, cells = _find_header(list(islice(text, _TITLE_LINES)), columns, headerless, path)
+    places = _named(cells, {**columns, **optional}, path)
+    names = {at: cell for at, cell in enumerate(cells) if cell and cell not in places}
+    names |= {at: name for name, at in places.items()}
+    text.seek(0)
+    for _ in range(skipped):
+        text.readline()
+    with warnings.catch_warnings():
+        warnings.simplefilter("error", pd.errors.ParserWarning)
+        warnings.simplefilter("ignore", pd.errors.DtypeWarning)
+        table = pd.read_csv(
+            text,
+            sep=r"\s+" if separator == " " else separator,
+            names=range(len(cells)),
+            dtype={at: str for at in range(len(cells)) if names.get(at) not in numbers},
+            index_col=False,
+            skipinitialspace=True,
+            skip_blank_lines=False,
+            keep_default_na=False,
+            na_values=[""],
+        )
     table.index += skipped + 1
     for at in table.select_dtypes(exclude="number"):
         table[at] = table[at].astype("string").str.strip().replace("", None)
-    table = table.dropna(how="all")[sorted(names)].rename(columns=names)
+    table = table.dropna(how="all")
+    # Only counting tells which column a value is in, so a gap or a name of two words shifts the rest.
+    if separator == " " and (short := table.iloc[:, -1].isna()).any():
+        raise InputError(
+            f"{path}, line {short.idxmax()}: has fewer values than the {len(cells)} columns "
+            f"({listing(cells)}). Fill it in, name each column in one word, or put commas between columns."
+        )
+    table = table[sorted(names)].rename(columns=names)
     table = table.loc[:, ~table.columns.duplicated()].copy()
     table.attrs["headers"] = {name: cells[at] for name, at in places.items()}
     return table
@@ -208,7 +228,7 @@ def _check_decimal_commas(
 
 def _as_text(value: Any) -> Any:
     """Spreadsheets run a cell that starts like a formula; an apostrophe keeps it text."""
-    risky = isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r"))
+    risky = isinstance(value, str) and value.startswith(tuple("=+-@＝＋－＠\t\r\n"))
     return f"'{value}" if risky and not _NUMBER.fullmatch(value) else value
 
 

@@ -1,5 +1,8 @@
 """The one vector reader."""
 
+import codecs
+import os
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -10,10 +13,10 @@ import shapely
 from pyogrio.errors import DataLayerError, DataSourceError, FeatureError
 
 from layermill.errors import InputError, OptionError, listing, one_line
-from layermill.gis.files import PathLike, existing, name_of
+from layermill.gis.files import PathLike, existing, for_gdal, name_of
 from layermill.gis.grid import Grid, parse_crs
-from layermill.gis.limits import MAX_FEATURES, MAX_VERTICES, check_archive, check_limit
-from layermill.gis.tables import X_Y, column_key, is_table, read_table
+from layermill.gis.limits import MAX_FEATURES, MAX_VERTICES, check_limit, check_size
+from layermill.gis.tables import X_Y, in_degrees, is_table, read_table
 
 VectorLike: TypeAlias = PathLike | gpd.GeoDataFrame | gpd.GeoSeries | shapely.Geometry
 
@@ -21,23 +24,43 @@ VECTOR_SUFFIXES = (
     *(".gpkg", ".shp", ".geojson", ".geojsonl", ".json", ".kml", ".kmz", ".fgb", ".gml", ".zip", ".gdb"),
     *(".sqlite", ".tab", ".mif", ".gpx", ".dxf", ".000"),
 )
-#: Any bytes decode as this, for when only the geometry is wanted.
-ANY_ENCODING = "latin-1"
+#: Any bytes decode as this, one character each, for when only the geometry is wanted.
+ANY_ENCODING = "ISO-8859-1"
 GDAL_ERRORS = (DataSourceError, DataLayerError, FeatureError)
+
+_UNICODE_DRIVERS = ("GPKG", "SQLite", "FlatGeobuf", "OpenFileGDB", "KML", "LIBKML", "GML", "GPX", "S57")
+_TEXT_PARTS = (".cpg", ".dbf")
+# A .dbf's code page byte for none, and for "ANSI", which means whatever its author's Windows used.
+_OPEN_CODE_PAGES = (b"\x00", b"\x57")
+
+
+@dataclass(frozen=True)
+class OneLayer:
+    """A path that stands for one layer of its file."""
+
+    path: Path
+    layer: str
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+    __str__ = __fspath__
 
 
 def is_vector(source: object) -> bool:
     """Whether a source holds shapes (or a table of points) rather than pixels."""
-    if isinstance(source, str | Path):
+    if isinstance(source, str | os.PathLike):
         return Path(source).suffix.lower() in VECTOR_SUFFIXES or is_table(source)
     return isinstance(source, gpd.GeoDataFrame | gpd.GeoSeries | shapely.Geometry)
 
 
 def layer_names(path: PathLike) -> list[str]:
     """The layers of a file that have geometry."""
-    check_archive(existing(path))
+    if isinstance(path, OneLayer):
+        return [path.layer]
+    check_size(existing(path))
     try:
-        return [name for name, kind in pyogrio.list_layers(path) if kind is not None]
+        return [name for name, kind in pyogrio.list_layers(for_gdal(path)) if kind is not None]
     except GDAL_ERRORS as error:
         raise _unreadable(path, error) from error
 
@@ -81,14 +104,21 @@ def read_vector(
     return frame[~(shapely.is_missing(shapes) | shapely.is_empty(shapes))]
 
 
+def read_area(area: VectorLike, *, layer: str | None = None, crs: Any = None) -> gpd.GeoDataFrame:
+    """The polygons of a layer, whatever the encoding of its text."""
+    shapes = read_vector(area, layer=layer, crs=crs, encoding=ANY_ENCODING).geometry
+    if not (solid := shapely.get_dimensions(shapes.to_numpy()) == 2).any():
+        raise InputError(f"{name_of(area, 'The area')}: holds no polygon. Draw the area as polygons.")
+    return gpd.GeoDataFrame(geometry=shapes[solid])
+
+
 def _read_points(path: PathLike, crs: Any, encoding: str | None) -> gpd.GeoDataFrame:
     table = read_table(path, X_Y, numbers=X_Y, encoding=encoding)
-    in_degrees = column_key(table.attrs["headers"]["y"]) in ("lat", "latitude", "纬度")
-    if in_degrees and table["y"].abs().max() > 90:
+    if in_degrees(table) and table["y"].abs().max() > 90:
         raise InputError(f"{path}: a latitude is beyond 90 degrees. Swap the columns, or call them x and y.")
     stated = parse_crs(crs)
     degrees = stated if stated and stated.is_geographic else 4326
-    points = gpd.points_from_xy(table["x"], table["y"], crs=degrees if in_degrees else None)
+    points = gpd.points_from_xy(table["x"], table["y"], crs=degrees if in_degrees(table) else None)
     return gpd.GeoDataFrame(table.drop(columns=["x", "y"]), geometry=points)
 
 
@@ -104,29 +134,61 @@ def _choose_layer(path: PathLike, layer: str | None, prefer: str | None) -> str:
 
 def _read_layer(path: Path, layer: str, encoding: str | None) -> gpd.GeoDataFrame:
     try:
-        stated = pyogrio.read_info(path, layer=layer)
+        codecs.lookup(encoding or "utf-8")
+    except LookupError as error:
+        raise OptionError(f"--encoding {encoding} is not known. Try utf-8, gbk or cp1252.") from error
+    try:
+        stated = pyogrio.read_info(
+            path, layer=layer, encoding=ANY_ENCODING if encoding or _is_shp(path) else None
+        )
         check_limit(path, stated["features"], MAX_FEATURES, "features")
-        # Latin-1 is GDAL's guess for a Shapefile that states nothing. UTF-8 fails loudly when wrong.
-        unstated = encoding is None and stated["encoding"] == "ISO-8859-1"
-        frame = pyogrio.read_dataframe(path, layer=layer, encoding=encoding, force_2d=False, on_invalid="fix")
-        return _recoded(frame) if unstated else frame
+        # GDAL's names for encodings differ between systems, so Python decodes the bytes.
+        as_bytes = _needs_decoding(path, stated, encoding)
+        frame = pyogrio.read_dataframe(
+            path, layer=layer, encoding=ANY_ENCODING if as_bytes else None, on_invalid="fix"
+        )
+        frame = _decoded(frame, encoding or "utf-8") if as_bytes else frame
     except UnicodeError as error:
         raise InputError(
             f"{path}: its text is not {encoding or 'UTF-8'}. Name its --encoding (such as gbk)."
         ) from error
-    except LookupError as error:
-        raise OptionError(f"--encoding {encoding} is not known. Try utf-8, gbk or cp1252.") from error
     except GDAL_ERRORS as error:
         raise _unreadable(path, error) from error
+    return frame.set_crs(None, allow_override=True) if _crs_is_unstated(frame, stated["driver"]) else frame
 
 
-def _recoded(frame: gpd.GeoDataFrame) -> gpd.GeoDataFrame:
-    def as_utf8(value: Any) -> Any:
-        return value.encode("latin-1").decode() if isinstance(value, str) else value
+def _is_shp(path: Path) -> bool:
+    return path.suffix.lower() == ".shp"
+
+
+def _needs_decoding(path: Path, stated: dict[str, Any], encoding: str | None) -> bool:
+    """Whether a file leaves its text's encoding open. GDAL would take Latin-1; UTF-8 fails loudly."""
+    if stated["driver"] in _UNICODE_DRIVERS:
+        return False
+    if encoding is not None or not _is_shp(path):
+        return encoding is not None or stated["encoding"] == ANY_ENCODING
+    beside = {part: path.with_suffix(part.upper() if path.suffix.isupper() else part) for part in _TEXT_PARTS}
+    if beside[".cpg"].exists() or not beside[".dbf"].exists():
+        return False
+    with beside[".dbf"].open("rb") as table:
+        return table.read(30)[29:] in _OPEN_CODE_PAGES
+
+
+def _decoded(frame: gpd.GeoDataFrame, encoding: str) -> gpd.GeoDataFrame:
+    def decode(value: Any) -> Any:
+        return value.encode(ANY_ENCODING).decode(encoding) if isinstance(value, str) else value
 
     for name in frame.select_dtypes(include=["object", "string"]):
-        frame[name] = frame[name].map(as_utf8)
-    return frame.rename(columns=as_utf8)
+        frame[name] = frame[name].map(decode)
+    return frame.rename(columns=decode)
+
+
+def _crs_is_unstated(frame: gpd.GeoDataFrame, driver: str) -> bool:
+    """GeoPackage has placeholders for no CRS, and GDAL reports degrees for GeoJSON whatever it holds."""
+    if frame.crs is None or frame.crs.name.startswith("Undefined"):
+        return True
+    is_default = driver.startswith("GeoJSON") and frame.crs.to_epsg() in (4326, 4979)
+    return is_default and bool((abs(frame.total_bounds) > (360, 90.5, 360, 90.5)).any())
 
 
 def find_field(frame: pd.DataFrame, field: str, source: object) -> str:

@@ -1,10 +1,10 @@
 """A plane of codes as seen from another grid."""
 
 import numpy as np
-import pyproj
 
 from layermill.errors import InputError
 from layermill.gis.grid import Grid
+from layermill.gis.ground import conversion
 from layermill.gis.planes import Computed, Plane
 from layermill.gis.tiles import Window
 
@@ -27,9 +27,7 @@ def on_grid(plane: Plane, source: Grid, target: Grid, name: str) -> Plane:
         rows, columns = np.mgrid[window.slices] + 0.5
         xy = target.to_world(np.column_stack([columns.ravel(), rows.ravel()]))
         if source.crs and target.crs and source.crs != target.crs:
-            xy = np.column_stack(
-                pyproj.Transformer.from_crs(target.crs, source.crs, always_xy=True).transform(*xy.T)
-            )
+            xy = np.column_stack(conversion(target.crs, source.crs)(*xy.T))
         pixels = source.to_pixels(np.nan_to_num(xy, nan=1e30, posinf=1e30, neginf=1e30))
         inside = ((pixels >= 0) & (pixels < source.shape[::-1])).all(axis=1)
         codes = np.zeros(len(pixels), dtype)

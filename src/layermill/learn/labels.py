@@ -69,7 +69,7 @@ def read_labels(
     if not is_vector(source):
         if (bands := len(inspect_raster(source, expand_palette=False).bands)) > 1:
             raise InputError(f"{name}: has {bands} bands. A label raster has one band of class codes.")
-        found = read_codes(source, most=MAX_CLASSES)
+        found = read_codes(source, most=MAX_CLASSES, crs=crs)
         named = [
             LabelClass(c, found.names.get(c, str(c)), found.colours.get(c)) for c in found.codes.tolist()
         ]
@@ -102,6 +102,9 @@ def _class_field(frame: pd.DataFrame, name: str) -> str:
 def _ranked(values: pd.Series, name: str) -> tuple[np.ndarray, tuple[LabelClass, ...]]:
     """Each feature's rank among the classes from 1, or 0 if it has no class, and the classes."""
     texts = values.astype("string").str.strip().str.normalize("NFC").replace("", None)
+    # Scores match classes in any letter case, so training does too. The commonest spelling names each.
+    spellings = {text.casefold(): text for text in texts.value_counts().index[::-1]}
+    texts = texts.str.casefold().map(spellings).astype("string")
     numbers = pd.to_numeric(texts, errors="coerce")
     whole = (
         numbers.count() == texts.count()

@@ -19,6 +19,11 @@ FORMAT_VERSION = 1
 
 Arrays = Mapping[str, np.ndarray]
 
+_DATA_SUFFIXES = (
+    *(".tif", ".tiff", ".jpg", ".jpeg", ".png", ".jp2", ".img", ".hdr", ".vrt", ".heic", ".000", ".bag"),
+    *(".gpkg", ".shp", ".geojson", ".json", ".kml", ".csv", ".html"),
+)
+
 
 @dataclass(frozen=True)
 class Header:
@@ -41,9 +46,16 @@ def _checksum(header: str, arrays: Arrays) -> str:
     return f"{checksum:08x}"
 
 
+def check_model_name(path: PathLike) -> None:
+    """A model never replaces a picture or a layer, which may well be one that a table or folder supplies."""
+    if Path(path).suffix.lower() in _DATA_SUFFIXES and Path(path).exists() and not is_model(Path(path)):
+        raise InputError(f"{path}: this may be an input, so no model replaces it. Choose another name.")
+
+
 def save_model(
     path: PathLike, header: Header, arrays: Arrays, provenance: Provenance, *, overwrite: bool
 ) -> None:
+    check_model_name(path)
     text = to_json({"format_version": FORMAT_VERSION, **asdict(header)})
     packed = {name: np.asarray(array, order="C") for name, array in arrays.items()}
     metadata = {"layermill": text, "checksum": _checksum(text, packed), **provenance.tags()}
