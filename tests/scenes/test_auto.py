@@ -1,5 +1,6 @@
 """The default method, on a tiny DINOv2 with random weights so that nothing is downloaded."""
 
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -58,6 +59,25 @@ def test_train_save_and_run_on_any_number_of_threads(survey, weights, stripes, s
     tiny_dino(tmp_path / "other", seed=1)
     with pytest.raises(InputError, match="not the weights"):
         scenes.run(photos, model=tmp_path / "m", weights=tmp_path / "other")
+
+
+def test_each_worker_loads_the_network_once_and_checks_it(survey, weights, tmp_path):
+    distributed = pytest.importorskip("distributed")
+    from layermill.scenes import dino
+
+    model = scenes.train(survey, weights=shutil.copytree(weights, tmp_path / "own"))
+    options = {"n_workers": 1, "threads_per_worker": 2, "host": "127.0.0.1", "dashboard_address": None}
+    with distributed.LocalCluster(**options) as cluster, distributed.Client(cluster) as client:
+        workers = client.get_executor(pure=False)
+        assert scenes.run(survey, model=model, executor=workers).table.equals(
+            scenes.run(survey, model=model).table
+        )
+        (loads,) = client.run(lambda: tuple(dino._cached.cache_info()[:2])).values()
+        assert loads == (2, 1)  # of three tasks
+        tiny_dino(tmp_path / "own", seed=1)
+        client.run(lambda: dino._cached.cache_clear())
+        with pytest.raises(InputError, match="not the weights"):
+            scenes.run(survey, model=model, executor=workers)
 
 
 def test_a_model_of_the_first_version_still_works(weights, stripes):

@@ -46,6 +46,16 @@ def test_an_array_that_overshoots_white_is_not_black():
     assert difference(np.array([[0.2, 1.02]]), np.array([[[51], [255]]])) == 0
 
 
+def test_a_phones_200_megapixels_are_read_and_a_false_size_is_refused(tmp_path):
+    Image.new("L", (16_320, 12_240), 90).save(path := tmp_path / "phone.jpg")
+    pixels = np.asarray(read_photo(path).image)
+    assert pixels.shape == (306, 408, 3) and (pixels == 90).all()
+    size = struct.pack(">HH", 12_240, 16_320)
+    path.write_bytes(path.read_bytes().replace(size, struct.pack(">HH", 60_000, 60_000), 1))
+    with pytest.raises(InputError, match="Too large"):
+        read_photo(path)
+
+
 def test_grey_deep_and_transparent_pixels(tmp_path, stripes):
     grey = stripes(20, 0)[..., 0]
     forms = {"a.png": grey, "b.png": grey.astype(np.uint16) * 257, "c.tif": (grey / 255).astype(np.float32)}

@@ -196,6 +196,24 @@ def test_photos_that_only_share_a_name_are_not_paired(model, survey):
     assert (summary["scored"], summary["not_in_truth"]) == (1, 5)
 
 
+def test_photos_of_another_trip_are_not_paired_but_moved_ones_are(model, survey, tmp_path):
+    for trip, angle in (("first", "0"), ("second", "60")):
+        shutil.copytree(survey.parent / angle, tmp_path / trip / "fen")
+    scenes.run(tmp_path / "first", model=model).save(tmp_path / "found.csv")
+    (tmp_path / "first").rename(tmp_path / "moved")
+    with pytest.raises(InputError, match="names none of the photos"):
+        scenes.score(tmp_path / "found.csv", truth=tmp_path / "second")
+    summary = scenes.score(tmp_path / "found.csv", truth=[tmp_path / "second", tmp_path / "moved"]).summary()
+    assert (summary["scored"], summary["accuracy"]) == (6, 1)
+
+
+def test_a_bare_name_that_fits_two_photos_fits_neither(model, survey, tmp_path):
+    found = scenes.run([survey.parent / name for name in ("0/1.jpg", "60/1.jpg", "0/2.jpg")], model=model)
+    (tmp_path / "truth.csv").write_text("file,label\n1.jpg,fen\n2.jpg,fen\n")
+    summary = scenes.score(found, truth=tmp_path / "truth.csv").summary()
+    assert (summary["scored"], summary["not_in_truth"]) == (1, 2)
+
+
 def test_a_run_of_only_unreadable_photos_still_gives_rows(archive, model, tmp_path):
     found = scenes.run(archive / "broken.jpg", model=model)
     found.save(tmp_path / "a.gpkg")

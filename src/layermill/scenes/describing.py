@@ -1,6 +1,5 @@
 """Read and describe many photos, on threads or on a cluster."""
 
-import hashlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -16,7 +15,7 @@ from layermill.gis.resuming import fingerprint as file_stamps
 from layermill.report.figures import encode
 from layermill.scenes.duplicates import fingerprint
 from layermill.scenes.methods import Method
-from layermill.scenes.photos import PhotoLike, read_photo
+from layermill.scenes.photos import PhotoLike, digest, read_photo
 
 _PHOTOS_PER_TASK = 8
 _PHOTOS_PER_PART = 512
@@ -33,7 +32,7 @@ class Described:
 def describe_photos(
     photos: pd.DataFrame, method: Method, device: str, runner: Runner, *, as_references: bool = False
 ) -> Iterator[Described]:
-    """Yield a few hundred photos at a time. References also get a `thumbnail` and a `fingerprint`."""
+    """Yield a few hundred at a time. References get a `thumbnail` and a `fingerprint`, others a `digest`."""
     starts = range(0, len(photos), _PHOTOS_PER_TASK)
     tasks = (_stamped(photos["source"].iloc[start : start + _PHOTOS_PER_TASK]) for start in starts)
     describe = partial(_describe, method, device, as_references)
@@ -67,7 +66,9 @@ def _describe(
         images.append(photo.image)
         time = photo.time.isoformat() if photo.time else None
         rows.append({"error": None, "time": time, "lon": photo.lon, "lat": photo.lat})
-        if as_references:
+        if not as_references:
+            rows[-1]["digest"] = digest(source) if isinstance(source, Path) else None
+        else:
             jpeg = np.frombuffer(encode(photo.thumbnail(), "jpeg"), np.uint8)
             rows[-1] |= {"thumbnail": jpeg, "fingerprint": fingerprint(photo.image)}
     readable = [row for row in rows if row["error"] is None]
@@ -83,12 +84,3 @@ def _joined(photos: pd.DataFrame, rows: list[dict[str, Any]]) -> Described:
     stated = photos[["time", "lon", "lat"]]
     facts = stated.fillna(read.reindex(columns=stated.columns).astype(stated.dtypes))
     return Described(photos.assign(**{**read, **facts}), descriptors)
-
-
-def digest(path: Path) -> str:
-    """What tells a file from all others, wherever it is moved. It is empty if the file cannot be read."""
-    try:
-        with path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()[:24]
-    except OSError:
-        return ""

@@ -20,6 +20,7 @@ _HEAD_WIDTH = 64
 _DEPTH = 12
 _TAPPED = (2, 5, 7, 9)
 _MEAN, _SPREAD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+_ONE_DNN = torch.ops.mkldnn
 _loading = threading.Lock()
 
 
@@ -51,6 +52,11 @@ class Dino:
             name: tensor.to(self._device, torch.float32 if _is_delicate(name) else self._dtype)
             for name, tensor in tensors.items()
         }
+        # oneDNN lays a bf16 matrix out anew for every product, unless that is done beforehand.
+        self._packed = chosen.bf16 and chosen.name == "cpu" and hasattr(_ONE_DNN, "_reorder_linear_weight")
+        for name, tensor in self._tensors.items() if self._packed else ():
+            if name.endswith(".weight") and tensor.ndim > 1:
+                self._tensors[name] = _ONE_DNN._reorder_linear_weight(tensor.flatten(1), _PATCHES + 1)
         self._positions = lru_cache(16)(self._resized_positions)
 
     def describe(self, pictures: Sequence[np.ndarray]) -> np.ndarray:
@@ -114,6 +120,8 @@ class Dino:
 
     def _linear(self, values: torch.Tensor, name: str) -> torch.Tensor:
         weight, bias = self._tensors[f"{name}.weight"], self._tensors[f"{name}.bias"]
+        if self._packed:
+            return _ONE_DNN._linear_pointwise(values.to(self._dtype), weight, bias, "none", [], "")
         return functional.linear(values.to(self._dtype), weight.flatten(1), bias)
 
     def _norm(self, tokens: torch.Tensor, name: str) -> torch.Tensor:

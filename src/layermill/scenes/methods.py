@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import ClassVar, Self
+from typing import TYPE_CHECKING, ClassVar, Self
 
 import numpy as np
 from PIL import Image
@@ -16,6 +16,9 @@ from layermill.scenes.gabor import BANKS
 from layermill.scenes.matching import unit
 from layermill.scenes.voting import FORMS, VotingMatcher
 from layermill.scenes.whitening import WhiteningMatcher
+
+if TYPE_CHECKING:
+    from layermill.scenes.dino import Dino
 
 
 @dataclass(frozen=True)
@@ -37,14 +40,18 @@ class AutoMethod:
     def ready(self, device: str) -> Self:
         """This method with its network loaded and checked."""
         require_extra("torch", "deep", "The auto method (unlike --method gist)")
+        return replace(self, checksum=self._network(device).checksum)
+
+    def _network(self, device: str) -> "Dino":
+        """Each worker loads its own copy, so each checks it."""
         from layermill.scenes.dino import load_dino
 
-        checksum = load_dino(self.weights, device).checksum
-        if self.checksum not in (None, checksum):
+        network = load_dino(self.weights, device)
+        if self.checksum not in (None, network.checksum):
             raise InputError(
                 f"{self.weights}: are not the weights that trained the model. Give those with --weights."
             )
-        return replace(self, checksum=checksum)
+        return network
 
     @contextmanager
     def one_thread_a_task(self) -> Iterator[None]:
@@ -54,10 +61,11 @@ class AutoMethod:
             yield
 
     def describe(self, images: Sequence[Image.Image], device: str) -> np.ndarray:
-        from layermill.scenes.dino import fitted, load_dino
+        from layermill.scenes.dino import fitted
 
         pictures = [fitted(image) for image in images]
-        statistics = load_dino(self.weights, device).describe(pictures).reshape(len(images), -1)
+        with self.one_thread_a_task():  # on a worker too
+            statistics = self._network(device).describe(pictures).reshape(len(images), -1)
         return np.hstack([statistics, [colour_histogram(picture) for picture in pictures]]).astype(np.float16)
 
     def appearance(self, descriptors: np.ndarray) -> np.ndarray:

@@ -1,16 +1,16 @@
 """One photo file as upright RGB pixels, with when and where it was taken."""
 
+import hashlib
 import math
 import re
 import struct
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
-from functools import cache
 from pathlib import Path
 
 import numpy as np
-from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageFile, ImageOps, JpegImagePlugin, UnidentifiedImageError
 
 from layermill.errors import InputError, LayermillError, one_line, require_extra
 
@@ -18,6 +18,9 @@ HEIC_SUFFIXES = (".heic", ".heif")
 PHOTO_SUFFIXES = (".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".tif", ".tiff", ".webp", *HEIC_SUFFIXES)
 
 PhotoLike = Path | np.ndarray
+
+#: For JPEG and HEIC, which cameras write. Other formats keep Pillow's limit of 179 megapixels.
+MOST_PIXELS = 500_000_000
 
 #: Photos are decoded no larger than needed to keep this many pixels on the short side.
 _SHORT_SIDE = 256
@@ -49,9 +52,9 @@ def read_photo(source: PhotoLike) -> Photo:
     try:
         if isinstance(source, np.ndarray):
             return Photo(_as_rgb(Image.fromarray(_eight_bits(source))))
-        if source.suffix.lower() in HEIC_SUFFIXES:
-            _enable_heic()
-        with Image.open(source) as image:
+        with _opened(source) as image:
+            if (pixels := image.width * image.height) > MOST_PIXELS:
+                raise Image.DecompressionBombError(f"{pixels:,} pixels, and the limit is {MOST_PIXELS:,}")
             exif = _exif(image)
             time, position = _time(exif) or time_in_name(source.stem), _position(exif)
             image.draft("RGB", (_SHORT_SIDE, _SHORT_SIDE))
@@ -69,12 +72,26 @@ def read_photo(source: PhotoLike) -> Photo:
         raise InputError(f"Cannot be read ({one_line(error)}). Copy it again.") from error
 
 
-@cache
-def _enable_heic() -> None:
-    require_extra("pillow_heif", "heic", "A HEIC photo")
-    import pillow_heif
+def digest(path: Path) -> str:
+    """What tells a file from all others, wherever it is moved. It is empty if the file cannot be read."""
+    try:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()[:24]
+    except OSError:
+        return ""
 
-    pillow_heif.register_heif_opener()
+
+def _opened(path: Path) -> ImageFile.ImageFile:
+    """`Image.open` refuses a phone's 200 megapixels, by a limit that the whole process shares."""
+    with suppress(SyntaxError):  # how Pillow says that it is another format
+        return JpegImagePlugin.JpegImageFile(path)
+    if path.suffix.lower() in HEIC_SUFFIXES:
+        require_extra("pillow_heif", "heic", "A HEIC photo")
+        from pillow_heif import HeifImageFile
+
+        with suppress(SyntaxError):
+            return HeifImageFile(path)
+    return Image.open(path)
 
 
 def _exif(image: Image.Image) -> Image.Exif:

@@ -1,9 +1,6 @@
 """The verb `score`: a result against the true labels."""
 
-import posixpath
-from collections import defaultdict
 from dataclasses import dataclass
-from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,6 +13,7 @@ from layermill.scenes.accuracy import Accuracy
 from layermill.scenes.confidence import auroc
 from layermill.scenes.found import LAYERS, Found
 from layermill.scenes.inventory import Sources, list_photos
+from layermill.scenes.pairing import pair_photos
 
 if TYPE_CHECKING:
     from layermill.report.page import Page
@@ -67,7 +65,7 @@ def score(
         else _read(result)
     )
     true = list_photos(truth, labelled=True, field=field, group=group, where=where, encoding=encoding)
-    paired = pd.Series(_pair([*found["path"].fillna(found["file"])], [*true["source"]]), found.index)
+    paired = pd.Series(pair_photos(found, true), found.index)
     if (paired < 0).all():
         raise InputError(
             f"{name_of(truth)}: names none of the photos in {name_of(result, 'the result')}. "
@@ -112,7 +110,7 @@ def _unknown_scores(found: pd.DataFrame, inside: np.ndarray) -> dict[str, Any]:
 
 
 def _read(path: PathLike) -> pd.DataFrame:
-    needed, others = ["file", "label", "confidence"], ["path", "known", "novelty"]
+    needed, others = ["file", "label", "confidence"], ["path", "digest", "known", "novelty"]
     if existing(path).suffix.lower() == ".gpkg":
         import pyogrio
 
@@ -129,31 +127,4 @@ def _read(path: PathLike) -> pd.DataFrame:
         table = read_table(
             path, {"file": (), "label": ()}, optional=optional, numbers=("confidence", "novelty")
         )
-    return table.reindex(columns=needed + others).astype({"path": "string", "label": "string"})
-
-
-def _pair(found: list[str], true: list[Path]) -> list[int]:
-    """For each photo found, the true photo whose path ends most like its own; −1 for none or a tie.
-
-    Photos may have moved since the run. But of several that claim one true photo, only the best fit gets it.
-    """
-    by_ending = defaultdict(list)
-    for position, path in enumerate(true):
-        for ending in _endings(str(path)):
-            by_ending[ending].append(position)
-    claims = []
-    for name in found:
-        ending = next((ending for ending in _endings(name) if ending in by_ending), ())
-        claims.append((by_ending[ending][0] if len(by_ending.get(ending, ())) == 1 else -1, len(ending)))
-    # If any photo is where the truth says, nothing has moved, and a shared name alone means nothing.
-    exact = [position >= 0 and length == len(_endings(str(true[position]))) for position, length in claims]
-    if any(exact):
-        return [position if is_exact else -1 for (position, _), is_exact in zip(claims, exact, strict=True)]
-    best = dict(sorted(claims))
-    return [position if length == best[position] else -1 for position, length in claims]
-
-
-def _endings(path: str) -> list[tuple[str, ...]]:
-    """A path's parts from each one on, longest first."""
-    parts = PurePosixPath(posixpath.normpath(path.replace("\\", "/"))).parts
-    return [parts[start:] for start in range(len(parts))]
+    return table.reindex(columns=needed + others).astype(dict.fromkeys(["path", "digest", "label"], "string"))

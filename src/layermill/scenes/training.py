@@ -9,11 +9,12 @@ import pandas as pd
 from layermill.errors import InputError, listing
 from layermill.gis.execution import Runner
 from layermill.gis.files import Provenance, name_of
-from layermill.scenes.describing import describe_photos, digest
+from layermill.scenes.describing import describe_photos
 from layermill.scenes.duplicates import close_pairs, copies
 from layermill.scenes.grouping import VISIT_GAP, group_photos
 from layermill.scenes.methods import Method
 from layermill.scenes.model import Findings, Model
+from layermill.scenes.photos import digest
 from layermill.scenes.places import find_places
 from layermill.scenes.references import References
 from layermill.scenes.validation import validate

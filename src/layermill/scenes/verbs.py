@@ -107,13 +107,16 @@ def run(
     for part in describe_photos(listed, trained.method, device, Runner(jobs, executor, progress)):
         descriptors = part.descriptors.reshape(-1, trained.references.descriptors.shape[1])
         answer, matches = identify(trained, descriptors, count)
-        facts.append(part.photos[["file", "error", "time", "lon", "lat"]])
+        facts.append(part.photos.reindex(columns=["file", "error", "time", "lon", "lat", "digest"]))
         answers.append(answer.set_axis(part.photos.index[part.photos["error"].isna()]))
         nearest.append(matches)
         appearance.append(trained.method.appearance(descriptors))
-    table = pd.concat(facts).astype({"error": "string"}).join(pd.concat(answers))
+    table = pd.concat(facts).astype({"error": "string", "digest": "string"}).join(pd.concat(answers))
     table = table.join(locate(trained, table))
-    first, last = ["file", "label", "confidence", "known", "novelty"], list(table.filter(like="match_"))
+    first, last = (
+        ["file", "label", "confidence", "known", "novelty"],
+        [*table.filter(like="match_"), "digest"],
+    )
     table = table[[*first, *table.columns.drop(first + last), *last]]
     provenance = Provenance.of("scenes run", photos, model, top=count, where=where)
     return Found(
