@@ -11,7 +11,16 @@ from layermill.chart.contours import Covers
 from layermill.chart.depths import band_of_area, band_of_sounding, charted
 from layermill.chart.features import shapes_of
 from layermill.chart.seabed import Seabed
-from layermill.chart.shapes import containing, dissolved, groups_of, keys_of, linework, parts_of, segments_of
+from layermill.chart.shapes import (
+    chained,
+    containing,
+    dissolved,
+    groups_of,
+    keys_of,
+    linework,
+    parts_of,
+    segments_of,
+)
 
 _LARGEST_SPILL_MM2 = 4.0
 _GRID_MM = 1e-7  # far above rounding errors, and below every tolerance
@@ -40,8 +49,7 @@ class Areas:
         lines: list[Any] = []
         depths: list[float] = []
         for level in np.unique(depth):
-            pieces = shapely.multilinestrings(shapely.linestrings(segments[depth == level]))
-            lines.extend(shapely.get_parts(shapely.line_merge(pieces, directed=True)))
+            lines.extend(chained(segments[depth == level], directed=True))
             depths.extend([level] * (len(lines) - len(depths)))
         return np.array(lines, object), np.array(depths, float)
 

@@ -19,6 +19,7 @@ from layermill.chart.shapes import (
     NOTHING,
     buffered,
     buffers,
+    chained,
     containing,
     dissolved,
     distances,
@@ -152,8 +153,7 @@ def _strips(shoaler: Any, source: Any, covers: Covers, seabed: Seabed) -> np.nda
         nearest = ~shapely.dwithin(must, middles[far], reach)
         far, reach = far[nearest], reach[nearest]
     beside[far] = True
-    lines = shapely.line_merge(shapely.MultiLineString(list(shapely.linestrings(segments[beside]))))
-    return shapely.buffer(parts_of(lines, 1), CONTOUR_GAP_MM - MARGIN_MM, quad_segs=2)
+    return shapely.buffer(chained(segments[beside]), CONTOUR_GAP_MM - MARGIN_MM, quad_segs=2)
 
 
 def _drawn(cover: Any, pen: Pen) -> Any:

@@ -101,6 +101,14 @@ def segments_of(lines: Any) -> tuple[np.ndarray, np.ndarray]:
     return np.stack([xy[:-1][joined], xy[1:][joined]], 1), line[1:][joined]
 
 
+def chained(segments: np.ndarray, *, directed: bool = False) -> np.ndarray:
+    """(n, 2, 2) segments joined into lines, which end where they branch."""
+    if not len(segments):
+        return np.empty(0, object)
+    pieces = shapely.multilinestrings(shapely.linestrings(segments))
+    return parts_of(shapely.line_merge(pieces, directed=directed), 1)
+
+
 def segment_tree(lines: Any) -> shapely.STRtree:
     """An index for testing polygons against lines. A prepared geometry would visit every line for each."""
     segments, line = segments_of(shapely.get_parts(lines))

@@ -1,7 +1,7 @@
 """The source's soundings as candidates: where they lie, which are legible, and what each costs."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ import shapely
 
 from layermill.chart import labels
 from layermill.chart.areas import Areas
-from layermill.chart.depths import SAME_M
+from layermill.chart.depths import SAME_M, charted
 from layermill.chart.features import shapes_of
 from layermill.chart.seabed import Seabed
 from layermill.chart.shapes import (
@@ -21,6 +21,7 @@ from layermill.chart.shapes import (
     segments_of,
     shoalest_per_cell,
 )
+from layermill.chart.threads import shared, spans
 
 #: The paper's T2: a sounding closer than this to a contour crowds the chart.
 CONTOUR_DISTANCE_MM = labels.LABEL_WIDTH_MM
@@ -32,6 +33,8 @@ CONTOUR_COST = 0.08
 CONTOUR_CLEARANCE_MM = 0.02
 DANGER_RADIUS_MM = 1.0
 PROBE_CELL_MM = 1.2
+
+_LABELS_A_TASK = 2000
 
 
 @dataclass(frozen=True)
@@ -70,7 +73,7 @@ class Soundings:
         """The position and depth of each point danger that has a depth."""
         dangers = self.seabed.features.dangers
         known = dangers[(dangers.geom_type == "Point") & dangers["depth"].notna()]
-        return shapely.get_coordinates(shapes_of(known)), np.floor(known["depth"].to_numpy() * 10 + 1e-6) / 10
+        return shapely.get_coordinates(shapes_of(known)), charted(known["depth"])
 
     @cached_property
     def fixtures(self) -> shapely.STRtree:
@@ -115,8 +118,13 @@ class Setting:
 
     def legible(self, points: np.ndarray) -> np.ndarray:
         """Whether each point agrees with its depth area and its label is clear of every line."""
+        test = partial(self._legible, (self._contour_tree, self.soundings.fixtures))
+        parts = [points[span] for span in spans(len(points), _LABELS_A_TASK)]
+        return np.concatenate([np.empty(0, bool), *shared(test, parts)])
+
+    def _legible(self, trees: tuple[shapely.STRtree, ...], points: np.ndarray) -> np.ndarray:
         clear = self.agrees[points]
-        for lines in (self._contour_tree, self.soundings.fixtures):
+        for lines in trees:
             at = np.flatnonzero(clear)
             boxes = labels.ink_boxes(self.soundings.xy[points[at]], self.soundings.depth[points[at]])
             boxes += CONTOUR_CLEARANCE_MM * np.array([-1, -1, 1, 1])

@@ -10,6 +10,7 @@ from layermill.chart.depths import band_of_sounding, charted
 from layermill.chart.features import Features, layer, shapes_of, stacked
 from layermill.chart.shapes import (
     buffered,
+    chained,
     dissolved,
     keys_of,
     linework,
@@ -78,8 +79,7 @@ def _banded_rim(rim: Any, edges: np.ndarray, band: np.ndarray, reach_mm: float) 
     """Thinning leaves a rim of water outside the surface. It takes the shoalest band of the edge near it."""
     pieces, band = [], np.maximum(band, 1)
     for number in np.unique(band):
-        lines = shapely.line_merge(shapely.multilinestrings(shapely.linestrings(edges[band == number])))
-        near = united(shapely.buffer(parts_of(lines, 1), reach_mm, quad_segs=2))
+        near = united(shapely.buffer(chained(edges[band == number]), reach_mm, quad_segs=2))
         pieces.append(layer(parts_of(rim & near), band=number))
         rim -= near
     return [*pieces, layer(parts_of(rim), band=band.min())]
@@ -122,8 +122,9 @@ def _faces(*pieces: tuple[np.ndarray, np.ndarray, np.ndarray]) -> gpd.GeoDataFra
     segments, left, right = (np.concatenate(part) for part in zip(*pieces, strict=True))
     if not len(segments):
         return layer(band=np.empty(0, int))
-    lines = shapely.line_merge(shapely.multilinestrings(shapely.linestrings(segments)))
-    faces = shapely.orient_polygons(parts_of(shapely.polygonize(shapely.get_parts(lines))))
+    kind = 2 * left + (right < 0)
+    lines = list(shared(lambda one: chained(segments[kind == one]), np.unique(kind)))
+    faces = shapely.orient_polygons(parts_of(shapely.polygonize(np.concatenate(lines))))
     # A face lies to the left of its own first side, so that side names its band.
     rings = shapely.get_exterior_ring(faces)
     start, end = (shapely.get_coordinates(shapely.get_point(rings, at)) for at in (0, 1))

@@ -26,6 +26,8 @@ BATCH = 64
 MOST_SAMPLES = 12_000  # 1 GB of pictures
 
 _TEST_BLOCK_MM = 50.0
+_SCORED, _SCORED_FOR_THE_CURVE = 1000, 300  # samples
+_STEPS_A_MARK = 50
 
 
 class _Experience:
@@ -64,10 +66,10 @@ class _Experience:
         pictures = np.flip(pictures, tuple(axis for axis in (2, 3) if self.dice.random() < 0.5))
         return pictures.copy(), self.rewards[rows], self.possible[rows]
 
-    def scores(self, policy: LearnedPolicy, held_out: bool) -> dict[str, float]:
+    def scores(self, policy: LearnedPolicy, held_out: bool, most: int = _SCORED) -> dict[str, float]:
         """The mean reward of the network's choices and of the best ones, and the error of its estimates."""
         rows = np.flatnonzero(self.held_out == held_out)
-        if not len(rows := rows[:: len(rows) // 1000 + 1]):
+        if not len(rows := rows[:: len(rows) // most + 1]):
             return {"reward": np.nan, "best_reward": np.nan, "rmse": np.nan}
         values, rewards, possible = (
             policy.values(np.stack([self.pictures[row] for row in rows])),
@@ -130,16 +132,22 @@ def train_policy(
         policy = LearnedPolicy(chosen.place(ValueNetwork()), chosen)
 
     def record(_: object) -> float:
-        curve.append([experience.scores(policy, held_out)["reward"] for held_out in (False, True)])
+        curve.append(
+            [
+                experience.scores(policy, held_out, _SCORED_FOR_THE_CURVE)["reward"]
+                for held_out in (False, True)
+            ]
+        )
         return len(curve)  # the test blocks must not choose the weights, so the latest count as best
 
     marks: list[int] = []
+    validations = int(np.clip(steps // ROUNDS // _STEPS_A_MARK, 1, 3))
+    recipe = Recipe(steps // ROUNDS, learning_rate=1e-3, weight_decay=0.1, validations=validations, seed=seed)
     for turn in range(ROUNDS):
         runner.report("Gathering samples", turn / ROUNDS)
         experience.gather(drafts, policy, exploration=0.3 / (1 + turn) ** 2)
         if (~experience.held_out).sum() < 8:
             raise InputError("These sources have too few bends to learn from. Give more, or a larger scale.")
-        recipe = Recipe(steps // ROUNDS, learning_rate=1e-3, weight_decay=0.1, validations=3, seed=seed)
         history = train(
             policy.network,
             experience.batch,
