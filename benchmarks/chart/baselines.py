@@ -6,11 +6,12 @@ import numpy as np
 import shapely
 
 from layermill.chart.areas import Areas, assemble
-from layermill.chart.contours import Covers, Pen
+from layermill.chart.contours import Covers
 from layermill.chart.depths import band_of_sounding, charted
 from layermill.chart.features import Features, layer, shapes_of
 from layermill.chart.measures import FEATURE_POINT_MM
 from layermill.chart.outlines import outline
+from layermill.chart.pen import Pen
 from layermill.chart.seabed import Seabed
 from layermill.chart.selection import ANY_REWARD, SOUNDING_DISTANCE_MM, Selection
 from layermill.chart.settling import settle

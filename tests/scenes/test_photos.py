@@ -56,6 +56,11 @@ def test_a_phones_200_megapixels_are_read_and_a_false_size_is_refused(tmp_path):
         read_photo(path)
 
 
+def test_an_accent_spelt_in_two_ways_is_one_label(tmp_path):
+    (tmp_path / "t.csv").write_text("file,label\na.jpg,pr\u00e9\nb.jpg,pre\u0301\n", "utf-8")
+    assert set(list_photos(tmp_path / "t.csv", labelled=True)["label"]) == {"pr\u00e9"}
+
+
 def test_grey_deep_and_transparent_pixels(tmp_path, stripes):
     grey = stripes(20, 0)[..., 0]
     forms = {"a.png": grey, "b.png": grey.astype(np.uint16) * 257, "c.tif": (grey / 255).astype(np.float32)}

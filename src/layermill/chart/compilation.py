@@ -8,11 +8,12 @@ import shapely
 from layermill.chart.areas import Areas, assemble
 from layermill.chart.bends import Contours
 from layermill.chart.channels import reopen_channels
-from layermill.chart.contours import Covers, Pen, draw_covers
+from layermill.chart.contours import Covers, draw_covers
 from layermill.chart.depths import SAME_M, band_of_sounding, charted
 from layermill.chart.features import Features, layer, shapes_of
 from layermill.chart.joint import Policy, negotiate
 from layermill.chart.locks import Locks
+from layermill.chart.pen import Pen
 from layermill.chart.seabed import Seabed
 from layermill.chart.selection import SHOAL_SPACING_MM, Selection
 from layermill.chart.settling import settle

@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from layermill.chart.bend_pictures import CHANNELS, samples
 from layermill.chart.joint import Action, Step
-from layermill.chart.samples import CHANNELS, samples
 from layermill.gis.files import PathLike
 from layermill.learn.modelfile import Arrays, load_model, rebuilding
 from layermill.nets.devices import Device, choose_device

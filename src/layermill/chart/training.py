@@ -8,10 +8,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from layermill.chart.bend_pictures import CHANNELS, SIDE_MM, samples
 from layermill.chart.compilation import Draft
 from layermill.chart.joint import Action, Step, negotiate
 from layermill.chart.policy import LearnedPolicy, ValueNetwork
-from layermill.chart.samples import CHANNELS, SIDE_MM, samples
 from layermill.errors import InputError, OptionError
 from layermill.gis.execution import Runner
 from layermill.gis.files import PathLike, Provenance

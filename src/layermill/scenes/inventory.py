@@ -2,7 +2,9 @@
 
 import logging
 import os
+import unicodedata
 from collections.abc import Iterable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -64,6 +66,8 @@ def list_photos(
         raise InputError(f"{name_of(sources)}: holds no photos ({listing(PHOTO_SUFFIXES)}). Check the path.")
     photos = pd.concat(parts, ignore_index=True).reindex(columns=_COLUMNS)
     photos["file"] = photos["file"].map(printable)
+    for name in ("label", "group"):  # macOS spells an accent in a folder's name as two characters
+        photos[name] = photos[name].map(partial(unicodedata.normalize, "NFC"), na_action="ignore")
     return photos.astype({"time": "datetime64[s]", "lon": float, "lat": float})
 
 

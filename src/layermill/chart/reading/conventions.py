@@ -31,6 +31,7 @@ _UNIT_WORDS = {
 _HEIGHT_WORDS = ("elevation", "elev", "height", "altitude", "高程")
 _DEPTH_WORDS = ("depth", "z", "sounding", "bathymetry", "bathy", "水深", "深度")
 _FILL_VALUES = (9999, -9999, 32767, -32767, -32768)
+_NINES = (99, 99.9, 99.99, 999, 999.9, 999.99, 9999.9, 9999.99)
 
 #: What a column of depths may be called.
 DEPTH_NAMES = tuple(
@@ -81,7 +82,7 @@ def check_count(count: float, name: object) -> None:
 def interpreted(raw: Features, stated: Stated, *, positive: str | None, unit: str | None) -> Features:
     """Features as stored, turned to metres positive down. `positive` and `unit` are what the file says."""
     if stated.nodata is not None:
-        raw = raw.with_soundings(np.flatnonzero(raw.depth != stated.nodata))
+        raw = raw.with_soundings(np.flatnonzero(~np.isclose(raw.depth, stated.nodata, rtol=1e-7, atol=0)))
         raw = replace(raw, dangers=raw.dangers.replace({"depth": {stated.nodata: np.nan}}))
     values = np.concatenate([raw.depth, raw.contours["depth"].to_numpy(float)])
     if not len(values) and not len(raw.areas) + len(raw.land) + len(raw.dangers):
@@ -91,7 +92,7 @@ def interpreted(raw: Features, stated: Stated, *, positive: str | None, unit: st
         return replace(raw, crs=crs)
     factor = METRES_PER[_unit(raw.name, crs, unit, stated.units)]
     every = np.concatenate([values, raw.dangers["depth"].dropna(), raw.areas["min_depth"]])
-    if len(odd := every[np.isin(every, _FILL_VALUES) | ~(np.abs(every) * factor < MAX_DEPTH_M)]):
+    if len(odd := every[_is_fill(every) | ~(np.abs(every) * factor < MAX_DEPTH_M)]):
         raise InputError(
             f"{raw.name}: {odd[0]:.10g} is no depth. If it marks missing data, give --nodata {odd[0]:.10g}; "
             "otherwise check the column order and --units."
@@ -99,6 +100,16 @@ def interpreted(raw: Features, stated: Stated, *, positive: str | None, unit: st
     if _sign(raw.name, values, positive, stated.positive) == "up":
         factor = -factor
     return replace(raw.with_depths(lambda depth: np.round(depth * factor, 3) + 0.0), crs=crs)
+
+
+def _is_fill(values: np.ndarray) -> np.ndarray:
+    """Codes for missing data. A row of nines is one only if it is over twice any other value."""
+    size = np.abs(values)
+    largest = size.max(initial=0)
+    stands_out = (
+        np.isclose(largest, _NINES, rtol=1e-7).any() and 0 < 2 * size[size < largest].max(initial=0) < largest
+    )
+    return np.isin(values, _FILL_VALUES) | (stands_out & (size == largest))
 
 
 def _horizontal_crs(raw: Features, stated: Stated) -> pyproj.CRS:

@@ -51,6 +51,16 @@ DATUM_NAMES = {
 _ABBREVIATIONS = {"mlws": 1, "msl": 3, "mlw": 5, "mllw": 12, "mhw": 16, "mhhw": 21, "lat": 23}
 _LOW_WATER = re.compile(r"low water|lowest astronomical|chart datum|local datum|great lakes", re.IGNORECASE)
 _MEAN_WATER = re.compile(r"mean (sea|water) level")
+_LAND_DATUM = re.compile(
+    r"(?<![a-z])(navd ?(88)?|ngvd ?(29)?|nap|msl|mean sea level|mhh?w|egm ?\d+"
+    r"|ellipsoid(al)? ?heights?)(?![a-z])",
+    re.IGNORECASE,
+)
+
+
+def datum_in(text: str) -> str | None:
+    """A datum that a heading or title names, and that lies above a chart's."""
+    return found[0] if (found := _LAND_DATUM.search(text.replace("_", " "))) else None
 
 
 def datum_of_code(code: Any) -> str | None:

@@ -16,13 +16,17 @@ from layermill.chart.reading.conventions import (
     sign_in,
     unit_in,
 )
-from layermill.chart.reading.datums import datum_of_crs, vertical_part
+from layermill.chart.reading.datums import datum_in, datum_of_crs, vertical_part
 from layermill.errors import InputError, listing
 from layermill.gis.grid import parse_crs
 from layermill.gis.raster import Raster, inspect_raster
 from layermill.gis.sources import open_dataset
 from layermill.gis.tables import X_Y, column_key, in_degrees, read_table
 from layermill.gis.tiles import tiles
+
+# No column is called this, so that two candidates, such as `z` and `depth`, are never chosen between.
+_ANY_DEPTH = "depth value"
+_UNIT_COLUMN = {"unit": ("units", "uom", "depthunit", "depthunits", "单位")}
 
 
 def survey(raw: Features, stated: Stated, heading: str = "", unit: str = "") -> Features:
@@ -36,10 +40,12 @@ def survey(raw: Features, stated: Stated, heading: str = "", unit: str = "") -> 
             f"{raw.name}: its CRS says heights, so its positive values may be dry ground. "
             "Give --positive down (depths) or --positive up (heights)."
         )
+    if len({unit_in(heading), unit_in(unit)} - {None}) > 1:
+        raise InputError(f"{raw.name}: its depths are called '{heading}' but are in '{unit}'. Correct one.")
     if unit and not (unit_in(unit) or unit_in(heading) or stated.units):
         raise InputError(f"{raw.name}: its unit '{unit}' is not known. Give --units m, ft or fathom.")
     return interpreted(
-        replace(raw, datum=raw.datum or datum_of_crs(crs)),
+        replace(raw, datum=raw.datum or datum_of_crs(crs) or datum_in(heading)),
         stated,
         positive=positive,
         unit=unit_in(heading) or unit_in(unit) or (unit_in(axis.unit_name) if axis else None),
@@ -55,36 +61,60 @@ def read_array(points: np.ndarray, stated: Stated) -> Features:
 
 
 def read_survey_table(path: Path, stated: Stated) -> Features:
-    # No column is called this, so that two candidates, such as `z` and `depth`, are never chosen between.
-    depth = stated.field or "depth value"
+    depth = stated.field or _ANY_DEPTH
     columns = {**X_Y, depth: () if stated.field else DEPTH_NAMES}
-    table = read_table(path, columns, numbers=columns, headerless=True, encoding=stated.encoding)
+    table = read_table(
+        path, columns, optional=_UNIT_COLUMN, numbers=columns, headerless=True, encoding=stated.encoding
+    )
     headings, crs = table.attrs["headers"], parse_crs(stated.crs)
     if in_degrees(table) and not (crs and pyproj.CRS(crs).is_geographic):
         crs = 4326
-    if not (stated.units or unit_in(headings[depth])):
-        _check_title(path, table.index[0] - 1, stated.encoding)
-    raw = Features(str(path), crs, table[["x", "y"]].to_numpy(), table[depth].to_numpy())
-    return survey(raw, stated, headings[depth])
+    above = _lines_above(path, table.index[0] - 1, stated.encoding)
+    units = table["unit"].dropna().unique().tolist() if "unit" in table else []
+    if len({unit_in(unit) for unit in units}) > 1:
+        raise InputError(f"{path}: its rows are in several units ({listing(units)}). Convert them to one.")
+    raw = Features(
+        str(path), crs, table[["x", "y"]].to_numpy(), table[depth].to_numpy(), datum=datum_in(" ".join(above))
+    )
+    if not (stated.units or unit_in(headings[depth]) or units):
+        _check_title_for_units(path, above)
+    called_depth = headings[depth] != _ANY_DEPTH and "depth" in headings[depth].casefold()
+    if not (stated.positive or sign_in(headings[depth]) or called_depth):
+        _check_title_for_heights(raw, above)
+    return survey(raw, stated, headings[depth], units[0] if units else "")
 
 
-def _check_title(path: Path, lines: int, encoding: str | None) -> None:
-    """Feet or fathoms named above the data may be the depths' unit, so metres cannot be assumed."""
-    above = pd.read_csv(
+def _lines_above(path: Path, count: int, encoding: str | None) -> list[str]:
+    """The title and the header."""
+    lines = pd.read_csv(
         path,
         sep="\0",
         names=["line"],
-        nrows=lines,
+        nrows=count,
         dtype=str,
         skip_blank_lines=False,
         quoting=3,
         encoding=encoding,
     )
-    for line in above["line"].dropna():
-        if any(unit_in(word) in ("ft", "fathom") for word in line.replace(",", " ").split()):
+    return lines["line"].dropna().tolist()
+
+
+def _check_title_for_units(path: Path, lines: list[str]) -> None:
+    """A unit named above the data may be the depths', so metres cannot be assumed."""
+    for line in lines:
+        if any(unit_in(word) not in (None, "m") for word in line.replace(",", " ").split()):
             raise InputError(
-                f"{path}: it says '{line[:80]}'. Give the depths' unit with --units m, ft or fathom."
+                f"{path}: it says '{line[:80]}'. Give the depths' unit with --units m, ft or fathom, "
+                "converting them first if it is another."
             )
+
+
+def _check_title_for_heights(raw: Features, lines: list[str]) -> None:
+    if (said := next(filter(sign_in, lines), None)) and (raw.depth > 0).any():
+        raise InputError(
+            f"{raw.name}: it says '{said[:80]}', so its positive values may be dry ground. "
+            "Give --positive down (depths) or --positive up (heights)."
+        )
 
 
 def read_survey_raster(path: Path, stated: Stated) -> Features:
