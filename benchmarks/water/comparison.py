@@ -3,11 +3,9 @@
 No prompt comes from the truth. Slim SAM's model is kept in the scratch folder; delete it to train again.
 """
 
-import copy
 import logging
 import sys
-from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -18,15 +16,16 @@ from benchmarks.water.accuracy import scored
 from benchmarks.water.peers import stock_mask, stock_sam, trained_unet
 from layermill import water
 from layermill.gis.execution import Runner
+from layermill.gis.planes import load
 from layermill.gis.tiles import Window
 from layermill.nets.devices import choose_device
 from layermill.nets.inference import predict
-from layermill.water.examples import blank_like, layers_of
-from layermill.water.fitting import Fit
-from layermill.water.model import Predictor
-from layermill.water.training import BASE_WEIGHTS, Lessons
+from layermill.water.examples import blank_like, layers_of, prompt_of
+from layermill.water.predictor import Predictor
+from layermill.water.thresholds import Thresholds
+from layermill.water.training import Lessons
 
-UNET_STEPS, FOCAL_STEPS = 600, 250
+UNET_STEPS = 600
 SHOWN = ("accuracy", "iou", "precision", "f1", "stream_completeness", "stream_correctness", "invented_pixels")
 
 
@@ -35,7 +34,7 @@ def show(name: str, scores: dict[str, float]) -> None:
 
 
 def slim_model() -> water.WaterModel:
-    if not (path := scratch("water-0.25-2.safetensors")).exists():
+    if not (path := scratch("water-slim.safetensors")).exists():
         water.train(data("water/siegfried/train"), jobs=torch.get_num_threads()).save(path)
     return water.WaterModel.load(path)
 
@@ -47,21 +46,28 @@ def lessons() -> Lessons:
 
 @cache
 def seen(image: Path) -> tuple[np.ndarray, np.ndarray]:
-    """A tile's layers and its colour mask."""
+    """A tile's layers and its colour mask, as a prompt."""
     found = water.run(image)
-    return layers_of(found.sheet, Window.whole(found.grid.shape)), found.mask
+    return layers_of(found.sheet, Window.whole(found.grid.shape)), load(prompt_of(found.plane, found.sheet))
 
 
 def slim() -> None:
     model = slim_model()
+    print(model.summary(), model.thresholds)
     show("slim SAM", scores := scored(lambda image: water.run(image, model=model)))
     target("slim SAM: IoU", scores["iou"], at_least=0.92)
     for name in ("stream_completeness", "stream_correctness"):
         target(f"slim SAM: {name}", scores[name], at_least=0.95)
-    logits, level = model.predictor.logits, model.header.settings["threshold"]
-    show("control: prompt alone", scored(lambda image: seen(image)[1]))
-    show("control: blank image", scored(lambda i: logits(blank_like(seen(i)[0]), seen(i)[1]) > level))
-    show("control: no prompt", scored(lambda i: logits(seen(i)[0], np.zeros_like(seen(i)[1])) > level))
+    answer = partial(_answer, model.predictor, model.thresholds)
+    show("control: prompt alone", scored(lambda image: seen(image)[1] > 0))
+    show("control: blank image", scored(lambda i: answer(blank_like(seen(i)[0]), seen(i)[1])))
+    show("control: no prompt", scored(lambda i: answer(seen(i)[0], np.zeros_like(seen(i)[1]))))
+
+
+def _answer(
+    predictor: Predictor, thresholds: Thresholds, layers: np.ndarray, prompt: np.ndarray
+) -> np.ndarray:
+    return thresholds.water(predictor.logits(layers, prompt), prompt)
 
 
 def unet() -> None:
@@ -73,18 +79,16 @@ def unet() -> None:
 def stock() -> None:
     sam, device = stock_sam(), choose_device("cpu")
     show(
-        "stock SAM", scored(lambda i: stock_mask(sam, seen(i)[0][:3].transpose(1, 2, 0), seen(i)[1], device))
+        "stock SAM",
+        scored(lambda i: stock_mask(sam, seen(i)[0][:3].transpose(1, 2, 0), seen(i)[1] > 0, device)),
     )
 
 
 def focal() -> None:
-    """The paper's two settings, in short runs on a third of the examples."""
-    start = Fit.prepare(BASE_WEIGHTS, lessons().examples[::3], 0, choose_device(), Runner(), 0)
-    for alpha, gamma in ((0.25, 2.0), (0.5, 0.5)):
-        fit = replace(start, network=copy.deepcopy(start.network))
-        fit.run(alpha, gamma, FOCAL_STEPS, None)
-        level, logits = fit.best_threshold(), Predictor.of(fit.network, fit.device).logits
-        show(f"focal loss {alpha}, {gamma}", scored(lambda i, f=logits, level=level: f(*seen(i)) > level))
+    """The paper's other setting, on the decoder."""
+    model = water.train(data("water/siegfried/train"), alpha=0.5, gamma=0.5, jobs=torch.get_num_threads())
+    print(model.summary(), model.thresholds)
+    show("focal loss 0.5, 0.5", scored(lambda image: water.run(image, model=model)))
 
 
 if __name__ == "__main__":

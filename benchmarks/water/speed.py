@@ -1,20 +1,25 @@
-"""Speed and memory: `speed [clustering] [sheet] [correction] [sam] [large]`.
+"""Speed and memory: `speed [clustering] [sheet] [correction] [sam] [tenfold] [threads] [seams] [large]`.
 
 `clustering` needs scikit-fuzzy.
 """
 
+import shutil
 import sys
 import time
+from collections import defaultdict
+from pathlib import Path
 
+import geopandas as gpd
 import numpy as np
 
 from benchmarks.measuring import LAYERMILL, Cost, best_seconds, data, mirrored, process_cost, scratch, target
 from layermill import open_raster, water
-from layermill.gis.tiles import Window
+from layermill.gis.tiles import TILE, Window
 from layermill.water.clustering import fuzzy_c_means, histogram
 
 PALAMAU = "water/sheets/india_63P14_palamau_1918.jpg"
 CHAMPARAN = "water/sheets/india_72A04_champaran_1928.jpg"
+MAP_SIDE = 4520
 
 
 def crop(name: str, side: int) -> np.ndarray:
@@ -47,15 +52,14 @@ def clustering() -> None:
     target("Objective, as a share of scikit-fuzzy's", share, at_most=1.01)
 
 
-def _cost(scan: object, repeats: int = 1) -> Cost:
-    return process_cost(
-        [*LAYERMILL, "water", "run", scan, "-o", scratch("water.gpkg"), "--overwrite"], repeats
-    )
+def _cost(*words: object, output: str = "water.gpkg", repeats: int = 1) -> Cost:
+    writing = ["-o", scratch(output)] if output else []
+    return process_cost([*LAYERMILL, "water", *words, *writing, "--overwrite"], repeats)
 
 
 def sheet() -> None:
     for name in (PALAMAU, CHAMPARAN):
-        cost, megapixels = _cost(data(name), 2), np.prod(open_raster(data(name)).shape) / 1e6
+        cost, megapixels = _cost("run", data(name), repeats=2), np.prod(open_raster(data(name)).shape) / 1e6
         print(f"{data(name).name}: {megapixels:.1f} MP, {cost}")
         target(
             "Times faster than scikit-fuzzy's clustering",
@@ -78,14 +82,14 @@ def sam() -> None:
     from benchmarks.water.peers import stock_mask, stock_sam
     from layermill.nets.devices import Device, choose_device
     from layermill.water.examples import layers_of
-    from layermill.water.model import Predictor
+    from layermill.water.predictor import Predictor
     from layermill.water.sam import slimmed
     from layermill.water.training import BASE_WEIGHTS
 
     rgb = crop(CHAMPARAN, 512)
     layers, prompt, stock = (
         layers_of(water.run(rgb).sheet, Window(0, 0, 512, 512)),
-        np.ones((512, 512), bool),
+        np.ones((512, 512), np.uint8),
         stock_sam(),
     )
     theirs = best_seconds(lambda: stock_mask(stock, rgb.transpose(1, 2, 0), prompt, Device()), 2)
@@ -96,11 +100,59 @@ def sam() -> None:
         target(f"Slim SAM in {'bf16' if device.bf16 else 'fp32'}, times faster", theirs / ours, at_least=goal)
 
 
+def mirrored_map(times: int) -> Path:
+    """The map inside Palamau's frame, mirrored to so many times its 20 MP."""
+    pixels = open_raster(data(PALAMAU)).read(Window(1100, 450, 1100 + MAP_SIDE, 450 + MAP_SIDE)).pixels
+    return mirrored(pixels, (round(MAP_SIDE * times**0.5),) * 2, f"water-map-{times}.tif")
+
+
+def _mask(times: int) -> Path:
+    path = scratch(f"water-mask-{times}.tif")
+    water.run(mirrored_map(times)).save(path, overwrite=True)
+    return path
+
+
+def tenfold() -> None:
+    costs: dict[str, list[Cost]] = defaultdict(list)
+    for times in (1, 10):
+        scan, mask = mirrored_map(times), _mask(times)
+        shutil.rmtree(scratch("water-tiles"), ignore_errors=True)
+        costs["run"].append(_cost("run", scan))
+        costs["label"].append(_cost("label", scan, output="water-tiles"))
+        costs["score"].append(_cost("score", scratch("water.gpkg"), "--truth", mask, output=""))
+        costs["change"].append(_cost("change", mask, scan, output="water-change.gpkg"))
+    for verb, (usual, larger) in costs.items():
+        print(f"{verb}: 20 MP {usual}\n{verb}: 204 MP {larger}")
+        target(f"water {verb}, time at 10 times the pixels", larger.seconds / usual.seconds, at_most=12)
+
+
+def threads() -> None:
+    one, two = (_cost("run", mirrored_map(10), "--jobs", n, output=f"water-{n}.gpkg") for n in (1, 2))
+    print(f"204 MP, one thread {one}\n204 MP, two threads {two}")
+    target("Two threads against one", one.seconds / two.seconds, at_least=1.7)
+    same = [
+        first.to_wkb().equals(second.to_wkb())
+        for layer in ("water_bodies", "waterways")
+        for first, second in [[gpd.read_file(scratch(f"water-{n}.gpkg"), layer=layer) for n in (1, 2)]]
+    ]
+    target("Layers that differ", same.count(False), at_most=0)
+
+
+def seams() -> None:
+    """The share of neighbouring pixels that differ, across tiles' edges and elsewhere."""
+    mask = water.run(mirrored_map(10)).mask
+    steps = np.count_nonzero(mask[1:] != mask[:-1], axis=1) + np.count_nonzero(
+        mask[:, 1:] != mask[:, :-1], axis=0
+    )
+    on_edge = np.arange(1, len(mask)) % TILE == 0
+    share = steps[on_edge].mean() / steps[~on_edge].mean()
+    target("Boundary density on tile edges, against elsewhere", share, at_least=0.9, at_most=1.1)
+
+
 def large() -> None:
     """Seven by seven copies of the map inside Palamau's frame, as a VRT over one deflate GeoTIFF."""
-    side = 4520
-    pixels = open_raster(data(PALAMAU)).read(Window(1100, 450, 1100 + side, 450 + side)).pixels
-    one, size = mirrored(pixels, (side, side), "water-one.tif"), f'xSize="{side}" ySize="{side}"'
+    side = MAP_SIDE
+    one, size = mirrored_map(1), f'xSize="{side}" ySize="{side}"'
     bands = [
         f'<VRTRasterBand dataType="Byte" band="{band}">'
         + "".join(
@@ -114,11 +166,13 @@ def large() -> None:
     ]
     whole = f'<VRTDataset rasterXSize="{7 * side}" rasterYSize="{7 * side}">{"".join(bands)}</VRTDataset>'
     scratch("water-large.vrt").write_text(whole)
-    print(cost := _cost(scratch("water-large.vrt")))
+    print(cost := _cost("run", scratch("water-large.vrt")))
     target("Peak memory for a gigapixel, MB", cost.peak_mb, at_most=3000)
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (clustering, sheet, correction, sam, large)}
+    parts = {
+        part.__name__: part for part in (clustering, sheet, correction, sam, tenfold, threads, seams, large)
+    }
     for name in sys.argv[1:] or parts:
         parts[name]()

@@ -6,6 +6,7 @@ from PIL import Image
 
 from layermill import water
 from layermill.errors import InputError, OptionError
+from layermill.gis import tracing
 
 
 def totals(change):
@@ -25,6 +26,30 @@ def test_each_change_is_measured(tmp_path):
     assert totals(change)["shifted"]["length_m"] == pytest.approx(300, abs=8)
     change.save(tmp_path / "change.gpkg")
     assert len(gpd.read_file(tmp_path / "change.gpkg", layer="change")) == 5
+    assert gpd.read_file(tmp_path / "change.gpkg", layer="waterway_change")["length_m"].dtype == float
+
+
+def test_streamed_layers_are_whole_and_the_same_for_any_jobs(tmp_path, monkeypatch):
+    monkeypatch.setattr(tracing, "_BATCH_CORNERS", 8)
+    before, after = np.zeros((2, 1600, 300), bool)
+    for top in range(20, 1500, 100):
+        before[top : top + 4, 20:120] = after[top + 50 : top + 54, 150:280] = True
+    before[10:1590, 135:139] = after[10:1590, 135:139] = True
+    one, two = (water.change(before, after, align=False, jobs=jobs) for jobs in (1, 2))
+    two.save(tmp_path / "change.gpkg")
+    written = gpd.read_file(tmp_path / "change.gpkg", layer="change")
+    assert written.groupby("change")["area_m2"].sum().to_dict() == pytest.approx(
+        {"appeared": 15 * 520, "persisted": 4 * 1580, "vanished": 15 * 400}, rel=0.01
+    )
+    assert one.summary() == two.summary()
+    assert one.areas.to_wkb().equals(two.areas.to_wkb())
+    assert one.lines.to_wkb().equals(two.lines.to_wkb())
+
+
+def test_an_area_also_limits_masks():
+    before, after = np.ones((100, 100), bool), np.zeros((100, 100), bool)
+    change = water.change(before, after, align=False, area=shapely.box(0, 0, 40, 100))
+    assert totals(change)["vanished"]["area_m2"] == pytest.approx(4000)
 
 
 def test_editions_are_registered_first(draw, found):

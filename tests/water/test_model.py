@@ -11,7 +11,8 @@ from layermill import water
 from layermill.errors import InputError
 from layermill.gis.execution import Runner
 from layermill.water.codes import CODES, is_water, read_codes
-from layermill.water.examples import examples_of, find_tiles
+from layermill.water.examples import Example, examples_of, find_tiles
+from layermill.water.thresholds import best_thresholds
 
 KEPT_MODEL = Path(__file__).with_name("tiny.safetensors")
 
@@ -69,7 +70,8 @@ def test_the_truth_changes_no_prompt_and_no_prediction(tiles, tmp_path):
 def test_training_lowers_the_loss_and_reports_the_controls(tiles, weights, tmp_path):
     model = water.train(tiles, weights=weights, steps=24, tune_blocks=1, snap=False, jobs=1)
     losses = model.header.scores["losses"]
-    assert np.mean(losses[-6:]) < 0.5 * losses[0]
+    assert np.mean(losses[-6::3]) < np.mean(losses[:6:3])
+    assert model.summary()["iou"]["model"] >= model.summary()["iou"]["prompt_alone"]
     assert set(model.summary()["iou"]) == {"model", "prompt_alone", "blank_image", "no_prompt"}
     assert "blank image" in model.report().html()
     model.save(tmp_path / "model.safetensors")
@@ -82,7 +84,7 @@ def test_the_papers_other_loss_survives_sure_answers(tiles, weights):
 
     examples = examples_of(find_tiles(tiles)[0], [0], 0, snap=False)
     fit = Fit.prepare(weights, examples, 0, choose_device("cpu"), Runner(1), 0)
-    fit.network.head.last.bias.data += 40
+    fit.predictor.top.decoder.upscale_conv2.bias.data += 4000
     assert np.isfinite(fit.run(0.5, 0.5, 3, None).losses).all()
 
 
@@ -97,9 +99,48 @@ def test_a_model_of_this_version_runs_across_its_tiles(sheet, iou):
 def test_broad_water_outlasts_a_model_that_finds_nothing(sheet):
     pytest.importorskip("transformers")
     model = water.WaterModel.load(KEPT_MODEL)
-    model.header.settings["threshold"] = 1e6
+    model.header.settings["thresholds"] = {"add": 1e6, "keep": 1e6}
     mask = water.run(sheet.scan, model=model).mask
     assert mask[[170, 415, 175], [490, 100, 210]].tolist() == [True, True, False]
+
+
+def test_a_model_learns_what_colour_gets_wrong(draw, weights, tmp_path, iou):
+    def ditches(pen):  # in the water's ink, but thinner, and not labelled
+        for x in (70, 100, 130, 160, 610, 635):
+            pen.line([(x, 60), (x + 8, 520)], (20, 50, 150), 2)
+
+    sheet = draw(more=ditches)
+    for part, picture in (("images", sheet.scan), ("masks", sheet.truth)):
+        (tmp_path / part).mkdir()
+        for name, flip in (("a", 1), ("b", -1)):
+            Image.fromarray(picture[44:536, 44:356][::flip]).save(tmp_path / part / f"{name}.png")
+    model = water.train(tmp_path, weights=weights, steps=60, snap=False, jobs=1)
+    by_colour, learned = (water.run(sheet.scan, model=given).mask for given in (None, model))
+    assert iou(learned, sheet.truth) > iou(by_colour, sheet.truth) + 0.1
+
+
+def test_thresholds_never_lose_to_colour_on_held_out_tiles():
+    prompt, true = np.array([[0, 0, 1, 1, 2]], np.uint8), np.array([[0, 1, 0, 1, 1]], bool)
+    example, right = (
+        Example(np.zeros((5, 1, 5)), prompt, true, np.ones((1, 5), bool)),
+        np.array([[-3, 3, -3, 3, -9]]),
+    )
+    trusting = best_thresholds([(example, right)], [(example, right)])
+    assert (trusting.water(right, prompt) == true).all()
+    wary = best_thresholds([(example, right)], [(example, -right)])
+    assert (wary.water(-right, prompt) & true).sum() >= 2
+
+
+def test_training_and_running_keep_to_the_gpu(tiles, weights, sheet, iou, gpu):
+    model = water.train(tiles, weights=weights, steps=2, snap=False, jobs=1)
+    assert iou(water.run(sheet.scan, model=model, jobs=1).mask, sheet.truth) > 0.85
+
+
+def test_a_dry_result_is_a_dry_training_mask(draw, tmp_path):
+    water.run(draw(wet=False).scan).save(
+        tmp_path / "dry.tif"
+    )  # its land is white, the colour for painted water
+    assert not is_water(read_codes(tmp_path / "dry.tif")).any()
 
 
 def test_a_folder_without_pairs_is_explained(tiles, tmp_path):

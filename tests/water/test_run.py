@@ -1,3 +1,4 @@
+import io
 import pickle
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -89,7 +90,29 @@ def test_tiles_threads_and_workers_change_nothing(sheet, found, monkeypatch):
 
     monkeypatch.setattr(planes, "TILE", 208)
     with Remote(2) as executor:
-        assert (water.run(sheet.scan, jobs=2, executor=executor).mask == found.mask).all()
+        shared = water.run(sheet.scan, jobs=2, executor=executor)
+    alone = water.run(sheet.scan, jobs=1)
+    assert (shared.mask == found.mask).all()
+    assert shared.water_bodies.to_wkb().equals(alone.water_bodies.to_wkb())
+    assert shared.waterways.to_wkb().equals(alone.waterways.to_wkb())
+
+
+def test_a_pale_hairline_outlasts_compression_and_a_black_one_stays_out(draw):
+    def more(pen):
+        pen.line([(100, 60), (120, 410)], (60, 120, 150), 1)
+        pen.line([(160, 60), (170, 410)], (90, 85, 75), 1)
+
+    Image.fromarray(draw(more=more).scan).save(packed := io.BytesIO(), "JPEG", quality=50)
+    mask = water.run(np.asarray(Image.open(packed))).mask
+    assert mask[70:370, 90:130].any(axis=1).mean() > 0.95
+    assert not mask[70:370, 150:180].any()
+
+
+def test_prompts_are_in_the_given_crs(sheet, geotiff, tmp_path):
+    lake = gpd.GeoSeries.from_xy([504_905], [2_998_295], crs=32650).to_crs(4326)[0]
+    (tmp_path / "prompts.csv").write_text(f"x,y,label\n{lake.x},{lake.y},not water\n")
+    scan = geotiff(sheet.scan.transpose(2, 0, 1))
+    assert not water.run(scan, prompts=tmp_path / "prompts.csv", crs=4326).mask[170, 490]
 
 
 @pytest.mark.parametrize("form", ["uint16", "float", "palette", "cmyk", "jp2"])

@@ -95,7 +95,7 @@ def label(console: Console, scan: tuple[Path, ...], **given: Any) -> None:
 @click.argument("folder", metavar="DIR", type=options.PATH)
 @options.output("the model file")
 @click.option("--weights", default="facebook/sam-vit-base", show_default=True, help="SAM, by name or folder.")
-@click.option("--steps", type=click.IntRange(min=1), help="Stop after so many steps.  [default: 1000]")
+@click.option("--steps", type=click.IntRange(min=1), help="Stop after so many steps.  [default: 900]")
 @click.option("--minutes", type=float, help="Train for this long.")
 @click.option("--tune-blocks", type=int, default=0, show_default=True, help="Encoder blocks to train too.")
 @click.option(

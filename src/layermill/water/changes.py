@@ -96,7 +96,7 @@ class WaterChange:
         placed = grid.shapes_to_world(shapely.simplify(np.concatenate(parts), 1e-6))
         fields = _fields(np.repeat(wanted, [len(part) for part in parts]))
         return gpd.GeoDataFrame(
-            fields | {"length_m": lengths_m(placed, grid.crs)}, geometry=placed, crs=grid.crs
+            fields | {"length_m": lengths_m(placed, grid.crs).astype(float)}, geometry=placed, crs=grid.crs
         )
 
     def _counted(self, frames: Frames, measure: str) -> Frames:

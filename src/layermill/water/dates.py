@@ -119,7 +119,7 @@ def _within(date: Date, unused: dict[str, Any], runner: Runner) -> Date:
         raise OptionError("--gcps places a scan, and neither date is one. Leave it out.")
     if unused.get("area") is None:
         return date
-    states, inside = date.mask.states, area_plane(unused["area"], date.mask.grid)
+    states, inside = date.mask.states, area_plane(unused["area"], date.mask.grid, crs=unused.get("crs"))
     cut = Computed(states.shape, lambda window: states[window.slices] * inside[window.slices])
     return replace(date, mask=_stored(Mask(cut, date.mask.grid), runner))
 
@@ -172,8 +172,8 @@ def _overview(date: Date, as_scan: bool) -> np.ndarray:
     if not as_scan or date.sheet is None:
         return strongest(wet(states), shape)
     # Black and blue show in the red channel. Later editions' red grids and roads do not.
-    rgb, valid = date.sheet.whole.read(shape=shape)
-    return np.where(valid & (overview(states, shape) > 0), rgb[..., 0], date.sheet.palette.paper[0])
+    rgb, valid = date.sheet.whole.planes(shape=shape)
+    return np.where(valid & (overview(states, shape) > 0), rgb[0], date.sheet.palette.paper[0])
 
 
 def _laid_on(picture: np.ndarray, source: Grid, shape: tuple[int, ...], target: Grid) -> np.ndarray:

@@ -9,6 +9,7 @@ import shapely
 from layermill.gis.execution import Runner
 from layermill.gis.planes import Plane
 from layermill.gis.tiles import Window
+from layermill.water.hairlines import hairlines
 from layermill.water.ink import BLUE_STEPS, Evidence, Inks, descreened
 from layermill.water.morphology import (
     PAPER_ITERATIONS,
@@ -88,6 +89,10 @@ class Judge:
         sure = inks.tint > int(min(max(1.6 * tint, floor), max(0.9 * palest, tint)))
         sure |= inks.line > int(max(1.6 * line, 0.85 * floor))
         levels = likely.view(np.uint8) * (sure.view(np.uint8) + np.uint8(Evidence.LIKELY))
+        # Beside water, any stroke borrows its blue.
+        borrowing = dilated(likely & sure, self._radius + 3)
+        most = np.uint8(Evidence.LIKELY) - borrowing.view(np.uint8)
+        np.maximum(levels, np.minimum(hairlines(inks, self._radius), most), out=levels)
         return np.maximum(levels, faint.view(np.uint8) * np.uint8(Evidence.FAINT))
 
 

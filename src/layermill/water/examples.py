@@ -14,16 +14,23 @@ from layermill.gis.batches import image_files
 from layermill.gis.execution import Runner
 from layermill.gis.files import PathLike, Provenance, existing
 from layermill.gis.pictures import true_colour
+from layermill.gis.planes import Computed, Plane, load
 from layermill.gis.raster import open_raster
 from layermill.gis.tiles import Window, tiles
-from layermill.water.codes import CODES, is_water, read_codes
+from layermill.water.codes import CODES, is_water, open_mask, read_codes
 from layermill.water.ink import Inks
+from layermill.water.morphology import closed, dilated, eroded
 from layermill.water.result import Water
 from layermill.water.sheet import Sheet, measure_sheet
 from layermill.water.snapping import snapped
 
 SIDE = 512
-_PAPER_LEVEL = 235
+PAPER_LEVEL = 235
+#: A mask prompt is 0 on land, 1 on water, and this deep inside water.
+CORE = 2
+
+_CORE_DEPTH = 2  # in line widths
+_GAP_RADIUS = 3  # in those depths
 
 
 class Tile(NamedTuple):
@@ -53,20 +60,33 @@ def layers_of(sheet: Sheet, window: Window) -> np.ndarray:
     seen = window.grown(Inks.reach(sheet.line_width), sheet.grid.shape)
     rgb, paper = sheet.read(seen)[0], sheet.palette.paper
     inks = Inks.of(rgb, paper, sheet.line_width)
-    balanced = np.minimum(rgb * (_PAPER_LEVEL / paper.astype(np.float32))[:, None, None], 255).astype(
-        np.uint8
-    )
+    gains = PAPER_LEVEL / paper.astype(np.float32)
+    balanced = np.minimum(rgb * gains[:, None, None], 255).astype(np.uint8)
     return np.concatenate([balanced, inks.tint[None], inks.line[None]])[:, *window.within(seen)]
+
+
+def prompt_of(mask: Plane, sheet: Sheet) -> Plane:
+    """The colour method's mask as a prompt."""
+    depth = round(_CORE_DEPTH * sheet.line_width)
+
+    def graded(window: Window) -> np.ndarray:
+        seen = window.grown(2 * _GAP_RADIUS * depth + depth, mask.shape)
+        water = mask[seen.slices]
+        # The edge of a gap in a lake's hatching is no shore.
+        core = water & closed(eroded(water, depth), _GAP_RADIUS * depth)
+        return (water.view(np.uint8) + core)[window.within(seen)]
+
+    return Computed(mask.shape, graded)
 
 
 def blank_like(layers: np.ndarray) -> np.ndarray:
     """The layers of unprinted paper."""
-    return np.zeros_like(layers) + np.array([_PAPER_LEVEL] * 3 + [0, 0], np.uint8)[:, None, None]
+    return np.zeros_like(layers) + np.array([PAPER_LEVEL] * 3 + [0, 0], np.uint8)[:, None, None]
 
 
-def mirrored_out(values: np.ndarray) -> np.ndarray:
-    """The last two axes mirrored out to the network's side."""
-    missing = [(0, SIDE - length) for length in values.shape[-2:]]
+def mirrored_out(values: np.ndarray, side: int = SIDE) -> np.ndarray:
+    """The last two axes mirrored out to a square."""
+    missing = [(0, side - length) for length in values.shape[-2:]]
     return np.pad(values, [(0, 0)] * (values.ndim - 2) + missing, "symmetric")
 
 
@@ -86,7 +106,7 @@ def find_tiles(folder: PathLike) -> list[Tile]:
     found = []
     for image in images:
         shape, mask = open_raster(image).shape, masks[image.stem]
-        if read_codes(mask).shape != shape:
+        if open_mask(mask).shape != shape:
             raise InputError(
                 f"{mask}: is not the size of its image, {shape[1]} x {shape[0]}. Save it at that size."
             )
@@ -120,25 +140,29 @@ def _cloud(shape: tuple[int, ...], random: np.random.Generator) -> np.ndarray:
 
 
 def _by_colour(rgb: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """A picture's layers and colour mask, made exactly as in a run."""
+    """A picture's layers and prompt, made exactly as in a run."""
     runner, raster = Runner(1), open_raster(rgb.transpose(2, 0, 1))
     sheet = measure_sheet(raster, runner, framed=False, plain=False, clusters=12, fuzziness=2, seed=0)
-    prompt = Water(sheet, "auto", (), Provenance("water train"), runner).mask
-    return layers_of(sheet, Window.whole(raster.shape)), prompt
+    mask = Water(sheet, "auto", (), Provenance("water train"), runner).plane
+    return layers_of(sheet, Window.whole(raster.shape)), load(prompt_of(mask, sheet))
 
 
 def examples_of(tile: Tile, variants: list[int], seed: int, *, snap: bool) -> list[Example]:
     """A tile in several variants, of which the odd ones are also flipped."""
     rgb, valid = true_colour(open_raster(tile.image)).read(tile.window)
-    codes, plain = read_codes(tile.mask)[tile.window.slices], _by_colour(rgb)
-    water = snapped(is_water(codes), plain[0][3:].max(axis=0).clip(0, 100)) if snap else is_water(codes)
+    codes, (layers, prompt) = read_codes(tile.mask, tile.window), _by_colour(rgb)
+    water = snapped(is_water(codes), layers[3:].max(axis=0).clip(0, 100)) if snap else is_water(codes)
+    counted = valid & (codes != CODES["ignored"]) & ~_beside_centrelines(water, prompt > 0)
     examples = []
     for variant in variants:
         random = np.random.default_rng([seed, variant, *tile.image.stem.encode()])
-        parts = (
-            *(_by_colour(varied(rgb, variant, random)) if variant else plain),
-            water,
-            valid & (codes != CODES["ignored"]),
-        )
-        examples.append(Example(*(part[..., ::-1] if variant % 2 else part for part in parts)))
+        given = _by_colour(varied(rgb, variant, random)) if variant else (layers, prompt)
+        parts = (part[..., :: -1 if variant % 2 else 1] for part in (*given, water, counted))
+        examples.append(Example(*map(np.ascontiguousarray, parts)))
     return examples
+
+
+def _beside_centrelines(labels: np.ndarray, ink: np.ndarray) -> np.ndarray:
+    """Labels one pixel wide say where a stream runs, but not that the rest of its ink is land."""
+    are_lines = np.count_nonzero(dilated(labels, 1)) > 2.2 * np.count_nonzero(labels)
+    return ink & ~labels & dilated(labels, 4) & are_lines

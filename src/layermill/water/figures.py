@@ -73,8 +73,7 @@ def _busiest(water: "Water", count: int) -> list[Window]:
 def _cluster_cards(water: "Water") -> list[Card]:
     """Where each cluster lies. Pixels are picked, not averaged, so that they keep their colours."""
     sheet = water.sheet
-    rgb, valid = sheet.picture.read(shape=shrunk(water.grid.shape, 2100), smooth=False)
-    planes = rgb.transpose(2, 0, 1)
+    planes, valid = sheet.picture.planes(shape=shrunk(water.grid.shape, 2100), smooth=False)
     clusters = sheet.palette.classify(planes if water.method == "paper" else descreened(planes, 1))
     cards = []
     for cluster in water.clusters:

@@ -1,8 +1,8 @@
 """The steps of fine-tuning slim SAM on cached tokens, and the controls that show what it learned."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, partial
 
 import numpy as np
 import torch
@@ -14,32 +14,31 @@ from layermill.gis.files import PathLike
 from layermill.learn.scores import Confusion
 from layermill.nets.checkpoints import Checkpoint
 from layermill.nets.devices import Device
-from layermill.nets.losses import binary_focal
+from layermill.nets.losses import binary_cross_entropy, binary_focal, dice
 from layermill.nets.training import History, Recipe, train
-from layermill.water.examples import Example, blank_like, mirrored_out
-from layermill.water.model import Predictor
-from layermill.water.morphology import dilated, eroded
-from layermill.water.sam import COARSER, SIDE, SlimSam, Top, enlarged, slimmed
+from layermill.water.drills import CROP, Crops, whole_tile
+from layermill.water.examples import Example, blank_like
+from layermill.water.predictor import Predictor
+from layermill.water.sam import COARSER, Top, enlarged, slimmed
+from layermill.water.thresholds import Thresholds, best_thresholds
 
-_CROPS, _CROP = 4, 112
-_POINTS = 3
-_PROMPT_DROPPED = 0.35
-_COARSE_WEIGHT = 0.5
-# Beyond this a chance rounds to 1, where the focal loss has no finite slope if gamma is below 1.
-_SUREST_LOGIT = 15
+# A step of the decoder costs as much as six of the head.
+_DECODER_EVERY = 3
+# Encoding a tile costs as much as six steps of the decoder, so each is used about as often.
+_USES_OF_TILE = 6
+_COARSE_WEIGHT = 10
+_MOST_JUDGED = 16
 
 
 @dataclass(frozen=True)
 class Fit:
-    """A network, its examples, and what its frozen blocks make of each."""
+    """A network and its examples. What the frozen blocks make of an example is kept once it is needed."""
 
-    network: SlimSam
+    predictor: Predictor
     examples: Sequence[Example]
-    tokens: list[Tensor]
-    blocks: int
-    device: Device
     runner: Runner
     seed: int
+    _tokens: dict[int, Tensor] = field(default_factory=dict)
 
     @classmethod
     def prepare(
@@ -53,15 +52,9 @@ class Fit:
     ) -> "Fit":
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(seed)
-            network = device.place(slimmed(weights))
-        blocks = min(blocks, network.blocks)
-        tokens: list[Tensor] = []
-        with torch.no_grad(), device.autocast():
-            for example in examples:
-                runner.report("Encoding tiles", len(tokens) / len(examples))
-                rgb = device.tensor(mirrored_out(example.layers[:3])[None])
-                tokens.append(network.tokens(rgb, blocks).half().cpu())
-        return cls(network, examples, tokens, blocks, device, runner, seed)
+            network = slimmed(weights)
+        shuffled = [examples[at] for at in np.random.default_rng(seed).permutation(len(examples))]
+        return cls(Predictor.of(network, device, min(blocks, network.blocks)), shuffled, runner, seed)
 
     def run(
         self,
@@ -72,129 +65,95 @@ class Fit:
         checkpoint: Checkpoint | None = None,
     ) -> History:
         slower = {"blocks": 0.01, "neck": 0.1, "decoder": 0.04, "prompt_encoder": 0.1}
-        recipe = Recipe(steps, minutes, learning_rate=4e-3, rate_factors=slower, seed=self.seed)
-        loss, top = partial(_loss, alpha=alpha, gamma=gamma), self.network.top(self.blocks)
-        progress = self.runner.progress
+        recipe = Recipe(steps, minutes, learning_rate=3e-3, rate_factors=slower, seed=self.seed)
+        batch = partial(self._batch, Crops(self.examples), self._tiles_for(steps))
+        loss, device = partial(self._loss, alpha=alpha, gamma=gamma), self.predictor.device
         return train(
-            top, self._batch, loss, recipe, device=self.device, checkpoint=checkpoint, progress=progress
+            self.predictor.top,
+            batch,
+            loss,
+            recipe,
+            device=device,
+            checkpoint=checkpoint,
+            progress=self.runner.progress,
         )
 
-    def _batch(self, step: int) -> list[np.ndarray | Tensor]:
-        """One tile for the decoder, and the corners of a few crops of it for the head."""
+    @cached_property
+    def _decoder_every(self) -> int:
+        """Where colour misses most of the water, the head has little to correct, and SAM must find it."""
+        return _DECODER_EVERY if _iou(self.examples, (e.prompt > 0 for e in self.examples)) > 0.4 else 1
+
+    def _tiles_for(self, steps: int | None) -> int:
+        """How many of the examples the decoder sees."""
+        count = len(self.examples)
+        return min(count, steps // (_USES_OF_TILE * self._decoder_every) + 1) if steps else count
+
+    def _batch(self, crops: Crops, tiles: int, step: int) -> list[np.ndarray]:
         random = np.random.default_rng([self.seed, step])
-        at = int(random.integers(len(self.examples)))
-        example = self.examples[at]
-        layers, prompt, water, counted = map(
-            mirrored_out, (example.layers, example.prompt, example.water, example.counted)
+        if step % self._decoder_every:
+            return [crops.draw(random)]
+        at = int(random.integers(tiles))
+        return [crops.draw(random), np.array(at), *whole_tile(self.examples[at], random)]
+
+    def _encoded(self, at: int) -> Tensor:
+        if at not in self._tokens:
+            self._tokens[at] = self.predictor.tokens(self.examples[at].layers).half().cpu()
+        return self._tokens[at]
+
+    def _loss(self, top: Top, crops: Tensor, *tile: Tensor, alpha: float, gamma: float) -> Tensor:
+        """Most crops lack the decoder's opinion, or the head would trust what that has learned by heart."""
+        opinions = torch.zeros_like(crops[:, :1], dtype=torch.float32)
+        if not tile:
+            return _head_loss(top, crops, opinions)
+        at, planes, corners, *sparse = tile
+        coarse = top(self.predictor.device.tensor(self._encoded(int(at))), planes[:, 5:6], *sparse)
+        wet, known = functional.avg_pool2d(planes[:, 6:].float(), COARSER).split(1, 1)
+        crops = torch.cat([crops, _crops(planes, corners)])
+        opinions = torch.cat([opinions, _crops(enlarged(coarse.detach()), corners)])
+        focal = binary_focal(coarse, wet > 0.3, known, alpha=alpha, gamma=gamma)
+        return _head_loss(top, crops, opinions) + _COARSE_WEIGHT * focal
+
+    def judged(self, held_out: Sequence[Example], steps: int) -> tuple[Thresholds, dict[str, float]]:
+        """The thresholds, and with them the held-out IoU of the model and of the three controls."""
+        predictor, seen = self.predictor, self.examples[: min(self._tiles_for(steps), _MOST_JUDGED)]
+        learned = [predictor.logits(e.layers, e.prompt, self._encoded(at)) for at, e in enumerate(seen)]
+        answers = control_logits(predictor, held_out, self.runner)
+        thresholds = best_thresholds(
+            zip(seen, learned, strict=True), zip(held_out, answers["model"], strict=True)
         )
-        shore = np.argwhere(example.water ^ eroded(example.water | example.prompt, 1))
-        centres = random.integers(example.water.shape, size=(_CROPS, 2))
-        if len(shore):
-            centres[1:] = random.choice(shore, _CROPS - 1) + random.integers(-30, 30, (_CROPS - 1, 2))
-        corners = np.column_stack(
-            [(centres - _CROP // 2).clip(0, SIDE - _CROP), random.integers(8, size=_CROPS)]
-        )
-        masks = np.stack([damaged(prompt, random), water, counted])[None]
-        return [self.tokens[at], layers[None], masks, *_sparse_prompts(prompt, random), corners]
-
-    def best_threshold(self) -> float:
-        """The logit that gives the best IoU on the training tiles. Focal loss leaves it away from 0."""
-        top, levels = self.network.top(self.blocks).eval(), np.linspace(-1.5, 1.5, 31)
-        both, either = np.zeros((2, len(levels)))
-        none = torch.zeros(1, 1, 2, device=self.device.name), torch.full((1, 1), -1, device=self.device.name)
-        for at in range(0, len(self.examples), 1 + 2 * (len(self.examples) // 48)):
-            example, (height, width) = self.examples[at], self.examples[at].water.shape
-            layers, prompt = (
-                self.device.tensor(mirrored_out(part)[None])
-                for part in (example.layers, example.prompt[None])
-            )
-            with torch.no_grad(), self.device.autocast():
-                coarse = top(self.device.tensor(self.tokens[at]), prompt, *none)
-                logits = (
-                    top.head(layers, prompt, enlarged(coarse))[0, 0, :height, :width].float().cpu().numpy()
-                )
-            found, truth = logits[example.counted] > levels[:, None], example.water[example.counted]
-            both, either = both + (found & truth).sum(axis=1), either + (found | truth).sum(axis=1)
-        return round(float(levels[np.argmax(both / np.maximum(either, 1))]), 2)
-
-    def controls(self, examples: Sequence[Example], threshold: float) -> dict[str, float]:
-        """Pooled IoU of the model and of the three controls. After this the network cannot be trained."""
-        scores = controls(Predictor.of(self.network, self.device), examples, threshold)
-        return {name: round(float(confusion.iou[1]), 4) for name, confusion in scores.items()}
+        masks = {"prompt_alone": [example.prompt > 0 for example in held_out]}
+        for name, logits in answers.items():
+            prompts = (example.prompt * (name != "no_prompt") for example in held_out)
+            masks[name] = list(map(thresholds.water, logits, prompts))
+        return thresholds, {name: _iou(held_out, found) for name, found in masks.items()}
 
 
-def controls(predictor: Predictor, examples: Sequence[Example], threshold: float) -> dict[str, Confusion]:
+def control_logits(
+    predictor: Predictor, examples: Sequence[Example], runner: Runner
+) -> dict[str, list[np.ndarray]]:
     """A model that only copies its prompt scores as well on a blank image, and fails without the prompt."""
-    answers = {
-        "model": lambda e: predictor.logits(e.layers, e.prompt) > threshold,
-        "prompt_alone": lambda e: e.prompt,
-        "blank_image": lambda e: predictor.logits(blank_like(e.layers), e.prompt) > threshold,
-        "no_prompt": lambda e: predictor.logits(e.layers, np.zeros_like(e.prompt)) > threshold,
-    }
-    return {
-        name: Confusion.of_masks(
-            np.concatenate([e.water[e.counted] for e in examples]),
-            np.concatenate([answer(e)[e.counted] for e in examples]),
-        )
-        for name, answer in answers.items()
-    }
+    blank = predictor.tokens(blank_like(examples[0].layers))
+    answers: dict[str, list[np.ndarray]] = {"model": [], "blank_image": [], "no_prompt": []}
+    for done, example in enumerate(examples):
+        runner.report("Scoring", done / len(examples))
+        layers, prompt, tokens = example.layers, example.prompt, predictor.tokens(example.layers)
+        answers["model"].append(predictor.logits(layers, prompt, tokens))
+        answers["blank_image"].append(predictor.logits(blank_like(layers), prompt, blank))
+        answers["no_prompt"].append(predictor.logits(layers, np.zeros_like(prompt), tokens))
+    return answers
 
 
-def damaged(prompt: np.ndarray, random: np.random.Generator) -> np.ndarray:
-    """The mask prompt dropped, or with gaps and specks, so that the network cannot just copy it."""
-    chance = random.random()
-    if chance < _PROMPT_DROPPED:
-        return np.zeros_like(prompt)
-    if chance > 0.65:
-        return prompt
-    gaps, specks = (
-        dilated(random.random(prompt.shape, np.float32) < odds, r) for odds, r in ((2e-4, 10), (1e-4, 3))
-    )
-    return np.roll(prompt, random.integers(-1, 2, 2), (0, 1)) & ~gaps | specks
-
-
-def _sparse_prompts(
-    prompt: np.ndarray, random: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """In some steps, points and a box drawn from the colour mask. They never come from the truth."""
-    inside = np.argwhere(prompt)[:, ::-1]
-    if not len(inside) or random.random() > 0.3:
-        return np.zeros((1, 1, 2), np.float32), np.full((1, 1), -1), np.zeros((1, 0, 4), np.float32)
-    points = np.vstack([random.choice(inside, _POINTS - 1), random.integers(SIDE, size=(1, 2))])
-    boxes = np.concatenate([points[0] - random.integers(8, 80, 2), points[0] + random.integers(8, 80, 2)])
-    labels = prompt[points[:, 1], points[:, 0]].astype(int)
-    return (
-        points[None].astype(np.float32),
-        labels[None],
-        boxes.clip(0, SIDE)[None, None][:, : random.integers(2)].astype(np.float32),
-    )
+def _iou(examples: Sequence[Example], masks: Iterable[np.ndarray]) -> float:
+    true = np.concatenate([example.water[example.counted] for example in examples])
+    found = np.concatenate([mask[e.counted] for e, mask in zip(examples, masks, strict=True)])
+    return round(float(Confusion.of_masks(true, found).iou[1]), 4)
 
 
 def _crops(values: Tensor, corners: Tensor) -> Tensor:
-    """Crops of one tile, each turned or mirrored in its own way."""
-    crops = [
-        (values[0, :, top : top + _CROP, left : left + _CROP], way) for top, left, way in corners.tolist()
-    ]
-    return torch.stack([(crop.flip(2) if way >= 4 else crop).rot90(way % 4, (1, 2)) for crop, way in crops])
+    return torch.stack([values[0, :, top : top + CROP, left : left + CROP] for top, left in corners.tolist()])
 
 
-def _loss(
-    top: Top,
-    tokens: Tensor,
-    layers: Tensor,
-    masks: Tensor,
-    points: Tensor,
-    labels: Tensor,
-    boxes: Tensor,
-    corners: Tensor,
-    *,
-    alpha: float,
-    gamma: float,
-) -> Tensor:
-    coarse = top(tokens, masks[:, :1], points, labels, boxes)
-    _, wet, known = functional.avg_pool2d(masks.float(), COARSER).split(1, 1)
-    prompt, water, counted = _crops(masks, corners).split(1, 1)
-    fine = top.head(_crops(layers, corners), prompt, _crops(enlarged(coarse), corners))
-    fine, coarse = (logits.clamp(-_SUREST_LOGIT, _SUREST_LOGIT) for logits in (fine, coarse))
-    focal = partial(binary_focal, alpha=alpha, gamma=gamma)
-    return focal(fine, water, counted) + _COARSE_WEIGHT * focal(coarse, wet > 0.3, known)
+def _head_loss(top: Top, crops: Tensor, opinions: Tensor) -> Tensor:
+    layers, prompt, water, counted = crops.split([5, 1, 1, 1], 1)
+    logits = top.head(layers, prompt, opinions)
+    return binary_cross_entropy(logits, water, counted) + dice(logits, water, counted)

@@ -33,8 +33,7 @@ def find_frame(picture: Picture) -> np.ndarray | None:
     shape = picture.raster.shape
     if min(shape) < _SMALLEST_SHEET:
         return None
-    rgb, valid = picture.read(shape=shrunk(shape, _OVERVIEW))
-    rgb = np.ascontiguousarray(rgb.transpose(2, 0, 1))
+    rgb, valid = picture.planes(shape=shrunk(shape, _OVERVIEW))
     rgb[:, ~valid] = 255
     corners = _frame_of(rgb)
     return None if corners is None else corners * np.divide(shape, valid.shape)[::-1]
@@ -42,10 +41,8 @@ def find_frame(picture: Picture) -> np.ndarray | None:
 
 def _frame_of(rgb: np.ndarray) -> np.ndarray | None:
     brightest = rgb.max(axis=0)  # coloured grids are bright in some channel, and so drop out
-    views = [
-        _level_strokes(brightest),
-        _level_strokes(brightest.T),
-    ]  # upright lines are handled as level ones
+    # Upright lines are handled as level ones.
+    views = [_level_strokes(brightest), _level_strokes(brightest.T)]
     lines = [_long_lines(view) for view in views]
     outer = _outermost(views, lines)
     if outer is None:

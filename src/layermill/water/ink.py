@@ -15,7 +15,7 @@ BLUE_STEPS = 400
 # Paper that scans blue shows a cast, which tinges black ink about as much.
 _BLACK_LEVEL = 110
 # JPEG keeps colour more coarsely than lightness, and smears it this many pixels.
-_SMEAR_PX = 4
+SMEAR_PX = 4
 
 
 class Evidence(IntEnum):
@@ -73,38 +73,42 @@ class Inks:
 
     A tint is judged against the paper. A line is judged against what lies beside it, because a blue
     line over a yellow or green tint is not blue. Both discount what compression makes up; a `hint` does not.
+    `without_lines` is the window with its lines closed over.
     """
 
     rgb: np.ndarray
     tint: np.ndarray
     line: np.ndarray
     hint: np.ndarray
+    without_lines: np.ndarray
 
     @classmethod
     def of(cls, rgb: np.ndarray, paper: np.ndarray, line_width: float) -> "Inks":
         smooth = descreened(rgb, line_width)
-        beside, dimmed = _ground(smooth, paper, _beside(line_width)), _dimmed(smooth)
+        without_lines = closed(smooth, _beside(line_width))
+        beside, dimmed = _ground(without_lines, paper), _dimmed(smooth)
         ringing = _ringing(smooth, beside)
         grounds = np.full(rgb.shape, paper[:, None, None]), beside
         tint, line = (np.maximum(blueness(dimmed, ground), ringing) - ringing for ground in grounds)
-        return cls(smooth, tint, line, np.maximum(*(blueness(smooth, ground) for ground in grounds)))
+        hint = np.maximum(*(blueness(smooth, ground) for ground in grounds))
+        return cls(smooth, tint, line, hint, without_lines)
 
     @staticmethod
     def reach(line_width: float) -> int:
         """How far a pixel's result depends on others."""
-        return _passes(line_width) + 2 * _beside(line_width) + _SMEAR_PX
+        return _passes(line_width) + 2 * _beside(line_width) + SMEAR_PX
 
 
-def _ground(rgb: np.ndarray, paper: np.ndarray, radius: int) -> np.ndarray:
+def _ground(without_lines: np.ndarray, paper: np.ndarray) -> np.ndarray:
     """The colour that lies beside each line. In broad black letters and on pale creases it is the paper's."""
-    beside = np.minimum(closed(rgb, radius), np.minimum(paper * 1.04, 255).astype(np.uint8)[:, None, None])
+    beside = np.minimum(without_lines, np.minimum(paper * 1.04, 255).astype(np.uint8)[:, None, None])
     np.copyto(beside, paper[:, None, None], where=beside[1] < paper[1] // 2)
     return beside
 
 
 def _dimmed(rgb: np.ndarray) -> np.ndarray:
     """No pixel lighter than its surroundings: between letters, smeared black would pass for pale blue."""
-    around = box_mean(rgb[1], _SMEAR_PX)
+    around = box_mean(rgb[1], SMEAR_PX)
     excess = np.maximum(rgb[1], around) - around
     return np.maximum(rgb, excess) - excess
 
@@ -112,7 +116,7 @@ def _dimmed(rgb: np.ndarray) -> np.ndarray:
 def _ringing(rgb: np.ndarray, beside: np.ndarray) -> np.ndarray:
     """The blueness that compression and sharpening leave along red lines."""
     red, green = beside[:2] - rgb[:2]
-    return dilated(np.maximum(green, red) - red, _SMEAR_PX) // 3
+    return dilated(np.maximum(green, red) - red, SMEAR_PX) // 3
 
 
 def descreened(rgb: np.ndarray, line_width: float) -> np.ndarray:

@@ -18,13 +18,13 @@ from layermill.gis.raster import RasterLike
 from layermill.gis.tables import read_table, write_table
 from layermill.gis.tiles import Window, tiles
 from layermill.water.codes import CODES, COLOURS, LEGEND
+from layermill.water.examples import SIDE
 from layermill.water.extraction import run
 from layermill.water.ink import descreened
 from layermill.water.morphology import opened
 from layermill.water.prompts import OTHER_LABELS, cluster_of
 from layermill.water.result import Water
 
-TILE = 512
 INDEX_FILE = "tiles.csv"
 LABELLED_BY = "model-labelled"
 
@@ -84,8 +84,8 @@ def _windows(water: Water) -> list[Window]:
     """Every tile with water, and some of the rest of the map. Those at the edges move in to stay whole."""
     height, width = water.grid.shape
     whole = [
-        Window(max(t.bottom - TILE, 0), max(t.right - TILE, 0), t.bottom, t.right)
-        for t in tiles((height, width), TILE)
+        Window(max(t.bottom - SIDE, 0), max(t.right - SIDE, 0), t.bottom, t.right)
+        for t in tiles((height, width), SIDE)
     ]
     wet = [window for window in whole if water.plane[window.slices].any()]
     dry = [

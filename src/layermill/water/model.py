@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 import shapely
-import torch
 
 from layermill.gis.components import label_components
 from layermill.gis.execution import Runner
@@ -16,70 +15,21 @@ from layermill.gis.files import PathLike, Provenance
 from layermill.gis.planes import Plane, looked_up, new_plane
 from layermill.gis.tiles import Window
 from layermill.learn.modelfile import Header, load_model, rebuilding, save_model
-from layermill.nets.devices import Device, choose_device, torch_threads
+from layermill.nets.devices import choose_device, torch_threads
 from layermill.nets.weights import load_arrays
 from layermill.report.figures import curves
 from layermill.report.page import Page
-from layermill.water.examples import layers_of, mirrored_out
-from layermill.water.morphology import opened
+from layermill.water.examples import SIDE, layers_of, prompt_of
 from layermill.water.planes import by_tiles
-from layermill.water.prompts import Prompt, shapes_of
-from layermill.water.sam import COARSER, HEAD_REACH, SIDE, SlimSam, Top, enlarged
+from layermill.water.predictor import Predictor
+from layermill.water.prompts import Prompt
+from layermill.water.sam import COARSER, HEAD_REACH, SlimSam
 from layermill.water.sheet import Sheet
+from layermill.water.thresholds import Thresholds
 
 _OVERLAP = 64
 _UNPRINTED = 190
-_BROAD_RADIUS = 3  # in line widths
 _SPECK_AREA = 5  # in squares of the line width
-
-
-@dataclass(frozen=True)
-class Predictor:
-    """A network made ready on a device. Arrays in, arrays out."""
-
-    network: SlimSam
-    top: Top
-    device: Device
-
-    @classmethod
-    def of(cls, network: SlimSam, device: Device) -> "Predictor":
-        device.place(network.eval().requires_grad_(False))
-        if device.bf16:  # or mixed precision would convert the weights for every tile
-            for module in network.sam.vision_encoder.layers.modules():
-                if isinstance(module, torch.nn.Linear):
-                    module.bfloat16()
-        return cls(network, network.top().eval(), device)
-
-    def coarse(self, layers: np.ndarray, prompt: np.ndarray, prompts: Sequence[Prompt] = ()) -> np.ndarray:
-        """The decoder's logits for a tile of at most 512 px, with `prompts` in its own pixels."""
-        marks = [
-            (*xy, p.water) for p in prompts if p.kind == "point" for xy in shapely.get_coordinates(p.shape)
-        ]
-        points = np.array([marks[:64] or [(0, 0, -1)]], np.float32)
-        boxes = shapely.bounds(shapes_of(prompts, ("box",), water=True)[:16]).reshape(1, -1, 4).clip(0, SIDE)
-        given = (
-            mirrored_out(prompt)[None, None],
-            points[..., :2],
-            points[..., 2].astype(int),
-            boxes.astype(np.float32),
-        )
-        with torch.inference_mode(), self.device.autocast():
-            tokens = self.network.tokens(self.device.tensor(mirrored_out(layers[:3])[None]))
-            logits = self.top(tokens, *map(self.device.tensor, given))[0, 0].float().cpu().numpy()
-        return logits[: -(-prompt.shape[0] // COARSER), : -(-prompt.shape[1] // COARSER)]
-
-    def fine(self, layers: np.ndarray, prompt: np.ndarray, coarse: np.ndarray) -> np.ndarray:
-        """Logits for every pixel of a window of any size."""
-        parts = (layers[None], prompt[None, None], coarse[None, None])
-        with torch.inference_mode(), self.device.autocast():
-            layers_in, prompt_in, coarse_in = (
-                self.device.tensor(np.ascontiguousarray(part)) for part in parts
-            )
-            up = enlarged(coarse_in)[..., : prompt.shape[0], : prompt.shape[1]]
-            return self.network.head(layers_in, prompt_in, up)[0, 0].float().cpu().numpy()
-
-    def logits(self, layers: np.ndarray, prompt: np.ndarray) -> np.ndarray:
-        return self.fine(layers, prompt, self.coarse(layers, prompt))
 
 
 @dataclass(frozen=True)
@@ -112,16 +62,24 @@ class WaterModel:
             load_arrays(network, self.arrays)
         return Predictor.of(network, choose_device(self.device))
 
-    def predict(self, sheet: Sheet, prompt: Plane, prompts: Sequence[Prompt], runner: Runner) -> Plane:
-        """The water on a whole sheet. `prompt` is the colour method's mask."""
-        predictor, threshold = self.predictor, self.header.settings["threshold"]
+    @property
+    def thresholds(self) -> Thresholds:
+        with rebuilding(self.path or "The model"):
+            return Thresholds(
+                *(float(self.header.settings["thresholds"][name]) for name in Thresholds._fields)
+            )
+
+    def predict(self, sheet: Sheet, by_colour: Plane, prompts: Sequence[Prompt], runner: Runner) -> Plane:
+        """The water on a whole sheet, given the colour method's mask."""
+        predictor, thresholds, prompt = self.predictor, self.thresholds, prompt_of(by_colour, sheet)
+        if sheet.grey:  # there is no colour to defer to
+            thresholds = thresholds._replace(add=min(thresholds.add, 0))
 
         def refine(tile: Window) -> np.ndarray:
             seen = tile.grown(HEAD_REACH, prompt.shape)
-            logits = predictor.fine(
-                layers_of(sheet, seen), prompt[seen.slices], coarse[_coarser(seen).slices]
-            )
-            return (logits[tile.within(seen)] > threshold) | _broad(prompt, tile, sheet.line_width)
+            given = prompt[seen.slices]
+            logits = predictor.fine(layers_of(sheet, seen), given, coarse[_coarser(seen).slices])
+            return thresholds.water(logits, given)[tile.within(seen)]
 
         # Several tiles keep the cores busier than several threads on one tile.
         with torch_threads(1 if min(prompt.shape) > SIDE else runner.threads):
@@ -159,26 +117,17 @@ class WaterModel:
     def report(self) -> Page:
         scores, page = self.header.scores, Page("Slim SAM for water", self.provenance)
         page.facts({k.replace("_", " "): v for k, v in scores.items() if not isinstance(v, list | dict)})
-        caption = (
-            "Use the model only if it beats the prompt alone. With a blank image it can only copy the prompt."
-        )
+        caption = "The prompt alone is the colour method. With a blank image a model can only copy it."
         page.table(
             ["held-out tiles", "IoU"], ((k.replace("_", " "), v) for k, v in scores["iou"].items()), caption
         )
         steps = np.linspace(0, scores["steps"], len(scores["losses"]))
-        return page.figure(curves(steps, {"loss": scores["losses"]}, "step", "focal loss"))
+        return page.figure(curves(steps, {"loss": scores["losses"]}, "step", "loss"))
 
 
 @lru_cache(maxsize=1)
 def _loaded_once(path: Path, modified_ns: int, device: str) -> WaterModel:
     return WaterModel.load(path, device)
-
-
-def _broad(mask: Plane, tile: Window, line_width: float) -> np.ndarray:
-    """The broad water that colour found. A network that learned mostly from streams leaves holes in it."""
-    radius = round(_BROAD_RADIUS * line_width)
-    window = tile.grown(2 * radius, mask.shape)
-    return opened(mask[window.slices], radius)[tile.within(window)]
 
 
 def _coarser(window: Window) -> Window:
@@ -214,4 +163,4 @@ def _coarse_tile(
         for p in prompts
         if p.shape.intersects(box)
     ]
-    return model.predictor.coarse(layers, prompt, here)
+    return model.predictor.coarse(model.predictor.tokens(layers), prompt, here)

@@ -51,7 +51,7 @@ class Network(NamedTuple):
         return (
             gpd.GeoDataFrame(bodies | {"area_m2": areas_m2(world, grid.crs)}, geometry=world, crs=grid.crs),
             gpd.GeoDataFrame(
-                waterways | {"length_m": lengths_m(ways, grid.crs)}, geometry=ways, crs=grid.crs
+                waterways | {"length_m": lengths_m(ways, grid.crs).astype(float)}, geometry=ways, crs=grid.crs
             ),
         )
 

@@ -119,7 +119,7 @@ def _clusters_under(shape: shapely.Geometry, sheet: Sheet) -> np.ndarray:
     counts = np.zeros(len(sheet.palette.shares))
     for part in sample_tiles(bounds.shape, 256, 16):
         window = Window(*np.add(part, bounds[:2] * 2).tolist())
-        rgb = sheet.whole.read(window)[0].transpose(2, 0, 1)  # legends lie outside the frame
+        rgb = sheet.whole.planes(window)[0]  # legends lie outside the frame
         clusters = sheet.palette.classify(descreened(rgb, sheet.line_width))
         counts += np.bincount(clusters[inside[window.slices]], minlength=len(counts))
     return counts

@@ -14,8 +14,8 @@ from layermill.gis.files import PathLike
 from layermill.learn.modelfile import rebuilding
 from layermill.nets.encoders import standardised
 from layermill.nets.weights import WEIGHTS_FILE, pretrained_folder, pretrained_tensors
+from layermill.water.examples import CORE, SIDE
 
-SIDE = 512
 #: The decoder's logits are this many times coarser than the image.
 COARSER = 4
 #: How far the detail head sees.
@@ -26,7 +26,7 @@ _BLOCKS = 8
 _WINDOW = 16
 _HEAD_WIDTH = 16
 _HEAD_RATES = (1, 2, 4, 8, 1)
-_PROMPT_LOGIT = 6.0
+_PROMPT_LOGIT, _PRIOR_LOGIT = 6.0, 2.0
 
 _KEPT_SETTINGS = {
     "vision_config": ("hidden_size", "output_channels", "num_attention_heads", "mlp_dim", "num_pos_feats"),
@@ -42,23 +42,29 @@ _KEPT_SETTINGS = {
 
 
 class DetailHead(nn.Module):
-    """Full-resolution logits from the five layers, the mask prompt and the decoder's enlarged logits."""
+    """Full-resolution logits from the five layers, the mask prompt and the decoder's enlarged logits.
+
+    It learns a correction to the prompt, which untrained it returns.
+    """
 
     def __init__(self) -> None:
         super().__init__()
-        self.first = nn.Conv2d(8, _HEAD_WIDTH, 3, padding=1, padding_mode="replicate")
+        self.first = nn.Conv2d(9, _HEAD_WIDTH, 3, padding=1, padding_mode="replicate")
         self.steps = nn.ModuleList(
             nn.Conv2d(_HEAD_WIDTH, _HEAD_WIDTH, 3, 1, rate, rate) for rate in _HEAD_RATES
         )
         self.last = nn.Conv2d(_HEAD_WIDTH, 1, 1)
+        for parameter in self.last.parameters():
+            nn.init.zeros_(parameter)
 
     def forward(self, layers: Tensor, prompt: Tensor, coarse: Tensor) -> Tensor:
         ink, blue = 3 * (0.92 - layers[:, :3] / 255), layers[:, 3:] / 64
-        given = torch.cat([ink, blue, ink[:, :1] - ink[:, 2:], prompt.float(), coarse.float() / 2], 1)
+        wet, core = (prompt > 0).float(), (prompt == CORE).float()
+        given = torch.cat([ink, blue, ink[:, :1] - ink[:, 2:], wet, core, coarse.float().tanh()], 1)
         x = self.first(given.contiguous(memory_format=torch.channels_last)).relu_()
         for step in self.steps:
             x = x + step(x).relu_()
-        return self.last(x)
+        return self.last(x).float() + _PRIOR_LOGIT * (2 * wet - 1)
 
 
 def enlarged(coarse: Tensor) -> Tensor:
@@ -83,7 +89,7 @@ class Top(nn.Module):
         self, tokens: Tensor, prompt: Tensor, points: Tensor, labels: Tensor, boxes: Tensor | None = None
     ) -> Tensor:
         """Coarse logits (n, 1, 128, 128). `points` are (n, k, 2); `labels` 1 is water, 0 not, -1 no point."""
-        logits = (2 * functional.avg_pool2d(prompt.float(), COARSER) - 1) * _PROMPT_LOGIT
+        logits = (2 * functional.avg_pool2d((prompt > 0).float(), COARSER) - 1) * _PROMPT_LOGIT
         sparse, dense = self.prompt_encoder(points[:, None], labels[:, None], None, logits)
         if boxes is not None and boxes.shape[1]:
             corners = self.prompt_encoder(None, None, boxes, None)[0]

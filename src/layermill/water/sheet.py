@@ -59,14 +59,10 @@ class Sheet:
 
     def read(self, window: Window) -> Sample:
         """uint8 (3, rows, columns) with paper where pixels are missing, and where they are not."""
-        rgb, valid = _planes(self.picture, window)
-        np.copyto(rgb, self.palette.paper[:, None, None], where=~valid)
+        rgb, valid = self.picture.planes(window)
+        if not valid.all():
+            np.copyto(rgb, self.palette.paper[:, None, None], where=~valid)
         return rgb, valid
-
-
-def _planes(picture: Picture, window: Window) -> Sample:
-    rgb, valid = picture.read(window)
-    return np.ascontiguousarray(rgb.transpose(2, 0, 1)), valid
 
 
 def measure_sheet(
@@ -102,11 +98,11 @@ def _samples(picture: Picture, frame: np.ndarray | None, rim_share: float) -> li
     (left, top), (right, bottom) = corners.min(axis=0).astype(int), corners.max(axis=0).astype(int)
     spread = sample_tiles((bottom - top, right - left), _SAMPLE_SIDE, _SAMPLES)
     moved = [Window(*np.add(window, (top, left, top, left)).tolist()) for window in spread]
-    samples = [sample for window in moved if (sample := _planes(picture, window))[1].any()]
+    samples = [sample for window in moved if (sample := picture.planes(window))[1].any()]
     if len(samples) >= len(moved) / 3:
         return samples
     windows = [window for window in tiles(shape, _SAMPLE_SIDE) if picture.raster.valid[window.slices].any()]
-    return [_planes(picture, window) for window in windows[:: len(windows) // _SAMPLES + 1]]
+    return [picture.planes(window) for window in windows[:: len(windows) // _SAMPLES + 1]]
 
 
 def _pixels(samples: list[Sample], step: int) -> np.ndarray:

@@ -24,12 +24,12 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 BASE_WEIGHTS = "facebook/sam-vit-base"
-DEFAULT_STEPS = 1000
+DEFAULT_STEPS = 900
 
 _HELD_OUT_SHARE = 0.15
 _MOST_HELD_OUT = 16
 _ALL_WATER = 0.97
-# Each example's cached tokens take 1.5 MB and about half a second on a core.
+# An example takes 2 MB.
 _EXAMPLES, _MOST_TILES, _VARIANTS = 96, 400, 8
 
 
@@ -60,7 +60,7 @@ def train(
     options = {"weights": weights, "tune_blocks": tune_blocks, "alpha": alpha, "gamma": gamma, "snap": snap}
     budget: dict[str, Any] = {"steps": steps or (None if minutes else DEFAULT_STEPS), "minutes": minutes}
     runner = Runner(jobs, None, progress)
-    lessons = Lessons.read(folder, seed, snap, runner)
+    lessons = Lessons.read(folder, seed, snap, runner, budget["steps"])
 
     from layermill.nets.checkpoints import Checkpoint
     from layermill.nets.devices import choose_device, torch_threads
@@ -74,8 +74,7 @@ def train(
     with torch_threads(runner.threads):
         fit = Fit.prepare(weights, lessons.examples, tune_blocks, choose_device(device), runner, seed)
         history = fit.run(alpha, gamma, **budget, checkpoint=saved)
-        arrays, threshold = to_arrays(fit.network, half=True), fit.best_threshold()
-        iou = fit.controls(lessons.held_out, threshold)
+        thresholds, iou = fit.judged(lessons.held_out, history.steps)
     if iou["model"] <= iou["prompt_alone"]:
         log.warning("The model does no better than colour alone on the held-out tiles. Correct or add tiles.")
     losses = [float(part.mean()) for part in np.array_split(history.losses, min(history.steps, 60))]
@@ -86,7 +85,11 @@ def train(
         "iou": iou,
         "losses": losses,
     }
-    settings = {"sam": fit.network.settings, "threshold": threshold}
+    network = fit.predictor.network
+    arrays, settings = (
+        to_arrays(network, half=True),
+        {"sam": network.settings, "thresholds": thresholds._asdict()},
+    )
     header = Header("water", "slim-sam", ["red", "green", "blue"], None, ["other", "water"], scores, settings)
     return WaterModel(
         header, arrays, Provenance.of("water train", folder, **options, **budget, seed=seed), device
@@ -102,9 +105,12 @@ class Lessons:
     facts: dict[str, Any]
 
     @classmethod
-    def read(cls, folder: PathLike, seed: int, snap: bool, runner: Runner) -> "Lessons":
+    def read(
+        cls, folder: PathLike, seed: int, snap: bool, runner: Runner, steps: int | None = None
+    ) -> "Lessons":
+        """A run of few `steps` gets few examples."""
         tiles = find_tiles(folder)
-        shares = [is_water(read_codes(tile.mask)[tile.window.slices]).mean() for tile in tiles]
+        shares = [is_water(read_codes(tile.mask, tile.window)).mean() for tile in tiles]
         # A tile of nothing but water has its tint taken for paper, and would teach that paper is water.
         tiles = [tile for tile, share in zip(tiles, shares, strict=True) if share < _ALL_WATER]
         wet = [bool(share > 0) for share in shares if share < _ALL_WATER]
@@ -115,17 +121,14 @@ class Lessons:
         aside, split = _held_out(tiles, wet)
         random = np.random.default_rng(seed)
         learn = [tiles[at] for at in random.permutation(len(tiles)) if tiles[at] not in aside]
-        if len(learn) > _MOST_TILES:
-            log.info("Learning from %d of the %d tiles, picked at random.", _MOST_TILES, len(learn))
-        count = int(np.clip(_EXAMPLES // len(learn), 1, _VARIANTS))
+        used = min(len(learn), _MOST_TILES, steps or _MOST_TILES)
+        if used < len(learn):
+            log.info("Learning from %d of the %d tiles, picked at random.", used, len(learn))
+        count = int(np.clip(min(_EXAMPLES, steps or _EXAMPLES) // used, 1, _VARIANTS))
         # With many tiles, each gets fewer variants, and different ones.
-        plan = [
-            (tile, [(at * count + n) % _VARIANTS for n in range(count)])
-            for at, tile in enumerate(learn[:_MOST_TILES])
-        ]
+        plan = [(learn[at], [(at * count + n) % _VARIANTS for n in range(count)]) for at in range(used)]
         plan += [(tile, [0]) for tile in aside[:: -(-len(aside) // _MOST_HELD_OUT)]]
         made = list(runner.map(partial(_made, seed, snap), plan, "Preparing tiles"))
-        used = min(len(learn), _MOST_TILES)
         facts = {"training_tiles": used, "held_out_tiles": len(made) - used, "held_out_by": split}
         return cls([e for part in made[:used] for e in part], [part[0] for part in made[used:]], facts)
 
@@ -140,14 +143,10 @@ def _made(seed: int, snap: bool, planned: tuple[Tile, list[int]]) -> list[Exampl
 
 def _held_out(tiles: Sequence[Tile], wet: Sequence[bool]) -> tuple[list[Tile], str]:
     """Whole sheets if there are several with water, else the last rows of the only one."""
-    sizes, wanted = (
-        Counter(tile.sheet for tile, has in zip(tiles, wet, strict=True) if has),
-        _HELD_OUT_SHARE * sum(wet),
-    )
+    with_water = [tile for tile, has in zip(tiles, wet, strict=True) if has]
+    sizes, wanted = Counter(tile.sheet for tile in with_water), _HELD_OUT_SHARE * len(with_water)
     if len(sizes) == 1:
-        return [tile for tile, has in zip(tiles, wet, strict=True) if has][
-            -max(round(wanted), 1) :
-        ], "place on the sheet"
+        return with_water[-max(round(wanted), 1) :], "place on the sheet"
     aside: list[str] = []
     for sheet in sorted(sizes, key=lambda sheet: abs(sizes[sheet] - wanted))[:-1]:
         aside += [sheet] if sum(sizes[name] for name in aside) < 0.75 * wanted else []
