@@ -158,7 +158,7 @@ def _coco(path: Path, files: Sequence[Path]) -> list[Example]:
         sizes = {
             entry["id"]: (entry["height"], entry["width"]) for entry in coco["images"] if "height" in entry
         }
-    except (ValueError, LookupError, TypeError, AttributeError) as error:
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
         raise InputError(
             f"{path}: is not a COCO annotation file ({type(error).__name__}: {one_line(error)}). "
             "It needs images, and annotations with a segmentation."

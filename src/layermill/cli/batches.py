@@ -40,5 +40,5 @@ def finish(console: Console, result: Any, form: str = "gpkg") -> None:
     console.show({**result.summary(), **{name: str(path) for name, path in written.items() if path}})
     if result.failures:
         raise InputError(
-            f"{len(result.failures)} of {len(result.files)} images failed: {listing(result.failures)}."
+            f"{len(result.failures)} of {len(result.files)} files failed: {listing(result.failures)}."
         )

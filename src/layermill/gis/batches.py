@@ -138,7 +138,7 @@ class Batch(Generic[Each]):
     def _finished(self, form: str | None) -> Iterator[tuple[str, dict[str, np.ndarray]]]:
         """Each good image's name, and its files in the given form."""
         job = partial(_finish, self.run_one, form, self.thumbnail)
-        outcomes = self.runner.map_jobs(job, self._images, "Images")
+        outcomes = self.runner.map_jobs(job, self._images, "Files")
         for number, (name, outcome) in enumerate(zip(distinct_names(self.files), outcomes, strict=True), 1):
             if isinstance(outcome, InputError):
                 self._fail(name, outcome)
@@ -181,7 +181,7 @@ class Batch(Generic[Each]):
         elif path.is_file() or (
             path.suffix.lower() in (*IMAGE_SUFFIXES, ".shp", ".csv") and not path.is_dir()
         ):
-            raise OptionError(f"{path}: several images go to a folder or to one .gpkg. Name one of those.")
+            raise OptionError(f"{path}: several results go to a folder or to one .gpkg. Name one of those.")
         else:
             self._save_each(path, "." + form.lstrip("."), overwrite)
 
@@ -217,7 +217,7 @@ class Batch(Generic[Each]):
                 features = layer.features.assign(source=name)
                 if (features.crs is None) != (crs.setdefault(title, features.crs) is None):
                     raise InputError(
-                        f"{name}: only some of the images have a CRS, so they cannot share one file. "
+                        f"{name}: only some of the inputs have a CRS, so they cannot share one file. "
                         "Give a folder as the output, or georeference them all."
                     )
                 layer = replace(layer, features=features.to_crs(crs[title]) if crs[title] else features)

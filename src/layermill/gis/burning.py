@@ -74,7 +74,7 @@ def covered(shapes: Any, shape: Shape) -> Burned:
     return Burned(shape, np.asarray(shapes, object), np.ones(len(shapes), bool))
 
 
-def area_plane(area: VectorLike, grid: Grid, layer: str | None = None, crs: Any = None) -> Burned:
+def area_plane(area: VectorLike, grid: Grid, crs: Any = None) -> Burned:
     """True inside the polygons of `area`."""
-    shapes = shapes_on_grid(read_area(area, layer=layer, crs=crs), grid)
+    shapes = shapes_on_grid(read_area(area, crs=crs), grid)
     return covered(shapes[shapely.area(shapes) > 0], grid.shape)

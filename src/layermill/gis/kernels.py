@@ -40,14 +40,19 @@ def _compile(function: Function, **options: Any) -> Function:
 
 
 @cache
-def _announce_once() -> None:
-    log.info("Compiling for this computer. Later runs start at once.")
+def _announce_once(is_kept: bool) -> None:
+    later = (
+        "Later runs start at once"
+        if is_kept
+        else "To do so only once, set NUMBA_CACHE_DIR to a writable folder"
+    )
+    log.info("Compiling for this computer. %s.", later)
 
 
 class _CompileNotice(event.Listener):
     def on_start(self, started: event.Event) -> None:
-        if started.data["dispatcher"].py_func.__module__.startswith("layermill"):
-            _announce_once()
+        if (dispatcher := started.data["dispatcher"]).py_func.__module__.startswith("layermill"):
+            _announce_once(dispatcher.stats.cache_path is not None)
 
     def on_end(self, ended: event.Event) -> None:
         pass

@@ -32,7 +32,8 @@ def pretrained_folder(source: PathLike, files: Sequence[str] = (WEIGHTS_FILE,)) 
     except (OSError, ValueError) as error:
         raise InputError(
             f"{source}: is not a folder, and could not be downloaded from Hugging Face. Check the name and "
-            f"the network, or fetch {' and '.join(files)} of that model elsewhere and give their folder."
+            f"the network, or fetch {' and '.join(files)} of that model elsewhere and give their folder "
+            "with --weights."
         ) from error
     return Path(paths[0]).parent
 
