@@ -27,8 +27,8 @@ def launch(playwright):
 
 
 class Server:
-    def __init__(self, *arguments, cwd, program=("-m", "layermill")):
-        command = [sys.executable, *program, "view", "--no-browser", *map(str, arguments)]
+    def __init__(self, *arguments, cwd, program=("-m", "layermill"), browser=False):
+        command = [sys.executable, *program, "view", *["--no-browser"] * (not browser), *map(str, arguments)]
         self.process = subprocess.Popen(command, cwd=cwd, stdout=subprocess.PIPE, text=True)
         self.address = self.process.stdout.readline().strip()
 

@@ -1,7 +1,9 @@
 import http.client
+import os
 import signal
 import socket
 import sys
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
@@ -50,6 +52,24 @@ def test_the_socket_needs_the_token_too(server):
 @pytest.mark.parametrize("name", ["private.txt", "scan.png", "tiles/../private.txt"])
 def test_no_address_names_a_file(server, name):
     assert get(server, f"/TOKEN/{name}").status == 404
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="the stand-in for a browser is a shell script")
+def test_the_token_is_not_on_the_browsers_command_line(serve, user, tmp_path, monkeypatch):
+    (stand_in := tmp_path / "browser").write_text(f'#!/bin/sh\necho "$@" > {tmp_path}/pipe')
+    stand_in.chmod(0o700)
+    os.mkfifo(tmp_path / "pipe")
+    monkeypatch.setenv("BROWSER", str(stand_in))
+    monkeypatch.setenv("HOME", str(tmp_path))
+    server = serve("missing.tif", cwd=tmp_path, browser=True)
+    given = (tmp_path / "pipe").read_text().strip()
+    assert urlsplit(server.address).path.strip("/") not in given
+    folder = Path(urlsplit(given).path).parent
+    assert folder.stat().st_mode & 0o077 == 0
+    user.page.goto(given, wait_until="commit")
+    user.sees("missing.tif")
+    user.requests.remove(given)
+    assert not folder.exists()
 
 
 def test_a_port_in_use_is_named(cli):

@@ -4,10 +4,11 @@ import logging
 import os
 import secrets
 import socket
+import tempfile
 import threading
 import webbrowser
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Unpack
 
@@ -41,12 +42,13 @@ def view(
     `scale` gives land use's levels.
     """
     require_extra("nicegui", "view", "layermill view")
-    with _listening(port) as listener, suppress(KeyboardInterrupt):
+    with _listening(port) as listener, ExitStack() as until_opened, suppress(KeyboardInterrupt):
         host, token = f"{LOOPBACK}:{listener.getsockname()[1]}", secrets.token_urlsafe(24)
         # The browser starts, and its request waits at the socket, while the libraries load.
         announce(address := f"http://{host}/{token}/")
         if browser:
-            threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
+            signpost = until_opened.enter_context(_signpost(address))
+            threading.Thread(target=webbrowser.open, args=[signpost.as_uri()], daemon=True).start()
 
         from layermill.workbench.bench import Bench, Options
         from layermill.workbench.folder import default_work
@@ -59,7 +61,7 @@ def view(
 
             from layermill.workbench.web import serve
 
-            serve(bench, listener, host, token)
+            serve(bench, listener, host, token, until_opened.close)
 
 
 def _listening(port: int) -> socket.socket:
@@ -70,6 +72,20 @@ def _listening(port: int) -> socket.socket:
         raise LayermillError(
             f"Port {port} cannot be used ({cause}). Choose another, or leave out --port."
         ) from error
+
+
+@contextmanager
+def _signpost(address: str) -> Iterator[Path]:
+    """A page that only this user can read, which leads on to the address.
+
+    Every user of a computer can read a browser's command line, so the token must not be on it.
+    The page lies in the home folder, since a sandboxed browser sees neither /tmp nor hidden folders.
+    """
+    home = Path.home() if os.access(Path.home(), os.W_OK) else None
+    with tempfile.TemporaryDirectory(prefix="layermill-", dir=home, ignore_cleanup_errors=True) as folder:
+        page = Path(folder, "open.html")
+        page.write_text(f'<!doctype html><meta http-equiv="refresh" content="0; url={address}">')
+        yield page
 
 
 class _Forward(logging.Handler):

@@ -2,6 +2,7 @@
 
 import secrets
 import socket
+from collections.abc import Callable
 from http import HTTPStatus
 from typing import Annotated
 
@@ -22,9 +23,10 @@ _KEEP = {"Cache-Control": "private, max-age=86400, immutable"}
 _FORGET = {"Cache-Control": "no-store"}
 
 
-def serve(bench: Bench, listener: socket.socket, host: str, token: str) -> None:
+def serve(bench: Bench, listener: socket.socket, host: str, token: str, opened: Callable[[], None]) -> None:
     @ui.page("/")
     def page() -> None:
+        opened()
         build_page(bench)
 
     @app.get("/tiles/{layer}/{version}/{zoom}/{across}/{down}")
