@@ -9,8 +9,11 @@ import numpy as np
 import pytest
 import rasterio
 import shapely
+from PIL import Image, ImageDraw
 
 from layermill.workbench.bench import Bench, Options
+
+BUILDINGS_MODEL = Path(__file__).parents[1] / "buildings" / "mini.safetensors"
 
 
 @pytest.fixture
@@ -107,11 +110,44 @@ def test_clicks_from_before_an_image_was_rewritten_are_pointed_out(fields):
     assert str(rested(bench).folder) in later.messages[0] and later.folder.name in later.messages[0]
 
 
+def test_footprints_edited_in_qgis_are_taken_up(geotiff):
+    pytest.importorskip("torch")
+    village = Image.new("RGB", (288, 96), (70, 110, 60))
+    for x in (48, 144, 240):
+        ImageDraw.Draw(village).rectangle((x - 15, 29, x + 15, 67), (200, 195, 190), (30, 30, 30), 2)
+    pixels = np.asarray(village).transpose(2, 0, 1) + np.random.default_rng(0).normal(0, 5, (96, 288))
+    image = geotiff(pixels.astype(np.uint8), transform=rasterio.Affine(0.25, 0, 500_000, 0, -0.25, 3_000_000))
+    bench = started(image, "buildings", model=BUILDINGS_MODEL)
+    bench.task.set_confidence(0.3)
+    bench.task.box((0, 0, 288, 96))
+    path = rested(bench).task.clicks_path
+    edited = (
+        gpd.read_file(path).pipe(lambda rows: rows.iloc[rows.centroid.x.argsort()]).reset_index(drop=True)
+    )
+    redrawn = shapely.box(500_007, 2_999_982, 500_017, 2_999_994)
+    edited.loc[0, "geometry"], edited.loc[1, "status"] = redrawn, "rejected"
+    edited.drop(2).to_file(path, layer="buildings")
+
+    bench = started(image, model=BUILDINGS_MODEL)
+    review = gpd.read_file(path).sort_values("status")
+    assert list(review["status"]) == ["accepted", "rejected"]
+    assert review.geometry.iloc[0].hausdorff_distance(redrawn) < 0.01
+    assert sorted(bench.task.selected.buildings.area) == pytest.approx(
+        [edited.area[2], redrawn.area], abs=0.1
+    )
+    bench.task.tool = "rejected"
+    bench.task.click(48, 48, 1)
+    assert list(gpd.read_file(rested(bench).task.clicks_path)["status"]) == ["rejected"] * 2
+    bench.task.undo()
+    bench.task.undo()
+    assert list(gpd.read_file(rested(bench).task.clicks_path)["status"]) == ["accepted"] * 3
+
+
 def test_a_verdict_outlives_a_model_that_no_longer_finds_the_footprint(geotiff):
     pytest.importorskip("torch")
     grass = np.random.default_rng(0).normal((70, 110, 60), 5, (96, 96, 3)).T.astype(np.uint8)
     image = geotiff(grass, transform=rasterio.Affine(0.25, 0, 500_000, 0, -0.25, 3_000_000))
-    bench = started(image, "buildings", model=Path(__file__).parents[1] / "buildings" / "mini.safetensors")
+    bench = started(image, "buildings", model=BUILDINGS_MODEL)
     bench.task.record(verdict="rejected", shapes=[shapely.box(8, 8, 40, 24).wkt])
     review = gpd.read_file(rested(bench).task.clicks_path)
     assert list(review["status"]) == ["rejected"]

@@ -55,7 +55,8 @@ class Linear:
         """Minimise `firmness` times the weighted log loss, plus half the sum of the squared slopes."""
         from scipy.optimize import minimize
 
-        weights, (seen, kinds) = examples.weights.astype(np.float32), np.unique(examples.classes, None, True)
+        weights = examples.weights.astype(np.float32)
+        seen, kinds = np.unique(examples.classes, return_inverse=True)
         centre = np.average(examples.samples, 0, weights)
         centred, wanted = examples.samples - centre, np.eye(len(seen), dtype=np.float32)[kinds].T.copy()
         # On axes along which the loss curves about equally, the search needs a tenth of the steps.

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from layermill.gis.execution import Runner
-from layermill.gis.kernels import kernel
+from layermill.gis.kernels import inline, kernel
 from layermill.gis.raster import Raster
 from layermill.gis.tiles import Window, by_tile
 from layermill.landuse.spectra import Spectra
@@ -70,20 +70,15 @@ class _Surroundings(NamedTuple):
 def _surroundings(
     pixels: np.ndarray, valid: np.ndarray, spectra: Spectra, rows: np.ndarray, columns: np.ndarray
 ) -> list[_Surroundings]:
-    principal, smooth, shape = spectra.first(_TEXTURED, _SMOOTH, _FEW).views(pixels.reshape(len(pixels), -1))
-    parts = [
-        smooth,
-        shape,
-        principal,
-        principal**2,
-        _grain(principal, valid),
-        np.ones((1, valid.size), np.float32),
-    ]
+    views = spectra.first(_TEXTURED, _SMOOTH, _FEW).views(pixels.reshape(len(pixels), -1))
+    principal, smooth, shape = (view.reshape(-1, *valid.shape) for view in views)
+    framed = np.pad(np.where(valid, principal, np.nan), ((0, 0), (1, 1), (1, 1)), constant_values=np.nan)
+    counted = valid[None].astype(np.float32, order="C")
+    parts, found = [smooth, shape, principal, principal**2, _grain(framed), counted], []
     if not valid.all():
-        parts = [part * valid.ravel() for part in parts]
-    found = []
+        parts = [part * counted for part in parts]
     for step in _STEPS:
-        *sums, weights = (_local_sums(part.reshape(-1, *valid.shape), rows, columns, step) for part in parts)
+        *sums, weights = (_local_sums(part, rows, columns, step) for part in parts)
         smooth, shape, principal, squares, grain = (each / weights for each in sums)
         deviations = np.sqrt(np.maximum(squares - principal**2, 0))
         # Logarithms, at about the size of the components beside them.
@@ -93,16 +88,29 @@ def _surroundings(
     return found
 
 
-def _grain(components: np.ndarray, valid: np.ndarray) -> np.ndarray:
-    """How much each pixel differs from its neighbours, as (components, n).
+@inline
+def _lesser_step(value: np.float32, one: np.float32, other: np.float32) -> np.float32:
+    """NaN is a neighbour that is missing."""
+    step = np.fmin(abs(value - one), abs(value - other))
+    return step if step > 0 else np.float32(0)
+
+
+@kernel
+def _grain(framed: np.ndarray) -> np.ndarray:
+    """How much each pixel differs from its neighbours, for planes with a frame of NaN around them.
 
     Of two opposite neighbours the more alike counts, so that the edge of a field is not grain.
     """
-    planes = np.where(valid, components.reshape(-1, *valid.shape), np.nan)
-    framed = np.pad(planes, ((0, 0), (1, 1), (1, 1)), constant_values=np.nan)
-    down, across = np.abs(np.diff(framed[:, :, 1:-1], axis=1)), np.abs(np.diff(framed[:, 1:-1], axis=2))
-    steps = np.fmin(down[:, 1:], down[:, :-1]), np.fmin(across[..., 1:], across[..., :-1])
-    return (np.fmax(steps[0], 0) + np.fmax(steps[1], 0)).reshape(components.shape)
+    grain = np.empty((len(framed), framed.shape[1] - 2, framed.shape[2] - 2), np.float32)
+    for plane in range(len(grain)):
+        for row in range(grain.shape[1]):
+            above, level, below = framed[plane, row], framed[plane, row + 1], framed[plane, row + 2]
+            for column in range(grain.shape[2]):
+                down = _lesser_step(level[column + 1], above[column + 1], below[column + 1])
+                grain[plane, row, column] = down + _lesser_step(
+                    level[column + 1], level[column], level[column + 2]
+                )
+    return grain
 
 
 @kernel

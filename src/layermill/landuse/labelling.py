@@ -23,10 +23,11 @@ from layermill.gis.tracing import trace
 from layermill.gis.vectors import find_field, read_vector, shapes_on_grid
 from layermill.landuse.assessment import Assessment
 from layermill.landuse.esp import History, read_history
-from layermill.landuse.figures import class_colours
+from layermill.landuse.figures import colours_for
 from layermill.landuse.inputs import ImageOptions, open_image
 from layermill.landuse.mapping import classified
 from layermill.landuse.maps import LandUse
+from layermill.landuse.marks import Mark, uncovered
 from layermill.landuse.matching import Imagery
 from layermill.landuse.model import Model
 from layermill.landuse.objectwise import Objects, ObjectTraining
@@ -34,7 +35,7 @@ from layermill.landuse.samples import Samples, draw_samples
 from layermill.landuse.segmentation import Criterion, segment_levels
 from layermill.landuse.segmenting import Numbers
 from layermill.landuse.texture import GreyScale
-from layermill.learn.labels import LabelClass, read_labels
+from layermill.learn.labels import read_labels
 
 METHOD = "forest"
 
@@ -42,14 +43,6 @@ _LEVELS, _FINEST_PX, _MOST_OBJECTS, _FEWEST_OBJECTS = 8, 32, 100_000, 12
 # A level moves onto a peak of the ESP curve that lies within this share of its scale.
 _SNAP = 0.12
 _SURVEY_SIDE = 500
-_HAIR_PX = 0.01
-
-
-class Mark(NamedTuple):
-    """A shape in pixel coordinates and its class. With no class, it erases the marks under it."""
-
-    shape: shapely.Geometry
-    name: str | None
 
 
 class Doubt(NamedTuple):
@@ -198,27 +191,3 @@ class Labelling:
             )
             for at in np.flatnonzero(offered)[np.argsort(confidence[offered], kind="stable")[:count]]
         ]
-
-
-def uncovered(marks: Sequence[Mark]) -> list[Mark]:
-    """What is left of each mark once the later ones, erasures too, are cut out of it."""
-    shapes = np.array([mark.shape for mark in marks], object)
-    earlier, later = shapely.STRtree(shapes).query(shapes, "intersects")
-    for at, cover in zip(earlier[earlier < later], later[earlier < later], strict=True):
-        shapes[at] -= marks[cover].shape
-    return [
-        Mark(shape, mark.name) for shape, mark in zip(shapes, marks, strict=True) if mark.name and shape.area
-    ]
-
-
-def changes(before: Sequence[Mark], after: Sequence[Mark]) -> list[Mark]:
-    """The marks that turn one set of labels into another: erasures, then what is new."""
-    old, new = set(before), set(after)
-    # A trip through map coordinates shifts edges by a hair, which must leave no sliver behind.
-    gone = [Mark(mark.shape.buffer(_HAIR_PX, join_style="mitre"), None) for mark in before if mark not in new]
-    return [*gone, *(mark for mark in after if mark not in old)]
-
-
-def colours_for(names: Sequence[str]) -> dict[str, str]:
-    """A colour for each class name: the customary one where there is one."""
-    return dict(zip(names, class_colours([LabelClass(0, name) for name in names]), strict=True))

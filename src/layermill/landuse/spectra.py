@@ -10,6 +10,7 @@ from layermill.landuse.segmentation import Criterion
 
 _PRINCIPAL, _SMOOTH, _SHAPE, _SEGMENTING = 40, 24, 20, 8
 _MOST_PIXELS = 30_000
+_BATCH = 2000  # pixels, to stay in the processor's cache
 # The bands' deviations add up to this in ordinary 8-bit imagery, for which the shape terms were made.
 _USUAL_CONTRAST = 160
 
@@ -72,12 +73,14 @@ class Spectra:
 
     def views(self, pixels: np.ndarray) -> list[np.ndarray]:
         """Each view's (components, n), for (bands, n) stored values."""
-        pixels = pixels.astype(np.float32)
-        views = [affine[:, :-1] @ pixels for affine in vars(self).values()]
-        views[-1] /= _brightness(pixels)
-        for view, affine in zip(views, vars(self).values(), strict=True):
-            view += affine[:, -1:]
-        return views
+        affine = np.vstack([self.principal, self.smooth, self.shape])
+        found, unlit = np.empty((len(affine), pixels.shape[1]), np.float32), len(affine) - len(self.shape)
+        for start in range(0, pixels.shape[1], _BATCH):
+            batch = pixels[:, start : start + _BATCH].astype(np.float32)
+            components = affine[:, :-1] @ batch
+            components[unlit:] /= _brightness(batch)
+            np.add(components, affine[:, -1:], out=found[:, start : start + _BATCH])
+        return np.split(found, [len(self.principal), unlit])
 
     def criterion(self, raster: Raster, shape: float, compactness: float) -> Criterion:
         """Segment on the first components, at the contrast of ordinary imagery."""

@@ -4,6 +4,8 @@ scikit-learn spends about a millisecond of Python on each tree, holding the inte
 samples that clicks and polygons give, that is nearly all of a forest's time.
 """
 
+# ruff: noqa: NPY002 (in a kernel, np.random is numba's own generator, one for each thread)
+
 from typing import NamedTuple
 
 import numpy as np
@@ -41,21 +43,21 @@ def _purity(left: np.ndarray, whole: np.ndarray) -> float:
 
 
 @inline
-def _between(low: float, high: float, share: float) -> float:
+def _between(low: np.float32, high: np.float32, share: float) -> np.float32:
     """A threshold that still parts the two once it is rounded."""
     threshold = np.float32(low + share * (high - low))
-    return threshold if threshold < high else low  # type: ignore[return-value]
+    return threshold if threshold < high else low
 
 
 @inline
 def _random_cut(
     values: np.ndarray, kinds: np.ndarray, weights: np.ndarray, whole: np.ndarray, left: np.ndarray
-) -> tuple[float, float]:
+) -> tuple[float, np.float32]:
     """The purity and threshold of a cut anywhere between the values. Purity 0 means that all are equal."""
     low = high = values[0]
     for value in values:
         low, high = min(low, value), max(high, value)
-    threshold = _between(low, high, np.random.random())  # noqa: NPY002 (numba's own generator)
+    threshold = _between(low, high, np.random.random())
     for at in range(len(values)):
         left[kinds[at]] += weights[at] * (values[at] <= threshold)
     return _purity(left, whole) * (low < high), threshold
@@ -80,7 +82,7 @@ def _rising_order(values: np.ndarray) -> np.ndarray:
 @inline
 def _best_cut(
     values: np.ndarray, kinds: np.ndarray, weights: np.ndarray, whole: np.ndarray, left: np.ndarray
-) -> tuple[float, float]:
+) -> tuple[float, np.float32]:
     order, best, threshold = _rising_order(values), 0.0, values[0]
     for place in range(len(order) - 1):
         at, above = order[place], values[order[place + 1]]
@@ -107,7 +109,7 @@ def grow(
     Each node of `least` samples or more takes the purest cut on √features features: the best cut of
     each if `searches` (Breiman's forest) or, with None, a random one (extremely randomised trees).
     """
-    np.random.seed(seed)  # noqa: NPY002
+    np.random.seed(seed)
     spans, order = np.empty((2 * len(rows), 2), np.int64), np.empty(len(columns), np.int64)
     values, kinds, own = np.empty(len(rows), np.float32), np.empty(len(rows), np.int64), np.empty(len(rows))
     whole, left = np.empty(nodes.shares.shape[1]), np.empty(nodes.shares.shape[1])
@@ -126,7 +128,7 @@ def grow(
             nodes.shares[node, kind] = whole[kind] / total
         best, tried = 0.0, 0
         for place in range(len(order) if mixed and size >= least else 0):
-            other = place + int(np.random.random() * (len(order) - place))  # noqa: NPY002
+            other = place + int(np.random.random() * (len(order) - place))
             order[place], order[other] = order[other], order[place]
             for at in range(size):
                 values[at] = columns[order[place], rows[start + at]]

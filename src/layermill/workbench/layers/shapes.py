@@ -43,6 +43,10 @@ class Shapes:
         sizes = shapely.get_num_coordinates(rings)
         self.opens[self.vertices(holed)[np.cumsum(sizes) - sizes]] = True
 
+    def touching(self, shape: shapely.Geometry) -> np.ndarray:
+        """The rows of the geometries that intersect a shape."""
+        return np.unique(self.owners[self.index.query(shape, "intersects")])
+
     def vertices(self, parts: np.ndarray) -> np.ndarray:
         """Where in `xy` these parts' vertices lie."""
         counts = self.counts[parts]

@@ -10,10 +10,14 @@ import numpy as np
 import shapely
 
 from layermill import buildings
+from layermill.buildings.footprints import LAYER
 from layermill.buildings.result import MIN_CONFIDENCE, Buildings
+from layermill.gis.vectors import read_vector, shapes_on_grid
+from layermill.workbench.folder import Click
 from layermill.workbench.layers.looks import Look, Pen
 from layermill.workbench.layers.painter import Bounds
 from layermill.workbench.layers.shapes import Features, Shapes
+from layermill.workbench.tasks.review import Review
 from layermill.workbench.tasks.task import Task
 
 if TYPE_CHECKING:
@@ -30,18 +34,20 @@ PENS = {
 class BuildingsTask(Task):
     """A click is `{"verdict": "accepted", "rejected" or None, "shapes": [WKT, ...]}`.
 
-    A footprint's shape, unlike its id, still names the same building under another model. The verdict on
-    one that the present model does not find stays among the labels.
+    A footprint's shape, unlike its id, still names the same building under another model. With `"drawn"`,
+    the shapes come from an edit to the file of clicks, and stand in for the candidates under them.
     """
 
     name, clicks_file, takes_boxes = "buildings", "review.gpkg", True
     layer_opacities = (("Buildings", 1.0),)
+    # Set with `found`: its outlines in the image's pixels, and it with the user's own shapes.
+    _candidates: Shapes
+    _reviewed: Buildings
 
     def __init__(self, bench: "Bench") -> None:
         super().__init__(bench)
         self.found: Buildings | None = None
         self.verdicts: dict[str, list[int]] = {"accept": [], "reject": []}
-        self._unmatched: dict[str, str | None] = {}
         self.tool = "accepted"
 
     @property
@@ -50,8 +56,7 @@ class BuildingsTask(Task):
 
     @property
     def selected(self) -> Buildings:
-        assert self.found is not None
-        return self.found.select(self.min_confidence, **self.verdicts)
+        return self._reviewed.select(self.min_confidence, **self.verdicts)
 
     def set_confidence(self, level: float) -> None:
         self.journal.set(min_confidence=round(level, 2))
@@ -64,43 +69,62 @@ class BuildingsTask(Task):
     def box(self, bounds: Bounds) -> None:
         """Accepting by the box passes over what is left out or rejected."""
         if self.found is not None:
-            rows = self._shapes.owners[self._shapes.index.query(shapely.box(*bounds), "intersects")]
+            rows = self._painter.shapes.touching(shapely.box(*bounds))
             self._judge(rows[self.selected.kept[rows]] if self.tool == "accepted" else rows)
 
     def _judge(self, rows: np.ndarray) -> None:
         if len(rows):
-            shapes = shapely.to_wkt(self._shapes.geometries[rows], 3).tolist()
+            shapes = shapely.to_wkt(self._painter.shapes.geometries[rows], 3).tolist()
             self.record(verdict=self.tool if self.tool in PENS else None, shapes=shapes)
+
+    def edits(self, before: Path, after: Path) -> list[Click]:
+        if self.found is None:
+            return []
+        old, new = self._read_review(before), self._read_review(after)
+        cleared = [{"verdict": None, "shapes": [shape]} for shape in old if shape not in new]
+        changed = [(shape, verdict) for shape, verdict in new.items() if old.get(shape) != verdict]
+        return cleared + [
+            {"verdict": v, "shapes": [shape], "drawn": shape not in old} for shape, v in changed
+        ]
+
+    def _read_review(self, path: Path) -> dict[str, str]:
+        """The verdict on each shape. As in `train`, what is not rejected is a building."""
+        review = read_vector(path, prefer=LAYER)
+        shapes, statuses = shapes_on_grid(review, self.grid), review.get("status", [None] * len(review))
+        return {
+            shapely.to_wkt(part, 3): "rejected" if str(status) == "rejected" else "accepted"
+            for shape, status in zip(shapes, statuses, strict=True)
+            for part in shapely.get_parts(shape)
+            if part.area
+        }
 
     def draw_clicks(self) -> None:
         if self.found is None:
             return
-        latest: dict[int, str | None] = {}
-        unmatched: dict[str, str | None] = {}
-        for click in self.journal.clicks:
-            inside = shapely.point_on_surface(shapely.from_wkt(click["shapes"]))
-            matched, parts = self._shapes.index.query(inside, "intersects")
-            latest |= dict.fromkeys(self._shapes.owners[parts].tolist(), click["verdict"])
-            unmatched |= dict.fromkeys(np.delete(click["shapes"], matched).tolist(), click["verdict"])
-        self._unmatched = unmatched
-        accept, reject = ([row for row in latest if latest[row] == word] for word in ("accepted", "rejected"))
+        review = Review(self._candidates)
+        for click in self.clicks:
+            apply = review.draw if click.get("drawn") else review.judge
+            apply(shapely.from_wkt(click["shapes"]), click["verdict"])
+        shown, own = review.standing(), np.array(list(review.own), object)
+        verdicts = np.array([*map(review.verdicts.get, shown), *review.own.values()], object)
+        accept, reject = (np.flatnonzero(verdicts == word).tolist() for word in ("accepted", "rejected"))
+        self._reviewed = replace(
+            self.found,
+            outlines=np.concatenate([self.found.outlines[shown], self.found.view.from_image(own)]),
+            confidence=np.append(self.found.confidence[shown], np.ones(len(own))),
+        )
         self.verdicts = {"accept": accept, "reject": reject}
         kinds = self.selected.kept.astype(int)
         kinds[accept], kinds[reject] = 2, 3
-        self._painter = Features(self._shapes, Look(PENS, kinds))
+        shapes = Shapes(np.append(self._candidates.geometries[shown], own)) if len(own) else self._candidates
+        self._painter = Features(shapes, Look(PENS, kinds))
         self.show("Buildings", self._painter)
 
     def clicks_writer(self) -> Callable[[Path], object] | None:
         if self.found is None:
             return None
-        (accept, reject), unmatched = self.verdicts.values(), self._unmatched
-        shapes = self.found.view.from_image(shapely.from_wkt(np.array(list(unmatched), object)))
-        outlines = np.concatenate([self.found.outlines, shapes])
-        for row, verdict in enumerate(unmatched.values(), len(self.found.outlines)):
-            accept = [*accept, row] if verdict == "accepted" else accept
-            reject = [*reject, row] if verdict == "rejected" else reject
-        reviewed = replace(self.found, outlines=outlines, confidence=np.ones(len(outlines)))
-        return partial(reviewed.save_labels, accept=accept, reject=reject, overwrite=True)
+        accept, reject = self.verdicts.values()
+        return partial(self._reviewed.save_labels, accept=accept, reject=reject, overwrite=True)
 
     def update(self) -> None:
         if self.found is not None:
@@ -108,9 +132,10 @@ class BuildingsTask(Task):
         found = buildings.run(
             self.one_image, model=self.bench.options.model, progress=self.worker.progress, **self.reading
         )
-        self._shapes = Shapes(found.view.to_image(found.outlines))
-        self._painter = Features(self._shapes, Look(PENS, found.kept.astype(int)))
+        self._reviewed, self._candidates = found, Shapes(found.view.to_image(found.outlines))
+        self._painter = Features(self._candidates, Look(PENS, found.kept.astype(int)))
         self.found = found
+        self.take_edits()
         self.draw_clicks()
         self.save_clicks()
 

@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import shapely
 
-from layermill.landuse.labelling import METHOD, Doubt, Labelling, Mark, changes, colours_for, uncovered
+from layermill.landuse.figures import colours_for
+from layermill.landuse.labelling import METHOD, Doubt, Labelling
+from layermill.landuse.marks import Mark, changes, uncovered
 from layermill.workbench.folder import Click
 from layermill.workbench.layers.looks import Look, Pen
 from layermill.workbench.layers.rasters import Classes, Outlines
@@ -154,9 +156,8 @@ class LandUseTask(Task):
         session = Labelling(self.image, scale=scale, progress=self.worker.progress, **self.reading)
         self._pieces = Sampler.of_plane(session.hierarchy.pieces, self.grid, self.grid)
         self._outlines = [Outlines(self._pieces, table) for table in session.hierarchy.tables]
-        session.outline(
-            0, self.grid.shape[1] / 2, self.grid.shape[0] / 2
-        )  # loads the tracer before any click
+        # Load the tracer now, so that the first click need not.
+        session.outline(0, self.grid.shape[1] / 2, self.grid.shape[0] / 2)
         self.session = session
         self.take_edits()
         self.show("Objects", self._outlines[self.level])

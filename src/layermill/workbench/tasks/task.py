@@ -57,7 +57,7 @@ class Task:
 
     def edits(self, before: Path, after: Path) -> list[Click]:
         """The clicks that turn one version of the file of clicks into another."""
-        return []
+        raise NotImplementedError
 
     def draw_clicks(self) -> None:
         """Show the journal's clicks at once, before the result follows."""
