@@ -125,3 +125,10 @@ def test_an_output_below_a_file_is_refused_before_the_work(tmp_path):
     (tmp_path / "file").touch()
     with pytest.raises(InputError, match="no writable folder"):
         check_output(tmp_path / "file/new/map.tif", overwrite=False)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="a path with a drive is taken as it is")
+@pytest.mark.parametrize("name", ["new!map.gpkg", "!old/map.gpkg", "map;2.gpkg", "\udcd3.tif"])
+def test_a_name_that_would_be_taken_for_another_is_refused(tmp_path, name):
+    with pytest.raises(InputError, match="Rename the file or its folder"):
+        check_output(tmp_path / name, overwrite=True)

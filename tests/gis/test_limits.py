@@ -5,7 +5,7 @@ import zipfile
 
 import pytest
 
-from layermill import InputError
+from layermill import InputError, open_raster
 from layermill.gis.tables import X_Y, read_table
 from layermill.gis.vectors import read_vector
 from layermill.landuse import sample
@@ -44,3 +44,11 @@ def test_a_huge_image_is_refused_under_a_memory_cap(tmp_path, workflow, verb, si
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 1
     assert "huge.vrt: is past the limit" in done.stderr
+
+
+def test_too_many_bands_are_refused_before_any_is_looked_at(tmp_path, monkeypatch):
+    monkeypatch.delattr("layermill.gis.sources.describe_bands")
+    (tmp_path / "cube.img").write_bytes(bytes(5000))
+    (tmp_path / "cube.hdr").write_text("ENVI\nsamples = 1\nlines = 1\nbands = 5000\ndata type = 1\n")
+    with pytest.raises(InputError, match="limit of 4,096 bands"):
+        open_raster(tmp_path / "cube.hdr")

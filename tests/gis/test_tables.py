@@ -32,6 +32,7 @@ def read(tmp_path, text, encoding="utf-8", **options):
         "1.5,2.25,-3,\n1000,5.5,12.345,\n",
         "# no header\n1.5 2.25 -3\n1000 5.5 12.345\n",
         "1,5;2,25;-3\n1000;5,5;12,345\n",
+        "x;y;depth\n1,5;2,25;-3\n1\xa0000;5,5;12,345\n",
     ],
 )
 def test_tables_as_people_save_them(tmp_path, text):

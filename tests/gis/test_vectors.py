@@ -1,3 +1,4 @@
+from pathlib import Path
 from xml.etree import ElementTree
 
 import geopandas as gpd
@@ -118,3 +119,12 @@ def test_a_style_draws_every_value_and_every_point_that_is_only_a_label():
     assert [symbol.get("type") for symbol in style.iter("symbol")] == ["line", "line"]
     sounding = styles.single(styles.marker("#000000", 0), styles.Label("depth"), scale=80_000)
     assert ElementTree.fromstring(sounding).find(".//rendering").get("displayAll") == "1"
+
+
+@pytest.mark.skipif(
+    not Path(pyogrio.__path__[0], "gdal_data").exists(), reason="GDAL is shared with rasterio"
+)
+def test_reading_a_result_leaves_nothing_beside_it(tmp_path):
+    write_layers(tmp_path / "a.gpkg", {"a": Layer(forest(4326))}, Provenance.of("test"), overwrite=False)
+    assert len(read_vector(tmp_path / "a.gpkg")) == 1
+    assert [file.name for file in tmp_path.iterdir()] == ["a.gpkg"]

@@ -1,7 +1,7 @@
 """What each band of an image is, and which of them the user wants."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -24,15 +24,18 @@ class Band:
     offset: float = 0.0
 
 
-def describe_band(dataset: Any, index: int, unnamed: str) -> Band:
-    """Band `index` (from 1) of an open rasterio dataset."""
-    description = (dataset.descriptions[index - 1] or "").strip()
-    interpretation = dataset.colorinterp[index - 1].name
-    colour = next((word for word in (description.lower(), interpretation) if word in _COLOURS), None)
-    # ENVI's descriptions are wavelengths or processing history, which make poor names.
-    name = description if re.fullmatch(r"[^\W\d][\w -]{0,23}", description) else colour or unnamed
-    scale, offset = dataset.scales[index - 1], dataset.offsets[index - 1]
-    return Band(name, _wavelength_nm(dataset, index), colour, scale, offset)
+def describe_bands(dataset: Any, unnamed: Mapping[int, str]) -> list[Band]:
+    """Bands of an open rasterio dataset. `unnamed` maps each index, from 1, to a spare name."""
+    facts = list(zip(dataset.descriptions, dataset.colorinterp, dataset.scales, dataset.offsets, strict=True))
+    bands = []
+    for index, fallback in unnamed.items():
+        description, interpretation, scale, offset = facts[index - 1]
+        description = (description or "").strip()
+        colour = next((word for word in (description.lower(), interpretation.name) if word in _COLOURS), None)
+        # ENVI's descriptions are wavelengths or processing history, which make poor names.
+        name = description if re.fullmatch(r"[^\W\d][\w -]{0,23}", description) else colour or fallback
+        bands.append(Band(name, _wavelength_nm(dataset, index), colour, scale, offset))
+    return bands
 
 
 def _wavelength_nm(dataset: Any, index: int) -> float | None:

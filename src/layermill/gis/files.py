@@ -4,6 +4,7 @@ import hashlib
 import json
 import mmap
 import os
+import re
 import secrets
 import shutil
 from collections.abc import Collection, Iterable, Iterator, Mapping
@@ -21,6 +22,7 @@ PathLike = str | os.PathLike[str]
 VERB_TAG = "LAYERMILL_VERB"
 OPTIONS_TAG = "LAYERMILL_OPTIONS"
 
+_GDAL_OUTPUTS = (".tif", ".tiff", ".gpkg")
 _SHAPEFILE_PARTS = (".dbf", ".shx", ".prj", ".cpg")
 _SIDECARS = (".aux.xml", ".ovr", ".msk", "-wal", "-shm")
 
@@ -79,13 +81,13 @@ def existing(path: PathLike) -> Path:
     return Path(path)
 
 
-def for_gdal(path: PathLike) -> Path:
-    """A path that GDAL can be given. Archives from other systems often unpack with names that are not."""
-    try:
-        os.fspath(path).encode()
-    except UnicodeError as error:
-        shown = os.fspath(path).encode(errors="replace").decode()
-        raise InputError(f"{shown}: its name is not UTF-8. Rename the file or its folder.") from error
+def for_gdal(path: PathLike, *, vector: bool = False) -> Path:
+    """Refuse a path that GDAL cannot be given, or that pyogrio would take apart as a URL."""
+    text = os.fspath(path)
+    if (shown := text.encode(errors="replace").decode()) != text:  # as a zip from another system may unpack
+        raise InputError(f"{shown}: its name is not UTF-8. Rename the file or its folder.")
+    if vector and not Path(path).drive and re.search(r"!|;[^/]*(\?|$)", text):
+        raise InputError(f"{path}: a layer's path cannot hold ! or ;. Rename the file or its folder.")
     return Path(path)
 
 
@@ -134,7 +136,7 @@ def _is_input(path: Path, inputs: Iterable[Path]) -> bool:
     if any(source.exists() and path.samefile(source) for source in read):
         return True
     in_folder = not read.isdisjoint([path.parent.resolve(), *path.resolve().parents])
-    return in_folder and path.suffix.lower() in (".tif", ".tiff", ".gpkg") and not _is_ours(path)
+    return in_folder and path.suffix.lower() in _GDAL_OUTPUTS and not _is_ours(path)
 
 
 def check_output(
@@ -144,6 +146,8 @@ def check_output(
     path = Path(path)
     if suffixes and path.suffix.lower() not in suffixes:
         raise OptionError(f"{path}: the extension picks the output's form. Use {' or '.join(suffixes)}.")
+    if path.suffix.lower() in _GDAL_OUTPUTS:
+        for_gdal(path, vector=path.suffix.lower() == ".gpkg")
     if path.is_dir():
         raise InputError(f"{path}: this is a folder. Give a file name for the output.")
     if path.exists() and _is_input(path, inputs):

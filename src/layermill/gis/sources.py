@@ -16,9 +16,10 @@ from rasterio.env import set_gdal_config
 from rasterio.errors import NotGeoreferencedWarning, RasterioError
 
 from layermill.errors import InputError, one_line
-from layermill.gis.bands import Band, describe_band
+from layermill.gis.bands import Band, describe_bands
 from layermill.gis.files import existing, for_gdal
 from layermill.gis.grid import Grid
+from layermill.gis.limits import MAX_BANDS, check_limit
 from layermill.gis.placement import HEIGHT_TAG, ControlPoints, SensorModel
 from layermill.gis.planes import nearest_indices
 from layermill.gis.tiles import Shape, Window, sample_tiles
@@ -77,14 +78,15 @@ class FileSource:
         self._one_type = len(set(dataset.dtypes)) == 1
         self.grid = self._grid()
         self.tags: dict[str, str] = dataset.tags()
-        self._alpha = next((i for i in dataset.indexes if self._is_alpha(i)), None)
+        tagged = [i for i, kind in enumerate(dataset.colorinterp, 1) if kind == ColorInterp.alpha]
+        self._alpha = next(filter(self._is_alpha, tagged), None)
         self._has_mask = dataset.mask_flag_enums[0] == [MaskFlags.per_dataset]
         self._indexes = [i for i in dataset.indexes if i != self._alpha]
         self.colormap = dataset.colormap(1) if dataset.colorinterp[0] == ColorInterp.palette else None
         self._palette = _palette_table(self.colormap) if self.colormap and expand_palette else None
-        self.nodata = [dataset.nodatavals[i - 1] for i in self._indexes]
-        self.dtype = np.result_type(*(dataset.dtypes[i - 1] for i in self._indexes))
-        self.bands = [describe_band(dataset, i, self._unnamed(i, alone)) for i in self._indexes]
+        self.nodata = [value for i, value in enumerate(dataset.nodatavals, 1) if i != self._alpha]
+        self.dtype = np.result_type(*{kind for i, kind in enumerate(dataset.dtypes, 1) if i != self._alpha})
+        self.bands = describe_bands(dataset, {i: self._unnamed(i, alone) for i in self._indexes})
         if self._palette is not None:
             self._palette[3, np.arange(self._palette.shape[1]) == nodata] = 0
             self.bands, self.nodata, self.dtype = list(_RGB), [None] * 3, self._palette.dtype
@@ -130,6 +132,7 @@ class FileSource:
             raise InputError(
                 f"{self.path}: holds several datasets, not one image. Extract one with gdal_translate."
             )
+        check_limit(self.path, dataset.count, MAX_BANDS, "bands")
         if "complex" in dataset.dtypes[0]:
             raise InputError(f"{self.path}: holds complex numbers. Convert them to amplitude first.")
         # GDAL pads a short ENVI file with zeros and says nothing.
@@ -157,7 +160,7 @@ class FileSource:
 
     def _is_alpha(self, index: int) -> bool:
         """Writers tag any fourth byte band as alpha, near infrared too. Real alpha is mostly on or off."""
-        if self._dataset.colorinterp[index - 1] != ColorInterp.alpha or self._dataset.count == 1:
+        if self._dataset.count == 1:
             return False
         windows = sample_tiles(self._dataset.shape, 256, 9)
         values = np.concatenate([self._fetch("read", index, window).ravel() for window in windows])

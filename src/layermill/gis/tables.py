@@ -8,7 +8,6 @@ import re
 import warnings
 import zlib
 from collections.abc import Collection, Mapping, Sequence
-from itertools import islice
 from pathlib import Path
 from typing import IO, Any
 
@@ -32,8 +31,9 @@ X_Y: Columns = {
 _WORKBOOK_SUFFIXES = (".xlsx", ".xls", ".ods")
 _SEPARATORS = ("\t", ";", "|", ",", " ")
 _TITLE_LINES = 100
+_LONGEST_HEADER = 100_000
 _OPENERS: dict[str, Any] = {".gz": gzip.open, ".xz": lzma.open, ".bz2": bz2.open}
-_PLAIN_DIGITS = str.maketrans(",−－＋．０１２３４５６７８９", ".--+.0123456789")
+_PLAIN_DIGITS = str.maketrans(",−－＋．０１２３４５６７８９", ".--+.0123456789", "\xa0\u202f")
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")
 
 
@@ -152,13 +152,15 @@ def _find_header(
 def _parse(
     text: IO[str], path: Path, columns: Columns, optional: Columns, numbers: Collection[str], headerless: bool
 ) -> pd.DataFrame:
-    skipped, separator, cells = _find_header(list(islice(text, _TITLE_LINES)), columns, headerless, path)
+    # A file that is no table may have no line ends.
+    start = [line for _ in range(_TITLE_LINES) if (line := text.readline(_LONGEST_HEADER))]
+    skipped, separator, cells = _find_header(start, columns, headerless, path)
     places = _named(cells, {**columns, **optional}, path)
     names = {at: cell for at, cell in enumerate(cells) if cell and cell not in places}
     names |= {at: name for name, at in places.items()}
     text.seek(0)
     for _ in range(skipped):
-        text.readline()
+        text.readline(_LONGEST_HEADER)
     with warnings.catch_warnings():
         warnings.simplefilter("error", pd.errors.ParserWarning)
         warnings.simplefilter("ignore", pd.errors.DtypeWarning)
@@ -204,14 +206,15 @@ def _convert_numbers(table: pd.DataFrame, names: list[str], required: Collection
         if wrong.any():
             line = wrong.idxmax()
             value = "is empty" if pd.isna(written[line]) else f"holds '{written[line]}', not a number"
-            raise InputError(f"{path}, line {line}: column '{name}' {value}. Correct or remove the row.")
+            column = table.attrs["headers"][name]
+            raise InputError(f"{path}, line {line}: column '{column}' {value}. Correct or remove the row.")
 
 
 def _check_decimal_commas(
     table: pd.DataFrame, names: list[str], commas: dict[str, pd.Series], path: Path
 ) -> None:
     """A comma is a decimal mark only if some value shows it, and no value in the table says otherwise."""
-    name, values = next((name, values) for name, values in commas.items() if len(values))
+    values = next(values for values in commas.values() if len(values))
     proven = any((~v.str.fullmatch(r"[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?")).any() for v in commas.values())
     dotted = any(
         table[other].str.contains(".", regex=False, na=False).any()
@@ -221,7 +224,7 @@ def _check_decimal_commas(
     )
     if dotted or not proven:
         raise InputError(
-            f"{path}, line {values.index[0]}: the comma in '{values.iloc[0]}' (column '{name}') could mark "
+            f"{path}, line {values.index[0]}: the comma in '{values.iloc[0]}' could mark "
             "decimals or thousands. Save the numbers with one decimal mark and no thousands separator."
         )
 

@@ -11,6 +11,7 @@ import pandas as pd
 import pyogrio
 import shapely
 from pyogrio.errors import DataLayerError, DataSourceError, FeatureError
+from rasterio.env import get_gdal_config
 
 from layermill.errors import InputError, OptionError, listing, one_line
 from layermill.gis.files import PathLike, existing, for_gdal, name_of
@@ -32,6 +33,13 @@ _UNICODE_DRIVERS = ("GPKG", "SQLite", "FlatGeobuf", "OpenFileGDB", "KML", "LIBKM
 _TEXT_PARTS = (".cpg", ".dbf")
 # A .dbf's code page byte for none, and for "ANSI", which means whatever its author's Windows used.
 _OPEN_CODE_PAGES = (b"\x00", b"\x57")
+
+# GDAL 3.12 leaves an .aux.xml beside each GeoPackage with metadata that it reads. Rasters need such
+# sidecars, so they are switched off only where pyogrio has a GDAL of its own.
+if pyogrio.get_gdal_config_option("GDAL_PAM_ENABLED") is None:
+    pyogrio.set_gdal_config_options({"GDAL_PAM_ENABLED": False})
+    if get_gdal_config("GDAL_PAM_ENABLED") is not None:
+        pyogrio.set_gdal_config_options({"GDAL_PAM_ENABLED": None})
 
 
 @dataclass(frozen=True)
@@ -60,7 +68,7 @@ def layer_names(path: PathLike) -> list[str]:
         return [path.layer]
     check_size(existing(path))
     try:
-        return [name for name, kind in pyogrio.list_layers(for_gdal(path)) if kind is not None]
+        return [name for name, kind in pyogrio.list_layers(for_gdal(path, vector=True)) if kind is not None]
     except GDAL_ERRORS as error:
         raise _unreadable(path, error) from error
 

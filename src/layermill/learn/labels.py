@@ -93,6 +93,8 @@ def read_labels(
 
 def _class_field(frame: pd.DataFrame, name: str) -> str:
     fields = [field for field in frame.columns if frame[field].dtype.name != "geometry"]
+    if not fields:
+        raise InputError(f"{name}: has no field for the class. Add one called 'class'.")
     usual = [field for wanted in _USUAL_FIELDS for field in fields if str(field).casefold() == wanted]
     if usual or len(fields) == 1:
         return (usual or fields)[0]
@@ -103,8 +105,9 @@ def _ranked(values: pd.Series, name: str) -> tuple[np.ndarray, tuple[LabelClass,
     """Each feature's rank among the classes from 1, or 0 if it has no class, and the classes."""
     texts = values.astype("string").str.strip().str.normalize("NFC").replace("", None)
     # Scores match classes in any letter case, so training does too. The commonest spelling names each.
-    spellings = {text.casefold(): text for text in texts.value_counts().index[::-1]}
-    texts = texts.str.casefold().map(spellings).astype("string")
+    keys = texts.str.normalize("NFKC").str.casefold()
+    spellings = texts.groupby(keys).value_counts().sort_values(kind="stable").index
+    texts = keys.map(dict(list(spellings))).astype("string")
     numbers = pd.to_numeric(texts, errors="coerce")
     whole = (
         numbers.count() == texts.count()
