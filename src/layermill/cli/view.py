@@ -31,6 +31,7 @@ def view(files: tuple[Path, ...], no_browser: bool, verbose: bool, **given: Any)
 
     FILE is any image, map, layer or result. Clicks work on the first image.
     """
+    options.share_layer(given)
     if verbose:
         logging.basicConfig(format="%(message)s")
         logging.getLogger("layermill").setLevel(logging.DEBUG)

@@ -31,7 +31,7 @@ def open_image(image: RasterLike, **options: Unpack[ImageOptions]) -> Raster:
     raster = with_wavelengths(open_raster(image, **reading), sensor)
     if mask is None:
         return raster
-    hidden = _mask_plane(mask, raster)
+    hidden = _mask_plane(mask, raster, reading.get("crs"))
     if not any(hidden[tile.slices].any() for tile in tiles(raster.shape)):
         log.warning("%s hides no pixel of the image.", name_of(mask, "The mask"))
     raster = raster.restricted(Computed(raster.shape, lambda window: hidden[window.slices] == 0))
@@ -42,13 +42,13 @@ def open_image(image: RasterLike, **options: Unpack[ImageOptions]) -> Raster:
     return raster
 
 
-def _mask_plane(mask: Any, raster: Raster) -> Plane:
+def _mask_plane(mask: Any, raster: Raster, crs: Any) -> Plane:
     from layermill.gis.burning import area_plane
     from layermill.gis.vectors import is_vector
     from layermill.gis.warping import on_grid
 
     if is_vector(mask):
-        return area_plane(mask, raster.grid)
+        return area_plane(mask, raster.grid, crs)
     source = inspect_raster(mask, expand_palette=False)
     plane = Computed(source.shape, lambda window: source.read(window).pixels[0] != 0)
     return on_grid(plane, source.grid, raster.grid, source.name)

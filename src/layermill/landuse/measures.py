@@ -4,7 +4,7 @@ import numpy as np
 
 from layermill.gis.execution import Runner
 from layermill.gis.planes import Plane, new_plane
-from layermill.gis.raster import Image, Raster
+from layermill.gis.raster import Raster
 from layermill.gis.tiles import Window, tiles
 from layermill.landuse.geometry import Outlines, geometry, outlines
 from layermill.landuse.indices import indices
@@ -17,13 +17,9 @@ from layermill.landuse.zonal import Moments, object_extents, object_moments
 Features = dict[str, np.ndarray]
 
 
-def _stored(image: Image) -> np.ndarray:
-    return image.pixels
-
-
 def measure_levels(raster: Raster, hierarchy: Hierarchy, grey: GreyScale, runner: Runner) -> list[Features]:
     """The features of the objects at each level."""
-    finest = object_moments(raster, hierarchy.ids(), hierarchy.count(), _stored, runner, len(raster.bands))
+    finest = object_moments(raster, hierarchy.ids(), hierarchy.count(), runner)
     levels, band = new_plane(raster.shape, np.uint8), raster.select([grey.band])
     for image in runner.local.map(band.read, tiles(raster.shape), "Reading the texture band"):
         levels[image.window.slices] = grey.quantise(image.pixels[0])

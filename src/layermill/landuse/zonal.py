@@ -1,6 +1,6 @@
 """Sums over the pixels of each object, gathered tile by tile. Arrays are indexed by id; row 0 is nodata."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 
@@ -9,13 +9,13 @@ import numpy as np
 from layermill.gis.execution import Runner
 from layermill.gis.kernels import kernel
 from layermill.gis.planes import Plane
-from layermill.gis.raster import Image, Raster
+from layermill.gis.raster import Raster
 from layermill.gis.tiles import Window, tiles
 
 
 @dataclass(frozen=True)
 class Moments:
-    """Each object's number of pixels, and the sums of their (objects, channels) values and squares."""
+    """Each object's number of pixels, and the sums of their (objects, bands) values and squares."""
 
     counts: np.ndarray
     sums: np.ndarray
@@ -28,8 +28,7 @@ class Moments:
     @property
     def deviations(self) -> np.ndarray:
         """Population standard deviations."""
-        means = self.means[:, : self.squares.shape[1]]
-        return np.sqrt(np.maximum(self.squares / np.maximum(self.counts, 1)[:, None] - means**2, 0))
+        return np.sqrt(np.maximum(self.squares / np.maximum(self.counts, 1)[:, None] - self.means**2, 0))
 
     def pooled(self, parents: np.ndarray) -> "Moments":
         """The moments of the coarser objects that hold these."""
@@ -81,32 +80,21 @@ def _add_up(local: np.ndarray, values: np.ndarray, sums: np.ndarray, squares: np
             owner = np.uint32(local[row, column])
             for channel in range(channels):
                 sums[owner, channel] += line[column, channel]
-            for channel in range(squares.shape[1]):
                 squares[owner, channel] += line[column, channel] ** 2
 
 
-def _tile_moments(
-    raster: Raster, channels: Callable[[Image], np.ndarray], squared: int, task: tuple[Window, np.ndarray]
-) -> tuple[np.ndarray, Moments]:
+def _tile_moments(raster: Raster, task: tuple[Window, np.ndarray]) -> tuple[np.ndarray, Moments]:
     local, present, _ = localise(task[1])
-    values = np.ascontiguousarray(channels(raster.read(task[0])), np.float32)
-    sums, squares = np.zeros((len(present), len(values))), np.zeros((len(present), squared))
+    values = np.ascontiguousarray(raster.read(task[0]).pixels, np.float32)
+    sums, squares = np.zeros((2, len(present), len(values)))
     _add_up(local, values, sums, squares)
     return present, Moments(np.bincount(local.ravel()), sums, squares)
 
 
-def object_moments(
-    raster: Raster,
-    ids: Plane,
-    count: int,
-    channels: Callable[[Image], np.ndarray],
-    runner: Runner,
-    squared: int,
-) -> Moments:
-    """The moments of `channels(image)` in each of `count` objects; squares for the first `squared` only."""
-    width = len(channels(raster.read(Window(0, 0, 1, 1))))
-    total = Moments(np.zeros(count + 1), np.zeros((count + 1, width)), np.zeros((count + 1, squared)))
-    windows, task = tiles(raster.shape), partial(_tile_moments, raster, channels, squared)
+def object_moments(raster: Raster, ids: Plane, count: int, runner: Runner) -> Moments:
+    """The moments of the stored values in each of `count` objects."""
+    total = Moments(np.zeros(count + 1), *np.zeros((2, count + 1, len(raster.bands))))
+    windows, task = tiles(raster.shape), partial(_tile_moments, raster)
     for present, part in runner.map(task, with_ids(ids, windows), "Measuring objects", len(windows)):
         total.counts[present] += part.counts
         total.sums[present] += part.sums

@@ -76,24 +76,38 @@ class Picture(Painter):
         )
 
 
-class Classes(Painter):
-    """Values from 1 up in the colours of `legend`, after `table` is applied to them. 0 is clear."""
+class _Numbered(Painter):
+    """A raster of whole numbers, to which `table` is applied. 0 is nothing."""
 
-    def __init__(self, sampler: Sampler, legend: Mapping[str, str], table: np.ndarray | None = None) -> None:
-        super().__init__(sampler.bounds, legend)
+    def __init__(self, sampler: Sampler, table: np.ndarray | None = None) -> None:
+        super().__init__(sampler.bounds)
         self._sampler, self._table = sampler, table
 
-    def _ranks(self, values: np.ndarray) -> np.ndarray:
+    def _numbers(self, values: np.ndarray) -> np.ndarray:
         return values if self._table is None else self._table.take(values)
+
+    def _number_at(self, x: float, y: float) -> int:
+        pixel = self._sampler.pixel_at(x, y)
+        return int(self._numbers(self._sampler.read(pixel, (1, 1))).item()) if pixel else 0
+
+
+class Classes(_Numbered):
+    """Numbers from 1 up, in the colours of `legend`."""
+
+    def __init__(self, sampler: Sampler, legend: Mapping[str, str], table: np.ndarray | None = None) -> None:
+        super().__init__(sampler, table)
+        self.legend = legend
+
+    @property
+    def _colours(self) -> list[tuple[int, ...]]:
+        return [(0, 0, 0, 0), *map(rgba, self.legend.values())]
 
     def paint(self, tile: Tile) -> Image.Image | None:
         values = self._sampler.sample(tile)
-        colours = [(0, 0, 0, 0), *map(rgba, self.legend.values())]
-        return None if values is None else indexed(self._ranks(values), colours)
+        return None if values is None else indexed(self._numbers(values), self._colours)
 
     def identify(self, x: float, y: float, reach: float) -> Finding | None:
-        pixel = self._sampler.pixel_at(x, y)
-        rank = int(self._ranks(self._sampler.read(pixel, (1, 1))).item()) if pixel else 0
+        rank = self._number_at(x, y)
         return Finding({"class": list(self.legend)[rank - 1]}) if rank else None
 
 
@@ -110,27 +124,19 @@ class Mask(Classes):
         touched = np.any(
             [values[down::fine, across::fine] for down, across in np.ndindex(fine, fine)], axis=0
         )
-        return indexed(touched, [(0, 0, 0, 0), *map(rgba, self.legend.values())])
+        return indexed(touched, self._colours)
 
 
-class Outlines(Painter):
-    """The borders between ids, after `table` is applied to them."""
-
-    def __init__(self, sampler: Sampler, table: np.ndarray | None = None) -> None:
-        super().__init__(sampler.bounds)
-        self._sampler, self._table = sampler, table
-
-    def _ids(self, values: np.ndarray) -> np.ndarray:
-        return values if self._table is None else self._table.take(values)
+class Outlines(_Numbered):
+    """The borders between objects."""
 
     def paint(self, tile: Tile) -> Image.Image | None:
         if (values := self._sampler.sample(tile, SIDE + 1)) is None:
             return None
-        ids = self._ids(values)
+        ids = self._numbers(values)
         edges = (ids[:-1, :-1] != ids[1:, :-1]) | (ids[:-1, :-1] != ids[:-1, 1:])
         return indexed(edges, [(0, 0, 0, 0), rgba(OUTLINE)])
 
     def identify(self, x: float, y: float, reach: float) -> Finding | None:
-        pixel = self._sampler.pixel_at(x, y)
-        number = int(self._ids(self._sampler.read(pixel, (1, 1))).item()) if pixel else 0
+        number = self._number_at(x, y)
         return Finding({"object": number}) if number else None

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from layermill.errors import InputError
 from layermill.gis.batches import is_batch
+from layermill.gis.vectors import OneLayer
 from layermill.workbench.folder import Click, Journal, replace_own, was_edited
 from layermill.workbench.layers.painter import Bounds, Layer, Painter
 from layermill.workbench.worker import Worker, reported
@@ -160,7 +161,8 @@ class Task:
     def command(self, verb: str, **options: object) -> str:
         """The command line of a verb on the image. Options that are None are left out."""
         words = ["layermill", self.name, verb, *map(str, self.image)]
-        for name, value in {**self.reading, **options}.items():
+        layer = area.layer if isinstance(area := self.reading.get("area"), OneLayer) else None
+        for name, value in {**self.reading, "layer": layer, **options}.items():
             if value is not None:
                 flag = "-o" if name == "output" else f"--{name.replace('_', '-')}"
                 listed = ",".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
