@@ -3,6 +3,7 @@
 `clustering` needs scikit-fuzzy.
 """
 
+import os
 import shutil
 import sys
 import time
@@ -126,8 +127,17 @@ def tenfold() -> None:
         target(f"water {verb}, time at 10 times the pixels", larger.seconds / usual.seconds, at_most=12)
 
 
+def _on_cores(count: int, scan: Path) -> Cost:
+    """GDAL unpacks a file on every core that it may use, whatever --jobs says."""
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, sorted(cores)[:count])
+    cost = _cost("run", scan, "--jobs", count, output=f"water-{count}.gpkg")
+    os.sched_setaffinity(0, cores)
+    return cost
+
+
 def threads() -> None:
-    one, two = (_cost("run", mirrored_map(10), "--jobs", n, output=f"water-{n}.gpkg") for n in (1, 2))
+    one, two = (_on_cores(count, mirrored_map(10)) for count in (1, 2))
     print(f"204 MP, one thread {one}\n204 MP, two threads {two}")
     target("Two threads against one", one.seconds / two.seconds, at_least=1.7)
     same = [

@@ -2,6 +2,7 @@ import geopandas as gpd
 import numpy as np
 import pytest
 import shapely
+from affine import Affine
 from PIL import Image
 
 from layermill import water
@@ -77,6 +78,15 @@ def test_a_modern_layer_in_another_crs(sheet, geotiff):
     assert totals(change)["appeared"]["area_m2"] < 3000
     with pytest.raises(InputError, match="--gcps or --sheets"):
         water.change(sheet.scan, modern)
+
+
+def test_two_scans_on_different_grids(sheet, geotiff):
+    bands = sheet.scan.transpose(2, 0, 1)
+    cut = Affine(10, 0, 500_200 + 30, 0, -10, 2_999_900 - 20)  # and misplaced by 3 and 2 pixels
+    change = water.change(geotiff(bands), geotiff(bands[:, 10:, 20:], name="later.tif", transform=cut))
+    assert totals(change)["persisted"]["area_m2"] == pytest.approx(100 * sheet.truth.sum(), rel=0.08)
+    assert change.summary()["residual_px"] < 0.5
+    assert np.mean((change.pair.before[:, :] != change.pair.after[:, :])[50:500, 50:650]) < 0.002
 
 
 def test_scores_by_hand():

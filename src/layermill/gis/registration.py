@@ -101,6 +101,9 @@ def register(
         found = _refined(fixed_edges, moving_edges, guess)
     except NotAligned:
         found = _refined(fixed_edges, moving_edges, _searched(fixed_edges, moving_edges, guess))
+    corners = np.array([(0, 0), (1, 0), (0, 1), (1, 1)]) * fixed.shape[::-1]
+    if np.abs(apply_affine(~guess @ found.transform, corners) - corners).max() < _TOLERANCE_PX:
+        return found
     # Patches match more sharply once turn and scale are gone, and the second pass finds more of them.
     return _refined(fixed_edges, moving_edges, found.transform)
 

@@ -15,7 +15,7 @@ from scipy.spatial import KDTree
 from layermill.gis.components import connect
 from layermill.gis.kernels import kernel
 
-_BATCH_VERTICES = 25_000
+_BATCH_VERTICES = 12_000
 # A branch is no spur if, somewhere, it runs on for this many of its radii and this many line widths.
 _BRANCH_RADII, _BRANCH_LINE_WIDTHS = 3.0, 4.0
 # Into a square corner the axis runs on by √2 − 1 radii.
@@ -82,9 +82,16 @@ def spacing(line_width: float) -> float:
 
 
 def batches(polygons: np.ndarray, line_width: float) -> list[np.ndarray]:
-    """The polygons' positions, in runs that are small enough to triangulate at once."""
-    batch = np.cumsum(shapely.length(polygons)) // (spacing(line_width) * _BATCH_VERTICES)
-    return np.split(np.arange(len(polygons)), np.flatnonzero(np.diff(batch)) + 1) if len(polygons) else []
+    """The polygons' positions, in runs that are small enough to triangulate at once.
+
+    The longest come first. Runs grow with them, so that other threads have enough to do meanwhile.
+    """
+    lengths = shapely.length(polygons)
+    order = np.argsort(-lengths, kind="stable")
+    batch = np.cumsum(lengths[order]) // max(
+        spacing(line_width) * _BATCH_VERTICES, lengths.max(initial=0) / 3
+    )
+    return np.split(order, np.flatnonzero(np.diff(batch)) + 1) if len(polygons) else []
 
 
 def medial_axis(

@@ -10,6 +10,7 @@ from layermill.gis.geotiff import TIFF_SUFFIXES
 from layermill.gis.planes import Computed, Plane
 from layermill.gis.raster import Raster, ReadOptions, inspect_raster
 from layermill.gis.tiles import Window, tiles
+from layermill.report.figures import rgb_of
 
 #: Each code's name and colour. Codes from 5 are the paper's labels for what is not water.
 LEGEND = {
@@ -26,7 +27,7 @@ LEGEND = {
     255: ("water", "#ffffff"),
 }
 CODES = {name: code for code, (name, _) in LEGEND.items()}
-COLOURS = np.array([list(bytes.fromhex(colour[1:])) for _, colour in LEGEND.values()], np.uint8)
+COLOURS = np.stack([rgb_of(colour) for _, colour in LEGEND.values()])
 _STRAY_COLOUR = 24
 
 

@@ -35,7 +35,7 @@ def change(
     if not any(pair.known(tile).any() for tile in tiles(pair.grid.shape)):
         raise InputError("The two dates cover no common ground. Check their CRS.")
     reach = _tolerance_px(pair, tolerance)
-    codes = by_tiles(partial(_changes, pair, reach), pair.grid.shape, np.uint8, runner, "Comparing")
+    codes = by_tiles(partial(_changes, pair, reach), pair.grid.shape, runner, "Comparing")
     kept = {name: value for name, value in options.items() if name not in ("jobs", "executor", "progress")}
     made = Provenance.of("water change", before, after, tolerance=tolerance, align=align, **kept)
     return WaterChange(pair, codes, reach, made, runner)

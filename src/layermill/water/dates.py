@@ -43,6 +43,7 @@ from layermill.water.result import Water
 from layermill.water.sheet import Sheet
 
 _LINE_WIDTH_PX = 2.0
+_KNOTS = 33
 
 
 @dataclass(frozen=True)
@@ -126,7 +127,7 @@ def _within(date: Date, unused: dict[str, Any], runner: Runner) -> Date:
 
 def _stored(mask: Mask, runner: Runner) -> Mask:
     """Each state is read several times, so it is worked out once."""
-    states = by_tiles(lambda tile: mask.states[tile.slices], mask.grid.shape, np.uint8, runner, "Reading")
+    states = by_tiles(lambda tile: mask.states[tile.slices], mask.grid.shape, runner, "Reading")
     return Mask(states, mask.grid)
 
 
@@ -160,7 +161,8 @@ def _registered(before: Date, after: Date, placed: bool, runner: Runner) -> Regi
     shapes = [(fixed.shape, before.mask.grid.shape), (moving.shape, after.mask.grid.shape)]
     guess = None
     if placed:
-        moving = _laid_on(moving, after.mask.grid, fixed.shape, before.mask.grid)
+        if not before.mask.grid.matches(after.mask.grid):
+            moving = _laid_on(moving, after.mask.grid, fixed.shape, before.mask.grid)
         shapes[1] = shapes[0]
     elif before.sheet and after.sheet and before.sheet.frame is not None and after.sheet.frame is not None:
         guess = ~stretch(*shapes[1]) @ fit_affine(before.sheet.frame, after.sheet.frame) @ stretch(*shapes[0])
@@ -178,13 +180,19 @@ def _overview(date: Date, as_scan: bool) -> np.ndarray:
 
 def _laid_on(picture: np.ndarray, source: Grid, shape: tuple[int, ...], target: Grid) -> np.ndarray:
     """An overview of one grid, as an overview of `shape` of another."""
-    rows, columns = np.indices(shape).reshape(2, -1) + 0.5
-    up = stretch(shape, target.shape)
-    world = target.to_world(np.column_stack([columns * up.a, rows * up.e]))
-    pixels = shapely.get_coordinates(source.shapes_to_pixels(shapely.linestrings(world), target.crs))
+    lattice = np.indices((_KNOTS, _KNOTS))[::-1].reshape(2, -1).T / (_KNOTS - 1) * target.shape[::-1]
+    placed = source.shapes_to_pixels(shapely.linestrings(target.to_world(lattice)), target.crs)
+    knots = np.nan_to_num(shapely.get_coordinates(placed)) * picture.shape[::-1] / source.shape[::-1]
     across, down = (
-        (np.nan_to_num(pixels) * picture.shape[::-1] / source.shape[::-1])
-        .clip(0, np.subtract(picture.shape[::-1], 1))
-        .T
+        (_between_knots(shape[0]) @ at.reshape(_KNOTS, _KNOTS) @ _between_knots(shape[1]).T).clip(
+            0, length - 1
+        )
+        for at, length in zip(knots.T, picture.shape[::-1], strict=True)
     )
-    return picture[down.astype(int), across.astype(int)].reshape(shape)
+    return picture[down.astype(int), across.astype(int)]
+
+
+def _between_knots(length: int) -> np.ndarray:
+    """(length, knots): the weights that interpolate linearly to each pixel's centre."""
+    positions = (np.arange(length) + 0.5) / length * (_KNOTS - 1)
+    return np.maximum(1 - np.abs(positions[:, None] - np.arange(_KNOTS)), 0)

@@ -35,7 +35,7 @@ class Crops:
             crop = np.concatenate(
                 [part[..., top : top + CROP, left : left + CROP] for part in _planes(example)]
             )
-            crop = np.rot90(mirrored_out(crop, CROP), random.integers(4), (1, 2))[
+            crop = np.rot90(mirrored_out(crop, CROP), int(random.integers(4)), (1, 2))[
                 ..., :: random.choice((1, -1))
             ]
             crops.append(_reinked(crop, random) if random.random() < 0.7 else crop)

@@ -21,7 +21,7 @@ from layermill.water.morphology import (
     opened,
     soft_opening,
 )
-from layermill.water.planes import by_tiles
+from layermill.water.planes import by_tiles, mask_by_tiles
 from layermill.water.sheet import Sheet
 
 _SURE_BLUENESS = 0.1
@@ -116,14 +116,12 @@ def _within_edges(blueness: np.ndarray, radius: int) -> np.ndarray:
 
 
 def gather_evidence(sheet: Sheet, water: np.ndarray, runner: Runner) -> Plane:
-    return by_tiles(Judge(sheet, water), sheet.grid.shape, np.uint8, runner, "Finding water ink")
+    return by_tiles(Judge(sheet, water), sheet.grid.shape, runner, "Finding water ink")
 
 
 def first_mask(evidence: Plane, line_width: float, runner: Runner) -> Plane:
     """Likely water, with parallel lines filled and overprints bridged."""
-    return by_tiles(
-        partial(_mended, evidence, line_width), evidence.shape, bool, runner.local, "Closing gaps"
-    )
+    return mask_by_tiles(partial(_mended, evidence, line_width), evidence.shape, runner.local, "Closing gaps")
 
 
 def _mended(evidence: Plane, line_width: float, tile: Window) -> np.ndarray:
@@ -144,7 +142,7 @@ def _mended(evidence: Plane, line_width: float, tile: Window) -> np.ndarray:
 
 def cluster_mask(sheet: Sheet, chosen: np.ndarray, runner: Runner, *, raw: bool) -> Plane:
     """The paper's mask: the pixels of some clusters, softly opened. They are `raw`, or descreened first."""
-    return by_tiles(partial(_of_clusters, sheet, chosen, raw), sheet.grid.shape, bool, runner, "Masking")
+    return mask_by_tiles(partial(_of_clusters, sheet, chosen, raw), sheet.grid.shape, runner, "Masking")
 
 
 def _of_clusters(sheet: Sheet, chosen: np.ndarray, raw: bool, tile: Window) -> np.ndarray:

@@ -20,7 +20,7 @@ from layermill.gis.vectors import VectorLike
 from layermill.water.prompts import Prompt, lying_on, prompts_on, read_prompts, with_colours
 from layermill.water.result import Water, cluster_index
 from layermill.water.sheet import Sheet, measure_sheet
-from layermill.water.sheets import SheetIndex
+from layermill.water.sheet_index import SheetIndex
 
 if TYPE_CHECKING:
     from layermill.water.model import WaterModel

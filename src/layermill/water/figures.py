@@ -9,7 +9,7 @@ from PIL import Image, ImageDraw
 from layermill.gis import styles
 from layermill.gis.burning import covered
 from layermill.gis.tiles import Window, shrunk
-from layermill.report.figures import side_by_side, tinted
+from layermill.report.figures import rgb_of, side_by_side, tinted
 from layermill.report.page import Card, Page, percent
 from layermill.water.ink import descreened
 from layermill.water.planes import strongest
@@ -79,7 +79,7 @@ def _cluster_cards(water: "Water") -> list[Card]:
     for cluster in water.clusters:
         present = Image.fromarray(((clusters == cluster.number - 1) & valid).astype(np.float32))
         density = np.asarray(present.resize(shrunk(valid.shape, 420)[::-1], Image.Resampling.BOX)) ** 0.5
-        ink = np.frombuffer(bytes.fromhex(cluster.colour[1:]), np.uint8)
+        ink = rgb_of(cluster.colour)
         backdrop = 255 if ink.mean() < 170 else 40
         picture = (backdrop + density[..., None] * (ink.astype(float) - backdrop)).astype(np.uint8)
         cards.append(

@@ -20,7 +20,7 @@ from layermill.nets.weights import load_arrays
 from layermill.report.figures import curves
 from layermill.report.page import Page
 from layermill.water.examples import SIDE, layers_of, prompt_of
-from layermill.water.planes import by_tiles
+from layermill.water.planes import mask_by_tiles
 from layermill.water.predictor import Predictor
 from layermill.water.prompts import Prompt
 from layermill.water.sam import COARSER, HEAD_REACH, SlimSam
@@ -84,7 +84,7 @@ class WaterModel:
         # Several tiles keep the cores busier than several threads on one tile.
         with torch_threads(1 if min(prompt.shape) > SIDE else runner.threads):
             coarse = self._blended(sheet, prompt, prompts, runner)
-            mask = by_tiles(refine, sheet.grid.shape, bool, runner.local, "Restoring thin lines")
+            mask = mask_by_tiles(refine, sheet.grid.shape, runner.local, "Restoring thin lines")
         pieces = label_components(mask, runner)
         kept = pieces.sizes >= _SPECK_AREA * sheet.line_width**2
         kept[0] = False

@@ -1,4 +1,4 @@
-"""Decisions about whole pieces of water: which to join, which to drop, and which holes are water too."""
+"""Decisions about whole pieces of water: which to join and which to drop."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -12,9 +12,10 @@ from layermill.gis.execution import Runner
 from layermill.gis.planes import Computed, Plane, looked_up
 from layermill.gis.tiles import Window, tiles
 from layermill.gis.tracing import trace
+from layermill.water.holes import watery_holes
 from layermill.water.ink import Evidence
 from layermill.water.joining import find_links
-from layermill.water.planes import by_tiles, values_under
+from layermill.water.planes import TILE, mask_by_tiles, values_under
 from layermill.water.prompts import Prompt, shapes_of
 
 # Lengths in line widths, and areas in their squares.
@@ -22,20 +23,15 @@ _SPECK_AREA = 4
 _SURE_AREA = 3
 _POND_AREA = 14
 _SHORTEST_LINE = 16
-_NARROW_HOLE = 2.5
-_WIDEST_OVERPRINT = 20
-_SMALLEST_RING = 6
-_LARGEST_TANK = 10
 
 _SURE_SHARE = 0.08
-NO_SHAPES = np.empty(0, object)
 
 
 class Cleaned(NamedTuple):
     """The water, and the insides of those lakes that are drawn as rings."""
 
     mask: Plane
-    rings: np.ndarray = NO_SHAPES
+    rings: np.ndarray = np.empty(0, object)
 
 
 def cleaned(
@@ -54,7 +50,7 @@ def cleaned(
     wanted = _touched(polygons, shapes_of(prompts, ("point", "box"), water=True), line_width)
     sure = _sure_pixels(pieces, evidence, runner)[ids]
     kept = _worth_keeping(polygons, sure, pairs, wanted, mask.shape, line_width)
-    holes, rings = _watery_holes(polygons[kept], evidence, prompts, line_width)
+    holes, rings = watery_holes(polygons[kept], evidence, prompts, line_width, runner)
     added = covered(
         np.concatenate([links[kept[pairs].all(axis=1)], holes, rings]), (mask.shape[0], mask.shape[1])
     )
@@ -74,7 +70,7 @@ def _sure_pixels(pieces: Components, evidence: Plane, runner: Runner) -> np.ndar
         )
 
     totals = np.zeros(len(pieces.sizes), np.int64)
-    for ids, counts in runner.local.map(count, tiles(evidence.shape), "Weighing pieces"):
+    for ids, counts in runner.local.map(count, tiles(evidence.shape, TILE), "Weighing pieces"):
         totals[ids] += counts
     return totals
 
@@ -115,55 +111,6 @@ def _worth_keeping(
     return alive & ((blue & ((lengths >= 1) | (total(pond | cut_off) > 0))) | (total(wanted) > 0))
 
 
-def _watery_holes(
-    polygons: np.ndarray, evidence: Plane, prompts: Sequence[Prompt], line_width: float
-) -> tuple[np.ndarray, np.ndarray]:
-    """The holes that are gaps in the ink, and those that are lakes drawn as rings. The rest are land."""
-    outlines, owner = shapely.get_rings(polygons, return_index=True)
-    inner = np.diff(owner, prepend=-1) == 0
-    holes, owner = shapely.polygons(outlines[inner]), owner[inner]
-    widths = 2 * shapely.area(holes) / shapely.length(holes) / line_width
-    printed = _printed_share(holes, evidence)
-    gaps = (widths < _NARROW_HOLE) | (
-        (widths < _WIDEST_OVERPRINT) & (printed > np.minimum(0.07 * widths, 0.7))
-    )
-    points = [
-        shapely.geometrycollections(shapes_of(prompts, ("point",), water=w) or [shapely.Point()])
-        for w in (True, False)
-    ]
-    rings = ~gaps & shapely.intersects(holes, points[0])
-    for at in np.flatnonzero(~gaps & ~rings & (2 * widths > _SMALLEST_RING) & (printed < 0.25)):
-        rings[at] = _is_shore(holes[at], polygons[owner[at]], line_width)
-    land = shapely.intersects(holes, points[1])
-    return holes[gaps & ~land], holes[rings & ~land]
-
-
-def _printed_share(holes: np.ndarray, evidence: Plane) -> np.ndarray:
-    """By 144 points spread over each hole's bounding box."""
-    bounds, steps = shapely.bounds(holes), (np.indices((12, 12)).reshape(2, -1).T + 0.5) / 12
-    xy = bounds[:, None, :2] + steps * (bounds[:, None, 2:] - bounds[:, None, :2])
-    shapely.prepare(holes)
-    inside = shapely.contains_xy(holes[:, None], xy[..., 0], xy[..., 1])
-    printed = values_under(evidence, xy.reshape(-1, 2)).reshape(inside.shape) > Evidence.BARE
-    return (printed & inside).sum(axis=1) / np.maximum(inside.sum(axis=1), 1)
-
-
-def _is_shore(hole: shapely.Polygon, water: shapely.Polygon, line_width: float) -> bool:
-    """Whether a loop is a lake's outline: a small lone tank, or rounded with at most two lines leaving.
-
-    A field between ditches has corners and more lines leaving it, and an island has wide water around it.
-    """
-    radius = 2 * hole.area / hole.length
-    outline = hole.simplify(line_width / 2)
-    around = outline.buffer(max(radius / 2, 3 * line_width), quad_segs=3).exterior
-    leaving = shapely.intersection(around, shapely.clip_by_rect(water, *around.buffer(2).bounds))
-    crossings = shapely.length(shapely.get_parts(shapely.line_merge(leaving)))
-    if not crossings.any() and radius < _LARGEST_TANK * line_width:
-        return True
-    rounded = outline.buffer(-0.7 * radius).buffer(0.7 * radius).area > 0.96 * outline.area
-    return bool(rounded and len(crossings) <= 2 and crossings.max(initial=0) < 3.5 * line_width)
-
-
 def as_prompted(
     mask: Plane, prompts: Sequence[Prompt], valid: Plane, line_width: float, runner: Runner
 ) -> Plane:
@@ -176,7 +123,7 @@ def as_prompted(
         water = (mask[tile.slices] | drawn[tile.slices]) & ~erased[tile.slices]
         return water & valid[tile.slices] if water.any() else water
 
-    stored = by_tiles(finish, shape, bool, runner.local, "Finishing")
+    stored = mask_by_tiles(finish, shape, runner.local, "Finishing")
     if not shapes_of(prompts, ("point",), water=False):
         return stored
     pieces = label_components(stored, runner)

@@ -1,26 +1,47 @@
 """Filling and sampling planes that are mostly 0, as those of water are."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from layermill.gis.execution import Runner
-from layermill.gis.planes import Plane, new_plane, values_at
+from layermill.gis.planes import Computed, Plane, new_plane, values_at
 from layermill.gis.tiles import Shape, Window, tiles
 
 TILE = 1024
 
 
-def by_tiles(
-    task: Callable[[Window], np.ndarray], shape: tuple[int, ...], dtype: DTypeLike, runner: Runner, stage: str
-) -> Plane:
-    """The plane that holds `task(tile)` in each tile."""
-    plane, windows = new_plane((shape[0], shape[1]), dtype), tiles(shape, TILE)
+Task = Callable[[Window], np.ndarray]
+
+
+def by_tiles(task: Task, shape: tuple[int, ...], runner: Runner, stage: str) -> Plane:
+    """The uint8 plane that holds `task(tile)` in each tile."""
+    return _filled(task, shape, 1, runner, stage)
+
+
+def mask_by_tiles(task: Task, shape: tuple[int, ...], runner: Runner, stage: str) -> Plane:
+    """The boolean plane that holds `task(tile)` in each tile, at a bit a pixel."""
+    packed = _filled(partial(_packed, task), shape, 8, runner, stage)
+    return Computed((shape[0], shape[1]), partial(_unpacked, packed))
+
+
+def _filled(task: Task, shape: tuple[int, ...], per_byte: int, runner: Runner, stage: str) -> Plane:
+    plane, windows = new_plane((shape[0], -(-shape[1] // per_byte)), np.uint8), tiles(shape, TILE)
     for window, values in zip(windows, runner.map(task, windows, stage), strict=True):
         if values.any():
-            plane[window.slices] = values
+            left = window.left // per_byte
+            plane[window.top : window.bottom, left : left + values.shape[1]] = values
     return plane
+
+
+def _packed(task: Task, tile: Window) -> np.ndarray:
+    return np.packbits(task(tile), axis=1)
+
+
+def _unpacked(packed: Plane, window: Window) -> np.ndarray:
+    bits = np.unpackbits(packed[window.top : window.bottom, window.left // 8 : -(-window.right // 8)], axis=1)
+    return bits[:, window.left % 8 :][:, : window.shape[1]].view(bool)
 
 
 def values_under(plane: Plane, xy: np.ndarray) -> np.ndarray:

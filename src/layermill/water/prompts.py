@@ -17,6 +17,7 @@ from layermill.gis.geopackage import Layer, write_layers
 from layermill.gis.grid import Grid
 from layermill.gis.tiles import Window, sample_tiles
 from layermill.gis.vectors import VectorLike, read_vector, shapes_on_grid
+from layermill.report.figures import rgb_of
 from layermill.water.ink import descreened
 from layermill.water.palette import hex_colour
 from layermill.water.sheet import Sheet
@@ -99,7 +100,7 @@ def cluster_of(prompt: Prompt, sheet: Sheet) -> int | None:
     """The cluster that a prompt stands for: the ink that is most over-represented under it."""
     palette = sheet.palette
     if prompt.kind == "cluster":
-        return palette.closest(np.frombuffer(bytes.fromhex(str(prompt.colour)[1:]), np.uint8) / 255)
+        return palette.closest(rgb_of(str(prompt.colour)) / 255)
     counts = _clusters_under(prompt.shape.buffer(sheet.line_width if prompt.kind == "point" else 0.5), sheet)
     shares = counts / max(counts.sum(), 1)
     if shares[palette.blue].sum() > (0.25 if prompt.water else 0.5):
