@@ -4,6 +4,7 @@ Each run is in a process that has compiled a chart before. Its charts must equal
 """
 
 import logging
+import shutil
 import sys
 import tempfile
 import time
@@ -14,7 +15,7 @@ import pyogrio
 
 from benchmarks.chart.scaling import repeated_survey
 from benchmarks.clusters import local_cluster
-from benchmarks.measuring import data, target
+from benchmarks.measuring import data, scratch, target
 from layermill import chart
 from layermill.gis.remote import cluster
 
@@ -50,12 +51,15 @@ def threads() -> None:
 
 
 def workers() -> None:
-    runs = []
+    runs, archive = [], scratch("chart-archive")
+    for copy in "ab":
+        if not (archive / copy).exists():
+            shutil.copytree(data("chart/enc"), archive / copy, copy_function=shutil.copyfile)
     for count in (1, 2):
         with local_cluster(count) as running, cluster(running.address) as executor:
             executor._client.run(lambda: chart.run(WARM_UP, scale=1000, jobs=1).summary())
-            runs.append(timed(data("chart/enc"), scale=200_000, each=True, executor=executor))
-    compare("A chart of each of seven cells, workers", *runs)
+            runs.append(timed(archive, scale=200_000, each=True, executor=executor))
+    compare("A chart of each of the seven cells, twice over, workers", *runs)
 
 
 if __name__ == "__main__":

@@ -47,7 +47,7 @@ def test_an_archive_goes_on_past_bad_sources(seabeds, surveys, tmp_path):
         with pytest.raises(OptionError, match="folder"):
             archive.save(tmp_path / "joint.gpkg")
         archive.save(tmp_path / "charts")
-    assert list(archive.failures) == ["missing", "mixed"]
+    assert set(archive.failures) == {"missing", "mixed"}
     assert sorted(file.name for file in (tmp_path / "charts").glob("*.gpkg")) == ["east.gpkg", "west.gpkg"]
     alone = chart.run(surveys[3], scale=10_000, crs=seabeds.crs)
     written = gpd.read_file(tmp_path / "charts/east.gpkg", layer="depth_areas")

@@ -31,7 +31,9 @@ class Archive(Batch[Chart]):
         stamps = fingerprint(
             file for cell in pieces.values() if isinstance(cell, Cell) for file in cell.paths
         )
-        return cls(list(pieces), partial(_charted, compile_one, pieces, stamps), provenance, runner)
+        # The largest go first, so that no worker is left with a long one at the end.
+        files = sorted(pieces, key=lambda file: -file.stat().st_size if file.exists() else 0)
+        return cls(files, partial(_charted, compile_one, pieces, stamps), provenance, runner)
 
     def summary(self) -> dict[str, Any]:
         return {"sources": len(self.files), "failed": len(self.failures), "results": self.rows()}
