@@ -1,11 +1,13 @@
 """What the compiler promises beyond the vetoes, and how it is steered."""
 
+import io
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
 import shapely
+from PIL import Image
 
 from layermill import Cancelled, InputError, OptionError, chart
 from layermill.chart.compilation import Draft
@@ -205,6 +207,14 @@ def test_a_draft_that_fails_its_audit_is_drawn_again_and_never_returned(seabeds,
     spoilt += [True] * 20
     with pytest.raises(LayermillError, match="crossing contours"):
         chart.run(seabeds.harbour(), scale=10_000)
+
+
+def test_what_no_source_covers_is_not_drawn_like_deep_water(seabeds):
+    rows = seabeds.survey(lambda x, y: 60 + x / 100, spacing_m=30)
+    made = chart.run(rows[(rows[:, :2] - seabeds.origin).sum(axis=1) < 600], scale=10_000, crs=seabeds.crs)
+    picture = Image.open(io.BytesIO(made._repr_png_())).convert("RGB")
+    assert picture.getpixel((int(0.8 * picture.width), int(0.2 * picture.height))) == (226, 226, 226)
+    assert (np.asarray(picture) == 255).all(axis=2).mean() > 0.3
 
 
 def test_bad_options_and_cancelling(seabeds):

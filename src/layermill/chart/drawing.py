@@ -56,6 +56,8 @@ def extent(chart: Features) -> np.ndarray:
 
 def draw_features(axes: Axes, chart: Features, figure_size: float = 1.0) -> None:
     """Draw on axes in millimetres. `figure_size` shrinks the figures of a reduced source."""
+    # Bare paper would look like the deepest water, so all is unsurveyed until something covers it.
+    _fill(axes, shapely.box(*extent(chart)), UNSURVEYED, "none", 0)
     least = chart.areas["min_depth"].to_numpy()
     for depth, colour in reversed(tints(least).items()):
         _fill(axes, shapes_of(chart.areas)[least == depth], colour, colour, 0.03)
@@ -248,7 +250,11 @@ def _border(axes: Axes, sheet: Sheet, bounds: tuple[float, ...]) -> None:
 def _angle(minutes: float, sides: str) -> str:
     minutes = round((minutes + 10_800) % 21_600 - 10_800, 2)
     degrees, rest = divmod(abs(minutes), 60)
-    return f"{degrees:.0f}°" + (f"{round(rest, 2):02g}′" if rest else "") + sides[int(minutes < 0)]
+    return (
+        f"{degrees:.0f}°"
+        + (f"{'0' * (round(rest, 2) < 10)}{round(rest, 2):g}′" if rest else "")
+        + sides[int(minutes < 0)]
+    )
 
 
 def _foot(axes: Axes, chart: Features, sheet: Sheet, title: str, x: float, y: float) -> None:
