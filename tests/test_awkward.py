@@ -12,8 +12,11 @@ from affine import Affine
 
 import layermill
 from layermill import InputError, open_raster
+from layermill.chart.reading.surveys import grid_nodes
 from layermill.gis.planes import load
+from layermill.gis.raster import inspect_raster
 from layermill.learn.labels import read_labels
+from layermill.scenes.photos import read_photo
 from layermill.workbench.layers.raster_files import RasterFile
 from layermill.workbench.layers.vector_files import read_layers
 
@@ -237,6 +240,20 @@ def test_south_up_gives_the_same_depths_on_the_ground(awkward, cli, tmp_path):
             assert len(soundings) > 10
             assert soundings["depth"].to_numpy() == pytest.approx(stored, abs=0.1)
     assert charts[0]["depth"].min() == charts[1]["depth"].min()
+
+
+@pytest.mark.parametrize("name", ["nan_nodata.tif", "stray_nan.tif", "rotated.tif", "gcp_only.tif"])
+def test_a_raster_as_soundings(awkward, name):
+    facts, raster = RASTERS[f"raster/{name}"], inspect_raster(awkward / "raster" / name)
+    xy, depths = grid_nodes(raster)
+    assert (len(depths), np.isfinite(depths).all()) == (np.prod(facts.shape) - facts.missing, True)
+    if name in PLACES:
+        assert np.hypot(*(xy - PLACES[name][1]).T).min() < PLACES[name][2]
+
+
+@pytest.mark.parametrize("name", ["cmyk.jpg", "cmyk.tif"])
+def test_inks_are_colours_in_a_photo(awkward, name):
+    assert read_photo(awkward / "raster" / name).image.getpixel((5, 5)) == pytest.approx((1, 4, 4), abs=1)
 
 
 def test_a_fill_value_is_never_a_depth(awkward, cli, tmp_path):

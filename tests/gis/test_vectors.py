@@ -128,3 +128,12 @@ def test_reading_a_result_leaves_nothing_beside_it(tmp_path):
     write_layers(tmp_path / "a.gpkg", {"a": Layer(forest(4326))}, Provenance.of("test"), overwrite=False)
     assert len(read_vector(tmp_path / "a.gpkg")) == 1
     assert [file.name for file in tmp_path.iterdir()] == ["a.gpkg"]
+
+
+@pytest.mark.parametrize("name", ["cut.shp", "cut.fgb", "cut.gpkg", "cut.geojson"])
+def test_a_truncated_layer_is_refused(tmp_path, name):
+    gpd.GeoDataFrame(geometry=shapely.points(np.arange(2000), 0), crs=32650).to_file(path := tmp_path / name)
+    assert len(read_vector(path)) == 2000
+    path.write_bytes(path.read_bytes()[: path.stat().st_size * 4 // 5])
+    with pytest.raises(InputError, match=r"cut\.\w+: (is truncated|cannot be read)"):
+        read_vector(path)

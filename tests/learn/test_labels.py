@@ -74,3 +74,18 @@ def test_one_class_in_two_letter_cases():
     labels = read_labels(boxes(Water=(0, 0, 2, 2), water=(4, 4, 6, 6), wood=(8, 8, 9, 9)), GRID)
     assert [kind.name.lower() for kind in labels.classes] == ["water", "wood"]
     assert np.sum(load(labels.plane) == 1) == 8
+
+
+@pytest.mark.parametrize(("step", "least"), [(1e-4, 0.995), (0.2, 0.9999)])
+def test_a_label_raster_in_another_crs_lands_where_each_pixel_converts_to(geotiff, step, least):
+    codes = np.random.default_rng(0).integers(1, 9, (90, 90), "uint8")
+    degrees = Affine(step, 0, 117 - 45.3 * step, 0, -step, 27 + 45.3 * step)
+    x, y = pyproj.Transformer.from_crs(4326, 32650, always_xy=True).transform(117, 27)
+    metres = Affine(6e4 * step, 0, x - 3e6 * step, 0, -6e4 * step, y + 3e6 * step)
+    plane = read_labels(
+        geotiff(codes, crs="EPSG:4326", transform=degrees), Grid((99, 99), metres, GRID.crs)
+    ).plane
+    centres = metres @ (np.mgrid[:99, :99][::-1] + 0.5)
+    columns, rows = ~degrees @ pyproj.Transformer.from_crs(32650, 4326, always_xy=True).transform(*centres)
+    assert np.mean(load(plane) == codes[rows.astype(int), columns.astype(int)]) > least
+    assert np.array_equal(plane[21:50, 37:38], load(plane)[21:50, 37:38])

@@ -278,7 +278,7 @@ def inspect_raster(
     """Open an image without looking for empty bands. Unexpanded, a palette gives its codes."""
     if unknown := options.keys() - ReadOptions.__annotations__.keys():
         raise TypeError(f"Unknown options: {listing(unknown)}.")
-    raster = image if isinstance(image, Raster) else _stacked(_sources(image, expand_palette, options))
+    raster = image if isinstance(image, Raster) else stacked(_sources(image, expand_palette, options))
     check_limit(raster.name, np.prod(raster.shape, dtype=float), MAX_PIXELS, "pixels")
     check_limit(raster.name, len(raster.bands), MAX_BANDS, "bands")
     if options.get("bands") is not None:
@@ -299,7 +299,7 @@ def inspect_raster(
 
 def array_raster(pixels: np.ndarray, grid: Grid, bands: Sequence[Band] | None = None) -> Raster:
     """An array with a known grid, as a raster. Mask it with `numpy.ma` or NaN."""
-    raster = _stacked([ArraySource(pixels, grid)])
+    raster = stacked([ArraySource(pixels, grid)])
     return raster if bands is None else replace(raster, bands=tuple(bands))
 
 
@@ -313,7 +313,8 @@ def _sources(
     return [MosaicSource(files)] if mosaic else files
 
 
-def _stacked(sources: Sequence[Source]) -> Raster:
+def stacked(sources: Sequence[Source]) -> Raster:
+    """The bands of sources on one grid, as one raster."""
     first = sources[0]
     for other in sources[1:]:
         # Each band file of a satellite product has RPCs of its own, for the same pixels.

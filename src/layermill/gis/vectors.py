@@ -112,9 +112,9 @@ def read_vector(
     return frame[~(shapely.is_missing(shapes) | shapely.is_empty(shapes))]
 
 
-def read_area(area: VectorLike, *, layer: str | None = None, crs: Any = None) -> gpd.GeoDataFrame:
+def read_area(area: VectorLike, *, crs: Any = None) -> gpd.GeoDataFrame:
     """The polygons of a layer, whatever the encoding of its text."""
-    shapes = read_vector(area, layer=layer, crs=crs, encoding=ANY_ENCODING).geometry
+    shapes = read_vector(area, crs=crs, encoding=ANY_ENCODING).geometry
     if not (solid := shapely.get_dimensions(shapes.to_numpy()) == 2).any():
         raise InputError(f"{name_of(area, 'The area')}: holds no polygon. Draw the area as polygons.")
     return gpd.GeoDataFrame(geometry=shapes[solid])
@@ -162,11 +162,21 @@ def _read_layer(path: Path, layer: str, encoding: str | None) -> gpd.GeoDataFram
         ) from error
     except GDAL_ERRORS as error:
         raise _unreadable(path, error) from error
+    if _is_cut_short(path, stated, len(frame)):
+        raise InputError(f"{path}: is truncated (shorter than its header says). Copy it again.")
     return frame.set_crs(None, allow_override=True) if _crs_is_unstated(frame, stated["driver"]) else frame
 
 
 def _is_shp(path: Path) -> bool:
     return path.suffix.lower() == ".shp"
+
+
+def _is_cut_short(path: Path, stated: dict[str, Any], count: int) -> bool:
+    """GDAL reads such a Shapefile or FlatGeobuf as far as it goes, and says nothing."""
+    if not _is_shp(path):
+        return stated["driver"] == "FlatGeobuf" and count < stated["features"]
+    with path.open("rb") as shapes:
+        return path.stat().st_size < 2 * int.from_bytes(shapes.read(28)[24:], "big")
 
 
 def _needs_decoding(path: Path, stated: dict[str, Any], encoding: str | None) -> bool:

@@ -1,5 +1,7 @@
 """A plane of codes as seen from another grid."""
 
+from functools import partial
+
 import numpy as np
 
 from layermill.errors import InputError
@@ -7,6 +9,10 @@ from layermill.gis.grid import Grid
 from layermill.gis.ground import conversion
 from layermill.gis.planes import Computed, Plane
 from layermill.gis.tiles import Window
+
+_STEP = 16
+_TOLERANCE_PX = 0.01
+_TIE = 1e-6  # a centre on the edge between two pixels takes the later, whatever the rounding
 
 
 def on_grid(plane: Plane, source: Grid, target: Grid, name: str) -> Plane:
@@ -21,20 +27,50 @@ def on_grid(plane: Plane, source: Grid, target: Grid, name: str) -> Plane:
             f"{name}: is {source.shape[1]} x {source.shape[0]} pixels, not {target.shape[1]} x "
             f"{target.shape[0]}, and one side has no georeferencing. Georeference both, or match the sizes."
         )
-    dtype = plane[:1, :1].dtype
+    return Computed(target.shape, partial(_warped, plane, source, target))
 
-    def warp(window: Window) -> np.ndarray:
-        rows, columns = np.mgrid[window.slices] + 0.5
-        xy = target.to_world(np.column_stack([columns.ravel(), rows.ravel()]))
-        if source.crs and target.crs and source.crs != target.crs:
-            xy = np.column_stack(conversion(target.crs, source.crs)(*xy.T))
+
+def _warped(plane: Plane, source: Grid, target: Grid, window: Window) -> np.ndarray:
+    columns, rows = _source_pixels(source, target, window) + _TIE
+    inside = (columns >= 0) & (columns < source.shape[1]) & (rows >= 0) & (rows < source.shape[0])
+    if not inside.any():
+        return np.zeros(window.shape, plane[:1, :1].dtype)
+    across, down = columns[inside].astype(np.intp), rows[inside].astype(np.intp)
+    top, left = down.min(), across.min()
+    found = plane[top : down.max() + 1, left : across.max() + 1][down - top, across - left]
+    codes = np.zeros(window.shape, found.dtype)
+    codes[inside] = found
+    return codes
+
+
+def _source_pixels(source: Grid, target: Grid, window: Window) -> np.ndarray:
+    """(2, rows, columns): where a window's pixel centres lie. A lattice serves wherever it is near enough."""
+    differ = source.crs and target.crs and source.crs != target.crs
+    convert = conversion(target.crs, source.crs) if differ else None
+
+    def exact(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        xy = target.to_world(np.dstack(np.meshgrid(columns + 0.5, rows + 0.5)).reshape(-1, 2))
+        xy = xy if convert is None else np.column_stack(convert(*xy.T))
         pixels = source.to_pixels(np.nan_to_num(xy, nan=1e30, posinf=1e30, neginf=1e30))
-        inside = ((pixels >= 0) & (pixels < source.shape[::-1])).all(axis=1)
-        codes = np.zeros(len(pixels), dtype)
-        if inside.any():
-            across, down = pixels[inside].astype(np.intp).T
-            top, left = down.min(), across.min()
-            codes[inside] = plane[top : down.max() + 1, left : across.max() + 1][down - top, across - left]
-        return codes.reshape(window.shape)
+        return np.nan_to_num(pixels, nan=1e30, posinf=1e30, neginf=1e30).T.reshape(2, len(rows), len(columns))
 
-    return Computed(target.shape, warp)
+    rows, columns = (np.arange(part.start, part.stop) for part in window.slices)
+    # The knots do not depend on the window, so that neighbouring windows agree.
+    knot_rows, knot_columns = (
+        np.arange(part.start // _STEP, part.stop // _STEP + 2) * _STEP for part in window.slices
+    )
+    lattice = exact(knot_rows, knot_columns)
+
+    def interpolated(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        return _between(_between(lattice, columns - knot_columns[0], 2), rows - knot_rows[0], 1)
+
+    middles = knot_rows[:-1] + _STEP // 2, knot_columns[:-1] + _STEP // 2
+    if np.abs(interpolated(*middles) - exact(*middles)).max() < _TOLERANCE_PX:
+        return interpolated(rows, columns)
+    return exact(rows, columns)
+
+
+def _between(knots: np.ndarray, offsets: np.ndarray, axis: int) -> np.ndarray:
+    before, rest = np.divmod(offsets, _STEP)
+    shares = (rest / _STEP).reshape(-1, *[1] * (knots.ndim - 1 - axis))
+    return knots.take(before, axis) + np.diff(knots, axis=axis).take(before, axis) * shares
