@@ -7,7 +7,7 @@ import shapely
 from layermill import chart
 from layermill.chart.bends import Contours
 from layermill.chart.fairing import faired
-from layermill.chart.features import shapes_of
+from layermill.chart.features import Features, layer, shapes_of
 from layermill.chart.outlines import outline
 from layermill.chart.shapes import linework
 
@@ -34,6 +34,13 @@ def test_only_deep_bends_can_be_cut_and_not_around_an_obstacle():
     patches = contours.patches([contours.whole(bend) for bend in bends])
     assert [patch is not None for patch in patches[1:]] == [False, False, False, True, False]
     assert patches[4].area == pytest.approx(0.4 * 8 / np.pi, rel=0.1)
+
+
+def test_a_repeated_vertex_is_drawn():
+    line = shapely.LineString([(0, 0), (1, 4), (1, 4), (0, 8)])
+    areas = layer([shapely.Polygon([*line.coords, (-5, 4)]), shapely.box(-9, -9, 9, 9)], min_depth=[0, 5])
+    (curve,) = shapes_of(faired(Features(contours=layer([line], depth=[5]), areas=areas)).contours)
+    assert len(curve.coords) > 8 and curve.hausdorff_distance(line) < 0.5
 
 
 @pytest.mark.parametrize("seed", range(3))

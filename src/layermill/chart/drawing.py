@@ -250,11 +250,8 @@ def _border(axes: Axes, sheet: Sheet, bounds: tuple[float, ...]) -> None:
 def _angle(minutes: float, sides: str) -> str:
     minutes = round((minutes + 10_800) % 21_600 - 10_800, 2)
     degrees, rest = divmod(abs(minutes), 60)
-    return (
-        f"{degrees:.0f}°"
-        + (f"{'0' * (round(rest, 2) < 10)}{round(rest, 2):g}′" if rest else "")
-        + sides[int(minutes < 0)]
-    )
+    written = f"{rest:05.2f}".rstrip("0").rstrip(".") + "′" if rest else ""
+    return f"{degrees:.0f}°{written}{sides[int(minutes < 0)]}"
 
 
 def _foot(axes: Axes, chart: Features, sheet: Sheet, title: str, x: float, y: float) -> None:

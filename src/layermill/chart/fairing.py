@@ -10,6 +10,7 @@ from layermill.chart.shapes import containing, keys_of
 
 _HALVINGS = 3
 _GREATEST_MOVE_MM = 0.3
+_SHORTEST_SIDE_MM = 1e-6
 
 
 def faired(chart: Features) -> Features:
@@ -18,14 +19,14 @@ def faired(chart: Features) -> Features:
     A line whose shoal side is not on its left, as in other programs' charts, stays as it is.
     """
     lines = shapes_of(chart.contours)
-    runs = [keys_of(shapely.get_coordinates(line)) for line in lines]
+    runs = [_distinct(keys_of(shapely.get_coordinates(line))) for line in lines]
     if not runs or (shapely.get_type_id(lines) != shapely.GeometryType.LINESTRING).any():
         return chart
-    start, end = np.array([run[len(run) // 2 - 1 : len(run) // 2 + 1] for run in runs]).T
+    start, end = np.array([run[[len(run) // 2 - 1, len(run) // 2]] for run in runs]).T
     beside = (start + end) / 2 + np.outer([1e-3j, -1e-3j], np.exp(1j * np.angle(end - start)))
     left, right = containing(shapes_of(chart.areas), beside.view(float).reshape(-1, 2)).reshape(2, -1)
     least = np.append(chart.areas["min_depth"], np.nan)
-    oriented, strips = np.flatnonzero(least[left] < least[right]), []
+    oriented, strips = np.flatnonzero((least[left] < least[right]) & (start != end)), []
     for at in oriented:
         curve = _curve(runs[at])
         lines[at] = shapely.LineString(curve.view(float).reshape(-1, 2))
@@ -34,6 +35,13 @@ def faired(chart: Features) -> Features:
     return replace(
         chart, contours=layer(lines, depth=chart.contours["depth"]), areas=stacked([chart.areas, tint])
     )
+
+
+def _distinct(run: np.ndarray) -> np.ndarray:
+    """A line without the sides that are too short to have a direction. It ends where it did."""
+    kept = run[np.append(True, np.abs(np.diff(run)) > _SHORTEST_SIDE_MM)[: len(run)]]
+    kept[-1:] = run[-1:]
+    return kept
 
 
 def _curve(run: np.ndarray) -> np.ndarray:
