@@ -113,12 +113,13 @@ def test_a_local_grid_cannot_be_reprojected():
         reproject(shapely.Point(0, 0), 'LOCAL_CS["site",UNIT["metre",1]]', 4326)
 
 
-def test_a_style_draws_every_value_and_every_point_that_is_only_a_label():
+def test_a_style_draws_every_value_and_every_points_label():
     style = ElementTree.fromstring(styles.categorised("class", {"a\x01": styles.line("#000000")}))
     assert [category.get("value") for category in style.iter("category")] == ["a", ""]
     assert [symbol.get("type") for symbol in style.iter("symbol")] == ["line", "line"]
     sounding = styles.single(styles.marker("#000000", 0), styles.Label("depth"), scale=80_000)
     assert ElementTree.fromstring(sounding).find(".//rendering").get("displayAll") == "1"
+    assert ElementTree.fromstring(sounding).get("symbologyReferenceScale") == "80000"
 
 
 @pytest.mark.skipif(

@@ -80,7 +80,8 @@ def categorised(field: str, symbols: Mapping[Any, Symbol], label: Label | None =
 
 
 def _document(renderer: Element, symbols: Sequence[Symbol], label: Label | None) -> str:
-    root = Element("qgis", version="3.22.0", styleCategories="Symbology|Labeling")
+    root = Element("qgis", version="3.22.0", styleCategories="Symbology|Labeling|Rendering")
+    root.set("symbologyReferenceScale", renderer.get("referencescale", "-1"))  # QGIS wants it in both places
     root.append(renderer)
     listed = SubElement(renderer, "symbols")
     for number, symbol in enumerate(symbols):
@@ -106,7 +107,6 @@ def _labelling(label: Label, symbol: Symbol) -> Element:
     place = _ALONG_LINE if label.along_line else _AROUND_POINT if marker_mm else _OVER_POINT
     where = {"placement": place, "dist": str(marker_mm / 2), "distUnits": "MM"}
     SubElement(settings, "placement", where, quadOffset="4", placementFlags="1")
-    # QGIS drops labels that collide. A point that shows only as its label would vanish with it.
-    alone = symbol.kind == "marker" and not marker_mm
-    SubElement(settings, "rendering", drawLabels="1", displayAll=str(int(alone)))
+    # QGIS drops labels that collide, and a point's label may be a shoal's only depth.
+    SubElement(settings, "rendering", drawLabels="1", displayAll=str(int(symbol.kind == "marker")))
     return labelling
