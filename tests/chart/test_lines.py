@@ -6,6 +6,8 @@ import shapely
 
 from layermill import chart
 from layermill.chart.bends import Contours
+from layermill.chart.channels import reopen_channels
+from layermill.chart.contours import Covers
 from layermill.chart.fairing import faired
 from layermill.chart.features import Features, layer, shapes_of
 from layermill.chart.outlines import outline
@@ -34,6 +36,16 @@ def test_only_deep_bends_can_be_cut_and_not_around_an_obstacle():
     patches = contours.patches([contours.whole(bend) for bend in bends])
     assert [patch is not None for patch in patches[1:]] == [False, False, False, True, False]
     assert patches[4].area == pytest.approx(0.4 * 8 / np.pi, rel=0.1)
+
+
+def test_a_channel_is_reopened_without_setting_its_shoals_adrift():
+    water, wall = shapely.box(0, 0, 40, 30), shapely.box(17, -1, 23, 31)
+    rocks = shapely.buffer(shapely.points([(20, 12), (20, 15), (20, 18)]), 0.4)
+    must = shapely.union_all([wall - shapely.box(0, 9, 40, 21), *rocks])
+    reopen_channels(covers := Covers([wall], [must]), water)
+    assert covers.drawn[0].covers(must)
+    assert shapely.get_num_geometries(water - covers.drawn[0]) == 1
+    assert shapely.get_num_geometries(covers.drawn[0]) == 2
 
 
 def test_a_repeated_vertex_is_drawn():

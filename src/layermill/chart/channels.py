@@ -1,5 +1,6 @@
 """Keep a channel open wherever the scale can show it."""
 
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ CHANNEL_MM = 1.2  # the narrowest that two lines and a gap can show
 BASIN_MM2 = 40.0  # a way into less water than this is no channel
 
 _ROUGH_MM = 0.08
+_CORRIDORS_MM = (0.8, 1.6, 3.2)  # how far to either side of the straight way a passage is sought
 
 
 def reopen_channels(covers: Covers, water: Any) -> None:
@@ -47,7 +49,26 @@ def _plugs(navigable: Any, inked: Any, waters: np.ndarray) -> np.ndarray:
         return waters[:0]
     reaches = parts_of(navigable - inked)
     water = containing(waters, shapely.get_coordinates(shapely.point_on_surface(reaches)))
-    plugs = parts_of(navigable - buffered(reaches[water >= 0], 1e-4, quad_segs=1))
-    plug, reach = shapely.STRtree(reaches[water >= 0]).query(plugs, "dwithin", 1e-3)
-    joined = np.unique(np.column_stack([plug, water[water >= 0][reach]]), axis=0)
-    return plugs[np.bincount(joined[:, 0], minlength=len(plugs)) > 1]
+    reaches, water = reaches[water >= 0], water[water >= 0]
+    plugs, tree, passages = (
+        parts_of(navigable - buffered(reaches, 1e-4, quad_segs=1)),
+        shapely.STRtree(reaches),
+        [],
+    )
+    for plug in plugs:
+        near = tree.query(plug, "dwithin", 1e-3)
+        if len(joined := np.unique(water[near])) > 1:
+            rim = plug.buffer(0.01, quad_segs=1)
+            mouths = [united(reaches[near[water[near] == number]]) & rim for number in joined]
+            passages += [_passage(plug, *pair) for pair in combinations(mouths, 2)]
+    return parts_of(united(passages))
+
+
+def _passage(plug: Any, one: Any, other: Any) -> Any:
+    """The shortest way through a plug. Clearing all of it would leave its shoals as islets that need labels."""
+    straight = shapely.shortest_line(one, other)
+    for width_mm in _CORRIDORS_MM:
+        ways = parts_of(plug & straight.buffer(width_mm, quad_segs=2))
+        if len(ways := ways[shapely.dwithin(ways, one, 1e-3) & shapely.dwithin(ways, other, 1e-3)]):
+            return ways[shapely.area(ways).argmax()]
+    return plug

@@ -65,7 +65,9 @@ def read_photo(source: PhotoLike) -> Photo:
     except FileNotFoundError as error:
         raise InputError("No such file. Check the path.") from error
     except UnidentifiedImageError as error:
-        raise InputError("Not a picture, or its start is damaged. Copy it again.") from error
+        raise InputError(
+            "Not a picture, or its start is damaged. Copy it again, or save it as JPEG."
+        ) from error
     except Image.DecompressionBombError as error:
         raise InputError(f"Too large for a photo ({one_line(error)}). Shrink it.") from error
     except _DAMAGE as error:
