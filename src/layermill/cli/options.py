@@ -1,10 +1,13 @@
 """The options that verbs share, each defined once. Their names are those of the Python functions."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import click
+
+from layermill.errors import InputError
 
 Decorator = Callable[[Any], Any]
 
@@ -68,7 +71,9 @@ def share_layer(given: dict[str, Any], inputs: Sequence[Path] = ()) -> None:
     from layermill.gis.vectors import VECTOR_SUFFIXES, OneLayer, layer_names
 
     def has_it(path: Path | None) -> bool:
-        return path is not None and path.suffix.lower() in VECTOR_SUFFIXES and chosen in layer_names(path)
+        with suppress(InputError):  # a COCO file or a zip of chart cells has no layers
+            return path is not None and path.suffix.lower() in VECTOR_SUFFIXES and chosen in layer_names(path)
+        return False
 
     served = [name for name in ("area", "mask") if has_it(given.get(name))]
     if served and not area_layer and sum(map(has_it, inputs)) == len(served):
