@@ -1,6 +1,6 @@
 """Where an image's pixels lie. Pixel coordinates are (column, row) from the top left corner."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -11,7 +11,7 @@ from rasterio.errors import CRSError
 
 from layermill.errors import OptionError
 from layermill.gis.placement import Placement, SensorModel
-from layermill.gis.tiles import Shape, Window
+from layermill.gis.tiles import Shape
 
 PIXELS = Affine.identity()
 
@@ -99,14 +99,6 @@ class Grid:
     def resolution_m(self) -> float:
         """The side of a square as large as the central pixel."""
         return float(np.sqrt(np.prod(self.pixel_sides_m)))
-
-    def cropped(self, window: Window) -> "Grid":
-        if self.placement is not None:
-            return replace(
-                self, shape=window.shape, placement=self.placement.shifted(window.left, window.top)
-            )
-        moved = self.transform @ Affine.translation(window.left, window.top)
-        return replace(self, shape=window.shape, transform=moved)
 
     def matches(self, other: "Grid") -> bool:
         """Whether two grids hold the same pixels, to a hundredth of one."""

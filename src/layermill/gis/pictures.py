@@ -83,9 +83,3 @@ def stretched(raster: Raster, percent: float = 1.0) -> Picture:
     return _picture(
         raster, np.where(flat, black - abs(black) - 1, black), np.where(flat, white + abs(white) + 1, white)
     )
-
-
-def natural(raster: Raster) -> Picture:
-    """Colour pictures as they are; anything else stretched."""
-    is_photo = raster.dtype == np.uint8 and any(band.colour == "red" for band in raster.bands)
-    return true_colour(raster) if is_photo else stretched(raster)

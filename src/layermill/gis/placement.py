@@ -1,6 +1,6 @@
 """Georeferencing that is not a plain transform: control points and RPCs."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -76,9 +76,6 @@ class ControlPoints:
         """How far each point lies from the best affine fit. A spline would pass through them all."""
         return np.hypot(*(_fit_affine(self.world, self.pixels, self.world) - self.pixels).T)
 
-    def shifted(self, column: float, row: float) -> "ControlPoints":
-        return ControlPoints(self.pixels - (column, row), self.world)
-
 
 @dataclass(frozen=True, eq=False)
 class SensorModel:
@@ -104,12 +101,9 @@ class SensorModel:
     def to_pixels(self, xy: np.ndarray) -> np.ndarray:
         return _backward(self._transformer(), xy) - self.offset_px
 
-    def shifted(self, column: float, row: float) -> "SensorModel":
-        return SensorModel(self.rpcs, self.height_m, self.dem, np.add(self.offset_px, (column, row)))
-
     def refined(self, pixels: np.ndarray, degrees: np.ndarray) -> "SensorModel":
         """Remove the mean miss at control points, which is most of a satellite's pointing error."""
-        return self.shifted(*(self.to_pixels(degrees) - pixels).mean(axis=0))
+        return replace(self, offset_px=self.offset_px + (self.to_pixels(degrees) - pixels).mean(axis=0))
 
     def sees_as(self, other: "SensorModel") -> bool:
         """Whether both describe one image's pixels, whatever height and refinement each was given."""
