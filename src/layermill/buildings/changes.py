@@ -54,7 +54,7 @@ _BARE_PIXEL_M = 0.25
 _ALIKE_FROM = 0.6
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Changes:
     """One feature for each earlier building, and one for each that only the later date has."""
 

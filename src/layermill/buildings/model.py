@@ -24,7 +24,7 @@ SHIPPED = Path(__file__).with_name("shipped.safetensors")
 _building = threading.Lock()
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Model:
     """`header.method` is the pyramid. `header.settings` holds the `encoder` and the `coarsest_m` it knows."""
 

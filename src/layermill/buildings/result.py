@@ -37,7 +37,7 @@ def check_confidence(level: float) -> float:
     return level
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Buildings:
     """All candidates, of which `kept` marks those that count. A candidate's position is its id, from 0.
 

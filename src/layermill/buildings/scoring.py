@@ -26,7 +26,7 @@ BAND_PIXELS, BAND_M = 3.0, 1.0
 _SPACENET_COLUMNS = {"image": ("imageid",), "polygon": ("polygonwktpix",)}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Scores:
     """`tally` pools everything. SpaceNet tables also have one for each of their `cities`."""
 

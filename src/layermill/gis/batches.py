@@ -100,7 +100,7 @@ class _Finished(NamedTuple):
     process: str
 
 
-@dataclass
+@dataclass(repr=False)
 class Batch(Generic[Each]):
     """Images that are worked through when the batch is saved, summarised or iterated.
 

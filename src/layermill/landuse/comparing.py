@@ -22,7 +22,7 @@ from layermill.gis.geopackage import Layer, streamed, write_layers
 from layermill.gis.grid import Grid, parse_crs
 from layermill.gis.planes import Plane, looked_up
 from layermill.gis.polygons import joined, polygon_batches
-from layermill.gis.raster import inspect_raster
+from layermill.gis.raster import open_raster
 from layermill.gis.tables import write_table
 from layermill.gis.vectors import ANY_ENCODING, is_vector, read_vector
 from layermill.gis.warping import on_grid
@@ -47,7 +47,7 @@ def _common_grid(first: MapLike, second: MapLike, reading: dict[str, Any], layer
         if isinstance(source, LandUse):
             return source.raster.grid
         if not is_vector(source):
-            return inspect_raster(source, **reading).grid
+            return open_raster(source, **reading).grid
     frame = read_vector(first, layer=layer, prefer="landuse", encoding=ANY_ENCODING)
     left, bottom, right, top = frame.total_bounds
     if not (shapely.area(frame.geometry.to_numpy()) > 0).any():
@@ -73,7 +73,7 @@ def _aligned(first: Labels, second: Labels) -> tuple[list[LabelClass], Plane, Pl
     return classes, looked_up(first.plane, first_ranks), looked_up(second.plane, second_ranks)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Score:
     assessment: Assessment
     provenance: Provenance
@@ -102,7 +102,7 @@ def score(
     return Score(assessment, Provenance.of("landuse score", result, truth, field=field, layer=layer))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Change:
     """What each class became, over the ground that both dates cover."""
 

@@ -28,7 +28,7 @@ from layermill.report.page import Page, percent
 MAP_SUFFIXES = (*TIFF_SUFFIXES, ".gpkg")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class LandUse:
     """Classified objects. `ranks` gives each id's place in `model.classes` from 1; id 0 is nodata."""
 

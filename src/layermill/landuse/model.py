@@ -19,7 +19,7 @@ from layermill.report.page import Page
 _NOT_VALIDATED = "skipped, or not possible: it needs a class labelled in two separate places"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Model:
     """How to segment an image like `imagery`, how to classify its objects, and how well that validated."""
 

@@ -38,7 +38,7 @@ def _write_outlines(
     write_layers(path, parts, provenance, overwrite=overwrite)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Segments:
     """Objects at one or more nested levels, finest first. Ids start at 1; 0 is nodata."""
 
@@ -106,7 +106,7 @@ class Segments:
         return encode(figures.objects_picture(self.raster, self.hierarchy.ids()))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Scales:
     """The ESP curve of an image."""
 
@@ -145,7 +145,7 @@ class Scales:
         return encode(figures.scale_figure(self.curve, self.curve.candidates))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class ObjectFeatures:
     """`table` has one row an object: its `id`, then its features."""
 
