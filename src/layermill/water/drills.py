@@ -13,7 +13,7 @@ CROP = 64
 
 _CROPS, _CROPS_OF_TILE = 8, 4
 _POINTS = 3
-_PROMPT_DROPPED = 0.35
+_PROMPT_DROPPED, _CROP_PROMPT_DROPPED = 0.35, 0.2
 
 
 @dataclass(frozen=True)
@@ -38,6 +38,8 @@ class Crops:
             crop = np.rot90(mirrored_out(crop, CROP), int(random.integers(4)), (1, 2))[
                 ..., :: random.choice((1, -1))
             ]
+            crop = crop.copy()
+            crop[5] *= random.random() > _CROP_PROMPT_DROPPED
             crops.append(_reinked(crop, random) if random.random() < 0.7 else crop)
         return np.stack(crops)
 
