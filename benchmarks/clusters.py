@@ -20,6 +20,7 @@ from layermill.gis.remote import cluster
 @dataclass(frozen=True)
 class Running:
     address: str
+    scheduler: subprocess.Popen
     workers: list[subprocess.Popen]
 
 
@@ -43,7 +44,7 @@ def local_cluster(workers: int) -> Iterator[Running]:
                 start("worker", address, "--nthreads", "1", "--no-nanny", "--local-directory", folder)
             with Client(address, set_as_default=False) as client:
                 client.wait_for_workers(workers, timeout=120)
-            yield Running(address, started[1:])
+            yield Running(address, started[0], started[1:])
         finally:
             for process in started:
                 process.kill()

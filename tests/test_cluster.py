@@ -6,7 +6,8 @@ import signal
 import subprocess
 import sys
 import time
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from pathlib import Path
 
 import geopandas as gpd
 import numpy as np
@@ -14,6 +15,7 @@ import pytest
 import rasterio
 
 from layermill import landuse
+from layermill.errors import ClusterLost
 from layermill.gis.execution import Runner
 from layermill.gis.remote import cluster
 from layermill.landuse import sample
@@ -85,13 +87,14 @@ def test_a_worker_is_not_sent_the_task_with_every_item():
 
 
 @pytest.mark.parametrize("output", ["all.gpkg", "each"])
-def test_workers_take_whole_sheets_of_an_archive(cli, address, geotiff, tmp_path, output):
+def test_workers_take_whole_sheets_of_an_archive(cli, address, geotiff, tmp_path, output, monkeypatch):
+    monkeypatch.chdir(tmp_path)  # the workers were started elsewhere
     for name, width in {"a": 40, "b": 0, "c": 25}.items():
         scan = np.full((3, 300, 400), np.array([235, 225, 200])[:, None, None], "uint8")
         scan[:, 100 : 100 + width] = np.array([90, 150, 210])[:, None, None]
         geotiff(scan + np.random.default_rng(0).integers(0, 9, scan.shape, "uint8"), f"{name}.tif")
     (tmp_path / "d.tif").write_text("not a scan")
-    scans, (here, there) = sorted(tmp_path.glob("*.tif")), (tmp_path / "here", tmp_path / "there")
+    scans, (here, there) = sorted(Path().glob("*.tif")), (tmp_path / "here", tmp_path / "there")
     cli("water", "run", *scans, "-o", here / output, status=1)
     told = cli("water", "run", *scans, "-o", there / output, "--scheduler", address, status=1).stderr
     assert told.count("b.tif: no water was found") == 1
@@ -121,6 +124,40 @@ def test_a_killed_worker_costs_only_time(geotiff):
         remote = landuse.segment(path, scale=12, executor=executor, progress=kill_one)
         assert running.workers[0].poll() is not None
     assert np.array_equal(remote.ids, landuse.segment(path, scale=12).ids)
+
+
+def nap(item, runner):
+    time.sleep(0.25)
+    return time.time()
+
+
+def test_workers_that_come_late_get_work():
+    class Growing(ThreadPoolExecutor):
+        def submit(self, *arguments):
+            self._max_workers = 12
+            return super().submit(*arguments)
+
+    with Growing(1) as executor:
+        ends = np.array(list(Runner(executor=executor).map_jobs(nap, range(40), "Napping")))
+    assert (np.abs(ends - ends[:, None]) < 0.1).sum(axis=1).max() > 6
+
+
+def test_a_lost_scheduler_gets_a_message(geotiff):
+    path = geotiff(np.random.default_rng(0).integers(0, 60, (300, 12_000), "uint8"))
+    with local_cluster(1) as running, pytest.raises(ClusterLost), cluster(running.address) as executor:
+        landuse.segment(
+            path,
+            scale=12,
+            executor=executor,
+            progress=lambda _, done: running.scheduler.kill() if done else None,
+        )
+
+
+def test_planes_on_disk_stay_on_this_machine(address, monkeypatch):
+    monkeypatch.setattr("layermill.gis.planes.IN_MEMORY_BYTES", 0)
+    with cluster(address) as executor:
+        mapped = landuse.run(sample.IMAGE, labels=sample.LABELS, skip_validation=True, executor=executor)
+    assert np.array_equal(mapped.codes, landuse.run(sample.IMAGE, model=mapped.model).codes)
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs signals")

@@ -21,6 +21,10 @@ class Cancelled(LayermillError):
     """The progress callback asked to stop."""
 
 
+class ClusterLost(LayermillError):
+    """The scheduler no longer answers."""
+
+
 def require_extra(module: str, extra: str, purpose: str) -> None:
     """Refuse, naming the install command, if an optional dependency is missing."""
     if find_spec(module) is None:

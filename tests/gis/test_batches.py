@@ -61,8 +61,32 @@ def test_a_joint_file_is_in_the_first_crs_and_names_sources(tmp_path):
 
 
 def test_pixels_and_map_coordinates_do_not_share_a_file(tmp_path):
-    with pytest.raises(InputError, match="only some"):
-        batch_of(tmp_path, a="0 EPSG:3857", b="0").save(tmp_path / "all.gpkg")
+    (batch := batch_of(tmp_path, a="0 EPSG:3857", b="0", c="0 EPSG:3857")).save(tmp_path / "all.gpkg")
+    assert "only some" in batch.failures["b"]
+    assert gpd.read_file(tmp_path / "all.gpkg", layer="spots")["source"].tolist() == ["a", "c"]
+
+
+def test_an_unforeseen_error_is_one_file_s_own(tmp_path):
+    batch = batch_of(tmp_path, a="not a number", b="0.5")
+    assert [name for name, _ in batch] == ["b"]
+    batch.save(tmp_path / "out", form="tif")
+    assert "a.png: ValueError" in batch.failures["a"]
+    assert (tmp_path / "out/b.tif").exists()
+
+
+def test_a_changed_sidecar_of_an_option_s_file_reuses_nothing(tmp_path):
+    (area := tmp_path / "area.shp").touch()
+    (tmp_path / "a.png").write_text("0")
+
+    def batch(runner):
+        return Batch([tmp_path / "a.png"], read_spot, Provenance.of("test", area=area), runner)
+
+    with pytest.raises(Cancelled), Resuming(tmp_path / ".kept") as executor:
+        batch(Runner(executor=executor, progress=lambda stage, done: False)).rows()
+    (tmp_path / "area.prj").write_text("mended")
+    with Resuming(tmp_path / ".kept") as executor:
+        batch(Runner(executor=executor)).rows()
+    assert (executor.resumes, executor.reused) == (True, 0)
 
 
 def test_outputs_are_checked_before_any_work(tmp_path):
@@ -84,7 +108,9 @@ def test_an_interrupted_batch_is_taken_up_without_overwrite(tmp_path, output):
         batch_of(tmp_path, runner, a="0.1", b="0.2", c="0.3", d="0.4").save(tmp_path / output, form="tif")
     assert not (tmp_path / "all.gpkg").exists()
     (tmp_path / "c.png").write_text("0.95")
-    with Resuming(tmp_path / ".kept") as executor:
+    with pytest.raises(OptionError), Resuming(tmp_path / ".kept", "a mistyped repeat"):
+        raise OptionError
+    with Resuming(tmp_path / ".kept", "the folder has changed") as executor:
         (batch := batch_of(tmp_path, Runner(executor=executor))).save(tmp_path / output, form="tif")
     assert executor.reused == 2
     assert [row["doubt"] for row in batch.rows()] == [0.95, 0.4, 0.2, 0.1]

@@ -45,6 +45,19 @@ def test_a_full_disk_leaves_the_earlier_output(geotiff, tmp_path, name, room):
     assert sorted(file.name for file in tmp_path.iterdir()) == sorted(["image.tif", name])
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="needs resource limits")
+def test_a_disk_that_fills_up_at_the_spatial_index_is_noticed(geotiff, tmp_path):
+    image = geotiff(np.random.default_rng(0).integers(0, 255, (100, 100), "uint8"))
+    script = (
+        "import os, resource, sys, layermill; found = layermill.landuse.segment(sys.argv[1], scale=3);"
+        "found.save(sys.argv[2]); room = os.path.getsize(sys.argv[2]) - 100_000; os.remove(sys.argv[2]);"
+        "resource.setrlimit(resource.RLIMIT_FSIZE, (room, room)); found.save(sys.argv[2])"
+    )
+    command = [sys.executable, "-B", "-c", script, image, tmp_path / "objects.gpkg"]
+    assert "read back whole" in subprocess.run(command, capture_output=True, text=True).stderr
+    assert not (tmp_path / "objects.gpkg").exists()
+
+
 def test_a_large_raster_is_cloud_optimised_with_its_mask(tmp_path, monkeypatch):
     monkeypatch.setattr(writer, "CLOUD_OPTIMISED_FROM_PIXELS", 1000)
     codes = np.random.default_rng(0).integers(0, 3, (1100, 700), "uint8")

@@ -23,7 +23,7 @@ from layermill.buildings.sharpening import open_image
 from layermill.errors import OptionError, require_extra
 from layermill.gis.batches import Batch, image_files, is_batch
 from layermill.gis.execution import Progress, Runner
-from layermill.gis.files import PathLike, Provenance
+from layermill.gis.files import PathLike, Provenance, absolute_paths
 from layermill.gis.raster import RasterLike, ReadOptions
 
 log = logging.getLogger(__name__)
@@ -54,13 +54,13 @@ def run(
     check_confidence(min_confidence)
     trained, runner = open_model(model), Runner(jobs, executor, progress)
     options = {"model": trained.path, "min_confidence": min_confidence, "resolution": resolution, "pan": pan}
-    run_one = partial(_run_one, trained, device, options, reading)
     if not is_several(image, reading):
-        return run_one(image, runner)
+        return _run_one(trained, device, options, reading, image, runner)
     if pan is not None:
         raise OptionError("--pan belongs to one image. Run the pairs one at a time.")
     warn_of_band_files(image)
     files = image_files(image)  # type: ignore[arg-type]
+    run_one = partial(_run_one, trained, device, options, absolute_paths(reading))
     return Batch(files, run_one, Provenance.of("buildings run", files, **options, **reading), runner)
 
 

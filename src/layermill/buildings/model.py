@@ -37,7 +37,8 @@ class Model:
     def __reduce__(self) -> tuple[Any, ...]:
         # A worker opens the file itself, once, so that tasks stay small.
         if self.path is not None:
-            return open_model, (None if self.path == SHIPPED else self.path,)
+            # The identity is what tells a resumed run that the file has changed.
+            return _reopened, (None if self.path == SHIPPED else self.path, self.identity)
         return Model, (self.header, self.arrays, self.provenance, None, self.identity)
 
     @property
@@ -103,6 +104,10 @@ def open_model(model: ModelLike = None) -> Model:
         return model
     path = SHIPPED if model is None else existing(model).resolve()
     return _opened(path, f"{path} {path.stat().st_size} {path.stat().st_mtime_ns}")
+
+
+def _reopened(path: Path | None, identity: str) -> Model:
+    return open_model(path)
 
 
 @lru_cache(2)

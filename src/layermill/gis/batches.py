@@ -1,9 +1,11 @@
 """Several sheets or scenes in one run, past any bad file, on this machine or a sheet to each worker."""
 
+import errno
 import logging
 import os
 import tempfile
 import threading
+import traceback
 import uuid
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -17,13 +19,12 @@ from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 import numpy as np
 import pandas as pd
 
-from layermill.errors import InputError, OptionError, listing
-from layermill.gis.execution import Runner
+from layermill.errors import InputError, LayermillError, OptionError, listing
+from layermill.gis.execution import Runner, attempt
 from layermill.gis.files import PathLike, Provenance, check_output, existing, writing
 from layermill.gis.folders import natural_order
 from layermill.gis.geopackage import Layer, Parts, write_layers, written_layers
 from layermill.gis.raster import inspect_raster
-from layermill.gis.remote import without_cause
 from layermill.gis.resuming import fingerprint
 from layermill.gis.tables import write_table
 
@@ -31,6 +32,10 @@ log = logging.getLogger(__name__)
 
 IMAGE_SUFFIXES = (".tif", ".tiff", ".jpg", ".jpeg", ".png", ".jp2", ".j2k", ".img", ".vrt", ".bmp", ".webp")
 SUMMARY_FILE = "summary.csv"
+_UNLIKE = (
+    "only some of the inputs have a CRS, so it cannot share one file with the first. "
+    "Give a folder as the output, or georeference them all."
+)
 _PROCESS = uuid.uuid4().hex
 
 
@@ -119,29 +124,38 @@ class Batch(Generic[Each]):
         """Each good image's name and result. A bad one is logged, and listed in `failures`."""
         for number, (name, file) in enumerate(zip(distinct_names(self.files), self.files, strict=True), 1):
             log.info("%s (%d of %d)", file.name, number, len(self.files))
-            try:
-                result = self.run_one(existing(file), self.runner)
-            except InputError as error:
-                self._fail(name, error)
+            result = attempt(lambda file: self.run_one(existing(file), self.runner), file)
+            if isinstance(result, Exception):
+                self._fail(name, file, result)
                 continue
             self._rows[name] = {"source": name, **_row(result)}
             yield name, result
 
-    def _fail(self, name: str, error: InputError) -> None:
-        log.error("%s", error)
-        self._rows[name] = {"source": name, "doubt": None, "error": str(error)}
+    def _fail(self, name: str, file: Path, error: Exception) -> None:
+        text = str(error) if isinstance(error, LayermillError) else f"{type(error).__name__}: {error}"
+        text = text if file.name in text else f"{file}: {text}"
+        log.error("%s", text)
+        log.debug("%s", "".join(traceback.format_exception(error)))
+        self._rows[name] = {"source": name, "doubt": None, "error": text}
 
     @cached_property
     def _images(self) -> list[_Image]:
-        return [_Image(file, fingerprint(_drawn_on(file))) for file in self.files]
+        shared = Provenance.of("", **self.provenance.options).inputs
+        return [
+            _Image(
+                file.absolute() if self.runner.is_remote else file, fingerprint([*_drawn_on(file), *shared])
+            )
+            for file in self.files
+        ]
 
     def _finished(self, form: str | None) -> Iterator[tuple[str, dict[str, np.ndarray]]]:
         """Each good image's name, and its files in the given form."""
         job = partial(_finish, self.run_one, form, self.thumbnail)
         outcomes = self.runner.map_jobs(job, self._images, "Files")
-        for number, (name, outcome) in enumerate(zip(distinct_names(self.files), outcomes, strict=True), 1):
-            if isinstance(outcome, InputError):
-                self._fail(name, outcome)
+        names = distinct_names(self.files)
+        for number, (name, file, outcome) in enumerate(zip(names, self.files, outcomes, strict=True), 1):
+            if isinstance(outcome, Exception):
+                self._fail(name, file, outcome)
                 continue
             for warning in outcome.warnings if outcome.process != _PROCESS or not log.hasHandlers() else ():
                 log.warning("%s", warning)
@@ -184,6 +198,7 @@ class Batch(Generic[Each]):
             raise OptionError(f"{path}: several results go to a folder or to one .gpkg. Name one of those.")
         else:
             self._save_each(path, "." + form.lstrip("."), overwrite)
+        self.runner.forget()  # all is done, even if the run ends by reporting bad files
 
     @cached_property
     def _inputs(self) -> dict[object, Path]:
@@ -216,10 +231,8 @@ class Batch(Generic[Each]):
             for title, layer in written_layers(files[".gpkg"].tobytes()).items():
                 features = layer.features.assign(source=name)
                 if (features.crs is None) != (crs.setdefault(title, features.crs) is None):
-                    raise InputError(
-                        f"{name}: only some of the inputs have a CRS, so they cannot share one file. "
-                        "Give a folder as the output, or georeference them all."
-                    )
+                    self._fail(name, self.files[distinct_names(self.files).index(name)], InputError(_UNLIKE))
+                    break
                 layer = replace(layer, features=features.to_crs(crs[title]) if crs[title] else features)
                 # An empty layer's fields may have the wrong types, so it is only a last resort.
                 if len(features):
@@ -251,14 +264,16 @@ def _finish(
     thumbnail: Callable[[Each], np.ndarray] | None,
     image: _Image,
     runner: Runner,
-) -> _Finished | InputError:
+) -> _Finished:
     with _warnings_heard() as warnings, tempfile.TemporaryDirectory(prefix="layermill-") as folder:
+        result = run_one(existing(image.file), runner)
         try:
-            result = run_one(existing(image.file), runner)
             if form is not None:
                 result.save(Path(folder, "result" + form))
         except InputError as error:
-            return without_cause(error)
+            if isinstance(error.__cause__, OSError):
+                raise OSError(errno.EIO, "cannot be written. Make room, or set TMPDIR", folder) from error
+            raise
         files = {f.name.removeprefix("result"): np.fromfile(f, np.uint8) for f in Path(folder).iterdir()}
         return _Finished(_row(result), files, thumbnail and thumbnail(result), warnings, _PROCESS)
 

@@ -4,11 +4,14 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from itertools import islice
+from time import monotonic
 from typing import TypeVar
 
-from layermill.errors import Cancelled, OptionError
+from layermill.errors import Cancelled, ClusterLost, OptionError
 from layermill.gis.remote import Sent, width_of
 from layermill.gis.resuming import Resuming
 
@@ -17,6 +20,8 @@ Outcome = TypeVar("Outcome")
 
 #: Called with a stage's name and the share of it that is done. Returning False cancels.
 Progress = Callable[[str, float], bool | None]
+
+_ASK_EVERY_S, _MOST_AWAY = 1.0, 2048
 
 
 def available_cores() -> int:
@@ -83,22 +88,26 @@ class Runner:
 
     def map_jobs(
         self, job: Callable[[Item, "Runner"], Outcome], items: Sequence[Item], stage: str
-    ) -> Iterator[Outcome]:
+    ) -> Iterator[Outcome | Exception]:
         """`map` for large items, such as sheets, that are cut into tasks in turn: `job(item, runner)`.
 
         Given enough items, each worker takes whole ones. Otherwise they go one by one, so that memory holds
-        one, and their tiles are shared out.
+        one, and their tiles are shared out. An item that fails yields its error.
         """
         on_workers = self.is_remote and 2 * len(items) > self.width
         sent = Sent(self._remote, partial(_alone, job)) if self._remote and on_workers else None
         call: Callable[[Item], Outcome] = sent or (lambda item: job(item, self))
         if isinstance(self.executor, Resuming):
             call = self.executor.remembering(job, call, whole_jobs=True)
-        for done, outcome in enumerate(self._in_order(call, items, sent) if sent else map(call, items), 1):
+        tried = partial(attempt, call)
+        for done, outcome in enumerate(self._in_order(tried, items, sent) if sent else map(tried, items), 1):
             self.report(stage, done / len(items))
             yield outcome
+
+    def forget(self) -> None:
+        """Drop what was kept for resuming, once all is written."""
         if isinstance(self.executor, Resuming):
-            self.executor.forget()  # the work is done, even if the run ends by reporting bad items
+            self.executor.forget()
 
     def _outcomes(self, task: Callable[[Item], Outcome], items: Iterable[Item]) -> Iterator[Outcome]:
         sent = Sent(self._remote, task) if self._remote else None
@@ -111,20 +120,35 @@ class Runner:
         self, call: Callable[[Item], Outcome], items: Iterable[Item], sent: Sent | None
     ) -> Iterator[Outcome]:
         waiting: deque[Future[Outcome]] = deque()
-        width = self.width
+        upcoming, width, asked = iter(items), self.width, monotonic()
         # A thread waits on each task that is away, and each worker has one more queued.
-        pool = ThreadPoolExecutor(2 * width if sent else width)
+        pool = ThreadPoolExecutor(_MOST_AWAY if sent else width)
         try:
-            for item in items:
-                waiting.append(pool.submit(call, item))
-                if len(waiting) > 2 * width:
+            while True:
+                if sent and monotonic() - asked > _ASK_EVERY_S:  # workers come and go
+                    width, asked = self.width, monotonic()
+                room = max(2 * width + 1 - len(waiting), 0)
+                waiting.extend(pool.submit(call, item) for item in islice(upcoming, room))
+                if not waiting:
+                    return
+                with suppress(TimeoutError):
+                    waiting[0].exception(_ASK_EVERY_S)
+                if waiting[0].done():
                     yield waiting.popleft().result()
-            while waiting:
-                yield waiting.popleft().result()
         finally:
             if sent:
                 sent.cancel()
             pool.shutdown(cancel_futures=True)
+
+
+def attempt(call: Callable[[Item], Outcome], item: Item) -> Outcome | Exception:
+    """The outcome, or the error if it is this item's own, however unforeseen. A full disk is everyone's."""
+    try:
+        return call(item)
+    except (Cancelled, ClusterLost, OSError):
+        raise
+    except Exception as error:
+        return error
 
 
 def _alone(job: Callable[[Item, Runner], Outcome], item: Item) -> Outcome:

@@ -11,17 +11,19 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar, cast
 from xml.etree import ElementTree
 
 from layermill import __version__
 from layermill.errors import InputError, OptionError, listing
 
 PathLike = str | os.PathLike[str]
+Options = TypeVar("Options", bound=Mapping[str, Any])
 
 VERB_TAG = "LAYERMILL_VERB"
 OPTIONS_TAG = "LAYERMILL_OPTIONS"
 
+_FILE_OPTIONS = ("area", "dem", "gcps", "model")
 _GDAL_OUTPUTS = (".tif", ".tiff", ".gpkg")
 _SHAPEFILE_PARTS = (".dbf", ".shx", ".prj", ".cpg")
 _SIDECARS = (".aux.xml", ".ovr", ".msk", "-wal", "-shm")
@@ -66,6 +68,17 @@ def paths_in(source: object) -> list[Path]:
     return list(paths) if isinstance(paths, list | tuple) else []
 
 
+def absolute_paths(options: Options) -> Options:
+    """Options whose files a worker finds too, whatever folder it was started in."""
+
+    def absolute(name: str, value: Any) -> Any:
+        if name not in _FILE_OPTIONS or not isinstance(value, str | os.PathLike):
+            return value
+        return value.absolute() if hasattr(value, "absolute") else Path(value).absolute()
+
+    return cast(Options, {name: absolute(name, value) for name, value in options.items()})
+
+
 def name_of(source: object, otherwise: str = "the data") -> str:
     """What to call a source in a message."""
     return listing(paths_in(source), most=2) if paths_in(source) else otherwise
@@ -103,8 +116,15 @@ def _plain(value: Any) -> Any:
     return value.tolist() if hasattr(value, "tolist") else f"<{type(value).__name__}>"
 
 
-def _files_behind(source: Path, seen: set[Path]) -> None:
-    """Add to `seen` a source, a Shapefile's other parts, and a VRT's members however deep."""
+def files_behind(sources: Iterable[Path]) -> set[Path]:
+    """The sources by their real names, with Shapefiles' other parts and VRTs' members however deep."""
+    seen: set[Path] = set()
+    for source in sources:
+        _add_files(source, seen)
+    return seen
+
+
+def _add_files(source: Path, seen: set[Path]) -> None:
     if (real := source.resolve()) in seen:
         return
     seen.add(real)
@@ -115,7 +135,7 @@ def _files_behind(source: Path, seen: set[Path]) -> None:
             for member in ElementTree.parse(source).iter():
                 if member.tag in ("SourceFilename", "SourceDataset") and member.text:
                     start = real.parent if member.get("relativeToVRT") == "1" else Path()
-                    _files_behind(start / member.text, seen)
+                    _add_files(start / member.text, seen)
 
 
 def _is_ours(path: Path) -> bool:
@@ -130,9 +150,7 @@ def _is_ours(path: Path) -> bool:
 
 def _is_input(path: Path, inputs: Iterable[Path]) -> bool:
     """Also any raster or GeoPackage in an input folder, unless it is an earlier result."""
-    read: set[Path] = set()
-    for source in inputs:
-        _files_behind(source, read)
+    read = files_behind(inputs)
     if any(source.exists() and path.samefile(source) for source in read):
         return True
     in_folder = not read.isdisjoint([path.parent.resolve(), *path.resolve().parents])

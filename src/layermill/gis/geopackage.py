@@ -1,8 +1,10 @@
 """The one vector writer."""
 
+import sqlite3
 import tempfile
 import warnings
 from collections.abc import Iterable, Mapping
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -46,6 +48,19 @@ def write_layers(
             styles.setdefault(name, layer.style)
         if rows := [_style_row(name, style) for name, style in styles.items() if style]:
             _write(pd.DataFrame(rows), draft, _STYLE_TABLE)
+        _check_indexes(draft)
+
+
+def _check_indexes(path: Path) -> None:
+    """GDAL builds a layer's spatial index as it closes the file, and then lets a full disk pass in silence."""
+    unindexed = (
+        "SELECT count(*) FROM gpkg_geometry_columns "
+        "WHERE 'rtree_' || table_name || '_' || column_name NOT IN (SELECT name FROM sqlite_master)"
+    )
+    with suppress(sqlite3.Error), closing(sqlite3.connect(path)) as database:
+        if database.execute(unindexed).fetchone() == (0,):
+            return
+    raise OSError("it does not read back whole")
 
 
 def streamed(

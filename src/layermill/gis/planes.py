@@ -1,11 +1,10 @@
 """Two-dimensional results that are read by windows. A NumPy array is one; large ones live on disk."""
 
-import shutil
 import tempfile
+import threading
 import weakref
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
@@ -28,12 +27,16 @@ class Plane(Protocol):
 
 
 class DiskPlane:
-    """A plane of zeros, kept as one temporary file a tile. Threads may write to different tiles."""
+    """A plane of zeros, kept in a temporary file that has no name, so that not even a kill leaves it behind.
+
+    Threads may write to different tiles.
+    """
 
     def __init__(self, shape: Shape, dtype: DTypeLike) -> None:
         self.shape, self.dtype = shape, np.dtype(dtype)
-        self._folder = Path(tempfile.mkdtemp(prefix="layermill-"))
-        weakref.finalize(self, shutil.rmtree, self._folder, ignore_errors=True)
+        self._file, self._lock = tempfile.TemporaryFile(prefix="layermill-"), threading.Lock()  # noqa: SIM115
+        self._places: dict[Window, int] = {}
+        weakref.finalize(self, self._file.close)
 
     def __getitem__(self, slices: Slices) -> np.ndarray:
         window = Window.of_slices(slices, self.shape)
@@ -47,15 +50,17 @@ class DiskPlane:
         for tile, part in tiles_under(window):
             stored = np.empty(tile.shape, self.dtype) if part == tile else self._load(tile)
             stored[part.within(tile)] = values[part.within(window)]
-            self._file(tile).write_bytes(stored.data)
-
-    def _file(self, tile: Window) -> Path:
-        return self._folder / f"{tile.top}_{tile.left}"
+            with self._lock:
+                self._file.seek(self._places.setdefault(tile, len(self._places) * stored.nbytes))
+                self._file.write(stored.data)
 
     def _load(self, tile: Window) -> np.ndarray:
-        if not self._file(tile).exists():
-            return np.zeros(tile.shape, self.dtype)
-        return np.fromfile(self._file(tile), self.dtype).reshape(tile.shape)
+        values = np.zeros(tile.shape, self.dtype)
+        with self._lock:
+            if tile in self._places:
+                self._file.seek(self._places[tile])
+                self._file.readinto(values.data)
+        return values
 
 
 def new_plane(shape: Shape, dtype: DTypeLike) -> np.ndarray | DiskPlane:

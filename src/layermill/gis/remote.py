@@ -1,18 +1,20 @@
 """Running a task on another executor, such as a Dask cluster's, without sending it for every item."""
 
+import logging
 import threading
 import uuid
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError, Executor, Future
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
-from layermill.errors import LayermillError, require_extra
+from layermill.errors import ClusterLost, LayermillError, require_extra
 
-Error = TypeVar("Error", bound=LayermillError)
+log = logging.getLogger(__name__)
 
 _TASKS_HELD = 4
+_LOST = "The cluster no longer answers. Start it again and repeat the command, which will resume."
 
 # On a worker: the tasks that it has been sent, with any models inside them, latest last.
 _held: dict[str, Callable[[Any], Any]] = {}
@@ -32,13 +34,16 @@ def cluster(address: str) -> Iterator[Executor]:
             f"{address}: no Dask scheduler answers. Start one with: dask scheduler"
         ) from error
     with client:
+        if not client.nthreads():
+            log.info("%s has no worker yet. Waiting for one: dask worker %s", address, address)
         yield client.get_executor(pure=False)
 
 
 def width_of(executor: Executor) -> int | None:
     """How many tasks can run at once. Executors have no common way to say, so each kind is asked."""
     if client := getattr(executor, "_client", None):
-        return sum(client.nthreads().values())
+        with suppress(OSError):  # its tasks will tell of a lost scheduler
+            return sum(client.nthreads().values()) if client.status == "running" else None
     return getattr(executor, "_max_workers", None)
 
 
@@ -55,12 +60,25 @@ class Sent:
         return outcome
 
     def _ask(self, item: Any, task: Callable[[Any], Any] | None) -> list[Any]:
-        self._running.add(future := self._executor.submit(_on_worker, self._key, item, task))
+        try:
+            future = self._executor.submit(_on_worker, self._key, item, task)
+        except Exception as error:  # Dask raises a plain Exception here
+            if getattr(getattr(self._executor, "_client", None), "status", "running") == "running":
+                raise
+            raise ClusterLost(_LOST) from error
+        self._running.add(future)
         try:
             if self._cancelled:
                 future.cancel()
-                raise CancelledError
             return future.result()
+        except CancelledError as error:
+            raise ClusterLost(_LOST) from error
+        except Exception as error:
+            if type(error).__name__ != "KilledWorker":
+                raise
+            raise LayermillError(
+                "Every worker that took one task died. Give the workers more memory."
+            ) from error
         finally:
             self._running.discard(future)
 
@@ -82,13 +100,8 @@ def _on_worker(key: str, item: Any, task: Callable[[Any], Any] | None) -> list[A
     try:
         return [task(item)]
     except LayermillError as error:
-        plain = without_cause(error)
-    raise plain
-
-
-def without_cause(error: Error) -> Error:
-    """The same error, fit to travel: its cause may not pickle."""
-    return type(error)(str(error))
+        plain = type(error)(str(error))
+    raise plain  # without its cause, which may not survive the journey
 
 
 @cache

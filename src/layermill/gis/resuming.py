@@ -1,7 +1,7 @@
 """Resuming a run that was cut short: an executor that keeps finished tasks' outcomes on disk.
 
-An outcome is filed under a hash of its task, its item and the run's `key`. Rasters hash with their files'
-sizes and times, so a changed input or option never meets an old outcome. Nothing is unpickled.
+An outcome is filed under a hash of its task and its item. Rasters hash with their files' sizes and times,
+so a changed input or option never meets an old outcome. Nothing is unpickled.
 """
 
 import dataclasses
@@ -22,16 +22,18 @@ from zipfile import BadZipFile
 import numpy as np
 
 from layermill import __version__
-from layermill.gis.files import PathLike
+from layermill.gis.files import PathLike, files_behind
 
 # A short run is cheaper to repeat than to record, and so is a task that is slower to write than to do.
 _AFTER_SECONDS = 2.0
 _BYTES_A_SECOND = 200e6
+_KEPT_FILES = "[0-9a-f]" * 32 + ".*"
 
 
 def fingerprint(paths: Iterable[Path], output: Path | None = None) -> list[tuple[str, int, int]]:
     """The name, size and time of some files, and of those in some folders that are not hidden or `output`."""
-    files = [file for path in paths for file in (_inside(path, output) if path.is_dir() else [path])]
+    named = (file for path in paths for file in (_inside(path, output) if path.is_dir() else [path]))
+    files = sorted(files_behind(named))
     return [(str(f.resolve()), f.stat().st_size, f.stat().st_mtime_ns) for f in files if f.is_file()]
 
 
@@ -44,25 +46,24 @@ def _inside(folder: Path, output: Path | None) -> Iterator[Path]:
 class Resuming(Executor):
     """Remembers the outcomes of a verb's tasks in `folder`, until the `with` block succeeds.
 
-    Tasks run on `executor`, or else on the verb's threads. `key` describes whatever else outcomes depend on,
-    such as files that tasks open by name.
+    Tasks run on `executor`, or else on the verb's threads. `key` describes whatever else the outcomes of
+    tiles depend on, such as files that they open by name.
     """
 
     def __init__(self, folder: PathLike, key: object = "", *, executor: Executor | None = None) -> None:
-        self.folder, self.remote = Path(folder), executor
-        self._key = hashlib.sha256(repr((__version__, key)).encode()).hexdigest()[:16]
+        self.folder, self.remote, self._key = Path(folder), executor, repr(key)
         self._started = time.monotonic()
-        self.resumes = any(self.folder.glob(f"{self._key}-*"))
+        self.resumes = any(self.folder.glob(_KEPT_FILES))
         self.reused = 0
         self._tiles: list[Path] = []
 
     def __exit__(self, kind: object, *_: object) -> None:
-        self.forget(only_other_runs=kind is not None)
+        if kind is None:
+            self.forget()
 
-    def forget(self, *, only_other_runs: bool = False) -> None:
-        for file in self.folder.glob(f"{'[0-9a-f]' * 16}-*"):
-            if not (only_other_runs and file.name.startswith(self._key)):
-                file.unlink()
+    def forget(self) -> None:
+        for file in self.folder.glob(_KEPT_FILES):
+            file.unlink()
         with suppress(OSError):
             self.folder.rmdir()
 
@@ -71,9 +72,10 @@ class Resuming(Executor):
     ) -> Callable[[Any], Any]:
         """`call`, with its outcomes filed under `task` and the item.
 
-        The outcomes of `whole_jobs` are always kept, and replace those of the tiles that led to them.
+        The outcomes of `whole_jobs` are always kept, and replace those of the tiles that led to them. Their
+        task and item must stamp all their files, so that a change to one sheet costs no other its outcome.
         """
-        if (name := _hashed(task)) is None:
+        if (name := _hashed((__version__, None if whole_jobs else self._key, task))) is None:
             return call
 
         def remembered(item: Any) -> Any:
@@ -81,7 +83,7 @@ class Resuming(Executor):
             wanted = whole_jobs or self.resumes or started - self._started > _AFTER_SECONDS
             if not wanted or (digest := _hashed((name, item))) is None:
                 return call(item)
-            file = self.folder / f"{self._key}-{digest}.npz"
+            file = self.folder / f"{digest}.npz"
             if not whole_jobs:
                 self._tiles.append(file)
             with suppress(OSError, ValueError, KeyError, EOFError, BadZipFile), np.load(file) as arrays:

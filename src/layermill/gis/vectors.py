@@ -54,6 +54,9 @@ class OneLayer:
 
     __str__ = __fspath__
 
+    def absolute(self) -> "OneLayer":
+        return OneLayer(self.path.absolute(), self.layer)
+
 
 def is_vector(source: object) -> bool:
     """Whether a source holds shapes (or a table of points) rather than pixels."""
