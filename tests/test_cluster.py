@@ -153,11 +153,14 @@ def test_a_lost_scheduler_gets_a_message(geotiff):
         )
 
 
-def test_planes_on_disk_stay_on_this_machine(address, monkeypatch):
+def test_planes_on_disk_stay_on_this_machine(address, monkeypatch, tmp_path):
     monkeypatch.setattr("layermill.gis.planes.IN_MEMORY_BYTES", 0)
+    landuse.segment(sample.IMAGE, scale=30).save(ids := tmp_path / "ids.tif")
     with cluster(address) as executor:
-        mapped = landuse.run(sample.IMAGE, labels=sample.LABELS, skip_validation=True, executor=executor)
-    assert np.array_equal(mapped.codes, landuse.run(sample.IMAGE, model=mapped.model).codes)
+        mapped = landuse.run(
+            sample.IMAGE, labels=sample.LABELS, segments=ids, skip_validation=True, executor=executor
+        )
+    assert np.array_equal(mapped.codes, landuse.run(sample.IMAGE, model=mapped.model, segments=ids).codes)
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs signals")

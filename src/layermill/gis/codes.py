@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -43,14 +44,21 @@ def read_codes(source: RasterLike, band: int = 0, most: int | None = None, crs: 
             f"{raster.name}: does not hold codes. They must be whole numbers{limit}. Check the file."
         )
 
-    def rank(window: Window) -> np.ndarray:
-        values, valid = _read(raster, window, zero_is_code)
-        return np.where(valid, np.searchsorted(codes, values) + 1, 0).astype(np.int32)
-
     store = raster.sources[0]
     names = {int(code): name for code, name in json.loads(store.tags.get(CLASSES_TAG, "{}")).items()}
     colours = {code: "#" + bytes(rgba[:3]).hex() for code, rgba in (store.colormap or {}).items()}
-    return Codes(Computed(raster.shape, rank), codes.astype(np.int64), raster.grid, names, colours)
+    return Codes(
+        Computed(raster.shape, partial(_ranks, raster, zero_is_code, codes)),
+        codes.astype(np.int64),
+        raster.grid,
+        names,
+        colours,
+    )
+
+
+def _ranks(raster: Raster, zero_is_code: bool, codes: np.ndarray, window: Window) -> np.ndarray:
+    values, valid = _read(raster, window, zero_is_code)
+    return np.where(valid, np.searchsorted(codes, values) + 1, 0).astype(np.int32)
 
 
 def _read(raster: Raster, window: Window, zero_is_code: bool) -> tuple[np.ndarray, np.ndarray]:

@@ -147,7 +147,7 @@ def attempt(call: Callable[[Item], Outcome], item: Item) -> Outcome | Exception:
         return call(item)
     except (Cancelled, ClusterLost, OSError):
         raise
-    except Exception as error:
+    except Exception as error:  # noqa: BLE001
         return error
 
 

@@ -52,7 +52,7 @@ def write_layers(
 
 
 def _check_indexes(path: Path) -> None:
-    """GDAL builds a layer's spatial index as it closes the file, and then lets a full disk pass in silence."""
+    """GDAL builds a layer's spatial index as it closes the file, and lets a full disk pass in silence."""
     unindexed = (
         "SELECT count(*) FROM gpkg_geometry_columns "
         "WHERE 'rtree_' || table_name || '_' || column_name NOT IN (SELECT name FROM sqlite_master)"

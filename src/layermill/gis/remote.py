@@ -7,11 +7,13 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError, Executor, Future
 from contextlib import contextmanager, suppress
 from functools import cache
-from typing import Any
+from typing import Any, TypeVar
 
 from layermill.errors import ClusterLost, LayermillError, require_extra
 
 log = logging.getLogger(__name__)
+
+Error = TypeVar("Error", bound=LayermillError)
 
 _TASKS_HELD = 4
 _LOST = "The cluster no longer answers. Start it again and repeat the command, which will resume."
@@ -100,8 +102,13 @@ def _on_worker(key: str, item: Any, task: Callable[[Any], Any] | None) -> list[A
     try:
         return [task(item)]
     except LayermillError as error:
-        plain = type(error)(str(error))
-    raise plain  # without its cause, which may not survive the journey
+        plain = without_cause(error)
+    raise plain
+
+
+def without_cause(error: Error) -> Error:
+    """The same error, fit to travel: its cause may not pickle."""
+    return type(error)(str(error))
 
 
 @cache

@@ -1,6 +1,7 @@
 """Opening what the land-use verbs take: an image with its cloud mask, and objects made earlier."""
 
 import logging
+from functools import partial
 from typing import Any, TypeAlias, Unpack
 
 import numpy as np
@@ -10,7 +11,7 @@ from layermill.gis.execution import Runner
 from layermill.gis.files import name_of
 from layermill.gis.planes import Computed, Plane, looked_up, new_plane, values_at
 from layermill.gis.raster import Raster, RasterLike, ReadOptions, inspect_raster, open_raster
-from layermill.gis.tiles import tiles
+from layermill.gis.tiles import Window, tiles
 from layermill.landuse.objects import Segments
 from layermill.landuse.segmentation import Hierarchy
 from layermill.landuse.sensors import with_wavelengths
@@ -34,7 +35,7 @@ def open_image(image: RasterLike, **options: Unpack[ImageOptions]) -> Raster:
     hidden = _mask_plane(mask, raster, reading.get("crs"))
     if not any(hidden[tile.slices].any() for tile in tiles(raster.shape)):
         log.warning("%s hides no pixel of the image.", name_of(mask, "The mask"))
-    raster = raster.restricted(Computed(raster.shape, lambda window: hidden[window.slices] == 0))
+    raster = raster.restricted(looked_up(hidden, np.array([True, False])))
     if not raster.has_data():
         raise InputError(
             f"{name_of(mask, 'The mask')}: hides the whole image. It must be 0 where the ground is clear."
@@ -50,8 +51,12 @@ def _mask_plane(mask: Any, raster: Raster, crs: Any) -> Plane:
     if is_vector(mask):
         return area_plane(mask, raster.grid, crs)
     source = inspect_raster(mask, expand_palette=False)
-    plane = Computed(source.shape, lambda window: source.read(window).pixels[0] != 0)
+    plane = Computed(source.shape, partial(_is_set, source))
     return on_grid(plane, source.grid, raster.grid, source.name)
+
+
+def _is_set(mask: Raster, window: Window) -> np.ndarray:
+    return mask.read(window).pixels[0] != 0
 
 
 def read_objects(segments: SegmentsLike, raster: Raster, level: int = 0) -> tuple[Plane, np.ndarray]:
@@ -102,5 +107,15 @@ def read_hierarchy(segments: SegmentsLike, raster: Raster, runner: Runner) -> tu
     for level in range(1, count):
         holders = values_at(read_objects(segments, raster, level)[0], rows[1:], columns[1:])
         tables.append(np.insert(np.unique(holders, return_inverse=True)[1] + 1, 0, 0).astype(np.int32))
-    covered = raster.restricted(looked_up(pieces.ids, tables[0] > 0))
+    covered = raster.restricted(_has_objects(segments))
     return covered, Hierarchy(pieces.ids, tuple(tables), (), int(pieces.sizes[1:].sum()))
+
+
+def _has_objects(segments: SegmentsLike) -> Plane:
+    """Read from the source, since a worker cannot reach this machine's planes."""
+    from layermill.gis.codes import read_codes
+
+    if isinstance(segments, Segments):
+        return segments.raster.valid
+    found = read_codes(segments)
+    return looked_up(found.ranks, np.arange(len(found.codes) + 1) > 0)
