@@ -65,7 +65,7 @@ def _plugs(navigable: Any, inked: Any, waters: np.ndarray) -> np.ndarray:
 
 
 def _passage(plug: Any, one: Any, other: Any) -> Any:
-    """The shortest way through a plug. Clearing all of it would leave its shoals as islets that need labels."""
+    """The shortest way through a plug. Clearing it all would leave its shoals as islets that need labels."""
     straight = shapely.shortest_line(one, other)
     for width_mm in _CORRIDORS_MM:
         ways = parts_of(plug & straight.buffer(width_mm, quad_segs=2))
