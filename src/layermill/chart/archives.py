@@ -8,7 +8,7 @@ from typing import Any, Self
 from layermill.chart.reading.exchange_sets import Cell, Unusable
 from layermill.chart.reading.sources import SourceLike, Sources, as_list, pieces_of
 from layermill.chart.result import Chart
-from layermill.errors import Cancelled, InputError, LayermillError, OptionError
+from layermill.errors import InputError, OptionError
 from layermill.gis.batches import Batch
 from layermill.gis.execution import Runner
 from layermill.gis.files import PathLike, Provenance
@@ -56,10 +56,4 @@ def _file_of(piece: SourceLike) -> Path:
 def _charted(
     compile_one: Compile, pieces: Mapping[Path, Any], _stamps: object, file: Path, runner: Runner
 ) -> Chart:
-    """Whatever keeps one source from being charted, such as a failed audit, must not stop the others."""
-    try:
-        return compile_one(pieces[file], runner)
-    except (InputError, Cancelled):
-        raise
-    except LayermillError as error:
-        raise InputError(f"{file}: {error}") from error
+    return compile_one(pieces[file], runner)

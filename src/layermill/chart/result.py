@@ -44,7 +44,7 @@ class _Tagged(Provenance):
         return super().tags() | own
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Chart:
     """A chart that has passed its `audit`. Each layer is a GeoDataFrame; depths are metres, positive down."""
 

@@ -86,7 +86,7 @@ class _Experience:
         }
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class TrainedPolicy:
     """A value network with its scores. `curve` has the steps, and the train and test reward after them."""
 

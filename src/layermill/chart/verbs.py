@@ -24,7 +24,7 @@ from layermill.chart.threads import sharing
 from layermill.chart.verdict import Audit, examine
 from layermill.errors import InputError, LayermillError, OptionError, require_extra
 from layermill.gis.execution import Progress, Runner
-from layermill.gis.files import PathLike, Provenance
+from layermill.gis.files import PathLike, Provenance, absolute_paths
 from layermill.gis.vectors import VectorLike
 
 if TYPE_CHECKING:
@@ -62,7 +62,8 @@ def run(
     if each and (keep is not None or np.size(reading.get("datum_shift") or 0) > 1):
         raise OptionError("--each treats all sources alike. Leave out --keep, and give one --datum-shift.")
     method = method or ("joint" if model is None else "learned")
-    order = _Order(scale, levels, method, model, keep, assurance, device, reading)
+    model = absolute_paths({"model": model})["model"]
+    order = _Order(scale, levels, method, model, keep, assurance, device, absolute_paths(reading))
     runner = Runner(jobs, executor, progress)
     order.policy()  # a bad method or model is refused before any work
     if each:

@@ -22,7 +22,7 @@ from layermill.report.figures import encode
 from layermill.report.page import Page, percent
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Audit:
     """`findings` has a feature for each fault, with its `kind`, `detail` and whether it is a `veto`."""
 

@@ -24,7 +24,7 @@ SUFFIXES = (".csv", ".gpkg")
 LAYERS = ("measured", "inferred", "unplaced")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Found:
     """`table` has a row for each of `sources`.
 

@@ -31,7 +31,7 @@ class Findings:
     unreadable: list[dict[str, str]]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Model:
     """`places` is each class's (lon, lat, radius_m), NaN unless it is a place.
 

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from layermill.report.page import Page
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Score:
     """`unknown` covers photos whose true class the model lacks; `left_out` counts those not scored."""
 

@@ -65,7 +65,7 @@ def pieces_of(source: SourceLike) -> Sequence[SourceLike]:
     try:
         return find_cells(path := existing(source).absolute()) or [path]
     except InputError as error:
-        return [Unusable(Path(source), str(error))]
+        return [Unusable(Path(source).absolute(), str(error))]
 
 
 def _tried(stated: Stated, piece: SourceLike) -> list[Features] | InputError:
