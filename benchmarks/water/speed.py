@@ -9,6 +9,7 @@ import sys
 import time
 from collections import defaultdict
 from pathlib import Path
+from unittest import mock
 
 import geopandas as gpd
 import numpy as np
@@ -16,6 +17,7 @@ import numpy as np
 from benchmarks.measuring import LAYERMILL, Cost, best_seconds, data, mirrored, process_cost, scratch, target
 from layermill import open_raster, water
 from layermill.gis.tiles import TILE, Window
+from layermill.water import planes
 from layermill.water.clustering import fuzzy_c_means, histogram
 
 PALAMAU = "water/sheets/india_63P14_palamau_1918.jpg"
@@ -148,15 +150,25 @@ def threads() -> None:
     target("Layers that differ", same.count(False), at_most=0)
 
 
-def seams() -> None:
-    """The share of neighbouring pixels that differ, across tiles' edges and elsewhere."""
-    mask = water.run(mirrored_map(10)).mask
-    steps = np.count_nonzero(mask[1:] != mask[:-1], axis=1) + np.count_nonzero(
+def _steps(mask: np.ndarray) -> np.ndarray:
+    """How many neighbouring pixels differ across each row and column of a square mask."""
+    return np.count_nonzero(mask[1:] != mask[:-1], axis=1) + np.count_nonzero(
         mask[:, 1:] != mask[:, :-1], axis=0
     )
-    on_edge = np.arange(1, len(mask)) % TILE == 0
-    share = steps[on_edge].mean() / steps[~on_edge].mean()
-    target("Boundary density on tile edges, against elsewhere", share, at_least=0.9, at_most=1.1)
+
+
+def seams() -> None:
+    """Water is too sparse for any few lines to be typical, so edges are also compared under other tiles."""
+    mask = water.run(mirrored_map(10)).mask
+    with mock.patch.object(planes, "TILE", 776):
+        retiled = water.run(mirrored_map(10)).mask
+    steps, offset = _steps(mask), np.arange(1, len(mask)) % TILE
+    shares = np.bincount(offset, steps) / np.bincount(offset) / steps.mean()
+    target("Boundary density on tile edges, against elsewhere", shares[0], at_least=0.9, at_most=1.1)
+    target("Its standard deviation for lines at other offsets", shares[1:].std())
+    paired = steps[offset == 0].sum() / _steps(retiled)[offset == 0].sum()
+    target("The same, against those lines under other tiles", paired, at_least=0.9, at_most=1.1)
+    target("Pixels that other tiles change", np.count_nonzero(mask != retiled))
 
 
 def large() -> None:
