@@ -44,7 +44,7 @@ _DATES = np.array(["", "both", "before", "after", "before", "after"], object)
 Frames = Iterator[gpd.GeoDataFrame]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class WaterChange:
     """`codes` is a plane on the first date's grid: 0, or a position in `CHANGES` plus 1."""
 
@@ -54,7 +54,7 @@ class WaterChange:
     provenance: Provenance
     runner: Runner
     #: `area_m2` and `length_m` by change, noted whenever their layer has been drawn to its end.
-    _totals: dict[str, dict[str, float]] = field(default_factory=dict, repr=False)
+    _totals: dict[str, dict[str, float]] = field(default_factory=dict)
 
     @cached_property
     def areas(self) -> gpd.GeoDataFrame:

@@ -13,7 +13,7 @@ import geopandas as gpd
 from layermill.errors import InputError, OptionError, require_extra
 from layermill.gis.batches import Batch, image_files, is_batch
 from layermill.gis.execution import Progress, Runner
-from layermill.gis.files import PathLike, Provenance, name_of
+from layermill.gis.files import PathLike, Provenance, absolute_paths, name_of
 from layermill.gis.raster import RasterLike, ReadOptions, inspect_raster, open_raster
 from layermill.gis.tiles import tiles
 from layermill.gis.vectors import VectorLike
@@ -70,7 +70,7 @@ def run(
     crs = reading.get("crs") if sheets is None else None  # with an index, it is the index's
     job = _Job(
         Provenance.of("water run", scan, **options, **named, **reading),
-        reading,
+        absolute_paths(reading),
         options,
         None if sheets is None else SheetIndex.read(sheets, reading.get("crs"), encoding),
         None if prompts is None or listed else read_prompts(prompts, layer=layer, crs=crs, encoding=encoding),

@@ -32,7 +32,7 @@ _LABEL_OF_ROLE = {"black": "lettering", "brown": "contours", "red": "roads", "pu
 _DRY_TILES_PER_WET = 0.25
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Labels:
     """Training tiles, which are cut when they are saved."""
 

@@ -32,12 +32,12 @@ _UNPRINTED = 190
 _SPECK_AREA = 5  # in squares of the line width
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class WaterModel:
     """What `train` returns and `run(model=...)` takes."""
 
     header: Header
-    arrays: Mapping[str, np.ndarray] = field(repr=False)
+    arrays: Mapping[str, np.ndarray]
     provenance: Provenance = field(default_factory=lambda: Provenance("water train"))
     device: str = "auto"
     path: Path | None = None

@@ -36,7 +36,7 @@ if TYPE_CHECKING:
 SUFFIXES = (".gpkg", *TIFF_SUFFIXES)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Water:
     """`plane` is the mask, by windows. The vector layers are made when first asked for.
 
@@ -50,7 +50,7 @@ class Water:
     runner: Runner = field(default_factory=Runner)
     model: "WaterModel | None" = None
     also: Mapping[str, Sequence[int]] = field(default_factory=dict)
-    _last_inked: dict[bytes, tuple[Plane, Plane]] = field(default_factory=dict, repr=False)
+    _last_inked: dict[bytes, tuple[Plane, Plane]] = field(default_factory=dict)
 
     @cached_property
     def _chosen(self) -> np.ndarray:

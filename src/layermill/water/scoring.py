@@ -58,7 +58,7 @@ class Tally:
         } | counts
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class WaterScore:
     """Each sheet's tally. Scores pool their pixels."""
 
