@@ -1,5 +1,7 @@
 """Change on LEVIR-CD, and false change on altered copies: python -m benchmarks.buildings.change"""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy import ndimage
 
@@ -7,7 +9,6 @@ from benchmarks.buildings.accuracy import TEST, TRANSFER, files
 from benchmarks.measuring import data, target
 from layermill import buildings, open_raster
 from layermill.gis.burning import covered
-from layermill.gis.raster import array_raster
 from layermill.learn.scores import Confusion
 
 CHANGED = ["new", "demolished", "altered"]
@@ -33,7 +34,7 @@ def false_change(scene):
     recoloured = 255 * moved**1.3 * np.array([1.1, 0.95, 0.8])[:, None, None] + 10
     noisy = recoloured + np.random.default_rng(0).normal(0, 3, moved.shape)
     copy = np.ma.array(np.nan_to_num(noisy).clip(0, 255).astype(np.uint8), mask=np.isnan(moved))
-    summary = buildings.change(raster, array_raster(copy, raster.grid)).summary()
+    summary = buildings.change(raster, replace(open_raster(copy), grid=raster.grid)).summary()
     changed = sum(summary[kind] for kind in CHANGED)
     return changed, changed + summary["unchanged"]
 

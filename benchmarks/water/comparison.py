@@ -33,10 +33,10 @@ def show(name: str, scores: dict[str, float]) -> None:
     print(f"{name:<40}", *(f"{key} {scores[key]:.3f} " for key in SHOWN), flush=True)
 
 
-def slim_model() -> water.WaterModel:
+def slim_model() -> water.Model:
     if not (path := scratch("water-slim.safetensors")).exists():
         water.train(data("water/siegfried/train"), jobs=torch.get_num_threads()).save(path)
-    return water.WaterModel.load(path)
+    return water.Model.load(path)
 
 
 @cache

@@ -8,8 +8,10 @@ from scipy.spatial import distance
 
 from layermill import InputError, landuse, open_raster
 from layermill.gis.execution import Runner
+from layermill.gis.files import Provenance
 from layermill.landuse.samples import BUFFER_PX, draw_samples
 from layermill.learn.labels import read_labels
+from layermill.learn.modelfile import load_model, save_model
 
 
 def names_of(mapped):
@@ -113,6 +115,28 @@ def test_a_model_refuses_another_pixel_size_unless_told_to_match(fields, geotiff
     with pytest.raises(InputError, match="30 m pixels.*10 m.*--match"):
         landuse.run(coarse, model=model)
     assert landuse.run(coarse, model=model, match=True).codes.all()
+
+
+@pytest.mark.parametrize(
+    ("name", "damage"),
+    [
+        ("features", lambda x: -x.astype("i4")),
+        ("features", lambda x: x + 500),
+        ("shares", lambda x: x[:, :2]),
+    ],
+)
+def test_a_model_whose_trees_do_not_fit_is_refused_as_it_opens(model, tmp_path, name, damage):
+    model.save(path := tmp_path / "model")
+    header, arrays = load_model(path, "landuse")
+    changed = {f"learner.colour.{name}": damage(arrays[f"learner.colour.{name}"])}
+    save_model(path, header, arrays | changed, Provenance("test"), overwrite=True)
+    with pytest.raises(InputError, match="damaged"):
+        landuse.Model.load(path)
+
+
+def test_an_array_with_its_many_bands_last_is_refused():
+    with pytest.raises(InputError, match="moveaxis"):
+        landuse.segment(np.ones((60, 70, 12)))
 
 
 def test_validation_changes_no_class(fields, model):

@@ -62,7 +62,7 @@ def test_the_truth_changes_no_prompt_and_no_prediction(tiles, tmp_path):
     for mask in (other / "masks").iterdir():
         Image.fromarray(~is_water(read_codes(mask))).save(mask)
     first, second = (examples_of(find_tiles(folder)[0], [3], 0, snap=True)[0] for folder in (tiles, other))
-    logits = water.WaterModel.load(KEPT_MODEL).predictor.logits
+    logits = water.Model.load(KEPT_MODEL).predictor.logits
     assert (first.water != second.water).mean() > 0.9
     assert (logits(first.layers, first.prompt) == logits(second.layers, second.prompt)).all()
 
@@ -75,7 +75,7 @@ def test_training_lowers_the_loss_and_reports_the_controls(tiles, weights, tmp_p
     assert set(model.summary()["iou"]) == {"model", "prompt_alone", "blank_image", "no_prompt"}
     assert "blank image" in model.report().html()
     model.save(tmp_path / "model.safetensors")
-    assert len(pickle.dumps(water.WaterModel.load(tmp_path / "model.safetensors"))) < 1000
+    assert len(pickle.dumps(water.Model.load(tmp_path / "model.safetensors"))) < 1000
 
 
 def test_the_papers_other_loss_survives_sure_answers(tiles, weights):
@@ -98,7 +98,7 @@ def test_a_model_of_this_version_runs_across_its_tiles(sheet, iou):
 
 def test_broad_water_outlasts_a_model_that_finds_nothing(sheet):
     pytest.importorskip("transformers")
-    model = water.WaterModel.load(KEPT_MODEL)
+    model = water.Model.load(KEPT_MODEL)
     model.header.settings["thresholds"] = {"add": 1e6, "keep": 1e6}
     mask = water.run(sheet.scan, model=model).mask
     assert mask[[170, 415, 175], [490, 100, 210]].tolist() == [True, True, False]

@@ -72,6 +72,16 @@ def test_labels_edited_in_qgis_are_taken_up_and_can_be_undone(fields, restart):
     assert classes_at(rested(bench).task, *places) == (["grass", "grass", "grass", "", ""], 3)
 
 
+def test_undo_does_not_drop_edits_that_were_not_yet_seen(fields):
+    bench = started(fields, "landuse", scale=[60])
+    bench.task.add_class("grass")
+    bench.task.click(20, 20, 1)
+    path = rested(bench).task.clicks_path
+    gpd.read_file(path, layer="landuse").assign(**{"class": "water"}).to_file(path, layer="landuse")
+    bench.task.undo()
+    assert classes_at(rested(bench).task, (20, 20))[0] == ["water"]
+
+
 def test_prompts_edited_in_qgis_are_taken_up(geotiff):
     sheet = np.full((200, 200, 3), (240, 232, 210), np.uint8)
     sheet[:, 96:104] = 70, 130, 200

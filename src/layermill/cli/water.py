@@ -114,7 +114,7 @@ def train(console: Console, **given: Any) -> None:
 
 @water.command()
 @click.argument("result", type=options.PATH)
-@options.together(options.truth, options.layer, options.crs, options.encoding, options.jobs)
+@options.together(options.truth, options.layer, options.placing, options.encoding, options.jobs)
 @options.together(options.report, options.overwrite)
 @verb
 def score(console: Console, **given: Any) -> None:

@@ -104,6 +104,13 @@ class Runner:
             self.report(stage, done / len(items))
             yield outcome
 
+    def meanwhile(self, task: Callable[[], Outcome]) -> Callable[[], Outcome]:
+        """Start a task on a thread of its own, if jobs allow. The function returned waits for its outcome."""
+        pool = ThreadPoolExecutor(1)
+        future = pool.submit(task)
+        pool.shutdown(wait=self.threads == 1)
+        return future.result
+
     def forget(self) -> None:
         """Drop what was kept for resuming, once all is written."""
         if isinstance(self.executor, Resuming):

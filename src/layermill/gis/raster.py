@@ -297,12 +297,6 @@ def inspect_raster(
     return raster
 
 
-def array_raster(pixels: np.ndarray, grid: Grid, bands: Sequence[Band] | None = None) -> Raster:
-    """An array with a known grid, as a raster. Mask it with `numpy.ma` or NaN."""
-    raster = stacked([ArraySource(pixels, grid)])
-    return raster if bands is None else replace(raster, bands=tuple(bands))
-
-
 def _sources(
     image: PathLike | Sequence[PathLike] | np.ndarray, expand_palette: bool, options: ReadOptions
 ) -> Sequence[Source]:

@@ -222,6 +222,11 @@ class ArraySource:
             )
         if array.ndim == 3 and array.shape[2] in (3, 4) and array.shape[0] > 4:
             array = np.moveaxis(array, 2, 0)
+        elif array.ndim == 3 and array.shape[2] * 4 < min(array.shape[:2]):
+            raise InputError(
+                f"An image array is (bands, rows, columns), but {array.shape} seems to have its bands last. "
+                "Give numpy.moveaxis(array, 2, 0)."
+            )
         array = array[None] if array.ndim == 2 else array
         self._pixels = np.ma.getdata(array).view(np.uint8) if array.dtype == bool else np.ma.getdata(array)
         masks: Any = np.ma.getmaskarray(array) if np.ma.is_masked(array) else np.zeros((0, 0, 0), bool)

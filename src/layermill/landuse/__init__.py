@@ -7,7 +7,9 @@ __getattr__, __dir__, __all__ = lazy_loader.attach(
     submod_attrs={
         "segmenting": ["segment", "scales", "features"],
         "mapping": ["train", "run"],
-        "comparing": ["score", "change"],
+        "comparing": ["score", "change", "Change", "Score"],
+        "maps": ["LandUse"],
+        "objects": ["Segments", "Scales", "ObjectFeatures"],
         "labelling": ["Labelling"],
         "marks": ["Mark"],
         "estimator": ["ObjectClassifier"],

@@ -10,7 +10,7 @@ from threadpoolctl import threadpool_limits
 
 from layermill.gis.execution import Runner
 from layermill.gis.planes import values_at
-from layermill.gis.raster import Raster
+from layermill.gis.raster import Raster, open_raster
 from layermill.gis.tiles import Window, by_tile, tiles
 from layermill.landuse.assessment import Assessment
 from layermill.landuse.evidence import Evidence
@@ -75,6 +75,11 @@ class Auto:
     @classmethod
     def unpack(cls, settings: dict[str, Any], arrays: Arrays) -> "Auto":
         return cls(Spectra(**part("spectra", arrays)), Panel.unpack(arrays), settings["sharpness"])
+
+    def rehearse(self, bands: int, classes: int) -> None:
+        """Classify one made-up pixel, which raises an error if the arrays of a file do not fit together."""
+        pixel, origin = open_raster(np.ones((bands, 1, 1), np.float32)), np.zeros(1, np.intp)
+        self.panel.opinion(Evidence.of(pixel, self.spectra, origin, origin)).reshape(classes)
 
 
 def _voted(sums: np.ndarray, counts: np.ndarray, holders: Sequence[np.ndarray]) -> np.ndarray:

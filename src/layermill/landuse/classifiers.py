@@ -11,6 +11,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from layermill.landuse.trees import Nodes, grow, vote
+from layermill.learn.distances import squared_distances
 
 _NEIGHBOURS = 5
 _LANDMARKS = 200
@@ -86,15 +87,8 @@ class Linear:
         return _softmax(self.slopes.T @ samples.T + self.intercepts[:, None]).T
 
 
-def _squared_distances(samples: np.ndarray, others: np.ndarray) -> np.ndarray:
-    squared = samples @ (-2 * others.T)
-    squared += np.einsum("ij,ij->i", samples, samples)[:, None]
-    squared += np.einsum("ij,ij->i", others, others)
-    return squared
-
-
 def _likeness(samples: np.ndarray, landmarks: np.ndarray, sharpness: np.ndarray) -> np.ndarray:
-    exponents = _squared_distances(samples, landmarks)
+    exponents = squared_distances(samples, landmarks)
     exponents *= -sharpness
     return np.exp(exponents.clip(-30, 0, out=exponents), out=exponents)
 
@@ -139,7 +133,7 @@ class Neighbours:
     def predict_proba(self, samples: np.ndarray) -> np.ndarray:
         sizes = self.votes.sum(axis=0)
         count = min(_NEIGHBOURS, int(np.median(sizes[sizes > 0])))
-        nearest = np.argpartition(_squared_distances(samples, self.samples), count - 1, axis=1)[:, :count]
+        nearest = np.argpartition(squared_distances(samples, self.samples), count - 1, axis=1)[:, :count]
         return self.votes[nearest].mean(axis=1)
 
 
@@ -157,7 +151,9 @@ class Forest:
         # The kernel trusts these indices, and they may come from a file.
         count = len(self.features)
         if not (
-            self.children.shape == (count, 2)
+            self.roots.dtype == self.features.dtype == self.children.dtype == np.uint32
+            and (self.roots.ndim, self.features.ndim, self.thresholds.ndim, self.shares.ndim) == (1, 1, 1, 2)
+            and self.children.shape == (count, 2)
             and len(self.thresholds) == len(self.shares) == count
             and (self.children >= np.arange(count)[:, None]).all()
             and max(self.children.max(), self.roots.max()) < count

@@ -78,10 +78,11 @@ class Imagery:
             positions = list(range(len(theirs)))
         alike = len(theirs) + len(raster.dropped) in (len(self.bands), len(self.bands) + self.dropped)
         if positions is None or not (alike or match):
+            nearest = "name their --sensor" if match else "add --match to take the nearest"
             raise InputError(
                 f"{raster.name}: its {len(theirs)} bands ({_described(theirs)}) are not the model's "
-                f"{len(self.bands)} ({_described(self.bands)}). Pick them with --bands, add --match to take "
-                "the nearest, or train on this image."
+                f"{len(self.bands)} ({_described(self.bands)}). Pick them with --bands, {nearest}, "
+                "or train on this image."
             )
         return positions
 

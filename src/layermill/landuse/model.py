@@ -65,7 +65,7 @@ class Model:
         with rebuilding(path):
             settings, bands = header.settings, tuple(Band(**band) for band in header.bands)
             learned, curve = (settings["learner"], part("learner", arrays)), part("curve", arrays)
-            return cls(
+            model = cls(
                 header.method,
                 tuple(LabelClass(**kind) for kind in header.classes),
                 Imagery(bands, arrays["percentiles"], header.resolution_m, settings["dropped_bands"]),
@@ -77,6 +77,9 @@ class Model:
                 ScaleCurve(**curve) if curve else None,
                 Provenance.of("landuse train", path),
             )
+            if isinstance(model.learner, Auto):
+                model.learner.rehearse(len(bands), len(model.classes))
+        return model
 
     @property
     def class_scales(self) -> dict[str, float]:

@@ -5,11 +5,11 @@ so is every region that would rather merge with one that is. Tiles are joined in
 where those regions catch up. The tiling is fixed, so the result does not depend on the number of jobs.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -69,7 +69,7 @@ class Hierarchy:
     """Exactly nested levels, finest first. Each level's table maps a piece to its object; 0 is nodata."""
 
     pieces: Plane
-    tables: tuple[np.ndarray, ...]
+    tables: Sequence[np.ndarray]
     scales: tuple[float, ...]
     pixels: int  # that are in some object
 
@@ -207,13 +207,32 @@ def segment_levels(
     # Blocks are joined on threads of their own, so that the tiles never wait for them.
     blocks = Runner(runner.jobs).map(lambda part: merger.joined(*part), parts, "Joining")
     whole = merger.joined(extent, blocks)
-    tables = [np.insert(whole.regions_of_units + 1, 0, 0)]
-    for scale in scales[1:]:
-        whole = _Merger(criterion, scale, extent).merged(whole)
-        tables.append(np.insert(whole.regions_of_units + 1, 0, 0))
-    return Hierarchy(
-        pieces, tuple(tables), tuple(scales), int(whole.graph.regions["count"].sum(dtype=np.int64))
-    )
+    finest, pixels = _table(whole), int(whole.graph.regions["count"].sum(dtype=np.int64))
+
+    def coarser() -> list[np.ndarray]:
+        nonlocal whole
+        return [_table(whole := _Merger(criterion, scale, extent).merged(whole)) for scale in scales[1:]]
+
+    return Hierarchy(pieces, _Tables(finest, len(scales), runner.meanwhile(coarser)), tuple(scales), pixels)
+
+
+def _table(whole: _Block) -> np.ndarray:
+    return np.insert(whole.regions_of_units + 1, 0, 0)
+
+
+@dataclass(frozen=True)
+class _Tables(Sequence[np.ndarray]):
+    """Coarser levels take one thread, so work on the finest level goes ahead while they are made."""
+
+    finest: np.ndarray
+    levels: int
+    coarser: Callable[[], list[np.ndarray]]
+
+    def __len__(self) -> int:
+        return self.levels
+
+    def __getitem__(self, level: Any) -> Any:
+        return self.finest if level == 0 else [self.finest, *self.coarser()][level]
 
 
 def merge_history(

@@ -7,7 +7,8 @@ __getattr__, __dir__, __all__ = lazy_loader.attach(
     submod_attrs={
         "estimators": ["Gist", "LMNN", "SampleWeightedLMNN"],
         "model": ["Model"],
-        "scoring": ["score"],
+        "found": ["Found"],
+        "scoring": ["Score", "score"],
         "verbs": ["run", "train"],
     },
 )

@@ -13,7 +13,7 @@ import pandas as pd
 
 from layermill.errors import InputError, OptionError, listing
 from layermill.gis.files import PathLike, existing, name_of
-from layermill.gis.tables import TABLE_SUFFIXES, column_key, read_table
+from layermill.gis.tables import column_key, is_table, read_table
 from layermill.scenes.photos import PHOTO_SUFFIXES
 
 log = logging.getLogger(__name__)
@@ -49,9 +49,9 @@ def list_photos(
     # A pattern such as trip/* brings notes and tables along with the photos.
     one_by_one = any(map(_is_photo, sources))
     for number, source in enumerate(sources, 1):
-        if is_table(source) and one_by_one:
+        if is_photo_list(source) and one_by_one:
             log.warning("%s: passed over, as it is among photos.", name_of(source, "A table"))
-        elif is_table(source):
+        elif is_photo_list(source):
             wanted = {"label": field or "label"} if labelled else {}
             parts.append(_from_table(source, wanted | ({"group": group} if group else {}), where, encoding))
         elif where or field:
@@ -80,8 +80,8 @@ def printable(name: object) -> str:
     return str(name).encode(errors="backslashreplace").decode()
 
 
-def is_table(source: Any) -> bool:
-    return isinstance(source, pd.DataFrame) or _suffix(source) in TABLE_SUFFIXES
+def is_photo_list(source: Any) -> bool:
+    return isinstance(source, pd.DataFrame) or (isinstance(source, str | os.PathLike) and is_table(source))
 
 
 def _is_photo(source: Any) -> bool:

@@ -5,17 +5,12 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.special import expit
 
+from layermill.learn.distances import squared_distances
+
 _ANCHORS_PER_STEP = 256
 #: The mean squared distance to a target at the start, in margins.
 _STARTING_REACH = 4
 _CELLS_PER_BLOCK = 4_000_000
-
-
-def squared_distances(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    distances = (-2 * rows) @ columns.T
-    distances += np.einsum("ij,ij->i", columns, columns)
-    distances += np.einsum("ij,ij->i", rows, rows)[:, None]
-    return np.maximum(distances, 0, out=distances)
 
 
 def row_blocks(rows: int, columns: int) -> Iterator[slice]:

@@ -19,7 +19,7 @@ def pair_photos(found: pd.DataFrame, true: pd.DataFrame) -> np.ndarray:
     """For each row of `found`, the position of its photo in `true`, or −1.
 
     A photo is known by its place, or once moved by its name and content. Only where content cannot be
-    compared, and no photo was known otherwise, does it do that one path as written is the end of the other.
+    compared, and no photo was known otherwise, is it enough that one path ends with the other.
     """
     places = [_parts(path) for path in found["path"].fillna(found["file"])]
     true_places = [_parts(path) for path in true["source"]]

@@ -14,7 +14,7 @@ from layermill.gis.files import PathLike, Provenance, name_of
 from layermill.scenes.describing import describe_photos
 from layermill.scenes.found import Found
 from layermill.scenes.identifying import identify, locate
-from layermill.scenes.inventory import Sources, is_table, list_photos, several
+from layermill.scenes.inventory import Sources, is_photo_list, list_photos, several
 from layermill.scenes.methods import AutoMethod, GistMethod, Method
 from layermill.scenes.model import Model
 from layermill.scenes.places import KINDS
@@ -132,7 +132,7 @@ def _columns(
     sources: list[Any], options: dict[str, Any], field: str | None, group: str | None
 ) -> tuple[str | None, str | None]:
     """The `field` and `group` given, else an earlier model's, where they suit this kind of source."""
-    if all(map(is_table, sources)):
+    if all(map(is_photo_list, sources)):
         return options.get("field"), group if options.get("group") == "folder" else options.get("group")
     return field, "folder" if options.get("group") == "folder" else group
 

@@ -5,7 +5,8 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from layermill.scenes.margins import smallest, squared_distances
+from layermill.learn.distances import squared_distances
+from layermill.scenes.margins import smallest
 from layermill.scenes.matching import Matches
 
 FORMS = ("linear", "kernel", "weighted")

@@ -9,7 +9,7 @@ __getattr__, __dir__, __all__ = lazy_loader.attach(
         "comparison": ["change"],
         "extraction": ["run"],
         "labelling": ["label"],
-        "model": ["WaterModel"],
+        "model": ["Model"],
         "palette": ["Cluster"],
         "prompts": ["Prompt"],
         "result": ["Water"],

@@ -23,7 +23,7 @@ from layermill.water.sheet import Sheet, measure_sheet
 from layermill.water.sheet_index import SheetIndex
 
 if TYPE_CHECKING:
-    from layermill.water.model import WaterModel
+    from layermill.water.model import Model
 
 log = logging.getLogger(__name__)
 
@@ -35,7 +35,7 @@ def run(
     scan: RasterLike,
     *,
     method: str = "auto",
-    model: "PathLike | WaterModel | None" = None,
+    model: "PathLike | Model | None" = None,
     prompts: VectorLike | Sequence[Prompt] | None = None,
     sheets: PathLike | None = None,
     clusters: int = 12,
@@ -104,12 +104,12 @@ def _check(method: str, clusters: int, fuzziness: float, layers: Mapping[str, li
             raise OptionError(f"--also {name}: give a new layer name and its clusters, such as contours=7,8.")
 
 
-def _loaded(model: "PathLike | WaterModel", device: str) -> "WaterModel":
+def _loaded(model: "PathLike | Model", device: str) -> "Model":
     require_extra("transformers", "deep", "--model")
-    from layermill.water.model import WaterModel
+    from layermill.water.model import Model
 
-    if not isinstance(model, WaterModel):
-        return WaterModel.load(model, device)
+    if not isinstance(model, Model):
+        return Model.load(model, device)
     return model if device in ("auto", model.device) else replace(model, device=device)  # keeps its network
 
 
@@ -125,7 +125,7 @@ class _Job:
     prompts: tuple[Prompt, ...]
     water_clusters: Sequence[int] | None
     also: Mapping[str, Sequence[int]]
-    model: "WaterModel | None"
+    model: "Model | None"
 
     def measure(self, scan: RasterLike, runner: Runner) -> Sheet:
         clustering = {name: self.options[name] for name in ("clusters", "fuzziness", "seed")}

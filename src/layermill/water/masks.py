@@ -36,12 +36,12 @@ def wet(states: Plane) -> Plane:
     return Computed(states.shape, lambda window: states[window.slices] == WATER)
 
 
-def raster_mask(source: Any, crs: Any = None) -> Mask:
+def raster_mask(source: Any, crs: Any = None, **placing: Any) -> Mask:
     """A result, a boolean array, or an image of the codes in `codes.LEGEND`."""
     if isinstance(source, Water):
         water, mapped = source.plane, source.sheet.picture.raster.valid
         return Mask(Computed(water.shape, lambda w: _states(water[w.slices], mapped[w.slices])), source.grid)
-    codes = code_plane(raster := open_mask(source, crs=crs))
+    codes = code_plane(raster := open_mask(source, crs=crs, **placing))
 
     def read(window: Window) -> np.ndarray:
         shown = codes[window.slices]

@@ -33,7 +33,7 @@ _SPECK_AREA = 5  # in squares of the line width
 
 
 @dataclass(frozen=True, repr=False)
-class WaterModel:
+class Model:
     """What `train` returns and `run(model=...)` takes."""
 
     header: Header
@@ -43,13 +43,13 @@ class WaterModel:
     path: Path | None = None
 
     @classmethod
-    def load(cls, path: PathLike, device: str = "auto") -> "WaterModel":
+    def load(cls, path: PathLike, device: str = "auto") -> "Model":
         return cls(*load_model(path, "water"), device=device, path=Path(path).resolve())
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Workers read a saved model from shared storage, once each."""
         if self.path is None:
-            return WaterModel, (self.header, self.arrays, self.provenance, self.device)
+            return Model, (self.header, self.arrays, self.provenance, self.device)
         return _loaded_once, (self.path, self.path.stat().st_mtime_ns, self.device)
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
@@ -126,8 +126,8 @@ class WaterModel:
 
 
 @lru_cache(maxsize=1)
-def _loaded_once(path: Path, modified_ns: int, device: str) -> WaterModel:
-    return WaterModel.load(path, device)
+def _loaded_once(path: Path, modified_ns: int, device: str) -> Model:
+    return Model.load(path, device)
 
 
 def _coarser(window: Window) -> Window:
@@ -151,7 +151,7 @@ def _fade(length: int, fades_in: bool, fades_out: bool) -> np.ndarray:
 
 
 def _coarse_tile(
-    model: WaterModel, sheet: Sheet, prompts: Sequence[Prompt], item: tuple[Window, np.ndarray]
+    model: Model, sheet: Sheet, prompts: Sequence[Prompt], item: tuple[Window, np.ndarray]
 ) -> np.ndarray:
     window, prompt = item
     layers = layers_of(sheet, window)

@@ -31,7 +31,7 @@ from layermill.water.sheet import Sheet
 
 if TYPE_CHECKING:
     from layermill.report.page import Page
-    from layermill.water.model import WaterModel
+    from layermill.water.model import Model
 
 SUFFIXES = (".gpkg", *TIFF_SUFFIXES)
 
@@ -48,7 +48,7 @@ class Water:
     prompts: tuple[Prompt, ...]
     provenance: Provenance
     runner: Runner = field(default_factory=Runner)
-    model: "WaterModel | None" = None
+    model: "Model | None" = None
     also: Mapping[str, Sequence[int]] = field(default_factory=dict)
     _last_inked: dict[bytes, tuple[Plane, Plane]] = field(default_factory=dict)
 

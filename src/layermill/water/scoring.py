@@ -12,7 +12,7 @@ from layermill.errors import InputError, listing
 from layermill.gis.batches import IMAGE_SUFFIXES
 from layermill.gis.components import label_components
 from layermill.gis.execution import Progress, Runner
-from layermill.gis.files import Provenance, name_of
+from layermill.gis.files import PathLike, Provenance, name_of
 from layermill.gis.planes import Plane
 from layermill.gis.tiles import Window, tiles
 from layermill.gis.vectors import VECTOR_SUFFIXES, is_vector
@@ -96,12 +96,16 @@ def score(
     layer: str | None = None,
     crs: Any = None,
     encoding: str | None = None,
+    gcps: PathLike | None = None,
+    height: float | None = None,
+    dem: PathLike | None = None,
     jobs: int | None = None,
     progress: Progress | None = None,
 ) -> WaterScore:
     """Score a result, mask or layer against a true mask or layer; or a folder against a folder, by name.
 
-    In a mask 1, 2, 3 and 255 are water, and 4 is left out. `layer` picks the truth's layer.
+    In a mask 1, 2, 3 and 255 are water, and 4 is left out. `layer` picks the truth's layer. `gcps`,
+    `height` and `dem` place a result that is a mask.
     """
     runner, sheets = Runner(jobs, None, progress), {}
     for name, (found, true) in _pairs(result, truth).items():
@@ -110,8 +114,8 @@ def score(
             for source, chosen in ((true, layer), (found, None))
         ]
         masks = [
-            raster_mask(s, crs) if frame is None else None
-            for s, frame in zip((true, found), shapes, strict=True)
+            raster_mask(true, crs) if shapes[0] is None else None,
+            raster_mask(found, crs, gcps=gcps, height=height, dem=dem) if shapes[1] is None else None,
         ]
         grid = next((mask.grid for mask in masks if mask), None) or grid_around(*shapes)
         actual, answer = (mask or vector_mask(frame, grid) for mask, frame in zip(masks, shapes, strict=True))

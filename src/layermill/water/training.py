@@ -19,7 +19,7 @@ from layermill.water.codes import is_water, read_codes
 from layermill.water.examples import Example, Tile, examples_of, find_tiles
 
 if TYPE_CHECKING:
-    from layermill.water.model import WaterModel
+    from layermill.water.model import Model
 
 log = logging.getLogger(__name__)
 
@@ -48,7 +48,7 @@ def train(
     seed: int = 0,
     jobs: int | None = None,
     progress: Progress | None = None,
-) -> "WaterModel":
+) -> "Model":
     """Fine-tune on `images/` and `masks/`, and score the model and its three controls on held-out tiles.
 
     `alpha` and `gamma` set the focal loss. `tune_blocks` encoder blocks are trained; the output of the
@@ -66,7 +66,7 @@ def train(
     from layermill.nets.devices import choose_device, torch_threads
     from layermill.nets.weights import to_arrays
     from layermill.water.fitting import Fit
-    from layermill.water.model import WaterModel
+    from layermill.water.model import Model
 
     saved = (
         None if checkpoint is None else Checkpoint(Path(checkpoint), f"{lessons.key}{options}{budget}{seed}")
@@ -91,9 +91,7 @@ def train(
         {"sam": network.settings, "thresholds": thresholds._asdict()},
     )
     header = Header("water", "slim-sam", ["red", "green", "blue"], None, ["other", "water"], scores, settings)
-    return WaterModel(
-        header, arrays, Provenance.of("water train", folder, **options, **budget, seed=seed), device
-    )
+    return Model(header, arrays, Provenance.of("water train", folder, **options, **budget, seed=seed), device)
 
 
 @dataclass(frozen=True)

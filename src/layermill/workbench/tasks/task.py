@@ -122,9 +122,13 @@ class Task:
         return [part for click in self.journal.clicks for part in click.get("edits", [click])]
 
     def undo(self) -> None:
-        if self.journal.clicks:
+        """Edits that were not yet taken up come first, and nothing is undone before they are seen."""
+        if not (count := len(self.journal.clicks)):
+            return
+        self.take_edits()
+        if len(self.journal.clicks) == count:
             self.journal.undo()
-            self.refresh()
+        self.refresh()
 
     def refresh(self) -> None:
         self.note = ""
