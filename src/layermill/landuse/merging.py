@@ -107,19 +107,22 @@ def _rank(cost: Any, index: int) -> Any:
 
 
 @kernel
-def _mutual_choices(edges: np.ndarray, limit: float, choice: np.ndarray, chosen: np.ndarray) -> int:
-    """Put the edges under `limit` that are the cheapest of both their regions in `chosen`, and count them."""
-    for index in range(len(edges)):
+def _mutual_choices(edges: np.ndarray, limit: float, choice: np.ndarray, listed: np.ndarray) -> int:
+    """List the edges under `limit` that are the cheapest of both their regions, and count them."""
+    cheap = found = 0
+    for index in range(len(edges)):  # late passes find few such edges among millions
+        listed[np.uint64(cheap)] = index
+        cheap += edges[index].cost < limit
+    for index in listed[:cheap]:
         edge = edges[index]
-        rank = _rank(edge.cost, index)
+        rank = _rank(edge.cost, np.int64(index))
         choice[edge.first] = min(choice[edge.first], rank)
         choice[edge.second] = min(choice[edge.second], rank)
-    found = 0
-    for index in range(len(edges)):
+    for index in listed[:cheap]:
         edge = edges[index]
-        rank = _rank(edge.cost, index)
-        chosen[np.uint64(found)] = index
-        found += (choice[edge.first] == rank) & (choice[edge.second] == rank) & (edge.cost < limit)
+        rank = _rank(edge.cost, np.int64(index))
+        listed[np.uint64(found)] = index
+        found += (choice[edge.first] == rank) & (choice[edge.second] == rank)
     return found
 
 
@@ -228,7 +231,11 @@ def merge(
     merges = Merges(
         np.arange(count, dtype=np.uint32), np.empty(count, np.float32), np.empty(count, np.float32)
     )
-    choice, chosen, changed = np.empty(count, np.int64), np.empty(count + 1, np.uint32), np.empty(count, bool)
+    choice, chosen, changed = (
+        np.empty(count, np.int64),
+        np.empty(len(edges) + 1, np.uint32),
+        np.empty(count, bool),
+    )
     stale, slots = (
         np.empty(len(edges) + 1, EDGE),
         np.empty(max(16, 1 << (2 * len(edges)).bit_length()), np.int32),
