@@ -6,7 +6,6 @@ import os
 import tempfile
 import threading
 import traceback
-import uuid
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -25,6 +24,7 @@ from layermill.gis.files import PathLike, Provenance, check_output, existing, wr
 from layermill.gis.folders import natural_order
 from layermill.gis.geopackage import Layer, Parts, write_layers, written_layers
 from layermill.gis.raster import inspect_raster
+from layermill.gis.remote import PROCESS
 from layermill.gis.resuming import fingerprint
 from layermill.gis.tables import write_table
 
@@ -36,7 +36,6 @@ _UNLIKE = (
     "only some of the inputs have a CRS, so it cannot share one file with the first. "
     "Give a folder as the output, or georeference them all."
 )
-_PROCESS = uuid.uuid4().hex
 
 
 class Result(Protocol):
@@ -157,7 +156,7 @@ class Batch(Generic[Each]):
             if isinstance(outcome, Exception):
                 self._fail(name, file, outcome)
                 continue
-            for warning in outcome.warnings if outcome.process != _PROCESS or not log.hasHandlers() else ():
+            for warning in outcome.warnings if outcome.process != PROCESS or not log.hasHandlers() else ():
                 log.warning("%s", warning)
             log.info("%s is done (%d of %d).", name, number, len(self.files))
             self._rows[name] = {"source": name, **outcome.row}
@@ -275,7 +274,7 @@ def _finish(
                 raise OSError(errno.EIO, "cannot be written. Make room, or set TMPDIR", folder) from error
             raise
         files = {f.name.removeprefix("result"): np.fromfile(f, np.uint8) for f in Path(folder).iterdir()}
-        return _Finished(_row(result), files, thumbnail and thumbnail(result), warnings, _PROCESS)
+        return _Finished(_row(result), files, thumbnail and thumbnail(result), warnings, PROCESS)
 
 
 @contextmanager

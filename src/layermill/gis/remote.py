@@ -1,6 +1,8 @@
 """Running a task on another executor, such as a Dask cluster's, without sending it for every item."""
 
 import logging
+import os
+import sys
 import threading
 import uuid
 from collections.abc import Callable, Iterator
@@ -14,6 +16,9 @@ from layermill.errors import ClusterLost, LayermillError, require_extra
 log = logging.getLogger(__name__)
 
 Error = TypeVar("Error", bound=LayermillError)
+
+#: Tells this process from a worker's.
+PROCESS = uuid.uuid4().hex
 
 _TASKS_HELD = 4
 _LOST = "The cluster no longer answers. Start it again and repeat the command, which will resume."
@@ -53,7 +58,7 @@ class Sent:
     """Calls `task` on the executor and waits. A worker asks for the task when it first meets its key."""
 
     def __init__(self, executor: Executor, task: Callable[[Any], Any]) -> None:
-        self._executor, self._task, self._key = executor, task, uuid.uuid4().hex
+        self._executor, self._task, self._key = executor, task, PROCESS + uuid.uuid4().hex
         self._running: set[Future[Any]] = set()
         self._cancelled = False
 
@@ -98,7 +103,8 @@ def _on_worker(key: str, item: Any, task: Callable[[Any], Any] | None) -> list[A
         _held[key] = task
         for old in list(_held)[:-_TASKS_HELD]:
             del _held[old]
-    _limit_blas()
+    if not key.startswith(PROCESS):
+        _limit_threads("torch" in sys.modules, threading.get_ident())
     try:
         return [task(item)]
     except LayermillError as error:
@@ -112,8 +118,11 @@ def without_cause(error: Error) -> Error:
 
 
 @cache
-def _limit_blas() -> None:
-    """A worker's threads each have a task. More threads within one would also change how sums round."""
+def _limit_threads(has_torch: bool, thread: int) -> None:
+    """A worker's threads each have a task. More within one would crowd the cores and change rounding."""
     from threadpoolctl import threadpool_limits
 
-    threadpool_limits(1, "blas")
+    os.environ["OMP_NUM_THREADS"] = "1"  # for libraries that a task has yet to load
+    threadpool_limits(1)
+    if has_torch:
+        sys.modules["torch"].set_num_threads(1)
