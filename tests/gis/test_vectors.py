@@ -1,3 +1,4 @@
+import shutil
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -138,3 +139,13 @@ def test_a_truncated_layer_is_refused(tmp_path, name):
     path.write_bytes(path.read_bytes()[: path.stat().st_size * 4 // 5])
     with pytest.raises(InputError, match=r"cut\.\w+: (is truncated|cannot be read)"):
         read_vector(path)
+
+
+@pytest.mark.parametrize("part", ["a.shp", "a.dbf", "a.shx"])
+def test_a_truncated_shapefile_in_a_zip_is_refused(tmp_path, part):
+    (folder := tmp_path / "parts").mkdir()
+    gpd.GeoDataFrame(geometry=shapely.points(np.arange(200), 0), crs=32650).to_file(folder / "a.shp")
+    assert len(read_vector(shutil.make_archive(tmp_path / "whole", "zip", folder))) == 200
+    (folder / part).write_bytes((folder / part).read_bytes()[:-300])
+    with pytest.raises(InputError, match=r"cut\.zip: (is truncated|cannot be read)"):
+        read_vector(shutil.make_archive(tmp_path / "cut", "zip", folder))

@@ -5,11 +5,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
-from layermill.chart.reading.exchange_sets import Cell, Unusable
 from layermill.chart.reading.sources import SourceLike, Sources, as_list, pieces_of
 from layermill.chart.result import Chart
 from layermill.errors import InputError, OptionError
 from layermill.gis.batches import Batch
+from layermill.gis.exchange_sets import Cell, Unusable
 from layermill.gis.execution import Runner
 from layermill.gis.files import PathLike, Provenance
 from layermill.gis.resuming import fingerprint

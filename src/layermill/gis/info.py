@@ -1,16 +1,22 @@
-"""What a raster or a vector file holds, and how it will be read."""
+"""What a raster, a vector file or a set of chart cells holds, and how it will be read."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import geopandas as gpd
+import pyogrio
 import pyproj
 
-from layermill.errors import listing
+from layermill.errors import InputError, listing, one_line
+from layermill.gis.exchange_sets import Cell, Unusable
 from layermill.gis.files import PathLike
-from layermill.gis.grid import Grid
+from layermill.gis.grid import Grid, parse_crs
 from layermill.gis.raster import Raster
-from layermill.gis.tables import is_table
-from layermill.gis.vectors import layer_names, read_vector
+from layermill.gis.tables import X_Y, is_table, read_table
+from layermill.gis.vectors import GDAL_ERRORS, layer_names, read_vector
+
+_CELL_FACTS = {"scale": "DSPM_CSCL", "edition": "DSID_EDTN", "update": "DSID_UPDN", "issued": "DSID_ISDT"}
 
 
 def describe_raster(raster: Raster) -> dict[str, Any]:
@@ -57,7 +63,11 @@ def describe_vector(path: PathLike, *, layer: str | None, crs: Any, encoding: st
     one = layer is not None or is_table(path)
     layers = {}
     for name in [layer] if one else [*layer_names(path)]:
-        frame = read_vector(path, layer=name, crs=crs, encoding=encoding)
+        frame = (
+            _points(path, crs, encoding)
+            if is_table(path)
+            else read_vector(path, layer=name, crs=crs, encoding=encoding)
+        )
         fields = frame.drop(columns=frame.geometry.name)
         layers[name or Path(path).stem] = {
             "features": len(frame),
@@ -70,3 +80,35 @@ def describe_vector(path: PathLike, *, layer: str | None, crs: Any, encoding: st
             ],
         }
     return {"kind": "vector", "layers": layers}
+
+
+def _points(path: PathLike, crs: Any, encoding: str | None) -> gpd.GeoDataFrame:
+    """A table's points. Three bare numbers a row are x, y and z, as a survey has them."""
+    try:
+        return read_vector(path, crs=crs, encoding=encoding)
+    except InputError as error:
+        columns = {**X_Y, "z": ()}
+        try:
+            table = read_table(path, columns, numbers=columns, headerless=True, encoding=encoding)
+        except InputError:
+            raise error from None
+        if table.attrs["headers"]["y"] != "y":
+            raise
+    return gpd.GeoDataFrame(
+        table[["z"]], geometry=gpd.points_from_xy(table["x"], table["y"]), crs=parse_crs(crs)
+    )
+
+
+def describe_cells(cells: Sequence[Cell | Unusable]) -> dict[str, Any]:
+    """What each S-57 cell says of itself. Only charting it finds damage further in."""
+    rows, problems = [], [cell.fault for cell in cells if isinstance(cell, Unusable)]
+    for cell in (cell for cell in cells if isinstance(cell, Cell)):
+        try:
+            header = pyogrio.read_dataframe(cell.address, layer="DSID", read_geometry=False).iloc[0]
+        except (*GDAL_ERRORS, IndexError) as error:
+            problems.append(f"{cell.name}: is encrypted or damaged ({one_line(error)}).")
+            continue
+        rows.append(
+            {"cell": Path(cell.name).stem} | {name: header[field] for name, field in _CELL_FACTS.items()}
+        )
+    return {"kind": "S-57 cells", "cells": rows} | ({"problems": problems} if problems else {})

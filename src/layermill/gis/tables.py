@@ -35,6 +35,12 @@ _LONGEST_HEADER = 100_000
 _OPENERS: dict[str, Any] = {".gz": gzip.open, ".xz": lzma.open, ".bz2": bz2.open}
 _PLAIN_DIGITS = str.maketrans(",−－＋．０１２３４５６７８９", ".--+.0123456789", "\xa0\u202f")
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")
+_BRACKETS = re.compile(r"[(\[（][^()\[\]（）\"]*[)\]）]")
+# Words that introduce a header, as in `# Columns: x y z`, and are no column themselves.
+_LABEL = re.compile(
+    r"(?i)[^:,;|\t\"]{1,80}(:\s+|：|\s=\s+)(?!.*:\s)|[#%/][^:,;|\t\"]{1,80}[:=]"
+    r"|[#%/\s]*(columns|fields|(?<=[#%/ ])format)( are)? +(?=\w)"
+)
 
 
 def is_table(path: PathLike) -> bool:
@@ -66,7 +72,8 @@ def read_table(
 
     `numbers` become floats and must be filled in, unless `optional`; all else stays text. With
     `headerless`, rows of exactly that many numbers may stand without a header, in `columns`' order.
-    `attrs["headers"]` holds each wanted column's name as written, which may state a unit.
+    `attrs["headers"]` holds each wanted column's name as written, which may state a unit, and
+    `attrs["title"]` the other lines above the rows.
     `errors` is as for `open`.
     """
     path = existing(path)
@@ -104,6 +111,8 @@ def _opened(path: Path, encoding: str, errors: str) -> IO[str]:
 
 
 def _cells(line: str, separator: str) -> list[str]:
+    if '"' not in line:  # `depth (m, MSL)` is one name
+        line = _BRACKETS.sub(lambda found: found[0].replace(separator, "\N{NO-BREAK SPACE}"), line)
     if separator == " ":  # neither a comment mark nor a unit in brackets is a column
         line = re.sub(r" +(?=[(\[（])", "\N{NO-BREAK SPACE}", line.strip().lstrip("#%/ "))
     cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
@@ -125,25 +134,52 @@ def _named(cells: list[str], columns: Columns, path: Path) -> dict[str, int]:
     return found
 
 
+def _header_in(line: str, columns: Columns) -> tuple[str, str, list[str]] | None:
+    """The label, separator and names of a line that names all `columns`."""
+    for label in [found[0], ""] if (found := _LABEL.match(line)) else [""]:
+        names = line[len(label) :]
+        plain = _BRACKETS.sub("", names)
+        for separator in sorted(_SEPARATORS, key=lambda separator: separator not in plain):
+            if separator == " " and (len(columns) == 1 or any(s in plain for s in _SEPARATORS[:-1])):
+                continue
+            cells = _cells(names, separator)
+            if all(any(column_key(c) in map(column_key, (n, *o)) for c in cells) for n, o in columns.items()):
+                return label, separator, cells
+    return None
+
+
+def _is_comment(line: str) -> bool:
+    """A spreadsheet's error, such as `#DIV/0!`, starts a row and not a comment."""
+    return not line.strip(" \t\r\n,;") or bool(re.match(r"\s*(?!#[\w/]+[!?]|#N/A)[#%/]", line))
+
+
 def _find_header(
     lines: list[str], columns: Columns, headerless: bool, path: Path
-) -> tuple[int, str, list[str]]:
-    """The number of lines before the data, the separator, and the columns' names."""
-    for number, line in enumerate(lines):
-        splits = sorted(((_cells(line, s), s) for s in _SEPARATORS), key=lambda split: split[1] not in line)
-        for cells, separator in splits:
-            if separator == " " and (len(columns) == 1 or any(s in line for s in _SEPARATORS[:-1])):
-                continue
-            if all(any(column_key(c) in map(column_key, (n, *o)) for c in cells) for n, o in columns.items()):
-                return number + 1, separator, cells
+) -> tuple[list[str], str, list[str]]:
+    """The lines before the data, with the header's names left out; the separator; and those names."""
     first = next((n for n, line in enumerate(lines) if _NUMBER.match(line.strip(' \t"'))), len(lines))
+    for number, line in enumerate(lines):
+        if not (header := _header_in(line, columns)):
+            continue
+        label, separator, cells = header
+        below = lines[number + 1 : first]
+        if (label or _is_comment(line)) and any(
+            _header_in(other, columns) for other in below if not _is_comment(other)
+        ):
+            continue
+        if headerless and number < first < len(lines) and all(map(_is_comment, below)):
+            # A comment may list the columns with other separators than the rows have.
+            fitting = (s for s in (separator, *_SEPARATORS) if len(_cells(lines[first], s)) == len(cells))
+            separator = next(fitting, separator) if label or _is_comment(line) else separator
+            return [*lines[:number], label, *below], separator, cells
+        return [*lines[:number], label], separator, cells
     # An unknown header may put the columns in any order, so only comments may stand above bare numbers.
-    bare = all(not line.strip(" \t\r\n,;") or line.lstrip()[0] in "#%/" for line in lines[:first])
+    bare = all(map(_is_comment, lines[:first]))
     for separator in _SEPARATORS if headerless and bare and first < len(lines) else ():
         cells = _cells(lines[first], separator)
         numbers, rest = cells[: len(columns)], cells[len(columns) :]
         if len(numbers) == len(columns) and all(map(_NUMBER.fullmatch, numbers)) and not any(rest):
-            return first, separator, [*columns, *rest]
+            return lines[:first], separator, [*columns, *rest]
     wanted = "; ".join(" or ".join([name, *others][:4]) for name, others in columns.items())
     start = next((line.strip()[:80] for line in lines if line.strip()), "")
     raise InputError(f"{path}: no header row names the columns needed ({wanted}). It starts: '{start}'.")
@@ -154,12 +190,12 @@ def _parse(
 ) -> pd.DataFrame:
     # A file that is no table may have no line ends.
     start = [line for _ in range(_TITLE_LINES) if (line := text.readline(_LONGEST_HEADER))]
-    skipped, separator, cells = _find_header(start, columns, headerless, path)
+    title, separator, cells = _find_header(start, columns, headerless, path)
     places = _named(cells, {**columns, **optional}, path)
     names = {at: cell for at, cell in enumerate(cells) if cell and cell not in places}
     names |= {at: name for name, at in places.items()}
     text.seek(0)
-    for _ in range(skipped):
+    for _ in title:
         text.readline(_LONGEST_HEADER)
     with warnings.catch_warnings():
         warnings.simplefilter("error", pd.errors.ParserWarning)
@@ -175,7 +211,7 @@ def _parse(
             keep_default_na=False,
             na_values=[""],
         )
-    table.index += skipped + 1
+    table.index += len(title) + 1
     for at in table.select_dtypes(exclude="number"):
         table[at] = table[at].astype("string").str.strip().replace("", None)
     table = table.dropna(how="all")
@@ -187,6 +223,7 @@ def _parse(
         )
     table = table[sorted(names)].rename(columns=names)
     table = table.loc[:, ~table.columns.duplicated()].copy()
+    table.attrs["title"] = [line.strip() for line in title if line.strip()]
     table.attrs["headers"] = {name: cells[at] for name, at in places.items()}
     return table
 

@@ -2,9 +2,11 @@
 
 import codecs
 import os
+import zipfile
+import zlib
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import IO, Any, TypeAlias
 
 import geopandas as gpd
 import pandas as pd
@@ -139,6 +141,8 @@ def _choose_layer(path: PathLike, layer: str | None, prefer: str | None) -> str:
         return str(layer or prefer)
     if len(names) == 1 and layer is None:
         return names[0]
+    if not names:
+        raise InputError(f"{path}: cannot be read, or has no layer with shapes. Check that it is whole.")
     problem = f"has no layer '{layer}'" if layer else f"has {len(names)} layers"
     raise InputError(f"{path}: {problem}. Choose one with --layer: {listing(names)}.")
 
@@ -176,10 +180,26 @@ def _is_shp(path: Path) -> bool:
 
 def _is_cut_short(path: Path, stated: dict[str, Any], count: int) -> bool:
     """GDAL reads such a Shapefile or FlatGeobuf as far as it goes, and says nothing."""
-    if not _is_shp(path):
+    if stated["driver"] != "ESRI Shapefile" or path.is_dir():
         return stated["driver"] == "FlatGeobuf" and count < stated["features"]
-    with path.open("rb") as shapes:
-        return path.stat().st_size < 2 * int.from_bytes(shapes.read(28)[24:], "big")
+    if _is_shp(path) or not zipfile.is_zipfile(path):
+        return _is_shp(path) and path.stat().st_size < _declared_size(path.open("rb"))
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return any(
+                member.file_size < _declared_size(archive.open(member))
+                for member in archive.infolist()
+                if _is_shp(name := Path(member.filename)) and not name.name.startswith(".")
+            )
+    except NotImplementedError:  # a compression that only GDAL knows
+        return count < stated["features"]
+    except (zipfile.BadZipFile, zlib.error) as error:
+        raise _unreadable(path, error) from error
+
+
+def _declared_size(shapes: IO[bytes]) -> int:
+    with shapes:
+        return 2 * int.from_bytes(shapes.read(28)[24:], "big")
 
 
 def _needs_decoding(path: Path, stated: dict[str, Any], encoding: str | None) -> bool:

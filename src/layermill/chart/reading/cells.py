@@ -10,14 +10,13 @@ import numpy as np
 import pandas as pd
 import pyogrio
 import shapely
-from pyogrio._err import _register_error_handler
 from pyogrio.errors import DataLayerError, DataSourceError, FeatureError
 
 from layermill.chart.features import DANGER_QUALITY, QUALITY, Features, layer, shapes_of, stacked
 from layermill.chart.reading.conventions import Stated, interpreted
 from layermill.chart.reading.datums import datum_of_code
-from layermill.chart.reading.exchange_sets import Cell
-from layermill.errors import InputError, one_line
+from layermill.errors import InputError, LayermillError, one_line
+from layermill.gis.exchange_sets import Cell
 
 DANGER_KINDS = {"UWTROC": "rock", "WRECKS": "wreck", "OBSTRN": "obstruction"}
 _SOLID = ("LNDARE", "PONTON", "HULKES", "FLODOC")  # a ship can enter none of these
@@ -57,6 +56,13 @@ def _damaged(cell: Cell, cause: str) -> InputError:
 @contextmanager
 def _complaints() -> Iterator[list[warnings.WarningMessage]]:
     """GDAL's warnings. pyogrio hears them only on the thread that imported it, unless it is asked again."""
+    try:  # it has no public way to ask, and other sources must not depend on this one
+        from pyogrio._err import _register_error_handler
+    except ImportError as error:
+        raise LayermillError(
+            f"With pyogrio {pyogrio.__version__}, damage in an S-57 cell would go unnoticed. "
+            "Install an earlier version."
+        ) from error
     with _listening, warnings.catch_warnings(record=True) as heard:
         warnings.simplefilter("always", RuntimeWarning)
         _register_error_handler()

@@ -1,7 +1,6 @@
 """What a source's numbers mean: their sign, unit and CRS. Nothing ambiguous is guessed."""
 
 import logging
-import re
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,6 +8,7 @@ import numpy as np
 import pyproj
 
 from layermill.chart.features import Features
+from layermill.chart.reading.wording import unit_in
 from layermill.errors import InputError, OptionError
 from layermill.gis.grid import parse_crs
 
@@ -18,25 +18,8 @@ METRES_PER = {"m": 1.0, "ft": 0.3048, "fathom": 1.8288}
 MAX_DEPTH_M = 11_100
 MAX_SOUNDINGS = 200_000_000
 
-_METRES = ("metre", "metres", "meter", "meters")
-_UNIT_WORDS = {
-    "m": ("m", *_METRES, "米"),
-    "ft": ("ft", "foot", "feet", "ftus", "usft"),
-    "fathom": ("fm", "fms", "fath", "fathom", "fathoms"),
-    "other": (
-        *("cm", "dm", "mm", "km", "inch", "inches", "yd", "yard", "yards"),
-        *(prefix + metre for prefix in ("centi", "deci", "milli", "kilo") for metre in _METRES),
-    ),
-}
-_HEIGHT_WORDS = ("elevation", "elev", "height", "altitude", "高程")
-_DEPTH_WORDS = ("depth", "z", "sounding", "bathymetry", "bathy", "水深", "深度")
 _FILL_VALUES = (9999, -9999, 32767, -32767, -32768)
 _NINES = (99, 99.9, 99.99, 999, 999.9, 999.99, 9999.9, 9999.99)
-
-#: What a column of depths may be called.
-DEPTH_NAMES = tuple(
-    word + unit for word in _DEPTH_WORDS + _HEIGHT_WORDS for unit in sum(_UNIT_WORDS.values(), ("",))
-)
 
 
 @dataclass(frozen=True)
@@ -56,22 +39,6 @@ class Stated:
             raise OptionError(f"--positive is down or up, not '{self.positive}'.")
         if self.units not in (None, *METRES_PER):
             raise OptionError(f"--units is m, ft or fathom, not '{self.units}'.")
-
-
-def sign_in(heading: str) -> str | None:
-    """Heights are positive up. A column called depth may run either way."""
-    return "up" if any(word in heading.casefold() for word in _HEIGHT_WORDS) else None
-
-
-def unit_in(heading: str) -> str | None:
-    """The unit named in a heading such as `Depth (ft)`, `DepthInFeet` or `CONTOURFT`."""
-    spaced = re.sub("(?<=[a-z])(?=[A-Z])", " ", heading).casefold()
-    bare = re.sub(
-        "(" + "|".join((*_DEPTH_WORDS, *_HEIGHT_WORDS, "contour", "level")) + ")s?(in)?(?!ch)", " ", spaced
-    )
-    words = re.findall(r"[^\W\d_]+", bare)
-    found = [unit for unit, names in _UNIT_WORDS.items() if any(word in names for word in words)]
-    return "other" if len(found) > 1 else next(iter(found), None)
 
 
 def check_count(count: float, name: object) -> None:
@@ -110,6 +77,18 @@ def _is_fill(values: np.ndarray) -> np.ndarray:
         np.isclose(largest, _NINES, rtol=1e-7).any() and 0 < 2 * size[size < largest].max(initial=0) < largest
     )
     return np.isin(values, _FILL_VALUES) | (stands_out & (size == largest))
+
+
+def check_stored(stored: np.ndarray, name: object) -> None:
+    """Scaling makes a fill look like a depth. One that a slope leads up to is a depth, though."""
+    ends = (np.iinfo(stored.dtype).min, np.iinfo(stored.dtype).max) if stored.dtype.kind in "iu" else ()
+    values = np.unique(stored).astype(float)
+    for fill in values[np.isin(values, [*_FILL_VALUES, *filter(None, ends)])]:
+        if fill in ends[:1] or (np.abs(values - fill) < abs(fill) / 100).sum() == 1:
+            raise InputError(
+                f"{name}: its stored value {fill:.10g} looks like a mark for missing data. "
+                f"If it is one, give --nodata {fill:.10g}; otherwise save the depths as floats."
+            )
 
 
 def _horizontal_crs(raw: Features, stated: Stated) -> pyproj.CRS:

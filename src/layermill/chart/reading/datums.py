@@ -48,19 +48,9 @@ DATUM_NAMES = {
     30: "highest astronomical tide",
     44: "Baltic Sea Chart Datum 2000",
 }
-_ABBREVIATIONS = {"mlws": 1, "msl": 3, "mlw": 5, "mllw": 12, "mhw": 16, "mhhw": 21, "lat": 23}
+DATUM_ABBREVIATIONS = {"mlws": 1, "msl": 3, "mlw": 5, "mllw": 12, "mhw": 16, "mhhw": 21, "lat": 23}
 _LOW_WATER = re.compile(r"low water|lowest astronomical|chart datum|local datum|great lakes", re.IGNORECASE)
 _MEAN_WATER = re.compile(r"mean (sea|water) level")
-_LAND_DATUM = re.compile(
-    r"(?<![a-z])(navd ?(88)?|ngvd ?(29)?|nap|msl|mean sea level|mhh?w|egm ?\d+"
-    r"|ellipsoid(al)? ?heights?)(?![a-z])",
-    re.IGNORECASE,
-)
-
-
-def datum_in(text: str) -> str | None:
-    """A datum that a heading or title names, and that lies above a chart's."""
-    return found[0] if (found := _LAND_DATUM.search(text.replace("_", " "))) else None
 
 
 def datum_of_code(code: Any) -> str | None:
@@ -80,7 +70,7 @@ def datum_of_crs(crs: Any) -> str | None:
     name = re.sub(r" (depth|height)\b.*", "", vertical.name.replace("_", " ")).strip()
     if name.casefold() in ("unknown", "unnamed") or not re.search(r"\w", name):
         return None
-    if code := _ABBREVIATIONS.get(name.casefold()):
+    if code := DATUM_ABBREVIATIONS.get(name.casefold()):
         return DATUM_NAMES[code]
     letters = name.casefold().replace(" ", "")
     return next(

@@ -14,8 +14,9 @@ import shapely
 
 from layermill.chart.features import DANGER_QUALITY, QUALITY, Features, layer, shapes_of, stacked
 from layermill.chart.reading.cells import DANGER_KINDS
-from layermill.chart.reading.conventions import DEPTH_NAMES, Stated, interpreted, sign_in, unit_in
+from layermill.chart.reading.conventions import Stated, interpreted
 from layermill.chart.reading.surveys import survey
+from layermill.chart.reading.wording import DEPTH_NAMES, Notes, column_notes, datum_in, sign_in, unit_in
 from layermill.errors import InputError, listing
 from layermill.gis.files import name_of
 from layermill.gis.tables import column_key
@@ -45,6 +46,7 @@ def read_layers(source: Layers, stated: Stated) -> Features:
     crs = next((frame.crs for _, frame in frames if frame.crs), None)
     found: dict[str, list[gpd.GeoDataFrame]] = {role: [] for role in _ROLES}
     headings: set[str] = set()
+    notes: list[tuple[str, Notes]] = []
     in_z = False
     for title, frame in frames:
         frame = frame.to_crs(crs) if frame.crs else frame
@@ -53,6 +55,8 @@ def read_layers(source: Layers, stated: Stated) -> Features:
             found[role].append(made)
             headings |= {heading} if heading else set()
             in_z |= role in ("soundings", "contours") and heading is None
+            if heading or role in ("soundings", "contours"):
+                notes.append((heading or "Z", column_notes(part, heading or "")))
     layers: dict[str, Any] = {role: stacked(parts) for role, parts in found.items() if parts}
     if (soundings := layers.pop("soundings", None)) is not None:
         layers["xy"], layers["depth"] = (
@@ -71,7 +75,7 @@ def read_layers(source: Layers, stated: Stated) -> Features:
         raise InputError(
             f"{name}: its Z values may not be in the unit of '{heading}'. If they are, give --units."
         )
-    return survey(raw, stated, heading)
+    return survey(raw, stated, heading, _joint_notes(notes, stated, name))
 
 
 def _tags(source: Any, title: str) -> dict[str, str]:
@@ -87,6 +91,18 @@ def _one_heading(headings: set[str], name: str) -> str:
             f"{name}: its depth fields ({listing(sorted(headings))}) may differ in unit or sign. Rename them."
         )
     return min(headings, default="")
+
+
+def _joint_notes(layers: list[tuple[str, Notes]], stated: Stated, name: str) -> Notes:
+    """One layer's unit field does not speak for a layer that has none."""
+    units = tuple(dict.fromkeys(unit for _, notes in layers for unit in notes.units))
+    silent = any(not (notes.units or unit_in(heading)) for heading, notes in layers)
+    if silent and {*map(unit_in, units)} - {None, stated.units or "m"}:
+        raise InputError(
+            f"{name}: only some of its layers state a unit ({listing(units)}). If all share it, give --units."
+        )
+    datums = (datum for heading, notes in layers for datum in (*notes.datums, datum_in(heading)) if datum)
+    return Notes(units, tuple(datums))
 
 
 def _role(title: str) -> str | None:

@@ -13,14 +13,14 @@ from layermill.chart.features import Features
 from layermill.chart.reading.cells import read_cell
 from layermill.chart.reading.conventions import Stated
 from layermill.chart.reading.datums import on_one_datum
-from layermill.chart.reading.exchange_sets import Cell, Unusable, find_cells
 from layermill.chart.reading.layers import read_layers
 from layermill.chart.reading.surveys import read_array, read_survey_raster, read_survey_table
 from layermill.errors import InputError, OptionError
+from layermill.gis.exchange_sets import Cell, Unusable, find_cells
 from layermill.gis.execution import Runner
 from layermill.gis.files import PathLike, existing
 from layermill.gis.remote import without_cause
-from layermill.gis.tables import TABLE_SUFFIXES
+from layermill.gis.tables import TABLE_SUFFIXES, is_table
 from layermill.gis.vectors import VECTOR_SUFFIXES
 
 SourceLike: TypeAlias = (
@@ -94,11 +94,12 @@ def _read(source: SourceLike, stated: Stated) -> list[Features]:
         from layermill.chart.reading.hdf import read_hdf
 
         return read_hdf(path, stated)
-    return [read_survey_table(path, stated) if _is_table(path) else read_survey_raster(path, stated)]
+    return [read_survey_table(path, stated) if _is_survey_text(path) else read_survey_raster(path, stated)]
 
 
-def _is_table(path: Path) -> bool:
-    """Also a packed one, such as survey.csv.xz. GDAL would read it as a grid, by rules of its own."""
-    return any(suffix.lower() in (*TABLE_SUFFIXES, ".dat", ".pts") for suffix in path.suffixes[-2:]) and (
-        path.suffix.lower() not in (".tif", ".tiff")
+def _is_survey_text(path: Path) -> bool:
+    """A table, also under a surveyor's suffix. GDAL would read it as a grid, by rules of its own."""
+    suffixes = {suffix.lower() for suffix in path.suffixes[-2:]}
+    return is_table(path) or bool(
+        suffixes & {*TABLE_SUFFIXES, ".dat", ".pts"} and not suffixes & {".tif", ".tiff"}
     )

@@ -4,19 +4,13 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import pyproj
 
 from layermill.chart.features import Features
-from layermill.chart.reading.conventions import (
-    DEPTH_NAMES,
-    Stated,
-    check_count,
-    interpreted,
-    sign_in,
-    unit_in,
-)
-from layermill.chart.reading.datums import datum_in, datum_of_crs, vertical_part
+from layermill.chart.reading import wording
+from layermill.chart.reading.conventions import Stated, check_count, check_stored, interpreted
+from layermill.chart.reading.datums import datum_of_crs, vertical_part
+from layermill.chart.reading.wording import DEPTH_NAMES, Notes, column_notes, datum_in, sign_in, unit_in
 from layermill.errors import InputError, listing
 from layermill.gis.grid import parse_crs
 from layermill.gis.raster import Raster, inspect_raster
@@ -26,30 +20,73 @@ from layermill.gis.tiles import tiles
 
 # No column is called this, so that two candidates, such as `z` and `depth`, are never chosen between.
 _ANY_DEPTH = "depth value"
-_UNIT_COLUMN = {"unit": ("units", "uom", "depthunit", "depthunits", "单位")}
+_NO_NOTES = Notes()
 
 
-def survey(raw: Features, stated: Stated, heading: str = "", unit: str = "") -> Features:
-    """Interpret a survey by its depth column's `heading`, its `unit`, and the vertical part of its CRS."""
+def survey(raw: Features, stated: Stated, heading: str = "", notes: Notes = _NO_NOTES) -> Features:
+    """Interpret a survey by its depths' `heading`, its `notes`, and the vertical part of its CRS."""
     crs = raw.crs or parse_crs(stated.crs)
     axis = vertical.axis_info[0] if (vertical := vertical_part(crs)) else None
-    positive = None if stated.positive else sign_in(heading)
-    # Files often pair an upward axis with depths, or the reverse, so only a heading settles the sign.
-    if axis and axis.direction == "up" and not (stated.positive or positive) and (raw.depth > 0).any():
-        raise InputError(
-            f"{raw.name}: its CRS says heights, so its positive values may be dry ground. "
-            "Give --positive down (depths) or --positive up (heights)."
-        )
-    if len({unit_in(heading), unit_in(unit)} - {None}) > 1:
-        raise InputError(f"{raw.name}: its depths are called '{heading}' but are in '{unit}'. Correct one.")
-    if unit and not (unit_in(unit) or unit_in(heading) or stated.units):
-        raise InputError(f"{raw.name}: its unit '{unit}' is not known. Give --units m, ft or fathom.")
+    datum = _datum(raw.name, heading, notes)
+    positive = sign_in(heading) or wording.sign_in_title("\n".join(notes.title), heading)
+    if not (stated.positive or positive) and ((raw.depth > 0).any() or (raw.contours["depth"] > 0).any()):
+        # Files often pair an upward axis with depths, or the reverse, so only words settle the sign.
+        hint = "its CRS says heights" if axis and axis.direction == "up" else None
+        if hint := hint or _hint_of_heights(heading, notes, datum):
+            raise InputError(
+                f"{raw.name}: {hint}, so its positive values may be dry ground. "
+                "Give --positive down (depths) or --positive up (heights)."
+            )
+    if datum is None or wording.is_chart_datum(datum):
+        datum = datum_of_crs(crs) or (None if datum == wording.ANY_CHART_DATUM else datum)
     return interpreted(
-        replace(raw, datum=raw.datum or datum_of_crs(crs) or datum_in(heading)),
+        replace(raw, datum=raw.datum or datum),
         stated,
-        positive=positive,
-        unit=unit_in(heading) or unit_in(unit) or (unit_in(axis.unit_name) if axis else None),
+        positive=None if stated.positive else positive,
+        unit=_unit(raw.name, heading, notes, stated) or (unit_in(axis.unit_name) if axis else None),
     )
+
+
+def _unit(name: str, heading: str, notes: Notes, stated: Stated) -> str | None:
+    if len(units := set(map(unit_in, notes.units))) > 1:
+        raise InputError(
+            f"{name}: its rows are in several units ({listing(notes.units)}). Convert them to one."
+        )
+    if len(units := {*units, unit_in(heading)} - {None}) > 1:
+        raise InputError(
+            f"{name}: its depths are called '{heading}' but are in '{notes.units[0]}'. Correct one."
+        )
+    if units or stated.units:
+        return next(iter(units), None)
+    if unknown := next(iter(notes.units), None) or wording.unknown_in(heading):
+        raise InputError(f"{name}: its unit '{unknown}' is not known. Give --units m, ft or fathom.")
+    if line := wording.doubt_of_metres(notes.title):
+        raise InputError(
+            f"{name}: it says '{line[:80]}'. Give the depths' unit with --units m, ft or fathom, "
+            "converting them first if it is another."
+        )
+    return None
+
+
+def _datum(name: str, heading: str, notes: Notes) -> str | None:
+    """The title counts only if neither the heading nor a column names a datum."""
+    datums = {*notes.datums, datum_in(heading) or ""} - {""}
+    if len(datums) > 1 and all(map(wording.is_chart_datum, datums)):
+        datums.discard(wording.ANY_CHART_DATUM)
+    if len({column_key(datum) for datum in datums}) > 1:
+        raise InputError(
+            f"{name}: its depths are on several datums ({listing(sorted(datums))}). Reduce them to one."
+        )
+    return min(datums, default=None) or datum_in("\n".join(notes.title), heading)
+
+
+def _hint_of_heights(heading: str, notes: Notes, datum: str | None) -> str | None:
+    """Why a column that is not called depth may hold heights."""
+    if wording.says_depths(heading, "\n".join(notes.title)):
+        return None
+    if line := next((line for line in notes.title if sign_in(line) == "up"), None):
+        return f"it says '{line[:80]}'"
+    return f"it is on {datum}" if datum and not wording.is_chart_datum(datum) else None
 
 
 def read_array(points: np.ndarray, stated: Stated) -> Features:
@@ -63,67 +100,28 @@ def read_array(points: np.ndarray, stated: Stated) -> Features:
 def read_survey_table(path: Path, stated: Stated) -> Features:
     depth = stated.field or _ANY_DEPTH
     columns = {**X_Y, depth: () if stated.field else DEPTH_NAMES}
-    table = read_table(
-        path, columns, optional=_UNIT_COLUMN, numbers=columns, headerless=True, encoding=stated.encoding
-    )
+    table = read_table(path, columns, numbers=columns, headerless=True, encoding=stated.encoding)
     headings, crs = table.attrs["headers"], parse_crs(stated.crs)
     if in_degrees(table) and not (crs and pyproj.CRS(crs).is_geographic):
         crs = 4326
-    above = _lines_above(path, table.index[0] - 1, stated.encoding)
-    units = table["unit"].dropna().unique().tolist() if "unit" in table else []
-    if len({unit_in(unit) for unit in units}) > 1:
-        raise InputError(f"{path}: its rows are in several units ({listing(units)}). Convert them to one.")
-    raw = Features(
-        str(path), crs, table[["x", "y"]].to_numpy(), table[depth].to_numpy(), datum=datum_in(" ".join(above))
+    heading = "" if headings[depth] == _ANY_DEPTH else headings[depth]
+    # Where the positions are in feet, the depths may be too.
+    notes = replace(column_notes(table, heading), title=(*table.attrs["title"], headings["x"]))
+    return survey(
+        Features(str(path), crs, table[["x", "y"]].to_numpy(), table[depth].to_numpy()),
+        stated,
+        heading,
+        notes,
     )
-    if not (stated.units or unit_in(headings[depth]) or units):
-        _check_title_for_units(path, above)
-    called_depth = headings[depth] != _ANY_DEPTH and "depth" in headings[depth].casefold()
-    if not (stated.positive or sign_in(headings[depth]) or called_depth):
-        _check_title_for_heights(raw, above)
-    return survey(raw, stated, headings[depth], units[0] if units else "")
-
-
-def _lines_above(path: Path, count: int, encoding: str | None) -> list[str]:
-    """The title and the header."""
-    lines = pd.read_csv(
-        path,
-        sep="\0",
-        names=["line"],
-        nrows=count,
-        dtype=str,
-        skip_blank_lines=False,
-        quoting=3,
-        encoding=encoding,
-    )
-    return lines["line"].dropna().tolist()
-
-
-def _check_title_for_units(path: Path, lines: list[str]) -> None:
-    """A unit named above the data may be the depths', so metres cannot be assumed."""
-    for line in lines:
-        if any(unit_in(word) not in (None, "m") for word in line.replace(",", " ").split()):
-            raise InputError(
-                f"{path}: it says '{line[:80]}'. Give the depths' unit with --units m, ft or fathom, "
-                "converting them first if it is another."
-            )
-
-
-def _check_title_for_heights(raw: Features, lines: list[str]) -> None:
-    if (said := next(filter(sign_in, lines), None)) and (raw.depth > 0).any():
-        raise InputError(
-            f"{raw.name}: it says '{said[:80]}', so its positive values may be dry ground. "
-            "Give --positive down (depths) or --positive up (heights)."
-        )
 
 
 def read_survey_raster(path: Path, stated: Stated) -> Features:
     raster = inspect_raster(path)
     band = _depth_band(raster, stated.field)
     with open_dataset(path) as dataset:
-        unit = dataset.units[band] or ""
+        notes = Notes(units=(unit,) if (unit := dataset.units[band]) else ())
     xy, values = grid_nodes(raster.select([band]), stated.nodata)
-    return survey(Features(str(path), raster.grid.crs, xy, values), stated, raster.bands[band].name, unit)
+    return survey(Features(str(path), raster.grid.crs, xy, values), stated, raster.bands[band].name, notes)
 
 
 def _depth_band(raster: Raster, field: str | None) -> int:
@@ -140,7 +138,8 @@ def grid_nodes(raster: Raster, nodata: float | None = None) -> tuple[np.ndarray,
     if not raster.grid.georeferenced:
         raise InputError(f"{raster.name}: is not georeferenced, so it has no CRS. Place it in a GIS first.")
     check_count(np.prod(raster.shape, dtype=float) / 10, raster.name)
-    xy, values, count = [], [], 0
+    xy, values, stored, count = [], [], [], 0
+    packed = raster.dtype.kind in "iu" or (raster.bands[0].scale, raster.bands[0].offset) != (1, 0)
     for image in map(raster.read, tiles(raster.shape)):
         rows, columns = np.nonzero(image.valid & (image.pixels[0] != nodata))
         check_count(count := count + len(rows), raster.name)
@@ -150,4 +149,8 @@ def grid_nodes(raster: Raster, nodata: float | None = None) -> tuple[np.ndarray,
             )
         )
         values.append(image.values()[0, rows, columns])
+        if packed:
+            stored.append(np.unique(image.pixels[0, rows, columns]))
+    if packed:
+        check_stored(np.concatenate(stored), raster.name)
     return np.vstack(xy), np.concatenate(values).astype(float)
