@@ -75,6 +75,7 @@ def test_titles_and_headings(survey, top, depth, datum):
         *((f"x,y,Depth ({unit})", "--units") for unit in ("pieds", "µm", "'", "pieds LAT")),
         *((f"{title}\nx,y,水深", "--units") for title in ("单位：厘米", "水深以分米计", "Units: pieds")),
         ("# Soundings in feet: x y z", "--units"),
+        ("Depths in pieds\nx,y,z", "--units"),
         ("# x y z\n# in feet", "--units"),
         ("x,y,z\n#DIV/0!,5,0.5", "not a number"),
         ("#N/A,5,0.5", "no header row"),
@@ -183,3 +184,9 @@ def test_info_on_bare_numbers(survey):
 def test_info_on_a_folder_of_cells(data):
     (cell,) = layermill.info(data / "chart/enc/US5WA22M")["cells"]
     assert (cell["cell"], cell["scale"], cell["update"]) == ("US5WA22M", 15_000, "4")
+
+
+def test_a_word_before_a_comment_s_names_is_not_taken_for_a_column(survey):
+    assert read(survey("# id x y z", "7 1 2 10")).depth.tolist() == [10]
+    with pytest.raises(InputError, match="column or just a word"):
+        read(survey("# UTM x y z", "1 2 10 0.3"))

@@ -41,6 +41,7 @@ _LABEL = re.compile(
     r"(?i)[^:,;|\t\"]{1,80}(:\s+|：|\s=\s+)(?!.*:\s)|[#%/][^:,;|\t\"]{1,80}[:=]"
     r"|[#%/\s]*(columns|fields|(?<=[#%/ ])format)( are)? +(?=\w)"
 )
+_FIRST_COLUMN = re.compile(r"(?i)id$|^(n|no|nr|num\w*|index|pt|point|name|line|ping|beam|date|time|track)$")
 
 
 def is_table(path: PathLike) -> bool:
@@ -167,6 +168,12 @@ def _find_header(
             _header_in(other, columns) for other in below if not _is_comment(other)
         ):
             continue
+        is_prose = headerless and separator == " " and _is_comment(line)
+        if is_prose and not (_named(cells[:1], columns, path) or _FIRST_COLUMN.search(cells[0])):
+            raise InputError(
+                f"{path}, line {number + 1}: '{cells[0]}' may be a column or just a word. "
+                "Remove the word or, if it is a column, the comment mark."
+            )
         if headerless and number < first < len(lines) and all(map(_is_comment, below)):
             # A comment may list the columns with other separators than the rows have.
             fitting = (s for s in (separator, *_SEPARATORS) if len(_cells(lines[first], s)) == len(cells))

@@ -12,7 +12,6 @@ from layermill.gis.planes import Plane, overview
 from layermill.gis.raster import Raster
 from layermill.gis.styles import distinct_colours
 from layermill.gis.tiles import Shape, Window
-from layermill.learn.labels import LabelClass
 from layermill.report.figures import new_figure, outlined, painted
 from layermill.report.page import Page, percent
 
@@ -20,6 +19,7 @@ if TYPE_CHECKING:
     from layermill.landuse.assessment import Assessment
     from layermill.landuse.esp import ScaleCurve
     from layermill.landuse.selection import Selection
+    from layermill.learn.labels import LabelClass
 
 _LONGEST_SIDE = 1100
 
@@ -36,7 +36,7 @@ _CUSTOMARY = {
 }
 
 
-def class_colours(classes: Sequence[LabelClass]) -> list[str]:
+def class_colours(classes: "Sequence[LabelClass]") -> list[str]:
     """The labels' own colours; else customary ones for familiar names; else ones unlike all those."""
     customary, named = dict(_CUSTOMARY), []
     for kind in classes:
@@ -49,6 +49,8 @@ def class_colours(classes: Sequence[LabelClass]) -> list[str]:
 
 def colours_for(names: Sequence[str]) -> dict[str, str]:
     """A colour for each class name: the customary one where there is one."""
+    from layermill.learn.labels import LabelClass  # it loads geopandas, which segmenting does without
+
     return dict(zip(names, class_colours([LabelClass(0, name) for name in names]), strict=True))
 
 

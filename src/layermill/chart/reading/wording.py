@@ -104,7 +104,9 @@ def doubt_of_metres(lines: Sequence[str]) -> str | None:
         return next((line for line, unit in claims if unit not in (None, "m")), None)
     for line in lines:
         words = _without(r"(dd|hh|yy)\W?mm|mm\W?(dd|yy|ss)", line).replace(",", " ").split()
-        unknown = (line, None) in claims and _find("unit|单位", line) and not unit_in(line)
+        # A plain last word may be a foreign unit, as in `Depths in pieds`.
+        named = _find(rf"unit|单位|({_DEPTH})s?( are)? in (?-i:[^\W\dA-Z]+)\W*$", line)
+        unknown = (line, None) in claims and named and not unit_in(line)
         if unknown or any(unit_in(word) not in (None, "m") for word in words):
             return line
     return None
