@@ -84,7 +84,7 @@ def check_stored(stored: np.ndarray, name: object) -> None:
     ends = (np.iinfo(stored.dtype).min, np.iinfo(stored.dtype).max) if stored.dtype.kind in "iu" else ()
     values = np.unique(stored).astype(float)
     for fill in values[np.isin(values, [*_FILL_VALUES, *filter(None, ends)])]:
-        if fill in ends[:1] or (np.abs(values - fill) < abs(fill) / 100).sum() == 1:
+        if fill in ends[:1] or (np.abs(values - fill) < abs(fill) / 50).sum() == 1:
             raise InputError(
                 f"{name}: its stored value {fill:.10g} looks like a mark for missing data. "
                 f"If it is one, give --nodata {fill:.10g}; otherwise save the depths as floats."
