@@ -1,12 +1,11 @@
 """The workflows on a real Dask scheduler with two worker processes, and runs that are killed."""
 
-import multiprocessing
-import os
 import signal
 import subprocess
 import sys
 import time
-from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import geopandas as gpd
@@ -63,27 +62,18 @@ def test_buildings_on_a_cluster_are_the_same_buildings(cli, address, data, tmp_p
     assert np.mean(pixels(tmp_path / "here.tif") == pixels(tmp_path / "there.tif")) > 0.999
 
 
-class Counted:
-    """A task that knows how often it has arrived in this process."""
+def test_a_worker_is_not_sent_the_task_with_every_item(address):
+    class Counting:
+        sent = 0
 
-    arrivals = 0
+        def __reduce__(self):
+            Counting.sent += 1
+            return partial, (abs,)
 
-    def __setstate__(self, state):
-        Counted.arrivals += 1
-
-    def __getstate__(self):
-        return True
-
-    def __call__(self, item):
-        time.sleep(0.01)
-        return os.getpid(), Counted.arrivals
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="forks")
-def test_a_worker_is_not_sent_the_task_with_every_item():
-    with ProcessPoolExecutor(2, multiprocessing.get_context("fork")) as executor:
-        outcomes = list(Runner(executor=executor).map(Counted(), range(100), "Counting"))
-    assert 1 <= max(arrivals for _, arrivals in outcomes) <= 8
+    with cluster(address) as executor:
+        outcomes = list(Runner(executor=executor).map(Counting(), range(0, -200, -1), "Counting"))
+    assert outcomes == list(range(200))
+    assert 1 <= Counting.sent < 50
 
 
 @pytest.mark.parametrize("output", ["all.gpkg", "each"])
