@@ -78,3 +78,8 @@ def test_training_learns_the_rewards_and_its_model_reopens(rows, reading, tmp_pa
     reopened = load_policy(tmp_path / "policy")
     assert np.allclose(reopened.values(pictures), trained.policy.values(pictures), atol=1e-3)
     assert reopened.network.dense.weight.shape == (128, 64 * 13 * 13)
+
+
+def test_the_policy_trains_and_runs_on_a_gpu(gpu, rows, reading):
+    trained = chart.train(rows, scale=3000, steps=10, jobs=1, **reading)
+    assert len(chart.run(rows, scale=3000, model=trained, jobs=1, **reading).soundings) > 0

@@ -110,3 +110,12 @@ def test_sites_are_told_apart_although_the_view_matters_more(sizes):
     matches = matcher.match(matcher.embed(photographed(asked)), matcher.embed(references), classes, 1)
     assert np.mean(matches.chosen == asked) > 0.95
     assert (classes[matches.nearest[:, 0]] == matches.chosen).all()
+
+
+def test_a_gpu_gives_the_descriptors_of_the_cpu(weights, gpu, stripes, monkeypatch):
+    from layermill.scenes.dino import Dino
+
+    monkeypatch.setenv("LAYERMILL_PRECISION", "fp32")
+    pixels = [stripes(30, 0)[:84, :126].copy()]
+    expected = Dino(str(weights), "cpu").describe(pixels)
+    assert Dino(str(weights), "auto").describe(pixels) == pytest.approx(expected, abs=1e-4)
