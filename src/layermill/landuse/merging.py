@@ -100,7 +100,7 @@ def _price(regions: np.ndarray, moments: np.ndarray, edges: np.ndarray, weights:
 
 
 @inline
-def _rank(cost: Any, index: int) -> Any:
+def _rank(cost: Any, index: np.int64) -> Any:
     """An integer that orders edges by cost, and equal costs by a scramble of their place in the list."""
     bits = np.int64(np.float32(cost).view(np.int32))
     return ((bits ^ ((bits >> 31) & 0x7FFFFFFF)) << 32) | ((index * 0x9E3779B1) & 0xFFFFFFFF)
