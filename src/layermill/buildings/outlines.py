@@ -10,6 +10,7 @@ from layermill.buildings.neighbours import aligned, largest_parts, without_overl
 from layermill.buildings.walls import fit_walls, main_directions
 from layermill.errors import OptionError
 from layermill.gis.execution import Runner
+from layermill.gis.tiles import spans
 
 _MOST_AREA_CHANGE = 0.25
 _NEEDLE_TURN_DEG = 145
@@ -37,7 +38,7 @@ def regularise(
     if not len(polygons):
         return polygons
     hints = np.full(len(polygons), np.nan) if directions is None else np.asarray(directions, float)
-    parts = [slice(start, start + _AT_ONCE) for start in range(0, len(polygons), _AT_ONCE)]
+    parts = spans(len(polygons), _AT_ONCE)
 
     def by_parts(
         step: Callable[[np.ndarray, np.ndarray, float], np.ndarray], angles: np.ndarray

@@ -15,6 +15,7 @@ from layermill.buildings.network import Network
 from layermill.errors import OptionError
 from layermill.gis.execution import Runner
 from layermill.gis.files import PathLike, Provenance, to_json
+from layermill.gis.resuming import fingerprint
 from layermill.learn.modelfile import Header
 from layermill.nets.checkpoints import Checkpoint
 from layermill.nets.devices import Device, torch_threads
@@ -90,7 +91,7 @@ def teach(
     # A handful of buildings can report on a model, but would pick among its versions by chance.
     judges = sum(scene.building_count for scene in parts.held_out) >= _FEWEST_JUDGES
     batches = Batches(parts.scene, parts.shares, pixel_m, start.strength, recipe.seed)
-    state = Checkpoint(Path(checkpoint), _fingerprint(provenance, batches(0))) if checkpoint else None
+    state = Checkpoint(Path(checkpoint), _checkpoint_key(provenance, batches(0))) if checkpoint else None
     with torch_threads(runner.threads):
         before = chip_scores(network, held_out, device)
         history = fit(
@@ -122,12 +123,9 @@ def teach(
     return Model(header, to_arrays(network, half=True), provenance)
 
 
-def _fingerprint(provenance: Provenance, first_batch: tuple[np.ndarray, ...]) -> str:
+def _checkpoint_key(provenance: Provenance, first_batch: tuple[np.ndarray, ...]) -> str:
     """What a checkpoint must match. The first batch stands in for inputs that are not files."""
-    stamps = [
-        (str(path.resolve()), path.stat().st_size, path.stat().st_mtime_ns) for path in provenance.inputs
-    ]
-    digest = hashlib.sha256(to_json([stamps, provenance.options]).encode())
+    digest = hashlib.sha256(to_json([fingerprint(provenance.inputs), provenance.options]).encode())
     for array in first_batch:
         digest.update(array.tobytes())
     return digest.hexdigest()

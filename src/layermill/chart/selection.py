@@ -10,8 +10,9 @@ from layermill.chart.depths import SAME_M
 from layermill.chart.mesh_arrays import Labels, Mesh, Offers, Points, Terms, new_cavity
 from layermill.chart.shapes import keys_of
 from layermill.chart.soundings import Setting
-from layermill.chart.threads import shared, spans
+from layermill.chart.threads import shared
 from layermill.chart.triangulation import triangulate
+from layermill.gis.tiles import spans
 
 #: The paper's T1: a sounding closer than this to another crowds the chart.
 SOUNDING_DISTANCE_MM = 2 * labels.LABEL_WIDTH_MM

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import shapely
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 from scipy.spatial import cKDTree
 
-from layermill.chart.threads import dealt, shared, spans
+from layermill.chart.threads import dealt, shared
+from layermill.gis.components import connect
+from layermill.gis.tiles import spans
 
 NOTHING = shapely.Polygon()
 
@@ -37,8 +37,7 @@ def mended(polygons: Any) -> np.ndarray:
 
 def groups_of(count: int, one: np.ndarray, other: np.ndarray) -> np.ndarray:
     """The connected group of each of `count` things, given the pairs that touch."""
-    links = coo_array((np.ones(len(one)), (one, other)), shape=(count, count))
-    return connected_components(links, directed=False)[1]
+    return connect(count, np.column_stack([one, other]))
 
 
 def united(shapes: Any) -> Any:

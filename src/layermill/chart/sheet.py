@@ -1,14 +1,13 @@
 """The sheet: a conformal plane in millimetres at the chart's scale, where all the work is done."""
 
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
 import pyproj
 
 from layermill.errors import InputError, OptionError
-from layermill.gis.ground import steps_m
+from layermill.gis.ground import conversion, steps_m
 
 MAX_SIDE_MM = 20_000
 
@@ -74,9 +73,4 @@ class Sheet:
 def transformed(xy: np.ndarray, source: Any, target: Any) -> np.ndarray:
     if not len(xy) or source == target:
         return xy
-    return np.column_stack(_transformer(source, target).transform(*xy.T))
-
-
-@lru_cache(16)
-def _transformer(source: Any, target: Any) -> pyproj.Transformer:
-    return pyproj.Transformer.from_crs(source, target, always_xy=True)
+    return np.column_stack(conversion(source, target)(*xy.T))

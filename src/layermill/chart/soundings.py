@@ -21,7 +21,8 @@ from layermill.chart.shapes import (
     segments_of,
     shoalest_per_cell,
 )
-from layermill.chart.threads import shared, spans
+from layermill.chart.threads import shared
+from layermill.gis.tiles import spans
 
 #: The paper's T2: a sounding closer than this to a contour crowds the chart.
 CONTOUR_DISTANCE_MM = labels.LABEL_WIDTH_MM

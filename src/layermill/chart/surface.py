@@ -20,8 +20,9 @@ from layermill.chart.shapes import (
     shoalest_per_cell,
     united,
 )
-from layermill.chart.threads import shared, spans
+from layermill.chart.threads import shared
 from layermill.chart.triangulation import Triangulation, triangulate
+from layermill.gis.tiles import spans
 
 #: Soundings closer than this add nothing to a contour. Those left out are still checked one by one.
 DETAIL_MM = 0.25

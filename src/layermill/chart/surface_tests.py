@@ -11,9 +11,10 @@ import shapely
 from layermill.chart.depths import SAME_M
 from layermill.chart.features import Features, shapes_of
 from layermill.chart.shapes import linework, segments_of, united
-from layermill.chart.threads import shared, spans
+from layermill.chart.threads import shared
 from layermill.chart.triangulation import triangulate
 from layermill.gis.kernels import kernel
+from layermill.gis.tiles import spans
 
 #: A sounding is between two others if it is within this share of their distance from the line.
 EDGE_WIDTH = 0.1

@@ -50,7 +50,3 @@ def dealt(task: Callable[[np.ndarray], Any], items: np.ndarray, vertices: Any = 
     for hand, shapes in zip(hands, shared(lambda hand: task(items[hand]), hands), strict=True):
         made[hand] = shapes
     return made
-
-
-def spans(count: int, size: int) -> list[slice]:
-    return [slice(start, min(start + size, count)) for start in range(0, count, size)]

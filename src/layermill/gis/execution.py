@@ -94,8 +94,8 @@ class Runner:
         Given enough items, each worker takes whole ones. Otherwise they go one by one, so that memory holds
         one, and their tiles are shared out. An item that fails yields its error.
         """
-        on_workers = self.is_remote and 2 * len(items) > self.width
-        sent = Sent(self._remote, partial(_alone, job)) if self._remote and on_workers else None
+        remote = self._remote
+        sent = Sent(remote, partial(_alone, job)) if remote and 2 * len(items) > self.width else None
         call: Callable[[Item], Outcome] = sent or (lambda item: job(item, self))
         if isinstance(self.executor, Resuming):
             call = self.executor.remembering(job, call, whole_jobs=True)

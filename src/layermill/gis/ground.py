@@ -1,6 +1,7 @@
 """Lengths and areas in ground metres, whatever the CRS. Without a CRS they stay in the coordinates' units."""
 
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ _EARTH = pyproj.Geod(ellps="WGS84")
 _LARGE_M2 = 1e10  # across such a shape, a projection's scale changes too much for one factor
 
 
+@lru_cache(16, typed=True)
 def conversion(source: Any, target: Any) -> Callable[[Any, Any], tuple[Any, Any]]:
     """A function from x and y in one CRS to x and y in another. Longitude is x."""
     try:

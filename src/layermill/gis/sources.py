@@ -215,7 +215,7 @@ class ArraySource:
     paths: tuple[Path, ...] = ()
     colormap = None
 
-    def __init__(self, array: np.ndarray, grid: Grid | None = None) -> None:
+    def __init__(self, array: np.ndarray) -> None:
         if array.ndim not in (2, 3) or array.dtype.kind not in "buif" or not array.size:
             raise InputError(
                 f"An image array holds numbers as (bands, rows, columns), not {array.dtype} {array.shape}."
@@ -234,7 +234,7 @@ class ArraySource:
         self._hidden: Any = masks[~empty].any(axis=0) if len(masks) else None
         if empty.any():  # as NaN, such a band is dropped like any other that is all nodata
             self._pixels = np.where(empty[:, None, None], np.float32("nan"), self._pixels)
-        self.grid = grid or Grid(array.shape[1:])
+        self.grid = Grid(array.shape[1:])
         self.dtype = self._pixels.dtype
         self.nodata: list[float | None] = [None] * len(array)
         self.tags: dict[str, str] = {}

@@ -71,6 +71,11 @@ def tiles(shape: tuple[int, ...], size: int = TILE) -> list[Window]:
     return Window.whole(shape).split(size)
 
 
+def spans(count: int, size: int) -> list[slice]:
+    """Slices that cover `count` items exactly once, `size` at a time."""
+    return [slice(start, min(start + size, count)) for start in range(0, count, size)]
+
+
 def tiles_under(window: Window) -> Iterator[tuple[Window, Window]]:
     """Each full-sized tile that the window touches, and the part that they share."""
     for top in range(window.top // TILE * TILE, window.bottom, TILE):

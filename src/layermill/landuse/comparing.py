@@ -49,12 +49,10 @@ def _common_grid(first: MapLike, second: MapLike, reading: dict[str, Any], layer
         if not is_vector(source):
             return open_raster(source, **reading).grid
     frame = read_vector(first, layer=layer, prefer="landuse", encoding=ANY_ENCODING)
-    left, bottom, right, top = frame.total_bounds
-    if not (shapely.area(frame.geometry.to_numpy()) > 0).any():
+    shapes, (left, bottom, right, top) = frame.geometry.to_numpy(), frame.total_bounds
+    if not (shapely.area(shapes) > 0).any():
         raise InputError(f"{name_of(first)}: holds no polygons. Give a land-use map.")
-    edge = np.median(
-        shapely.length(shapes := frame.geometry.to_numpy()) / shapely.get_num_coordinates(shapes)
-    )
+    edge = np.median(shapely.length(shapes) / shapely.get_num_coordinates(shapes))
     area = (right - left) * (top - bottom)
     side = np.clip(edge / _CELLS_AN_EDGE, np.sqrt(area / _MOST_CELLS), np.sqrt(area / _FEWEST_CELLS))
     shape = int(np.ceil((top - bottom) / side)), int(np.ceil((right - left) / side))

@@ -1,10 +1,9 @@
 """The two large-margin optimisers: a linear map (Weinberger and Saul) and sample weights (Hu and others)."""
 
-from collections.abc import Iterator
-
 import numpy as np
 from scipy.special import expit
 
+from layermill.gis.tiles import spans
 from layermill.learn.distances import squared_distances
 
 _ANCHORS_PER_STEP = 256
@@ -13,10 +12,9 @@ _STARTING_REACH = 4
 _CELLS_PER_BLOCK = 4_000_000
 
 
-def row_blocks(rows: int, columns: int) -> Iterator[slice]:
+def row_blocks(rows: int, columns: int) -> list[slice]:
     """Slices of rows, each few enough that its table against all columns stays small."""
-    step = max(1, _CELLS_PER_BLOCK // max(columns, 1))
-    return (slice(start, min(start + step, rows)) for start in range(0, rows, step))
+    return spans(rows, max(1, _CELLS_PER_BLOCK // max(columns, 1)))
 
 
 def smallest(values: np.ndarray, count: int) -> np.ndarray:

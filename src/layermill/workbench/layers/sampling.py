@@ -24,11 +24,9 @@ def moved(xy: np.ndarray, source: Grid, target: Grid) -> np.ndarray:
         return xy
     world = source.to_world(xy)
     if source.crs and target.crs and source.crs != target.crs:
-        from pyproj import Transformer
+        from layermill.gis.ground import conversion
 
-        world = np.column_stack(
-            Transformer.from_crs(source.crs, target.crs, always_xy=True).transform(*world.T)
-        )
+        world = np.column_stack(conversion(source.crs, target.crs)(*world.T))
     return target.to_pixels(np.nan_to_num(world, nan=1e12, posinf=1e12, neginf=1e12))
 
 
