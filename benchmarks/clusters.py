@@ -14,7 +14,7 @@ from pathlib import Path
 from distributed import Client
 
 from benchmarks.measuring import best_seconds
-from layermill.gis.remote import cluster
+from layermill.gis.parallel.remote import cluster
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ import layermill
 from layermill import InputError, open_raster
 from layermill.chart.reading.surveys import grid_nodes
 from layermill.gis.planes import load
-from layermill.gis.raster import inspect_raster
+from layermill.gis.raster.reader import inspect_raster
 from layermill.learn.labels import read_labels
 from layermill.scenes.photos import read_photo
 from layermill.workbench.layers.raster_files import RasterFile

@@ -15,8 +15,8 @@ import rasterio
 
 from layermill import landuse
 from layermill.errors import ClusterLost
-from layermill.gis.execution import Runner
-from layermill.gis.remote import cluster
+from layermill.gis.parallel.remote import cluster
+from layermill.gis.parallel.runner import Runner
 from layermill.landuse import sample
 
 pytest.importorskip("distributed")

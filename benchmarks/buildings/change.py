@@ -8,7 +8,7 @@ from scipy import ndimage
 from benchmarks.buildings.accuracy import TEST, TRANSFER, files
 from benchmarks.measuring import data, target
 from layermill import buildings, open_raster
-from layermill.gis.burning import covered
+from layermill.gis.ops.rasterize import covered
 from layermill.learn.scores import Confusion
 
 CHANGED = ["new", "demolished", "altered"]

@@ -9,7 +9,7 @@ import time
 from benchmarks.buildings.accuracy import files, show, tally
 from benchmarks.measuring import target
 from layermill import buildings
-from layermill.gis.vectors import read_vector
+from layermill.gis.vector.reader import read_vector
 
 if __name__ == "__main__":
     image, truth = files("massachusetts/22978945_15")

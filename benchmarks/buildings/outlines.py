@@ -23,9 +23,9 @@ from layermill.buildings.measures import Tally, vertex_counts
 from layermill.buildings.result import MIN_CONFIDENCE
 from layermill.buildings.scenes import frame_of
 from layermill.buildings.scoring import BAND_M, SMALLEST_M2
-from layermill.gis.execution import Runner
-from layermill.gis.raster import open_raster
-from layermill.gis.vectors import read_vector, shapes_on_grid
+from layermill.gis.parallel.runner import Runner
+from layermill.gis.raster.reader import open_raster
+from layermill.gis.vector.reader import read_vector, shapes_on_grid
 
 TOLERANCE_M = TOLERANCE_PIXELS * 0.25
 SHOWN = ("f1", "iou", "polis", "median_vertices", "true_median_vertices", "right_angles", "true_right_angles")

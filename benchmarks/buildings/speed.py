@@ -19,7 +19,7 @@ from layermill.buildings.maps import blank_maps, draw
 from layermill.buildings.measures import matches
 from layermill.buildings.model import open_model
 from layermill.buildings.pyramids import unit
-from layermill.gis.execution import Runner
+from layermill.gis.parallel.runner import Runner
 from layermill.nets.devices import PRECISION_VARIABLE, choose_device
 from layermill.nets.encoders import _Residual, new_encoder
 

@@ -18,8 +18,8 @@ from layermill.buildings.footprints import patches
 from layermill.buildings.imagery import View
 from layermill.buildings.model import Model
 from layermill.buildings.scenes import Scene
-from layermill.gis.burning import Burned, covered
-from layermill.gis.execution import Runner
+from layermill.gis.ops.rasterize import Burned, covered
+from layermill.gis.parallel.runner import Runner
 from layermill.gis.tiles import Window, tiles
 from layermill.nets.devices import choose_device
 from layermill.nets.encoders import standardised

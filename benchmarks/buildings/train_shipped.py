@@ -19,11 +19,11 @@ from layermill.buildings.learning import Batches, chip_scores, fit, validation_c
 from layermill.buildings.model import Model, open_model
 from layermill.buildings.network import Network
 from layermill.buildings.scenes import Scene, frame_of
-from layermill.gis.burning import covered
 from layermill.gis.files import Provenance
-from layermill.gis.raster import open_raster
+from layermill.gis.ops.rasterize import covered
+from layermill.gis.raster.reader import open_raster
 from layermill.gis.tiles import Window
-from layermill.gis.vectors import read_vector, shapes_on_grid
+from layermill.gis.vector.reader import read_vector, shapes_on_grid
 from layermill.learn.modelfile import Header
 from layermill.nets.checkpoints import Checkpoint
 from layermill.nets.devices import choose_device

@@ -16,8 +16,8 @@ from layermill.chart.locks import Locks
 from layermill.chart.policy import load_policy
 from layermill.chart.seabed import Seabed
 from layermill.chart.verdict import examine
-from layermill.gis.execution import Runner
 from layermill.gis.files import Provenance
+from layermill.gis.parallel.runner import Runner
 
 SEABEDS = {"gentle": ("US5MD1MC", 32_000), "steep": ("US5HA24M", 37_500), "complex": ("US5HA57M", 30_000)}
 

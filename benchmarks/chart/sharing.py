@@ -17,7 +17,7 @@ from benchmarks.chart.scaling import repeated_survey
 from benchmarks.clusters import local_cluster
 from benchmarks.measuring import data, scratch, target
 from layermill import chart
-from layermill.gis.remote import cluster
+from layermill.gis.parallel.remote import cluster
 
 WARM_UP = data("chart/survey/tiny_vr.bag")
 

@@ -14,7 +14,7 @@ from skimage.segmentation import slic
 from benchmarks.landuse.inputs import NAIP, four_bands, thirty_two_bands
 from benchmarks.measuring import LAYERMILL, best_seconds, data, process_cost, scratch, target
 from layermill import landuse, open_raster
-from layermill.gis.tracing import trace
+from layermill.gis.ops.polygonize import trace
 
 PAPER = {"shape": 0.5, "compactness": 0.3}
 

@@ -14,7 +14,7 @@ from PIL import Image, ImageOps
 from benchmarks.clusters import local_cluster
 from benchmarks.measuring import LAYERMILL, data, process_cost, scratch, target
 from layermill import scenes
-from layermill.gis.remote import cluster
+from layermill.gis.parallel.remote import cluster
 from layermill.scenes import dino
 
 CORNERS = ((16, 16), (0, 0), (32, 0), (0, 32), (32, 32))

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from benchmarks.measuring import data, target
 from layermill import water
-from layermill.gis.batches import image_files
 from layermill.gis.files import Provenance
+from layermill.gis.parallel.batches import image_files
 from layermill.water.scoring import WaterScore
 
 

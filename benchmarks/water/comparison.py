@@ -15,7 +15,7 @@ from benchmarks.measuring import data, scratch, target
 from benchmarks.water.accuracy import scored
 from benchmarks.water.peers import stock_mask, stock_sam, trained_unet
 from layermill import water
-from layermill.gis.execution import Runner
+from layermill.gis.parallel.runner import Runner
 from layermill.gis.planes import load
 from layermill.gis.tiles import Window
 from layermill.nets.devices import choose_device

@@ -9,7 +9,7 @@ __getattr__, __dir__, __all__ = lazy_loader.attach(
     submodules=["landuse", "chart", "water", "buildings", "scenes", "workbench"],
     submod_attrs={
         "errors": ["Cancelled", "InputError", "LayermillError", "OptionError"],
-        "learn.info": ["info"],
-        "gis.raster": ["open_raster"],
+        "describe": ["info"],
+        "gis.raster.reader": ["open_raster"],
     },
 )

@@ -1,4 +1,8 @@
-"""What can go wrong, in words for the user: one line with the file, the cause and the fix."""
+"""What can go wrong, in words for the user: one line with the file, the cause and the fix.
+
+A message names an option as Python spells it, in backticks: `max_gap`, `positive='up'`, `overwrite=True`.
+The command line respells these as its flags.
+"""
 
 import sys
 from collections.abc import Iterable

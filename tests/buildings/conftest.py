@@ -8,7 +8,7 @@ import shapely
 from affine import Affine
 from shapely import affinity
 
-from layermill.gis.burning import Burned
+from layermill.gis.ops.rasterize import Burned
 
 CRS = "EPSG:32650"
 TRANSFORM = Affine(0.25, 0, 500_000, 0, -0.25, 3_000_000)

@@ -6,7 +6,7 @@ from shapely import affinity
 from layermill.buildings import regularise
 from layermill.buildings.footprints import patches
 from layermill.buildings.measures import overlaps, right_angles, vertex_counts
-from layermill.gis.burning import Burned
+from layermill.gis.ops.rasterize import Burned
 
 
 def staircases(shapes, size=200):

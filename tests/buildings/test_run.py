@@ -17,8 +17,8 @@ from layermill.buildings.imagery import ground_pixel_m, view_of
 from layermill.buildings.instances import separate
 from layermill.buildings.sharpening import open_image
 from layermill.buildings.targets import Maps, draw_targets
-from layermill.gis.execution import Runner
-from layermill.gis.raster import open_raster
+from layermill.gis.parallel.runner import Runner
+from layermill.gis.raster.reader import open_raster
 from layermill.gis.tiles import Window, tiles
 
 

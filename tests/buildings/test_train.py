@@ -11,7 +11,7 @@ from layermill.buildings.chips import random_chip
 from layermill.buildings.datasets import find_examples
 from layermill.buildings.lessons import Lessons, split
 from layermill.buildings.targets import BODY, DEPTH, WEIGHT
-from layermill.gis.burning import covered
+from layermill.gis.ops.rasterize import covered
 
 
 def lessons(source, labels=None, suspects=None, **reading):

@@ -221,7 +221,7 @@ def test_bad_options_and_cancelling(seabeds):
     source = seabeds.harbour()
     with pytest.raises(OptionError, match="m across"):
         chart.run(source, scale=10)
-    with pytest.raises(OptionError, match="--model"):
+    with pytest.raises(OptionError, match="`model`"):
         chart.run(source, scale=10_000, method="joint", model="policy")
     with pytest.raises(Cancelled):
         chart.run(source, scale=10_000, progress=lambda stage, done: stage != "Drawing contours")

@@ -12,8 +12,8 @@ from layermill.chart.loading import load_seabed
 from layermill.chart.locks import Locks
 from layermill.chart.settling import settle
 from layermill.chart.verbs import compile_chart
-from layermill.gis.execution import Runner
 from layermill.gis.files import Provenance
+from layermill.gis.parallel.runner import Runner
 
 
 @pytest.fixture(scope="module")

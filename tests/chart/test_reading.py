@@ -12,7 +12,7 @@ import shapely
 from layermill import InputError, chart
 from layermill.chart.reading.conventions import Stated
 from layermill.chart.reading.sources import read_sources
-from layermill.gis.execution import Runner
+from layermill.gis.parallel.runner import Runner
 
 
 def read(source, shifts=(), jobs=1, **stated):
@@ -130,7 +130,7 @@ def test_s102_may_declare_heights(tmp_path):
 def test_s102_edition_2_0_holds_heights(tmp_path):
     with h5py.File(path := s102(tmp_path / "grid.h5"), "r+") as file:
         file.attrs["productSpecification"] = np.bytes_("INT.IHO.S-102.2.0.0")
-    with pytest.raises(InputError, match="--positive"):
+    with pytest.raises(InputError, match="`positive`"):
         read(path)
     assert read(path, positive="up")[0].depth.tolist() == [-7.43, 0.5, -9]
     with h5py.File(path, "r+") as file:
@@ -161,7 +161,7 @@ def test_datums_must_agree_or_be_shifted(tmp_path, geotiff):
     lower, other = s102(tmp_path / "a.h5"), s102(tmp_path / "b.h5", datum=23)
     on_land_datum = geotiff(np.full((2, 2), -5, np.float32), crs="EPSG:26915+5703")
     for sources in ([lower, other], [on_land_datum]):
-        with pytest.raises(InputError, match="--datum-shift"):
+        with pytest.raises(InputError, match="`datum_shift`"):
             read(sources)
     for shifts in ([-0.3], [0, -0.3]):
         first, second = read([lower, other], shifts)
@@ -196,7 +196,7 @@ def test_layers_that_could_hide_a_shoal_are_refused(seabeds, tmp_path):
         read(tmp_path / "a.gpkg")
 
     filled = {"soundings": soundings, "wrecks": soundings.assign(depth=[2, 9999])}
-    with pytest.raises(InputError, match="--nodata 9999"):
+    with pytest.raises(InputError, match="`nodata` 9999"):
         read(filled)
     assert read(filled, nodata=9999)[0].dangers["depth"].isna().tolist() == [False, True]
 

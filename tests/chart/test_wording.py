@@ -11,7 +11,7 @@ import layermill
 from layermill import InputError
 from layermill.chart.reading.conventions import Stated
 from layermill.chart.reading.sources import read_sources
-from layermill.gis.execution import Runner
+from layermill.gis.parallel.runner import Runner
 
 LAT, MLLW = "lowest astronomical tide", "mean lower low water"
 
@@ -135,7 +135,7 @@ def test_unit_and_datum_columns(with_columns, columns, depth, datum):
 
 @pytest.mark.parametrize("columns", [{"datum": "NAVD88"}, {"vertical_datum": "Trieste 1875"}])
 def test_a_column_may_name_a_land_datum(with_columns, columns):
-    with pytest.raises(InputError, match="--datum-shift"):
+    with pytest.raises(InputError, match="`datum_shift`"):
         read(with_columns(columns))
 
 
@@ -163,7 +163,7 @@ def test_a_label_is_no_column(survey, label):
 def test_a_fill_is_seen_before_scaling(geotiff, kind, fill):
     with rasterio.open(path := geotiff(np.array([[9998, 9999], [fill, 500]], kind)), "r+") as dataset:
         dataset.scales = [0.01]
-    with pytest.raises(InputError, match=f"--nodata {fill}"):
+    with pytest.raises(InputError, match=f"`nodata` {fill}"):
         read(path)
     assert read(path, nodata=fill).depth.tolist() == [99.98, 99.99, 5]
 

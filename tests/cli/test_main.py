@@ -10,7 +10,7 @@ from click.testing import CliRunner
 
 from layermill.cli.main import main
 from layermill.cli.options import share_layer
-from layermill.gis.vectors import read_area
+from layermill.gis.vector.reader import read_area
 from layermill.landuse import sample
 
 

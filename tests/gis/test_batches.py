@@ -8,11 +8,11 @@ import pytest
 import shapely
 
 from layermill.errors import Cancelled, InputError, OptionError
-from layermill.gis.batches import Batch, distinct_names, image_files
-from layermill.gis.execution import Runner
 from layermill.gis.files import Provenance
-from layermill.gis.geopackage import Layer, write_layers
+from layermill.gis.parallel.batches import Batch, distinct_names, image_files
+from layermill.gis.parallel.runner import Runner
 from layermill.gis.resuming import Resuming
+from layermill.gis.vector.geopackage import Layer, write_layers
 
 
 @dataclass
@@ -96,7 +96,7 @@ def test_outputs_are_checked_before_any_work(tmp_path):
     with pytest.raises(OptionError, match="folder"):
         batch.save(tmp_path / "mask.tif")
     (tmp_path / "b.gpkg").write_text("mine")
-    with pytest.raises(InputError, match="--overwrite"):
+    with pytest.raises(InputError, match="`overwrite=True`"):
         batch.save(tmp_path)
     assert not (tmp_path / "a.gpkg").exists()
 
@@ -121,7 +121,7 @@ def test_a_resumed_batch_keeps_an_output_that_was_edited_meanwhile(tmp_path):
         runner = Runner(executor=executor, progress=lambda stage, done: done < 1)
         batch_of(tmp_path, runner, a="0.1", b="0.2").save(tmp_path / "out", form="tif")
     (tmp_path / "out/a.tif").write_text("mine")
-    with pytest.raises(InputError, match="--overwrite"), Resuming(tmp_path / ".kept") as executor:
+    with pytest.raises(InputError, match="`overwrite=True`"), Resuming(tmp_path / ".kept") as executor:
         batch_of(tmp_path, Runner(executor=executor)).save(tmp_path / "out", form="tif")
     assert (tmp_path / "out/a.tif").read_text() == "mine"
 

@@ -5,7 +5,7 @@ import pytest
 import shapely
 from rasterio.features import rasterize
 
-from layermill.gis.burning import Burned
+from layermill.gis.ops.rasterize import Burned
 
 
 def random_shapes(rng):

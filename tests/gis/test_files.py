@@ -6,9 +6,9 @@ import pytest
 import rasterio
 
 from layermill import InputError
-from layermill.gis import geotiff as writer
 from layermill.gis.files import Provenance, check_output, writing
-from layermill.gis.grid import Grid
+from layermill.gis.georef.grid import Grid
+from layermill.gis.raster import geotiff as writer
 
 
 def test_an_interrupted_write_leaves_the_earlier_output(tmp_path):

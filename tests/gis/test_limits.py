@@ -6,8 +6,8 @@ import zipfile
 import pytest
 
 from layermill import InputError, open_raster
-from layermill.gis.tables import X_Y, read_table
-from layermill.gis.vectors import read_vector
+from layermill.gis.vector.reader import read_vector
+from layermill.gis.vector.tables import X_Y, read_table
 from layermill.landuse import sample
 
 
@@ -24,7 +24,7 @@ def test_packed_files_are_refused_by_their_unpacked_size(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("what", ["features", "vertices"])
 def test_a_layer_past_a_limit_is_refused(monkeypatch, what):
-    monkeypatch.setattr(f"layermill.gis.vectors.MAX_{what.upper()}", 50)
+    monkeypatch.setattr(f"layermill.gis.vector.reader.MAX_{what.upper()}", 50)
     with pytest.raises(InputError, match=f"limit of 50 {what}"):
         read_vector(sample.LABELS)
 
@@ -47,7 +47,7 @@ def test_a_huge_image_is_refused_under_a_memory_cap(tmp_path, workflow, verb, si
 
 
 def test_too_many_bands_are_refused_before_any_is_looked_at(tmp_path, monkeypatch):
-    monkeypatch.delattr("layermill.gis.sources.describe_bands")
+    monkeypatch.delattr("layermill.gis.raster.sources.describe_bands")
     (tmp_path / "cube.img").write_bytes(bytes(5000))
     (tmp_path / "cube.hdr").write_text("ENVI\nsamples = 1\nlines = 1\nbands = 5000\ndata type = 1\n")
     with pytest.raises(InputError, match="limit of 4,096 bands"):

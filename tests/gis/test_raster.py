@@ -8,7 +8,7 @@ from affine import Affine
 
 import layermill
 from layermill import InputError, OptionError, open_raster
-from layermill.gis.pictures import stretched, true_colour
+from layermill.gis.raster.pictures import stretched, true_colour
 from layermill.gis.tiles import Window
 
 PIXELS = np.random.default_rng(0).integers(1, 200, (4, 40, 50))
@@ -79,7 +79,7 @@ def test_tiles_make_one_image_only_as_a_mosaic(geotiff, tmp_path):
             f"{9 - top}{left}.tif",
             transform=place,
         )
-    with pytest.raises(InputError, match="--mosaic"):
+    with pytest.raises(InputError, match="`mosaic=True`"):
         open_raster(tmp_path)
     raster = pickle.loads(pickle.dumps(open_raster(tmp_path, mosaic=True)))
     expected = PIXELS.copy()

@@ -4,7 +4,7 @@ from affine import Affine
 from scipy import ndimage
 from skimage.transform import AffineTransform, warp
 
-from layermill.gis.registration import NotAligned, Registration, apply_affine, register, warped
+from layermill.gis.ops.registration import NotAligned, Registration, apply_affine, register, warped
 
 
 def blobs(seed, shape=(420, 480)):

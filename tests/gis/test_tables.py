@@ -7,8 +7,8 @@ import pytest
 
 from layermill import InputError
 from layermill.gis.files import Provenance
-from layermill.gis.points_file import read_points_file
-from layermill.gis.tables import X_Y, read_table, write_table
+from layermill.gis.georef.points_file import read_points_file
+from layermill.gis.vector.tables import X_Y, read_table, write_table
 
 COLUMNS = {**X_Y, "depth": ("z",)}
 VALUES = [[1.5, 2.25, -3.0], [1000.0, 5.5, 12.345]]
@@ -59,7 +59,7 @@ def test_what_is_unclear_is_refused_with_its_cause(tmp_path, text, cause):
 
 
 def test_other_encodings_must_be_named(tmp_path):
-    with pytest.raises(InputError, match="--encoding"):
+    with pytest.raises(InputError, match="`encoding`"):
         read(tmp_path, "x,y,depth,名\n1,2,3,林地\n", "gbk")
     assert read_table(tmp_path / "table.csv", COLUMNS, encoding="gbk")["名"].tolist() == ["林地"]
 

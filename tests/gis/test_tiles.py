@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from layermill import Cancelled
-from layermill.gis.execution import Runner
+from layermill.gis.parallel.runner import Runner
 from layermill.gis.planes import DiskPlane, overview, values_at
 from layermill.gis.tiles import Window, sample_tiles, tiles
 

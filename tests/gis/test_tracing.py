@@ -5,10 +5,10 @@ from rasterio.features import rasterize
 from scipy import ndimage
 from skimage.measure import label
 
-from layermill.gis import tracing
-from layermill.gis.components import label_components
+from layermill.gis.ops import polygonize as tracing
+from layermill.gis.ops.components import label_components
+from layermill.gis.ops.polygonize import trace, trace_batches
 from layermill.gis.planes import load
-from layermill.gis.tracing import trace, trace_batches
 
 
 def random_classes(seed, shape=None):

@@ -10,11 +10,11 @@ import pytest
 import shapely
 
 from layermill import InputError
-from layermill.gis import styles
 from layermill.gis.files import Provenance
-from layermill.gis.geopackage import Layer, write_layers
-from layermill.gis.ground import areas_m2, lengths_m, reproject
-from layermill.gis.vectors import read_area, read_vector
+from layermill.gis.georef.ground import areas_m2, lengths_m, reproject
+from layermill.gis.vector import styles
+from layermill.gis.vector.geopackage import Layer, write_layers
+from layermill.gis.vector.reader import read_area, read_vector
 
 
 @pytest.mark.parametrize(
@@ -91,7 +91,7 @@ def test_a_shapefile_that_leaves_its_encoding_open_is_never_latin_1(tmp_path, co
     table[29] = code_page
     path.with_suffix(".dbf").write_bytes(table)
     if encoding == "gbk":
-        with pytest.raises(InputError, match="--encoding"):
+        with pytest.raises(InputError, match="`encoding`"):
             read_vector(path)
     assert read_vector(path, encoding="cp936" if encoding == "gbk" else None)["地类"].tolist() == ["林地"]
     assert len(read_area(path)) == 1

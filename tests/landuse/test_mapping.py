@@ -7,8 +7,8 @@ from affine import Affine
 from scipy.spatial import distance
 
 from layermill import InputError, landuse, open_raster
-from layermill.gis.execution import Runner
 from layermill.gis.files import Provenance
+from layermill.gis.parallel.runner import Runner
 from layermill.landuse.samples import BUFFER_PX, draw_samples
 from layermill.learn.labels import read_labels
 from layermill.learn.modelfile import load_model, save_model
@@ -104,7 +104,7 @@ def test_a_model_refuses_other_bands_and_values_unless_told_to_match(fields, mod
     with pytest.raises(InputError, match="3 bands.*not the model's 4"):
         landuse.run(fields.image[:3], model=model)
     for other in (fields.image / 10_000, fields.image * 10 + 9000):
-        with pytest.raises(InputError, match="far outside.*--match"):
+        with pytest.raises(InputError, match="far outside.*`match=True`"):
             landuse.run(other, model=model)
         assert np.mean(names_of(landuse.run(other, model=model, match=True)) == fields.names) > 0.99
 
@@ -112,7 +112,7 @@ def test_a_model_refuses_other_bands_and_values_unless_told_to_match(fields, mod
 def test_a_model_refuses_another_pixel_size_unless_told_to_match(fields, geotiff, tmp_path):
     model = landuse.train(geotiff(fields.image, "fine.tif"), labels=fields.placed, skip_validation=True)
     coarse = geotiff(fields.image, "coarse.tif", transform=Affine(30, 0, 500_000, 0, -30, 3_000_000))
-    with pytest.raises(InputError, match="30 m pixels.*10 m.*--match"):
+    with pytest.raises(InputError, match="30 m pixels.*10 m.*`match=True`"):
         landuse.run(coarse, model=model)
     assert landuse.run(coarse, model=model, match=True).codes.all()
 

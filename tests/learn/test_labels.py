@@ -7,7 +7,7 @@ from affine import Affine
 from rasterio import CRS
 
 from layermill import InputError, open_raster
-from layermill.gis.grid import Grid
+from layermill.gis.georef.grid import Grid
 from layermill.gis.planes import load
 from layermill.learn.labels import CONFLICT, read_labels
 

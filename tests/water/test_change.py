@@ -7,7 +7,7 @@ from PIL import Image
 
 from layermill import water
 from layermill.errors import InputError, OptionError
-from layermill.gis import tracing
+from layermill.gis.ops import polygonize as tracing
 
 
 def totals(change):
@@ -76,7 +76,7 @@ def test_a_modern_layer_in_another_crs(sheet, geotiff):
     change = water.change(found, modern)
     assert totals(change)["vanished"]["area_m2"] == pytest.approx(np.pi * 605 * 505, rel=0.06)
     assert totals(change)["appeared"]["area_m2"] < 3000
-    with pytest.raises(InputError, match="--gcps or --sheets"):
+    with pytest.raises(InputError, match="`gcps` or `sheets`"):
         water.change(sheet.scan, modern)
 
 
@@ -114,5 +114,5 @@ def test_what_cannot_be_compared_is_refused(sheet, tmp_path):
         water.score(tmp_path / "scan.png", truth=sheet.truth)
     with pytest.raises(InputError, match="only one has a CRS"):
         water.score(gpd.GeoSeries([shapely.box(5e5, 3e6, 5.1e5, 3.1e6)], crs=32650), truth=sheet.truth)
-    with pytest.raises(OptionError, match="--tolerance"):
+    with pytest.raises(OptionError, match="`tolerance`"):
         water.change(sheet.truth, sheet.truth, tolerance=np.inf)

@@ -9,7 +9,7 @@ from PIL import Image
 
 from layermill import water
 from layermill.errors import InputError
-from layermill.gis.execution import Runner
+from layermill.gis.parallel.runner import Runner
 from layermill.water.codes import CODES, is_water, read_codes
 from layermill.water.examples import Example, examples_of, find_tiles
 from layermill.water.thresholds import best_thresholds
@@ -45,7 +45,7 @@ def test_tiles_are_marked_and_tell_the_papers_labels_apart(tiles, found):
     assert [codes[170, 490], codes[415, 100], codes[5, 5]] == [CODES[n] for n in ("lake", "river", "ignored")]
     assert CODES["contours"] in codes[122:128, 330]
     assert set(pd.read_csv(tiles / "tiles.csv")["labels"]) == {"model-labelled"}
-    with pytest.raises(InputError, match="--overwrite"):
+    with pytest.raises(InputError, match="`overwrite=True`"):
         found.save_tiles(tiles)
 
 

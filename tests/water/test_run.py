@@ -168,7 +168,7 @@ def test_control_points_report_their_residuals(sheet, tmp_path):
 def test_a_grey_scan_needs_prompts(draw, iou):
     sheet = draw()
     grey = np.asarray(Image.fromarray(sheet.scan).convert("L"))
-    with pytest.raises(InputError, match="--model or --prompts"):
+    with pytest.raises(InputError, match="`model` or `prompts`"):
         water.run(grey)
     assert iou(water.run(grey, prompts=[Prompt.point(490, 170)]).mask, sheet.truth) > 0.75
 

@@ -5,8 +5,8 @@ from PIL import Image
 from scipy import ndimage
 
 from layermill import open_raster
-from layermill.gis.execution import Runner
-from layermill.gis.pictures import true_colour
+from layermill.gis.parallel.runner import Runner
+from layermill.gis.raster.pictures import true_colour
 from layermill.water.clustering import fuzzy_c_means, histogram
 from layermill.water.frame import find_frame
 from layermill.water.morphology import bridged, dilated, eroded, soft_opening

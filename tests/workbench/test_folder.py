@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from layermill.errors import InputError
-from layermill.gis.execution import Runner
+from layermill.gis.parallel.runner import Runner
 from layermill.workbench.folder import Journal, default_work, folder_for, replace_own
 from layermill.workbench.worker import Worker
 
@@ -40,7 +40,7 @@ def test_a_read_only_folder_sends_the_clicks_home(tmp_path, monkeypatch):
 def test_a_click_that_cannot_be_kept_is_refused_with_the_fix(tmp_path):
     journal = Journal(tmp_path / "work" / "a.jsonl")
     (tmp_path / "work").touch()
-    with pytest.raises(InputError, match=r"a\.jsonl: cannot be written.*not kept.*--work"):
+    with pytest.raises(InputError, match=r"a\.jsonl: cannot be written.*not kept.*`work`"):
         journal.add(number=1)
     assert journal.clicks == ()
 

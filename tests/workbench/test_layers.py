@@ -6,7 +6,7 @@ from affine import Affine
 from PIL import Image
 from pyproj import Transformer
 
-from layermill.gis.grid import Grid, parse_crs
+from layermill.gis.georef.grid import Grid, parse_crs
 from layermill.workbench.bench import Bench, Options
 from layermill.workbench.layers.painter import SIDE, Tile
 from layermill.workbench.layers.rasters import Mask

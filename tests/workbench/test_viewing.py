@@ -9,9 +9,9 @@ from affine import Affine
 from PIL import ExifTags, Image
 from rasterio.warp import transform_bounds
 
-from layermill.gis import styles
 from layermill.gis.files import Provenance
-from layermill.gis.geopackage import Layer, write_layers
+from layermill.gis.vector import styles
+from layermill.gis.vector.geopackage import Layer, write_layers
 
 MARKUP = '<img src=x onerror="window.ran=1">${ran=1}{{1+1}}'
 

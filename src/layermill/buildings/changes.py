@@ -27,13 +27,13 @@ from layermill.buildings.measures import overlaps
 from layermill.buildings.model import ModelLike
 from layermill.buildings.result import Buildings
 from layermill.errors import InputError, OptionError
-from layermill.gis import styles
-from layermill.gis.execution import Progress
 from layermill.gis.files import PathLike, Provenance, check_output
-from layermill.gis.geopackage import Layer, write_layers
-from layermill.gis.ground import areas_m2
-from layermill.gis.raster import ReadOptions, inspect_raster
-from layermill.gis.vectors import is_vector
+from layermill.gis.georef.ground import areas_m2
+from layermill.gis.parallel.runner import Progress
+from layermill.gis.raster.reader import ReadOptions, inspect_raster
+from layermill.gis.vector import styles
+from layermill.gis.vector.geopackage import Layer, write_layers
+from layermill.gis.vector.reader import is_vector
 from layermill.report.figures import encode
 from layermill.report.page import Page
 
@@ -118,7 +118,7 @@ def change(
     `tolerance` metres without counting as altered.
     """
     if not 0 <= tolerance < np.inf:
-        raise OptionError(f"--tolerance is a distance in metres, not {tolerance}.")
+        raise OptionError(f"`tolerance` is a distance in metres, not {tolerance}.")
     running: dict[str, Any] = {"device": device, "jobs": jobs, "executor": executor, "progress": progress}
 
     def opened(source: Any, other: Any) -> tuple[Footprints, Buildings | None]:
@@ -139,7 +139,7 @@ def change(
     earlier, later = (_limited(Date(*side, plan), reading.get("area")) for side in sides)
     if not all(date.placed.seen is not None for date in (earlier, later)):
         log.info(
-            "A layer does not say which ground it covers, so it is taken to cover all. --area limits that."
+            "A layer does not say which ground it covers, so it is taken to cover all. `area` limits that."
         )
     check_meeting(earlier.placed, later.placed)
     later = registered(earlier, later)

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from layermill.errors import InputError, listing
-from layermill.gis.bands import BandChoice, choose_bands
-from layermill.gis.batches import image_files, is_batch
-from layermill.gis.pictures import colour_positions
-from layermill.gis.raster import Raster, inspect_raster
+from layermill.gis.parallel.batches import image_files, is_batch
+from layermill.gis.raster.bands import BandChoice, choose_bands
+from layermill.gis.raster.pictures import colour_positions
+from layermill.gis.raster.reader import Raster, inspect_raster
 
 log = logging.getLogger(__name__)
 
@@ -52,11 +52,11 @@ def visible_bands(raster: Raster) -> list[int]:
     if len(bands) == 4:
         satellite = raster.dtype != np.uint8
         order = "blue, green, red" if satellite else "red, green, blue"
-        log.info("%s: its unnamed bands are taken as %s, infrared. Use --bands if not.", raster.name, order)
+        log.info("%s: its unnamed bands are taken as %s, infrared. Use `bands` if not.", raster.name, order)
         return [2, 1, 0] if satellite else [0, 1, 2]
     raise InputError(
         f"{raster.name}: has {len(bands)} bands ({listing(band.name for band in bands)}), but the model "
-        "takes red, green and blue, or one grey band. Choose them with --bands, such as --bands 5,3,2."
+        "takes red, green and blue, or one grey band. Choose them with `bands`, such as `bands` 5,3,2."
     )
 
 
@@ -83,7 +83,7 @@ def warn_of_band_files(source: Any) -> None:
     if (stack := _stack(source)) is not None and stack.grid.georeferenced:
         log.warning(
             "%s: each is taken as a grey image of its own. If they are the bands of one image, give "
-            "--bands the red, green and blue among: %s.",
+            "`bands` the red, green and blue among: %s.",
             stack.name,
             listing(band.name for band in stack.bands),
         )

@@ -14,10 +14,10 @@ import shapely
 
 from layermill.buildings.footprints import LAYER, mask_patches, repaired
 from layermill.errors import InputError, listing, one_line
-from layermill.gis.batches import IMAGE_SUFFIXES, image_files, is_batch
 from layermill.gis.files import existing, name_of, paths_in
-from layermill.gis.raster import Raster, open_raster
-from layermill.gis.vectors import VECTOR_SUFFIXES, is_vector, read_vector, shapes_on_grid
+from layermill.gis.parallel.batches import IMAGE_SUFFIXES, image_files, is_batch
+from layermill.gis.raster.reader import Raster, open_raster
+from layermill.gis.vector.reader import VECTOR_SUFFIXES, is_vector, read_vector, shapes_on_grid
 
 _MASK_FOLDERS = ("masks", "mask", "labels", "label", "gt")
 
@@ -67,7 +67,7 @@ def find_examples(source: Any, labels: Any = None, **reading: Any) -> list[Examp
             return [Example(image, labels, marks, complete=False) for image in images]
         return [Example(image, labels, partial(_mask_marks, labels), complete=True) for image in images]
     if not paths_in(source) or isinstance(source, Raster):
-        raise InputError("The image has no labels. Give them with --labels.")
+        raise InputError("The image has no labels. Give them with `labels`.")
     return [example for path in paths_in(source) for example in _beside(existing(path), reading)]
 
 
@@ -97,7 +97,7 @@ def _paired(image: Any, partners: dict[str, Path], reading: dict[str, Any]) -> E
     if (labels := partners.get(Path(image).stem)) is None:
         raise InputError(
             f"{image}: has no labels. Put {Path(image).stem}.geojson or .gpkg beside it, keep folders called "
-            "images and masks, add a COCO annotation.json, or give --labels."
+            "images and masks, add a COCO annotation.json, or give `labels`."
         )
     if not is_vector(labels):
         return Example(image, labels, partial(_mask_marks, labels), complete=True)

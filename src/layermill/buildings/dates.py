@@ -11,7 +11,7 @@ from scipy import ndimage
 from layermill.buildings.footprints import Footprints, Plan
 from layermill.buildings.result import Buildings
 from layermill.buildings.targets import CELL_PIXELS
-from layermill.gis.burning import covered
+from layermill.gis.ops.rasterize import covered
 from layermill.gis.tiles import Window
 
 LARGEST_SHIFT_M = 10.0

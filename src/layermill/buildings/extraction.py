@@ -21,10 +21,10 @@ from layermill.buildings.result import MIN_CONFIDENCE, Buildings, check_confiden
 from layermill.buildings.scenes import frame_of
 from layermill.buildings.sharpening import open_image
 from layermill.errors import OptionError, require_extra
-from layermill.gis.batches import Batch, image_files, is_batch
-from layermill.gis.execution import Progress, Runner
 from layermill.gis.files import PathLike, Provenance, absolute_paths
-from layermill.gis.raster import RasterLike, ReadOptions
+from layermill.gis.parallel.batches import Batch, image_files, is_batch
+from layermill.gis.parallel.runner import Progress, Runner
+from layermill.gis.raster.reader import RasterLike, ReadOptions
 
 log = logging.getLogger(__name__)
 
@@ -57,7 +57,7 @@ def run(
     if not is_several(image, reading):
         return _run_one(trained, device, options, reading, image, runner)
     if pan is not None:
-        raise OptionError("--pan belongs to one image. Run the pairs one at a time.")
+        raise OptionError("`pan` belongs to one image. Run the pairs one at a time.")
     warn_of_band_files(image)
     files = image_files(image)  # type: ignore[arg-type]
     run_one = partial(_run_one, trained, device, options, absolute_paths(reading))
@@ -83,7 +83,7 @@ def is_several(image: Any, reading: Mapping[str, Any]) -> bool:
 def _warnings(name: str, sides_m: tuple[float, float] | None, model: Model) -> list[str]:
     if sides_m is None:
         log.info(
-            "%s: its pixels are taken to be %.2g m. Give --resolution if they are not.", name, model.pixel_m
+            "%s: its pixels are taken to be %.2g m. Give `resolution` if they are not.", name, model.pixel_m
         )
     if sides_m is None or max(sides_m) <= 1.05 * model.coarsest_m:
         return []

@@ -7,11 +7,11 @@ import shapely
 from PIL import Image
 
 from layermill.buildings.targets import CELL_PIXELS, MAPS, Maps
-from layermill.gis.components import label_array
-from layermill.gis.execution import Runner
 from layermill.gis.kernels import inline, kernel
+from layermill.gis.ops.components import label_array
+from layermill.gis.ops.polygonize import trace
+from layermill.gis.parallel.runner import Runner
 from layermill.gis.tiles import Shape, Window
-from layermill.gis.tracing import trace
 
 BODY_FROM = 128
 CORE_FROM = 125

@@ -9,15 +9,15 @@ import pyogrio
 import shapely
 
 from layermill.errors import InputError
-from layermill.gis.components import label_components
 from layermill.gis.files import name_of, paths_in
-from layermill.gis.grid import Grid
-from layermill.gis.ground import is_on_earth, local_crs, reproject
+from layermill.gis.georef.grid import Grid
+from layermill.gis.georef.ground import is_on_earth, local_crs, reproject
+from layermill.gis.ops.components import label_components
+from layermill.gis.ops.polygonize import trace
 from layermill.gis.planes import Computed, Plane
-from layermill.gis.raster import Raster, open_raster
+from layermill.gis.raster.reader import Raster, open_raster
 from layermill.gis.tiles import sample_tiles
-from layermill.gis.tracing import trace
-from layermill.gis.vectors import is_vector, layer_names, read_area, read_vector
+from layermill.gis.vector.reader import is_vector, layer_names, read_area, read_vector
 
 LAYER = "buildings"
 MAPPED_LAYER = "mapped_area"
@@ -106,7 +106,7 @@ def area_on(plan: "Plan", area: Any, crs: Any = None) -> Any:
 
 
 def layer_for(source: Any, other: Any, layer: str | None) -> str | None:
-    """One --layer serves two inputs: it is not asked of `source` if only the `other` has it."""
+    """One `layer` serves two inputs: it is not asked of `source` if only the `other` has it."""
     here, there = (
         is_vector(side) and any(layer in layer_names(path) for path in paths_in(side))
         for side in (source, other)
@@ -154,7 +154,7 @@ class Plan:
     def shared_by(cls, first: Footprints, second: Footprints, scale: float = 1.0) -> "Plan":
         if is_on_earth(first.crs) != is_on_earth(second.crs):
             bare = second if is_on_earth(first.crs) else first
-            raise InputError(f"{bare.name}: has no CRS, but the other input has. Give its CRS with --crs.")
+            raise InputError(f"{bare.name}: has no CRS, but the other input has. Give its CRS with `crs`.")
         places = [(shape, f.crs) for f in (first, second) for shape in (f.seen, *f.shapes[:1]) if shape]
         if not places or not is_on_earth(first.crs):
             return cls(None, scale)

@@ -10,11 +10,11 @@ from PIL import Image
 
 from layermill.buildings.colours import visible_bands
 from layermill.errors import InputError, OptionError
-from layermill.gis.grid import Grid
-from layermill.gis.ground import is_on_earth
+from layermill.gis.georef.grid import Grid
+from layermill.gis.georef.ground import is_on_earth
 from layermill.gis.limits import MAX_PIXELS
-from layermill.gis.pictures import Picture, stretched, true_colour
-from layermill.gis.raster import Raster
+from layermill.gis.raster.pictures import Picture, stretched, true_colour
+from layermill.gis.raster.reader import Raster
 from layermill.gis.tiles import Shape, Window
 
 #: What the network is shown where there is no data.
@@ -80,7 +80,7 @@ def ground_pixel_m(raster: Raster, resolution: float | None = None) -> tuple[flo
     """A pixel's width and height on the ground: as the user says, else as the file does, else unknown."""
     if resolution is not None:
         if not 0.001 <= resolution < math.inf:
-            raise OptionError(f"--resolution is a pixel's size in metres, such as 0.3, not {resolution}.")
+            raise OptionError(f"`resolution` is a pixel's size in metres, such as 0.3, not {resolution}.")
         sides = resolution, resolution
     elif raster.grid.georeferenced and is_on_earth(raster.grid.crs):
         sides = raster.grid.pixel_sides_m
@@ -91,7 +91,7 @@ def ground_pixel_m(raster: Raster, resolution: float | None = None) -> tuple[flo
     if not max(sides) <= COARSEST_M:
         raise InputError(
             f"{raster.name}: its pixels are {max(sides):,.0f} m, too coarse to show buildings. Use imagery "
-            "of 1 m or finer, or give the true size with --resolution."
+            "of 1 m or finer, or give the true size with `resolution`."
         )
     return sides
 

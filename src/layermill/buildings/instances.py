@@ -9,8 +9,8 @@ import shapely
 
 from layermill.buildings.flooding import Pieces, is_core, pieces_in
 from layermill.buildings.targets import Maps
-from layermill.gis.components import connect, label_components
-from layermill.gis.execution import Runner
+from layermill.gis.ops.components import connect, label_components
+from layermill.gis.parallel.runner import Runner
 from layermill.gis.planes import Computed, values_at
 from layermill.gis.tiles import Shape, Window, tiles
 

@@ -16,11 +16,11 @@ from layermill.buildings.measures import overlaps
 from layermill.buildings.scenes import Scene, frame_of
 from layermill.errors import InputError
 from layermill.gis.files import name_of
-from layermill.gis.raster import Raster, open_raster
-from layermill.gis.vectors import read_area, shapes_on_grid
+from layermill.gis.raster.reader import Raster, open_raster
+from layermill.gis.vector.reader import read_area, shapes_on_grid
 from layermill.learn.splits import group_folds
 
-#: Without --area or --complete, ground counts only so near to a label.
+#: Without `area` or `complete=True`, ground counts only so near to a label.
 NEAR_M = 12.0
 #: With more examples than this, whole ones are held out and all are read as they are needed.
 FEW = 24
@@ -110,7 +110,7 @@ class Lessons:
             self.scene(at)
             if self._counts[at]["used"] or self._counts[at]["rejected"]:
                 return
-        first, where = self.examples[0], "" if self._area is None else " inside --area"
+        first, where = self.examples[0], "" if self._area is None else " inside `area`"
         raise InputError(
             f"{name_of(first.labels, 'The labels')}: no building polygon lies on "
             f"{name_of(first.image, 'the image')}{where}. Check that they show one place, and their CRS."

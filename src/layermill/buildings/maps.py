@@ -11,7 +11,7 @@ from layermill.buildings.imagery import View
 from layermill.buildings.model import Model
 from layermill.buildings.network import STRIDE
 from layermill.buildings.targets import BODY, CELL_PIXELS, MAPS, Maps
-from layermill.gis.execution import Runner
+from layermill.gis.parallel.runner import Runner
 from layermill.gis.planes import IN_MEMORY_BYTES, DiskPlane
 from layermill.gis.tiles import Window
 from layermill.nets.devices import choose_device, torch_threads
@@ -37,7 +37,7 @@ def draw(
     if near is not None:
         windows = [w for w in windows if near.intersects(shapely.box(w.left, w.top, w.right, w.bottom))]
     drawn = runner.map(partial(_draw_tile, view, model, device), windows, "Finding buildings")
-    # A tile to each thread scales better than threads within a tile, and gives one answer for any --jobs.
+    # A tile to each thread scales better than threads within a tile, and gives one answer for any `jobs`.
     with torch_threads(1):
         for window, tile_maps in zip(windows, drawn, strict=True):
             for plane, values in zip(planes, tile_maps, strict=False):

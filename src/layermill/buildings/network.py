@@ -26,7 +26,7 @@ class Network(nn.Module):
     def __init__(self, encoder: str, pyramid: str) -> None:
         super().__init__()
         if pyramid not in PYRAMIDS:
-            raise OptionError(f"--pyramid {pyramid} is not known. Choose one of: {listing(PYRAMIDS)}.")
+            raise OptionError(f"`pyramid` {pyramid} is not known. Choose one of: {listing(PYRAMIDS)}.")
         self.encoder = new_encoder(encoder)
         fine, *middle, coarse = self.encoder.channels
         width = min(max(coarse // 4, 16), 256)

@@ -9,7 +9,7 @@ from layermill.buildings.measures import corners_of
 from layermill.buildings.neighbours import aligned, largest_parts, without_overlaps
 from layermill.buildings.walls import fit_walls, main_directions
 from layermill.errors import OptionError
-from layermill.gis.execution import Runner
+from layermill.gis.parallel.runner import Runner
 from layermill.gis.tiles import spans
 
 _MOST_AREA_CHANGE = 0.25

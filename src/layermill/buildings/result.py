@@ -14,14 +14,14 @@ from layermill.buildings.imagery import View
 from layermill.buildings.scenes import frame_of
 from layermill.buildings.targets import CELL_PIXELS
 from layermill.errors import OptionError
-from layermill.gis import styles
-from layermill.gis.burning import covered
 from layermill.gis.files import PathLike, Provenance, check_output
-from layermill.gis.geopackage import Layer, write_layers
-from layermill.gis.geotiff import TIFF_SUFFIXES, RasterLayer, write_geotiff
-from layermill.gis.ground import areas_m2
+from layermill.gis.georef.ground import areas_m2
+from layermill.gis.ops.rasterize import covered
 from layermill.gis.planes import Computed, Plane
+from layermill.gis.raster.geotiff import TIFF_SUFFIXES, RasterLayer, write_geotiff
 from layermill.gis.tiles import Window, tiles
+from layermill.gis.vector import styles
+from layermill.gis.vector.geopackage import Layer, write_layers
 from layermill.report.figures import encode
 from layermill.report.page import Card, Page
 
@@ -33,7 +33,7 @@ SURE_FROM = 0.85
 
 def check_confidence(level: float) -> float:
     if not 0 <= level <= 1:
-        raise OptionError(f"--min-confidence lies between 0 and 1, not at {level}.")
+        raise OptionError(f"`min_confidence` lies between 0 and 1, not at {level}.")
     return level
 
 

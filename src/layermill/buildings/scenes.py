@@ -8,7 +8,7 @@ import numpy as np
 import shapely
 
 from layermill.buildings.imagery import View
-from layermill.gis.burning import Burned, covered
+from layermill.gis.ops.rasterize import Burned, covered
 from layermill.gis.tiles import Window
 
 #: A scene of up to so many pixels is held in memory; a larger one is read chip by chip.

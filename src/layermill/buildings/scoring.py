@@ -15,7 +15,7 @@ from layermill.buildings.footprints import Plan, area_on, check_meeting, layer_f
 from layermill.buildings.measures import Tally
 from layermill.errors import InputError, OptionError
 from layermill.gis.files import PathLike, Provenance, check_output, paths_in, to_json, writing
-from layermill.gis.tables import TABLE_SUFFIXES, read_table
+from layermill.gis.vector.tables import TABLE_SUFFIXES, read_table
 from layermill.report.figures import encode
 from layermill.report.page import Page
 
@@ -87,7 +87,7 @@ def score(
     tables = [any(p.suffix.lower() in TABLE_SUFFIXES for p in paths_in(side)) for side in (result, truth)]
     if any(tables):
         if not all(tables) or area is not None:
-            raise OptionError("A SpaceNet table is scored against another such table, and without --area.")
+            raise OptionError("A SpaceNet table is scored against another such table, and without `area`.")
         return _score_tables(Path(result), Path(truth), encoding, provenance)
     found = read_footprints(
         result, layer=layer_for(result, truth, layer), crs=crs, encoding=encoding, **placing
@@ -104,7 +104,7 @@ def score(
     shapes, true_shapes = (_clipped(side.shapes, limits, smallest) for side in (found, true))
     if area is not None and not len(shapes) + len(true_shapes):
         raise InputError(
-            f"{true.name}: neither it nor {found.name} has a building inside --area. Check the area."
+            f"{true.name}: neither it nor {found.name} has a building inside `area`. Check the area."
         )
     return Scores(Tally.of(shapes, true_shapes, band), units, provenance, shapes, true_shapes)
 

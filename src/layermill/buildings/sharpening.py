@@ -15,8 +15,8 @@ from rasterio.dtypes import dtype_rev, typename_fwd
 
 from layermill.errors import InputError, OptionError
 from layermill.gis.files import PathLike, paths_in
-from layermill.gis.raster import Raster, RasterLike, ReadOptions, inspect_raster, open_raster, stacked
-from layermill.gis.sources import FileSource
+from layermill.gis.raster.reader import Raster, RasterLike, ReadOptions, inspect_raster, open_raster, stacked
+from layermill.gis.raster.sources import FileSource
 
 _WHEN_READING = ("bands", "nodata", "mosaic")
 
@@ -26,17 +26,17 @@ def open_image(image: RasterLike, pan: PathLike | None, **reading: Unpack[ReadOp
     if pan is None:
         return open_raster(image, **reading)
     if len(paths_in(image)) != 1:
-        raise OptionError("--pan sharpens one colour file. Stack its bands into one file first.")
+        raise OptionError("`pan` sharpens one colour file. Stack its bands into one file first.")
     placing: Any = {name: value for name, value in reading.items() if name not in _WHEN_READING}
     colour = inspect_raster(image, crs=reading.get("crs"), nodata=reading.get("nodata"))
     fine = open_raster(pan, **placing)
     if len(fine.bands) != 1 or len(colour.bands) < 3:
         raise InputError(
-            f"{pan}: --pan takes a file of one band, beside a colour image of three or more. "
+            f"{pan}: `pan` takes a file of one band, beside a colour image of three or more. "
             f"It has {len(fine.bands)}, and {colour.name} has {len(colour.bands)}."
         )
     sharp = open_raster(stacked([_Sharpened(colour, fine)]))
-    # The pan file brings the grid, --area and its own gaps; the colour file brings the bands' names.
+    # The pan file brings the grid, `area` and its own gaps; the colour file brings the bands' names.
     sharp = replace(sharp, grid=fine.grid, bands=colour.bands).restricted(fine.valid)
     return open_raster(sharp, bands=reading.get("bands"))
 
@@ -73,7 +73,7 @@ def _colour_to_pan(colour: Raster, fine: Raster) -> Affine:
     ):
         raise InputError(
             f"{fine.name}: is not a finer image of the ground of {colour.name}, lying the same way. "
-            "Give the colour file as the image and its own panchromatic file as --pan."
+            "Give the colour file as the image and its own panchromatic file as `pan`."
         )
     return fit
 

@@ -13,8 +13,8 @@ from layermill.buildings.lessons import Split
 from layermill.buildings.model import Model, ModelLike, open_model
 from layermill.buildings.network import Network
 from layermill.errors import OptionError
-from layermill.gis.execution import Runner
 from layermill.gis.files import PathLike, Provenance, to_json
+from layermill.gis.parallel.runner import Runner
 from layermill.gis.resuming import fingerprint
 from layermill.learn.modelfile import Header
 from layermill.nets.checkpoints import Checkpoint
@@ -46,7 +46,7 @@ class Start:
             trained = open_model(model)
             return cls(trained, trained.header.settings["encoder"], trained.header.method)
         if model is not None:
-            raise OptionError("--model keeps its own build. Leave out --encoder, --pyramid and --weights.")
+            raise OptionError("`model` keeps its own build. Leave out `encoder`, `pyramid` and `weights`.")
         return cls(None, encoder or "resnet18", pyramid or "dentate", weights)
 
     @property

@@ -14,9 +14,9 @@ from layermill.buildings.lessons import Lessons, split
 from layermill.buildings.model import Model, ModelLike, open_model
 from layermill.buildings.result import MIN_CONFIDENCE
 from layermill.errors import require_extra
-from layermill.gis.execution import Progress, Runner
 from layermill.gis.files import PathLike, Provenance, paths_in
-from layermill.gis.raster import ReadOptions, inspect_raster
+from layermill.gis.parallel.runner import Progress, Runner
+from layermill.gis.raster.reader import ReadOptions, inspect_raster
 
 STEPS = 1000
 

@@ -5,13 +5,13 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
+from layermill.chart.reading.exchange_sets import Cell, Unusable
 from layermill.chart.reading.sources import SourceLike, Sources, as_list, pieces_of
 from layermill.chart.result import Chart
 from layermill.errors import InputError, OptionError
-from layermill.gis.batches import Batch
-from layermill.gis.exchange_sets import Cell, Unusable
-from layermill.gis.execution import Runner
 from layermill.gis.files import PathLike, Provenance
+from layermill.gis.parallel.batches import Batch
+from layermill.gis.parallel.runner import Runner
 from layermill.gis.resuming import fingerprint
 
 Compile = Callable[[SourceLike, Runner], Chart]
@@ -41,7 +41,7 @@ class Archive(Batch[Chart]):
     def save(self, path: PathLike, *, overwrite: bool = False, form: str = ".gpkg") -> None:
         """Write a folder of charts. In one file, a deep area of one could hide a shoal of another."""
         if Path(path).suffix.lower() in (".gpkg", ".pdf", ".svg", ".png"):
-            raise OptionError(f"{path}: --each writes a folder of charts. Name one, or leave out --each.")
+            raise OptionError(f"{path}: `each=True` writes a folder of charts. Name one, or leave it out.")
         super().save(path, overwrite=overwrite, form=form)
 
 

@@ -19,7 +19,7 @@ from layermill.chart.selection import SHOAL_SPACING_MM, Selection
 from layermill.chart.settling import settle
 from layermill.chart.shapes import containing, linework, united
 from layermill.chart.soundings import Setting, Soundings, faces_of
-from layermill.gis.execution import Runner
+from layermill.gis.parallel.runner import Runner
 
 ASSURANCE = 0.95
 

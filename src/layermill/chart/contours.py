@@ -29,7 +29,7 @@ from layermill.chart.shapes import (
     united,
 )
 from layermill.chart.threads import shared
-from layermill.gis.execution import Runner
+from layermill.gis.parallel.runner import Runner
 
 MARGIN_MM = 0.025  # how far a contour keeps outside the source's
 CONTOUR_GAP_MM = 0.17  # contours stay this far apart, except where the source has a cliff

@@ -20,7 +20,7 @@ from layermill.chart.features import Features, shapes_of
 from layermill.chart.palette import CONTOUR, INK, LAND, NOTICE, UNSURVEYED, tints
 from layermill.chart.shapes import linework, parts_of, united
 from layermill.chart.sheet import Sheet, transformed
-from layermill.gis.ground import is_on_earth
+from layermill.gis.georef.ground import is_on_earth
 
 POINTS_PER_MM = 72 / 25.4
 MARGIN_MM = 14.0

@@ -11,8 +11,8 @@ from layermill.chart.reading.conventions import Stated
 from layermill.chart.reading.sources import Sources, read_sources, refuse_all
 from layermill.chart.seabed import LAND_ABOVE_M, Seabed, build_seabed
 from layermill.errors import InputError, OptionError, listing
-from layermill.gis.execution import Runner
-from layermill.gis.vectors import VectorLike, read_area
+from layermill.gis.parallel.runner import Runner
+from layermill.gis.vector.reader import VectorLike, read_area
 
 log = logging.getLogger(__name__)
 
@@ -45,16 +45,16 @@ def load_seabed(
     if unknown := reading.keys() - SourceOptions.__annotations__.keys():
         raise TypeError(f"Unknown options: {listing(unknown)}.")
     if not 1 <= scale < np.inf:
-        raise OptionError(f"--scale is the scale's denominator, such as 80000, not {scale}.")
+        raise OptionError(f"`scale` is the scale's denominator, such as 80000, not {scale}.")
     if levels is not None and not (np.abs(levels) < 12_000).all():
-        raise OptionError("--levels are depths in metres, such as 2,5,10.")
+        raise OptionError("`levels` are depths in metres, such as 2,5,10.")
     options: dict[str, Any] = {name: value for name, value in reading.items() if value is not None}
     stated = Stated(**{field.name: options.get(field.name) for field in fields(Stated)})
     parts = read_sources(sources, stated, np.atleast_1d(options.get("datum_shift", ())).tolist(), runner)
     too_coarse = [
         InputError(
             f"{part.name}: is compiled at 1:{part.scale:,.0f}, and 1:{scale:,.0f} would claim "
-            f"more detail than it has. Give --scale {part.scale:.0f} or more, or leave this source out."
+            f"more detail than it has. Give `scale` {part.scale:.0f} or more, or leave this source out."
         )
         for part in parts
         if compiling and part.scale and part.scale > scale

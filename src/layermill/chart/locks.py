@@ -1,4 +1,4 @@
-"""The soundings and contours that the compiler has locked with `--keep`."""
+"""The soundings and contours that the compiler has locked with `keep`."""
 
 from dataclasses import dataclass, field
 from functools import partial
@@ -14,7 +14,7 @@ from layermill.chart.seabed import Seabed
 from layermill.chart.shapes import parts_of, united
 from layermill.errors import InputError
 from layermill.gis.files import name_of
-from layermill.gis.vectors import VectorLike, layer_names, read_vector
+from layermill.gis.vector.reader import VectorLike, layer_names, read_vector
 
 MATCH_MM = 0.5
 
@@ -51,7 +51,7 @@ def read_locks(keep: VectorLike | None, seabed: Seabed) -> Locks:
     """Points lock the source sounding under them; lines lock the contour that runs nearest."""
     if keep is None:
         return Locks()
-    name = name_of(keep, "--keep")
+    name = name_of(keep, "`keep`")
     titles = layer_names(keep) if str(keep).lower().endswith(".gpkg") else [None]
     titles = [title for title in titles if title in ("soundings", "contours")] or titles
     frames = [read_vector(keep, layer=title, crs=seabed.sheet.crs) for title in titles]

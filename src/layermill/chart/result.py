@@ -18,9 +18,9 @@ from layermill.chart.reading.cells import DANGER_KINDS
 from layermill.chart.reading.layers import DATUM_TAG, SCALE_TAG
 from layermill.chart.verdict import Audit
 from layermill.errors import LayermillError
-from layermill.gis import styles
 from layermill.gis.files import PathLike, Provenance, check_output, writing
-from layermill.gis.geopackage import Layer, write_layers
+from layermill.gis.vector import styles
+from layermill.gis.vector.geopackage import Layer, write_layers
 from layermill.report.figures import encode
 from layermill.report.page import Page
 

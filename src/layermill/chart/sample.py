@@ -9,7 +9,7 @@ from matplotlib.cbook import get_sample_data
 
 from layermill.chart.result import Chart
 from layermill.chart.verbs import run
-from layermill.gis.execution import Progress
+from layermill.gis.parallel.runner import Progress
 
 _FRAME = (-125.95, 48.05, -123.35, 48.78)
 

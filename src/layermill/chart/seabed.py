@@ -62,9 +62,9 @@ def build_seabed(
     land_above_m: float = LAND_ABOVE_M,
 ) -> Seabed:
     if max_gap_m is not None and not max_gap_m > 0:
-        raise OptionError(f"--max-gap is a distance in metres above 0, not {max_gap_m}.")
+        raise OptionError(f"`max_gap` is a distance in metres above 0, not {max_gap_m}.")
     if not land_above_m >= 0:
-        raise OptionError(f"--land-above is a height in metres, 0 or more, not {land_above_m}.")
+        raise OptionError(f"`land_above` is a height in metres, 0 or more, not {land_above_m}.")
     sheet = _sheet_for(sources, scale, area)
     placed = [on_sheet(source, sheet) for source in sources]
     frame = None if area is None else _frame(area, sheet)
@@ -88,9 +88,9 @@ def build_seabed(
         loose = clipped_layer(loose, frame, 1)
     if water.is_empty:
         fix = (
-            "--positive, --max-gap and that it is no single line"
+            "`positive`, `max_gap` and that it is no single line"
             if area is None
-            else "that --area lies on it"
+            else "that `area` lies on it"
         )
         raise InputError(f"{whole.name}: covers no water that can be charted. Check {fix}.")
     if not wet.all():

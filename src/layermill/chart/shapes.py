@@ -11,7 +11,7 @@ import shapely
 from scipy.spatial import cKDTree
 
 from layermill.chart.threads import dealt, shared
-from layermill.gis.components import connect
+from layermill.gis.ops.components import connect
 from layermill.gis.tiles import spans
 
 NOTHING = shapely.Polygon()

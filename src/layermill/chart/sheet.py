@@ -7,7 +7,7 @@ import numpy as np
 import pyproj
 
 from layermill.errors import InputError, OptionError
-from layermill.gis.ground import conversion, steps_m
+from layermill.gis.georef.ground import conversion, steps_m
 
 MAX_SIDE_MM = 20_000
 
@@ -30,7 +30,7 @@ class Sheet:
             centre = (xy.min(axis=0) + xy.max(axis=0)) / 2
             steps = steps_m(np.array([centre, centre]), centre + np.eye(2), crs)
             if not np.isfinite(steps).all():
-                raise InputError(f"The coordinates do not fit {crs.name}. Check --crs and the column order.")
+                raise InputError(f"The coordinates do not fit {crs.name}. Check `crs` and the column order.")
             longest, shortest = np.linalg.svd(steps, compute_uv=False)
             if longest < 1.002 * shortest:
                 return cls(crs, scale, None, centre, 1000 * np.sqrt(longest * shortest) / scale)
@@ -52,14 +52,14 @@ class Sheet:
         """Coordinates in `crs` as millimetres on the sheet."""
         placed = (transformed(xy, crs, self.plane or self.crs) - self.origin) * self.mm_per_unit
         if not np.isfinite(placed).all():
-            raise InputError("Some coordinates do not fit their CRS. Check --crs and the column order.")
+            raise InputError("Some coordinates do not fit their CRS. Check `crs` and the column order.")
         return placed
 
     def check_size(self, xy: np.ndarray) -> None:
         if (side := np.ptp(xy, axis=0).max()) > MAX_SIDE_MM:
             raise OptionError(
                 f"At 1:{self.scale:,.0f} the chart would be {side / 1000:,.0f} m across; the limit is "
-                f"{MAX_SIDE_MM // 1000} m. Use a smaller scale, and check --crs and stray positions."
+                f"{MAX_SIDE_MM // 1000} m. Use a smaller scale, and check `crs` and stray positions."
             )
 
     def to_ground(self, xy: np.ndarray) -> np.ndarray:

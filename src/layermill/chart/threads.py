@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import numpy as np
 import shapely
 
-from layermill.gis.execution import Runner
+from layermill.gis.parallel.runner import Runner
 
 Outcome = TypeVar("Outcome")
 

@@ -13,8 +13,8 @@ from layermill.chart.compilation import Draft
 from layermill.chart.joint import Action, Step, negotiate
 from layermill.chart.policy import LearnedPolicy, ValueNetwork
 from layermill.errors import InputError, OptionError
-from layermill.gis.execution import Runner
 from layermill.gis.files import PathLike, Provenance
+from layermill.gis.parallel.runner import Runner
 from layermill.learn.modelfile import Header, save_model
 from layermill.nets.devices import choose_device
 from layermill.nets.training import Recipe, train
@@ -125,7 +125,7 @@ def train_policy(
     drafts: Sequence[Draft], steps: int, seed: int, device: str, provenance: Provenance, runner: Runner
 ) -> TrainedPolicy:
     if steps < ROUNDS:
-        raise OptionError(f"--steps must be {ROUNDS} or more, not {steps}.")
+        raise OptionError(f"`steps` must be {ROUNDS} or more, not {steps}.")
     chosen, experience, curve = choose_device(device), _Experience(seed), []
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)

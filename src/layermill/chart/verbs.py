@@ -23,9 +23,9 @@ from layermill.chart.sheet import transformed
 from layermill.chart.threads import sharing
 from layermill.chart.verdict import Audit, examine
 from layermill.errors import InputError, LayermillError, OptionError, require_extra
-from layermill.gis.execution import Progress, Runner
 from layermill.gis.files import PathLike, Provenance, absolute_paths
-from layermill.gis.vectors import VectorLike
+from layermill.gis.parallel.runner import Progress, Runner
+from layermill.gis.vector.reader import VectorLike
 
 if TYPE_CHECKING:
     from layermill.chart.training import TrainedPolicy
@@ -58,9 +58,9 @@ def run(
     With `each`, every cell or file gets a chart of its own, and a cluster's workers take whole ones.
     """
     if not 0 <= assurance <= 1:
-        raise OptionError(f"--assurance is a share from 0 to 1, not {assurance}.")
+        raise OptionError(f"`assurance` is a share from 0 to 1, not {assurance}.")
     if each and (keep is not None or np.size(reading.get("datum_shift") or 0) > 1):
-        raise OptionError("--each treats all sources alike. Leave out --keep, and give one --datum-shift.")
+        raise OptionError("`each` treats all sources alike. Leave out `keep`, and give one `datum_shift`.")
     method = method or ("joint" if model is None else "learned")
     model = absolute_paths({"model": model})["model"]
     order = _Order(scale, levels, method, model, keep, assurance, device, absolute_paths(reading))
@@ -90,12 +90,12 @@ class _Order:
 
     def policy(self) -> Policy:
         if self.method not in METHODS:
-            raise OptionError(f"--method is {' or '.join(METHODS)}, not '{self.method}'.")
+            raise OptionError(f"`method` is {' or '.join(METHODS)}, not '{self.method}'.")
         if self.method == "joint":
             if self.model is not None:
-                raise OptionError("--model belongs to --method learned. Leave out one of them.")
+                raise OptionError("`model` belongs to `method='learned'`. Leave out one of them.")
             return Step.rewards
-        require_extra("torch", "deep", "--method learned")
+        require_extra("torch", "deep", "`method='learned'`")
         from layermill.chart.policy import load_policy
 
         return getattr(self.model, "policy", None) or load_policy(self.model, self.device)
@@ -165,7 +165,7 @@ def audit(
     )
     shown = joined([part.moved(partial(transformed, source=part.crs, target=parts[0].crs)) for part in parts])
     if (scale := scale or shown.scale) is None:
-        raise OptionError(f"{shown.name}: states no scale. Give it with --scale.")
+        raise OptionError(f"{shown.name}: states no scale. Give it with `scale`.")
     if shown.areas.empty:
         shown = _with_areas(shown, scale)
     levels = [*shown.contours["depth"], *shown.areas["min_depth"].clip(lower=0)]
@@ -178,7 +178,7 @@ def audit(
     ):
         raise InputError(
             f"{shown.name}: is on {shown.datum}, but its source on {seabed.features.datum}. "
-            "Give --datum-shift."
+            "Give `datum_shift`."
         )
     runner.report("Auditing", 0.0)
     with sharing(runner):
@@ -210,7 +210,7 @@ def train(
 
     runner, listed, scales = Runner(jobs, executor, progress), as_list(sources), np.atleast_1d(scale)
     if len(scales) not in (1, len(listed)):
-        raise OptionError(f"--scale takes one number, or one for each of the {len(listed)} sources.")
+        raise OptionError(f"`scale` takes one number, or one for each of the {len(listed)} sources.")
     provenance = Provenance.of(
         "chart train", listed, scale=scale, levels=levels, steps=steps, seed=seed, **reading
     )

@@ -15,9 +15,9 @@ from layermill.chart.palette import FINDING, NOTICE
 from layermill.chart.seabed import Seabed, on_sheet
 from layermill.chart.vetoes import VETOES
 from layermill.errors import listing
-from layermill.gis import styles
 from layermill.gis.files import PathLike, Provenance, check_output
-from layermill.gis.geopackage import Layer, write_layers
+from layermill.gis.vector import styles
+from layermill.gis.vector.geopackage import Layer, write_layers
 from layermill.report.figures import encode
 from layermill.report.page import Page, percent
 

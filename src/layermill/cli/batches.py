@@ -25,7 +25,7 @@ def expect(console: Console, suffixes: Collection[str], *, several: bool) -> Non
 def finish(console: Console, result: Any, form: str = "gpkg") -> None:
     """`Console.finish` for a result or a `Batch`. The exit status is 1 if any image failed."""
     from layermill.errors import InputError, listing
-    from layermill.gis.batches import Batch
+    from layermill.gis.parallel.batches import Batch
     from layermill.report.batches import BatchReport
 
     if not isinstance(result, Batch):

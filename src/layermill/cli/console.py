@@ -12,6 +12,7 @@ from typing import Any
 import click
 
 from layermill.cli import options
+from layermill.cli.flags import as_flags
 
 
 @dataclass
@@ -55,7 +56,7 @@ class Console:
         else:
             parts = summary if isinstance(summary, list) else [summary]
             text = "\n\n".join("\n".join(_lines(part)) for part in parts)
-        click.echo(text, file=sys.stdout)
+        click.echo(as_flags(text), file=sys.stdout)
 
 
 def _text(value: Any) -> str:
@@ -102,7 +103,7 @@ class _Messages(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         # sys.stderr is looked up now, because a progress bar redirects it.
         prefix = "Warning: " if record.levelno >= logging.WARNING else ""
-        click.echo(prefix + record.getMessage(), file=sys.stderr)
+        click.echo(prefix + as_flags(record.getMessage()), file=sys.stderr)
 
 
 @contextmanager
@@ -162,7 +163,7 @@ def verb(function: Callable[..., None]) -> Any:
     @wraps(function)
     def command(*, as_json: bool, verbose: bool, quiet: bool, **given: Any) -> None:
         from layermill.gis.files import check_output
-        from layermill.gis.remote import cluster
+        from layermill.gis.parallel.remote import cluster
 
         output, report = given.pop("output", None), given.pop("report", None)
         overwrite = given.pop("overwrite", False)

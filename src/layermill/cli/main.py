@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 from layermill import __version__
+from layermill.cli.flags import as_flags
 from layermill.errors import LayermillError, OptionError
 
 _COMMANDS = ("demo", "info", "view", "landuse", "chart", "water", "buildings", "scenes")
@@ -31,7 +32,7 @@ class _Layermill(click.Group):
             return super().invoke(ctx)
         except LayermillError as error:
             failure = click.UsageError if isinstance(error, OptionError) else click.ClickException
-            raise failure(str(error)) from error
+            raise failure(as_flags(str(error))) from error
         except MemoryError as error:
             raise click.ClickException("Out of memory. Lower --jobs, or take a part with --area.") from error
         except BrokenPipeError:

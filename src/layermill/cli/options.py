@@ -68,7 +68,7 @@ def share_layer(given: dict[str, Any], inputs: Sequence[Path] = ()) -> None:
     chosen = (area_layer := given.pop("area_layer", None)) or given.get("layer")
     if chosen is None:
         return
-    from layermill.gis.vectors import VECTOR_SUFFIXES, OneLayer, layer_names
+    from layermill.gis.vector.reader import VECTOR_SUFFIXES, OneLayer, layer_names
 
     def has_it(path: Path | None) -> bool:
         with suppress(InputError):  # a COCO file or a zip of chart cells has no layers

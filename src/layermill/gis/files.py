@@ -171,7 +171,7 @@ def check_output(
     if path.exists() and _is_input(path, inputs):
         raise InputError(f"{path}: this is an input, so it is never replaced. Choose another output name.")
     if path.exists() and not overwrite:
-        raise InputError(f"{path}: the file exists. Choose another name, or add --overwrite.")
+        raise InputError(f"{path}: the file exists. Choose another name, or add `overwrite=True`.")
     folder = next((above for above in path.absolute().parents if above.exists()), path)
     if not (folder.is_dir() and os.access(folder, os.W_OK)):
         raise InputError(f"{path}: cannot be written, as {folder} is no writable folder. Choose another.")

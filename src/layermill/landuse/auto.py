@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from layermill.gis.execution import Runner
+from layermill.gis.parallel.runner import Runner
 from layermill.gis.planes import values_at
-from layermill.gis.raster import Raster, open_raster
+from layermill.gis.raster.reader import Raster, open_raster
 from layermill.gis.tiles import Window, by_tile, tiles
 from layermill.landuse.assessment import Assessment
 from layermill.landuse.evidence import Evidence

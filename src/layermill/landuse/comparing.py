@@ -14,22 +14,22 @@ from geopandas import GeoDataFrame
 from pandas import DataFrame
 
 from layermill.errors import InputError
-from layermill.gis import styles
-from layermill.gis.components import label_components
-from layermill.gis.execution import Progress, Runner
 from layermill.gis.files import PathLike, Provenance, check_output, name_of
-from layermill.gis.geopackage import Layer, streamed, write_layers
-from layermill.gis.grid import Grid, parse_crs
+from layermill.gis.georef.grid import Grid, parse_crs
+from layermill.gis.ops.components import label_components
+from layermill.gis.ops.polygons import joined, polygon_batches
+from layermill.gis.ops.warp import on_grid
+from layermill.gis.parallel.runner import Progress, Runner
 from layermill.gis.planes import Plane, looked_up
-from layermill.gis.polygons import joined, polygon_batches
-from layermill.gis.raster import open_raster
-from layermill.gis.tables import write_table
-from layermill.gis.vectors import ANY_ENCODING, is_vector, read_vector
-from layermill.gis.warping import on_grid
+from layermill.gis.raster.reader import open_raster
+from layermill.gis.vector import styles
+from layermill.gis.vector.geopackage import Layer, streamed, write_layers
+from layermill.gis.vector.reader import ANY_ENCODING, is_vector, read_vector
+from layermill.gis.vector.tables import write_table
 from layermill.landuse import figures
 from layermill.landuse.assessment import Assessment
 from layermill.landuse.maps import LandUse
-from layermill.learn.change import Transitions, compare
+from layermill.landuse.transitions import Transitions, compare
 from layermill.learn.labels import LabelClass, Labels, LabelsLike, joint_classes, read_labels
 from layermill.report.figures import encode
 from layermill.report.page import Page, percent

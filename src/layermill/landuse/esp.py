@@ -9,8 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from layermill.errors import OptionError
-from layermill.gis.execution import Runner
-from layermill.gis.raster import Raster
+from layermill.gis.parallel.runner import Runner
+from layermill.gis.raster.reader import Raster
 from layermill.gis.tiles import TILE, Window, sample_tiles, tiles
 from layermill.landuse.segmentation import Criterion, merge_history
 
@@ -65,7 +65,7 @@ class History:
     def scale_for(self, object_px: float) -> float:
         """The scale at which objects have this mean size."""
         if not 1 <= object_px < np.inf:
-            raise OptionError(f"--object-size is a number of pixels, 1 or more, not {object_px}.")
+            raise OptionError(f"`object_size` is a number of pixels, 1 or more, not {object_px}.")
         if not len(self.merge_scales):
             return 1.0
         merges = min(round(self.pixels - self.pixels / object_px), len(self.merge_scales) - 1)
@@ -76,7 +76,7 @@ class History:
         if step is None:
             step = float(f"{self.scale_for(min(max(self.pixels / 30, 1), 4000)) / max(steps, 1):.2g}")
         if steps < 3 or not 0 < step < np.inf:
-            raise OptionError("--steps must be 3 or more, and --step above 0.")
+            raise OptionError("`steps` must be 3 or more, and `step` above 0.")
         first_step = np.minimum(self.merge_scales / np.float32(step), steps).astype(np.intp)
         objects = self.pixels - np.cumsum(np.bincount(first_step, minlength=steps))[:steps]
         deviations = np.cumsum(np.bincount(first_step, self.deviation_changes, steps))[:steps]

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from layermill.gis.execution import Runner
 from layermill.gis.kernels import inline, kernel
-from layermill.gis.raster import Raster
+from layermill.gis.parallel.runner import Runner
+from layermill.gis.raster.reader import Raster
 from layermill.gis.tiles import Window, by_tile
 from layermill.landuse.spectra import Spectra
 

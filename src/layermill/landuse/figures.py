@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from layermill.gis.pictures import stretched
 from layermill.gis.planes import Plane, overview
-from layermill.gis.raster import Raster
-from layermill.gis.styles import distinct_colours
+from layermill.gis.raster.pictures import stretched
+from layermill.gis.raster.reader import Raster
 from layermill.gis.tiles import Shape, Window
+from layermill.gis.vector.styles import distinct_colours
 from layermill.report.figures import new_figure, outlined, painted
 from layermill.report.page import Page, percent
 

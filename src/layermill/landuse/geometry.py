@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from layermill.gis.grid import Grid
+from layermill.gis.georef.grid import Grid
 from layermill.gis.kernels import inline, kernel
 from layermill.landuse.zonal import Extents
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from layermill.gis.bands import Band
+from layermill.gis.raster.bands import Band
 from layermill.landuse.sensors import SENSORS
 from layermill.learn.scores import ratio
 

@@ -7,10 +7,10 @@ from typing import Any, TypeAlias, Unpack
 import numpy as np
 
 from layermill.errors import InputError
-from layermill.gis.execution import Runner
 from layermill.gis.files import name_of
+from layermill.gis.parallel.runner import Runner
 from layermill.gis.planes import Computed, Plane, looked_up, new_plane, values_at
-from layermill.gis.raster import Raster, RasterLike, ReadOptions, inspect_raster, open_raster
+from layermill.gis.raster.reader import Raster, RasterLike, ReadOptions, inspect_raster, open_raster
 from layermill.gis.tiles import Window, tiles
 from layermill.landuse.objects import Segments
 from layermill.landuse.segmentation import Hierarchy
@@ -44,9 +44,9 @@ def open_image(image: RasterLike, **options: Unpack[ImageOptions]) -> Raster:
 
 
 def _mask_plane(mask: Any, raster: Raster, crs: Any) -> Plane:
-    from layermill.gis.burning import area_plane
-    from layermill.gis.vectors import is_vector
-    from layermill.gis.warping import on_grid
+    from layermill.gis.ops.rasterize import area_plane
+    from layermill.gis.ops.warp import on_grid
+    from layermill.gis.vector.reader import is_vector
 
     if is_vector(mask):
         return area_plane(mask, raster.grid, crs)
@@ -61,7 +61,7 @@ def _is_set(mask: Raster, window: Window) -> np.ndarray:
 
 def read_objects(segments: SegmentsLike, raster: Raster, level: int = 0) -> tuple[Plane, np.ndarray]:
     """One level's objects on the image's valid pixels, numbered from 1, and the id that each number had."""
-    from layermill.gis.codes import read_codes
+    from layermill.gis.raster.codes import read_codes
 
     if isinstance(segments, Segments):
         grid, levels = segments.raster.grid, len(segments.scales)
@@ -70,7 +70,7 @@ def read_objects(segments: SegmentsLike, raster: Raster, level: int = 0) -> tupl
         grid, levels = whole.grid, len(whole.bands)
     name = name_of(segments, "The segments")
     if not 0 <= level < levels:
-        raise InputError(f"{name}: has {levels} levels. Choose --level from 1 to {levels}.")
+        raise InputError(f"{name}: has {levels} levels. Choose `level` from 1 to {levels}.")
     if not (
         grid.matches(raster.grid)
         if grid.georeferenced and raster.grid.georeferenced
@@ -94,7 +94,7 @@ def read_objects(segments: SegmentsLike, raster: Raster, level: int = 0) -> tupl
 
 def read_hierarchy(segments: SegmentsLike, raster: Raster, runner: Runner) -> tuple[Raster, Hierarchy]:
     """Given objects as connected, nested levels with no scales yet, and the image where it has objects."""
-    from layermill.gis.components import label_components
+    from layermill.gis.ops.components import label_components
     from layermill.landuse.zonal import localise
 
     pieces = label_components(read_objects(segments, raster)[0], runner)
@@ -113,7 +113,7 @@ def read_hierarchy(segments: SegmentsLike, raster: Raster, runner: Runner) -> tu
 
 def _has_objects(segments: SegmentsLike) -> Plane:
     """Read from the source, since a worker cannot reach this machine's planes."""
-    from layermill.gis.codes import read_codes
+    from layermill.gis.raster.codes import read_codes
 
     if isinstance(segments, Segments):
         return segments.raster.valid

@@ -12,15 +12,15 @@ import shapely
 from shapely.affinity import translate
 
 from layermill.errors import InputError
-from layermill.gis import styles
-from layermill.gis.execution import Progress, Runner
 from layermill.gis.files import PathLike, Provenance, check_output
-from layermill.gis.geopackage import Layer, write_layers
+from layermill.gis.ops.polygonize import trace
+from layermill.gis.parallel.runner import Progress, Runner
 from layermill.gis.planes import nearest_indices, overview
-from layermill.gis.raster import RasterLike
+from layermill.gis.raster.reader import RasterLike
 from layermill.gis.tiles import Window, shrunk
-from layermill.gis.tracing import trace
-from layermill.gis.vectors import find_field, read_vector, shapes_on_grid
+from layermill.gis.vector import styles
+from layermill.gis.vector.geopackage import Layer, write_layers
+from layermill.gis.vector.reader import find_field, read_vector, shapes_on_grid
 from layermill.landuse.assessment import Assessment
 from layermill.landuse.esp import History, read_history
 from layermill.landuse.figures import colours_for

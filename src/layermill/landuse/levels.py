@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from layermill.gis.execution import Runner
+from layermill.gis.parallel.runner import Runner
 from layermill.gis.planes import values_at
-from layermill.gis.raster import Raster
+from layermill.gis.raster.reader import Raster
 from layermill.landuse.esp import History
 from layermill.landuse.samples import Samples
 from layermill.landuse.segmentation import Criterion, Hierarchy, segment_levels

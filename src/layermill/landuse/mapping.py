@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from layermill.errors import InputError, OptionError, listing
-from layermill.gis.execution import Progress, Runner
 from layermill.gis.files import PathLike, Provenance, name_of
-from layermill.gis.raster import Raster, RasterLike
+from layermill.gis.parallel.runner import Progress, Runner
+from layermill.gis.raster.reader import Raster, RasterLike
 from layermill.landuse.inputs import SegmentsLike, open_image, read_hierarchy
 from layermill.landuse.maps import LandUse
 from layermill.landuse.model import Model
@@ -75,7 +75,7 @@ def run(
         raster = trained.imagery.conform(open_image(image, **reading), match)
         raster, hierarchy = _objects_for(trained, raster, training.get("segments"), runner)
     else:
-        raise OptionError("Give either --labels to learn from, or a --model to apply.")
+        raise OptionError("Give either `labels` to learn from, or a `model` to apply.")
     how = {"labels": labels, "model": model, "match": match or None, "min_area": min_area}
     provenance = Provenance.of("landuse run", raster, **how, **training, **reading)
     mapped = classified(trained, raster, hierarchy, provenance, runner)
@@ -99,6 +99,6 @@ def _objects_for(
     if model.method != "auto" and len(hierarchy.tables) != len(model.scales):
         raise InputError(
             f"{name_of(segments, 'The segments')}: has {len(hierarchy.tables)} levels, and the model uses "
-            f"{len(model.scales)}. Leave out --segments."
+            f"{len(model.scales)}. Leave out `segments`."
         )
     return raster, hierarchy

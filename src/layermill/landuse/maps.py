@@ -9,19 +9,19 @@ from typing import Any
 import numpy as np
 from geopandas import GeoDataFrame
 
-from layermill.gis import styles
-from layermill.gis.execution import Runner
 from layermill.gis.files import PathLike, Provenance, check_output
-from layermill.gis.geopackage import streamed, write_layers
-from layermill.gis.geotiff import TIFF_SUFFIXES, RasterLayer, write_geotiff
+from layermill.gis.ops.polygons import joined, polygon_batches
+from layermill.gis.parallel.runner import Runner
 from layermill.gis.planes import Plane, load, looked_up
-from layermill.gis.polygons import joined, polygon_batches
-from layermill.gis.raster import Raster
+from layermill.gis.raster.geotiff import TIFF_SUFFIXES, RasterLayer, write_geotiff
+from layermill.gis.raster.reader import Raster
+from layermill.gis.vector import styles
+from layermill.gis.vector.geopackage import streamed, write_layers
 from layermill.landuse import figures
 from layermill.landuse.model import Model
 from layermill.landuse.slivers import class_patches, without_slivers
+from layermill.landuse.transitions import tally
 from layermill.landuse.zonal import Extents, object_borders, object_extents
-from layermill.learn.change import tally
 from layermill.report.figures import encode
 from layermill.report.page import Page, percent
 

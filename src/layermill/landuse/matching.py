@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from layermill.errors import InputError, listing
-from layermill.gis.bands import Band
-from layermill.gis.raster import Raster
+from layermill.gis.raster.bands import Band
+from layermill.gis.raster.reader import Raster
 from layermill.landuse.sensors import band_label
 
 log = logging.getLogger(__name__)
@@ -59,7 +59,7 @@ class Imagery:
             return
         problem = f"{raster.name}: has {other:.3g} m pixels, and the model learned from {own:.3g} m."
         if not match:
-            raise InputError(f"{problem} Resample it, train on it, or add --match to map it as it is.")
+            raise InputError(f"{problem} Resample it, train on it, or add `match=True` to map it as it is.")
         log.warning("%s Expect errors.", problem)
 
     def _positions(self, raster: Raster, match: bool) -> list[int]:
@@ -78,10 +78,10 @@ class Imagery:
             positions = list(range(len(theirs)))
         alike = len(theirs) + len(raster.dropped) in (len(self.bands), len(self.bands) + self.dropped)
         if positions is None or not (alike or match):
-            nearest = "name their --sensor" if match else "add --match to take the nearest"
+            nearest = "name their `sensor`" if match else "add `match=True` to take the nearest"
             raise InputError(
                 f"{raster.name}: its {len(theirs)} bands ({_described(theirs)}) are not the model's "
-                f"{len(self.bands)} ({_described(self.bands)}). Pick them with --bands, {nearest}, "
+                f"{len(self.bands)} ({_described(self.bands)}). Pick them with `bands`, {nearest}, "
                 "or train on this image."
             )
         return positions
@@ -106,7 +106,7 @@ class Imagery:
             raise InputError(
                 f"{name}: its values lie far outside the model's (band {self.bands[at].name}: "
                 f"{found[0, at]:.4g} to {found[-1, at]:.4g}, against {low[at]:.4g} to {high[at]:.4g}). "
-                "Add --match to stretch them to the model's, or train on this image."
+                "Add `match=True` to stretch them to the model's, or train on this image."
             )
 
 

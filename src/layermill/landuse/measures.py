@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from layermill.gis.execution import Runner
+from layermill.gis.parallel.runner import Runner
 from layermill.gis.planes import Plane, new_plane
-from layermill.gis.raster import Raster
+from layermill.gis.raster.reader import Raster
 from layermill.gis.tiles import Window, tiles
 from layermill.landuse.geometry import Outlines, geometry, outlines
 from layermill.landuse.indices import indices

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from layermill.gis.execution import Runner
 from layermill.gis.kernels import kernel
+from layermill.gis.parallel.runner import Runner
 from layermill.gis.planes import Plane
 from layermill.gis.tiles import Window, by_tile
 from layermill.landuse.zonal import Extents

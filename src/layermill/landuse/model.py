@@ -3,8 +3,8 @@
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from layermill.gis.bands import Band
 from layermill.gis.files import PathLike, Provenance
+from layermill.gis.raster.bands import Band
 from layermill.landuse import figures
 from layermill.landuse.assessment import Assessment
 from layermill.landuse.auto import Auto

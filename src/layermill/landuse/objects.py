@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from layermill.gis.execution import Runner
 from layermill.gis.files import PathLike, Provenance, check_output
-from layermill.gis.geotiff import TIFF_SUFFIXES, RasterLayer, write_geotiff
+from layermill.gis.parallel.runner import Runner
 from layermill.gis.planes import Plane, load
-from layermill.gis.raster import Raster
+from layermill.gis.raster.geotiff import TIFF_SUFFIXES, RasterLayer, write_geotiff
+from layermill.gis.raster.reader import Raster
 from layermill.landuse import figures
 from layermill.landuse.esp import ScaleCurve
 from layermill.landuse.segmentation import Hierarchy
@@ -30,8 +30,8 @@ FEATURES_SUFFIXES = (".gpkg", ".csv")
 def _write_outlines(
     path: PathLike, layers: "dict[str, Iterator[GeoDataFrame]]", provenance: Provenance, overwrite: bool
 ) -> None:
-    from layermill.gis import styles
-    from layermill.gis.geopackage import streamed, write_layers
+    from layermill.gis.vector import styles
+    from layermill.gis.vector.geopackage import streamed, write_layers
 
     style = styles.single(styles.fill("#ffe100", "#ffe100", opacity=0))
     parts = (part for name, frames in layers.items() for part in streamed(name, frames, style))
@@ -62,12 +62,12 @@ class Segments:
 
     def polygons(self, level: int = 0) -> "GeoDataFrame":
         """One level's objects with `id`, `area_m2` and, if there is a coarser level, their `parent`."""
-        from layermill.gis.polygons import joined
+        from layermill.gis.ops.polygons import joined
 
         return joined(self._batches(level))
 
     def _batches(self, level: int) -> "Iterator[GeoDataFrame]":
-        from layermill.gis.polygons import polygon_batches
+        from layermill.gis.ops.polygons import polygon_batches
 
         columns = {"id": np.arange(1, self.hierarchy.count(level) + 1)}
         if level + 1 < len(self.scales):
@@ -123,7 +123,7 @@ class Scales:
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
         """The curve as a table (.csv) or a plot (.png)."""
         from layermill.gis.files import writing
-        from layermill.gis.tables import write_table
+        from layermill.gis.vector.tables import write_table
 
         if check_output(path, (".csv", ".png"), overwrite=overwrite).suffix.lower() == ".csv":
             write_table(path, self.table, self.provenance, overwrite=overwrite)
@@ -158,18 +158,18 @@ class ObjectFeatures:
 
     @cached_property
     def polygons(self) -> "GeoDataFrame":
-        from layermill.gis.polygons import joined
+        from layermill.gis.ops.polygons import joined
 
         return joined(self._batches())
 
     def _batches(self) -> "Iterator[GeoDataFrame]":
-        from layermill.gis.polygons import value_batches
+        from layermill.gis.ops.polygons import value_batches
 
         columns = {name: values.to_numpy() for name, values in self.table.items()}
         return value_batches(self.ranks, self.raster.grid, columns, self.runner)
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
-        from layermill.gis.tables import write_table
+        from layermill.gis.vector.tables import write_table
 
         if check_output(path, FEATURES_SUFFIXES, overwrite=overwrite).suffix.lower() == ".csv":
             write_table(path, self.table, self.provenance, overwrite=overwrite)

@@ -9,8 +9,8 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from layermill.errors import InputError, OptionError, require_extra
-from layermill.gis.execution import Runner
-from layermill.gis.raster import Raster
+from layermill.gis.parallel.runner import Runner
+from layermill.gis.raster.reader import Raster
 from layermill.landuse.assessment import Assessment
 from layermill.landuse.classifiers import Classifier, Examples, Forest, Neighbours, packed, probabilities
 from layermill.landuse.levels import class_levels, fuse, holders_at, majorities
@@ -158,7 +158,7 @@ class ObjectTraining:
             )
         if learner is None:
             raise InputError(
-                "The labelled objects are all of one class. Use a smaller --scale or --object-size."
+                "The labelled objects are all of one class. Use a smaller `scale` or `object_size`."
             )
         scored = [(fold.held_out, other) for fold, other in zip(folds, others, strict=True) if other]
         if not scored:

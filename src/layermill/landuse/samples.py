@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from layermill.errors import InputError, listing
-from layermill.gis.components import label_components
-from layermill.gis.execution import Runner
+from layermill.gis.ops.components import label_components
+from layermill.gis.parallel.runner import Runner
 from layermill.gis.planes import new_plane, values_at
-from layermill.gis.raster import Raster
+from layermill.gis.raster.reader import Raster
 from layermill.gis.tiles import Window, tiles
 from layermill.learn.labels import CONFLICT, LabelClass, Labels
 from layermill.learn.splits import group_folds
@@ -138,7 +138,7 @@ def _check_classes(labels: Labels, counts: np.ndarray, skipped: dict[str, int]) 
     if len(present) == 1:
         raise InputError(
             f"{labels.name}: only one class, '{present[0]}', lies on the image. "
-            "Label at least two, or check --field."
+            "Label at least two, or check `field`."
         )
     if any(skipped.values()):
         log.warning("Labels left out: %s.", losses)

@@ -14,9 +14,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from layermill.errors import OptionError
-from layermill.gis.execution import Runner
+from layermill.gis.parallel.runner import Runner
 from layermill.gis.planes import Plane, looked_up, new_plane
-from layermill.gis.raster import Image, Raster
+from layermill.gis.raster.reader import Image, Raster
 from layermill.gis.tiles import TILE, Window, tiles
 from layermill.landuse.merging import EDGE, Graph, Weights, merge, pixel_graph
 
@@ -37,7 +37,7 @@ class Criterion:
 
     def __post_init__(self) -> None:
         if not 0 <= self.shape <= 0.99 or not 0 <= self.compactness <= 1:
-            raise OptionError("--shape runs from 0 to 0.99, and --compactness from 0 to 1.")
+            raise OptionError("`shape` runs from 0 to 0.99, and `compactness` from 0 to 1.")
 
     @classmethod
     def of(
@@ -49,7 +49,7 @@ class Criterion:
         if weights.shape != (count,) or not (
             np.isfinite(weights).all() and weights.min() >= 0 < weights.max()
         ):
-            raise OptionError(f"--band-weights needs {count} numbers, none negative and not all 0.")
+            raise OptionError(f"`band_weights` needs {count} numbers, none negative and not all 0.")
         if band_weights is None and raster.dtype.kind == "f" and np.percentile(abs(raster.sample), 99) <= 1.5:
             weights *= _REFLECTANCE_GAIN
         return cls(weights.astype(np.float32), shape, compactness)
@@ -190,7 +190,7 @@ def segment_levels(
 ) -> Hierarchy:
     """Segment at the smallest scale, then go on merging those objects at each larger one."""
     if not scales or not all(0 < scale < np.inf for scale in scales):
-        raise OptionError("--scale must be above 0.")
+        raise OptionError("`scale` must be above 0.")
     scales, extent = sorted(set(map(float, scales))), Window.whole(raster.shape)
     merger, pieces, count = _Merger(criterion, scales[0], extent), new_plane(raster.shape, np.int32), 0
 

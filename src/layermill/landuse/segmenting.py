@@ -8,9 +8,9 @@ from typing import Unpack
 import numpy as np
 
 from layermill.errors import OptionError, listing
-from layermill.gis.execution import Progress, Runner
 from layermill.gis.files import Provenance
-from layermill.gis.raster import Raster, RasterLike
+from layermill.gis.parallel.runner import Progress, Runner
+from layermill.gis.raster.reader import Raster, RasterLike
 from layermill.landuse.esp import ScaleCurve, read_history
 from layermill.landuse.inputs import ImageOptions, SegmentsLike, open_image, read_objects
 from layermill.landuse.objects import ObjectFeatures, Scales, Segments
@@ -26,7 +26,7 @@ def choose_scales(
 ) -> tuple[list[float], ScaleCurve | None]:
     """The given scales, those that give the object sizes, or the estimate; and the curve, if it was made."""
     if scale is not None and object_size is not None:
-        raise OptionError("Give --scale or --object-size, not both.")
+        raise OptionError("Give `scale` or `object_size`, not both.")
     if scale is not None:
         return np.ravel(scale).tolist(), None
     sizes = np.ravel([] if object_size is None else object_size)
@@ -109,7 +109,7 @@ def features(
     measured = measure_levels(raster, objects, GreyScale.of(raster, texture_band, grey_levels), runner)[0]
     if missing := missing_indices(raster.bands):
         log.info(
-            "Indices left out for want of their bands: %s. --sensor or --bands can name bands.",
+            "Indices left out for want of their bands: %s. `sensor` or `bands` can name bands.",
             listing(missing),
         )
     options = {"level": level, "texture_band": texture_band, "grey_levels": grey_levels}

@@ -5,8 +5,8 @@ import re
 from dataclasses import replace
 
 from layermill.errors import InputError, OptionError, listing
-from layermill.gis.bands import Band
-from layermill.gis.raster import Raster
+from layermill.gis.raster.bands import Band
+from layermill.gis.raster.reader import Raster
 
 log = logging.getLogger(__name__)
 
@@ -69,11 +69,11 @@ def _recognised(raster: Raster) -> str | None:
 def with_wavelengths(raster: Raster, sensor: str | None = None) -> Raster:
     """Give bands their wavelengths, from `sensor`, from a product's names, or from their colours."""
     if sensor is not None and sensor not in SENSORS:
-        raise OptionError(f"--sensor {sensor} is not known. Use one of: {listing(SENSORS)}.")
+        raise OptionError(f"`sensor` {sensor} is not known. Use one of: {listing(SENSORS)}.")
     if sensor := sensor or _recognised(raster):
         labels = _labels(raster, sensor)
         centres = [SENSORS[sensor][label] for label in labels]
-        log.info("Wavelengths are those of %s: %s nm. --sensor changes that.", sensor, listing(centres, 32))
+        log.info("Wavelengths are those of %s: %s nm. `sensor` changes that.", sensor, listing(centres, 32))
         named = zip(raster.bands, labels, centres, strict=True)
         return replace(
             raster, bands=tuple(replace(b, name=n, wavelength_nm=nm, colour=None) for b, n, nm in named)
@@ -104,6 +104,6 @@ def _labels(raster: Raster, sensor: str) -> list[str]:
     usual = stack(len(stated))
     if len(usual) != len(stated):
         raise InputError(
-            f"{raster.name}: its {len(stated)} bands do not fit {sensor}. Name them, as in --bands B2=1,B3=2."
+            f"{raster.name}: its {len(stated)} bands do not fit {sensor}. Name them, as in `bands` B2=1,B3=2."
         )
     return usual

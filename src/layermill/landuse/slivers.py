@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from layermill.gis.components import connect
+from layermill.gis.ops.components import connect
 
 
 def class_patches(ranks: np.ndarray, pairs: np.ndarray) -> np.ndarray:

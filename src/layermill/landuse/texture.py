@@ -8,9 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from layermill.errors import OptionError
-from layermill.gis.bands import choose_bands
 from layermill.gis.kernels import inline, kernel
-from layermill.gis.raster import Raster
+from layermill.gis.raster.bands import choose_bands
+from layermill.gis.raster.reader import Raster
 from layermill.landuse.indices import band_roles
 
 TEXTURES = (
@@ -40,7 +40,7 @@ class GreyScale:
     def of(cls, raster: Raster, band: int | str | None = None, levels: int = 32) -> "GreyScale":
         """By default near infrared, or else the band that varies most. The extreme 0.1% are clipped."""
         if not 2 <= levels <= 256:
-            raise OptionError(f"--grey-levels runs from 2 to 256, not {levels}.")
+            raise OptionError(f"`grey_levels` runs from 2 to 256, not {levels}.")
         position = band_roles(raster.bands).get("nir")
         if band is not None:
             position = next(iter(choose_bands(raster.bands, [band], raster.name)))

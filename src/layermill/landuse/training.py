@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from layermill.errors import InputError, OptionError, listing, require_extra
-from layermill.gis.execution import Runner
 from layermill.gis.files import Provenance, name_of, paths_in
-from layermill.gis.raster import Raster
+from layermill.gis.parallel.runner import Runner
+from layermill.gis.raster.reader import Raster
 from layermill.landuse.assessment import Assessment
 from layermill.landuse.auto import train_auto
 from layermill.landuse.esp import ScaleCurve, read_history
@@ -55,13 +55,13 @@ class Training:
 
     def __post_init__(self) -> None:
         if self.method not in METHODS:
-            raise OptionError(f"--method {self.method} is not known. Use one of: {listing(METHODS)}.")
+            raise OptionError(f"`method` {self.method} is not known. Use one of: {listing(METHODS)}.")
         if sum(given is not None for given in (self.scale, self.object_size, self.segments)) > 1:
-            raise OptionError("Give only one of --scale, --object-size and --segments.")
+            raise OptionError("Give only one of `scale`, `object_size` and `segments`.")
         if self.select_features and self.method == "auto":
-            raise OptionError("--select-features is for the methods that classify objects by their features.")
+            raise OptionError("`select_features` is for the methods that classify objects by their features.")
         if self.method in ("paper", *NETWORKS):
-            require_extra("torch", "deep", f"--method {self.method}")
+            require_extra("torch", "deep", f"`method` {self.method}")
 
     def fit(self, raster: Raster, runner: Runner, reading: dict[str, Any]) -> tuple[Model, Raster, Hierarchy]:
         """The model, and the image and objects that it learned from."""

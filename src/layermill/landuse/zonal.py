@@ -6,10 +6,10 @@ from functools import partial
 
 import numpy as np
 
-from layermill.gis.execution import Runner
 from layermill.gis.kernels import kernel
+from layermill.gis.parallel.runner import Runner
 from layermill.gis.planes import Plane
-from layermill.gis.raster import Raster
+from layermill.gis.raster.reader import Raster
 from layermill.gis.tiles import Window, tiles
 
 

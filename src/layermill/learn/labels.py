@@ -9,15 +9,15 @@ import pandas as pd
 import shapely
 
 from layermill.errors import InputError, listing
-from layermill.gis.burning import Burned
-from layermill.gis.codes import read_codes
 from layermill.gis.files import name_of
-from layermill.gis.grid import Grid
+from layermill.gis.georef.grid import Grid
+from layermill.gis.ops.rasterize import Burned
+from layermill.gis.ops.warp import on_grid
 from layermill.gis.planes import Computed, Plane
-from layermill.gis.raster import RasterLike, inspect_raster
+from layermill.gis.raster.codes import read_codes
+from layermill.gis.raster.reader import RasterLike, inspect_raster
 from layermill.gis.tiles import Shape, Window
-from layermill.gis.vectors import VectorLike, find_field, is_vector, read_vector, shapes_on_grid
-from layermill.gis.warping import on_grid
+from layermill.gis.vector.reader import VectorLike, find_field, is_vector, read_vector, shapes_on_grid
 
 log = logging.getLogger(__name__)
 
@@ -83,7 +83,7 @@ def read_labels(
     on_image = shapely.intersects(shapes, shapely.box(0, 0, grid.shape[1], grid.shape[0]))
     if not on_image.any():
         fix = (
-            "Check that it is the right file" if frame.crs and grid.crs else "Give the missing CRS with --crs"
+            "Check that it is the right file" if frame.crs and grid.crs else "Give the missing CRS with `crs`"
         )
         raise InputError(f"{name}: none of its {len(frame)} features lies on the image. {fix}.")
     usable = on_image & (ranks > 0)
@@ -98,7 +98,7 @@ def _class_field(frame: pd.DataFrame, name: str) -> str:
     usual = [field for wanted in _USUAL_FIELDS for field in fields if str(field).casefold() == wanted]
     if usual or len(fields) == 1:
         return (usual or fields)[0]
-    raise InputError(f"{name}: which field holds the class? Choose one with --field: {listing(fields, 30)}.")
+    raise InputError(f"{name}: which field holds the class? Choose one with `field`: {listing(fields, 30)}.")
 
 
 def _ranked(values: pd.Series, name: str) -> tuple[np.ndarray, tuple[LabelClass, ...]]:
@@ -118,7 +118,7 @@ def _ranked(values: pd.Series, name: str) -> tuple[np.ndarray, tuple[LabelClass,
     if len(distinct) > MAX_CLASSES:
         raise InputError(
             f"{name}: field '{values.name}' has {len(distinct)} values, past the limit of {MAX_CLASSES} "
-            "classes. Choose the class field with --field."
+            "classes. Choose the class field with `field`."
         )
     if whole:
         return ranks + 1, tuple(LabelClass(int(code), str(int(code))) for code in distinct)
@@ -152,7 +152,7 @@ def joint_classes(first: Labels, second: Labels) -> tuple[list[LabelClass], np.n
     joint = kinds[0] | kinds[1] if named == [False, True] else kinds[1] | kinds[0]
     if all(sides) and not kinds[0].keys() & kinds[1].keys():
         have = [f"{side.name} has {listing(kind.name for kind in side.classes)}" for side in (first, second)]
-        raise InputError(f"No class is in both: {have[0]}, and {have[1]}. Choose a matching --field.")
+        raise InputError(f"No class is in both: {have[0]}, and {have[1]}. Choose a matching `field`.")
     if by_code:
         log.warning(
             "Classes were matched by code: %s.", listing(f"{k.code} = {k.name}" for k in joint.values())

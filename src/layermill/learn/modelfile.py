@@ -5,8 +5,9 @@ import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
+from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 from safetensors import SafetensorError, safe_open
@@ -19,6 +20,7 @@ FORMAT_VERSION = 1
 
 Arrays = Mapping[str, np.ndarray]
 
+_PACKAGE = Path(__file__).resolve().parents[1]
 _DATA_SUFFIXES = (
     *(".tif", ".tiff", ".jpg", ".jpeg", ".png", ".jp2", ".img", ".hdr", ".vrt", ".heic", ".000", ".bag"),
     *(".gpkg", ".shp", ".geojson", ".json", ".kml", ".csv", ".html"),
@@ -120,3 +122,76 @@ def is_model(path: Path) -> bool:
         return False
     with path.open("rb") as file:
         return file.read(10)[5:] == b'\0\0\0{"'
+
+
+class StoredModel:
+    """The base of every workflow's `Model`: how it is opened, written and sent to a worker.
+
+    A subclass names its `workflow`, and defines `pack` and its reverse, `unpack`.
+    """
+
+    workflow: ClassVar[str]
+
+    provenance: Provenance
+    #: The file that this model was loaded from. A changed copy of the model has none.
+    path: Path | None = None
+    _stamp: tuple[int, int] | None = None
+
+    def pack(self) -> tuple[Header, Arrays]:
+        """Return what the model file holds."""
+        raise NotImplementedError
+
+    @classmethod
+    def unpack(cls, header: Header, arrays: dict[str, np.ndarray], provenance: Provenance) -> Self:
+        """Rebuild a model from what `pack` returned."""
+        raise NotImplementedError
+
+    @classmethod
+    def load(cls, model: "PathLike | Self") -> Self:
+        """Open a model file.
+
+        Parameters
+        ----------
+        model : path or Model
+            A file that `train` wrote. A model that is already open is returned as it is.
+
+        Returns
+        -------
+        Model
+            The model. Treat it as read-only: it is shared until its file changes.
+        """
+        if isinstance(model, cls):
+            return model
+        path = existing(cast(PathLike, model))
+        status = path.stat()
+        return cast(Self, _loaded(cls, path, path.resolve(), (status.st_size, status.st_mtime_ns)))
+
+    @property
+    def paths(self) -> list[Path]:
+        """The model's file, if it has one, for the record of a run."""
+        return [self.path] if self.path else []
+
+    def write(self, path: Path, overwrite: bool) -> None:
+        """Write the model file."""
+        save_model(path, *self.pack(), self.provenance, overwrite=overwrite)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        if self.path is None:
+            return self.unpack, (*self.pack(), self.provenance)
+        # A worker opens the file itself, so tasks stay small. The stamp tells a resumed run of a new file.
+        shipped = self.path.is_relative_to(_PACKAGE)
+        return _reopened, (type(self), self.path.relative_to(_PACKAGE) if shipped else self.path, self._stamp)
+
+
+@lru_cache(4)
+def _loaded(kind: type[StoredModel], path: Path, real_path: Path, stamp: tuple[int, int]) -> StoredModel:
+    header, arrays = load_model(path, kind.workflow)
+    with rebuilding(path):
+        model = kind.unpack(header, arrays, Provenance.of(f"{kind.workflow} train", path))
+    vars(model).update(path=real_path, _stamp=stamp)
+    return model
+
+
+def _reopened(kind: type[StoredModel], path: Path, stamp: tuple[int, int]) -> StoredModel:
+    """A shipped model's path is relative to the package, which a worker may have installed elsewhere."""
+    return kind.load(_PACKAGE / path)

@@ -62,11 +62,11 @@ def choose_device(name: str = "auto") -> Device:
         name = "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
     kind, _, number = name.partition(":")
     if name not in ("cpu", "mps", "cuda") and not (kind == "cuda" and number.isdigit()):
-        raise OptionError(f"--device {name} is not known. Use auto, cpu, cuda, cuda:N or mps.")
+        raise OptionError(f"`device` {name} is not known. Use auto, cpu, cuda, cuda:N or mps.")
     found = {"cpu": 1, "cuda": torch.cuda.device_count(), "mps": int(torch.backends.mps.is_available())}
     if int(number or 0) >= found[kind]:
         raise InputError(
-            f"--device {name}: PyTorch finds no such GPU. Use --device cpu, or install a GPU build of torch."
+            f"`device='{name}'`: there is no such GPU. Use `device='cpu'`, or install torch's GPU build."
         )
     return Device(name, os.environ.get(PRECISION_VARIABLE) != "fp32" and _has_bf16(kind))
 

@@ -145,7 +145,7 @@ ENCODERS = {
 def new_encoder(name: str) -> Encoder:
     """An encoder with random weights."""
     if name not in ENCODERS:
-        raise OptionError(f"--encoder {name} is not known. Choose one of: {listing(ENCODERS)}.")
+        raise OptionError(f"`encoder` {name} is not known. Choose one of: {listing(ENCODERS)}.")
     return ENCODERS[name].build()
 
 

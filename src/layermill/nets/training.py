@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from layermill.errors import Cancelled, LayermillError, OptionError
-from layermill.gis.execution import Progress, Runner
+from layermill.gis.parallel.runner import Progress, Runner
 from layermill.nets.checkpoints import Checkpoint
 from layermill.nets.devices import Device, choose_device
 

@@ -33,7 +33,7 @@ def pretrained_folder(source: PathLike, files: Sequence[str] = (WEIGHTS_FILE,)) 
         raise InputError(
             f"{source}: is not a folder, and could not be downloaded from Hugging Face. Check the name and "
             f"the network, or fetch {' and '.join(files)} of that model elsewhere and give their folder "
-            "with --weights."
+            "with `weights`."
         ) from error
     return Path(paths[0]).parent
 

@@ -9,7 +9,7 @@ from PIL import Image
 from layermill.report.page import Card, Page
 
 if TYPE_CHECKING:
-    from layermill.gis.batches import Batch
+    from layermill.gis.parallel.batches import Batch
 
 _THUMBNAIL = (480, 480)
 

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from layermill.errors import InputError
-from layermill.gis.execution import Runner
+from layermill.gis.parallel.runner import Runner
 from layermill.gis.resuming import fingerprint as file_stamps
 from layermill.report.figures import encode
 from layermill.scenes.duplicates import fingerprint

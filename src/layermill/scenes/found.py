@@ -11,13 +11,13 @@ import pandas as pd
 
 from layermill.errors import InputError
 from layermill.gis.files import PathLike, Provenance, check_output
-from layermill.gis.tables import write_table
+from layermill.gis.vector.tables import write_table
 from layermill.scenes.inventory import printable
 from layermill.scenes.model import Model
 from layermill.scenes.photos import PhotoLike, read_photo
 
 if TYPE_CHECKING:
-    from layermill.gis.geopackage import Layer
+    from layermill.gis.vector.geopackage import Layer
     from layermill.report.page import Page
 
 SUFFIXES = (".csv", ".gpkg")
@@ -55,7 +55,7 @@ class Found:
                 path, self._findable(path.parent).assign(**words), self.provenance, overwrite=overwrite
             )
         else:
-            from layermill.gis.geopackage import write_layers
+            from layermill.gis.vector.geopackage import write_layers
 
             write_layers(path, self.layers(path.parent), self.provenance, overwrite=overwrite)
 
@@ -63,8 +63,8 @@ class Found:
         """Each photo once: at its measured position, else at its site, else with no geometry."""
         import geopandas as gpd
 
-        from layermill.gis import styles
-        from layermill.gis.geopackage import Layer
+        from layermill.gis.vector import styles
+        from layermill.gis.vector.geopackage import Layer
 
         table = self._findable(Path(folder))
         measured = table["lon"].notna()

@@ -47,7 +47,7 @@ def group_photos(photos: pd.DataFrame, classes: np.ndarray, kind: str, twins: np
     held_out = max(counts, key=lambda name: counts[name])
     if sum(counts.values()) < 0.9 * len(photos):
         lacking = "time" if kind == "sites" else "time or position"
-        return Grouping(groups, "photos", f"Photos with no {lacking} or --group may come from a single visit")
+        return Grouping(groups, "photos", f"Photos with no {lacking} or `group` may come from a single visit")
     groups[~np.isin(groups, groups[named | by_site | by_visit])] = -1
     lone = pd.Series(groups).where(groups >= 0).groupby(classes).nunique().to_numpy() <= 1
     if lone.mean() < 0.5:

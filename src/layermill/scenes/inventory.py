@@ -13,7 +13,7 @@ import pandas as pd
 
 from layermill.errors import InputError, OptionError, listing
 from layermill.gis.files import PathLike, existing, name_of
-from layermill.gis.tables import column_key, is_table, read_table
+from layermill.gis.vector.tables import column_key, is_table, read_table
 from layermill.scenes.photos import PHOTO_SUFFIXES
 
 log = logging.getLogger(__name__)
@@ -55,7 +55,7 @@ def list_photos(
             wanted = {"label": field or "label"} if labelled else {}
             parts.append(_from_table(source, wanted | ({"group": group} if group else {}), where, encoding))
         elif where or field:
-            raise OptionError(f"{name_of(source)}: --field and --where name columns, so they need a table.")
+            raise OptionError(f"{name_of(source)}: `field` and `where` name columns, so they need a table.")
         elif not isinstance(source, np.ndarray) and existing(source).is_dir():
             parts.append(_from_folder(Path(source), labelled, group))
         elif labelled:
@@ -130,7 +130,7 @@ def _from_folder(folder: Path, labelled: bool, group: str | None) -> pd.DataFram
     if not labelled:
         return _files(paths)
     if group and group != "folder":
-        raise OptionError(f"{folder}: has no column '{group}'. Give a table, or use --group folder.")
+        raise OptionError(f"{folder}: has no column '{group}'. Give a table, or use `group='folder'`.")
     if loose := [path.name for path in paths if path.parent == folder]:
         if len(loose) == len(paths):
             raise InputError(f"{folder}: its photos have no labels. Put each class in a folder of its own.")
@@ -151,7 +151,7 @@ def _from_table(source: Any, wanted: dict[str, str], where: str | None, encoding
         raise InputError(f"{name}, line {blank[0]}: names no file. Correct or remove the row.")
     if "label" in wanted and (unlabelled := photos["label"].isna()).any():
         if unlabelled.all():
-            raise InputError(f"{name}: column '{wanted['label']}' is empty. Name the labels with --field.")
+            raise InputError(f"{name}: column '{wanted['label']}' is empty. Name the labels with `field`.")
         log.warning("%s: %d rows have no label and are left out.", name, unlabelled.sum())
         photos = photos[~unlabelled]
     folder = Path() if isinstance(source, pd.DataFrame) else Path(source).parent
@@ -170,7 +170,7 @@ def _rows_where(source: Any, needed: list[str], where: str | None, encoding: str
         return _read(source, needed, encoding)
     column, equals, value = (part.strip() for part in where.partition("="))
     if not (column and equals):
-        raise OptionError(f"--where {where} is not of the form COLUMN=VALUE, such as split=train.")
+        raise OptionError(f"`where` {where} is not of the form COLUMN=VALUE, such as split=train.")
     table = _read(source, [*needed, column], encoding)
     values = table[column.casefold()]
     if not (chosen := (values == value).fillna(False)).any():

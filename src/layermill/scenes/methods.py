@@ -39,7 +39,7 @@ class AutoMethod:
 
     def ready(self, device: str) -> Self:
         """This method with its network loaded and checked."""
-        require_extra("torch", "deep", "The auto method (unlike --method gist)")
+        require_extra("torch", "deep", "The auto method (unlike `method='gist'`)")
         return replace(self, checksum=self._network(device).checksum)
 
     def _network(self, device: str) -> "Dino":
@@ -49,7 +49,7 @@ class AutoMethod:
         network = load_dino(self.weights, device)
         if self.checksum not in (None, network.checksum):
             raise InputError(
-                f"{self.weights}: are not the weights that trained the model. Give those with --weights."
+                f"{self.weights}: are not the weights that trained the model. Give those with `weights`."
             )
         return network
 

@@ -8,7 +8,7 @@ import pandas as pd
 
 from layermill.errors import InputError
 from layermill.gis.files import PathLike, Provenance, existing, name_of
-from layermill.gis.tables import read_table
+from layermill.gis.vector.tables import read_table
 from layermill.scenes.accuracy import Accuracy
 from layermill.scenes.confidence import auroc
 from layermill.scenes.found import LAYERS, Found
@@ -114,7 +114,7 @@ def _read(path: PathLike) -> pd.DataFrame:
     if existing(path).suffix.lower() == ".gpkg":
         import pyogrio
 
-        from layermill.gis.vectors import layer_names
+        from layermill.gis.vector.reader import layer_names
 
         if not set(LAYERS) <= set(layer_names(path)):
             raise InputError(f"{path}: is not a result of scenes run. Give the file that it wrote.")

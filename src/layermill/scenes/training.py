@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from layermill.errors import InputError, listing
-from layermill.gis.execution import Runner
 from layermill.gis.files import Provenance, name_of
+from layermill.gis.parallel.runner import Runner
 from layermill.scenes.describing import describe_photos
 from layermill.scenes.duplicates import close_pairs, copies
 from layermill.scenes.grouping import VISIT_GAP, group_photos
@@ -64,7 +64,7 @@ def check_size(labels: list[str], source: object) -> None:
     if len(labels) > MOST_REFERENCES or len(classes) > MOST_CLASSES:
         raise InputError(
             f"{name_of(source)}: has {len(labels):,} photos of {len(classes):,} classes, and a model holds "
-            f"at most {MOST_REFERENCES:,} of {MOST_CLASSES:,}. Check --field, or train on a part."
+            f"at most {MOST_REFERENCES:,} of {MOST_CLASSES:,}. Check `field`, or train on a part."
         )
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from layermill.gis.execution import Runner
+from layermill.gis.parallel.runner import Runner
 from layermill.learn.splits import group_folds
 from layermill.scenes.confidence import Calibration, auroc, novelty_neighbours, novelty_of
 from layermill.scenes.margins import row_blocks

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from layermill.errors import InputError, OptionError
-from layermill.gis.execution import Progress, Runner
 from layermill.gis.files import PathLike, Provenance, name_of
+from layermill.gis.parallel.runner import Progress, Runner
 from layermill.scenes.describing import describe_photos
 from layermill.scenes.found import Found
 from layermill.scenes.identifying import identify, locate
@@ -139,13 +139,13 @@ def _columns(
 
 def _checked(options: dict[str, Any]) -> dict[str, Any]:
     if options["kind"] not in KINDS:
-        raise OptionError(f"--kind {options['kind']} is not known. Use {' or '.join(KINDS)}.")
+        raise OptionError(f"`kind` {options['kind']} is not known. Use {' or '.join(KINDS)}.")
     if not 1 <= options["top"] <= MOST_MATCHES:
-        raise OptionError(f"--top must be from 1 to {MOST_MATCHES}, not {options['top']}.")
+        raise OptionError(f"`top` must be from 1 to {MOST_MATCHES}, not {options['top']}.")
     if options["folds"] < 2:
-        raise OptionError(f"--folds must be 2 or more, not {options['folds']}.")
+        raise OptionError(f"`folds` must be 2 or more, not {options['folds']}.")
     if options["seed"] < 0:
-        raise OptionError(f"--seed must be 0 or more, not {options['seed']}.")
+        raise OptionError(f"`seed` must be 0 or more, not {options['seed']}.")
     return options
 
 
@@ -154,16 +154,16 @@ def _choose_method(
 ) -> Method:
     fresh: dict[str, Method] = {"auto": AutoMethod(), "gist": GistMethod()}
     if name not in (None, *fresh):
-        raise OptionError(f"--method {name} is not known. Use auto or gist.")
+        raise OptionError(f"`method` {name} is not known. Use auto or gist.")
     method = earlier.method if earlier else fresh[name or "auto"]
     if name not in (None, method.name):
-        raise OptionError(f"--add-to keeps the model's method, {method.name}. Leave out --method.")
+        raise OptionError(f"`add_to` keeps the model's method, {method.name}. Leave out `method`.")
     if isinstance(method, AutoMethod):
         if gist_options:
-            raise OptionError("--bank and --lmnn belong to the gist method. Add --method gist.")
+            raise OptionError("`bank` and `lmnn` belong to the gist method. Add `method='gist'`.")
         return method if weights is None else method.loading(weights)
     if weights is not None:
-        raise OptionError("The gist method uses no network. Leave out --weights.")
+        raise OptionError("The gist method uses no network. Leave out `weights`.")
     if earlier and gist_options.get("bank", method.bank) != method.bank:
-        raise OptionError(f"--add-to keeps the model's bank, {method.bank}. Leave out --bank.")
+        raise OptionError(f"`add_to` keeps the model's bank, {method.bank}. Leave out `bank`.")
     return GistMethod(**asdict(method) | gist_options)

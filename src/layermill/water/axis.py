@@ -12,8 +12,8 @@ import pythoncdt as cdt
 import shapely
 from scipy.spatial import KDTree
 
-from layermill.gis.components import connect
 from layermill.gis.kernels import kernel
+from layermill.gis.ops.components import connect
 
 _BATCH_VERTICES = 12_000
 # A branch is no spur if, somewhere, it runs on for this many of its radii and this many line widths.

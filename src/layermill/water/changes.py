@@ -11,16 +11,16 @@ import numpy as np
 import pandas as pd
 import shapely
 
-from layermill.gis import styles
-from layermill.gis.components import label_components
-from layermill.gis.execution import Runner
 from layermill.gis.files import PathLike, Provenance, check_output
-from layermill.gis.geopackage import streamed, write_layers
-from layermill.gis.geotiff import RasterLayer, write_geotiff
-from layermill.gis.ground import lengths_m
+from layermill.gis.georef.ground import lengths_m
+from layermill.gis.ops.components import label_components
+from layermill.gis.ops.polygons import joined, polygon_batches
+from layermill.gis.parallel.runner import Runner
 from layermill.gis.planes import Computed, Plane
-from layermill.gis.polygons import joined, polygon_batches
+from layermill.gis.raster.geotiff import RasterLayer, write_geotiff
 from layermill.gis.tiles import shrunk
+from layermill.gis.vector import styles
+from layermill.gis.vector.geopackage import streamed, write_layers
 from layermill.report.figures import encode, rgb_of
 from layermill.report.page import Page
 from layermill.water.dates import Pair

@@ -6,9 +6,9 @@ import numpy as np
 from PIL import Image
 
 from layermill.errors import InputError, listing
-from layermill.gis.geotiff import TIFF_SUFFIXES
 from layermill.gis.planes import Computed, Plane
-from layermill.gis.raster import Raster, ReadOptions, inspect_raster
+from layermill.gis.raster.geotiff import TIFF_SUFFIXES
+from layermill.gis.raster.reader import Raster, ReadOptions, inspect_raster
 from layermill.gis.tiles import Window, tiles
 from layermill.report.figures import rgb_of
 

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from layermill.errors import InputError, OptionError
-from layermill.gis.execution import Runner
 from layermill.gis.files import Provenance
+from layermill.gis.parallel.runner import Runner
 from layermill.gis.tiles import Window, tiles
 from layermill.water.changes import APPEARED, PERSISTED, SHIFTED_FROM, SHIFTED_TO, VANISHED, WaterChange
 from layermill.water.dates import Pair, paired, read_dates
@@ -29,7 +29,7 @@ def change(
     default twice the registration's residual plus a line's width. It is in metres; without a CRS, pixels.
     """
     if tolerance is not None and not 0 <= tolerance < np.inf:
-        raise OptionError(f"--tolerance must be a distance of 0 or more, not {tolerance}.")
+        raise OptionError(f"`tolerance` must be a distance of 0 or more, not {tolerance}.")
     runner = Runner(options.get("jobs"), None, options.get("progress"))
     pair = paired(*read_dates((before, after), options, runner), runner, align=align)
     if not any(pair.known(tile).any() for tile in tiles(pair.grid.shape)):
@@ -47,7 +47,7 @@ def _tolerance_px(pair: Pair, tolerance: float | None) -> int:
         return int(np.ceil(2 * residual + pair.line_width))
     if (pixels := round(tolerance / pair.grid.resolution_m)) > _MAX_TOLERANCE_PX:
         raise OptionError(
-            f"--tolerance {tolerance} is {pixels} pixels. Give at most {_MAX_TOLERANCE_PX} pixels' worth."
+            f"`tolerance` {tolerance} is {pixels} pixels. Give at most {_MAX_TOLERANCE_PX} pixels' worth."
         )
     return pixels
 

@@ -8,13 +8,10 @@ import numpy as np
 import shapely
 
 from layermill.errors import InputError, OptionError
-from layermill.gis.batches import is_batch
-from layermill.gis.burning import area_plane
-from layermill.gis.execution import Runner
 from layermill.gis.files import name_of
-from layermill.gis.grid import Grid
-from layermill.gis.planes import Computed, Plane, overview
-from layermill.gis.registration import (
+from layermill.gis.georef.grid import Grid
+from layermill.gis.ops.rasterize import area_plane
+from layermill.gis.ops.registration import (
     OVERVIEW,
     NotAligned,
     Registration,
@@ -23,9 +20,12 @@ from layermill.gis.registration import (
     stretch,
     warped,
 )
+from layermill.gis.ops.warp import on_grid
+from layermill.gis.parallel.batches import is_batch
+from layermill.gis.parallel.runner import Runner
+from layermill.gis.planes import Computed, Plane, overview
 from layermill.gis.tiles import Window, shrunk
-from layermill.gis.vectors import is_vector
-from layermill.gis.warping import on_grid
+from layermill.gis.vector.reader import is_vector
 from layermill.water.codes import is_mask, open_mask
 from layermill.water.extraction import run
 from layermill.water.masks import (
@@ -89,7 +89,7 @@ def read_dates(sources: tuple[Any, Any], options: dict[str, Any], runner: Runner
         if other and frame is not None and frame.crs and not other.mask.grid.crs:
             raise InputError(
                 f"{other.name}: has no CRS, so it cannot be laid on {name_of(source, 'the layer')}. "
-                "Place it with --gcps or --sheets."
+                "Place it with `gcps` or `sheets`."
             )
     grid = other.mask.grid if other else grid_around(*shapes)
     width = 1.5 * (other.sheet.line_width if other and other.sheet else _LINE_WIDTH_PX)
@@ -103,7 +103,7 @@ def read_dates(sources: tuple[Any, Any], options: dict[str, Any], runner: Runner
 def _raster_date(source: Any, options: dict[str, Any], runner: Runner) -> Date:
     if is_batch(source) and not options.get("mosaic"):
         raise InputError(
-            f"{name_of(source)}: a date is one scan, mask or layer. Name a file, or add --mosaic."
+            f"{name_of(source)}: a date is one scan, mask or layer. Name a file, or add `mosaic=True`."
         )
     if isinstance(source, Water):
         water = source
@@ -117,7 +117,7 @@ def _raster_date(source: Any, options: dict[str, Any], runner: Runner) -> Date:
 def _within(date: Date, unused: dict[str, Any], runner: Runner) -> Date:
     """The date inside the area, if no scan has taken that option."""
     if unused.get("gcps"):
-        raise OptionError("--gcps places a scan, and neither date is one. Leave it out.")
+        raise OptionError("`gcps` places a scan, and neither date is one. Leave it out.")
     if unused.get("area") is None:
         return date
     states, inside = date.mask.states, area_plane(unused["area"], date.mask.grid, crs=unused.get("crs"))
@@ -139,9 +139,9 @@ def paired(before: Date, after: Date, runner: Runner, *, align: bool) -> Pair:
         found = _registered(before, after, placed, runner) if align else None
     except NotAligned as error:
         trust = (
-            "If their coordinates can be trusted, add --no-align."
+            "If their coordinates can be trusted, add `align=False`."
             if placed or grid.shape == later.shape
-            else "Georeference both, and add --no-align."
+            else "Georeference both, and add `align=False`."
         )
         raise NotAligned(f"{before.name} and {after.name} cannot be aligned: {error}. {trust}") from error
     if placed or found is None:

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 import shapely
 
-from layermill.gis.execution import Runner
+from layermill.gis.parallel.runner import Runner
 from layermill.gis.planes import Plane
 from layermill.gis.tiles import Window
 from layermill.water.hairlines import hairlines

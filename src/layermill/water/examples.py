@@ -10,12 +10,12 @@ from PIL import Image
 from scipy import ndimage
 
 from layermill.errors import InputError, listing
-from layermill.gis.batches import image_files
-from layermill.gis.execution import Runner
 from layermill.gis.files import PathLike, Provenance, existing
-from layermill.gis.pictures import true_colour
+from layermill.gis.parallel.batches import image_files
+from layermill.gis.parallel.runner import Runner
 from layermill.gis.planes import Computed, Plane, load
-from layermill.gis.raster import open_raster
+from layermill.gis.raster.pictures import true_colour
+from layermill.gis.raster.reader import open_raster
 from layermill.gis.tiles import Window, tiles
 from layermill.water.codes import CODES, is_water, open_mask, read_codes
 from layermill.water.ink import Inks

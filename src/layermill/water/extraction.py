@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING, Any, Unpack
 import geopandas as gpd
 
 from layermill.errors import InputError, OptionError, require_extra
-from layermill.gis.batches import Batch, image_files, is_batch
-from layermill.gis.execution import Progress, Runner
 from layermill.gis.files import PathLike, Provenance, absolute_paths, name_of
-from layermill.gis.raster import RasterLike, ReadOptions, inspect_raster, open_raster
+from layermill.gis.parallel.batches import Batch, image_files, is_batch
+from layermill.gis.parallel.runner import Progress, Runner
+from layermill.gis.raster.reader import RasterLike, ReadOptions, inspect_raster, open_raster
 from layermill.gis.tiles import tiles
-from layermill.gis.vectors import VectorLike
+from layermill.gis.vector.reader import VectorLike
 from layermill.water.prompts import Prompt, lying_on, prompts_on, read_prompts, with_colours
 from layermill.water.result import Water, cluster_index
 from layermill.water.sheet import Sheet, measure_sheet
@@ -84,28 +84,28 @@ def run(
         return job(scan, runner, alone=True)
     if listed or water_clusters is not None or layers:
         raise OptionError(
-            "Cluster numbers and pixel positions differ from sheet to sheet. Give a --prompts file."
+            "Cluster numbers and pixel positions differ from sheet to sheet. Give a `prompts` file."
         )
     if reading.get("gcps"):
-        raise OptionError("--gcps places one scan. Run the scans one at a time, or place them with --sheets.")
+        raise OptionError("`gcps` places one scan. Run the scans one at a time, or place them with `sheets`.")
     files = image_files(scan)  # type: ignore[arg-type]
     return Batch(files, job.taught_by(files, runner), job.provenance, runner)
 
 
 def _check(method: str, clusters: int, fuzziness: float, layers: Mapping[str, list[int]]) -> None:
     if method not in METHODS:
-        raise OptionError(f"--method {method} is not known. Use auto or paper.")
+        raise OptionError(f"`method` {method} is not known. Use auto or paper.")
     if not 2 <= clusters <= MAX_CLUSTERS or not 1.2 <= fuzziness <= 5:
-        raise OptionError(f"--clusters must be from 2 to {MAX_CLUSTERS}, and --fuzziness from 1.2 to 5.")
+        raise OptionError(f"`clusters` must be from 2 to {MAX_CLUSTERS}, and `fuzziness` from 1.2 to 5.")
     names = ["water_bodies", "waterways", "layer_styles", *map(str.lower, layers)]
     for name, numbers in layers.items():
         taken = names.count(name.lower()) > 1 or name.lower().startswith("gpkg")
         if taken or not numbers or not re.fullmatch(r"[^\W\d]\w*", name):
-            raise OptionError(f"--also {name}: give a new layer name and its clusters, such as contours=7,8.")
+            raise OptionError(f"`also` {name}: give a new layer name and its clusters, such as contours=7,8.")
 
 
 def _loaded(model: "PathLike | Model", device: str) -> "Model":
-    require_extra("transformers", "deep", "--model")
+    require_extra("transformers", "deep", "`model`")
     from layermill.water.model import Model
 
     if not isinstance(model, Model):
@@ -163,7 +163,7 @@ class _Job:
         if sheet.grey and not prompts and self.model is None:
             raise InputError(
                 f"{sheet.name}: is a greyscale scan, so colour cannot tell its water. "
-                "Give --model or --prompts."
+                "Give `model` or `prompts`."
             )
         made = replace(
             self.provenance, inputs=tuple(dict.fromkeys([*sheet.whole.raster.paths, *self._other_inputs]))
@@ -172,7 +172,7 @@ class _Job:
             sheet, self.options["method"], tuple(prompts), made, runner, self.model, self.also
         ).computed()
         if not any(water.plane[tile.slices].any() for tile in tiles(sheet.grid.shape)):
-            log.warning("%s: no water was found. If it has some, mark it with --prompts.", sheet.name)
+            log.warning("%s: no water was found. If it has some, mark it with `prompts`.", sheet.name)
         return water
 
     @property

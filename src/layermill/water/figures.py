@@ -6,9 +6,9 @@ import numpy as np
 import shapely
 from PIL import Image, ImageDraw
 
-from layermill.gis import styles
-from layermill.gis.burning import covered
+from layermill.gis.ops.rasterize import covered
 from layermill.gis.tiles import Window, shrunk
+from layermill.gis.vector import styles
 from layermill.report.figures import rgb_of, side_by_side, tinted
 from layermill.report.page import Card, Page, percent
 from layermill.water.ink import descreened
@@ -95,14 +95,14 @@ def water_page(water: "Water") -> Page:
         {key.replace("_", " "): value for key, value in summary.items() if not isinstance(value, list)}
     )
     if not len(water.water_bodies):
-        page.text("No water was found. If the sheet has some, mark it with --prompts.", warning=True)
+        page.text("No water was found. If the sheet has some, mark it with `prompts`.", warning=True)
     page.figure(overlay(water), "Water in blue; the map frame, if one was found, in orange.", photo=True)
     page.heading("At full size").legend(KIND_COLOURS | {"centreline": "#ffe100"})
     for window in _busiest(water, 3):
         pair = side_by_side(water.sheet.whole.read(window)[0], close_up(water, window))
         page.figure(pair, f"From column {window.left}, row {window.top}.", photo=True)
     page.heading("Colour clusters")
-    page.text("Marked clusters are taken as water. Choose others with --water-clusters or --prompts.")
+    page.text("Marked clusters are taken as water. Choose others with `water_clusters` or `prompts`.")
     page.legend({f"{c.number}: {c.role}{' (taken)' if c.water else ''}": c.colour for c in water.clusters})
     page.gallery(_cluster_cards(water))
     if "control_point_residuals_px" in summary:

@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from layermill.gis.execution import Runner
 from layermill.gis.files import PathLike
+from layermill.gis.parallel.runner import Runner
 from layermill.learn.scores import Confusion
 from layermill.nets.checkpoints import Checkpoint
 from layermill.nets.devices import Device

@@ -6,7 +6,7 @@ import numpy as np
 import shapely
 from scipy import ndimage
 
-from layermill.gis.pictures import Picture
+from layermill.gis.raster.pictures import Picture
 from layermill.gis.tiles import shrunk
 from layermill.water.morphology import dilated
 

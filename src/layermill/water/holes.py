@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import shapely
 
-from layermill.gis.execution import Runner
+from layermill.gis.parallel.runner import Runner
 from layermill.gis.planes import Plane
 from layermill.water.ink import Evidence
 from layermill.water.planes import values_under

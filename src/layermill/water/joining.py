@@ -8,8 +8,8 @@ import numpy as np
 import shapely
 from scipy.cluster.hierarchy import DisjointSet
 
-from layermill.gis.execution import Runner
 from layermill.gis.kernels import kernel
+from layermill.gis.parallel.runner import Runner
 from layermill.gis.planes import Plane
 from layermill.gis.tiles import Window
 from layermill.water.axis import batches, medial_axis, spacing

@@ -11,12 +11,12 @@ from PIL import Image
 from PIL.PngImagePlugin import PngInfo
 
 from layermill.errors import InputError
-from layermill.gis.batches import Batch
-from layermill.gis.burning import Burned
 from layermill.gis.files import PathLike, Provenance, check_output, writing
-from layermill.gis.raster import RasterLike
-from layermill.gis.tables import read_table, write_table
+from layermill.gis.ops.rasterize import Burned
+from layermill.gis.parallel.batches import Batch
+from layermill.gis.raster.reader import RasterLike
 from layermill.gis.tiles import Window, tiles
+from layermill.gis.vector.tables import read_table, write_table
 from layermill.water.codes import CODES, COLOURS, LEGEND
 from layermill.water.examples import SIDE
 from layermill.water.extraction import run

@@ -9,12 +9,12 @@ import shapely
 from affine import Affine
 
 from layermill.errors import InputError
-from layermill.gis.burning import covered
 from layermill.gis.files import name_of
-from layermill.gis.grid import Grid, parse_crs
+from layermill.gis.georef.grid import Grid, parse_crs
+from layermill.gis.ops.rasterize import covered
 from layermill.gis.planes import Computed, Plane
 from layermill.gis.tiles import Window
-from layermill.gis.vectors import read_vector, shapes_on_grid
+from layermill.gis.vector.reader import read_vector, shapes_on_grid
 from layermill.water.codes import CODES, code_plane, is_water, open_mask
 from layermill.water.result import Water
 

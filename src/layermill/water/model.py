@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 import shapely
 
-from layermill.gis.components import label_components
-from layermill.gis.execution import Runner
 from layermill.gis.files import PathLike, Provenance
+from layermill.gis.ops.components import label_components
+from layermill.gis.parallel.runner import Runner
 from layermill.gis.planes import Plane, looked_up, new_plane
 from layermill.gis.tiles import Window
 from layermill.learn.modelfile import Header, load_model, rebuilding, save_model

@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 import shapely
 
-from layermill.gis.components import label_components
-from layermill.gis.execution import Runner
-from layermill.gis.grid import Grid
-from layermill.gis.ground import areas_m2, lengths_m
+from layermill.gis.georef.grid import Grid
+from layermill.gis.georef.ground import areas_m2, lengths_m
+from layermill.gis.ops.components import label_components
+from layermill.gis.ops.polygonize import trace_batches
+from layermill.gis.parallel.runner import Runner
 from layermill.gis.planes import Plane
-from layermill.gis.tracing import trace_batches
 from layermill.water.axis import Axis, Chains, batches, medial_axis, spacing
 
 KINDS = np.array(["channel", "river", "lake"], object)

@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 import shapely
 
-from layermill.gis.burning import covered
-from layermill.gis.components import Components, connect, label_components
-from layermill.gis.execution import Runner
+from layermill.gis.ops.components import Components, connect, label_components
+from layermill.gis.ops.polygonize import trace
+from layermill.gis.ops.rasterize import covered
+from layermill.gis.parallel.runner import Runner
 from layermill.gis.planes import Computed, Plane, looked_up
 from layermill.gis.tiles import Window, tiles
-from layermill.gis.tracing import trace
 from layermill.water.holes import watery_holes
 from layermill.water.ink import Evidence
 from layermill.water.joining import find_links

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from layermill.gis.execution import Runner
+from layermill.gis.parallel.runner import Runner
 from layermill.gis.planes import Computed, Plane, new_plane, values_at
 from layermill.gis.tiles import Shape, Window, tiles
 

@@ -11,12 +11,12 @@ import pandas as pd
 import shapely
 
 from layermill.errors import InputError, listing
-from layermill.gis.burning import covered
 from layermill.gis.files import PathLike, Provenance, check_output, name_of
-from layermill.gis.geopackage import Layer, write_layers
-from layermill.gis.grid import Grid
+from layermill.gis.georef.grid import Grid
+from layermill.gis.ops.rasterize import covered
 from layermill.gis.tiles import Window, sample_tiles
-from layermill.gis.vectors import VectorLike, read_vector, shapes_on_grid
+from layermill.gis.vector.geopackage import Layer, write_layers
+from layermill.gis.vector.reader import VectorLike, read_vector, shapes_on_grid
 from layermill.report.figures import rgb_of
 from layermill.water.ink import descreened
 from layermill.water.palette import hex_colour
@@ -237,7 +237,7 @@ def as_switches(prompts: Sequence[Prompt], sheet: Sheet) -> list[Prompt]:
 def write_prompts(
     path: PathLike, prompts: Sequence[Prompt], sheet: Sheet, provenance: Provenance, *, overwrite: bool
 ) -> None:
-    """Write the GeoPackage that `--prompts` reads."""
+    """Write the GeoPackage that `prompts` reads."""
     check_output(path, (".gpkg",), overwrite=overwrite)
     fields = {"label": [p.label for p in prompts], "kind": [p.kind for p in prompts]}
     fields |= {"colour": _taught(prompts, sheet), "source": [sheet.stem] * len(prompts)}

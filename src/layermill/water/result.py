@@ -10,16 +10,16 @@ import numpy as np
 import shapely
 
 from layermill.errors import OptionError
-from layermill.gis import styles
-from layermill.gis.components import label_components
-from layermill.gis.execution import Runner
 from layermill.gis.files import PathLike, Provenance, check_output
-from layermill.gis.geopackage import Layer, write_layers
-from layermill.gis.geotiff import TIFF_SUFFIXES, RasterLayer, write_geotiff
-from layermill.gis.grid import Grid
-from layermill.gis.placement import ControlPoints
+from layermill.gis.georef.grid import Grid
+from layermill.gis.georef.placement import ControlPoints
+from layermill.gis.ops.components import label_components
+from layermill.gis.ops.polygons import joined, polygon_batches
+from layermill.gis.parallel.runner import Runner
 from layermill.gis.planes import Plane, load
-from layermill.gis.polygons import joined, polygon_batches
+from layermill.gis.raster.geotiff import TIFF_SUFFIXES, RasterLayer, write_geotiff
+from layermill.gis.vector import styles
+from layermill.gis.vector.geopackage import Layer, write_layers
 from layermill.report.figures import encode
 from layermill.water import figures
 from layermill.water.evidence import cluster_mask, first_mask, gather_evidence
@@ -161,7 +161,7 @@ class Water:
             write_layers(path, self.layers(), self.provenance, overwrite=overwrite)
             return
         if self.also:
-            raise OptionError(f"{path}: a mask holds only water. Write a .gpkg to get the --also layers.")
+            raise OptionError(f"{path}: a mask holds only water. Write a .gpkg to get the `also` layers.")
         valid = self.sheet.whole.raster.valid
         layer = RasterLayer({"water": self.plane}, self.grid, valid=valid, legend=figures.MASK_LEGEND)
         write_geotiff(path, layer, self.provenance, overwrite=overwrite)
@@ -205,6 +205,6 @@ def cluster_index(sheet: Sheet, number: int) -> int:
     count = len(sheet.palette.shares)
     if not 1 <= number <= count:
         raise OptionError(
-            f"{sheet.name} has no cluster {number}. Its clusters are 1 to {count}: see --report."
+            f"{sheet.name} has no cluster {number}. Its clusters are 1 to {count}: see `report`."
         )
     return int(number) - 1

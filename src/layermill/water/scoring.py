@@ -9,14 +9,14 @@ import numpy as np
 from skimage.morphology import skeletonize
 
 from layermill.errors import InputError, listing
-from layermill.gis.batches import IMAGE_SUFFIXES
-from layermill.gis.components import label_components
-from layermill.gis.execution import Progress, Runner
 from layermill.gis.files import PathLike, Provenance, name_of
+from layermill.gis.ops.components import label_components
+from layermill.gis.ops.warp import on_grid
+from layermill.gis.parallel.batches import IMAGE_SUFFIXES
+from layermill.gis.parallel.runner import Progress, Runner
 from layermill.gis.planes import Plane
 from layermill.gis.tiles import Window, tiles
-from layermill.gis.vectors import VECTOR_SUFFIXES, is_vector
-from layermill.gis.warping import on_grid
+from layermill.gis.vector.reader import VECTOR_SUFFIXES, is_vector
 from layermill.learn.scores import Confusion, ratio
 from layermill.report.page import Page
 from layermill.water.masks import UNKNOWN, WATER, grid_around, raster_mask, read_shapes, vector_mask, wet

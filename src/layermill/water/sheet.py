@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 import shapely
 
-from layermill.gis.burning import covered
-from layermill.gis.execution import Runner
-from layermill.gis.grid import Grid
-from layermill.gis.pictures import Picture, true_colour
-from layermill.gis.raster import Raster
+from layermill.gis.georef.grid import Grid
+from layermill.gis.ops.rasterize import covered
+from layermill.gis.parallel.runner import Runner
+from layermill.gis.raster.pictures import Picture, true_colour
+from layermill.gis.raster.reader import Raster
 from layermill.gis.tiles import Window, sample_tiles, tiles
 from layermill.water.frame import find_frame
 from layermill.water.ink import BLUE_STEPS, Inks, descreened

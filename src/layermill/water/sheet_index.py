@@ -9,9 +9,9 @@ import pandas as pd
 
 from layermill.errors import InputError
 from layermill.gis.files import PathLike
-from layermill.gis.grid import Grid, parse_crs
-from layermill.gis.placement import ControlPoints
-from layermill.gis.tables import read_table
+from layermill.gis.georef.grid import Grid, parse_crs
+from layermill.gis.georef.placement import ControlPoints
+from layermill.gis.vector.tables import read_table
 from layermill.water.sheet import Sheet
 
 _COLUMNS = {
@@ -47,7 +47,7 @@ class SheetIndex:
             )
         if sheet.frame is None:
             raise InputError(
-                f"{sheet.name}: no map frame was found for --sheets to place. Use --gcps instead."
+                f"{sheet.name}: no map frame was found for `sheets` to place. Use `gcps` instead."
             )
         row, where = rows.iloc[0], f"{self.path}, line {rows.index[0]}"
         west, south, east, north = row[_SIDES]
@@ -59,7 +59,7 @@ class SheetIndex:
         crs = parse_crs(stated or self.crs or 4326)
         if crs is not None and crs.is_geographic and (max(-south, north) > 90 or max(-west, east) > 360):
             raise InputError(
-                f"{where}: these are not degrees. Name their CRS in a column 'crs' or with --crs."
+                f"{where}: these are not degrees. Name their CRS in a column 'crs' or with `crs`."
             )
         corners = np.array([(west, north), (east, north), (east, south), (west, south)], float)
         return replace(

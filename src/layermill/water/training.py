@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from layermill.errors import InputError, OptionError, require_extra
-from layermill.gis.execution import Progress, Runner
 from layermill.gis.files import PathLike, Provenance
+from layermill.gis.parallel.runner import Progress, Runner
 from layermill.learn.modelfile import Header
 from layermill.water.codes import is_water, read_codes
 from layermill.water.examples import Example, Tile, examples_of, find_tiles
@@ -56,7 +56,7 @@ def train(
     """
     require_extra("transformers", "deep", "Training")
     if not (0 < alpha < 1 and 0 <= gamma <= 5 and 0 <= tune_blocks <= 8):
-        raise OptionError("--alpha lies between 0 and 1, --gamma from 0 to 5, and --tune-blocks from 0 to 8.")
+        raise OptionError("`alpha` lies between 0 and 1, `gamma` from 0 to 5, and `tune_blocks` from 0 to 8.")
     options = {"weights": weights, "tune_blocks": tune_blocks, "alpha": alpha, "gamma": gamma, "snap": snap}
     budget: dict[str, Any] = {"steps": steps or (None if minutes else DEFAULT_STEPS), "minutes": minutes}
     runner = Runner(jobs, None, progress)

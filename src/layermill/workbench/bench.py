@@ -7,10 +7,10 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from layermill.gis.grid import Grid
-from layermill.gis.raster import ReadOptions
-from layermill.gis.tables import TABLE_SUFFIXES
-from layermill.gis.vectors import is_vector
+from layermill.gis.georef.grid import Grid
+from layermill.gis.raster.reader import ReadOptions
+from layermill.gis.vector.reader import is_vector
+from layermill.gis.vector.tables import TABLE_SUFFIXES
 from layermill.workbench.folder import earlier_folder, folder_for
 from layermill.workbench.layers.painter import Bounds, Finding, Layer, Painter
 from layermill.workbench.layers.raster_files import RasterFile

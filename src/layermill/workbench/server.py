@@ -16,7 +16,7 @@ from layermill.errors import LayermillError, require_extra
 
 if TYPE_CHECKING:
     from layermill.gis.files import PathLike
-    from layermill.gis.raster import ReadOptions
+    from layermill.gis.raster.reader import ReadOptions
 
 log = logging.getLogger(__name__)
 

@@ -15,8 +15,8 @@ from pyogrio.errors import DataLayerError, DataSourceError, FeatureError
 from layermill.chart.features import DANGER_QUALITY, QUALITY, Features, layer, shapes_of, stacked
 from layermill.chart.reading.conventions import Stated, interpreted
 from layermill.chart.reading.datums import datum_of_code
+from layermill.chart.reading.exchange_sets import Cell
 from layermill.errors import InputError, LayermillError, one_line
-from layermill.gis.exchange_sets import Cell
 
 DANGER_KINDS = {"UWTROC": "rock", "WRECKS": "wreck", "OBSTRN": "obstruction"}
 _SOLID = ("LNDARE", "PONTON", "HULKES", "FLODOC")  # a ship can enter none of these

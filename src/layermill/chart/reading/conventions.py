@@ -10,7 +10,7 @@ import pyproj
 from layermill.chart.features import Features
 from layermill.chart.reading.wording import unit_in
 from layermill.errors import InputError, OptionError
-from layermill.gis.grid import parse_crs
+from layermill.gis.georef.grid import parse_crs
 
 log = logging.getLogger(__name__)
 
@@ -36,9 +36,9 @@ class Stated:
 
     def __post_init__(self) -> None:
         if self.positive not in (None, "down", "up"):
-            raise OptionError(f"--positive is down or up, not '{self.positive}'.")
+            raise OptionError(f"`positive` is down or up, not '{self.positive}'.")
         if self.units not in (None, *METRES_PER):
-            raise OptionError(f"--units is m, ft or fathom, not '{self.units}'.")
+            raise OptionError(f"`units` is m, ft or fathom, not '{self.units}'.")
 
 
 def check_count(count: float, name: object) -> None:
@@ -61,8 +61,8 @@ def interpreted(raw: Features, stated: Stated, *, positive: str | None, unit: st
     every = np.concatenate([values, raw.dangers["depth"].dropna(), raw.areas["min_depth"]])
     if len(odd := every[_is_fill(every) | ~(np.abs(every) * factor < MAX_DEPTH_M)]):
         raise InputError(
-            f"{raw.name}: {odd[0]:.10g} is no depth. If it marks missing data, give --nodata {odd[0]:.10g}; "
-            "otherwise check the column order and --units."
+            f"{raw.name}: {odd[0]:.10g} is no depth. If it marks missing data, give `nodata` {odd[0]:.10g}; "
+            "otherwise check the column order and `units`."
         )
     if _sign(raw.name, values, positive, stated.positive) == "up":
         factor = -factor
@@ -87,13 +87,13 @@ def check_stored(stored: np.ndarray, name: object) -> None:
         if fill in ends[:1] or (np.abs(values - fill) < abs(fill) / 50).sum() == 1:
             raise InputError(
                 f"{name}: its stored value {fill:.10g} looks like a mark for missing data. "
-                f"If it is one, give --nodata {fill:.10g}; otherwise save the depths as floats."
+                f"If it is one, give `nodata` {fill:.10g}; otherwise save the depths as floats."
             )
 
 
 def _horizontal_crs(raw: Features, stated: Stated) -> pyproj.CRS:
     if (given := raw.crs or parse_crs(stated.crs)) is None:
-        raise InputError(f"{raw.name}: states no CRS. Give it with --crs, such as --crs EPSG:32631.")
+        raise InputError(f"{raw.name}: states no CRS. Give it with `crs`, such as `crs` EPSG:32631.")
     crs = pyproj.CRS(given)
     crs = crs.sub_crs_list[0] if crs.is_compound else crs.to_2d()
     if crs.is_geographic and (np.abs(np.vstack([raw.xy, raw.outline_points()])) > [360, 90]).any():
@@ -108,22 +108,22 @@ def _unit(name: str, crs: pyproj.CRS, own: str | None, given: str | None) -> str
     if own == "other":
         raise InputError(f"{name}: its depths are not plain metres, feet or fathoms. Convert them first.")
     if own and given and own != given:
-        log.warning("%s states its depths in %s, so --units %s does not apply to it.", name, own, given)
+        log.warning("%s states its depths in %s, so `units` %s does not apply to it.", name, own, given)
     if not (own or given) and unit_in(crs.axis_info[0].unit_name) == "ft":
-        raise InputError(f"{name}: its CRS is in feet, and its depths state no unit. Give --units ft or m.")
+        raise InputError(f"{name}: its CRS is in feet, and its depths state no unit. Give `units` ft or m.")
     return own or given or "m"
 
 
 def _sign(name: str, values: np.ndarray, own: str | None, given: str | None) -> str:
     if own and given and own != given:
-        log.warning("%s states that it is positive %s, so --positive does not apply to it.", name, own)
+        log.warning("%s states that it is positive %s, so `positive` does not apply to it.", name, own)
     if sign := own or given:
         return sign
     above, below = int((values > 0).sum()), int((values < 0).sum())
     if bool(above) == bool(below):
         raise InputError(
             f"{name}: has {above:,} positive and {below:,} negative values, and does not say which are under "
-            "water. Give --positive down (depths) or --positive up (heights)."
+            "water. Give `positive='down'` (depths) or `positive='up'` (heights)."
         )
     if below:
         log.info("%s: no value is positive, so they are read as heights.", name)

@@ -91,11 +91,11 @@ def on_one_datum(sources: Sequence[Sequence[Features]], shifts: Sequence[float])
     datum = next((part.datum for part in parts if part.datum and _LOW_WATER.search(part.datum)), None)
     off = [part for part in parts if part.datum not in (None, datum)]
     if len(shifts) not in (0, 1, len(sources)) or not np.isfinite(shifts).all():
-        raise OptionError(f"--datum-shift takes one number, or one for each of the {len(sources)} sources.")
+        raise OptionError(f"`datum_shift` takes one number, or one for each of the {len(sources)} sources.")
     if off and (not shifts or (len(shifts) == 1 and len({part.datum for part in off}) > 1)):
         problem = f"while the chart is on {datum}" if datum else "which is no chart datum"
         raise InputError(
-            f"{off[0].name}: its depths are from {off[0].datum}, {problem}. Give --datum-shift: the "
+            f"{off[0].name}: its depths are from {off[0].datum}, {problem}. Give `datum_shift`: the "
             "metres to add to each source's depths (negative where chart datum is lower), commas between."
         )
     unstated = [part for part in parts if part.datum is None and len(part.depth)]

@@ -12,8 +12,8 @@ from layermill.chart.reading.conventions import Stated, check_count, interpreted
 from layermill.chart.reading.datums import datum_of_code, datum_of_crs
 from layermill.chart.reading.surveys import grid_nodes
 from layermill.errors import InputError, one_line
-from layermill.gis.grid import Grid
-from layermill.gis.raster import inspect_raster
+from layermill.gis.georef.grid import Grid
+from layermill.gis.raster.reader import inspect_raster
 
 _NO_DATA = 1_000_000
 _UPWARD_AXIS = 6499  # the EPSG code by which an S-102 file may declare heights
@@ -109,6 +109,6 @@ def _s102_sign(raw: Features, header: Any, stated: Stated) -> str:
     if not stated.positive and (raw.depth > 0).any():
         raise InputError(
             f"{raw.name}: in S-102 edition 2.0 positive values are dry ground, and in later ones water. "
-            "Give --positive up (heights) or --positive down (depths)."
+            "Give `positive='up'` (heights) or `positive='down'` (depths)."
         )
     return stated.positive or "up"

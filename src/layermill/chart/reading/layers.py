@@ -19,8 +19,8 @@ from layermill.chart.reading.surveys import survey
 from layermill.chart.reading.wording import DEPTH_NAMES, Notes, column_notes, datum_in, sign_in, unit_in
 from layermill.errors import InputError, listing
 from layermill.gis.files import name_of
-from layermill.gis.tables import column_key
-from layermill.gis.vectors import find_field, layer_names, read_vector
+from layermill.gis.vector.reader import find_field, layer_names, read_vector
+from layermill.gis.vector.tables import column_key
 
 log = logging.getLogger(__name__)
 
@@ -73,7 +73,7 @@ def read_layers(source: Layers, stated: Stated) -> Features:
     heading = _one_heading(headings, name)
     if in_z and unit_in(heading) not in (None, stated.units or "m"):
         raise InputError(
-            f"{name}: its Z values may not be in the unit of '{heading}'. If they are, give --units."
+            f"{name}: its Z values may not be in the unit of '{heading}'. If they are, give `units`."
         )
     return survey(raw, stated, heading, _joint_notes(notes, stated, name))
 
@@ -99,7 +99,7 @@ def _joint_notes(layers: list[tuple[str, Notes]], stated: Stated, name: str) -> 
     silent = any(not (notes.units or unit_in(heading)) for heading, notes in layers)
     if silent and {*map(unit_in, units)} - {None, stated.units or "m"}:
         raise InputError(
-            f"{name}: only some of its layers state a unit ({listing(units)}). If all share it, give --units."
+            f"{name}: only some of its layers state a unit ({listing(units)}). If all share it, give `units`."
         )
     datums = (datum for heading, notes in layers for datum in (*notes.datums, datum_in(heading)) if datum)
     return Notes(units, tuple(datums))
@@ -162,7 +162,7 @@ def _depth_field(frame: gpd.GeoDataFrame, field: str | None, name: str) -> str |
     fields = [column for column in frame.columns if column_key(column) in (*DEPTH_NAMES, "level", "contour")]
     if len(fields) > 1:
         raise InputError(
-            f"{name}: several fields could be the depth ({listing(fields)}). Choose with --field."
+            f"{name}: several fields could be the depth ({listing(fields)}). Choose with `field`."
         )
     return fields[0] if fields else _field(frame, _S57_DEPTHS[:2])
 

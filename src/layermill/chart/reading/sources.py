@@ -13,15 +13,15 @@ from layermill.chart.features import Features
 from layermill.chart.reading.cells import read_cell
 from layermill.chart.reading.conventions import Stated
 from layermill.chart.reading.datums import on_one_datum
+from layermill.chart.reading.exchange_sets import Cell, Unusable, find_cells
 from layermill.chart.reading.layers import read_layers
 from layermill.chart.reading.surveys import read_array, read_survey_raster, read_survey_table
 from layermill.errors import InputError, OptionError
-from layermill.gis.exchange_sets import Cell, Unusable, find_cells
-from layermill.gis.execution import Runner
 from layermill.gis.files import PathLike, existing
-from layermill.gis.remote import without_cause
-from layermill.gis.tables import TABLE_SUFFIXES, is_table
-from layermill.gis.vectors import VECTOR_SUFFIXES
+from layermill.gis.parallel.remote import without_cause
+from layermill.gis.parallel.runner import Runner
+from layermill.gis.vector.reader import VECTOR_SUFFIXES
+from layermill.gis.vector.tables import TABLE_SUFFIXES, is_table
 
 SourceLike: TypeAlias = (
     PathLike | Cell | Unusable | np.ndarray | gpd.GeoDataFrame | Mapping[str, gpd.GeoDataFrame]

@@ -12,11 +12,11 @@ from layermill.chart.reading.conventions import Stated, check_count, check_store
 from layermill.chart.reading.datums import datum_of_crs, vertical_part
 from layermill.chart.reading.wording import DEPTH_NAMES, Notes, column_notes, datum_in, sign_in, unit_in
 from layermill.errors import InputError, listing
-from layermill.gis.grid import parse_crs
-from layermill.gis.raster import Raster, inspect_raster
-from layermill.gis.sources import open_dataset
-from layermill.gis.tables import X_Y, column_key, in_degrees, read_table
+from layermill.gis.georef.grid import parse_crs
+from layermill.gis.raster.reader import Raster, inspect_raster
+from layermill.gis.raster.sources import open_dataset
 from layermill.gis.tiles import tiles
+from layermill.gis.vector.tables import X_Y, column_key, in_degrees, read_table
 
 # No column is called this, so that two candidates, such as `z` and `depth`, are never chosen between.
 _ANY_DEPTH = "depth value"
@@ -35,7 +35,7 @@ def survey(raw: Features, stated: Stated, heading: str = "", notes: Notes = _NO_
         if hint := hint or _hint_of_heights(heading, notes, datum):
             raise InputError(
                 f"{raw.name}: {hint}, so its positive values may be dry ground. "
-                "Give --positive down (depths) or --positive up (heights)."
+                "Give `positive='down'` (depths) or `positive='up'` (heights)."
             )
     if datum is None or wording.is_chart_datum(datum):
         datum = datum_of_crs(crs) or (None if datum == wording.ANY_CHART_DATUM else datum)
@@ -59,10 +59,10 @@ def _unit(name: str, heading: str, notes: Notes, stated: Stated) -> str | None:
     if units or stated.units:
         return next(iter(units), None)
     if unknown := next(iter(notes.units), None) or wording.unknown_in(heading):
-        raise InputError(f"{name}: its unit '{unknown}' is not known. Give --units m, ft or fathom.")
+        raise InputError(f"{name}: its unit '{unknown}' is not known. Give `units` m, ft or fathom.")
     if line := wording.doubt_of_metres(notes.title):
         raise InputError(
-            f"{name}: it says '{line[:80]}'. Give the depths' unit with --units m, ft or fathom, "
+            f"{name}: it says '{line[:80]}'. Give the depths' unit with `units` m, ft or fathom, "
             "converting them first if it is another."
         )
     return None
@@ -130,7 +130,7 @@ def _depth_band(raster: Raster, field: str | None) -> int:
     if len(named) == 1 or len(raster.bands) == 1:
         return named[0] if named else 0
     names = listing(band.name for band in raster.bands)
-    raise InputError(f"{raster.name}: name the band of depths with --field. Its bands are: {names}.")
+    raise InputError(f"{raster.name}: name the band of depths with `field`. Its bands are: {names}.")
 
 
 def grid_nodes(raster: Raster, nodata: float | None = None) -> tuple[np.ndarray, np.ndarray]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import pandas as pd
 
 from layermill.chart.reading.datums import DATUM_ABBREVIATIONS, DATUM_NAMES
-from layermill.gis.tables import column_key
+from layermill.gis.vector.tables import column_key
 
 #: What a text means by "chart datum": whichever the chart has.
 ANY_CHART_DATUM = "chart datum"

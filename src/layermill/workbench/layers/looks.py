@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pyogrio
 
-from layermill.gis.styles import distinct_colours
+from layermill.gis.vector.styles import distinct_colours
 
 _MOST_CLASSES = 40
 _PIXELS_A_MM = 3.8

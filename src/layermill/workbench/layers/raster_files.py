@@ -9,12 +9,12 @@ from pathlib import Path
 import numpy as np
 
 from layermill.errors import listing
-from layermill.gis.codes import read_codes
-from layermill.gis.geotiff import CLASSES_TAG
-from layermill.gis.grid import Grid
-from layermill.gis.raster import Raster, ReadOptions, inspect_raster, open_raster
-from layermill.gis.styles import distinct_colours
+from layermill.gis.georef.grid import Grid
+from layermill.gis.raster.codes import read_codes
+from layermill.gis.raster.geotiff import CLASSES_TAG
+from layermill.gis.raster.reader import Raster, ReadOptions, inspect_raster, open_raster
 from layermill.gis.tiles import Shape, Window
+from layermill.gis.vector.styles import distinct_colours
 from layermill.workbench.layers.painter import RESULT_OPACITY, Layer
 from layermill.workbench.layers.rasters import Classes, Outlines, Picture
 from layermill.workbench.layers.sampling import Sampler

@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 from PIL import Image
 
-from layermill.gis import pictures
-from layermill.gis.grid import Grid
+from layermill.gis.georef.grid import Grid
 from layermill.gis.planes import Plane
-from layermill.gis.raster import Raster
+from layermill.gis.raster import pictures
+from layermill.gis.raster.reader import Raster
 from layermill.gis.tiles import Shape, Window
 from layermill.workbench.layers.painter import SIDE, Finding, Painter, Tile, indexed, rgba
 from layermill.workbench.layers.sampling import Sampler

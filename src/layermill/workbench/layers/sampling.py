@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 from PIL import Image
 
-from layermill.gis.grid import Grid
+from layermill.gis.georef.grid import Grid
 from layermill.gis.planes import Plane, overview
 from layermill.gis.tiles import Shape, Window
 from layermill.workbench.layers.painter import SIDE, Bounds, Tile
@@ -24,7 +24,7 @@ def moved(xy: np.ndarray, source: Grid, target: Grid) -> np.ndarray:
         return xy
     world = source.to_world(xy)
     if source.crs and target.crs and source.crs != target.crs:
-        from layermill.gis.ground import conversion
+        from layermill.gis.georef.ground import conversion
 
         world = np.column_stack(conversion(source.crs, target.crs)(*world.T))
     return target.to_pixels(np.nan_to_num(world, nan=1e12, posinf=1e12, neginf=1e12))

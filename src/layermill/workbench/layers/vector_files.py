@@ -12,9 +12,9 @@ from affine import Affine
 
 from layermill.chart import palette
 from layermill.errors import InputError
-from layermill.gis import styles
-from layermill.gis.grid import Grid, parse_crs
-from layermill.gis.vectors import VECTOR_SUFFIXES, layer_names, read_vector, shapes_on_grid
+from layermill.gis.georef.grid import Grid, parse_crs
+from layermill.gis.vector import styles
+from layermill.gis.vector.reader import VECTOR_SUFFIXES, layer_names, read_vector, shapes_on_grid
 from layermill.workbench.layers.looks import look_of, stored_styles
 from layermill.workbench.layers.painter import RESULT_OPACITY, Layer
 from layermill.workbench.layers.shapes import Features, Shapes

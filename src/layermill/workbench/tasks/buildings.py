@@ -12,7 +12,7 @@ import shapely
 from layermill import buildings
 from layermill.buildings.footprints import LAYER
 from layermill.buildings.result import MIN_CONFIDENCE, Buildings
-from layermill.gis.vectors import read_vector, shapes_on_grid
+from layermill.gis.vector.reader import read_vector, shapes_on_grid
 from layermill.workbench.folder import Click
 from layermill.workbench.layers.looks import Look, Pen
 from layermill.workbench.layers.painter import Bounds

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from layermill.errors import InputError
-from layermill.gis.batches import is_batch
-from layermill.gis.vectors import OneLayer
+from layermill.gis.parallel.batches import is_batch
+from layermill.gis.vector.reader import OneLayer
 from layermill.workbench.folder import Click, Journal, replace_own, was_edited
 from layermill.workbench.layers.painter import Bounds, Layer, Painter
 from layermill.workbench.worker import Worker, reported

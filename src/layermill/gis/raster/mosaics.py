@@ -11,7 +11,7 @@ from affine import Affine
 
 from layermill.errors import InputError
 from layermill.gis.planes import nearest_indices
-from layermill.gis.sources import FileSource, missing_values
+from layermill.gis.raster.sources import FileSource, missing_values
 from layermill.gis.tiles import Shape, Window
 
 _MOST_OPEN = 64

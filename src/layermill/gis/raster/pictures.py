@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from layermill.gis.bands import Band
-from layermill.gis.raster import Raster
+from layermill.gis.raster.bands import Band
+from layermill.gis.raster.reader import Raster
 from layermill.gis.tiles import Shape, Window, shrunk
 
 _VISIBLE_NM = {"red": 650, "green": 555, "blue": 480}

@@ -15,7 +15,7 @@ import pyogrio
 
 from layermill.errors import one_line
 from layermill.gis.files import PathLike, Provenance, writing
-from layermill.gis.vectors import GDAL_ERRORS
+from layermill.gis.vector.reader import GDAL_ERRORS
 
 _STYLE_TABLE = "layer_styles"
 

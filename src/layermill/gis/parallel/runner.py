@@ -12,7 +12,7 @@ from time import monotonic
 from typing import TypeVar
 
 from layermill.errors import Cancelled, ClusterLost, OptionError
-from layermill.gis.remote import Sent, width_of
+from layermill.gis.parallel.remote import Sent, width_of
 from layermill.gis.resuming import Resuming
 
 Item = TypeVar("Item")
@@ -38,7 +38,7 @@ class Runner:
 
     def __post_init__(self) -> None:
         if self.jobs is not None and self.jobs < 1:
-            raise OptionError(f"--jobs must be 1 or more, not {self.jobs}.")
+            raise OptionError(f"`jobs` must be 1 or more, not {self.jobs}.")
 
     @property
     def threads(self) -> int:

@@ -83,13 +83,13 @@ def read_table(
             table = _parse(text, path, columns, optional or {}, numbers, headerless)
     except UnicodeError as error:
         raise InputError(
-            f"{path}: is not {encoding or 'UTF-8'} text. Name its encoding with --encoding "
+            f"{path}: is not {encoding or 'UTF-8'} text. Name its encoding with `encoding` "
             "(such as gbk, cp1252 or utf-16), or save it as CSV UTF-8."
         ) from error
     except (OSError, EOFError, lzma.LZMAError, zlib.error) as error:
         raise InputError(f"{path}: cannot be read ({one_line(error)}). Copy or unpack it again.") from error
     except LookupError as error:
-        raise OptionError(f"--encoding {encoding} is not known. Try utf-8, gbk or cp1252.") from error
+        raise OptionError(f"`encoding` {encoding} is not known. Try utf-8, gbk or cp1252.") from error
     except (pd.errors.ParserError, pd.errors.ParserWarning, csv.Error) as error:
         raise InputError(
             f"{path}: its rows do not fit its header ({one_line(error)}). Give every row the same "

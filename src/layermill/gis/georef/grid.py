@@ -10,7 +10,7 @@ from rasterio.crs import CRS
 from rasterio.errors import CRSError
 
 from layermill.errors import OptionError
-from layermill.gis.placement import Placement, SensorModel
+from layermill.gis.georef.placement import Placement, SensorModel
 from layermill.gis.tiles import Shape
 
 PIXELS = Affine.identity()
@@ -20,7 +20,7 @@ def parse_crs(crs: Any) -> CRS | None:
     try:
         return None if crs is None else CRS.from_user_input(crs)
     except (CRSError, ValueError) as error:
-        raise OptionError(f"--crs {crs} is not a known CRS. Write it like EPSG:32650.") from error
+        raise OptionError(f"`crs` {crs} is not a known CRS. Write it like EPSG:32650.") from error
 
 
 def _apply(transform: Affine, xy: np.ndarray) -> np.ndarray:
@@ -66,7 +66,7 @@ class Grid:
         """Geometries in `crs` (by default the grid's own) as pixel coordinates."""
         import shapely
 
-        from layermill.gis.ground import reproject
+        from layermill.gis.georef.ground import reproject
 
         if crs is not None and self.crs is not None and parse_crs(crs) != self.crs:
             geometries = reproject(geometries, crs, self.crs)
@@ -81,7 +81,7 @@ class Grid:
 
     def pixel_steps_m(self, pixels: np.ndarray) -> np.ndarray:
         """(n, 2, 2): the east and north metres of one step across and one down, at each position."""
-        from layermill.gis.ground import steps_m
+        from layermill.gis.georef.ground import steps_m
 
         here = self.to_world(pixels)
         return np.stack([steps_m(here, self.to_world(pixels + step), self.crs) for step in np.eye(2)], 1)

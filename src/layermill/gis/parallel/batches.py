@@ -19,14 +19,14 @@ import numpy as np
 import pandas as pd
 
 from layermill.errors import InputError, LayermillError, OptionError, listing
-from layermill.gis.execution import Runner, attempt
 from layermill.gis.files import PathLike, Provenance, check_output, existing, writing
-from layermill.gis.folders import natural_order
-from layermill.gis.geopackage import Layer, Parts, write_layers, written_layers
-from layermill.gis.raster import inspect_raster
-from layermill.gis.remote import PROCESS
+from layermill.gis.parallel.remote import PROCESS
+from layermill.gis.parallel.runner import Runner, attempt
+from layermill.gis.raster.folders import natural_order
+from layermill.gis.raster.reader import inspect_raster
 from layermill.gis.resuming import fingerprint
-from layermill.gis.tables import write_table
+from layermill.gis.vector.geopackage import Layer, Parts, write_layers, written_layers
+from layermill.gis.vector.tables import write_table
 
 log = logging.getLogger(__name__)
 

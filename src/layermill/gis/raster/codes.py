@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from layermill.errors import InputError
-from layermill.gis.geotiff import CLASSES_TAG
-from layermill.gis.grid import Grid
+from layermill.gis.georef.grid import Grid
 from layermill.gis.planes import Computed, Plane
-from layermill.gis.raster import Raster, RasterLike, inspect_raster
+from layermill.gis.raster.geotiff import CLASSES_TAG
+from layermill.gis.raster.reader import Raster, RasterLike, inspect_raster
 from layermill.gis.tiles import Window, tiles
 
 

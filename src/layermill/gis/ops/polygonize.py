@@ -12,8 +12,8 @@ from typing import NamedTuple
 import numpy as np
 import shapely
 
-from layermill.gis.execution import Runner
 from layermill.gis.kernels import inline, kernel
+from layermill.gis.parallel.runner import Runner
 from layermill.gis.planes import Plane
 from layermill.gis.tiles import Shape, Window
 

@@ -9,14 +9,14 @@ import shapely
 from affine import Affine
 from rasterio.features import rasterize
 
-from layermill.gis.grid import Grid
+from layermill.gis.georef.grid import Grid
 from layermill.gis.planes import Slices
-from layermill.gis.sources import off_the_map
+from layermill.gis.raster.sources import off_the_map
 from layermill.gis.tiles import Shape, Window
-from layermill.gis.vectors import VectorLike, read_area, shapes_on_grid
+from layermill.gis.vector.reader import VectorLike, read_area, shapes_on_grid
 
 if TYPE_CHECKING:
-    from layermill.gis.filling import Rings
+    from layermill.gis.ops.filling import Rings
 
 _AREAS = (shapely.GeometryType.POLYGON, shapely.GeometryType.MULTIPOLYGON)
 
@@ -45,7 +45,7 @@ class Burned:
 
     @cached_property
     def _rings(self) -> "Rings":
-        from layermill.gis.filling import Rings
+        from layermill.gis.ops.filling import Rings
 
         return Rings.of(np.where(self._is_area, self.shapes, shapely.Polygon()))
 

@@ -1,22 +1,42 @@
-"""What a raster, a vector file or a set of chart cells holds, and how it will be read."""
+"""`info`: what any file that layermill reads holds."""
 
 from collections.abc import Sequence
+from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import geopandas as gpd
 import pyogrio
 import pyproj
 
+from layermill.chart.reading.exchange_sets import Cell, Unusable, find_cells
 from layermill.errors import InputError, listing, one_line
-from layermill.gis.exchange_sets import Cell, Unusable
-from layermill.gis.files import PathLike
-from layermill.gis.grid import Grid, parse_crs
-from layermill.gis.raster import Raster
-from layermill.gis.tables import X_Y, is_table, read_table
-from layermill.gis.vectors import GDAL_ERRORS, layer_names, read_vector
+from layermill.gis.files import PathLike, existing
+from layermill.gis.georef.grid import Grid, parse_crs
+from layermill.gis.raster.reader import Raster, ReadOptions, inspect_raster
+from layermill.gis.vector.reader import GDAL_ERRORS, is_vector, layer_names, read_vector
+from layermill.gis.vector.tables import X_Y, is_table, read_table
+from layermill.learn.modelfile import is_model, load_model
 
 _CELL_FACTS = {"scale": "DSPM_CSCL", "edition": "DSID_EDTN", "update": "DSID_UPDN", "issued": "DSID_ISDT"}
+
+
+def info(
+    path: PathLike, *, layer: str | None = None, encoding: str | None = None, **reading: Unpack[ReadOptions]
+) -> dict[str, Any]:
+    """Describe an image, a folder of bands or S-57 cells, a vector file, a table of points or a model."""
+    path = existing(path)
+    cells = find_cells(path) if path.is_dir() or path.suffix.lower() == ".zip" else []
+    if any(isinstance(cell, Cell) for cell in cells):
+        facts = describe_cells(cells)
+    elif is_model(path):
+        header = asdict(load_model(path)[0])
+        facts = {"kind": "model", **{name: value for name, value in header.items() if name != "settings"}}
+    elif is_vector(path):
+        facts = describe_vector(path, layer=layer, crs=reading.get("crs"), encoding=encoding)
+    else:
+        facts = describe_raster(inspect_raster(path, **reading))
+    return {"file": str(path), **facts}
 
 
 def describe_raster(raster: Raster) -> dict[str, Any]:

@@ -73,7 +73,7 @@ def choose_bands(bands: Sequence[Band], choice: BandChoice | None, source: str) 
         name, _, wanted = item.rpartition("=")
         for position in _positions(wanted, bands, source):
             if position in chosen:
-                raise OptionError(f"--bands names band {position + 1} twice. Name each band once.")
+                raise OptionError(f"`bands` names band {position + 1} twice. Name each band once.")
             chosen[position] = _renamed(bands[position], name) if name else bands[position]
     return chosen
 
@@ -90,6 +90,6 @@ def _positions(item: str, bands: Sequence[Band], source: str) -> range:
     if span and 1 <= int(span[1]) <= int(span[2] or span[1]) <= len(bands):
         return range(int(span[1]) - 1, int(span[2] or span[1]))
     raise InputError(
-        f"{source}: there is no band '{item}'. Give --bands numbers from 1 to {len(bands)}, "
+        f"{source}: there is no band '{item}'. Give `bands` numbers from 1 to {len(bands)}, "
         f"or these names: {listing(band.name for band in bands)}."
     )

@@ -17,9 +17,9 @@ from rasterio.env import get_gdal_config
 
 from layermill.errors import InputError, OptionError, listing, one_line
 from layermill.gis.files import PathLike, existing, for_gdal, name_of
-from layermill.gis.grid import Grid, parse_crs
+from layermill.gis.georef.grid import Grid, parse_crs
 from layermill.gis.limits import MAX_FEATURES, MAX_VERTICES, check_limit, check_size
-from layermill.gis.tables import X_Y, in_degrees, is_table, read_table
+from layermill.gis.vector.tables import X_Y, in_degrees, is_table, read_table
 
 VectorLike: TypeAlias = PathLike | gpd.GeoDataFrame | gpd.GeoSeries | shapely.Geometry
 
@@ -144,14 +144,14 @@ def _choose_layer(path: PathLike, layer: str | None, prefer: str | None) -> str:
     if not names:
         raise InputError(f"{path}: cannot be read, or has no layer with shapes. Check that it is whole.")
     problem = f"has no layer '{layer}'" if layer else f"has {len(names)} layers"
-    raise InputError(f"{path}: {problem}. Choose one with --layer: {listing(names)}.")
+    raise InputError(f"{path}: {problem}. Choose one with `layer`: {listing(names)}.")
 
 
 def _read_layer(path: Path, layer: str, encoding: str | None) -> gpd.GeoDataFrame:
     try:
         codecs.lookup(encoding or "utf-8")
     except LookupError as error:
-        raise OptionError(f"--encoding {encoding} is not known. Try utf-8, gbk or cp1252.") from error
+        raise OptionError(f"`encoding` {encoding} is not known. Try utf-8, gbk or cp1252.") from error
     try:
         stated = pyogrio.read_info(
             path, layer=layer, encoding=ANY_ENCODING if encoding or _is_shp(path) else None
@@ -165,7 +165,7 @@ def _read_layer(path: Path, layer: str, encoding: str | None) -> gpd.GeoDataFram
         frame = _decoded(frame, encoding or "utf-8") if as_bytes else frame
     except UnicodeError as error:
         raise InputError(
-            f"{path}: its text is not {encoding or 'UTF-8'}. Name its --encoding (such as gbk)."
+            f"{path}: its text is not {encoding or 'UTF-8'}. Name its `encoding` (such as gbk)."
         ) from error
     except GDAL_ERRORS as error:
         raise _unreadable(path, error) from error

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from layermill.gis.execution import Runner
 from layermill.gis.kernels import inline, kernel
+from layermill.gis.parallel.runner import Runner
 from layermill.gis.planes import LookedUp, Plane, Slices, new_plane
 from layermill.gis.tiles import Window, tiles, tiles_under
 

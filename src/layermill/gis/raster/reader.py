@@ -12,16 +12,16 @@ from typing import Any, TypedDict, Unpack
 import numpy as np
 
 from layermill.errors import InputError, listing
-from layermill.gis.bands import Band, BandChoice, choose_bands, with_unique_names
 from layermill.gis.files import OPTIONS_TAG, PathLike, name_of
-from layermill.gis.folders import open_files
-from layermill.gis.georeferencing import placed
-from layermill.gis.grid import Grid
+from layermill.gis.georef.georeferencing import placed
+from layermill.gis.georef.grid import Grid
+from layermill.gis.georef.placement import HEIGHT_TAG, SensorModel
 from layermill.gis.limits import MAX_BANDS, MAX_PIXELS, check_limit
-from layermill.gis.mosaics import MosaicSource
-from layermill.gis.placement import HEIGHT_TAG, SensorModel
 from layermill.gis.planes import Computed, Plane, nearest_indices
-from layermill.gis.sources import ArraySource, FileSource, missing_values
+from layermill.gis.raster.bands import Band, BandChoice, choose_bands, with_unique_names
+from layermill.gis.raster.folders import open_files
+from layermill.gis.raster.mosaics import MosaicSource
+from layermill.gis.raster.sources import ArraySource, FileSource, missing_values
 from layermill.gis.tiles import Shape, Window, sample_tiles, tiles
 
 log = logging.getLogger(__name__)
@@ -247,7 +247,7 @@ def open_raster(image: RasterLike, **options: Unpack[ReadOptions]) -> Raster:
     whole = inspect_raster(image, **options)
     raster = whole if image is whole else whole.without_empty_bands()
     if not raster.has_data():
-        fix = "that --area lies on the image" if options.get("area") is not None else "the file and --nodata"
+        fix = "that `area` lies on the image" if options.get("area") is not None else "the file and `nodata`"
         raise InputError(f"{whole.name}: every pixel is nodata. Check {fix}.")
     if raster is not whole and raster.dropped:
         log.info("Bands left out, being all nodata: %s.", listing(band.name for band in raster.dropped))
@@ -256,7 +256,7 @@ def open_raster(image: RasterLike, **options: Unpack[ReadOptions]) -> Raster:
     if options.get("height") is None and not options.get("dem"):
         _warn_of_height(raster)
     if options.get("nodata") is None and (fill := raster.undeclared_fill()) is not None:
-        log.warning("%s declares no nodata, so %d is taken for it. --nodata nan keeps it.", raster.name, fill)
+        log.warning("%s declares no nodata, so %d is taken for it. `nodata=nan` keeps it.", raster.name, fill)
         return raster.with_nodata(fill).without_empty_bands()
     return raster
 
@@ -268,7 +268,7 @@ def _warn_of_height(raster: Raster) -> None:
         HEIGHT_TAG not in tags or "dem" in json.loads(tags.get(OPTIONS_TAG, "{}"))
     ):
         log.warning(
-            "%s is placed by %s. Give --height or --dem if that is wrong.", raster.name, model.description
+            "%s is placed by %s. Give `height` or `dem` if that is wrong.", raster.name, model.description
         )
 
 
@@ -291,7 +291,7 @@ def inspect_raster(
     if (grid := placed(raster.grid, raster.name, **placing)) is not raster.grid:
         raster = replace(raster, grid=grid)
     if options.get("area") is not None:
-        from layermill.gis.burning import area_plane
+        from layermill.gis.ops.rasterize import area_plane
 
         raster = raster.restricted(area_plane(options["area"], raster.grid, crs=options.get("crs")))
     return raster
@@ -316,7 +316,7 @@ def stacked(sources: Sequence[Source]) -> Raster:
         if not (first.grid.shape == other.grid.shape if both_rpcs else first.grid.matches(other.grid)):
             raise InputError(
                 f"{other.paths[0]}: is not on the grid of {first.paths[0]}, so they are not bands of one "
-                "image. Resample them to one grid or, if they are adjoining tiles, add --mosaic."
+                "image. Resample them to one grid or, if they are adjoining tiles, add `mosaic=True`."
             )
     channels = [_Channel(s, at, nodata) for s in sources for at, nodata in enumerate(s.nodata)]
     bands = with_unique_names([band for source in sources for band in source.bands])

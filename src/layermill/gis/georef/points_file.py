@@ -9,9 +9,9 @@ from rasterio.crs import CRS
 
 from layermill.errors import InputError, OptionError
 from layermill.gis.files import PathLike, existing
-from layermill.gis.grid import parse_crs
-from layermill.gis.ground import conversion
-from layermill.gis.tables import read_table
+from layermill.gis.georef.grid import parse_crs
+from layermill.gis.georef.ground import conversion
+from layermill.gis.vector.tables import read_table
 
 _COLUMNS = {
     "map_x": ("mapx",),
@@ -50,7 +50,7 @@ def read_points_file(path: PathLike, crs: Any = None) -> PointsFile:
     except OptionError as error:
         raise InputError(f"{path}: its #CRS line is not a known CRS. Save it again from QGIS.") from error
     if known is None:
-        raise InputError(f"{path}: does not state the CRS of its map coordinates. Give it with --crs.")
+        raise InputError(f"{path}: does not state the CRS of its map coordinates. Give it with `crs`.")
     if table.empty:
         raise InputError(f"{path}: has no enabled point. Enable some in the georeferencer.")
     return PointsFile(table[["source_x", "source_y"]].to_numpy(), table[["map_x", "map_y"]].to_numpy(), known)

@@ -31,7 +31,7 @@ _holding = threading.Lock()
 @contextmanager
 def cluster(address: str) -> Iterator[Executor]:
     """An executor on the Dask scheduler at `address`."""
-    require_extra("distributed", "cluster", "--scheduler")
+    require_extra("distributed", "cluster", "`scheduler`")
     from distributed import Client
 
     try:

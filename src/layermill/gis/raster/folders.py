@@ -6,7 +6,7 @@ from pathlib import Path
 
 from layermill.errors import InputError
 from layermill.gis.files import VERB_TAG, PathLike, existing, name_of
-from layermill.gis.sources import FileSource
+from layermill.gis.raster.sources import FileSource
 
 _BAND_FILE_SUFFIXES = (".tif", ".tiff", ".jp2", ".img")
 _TILE_SUFFIXES = (*_BAND_FILE_SUFFIXES, ".png", ".jpg", ".jpeg")

@@ -8,7 +8,7 @@ from PIL import Image
 from scipy import fft, ndimage
 
 from layermill.errors import InputError
-from layermill.gis.execution import Runner
+from layermill.gis.parallel.runner import Runner
 from layermill.gis.planes import Computed, Plane
 from layermill.gis.tiles import Shape, Window, shrunk
 

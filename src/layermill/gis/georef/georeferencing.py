@@ -9,9 +9,9 @@ from rasterio.crs import CRS
 
 from layermill.errors import InputError, OptionError
 from layermill.gis.files import PathLike
-from layermill.gis.grid import Grid, parse_crs
-from layermill.gis.placement import ControlPoints, SensorModel
-from layermill.gis.sources import FileSource, missing_values
+from layermill.gis.georef.grid import Grid, parse_crs
+from layermill.gis.georef.placement import ControlPoints, SensorModel
+from layermill.gis.raster.sources import FileSource, missing_values
 from layermill.gis.tiles import Window
 
 _PROBES_A_SIDE = 5
@@ -24,7 +24,7 @@ def placed(
     crs = parse_crs(crs)
     if height is not None or dem:
         if not isinstance(grid.placement, SensorModel):
-            raise OptionError(f"{name}: is not placed by RPCs, so leave out --height and --dem.")
+            raise OptionError(f"{name}: is not placed by RPCs, so leave out `height` and `dem`.")
         model = grid.placement if height is None else replace(grid.placement, height_m=height)
         if dem:
             usual = _usual_height(Path(dem), grid, name)
@@ -37,7 +37,7 @@ def placed(
 
 def _usual_height(dem: Path, grid: Grid, name: str) -> float:
     """The median under the image, which stands in where the DEM has a gap. GDAL would accept any DEM."""
-    from layermill.gis.ground import conversion
+    from layermill.gis.georef.ground import conversion
 
     terrain = FileSource(dem, expand_palette=False, alone=True)
     if terrain.grid.crs is None or terrain.grid.placement is not None:
@@ -52,12 +52,12 @@ def _usual_height(dem: Path, grid: Grid, name: str) -> float:
         if not missing_values(value, terrain.nodata[0]):
             heights.append(value.item())
     if not heights:
-        raise InputError(f"{dem}: has no height under {name}. Give a DEM of that ground, or --height.")
+        raise InputError(f"{dem}: has no height under {name}. Give a DEM of that ground, or `height`.")
     return float(np.median(heights))
 
 
 def _controlled(grid: Grid, gcps: PathLike, crs: CRS | None) -> Grid:
-    from layermill.gis.points_file import read_points_file
+    from layermill.gis.georef.points_file import read_points_file
 
     points = read_points_file(gcps, crs)
     # QGIS gives source positions in the image's own frame, which has rows negative if it has none.

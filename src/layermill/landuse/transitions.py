@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from layermill.gis.execution import Runner
-from layermill.gis.grid import Grid
+from layermill.gis.georef.grid import Grid
+from layermill.gis.parallel.runner import Runner
 from layermill.gis.planes import Computed, Plane
 from layermill.gis.tiles import Window
 from layermill.learn.scores import Confusion

@@ -15,10 +15,10 @@ from rasterio.errors import RasterioError
 
 from layermill.errors import one_line
 from layermill.gis.files import PathLike, Provenance, to_json, writing
-from layermill.gis.grid import Grid
-from layermill.gis.placement import HEIGHT_TAG, ControlPoints, SensorModel
+from layermill.gis.georef.grid import Grid
+from layermill.gis.georef.placement import HEIGHT_TAG, ControlPoints, SensorModel
 from layermill.gis.planes import Plane
-from layermill.gis.sources import open_dataset
+from layermill.gis.raster.sources import open_dataset
 from layermill.gis.tiles import TILE, tiles
 
 TIFF_SUFFIXES = (".tif", ".tiff")

@@ -5,8 +5,8 @@ from functools import partial
 import numpy as np
 
 from layermill.errors import InputError
-from layermill.gis.grid import Grid
-from layermill.gis.ground import conversion
+from layermill.gis.georef.grid import Grid
+from layermill.gis.georef.ground import conversion
 from layermill.gis.planes import Computed, Plane
 from layermill.gis.tiles import Window
 

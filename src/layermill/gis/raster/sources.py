@@ -16,12 +16,12 @@ from rasterio.env import set_gdal_config
 from rasterio.errors import NotGeoreferencedWarning, RasterioError
 
 from layermill.errors import InputError, one_line
-from layermill.gis.bands import Band, describe_bands
 from layermill.gis.files import existing, for_gdal
-from layermill.gis.grid import Grid
+from layermill.gis.georef.grid import Grid
+from layermill.gis.georef.placement import HEIGHT_TAG, ControlPoints, SensorModel
 from layermill.gis.limits import MAX_BANDS, check_limit
-from layermill.gis.placement import HEIGHT_TAG, ControlPoints, SensorModel
 from layermill.gis.planes import nearest_indices
+from layermill.gis.raster.bands import Band, describe_bands
 from layermill.gis.tiles import Shape, Window, sample_tiles
 
 # GDAL would keep 5% of the computer's memory. A row of tiles is all that is ever read twice.

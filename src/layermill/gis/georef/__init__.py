@@ -1,0 +1,1 @@
+"""Where pixels and features lie on the ground."""

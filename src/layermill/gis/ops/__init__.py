@@ -1,0 +1,1 @@
+"""Operations between rasters and shapes: rasterize, polygonize, components, warp, registration."""

@@ -1,0 +1,1 @@
+"""Running tiles and whole files on threads or on a cluster."""
