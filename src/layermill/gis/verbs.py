@@ -1,10 +1,14 @@
 """What every verb's signature promises: each option is named, documented and spelt right."""
 
 import inspect
+import sys
 from collections.abc import Callable
 from difflib import get_close_matches
 from functools import wraps
+from types import ModuleType
 from typing import Any, ParamSpec, TypeVar, get_args
+
+import lazy_loader
 
 Parameters = ParamSpec("Parameters")
 Outcome = TypeVar("Outcome")
@@ -95,3 +99,30 @@ def _with_shared_options(docstring: str, signature: inspect.Signature) -> str:
         return docstring
     examples = "Examples\n--------\n"
     return docstring.replace(examples, f"Other Parameters\n----------------\n{''.join(entries)}\n{examples}")
+
+
+def attach_verbs(package: str, submod_attrs: dict[str, list[str]]) -> tuple[Any, Any, list[str]]:
+    """Export a workflow's names, importing each module when one of its names is first used.
+
+    Parameters
+    ----------
+    package : str
+        The workflow's ``__name__``.
+    submod_attrs : dict
+        The public names of each module.
+
+    Returns
+    -------
+    tuple
+        The package's ``__getattr__``, ``__dir__`` and ``__all__``.
+    """
+    sys.modules[package].__class__ = _Workflow
+    return lazy_loader.attach(package, submod_attrs=submod_attrs)
+
+
+class _Workflow(ModuleType):
+    """Python binds each imported module to its package, so `change.py` would hide the verb `change`."""
+
+    def __setattr__(self, name: str, value: object) -> None:
+        if not (isinstance(value, ModuleType) and name in self.__all__):
+            super().__setattr__(name, value)
