@@ -11,7 +11,8 @@ import rasterio
 import shapely
 from PIL import Image, ImageDraw
 
-from layermill.workbench.bench import Bench, Options
+from layermill.workbench.bench import Bench
+from layermill.workbench.workspace import Options
 
 BUILDINGS_MODEL = Path(__file__).parents[1] / "buildings" / "mini.safetensors"
 

@@ -7,10 +7,11 @@ from PIL import Image
 from pyproj import Transformer
 
 from layermill.gis.georef.grid import Grid, parse_crs
-from layermill.workbench.bench import Bench, Options
+from layermill.workbench.bench import Bench
 from layermill.workbench.layers.painter import SIDE, Tile
 from layermill.workbench.layers.rasters import Mask
 from layermill.workbench.layers.sampling import Sampler
+from layermill.workbench.workspace import Options
 
 UTM = Grid((600, 700), Affine(10, 0, 500_000, 0, -10, 3_000_000), parse_crs(32650))
 

@@ -1,14 +1,12 @@
 """All that one run of the workbench holds: the files as layers, the workflow in hand, and messages."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
 from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from layermill.gis.georef.grid import Grid
-from layermill.gis.raster.reader import ReadOptions
 from layermill.gis.vector.reader import is_vector
 from layermill.gis.vector.tables import TABLE_SUFFIXES
 from layermill.workbench.folder import earlier_folder, folder_for
@@ -16,38 +14,24 @@ from layermill.workbench.layers.painter import Bounds, Finding, Layer, Painter
 from layermill.workbench.layers.raster_files import RasterFile
 from layermill.workbench.layers.rasters import Picture, Tones
 from layermill.workbench.worker import Worker, reported
+from layermill.workbench.workspace import Options, Workspace
 
 if TYPE_CHECKING:
     from layermill.workbench.tasks.task import Task
 
 WORKFLOWS = {"landuse": "Land use", "water": "Water", "buildings": "Buildings"}
-_MOST_MESSAGES = 6
 
 
-@dataclass(frozen=True)
-class Options:
-    """Those of `view` that concern the files and the workflows."""
-
-    work: Path
-    model: Path | None = None
-    scale: Sequence[float] | None = None
-    encoding: str | None = None
-    reading: ReadOptions = field(default_factory=ReadOptions)
-
-
-class Bench:
+class Bench(Workspace):
     """The first picture is the `image`. Its grid is the `frame` in whose pixels everything is drawn."""
 
     def __init__(self, files: Sequence[Path], options: Options) -> None:
-        self.files, self.options = files, options
+        super().__init__(options)
+        self.files = files
         self.frame: Grid | None = None
-        self.image: RasterFile | None = None
         self.home: Bounds | None = None  # the first view
-        self.folder = options.work
         self.workflow: str | None = None
         self.tasks: dict[str, Task] = {}
-        self.messages: tuple[str, ...] = ()
-        self.listeners: list[Callable[[], None]] = []
         self.worker = Worker(self.changed)
         self._file_layers: list[Layer] = []
 
@@ -68,20 +52,6 @@ class Bench:
     def painter(self, number: int) -> Painter | None:
         """What now draws the layer of this number."""
         return next((layer.painter for layer in self.layers if layer.number == number), None)
-
-    def changed(self) -> None:
-        """Any thread may call this."""
-        for listener in tuple(self.listeners):
-            listener()
-
-    def tell(self, message: str) -> None:
-        if message not in self.messages:
-            self.messages = (*self.messages, message)[-_MOST_MESSAGES:]
-            self.changed()
-
-    def dismiss(self, message: str) -> None:
-        self.messages = tuple(other for other in self.messages if other != message)
-        self.changed()
 
     def open(self) -> None:
         """Read the files, then take up the workflow that was last used on this image."""

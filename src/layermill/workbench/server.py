@@ -50,8 +50,9 @@ def view(
             signpost = until_opened.enter_context(_signpost(address))
             threading.Thread(target=webbrowser.open, args=[signpost.as_uri()], daemon=True).start()
 
-        from layermill.workbench.bench import Bench, Options
+        from layermill.workbench.bench import Bench
         from layermill.workbench.folder import default_work
+        from layermill.workbench.workspace import Options
 
         paths = [Path(file) for file in ([files] if isinstance(files, str | os.PathLike) else files)]
         folder = default_work() if work is None else Path(work)
@@ -70,7 +71,7 @@ def _listening(port: int) -> socket.socket:
     except OSError as error:
         cause = os.strerror(error.errno or 0)
         raise LayermillError(
-            f"Port {port} cannot be used ({cause}). Choose another, or leave out --port."
+            f"Port {port} cannot be used ({cause}). Choose another, or leave out `port`."
         ) from error
 
 

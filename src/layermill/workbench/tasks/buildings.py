@@ -4,7 +4,6 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 import shapely
@@ -19,9 +18,7 @@ from layermill.workbench.layers.painter import Bounds
 from layermill.workbench.layers.shapes import Features, Shapes
 from layermill.workbench.tasks.review import Review
 from layermill.workbench.tasks.task import Task
-
-if TYPE_CHECKING:
-    from layermill.workbench.bench import Bench
+from layermill.workbench.workspace import Workspace
 
 PENS = {
     "left out": Pen("#d8dee9", 0, "#d8dee9", 1),
@@ -44,8 +41,8 @@ class BuildingsTask(Task):
     _candidates: Shapes
     _reviewed: Buildings
 
-    def __init__(self, bench: "Bench") -> None:
-        super().__init__(bench)
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__(workspace)
         self.found: Buildings | None = None
         self.verdicts: dict[str, list[int]] = {"accept": [], "reject": []}
         self.tool = "accepted"
@@ -130,7 +127,7 @@ class BuildingsTask(Task):
         if self.found is not None:
             return
         found = buildings.run(
-            self.one_image, model=self.bench.options.model, progress=self.worker.progress, **self.reading
+            self.one_image, model=self.workspace.options.model, progress=self.worker.progress, **self.reading
         )
         self._reviewed, self._candidates = found, Shapes(found.view.to_image(found.outlines))
         self._painter = Features(self._candidates, Look(PENS, found.kept.astype(int)))
@@ -143,7 +140,7 @@ class BuildingsTask(Task):
         self.export("buildings.gpkg", lambda: self.selected)
 
     def commands(self) -> list[str]:
-        model = self.bench.options.model
+        model = self.workspace.options.model
         commands = [
             self.command("run", model=model, min_confidence=self.min_confidence, output="buildings.gpkg")
         ]

@@ -21,7 +21,7 @@ from layermill.workbench.tasks.task import Task
 if TYPE_CHECKING:
     from layermill.landuse.assessment import Assessment
     from layermill.landuse.maps import LandUse
-    from layermill.workbench.bench import Bench
+    from layermill.workbench.workspace import Workspace
 
 
 class LandUseTask(Task):
@@ -33,8 +33,8 @@ class LandUseTask(Task):
     name, clicks_file = "landuse", "labels.gpkg"
     layer_opacities = (("Land use", 0.55), ("Objects", 0.5), ("Labels", 1.0))
 
-    def __init__(self, bench: "Bench") -> None:
-        super().__init__(bench)
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__(workspace)
         self.session: Labelling | None = None
         self.colours: dict[str, str] = {}
         self.marks: list[Mark] = []
@@ -77,7 +77,7 @@ class LandUseTask(Task):
 
     def choose(self, name: str | None) -> None:
         self.journal.set(**{"class": name})
-        self.bench.changed()
+        self.workspace.changed()
 
     def add_class(self, name: str) -> None:
         if name := name.strip():
@@ -94,7 +94,7 @@ class LandUseTask(Task):
     def click(self, x: float, y: float, reach: float) -> None:
         if self.session is None or not self.colours:
             self.note = "Name a class first." if self.session else "The objects are not ready yet."
-            self.bench.changed()
+            self.workspace.changed()
         elif outline := self.session.outline(self.level, x, y):
             self.record(label=self.chosen, shape=outline.wkt)
 
@@ -152,7 +152,7 @@ class LandUseTask(Task):
                 self.accuracy, self._validated_marks = session.validate(session.labels(marks)), marks
 
     def _segment(self) -> Labelling:
-        scale = self.bench.options.scale
+        scale = self.workspace.options.scale
         session = Labelling(self.image, scale=scale, progress=self.worker.progress, **self.reading)
         self._pieces = Sampler.of_plane(session.hierarchy.pieces, self.grid, self.grid)
         self._outlines = [Outlines(self._pieces, table) for table in session.hierarchy.tables]

@@ -7,7 +7,7 @@ import subprocess
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from layermill.errors import InputError
 from layermill.gis.parallel.batches import is_batch
@@ -15,9 +15,7 @@ from layermill.gis.vector.reader import OneLayer
 from layermill.workbench.folder import Click, Journal, replace_own, was_edited
 from layermill.workbench.layers.painter import Bounds, Layer, Painter
 from layermill.workbench.worker import Worker, reported
-
-if TYPE_CHECKING:
-    from layermill.workbench.bench import Bench
+from layermill.workbench.workspace import Workspace
 
 
 class Task:
@@ -33,14 +31,14 @@ class Task:
     layer_opacities: tuple[tuple[str, float], ...]
     takes_boxes = False
 
-    def __init__(self, bench: "Bench") -> None:
-        assert bench.image is not None
-        self.bench, self.image, self.reading = bench, bench.image.paths, bench.options.reading
-        self.grid = bench.image.raster.grid
-        self.journal = Journal(bench.folder / f"{self.name}.jsonl")
-        self.clicks_path = bench.folder / self.clicks_file
+    def __init__(self, workspace: Workspace) -> None:
+        assert workspace.image is not None
+        self.workspace, self.image, self.reading = workspace, workspace.image.paths, workspace.options.reading
+        self.grid = workspace.image.raster.grid
+        self.journal = Journal(workspace.folder / f"{self.name}.jsonl")
+        self.clicks_path = workspace.folder / self.clicks_file
         # Saving has a thread of its own, so that it neither waits for long work nor is cancelled with it.
-        self.worker, self.saver = Worker(bench.changed), Worker(bench.changed)
+        self.worker, self.saver = Worker(workspace.changed), Worker(workspace.changed)
         self.note = ""
         self._layers: dict[str, Layer] = {}
         self._as_written = self.clicks_path.with_name(f".{self.clicks_file}")
@@ -78,7 +76,7 @@ class Task:
         """The image, for the workflows that would take several files as a batch."""
         if is_batch(self.image) and not self.reading.get("mosaic"):
             raise InputError(
-                f"{self.image[0]}: is a folder. Open one image, or add --mosaic for adjoining tiles."
+                f"{self.image[0]}: is a folder. Open one image, or add `mosaic=True` for adjoining tiles."
             )
         return self.image
 
@@ -97,7 +95,7 @@ class Task:
         else:
             opacity = dict(self.layer_opacities)[name]
             self._layers.setdefault(name, Layer(name, painter, opacity)).painter = painter
-        self.bench.changed()
+        self.workspace.changed()
 
     def record(self, **click: Any) -> None:
         self.take_edits()
@@ -108,13 +106,13 @@ class Task:
         """What was changed in the file of clicks, say in QGIS, joins the journal as `{"edits": [...]}`."""
         if self.saver.stage or not (self._as_written.exists() and was_edited(self.clicks_path)):
             return
-        with reported(f"Reading {self.clicks_path}", self.bench.tell):
+        with reported(f"Reading {self.clicks_path}", self.workspace.tell):
             edits = self.edits(self._as_written, self.clicks_path)
             if edits and edits != self._taken:  # a file that QGIS has locked is not yet rewritten
                 self.journal.add(edits=edits)
                 self._taken = edits
                 self.draw_clicks()
-                self.bench.tell(f"Your edits to {self.clicks_path} were taken up.")
+                self.workspace.tell(f"Your edits to {self.clicks_path} were taken up.")
 
     @property
     def clicks(self) -> list[Click]:
@@ -157,7 +155,7 @@ class Task:
 
         def save() -> None:
             self.update()
-            replace_own(path := self.bench.folder / name, partial(result().save, overwrite=True))
+            replace_own(path := self.workspace.folder / name, partial(result().save, overwrite=True))
             self.note = f"Saved {path}"
 
         self.worker.submit(f"Saving {name}", save)

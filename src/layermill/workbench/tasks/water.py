@@ -21,7 +21,7 @@ from layermill.workbench.tasks.task import Task
 if TYPE_CHECKING:
     from layermill.water.palette import Cluster
     from layermill.water.result import Water
-    from layermill.workbench.bench import Bench
+    from layermill.workbench.workspace import Workspace
 
 # Stronger than any printed blue, so that found water stands out from missed water.
 FOUND = "#0038ff"
@@ -34,8 +34,8 @@ class WaterTask(Task):
     name, clicks_file, takes_boxes = "water", "prompts.gpkg", True
     layer_opacities = (("Water", 0.7), ("Prompts", 1.0))
 
-    def __init__(self, bench: "Bench") -> None:
-        super().__init__(bench)
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__(workspace)
         self.found: Water | None = None
         self.clusters: list[Cluster] = []
         self.prompts: tuple[Prompt, ...] = ()
@@ -92,7 +92,11 @@ class WaterTask(Task):
 
     def update(self) -> None:
         if is_first := self.found is None:
-            options = {"model": self.bench.options.model, "progress": self.worker.progress, **self.reading}
+            options = {
+                "model": self.workspace.options.model,
+                "progress": self.worker.progress,
+                **self.reading,
+            }
             self.found = water.run(self.one_image, prompts=self.prompts, **options)
             self.take_edits()
             self.save_clicks()
@@ -114,11 +118,14 @@ class WaterTask(Task):
         self.update()
         assert self.found is not None
         # Earlier tiles may have been corrected by hand, so each set has a new folder.
-        folder = unused(self.bench.folder / "tiles")
+        folder = unused(self.workspace.folder / "tiles")
         self.note = f"Saved {self.found.save_tiles(folder)} training tiles in {folder}"
 
     def commands(self) -> list[str]:
-        options = {"prompts": self.clicks_path if self.prompts else None, "model": self.bench.options.model}
+        options = {
+            "prompts": self.clicks_path if self.prompts else None,
+            "model": self.workspace.options.model,
+        }
         return [self.command("run", **options, output="water.gpkg")]
 
 
