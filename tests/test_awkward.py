@@ -16,7 +16,7 @@ from layermill.chart.reading.surveys import grid_nodes
 from layermill.gis.planes import load
 from layermill.gis.raster.reader import inspect_raster
 from layermill.learn.labels import read_labels
-from layermill.scenes.photos import read_photo
+from layermill.scenes.photos.reading import read_photo
 from layermill.workbench.layers.raster_files import RasterFile
 from layermill.workbench.layers.vector_files import read_layers
 

@@ -8,7 +8,7 @@ import pandas as pd
 
 from benchmarks.measuring import data, scratch, target
 from layermill import scenes
-from layermill.scenes.confidence import auroc, calibration_error
+from layermill.scenes.matching.confidence import auroc, calibration_error
 
 # Name, table, label column, split column, its training and test values, and the target.
 TASKS = (

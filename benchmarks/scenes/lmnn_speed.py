@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.measuring import data, process_cost, scratch, target
 from layermill.scenes import LMNN, Gist
-from layermill.scenes.voting import principal_axes
+from layermill.scenes.matching.voting import principal_axes
 
 CROPS = ((0, 0, 256, 256), (0, 0, 200, 200), (56, 56, 256, 256))
 

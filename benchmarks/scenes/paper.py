@@ -5,9 +5,9 @@ import pandas as pd
 
 from benchmarks.measuring import data
 from layermill.learn.splits import group_folds
-from layermill.scenes.gist import gist
-from layermill.scenes.photos import read_photo
-from layermill.scenes.voting import FORMS, VotingMatcher
+from layermill.scenes.descriptors.gist import gist
+from layermill.scenes.matching.voting import FORMS, VotingMatcher
+from layermill.scenes.photos.reading import read_photo
 
 SPLITS = 10
 

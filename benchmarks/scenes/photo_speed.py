@@ -12,7 +12,7 @@ from PIL import Image
 from benchmarks.measuring import LAYERMILL, best_seconds, data, process_cost, scratch, target
 from layermill import scenes
 from layermill.nets.devices import PRECISION_VARIABLE
-from layermill.scenes import dino
+from layermill.scenes.descriptors import dino
 from layermill.scenes.identifying import identify
 
 

@@ -15,7 +15,7 @@ from benchmarks.clusters import local_cluster
 from benchmarks.measuring import LAYERMILL, data, process_cost, scratch, target
 from layermill import scenes
 from layermill.gis.parallel.remote import cluster
-from layermill.scenes import dino
+from layermill.scenes.descriptors import dino
 
 CORNERS = ((16, 16), (0, 0), (32, 0), (0, 32), (32, 32))
 MODEL = scratch("scenes-scaling.model")

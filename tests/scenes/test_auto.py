@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from layermill import InputError, scenes
-from layermill.scenes.embedding import COLOUR_BINS
-from layermill.scenes.whitening import WhiteningMatcher, _nuisance
+from layermill.scenes.descriptors.embedding import COLOUR_BINS
+from layermill.scenes.matching.whitening import WhiteningMatcher, _nuisance
 
 SAVED = Path(__file__).with_name("auto.model")
 
@@ -34,7 +34,7 @@ def test_the_forward_pass_equals_that_of_transformers(tmp_path, stripes, monkeyp
     network = tiny_dino(tmp_path)
     import torch
 
-    from layermill.scenes.dino import Dino
+    from layermill.scenes.descriptors.dino import Dino
 
     monkeypatch.setenv("LAYERMILL_PRECISION", "fp32")
     pixels = stripes(30, 0)[:84, :126].copy()
@@ -63,7 +63,7 @@ def test_train_save_and_run_on_any_number_of_threads(survey, weights, stripes, s
 
 def test_each_worker_loads_the_network_once_and_checks_it(survey, weights, tmp_path):
     distributed = pytest.importorskip("distributed")
-    from layermill.scenes import dino
+    from layermill.scenes.descriptors import dino
 
     model = scenes.train(survey, weights=shutil.copytree(weights, tmp_path / "own"))
     options = {"n_workers": 1, "threads_per_worker": 2, "host": "127.0.0.1", "dashboard_address": None}
@@ -113,7 +113,7 @@ def test_sites_are_told_apart_although_the_view_matters_more(sizes):
 
 
 def test_a_gpu_gives_the_descriptors_of_the_cpu(weights, gpu, stripes, monkeypatch):
-    from layermill.scenes.dino import Dino
+    from layermill.scenes.descriptors.dino import Dino
 
     monkeypatch.setenv("LAYERMILL_PRECISION", "fp32")
     pixels = [stripes(30, 0)[:84, :126].copy()]

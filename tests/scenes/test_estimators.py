@@ -5,9 +5,10 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from layermill.scenes import LMNN, Gist, SampleWeightedLMNN, estimators
-from layermill.scenes.margins import margin_gradient, target_neighbours
-from layermill.scenes.voting import principal_axes, vote
+from layermill.scenes import LMNN, Gist, SampleWeightedLMNN
+from layermill.scenes.matching import estimators
+from layermill.scenes.matching.lmnn import margin_gradient, target_neighbours
+from layermill.scenes.matching.voting import principal_axes, vote
 
 
 @parametrize_with_checks([LMNN(max_iter=3), LMNN(kernel="rbf", max_iter=3), SampleWeightedLMNN(), Gist()])

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from layermill.scenes.gabor import classic_bank, half_peak_bank
-from layermill.scenes.gist import gist
+from layermill.scenes.descriptors.gabor import classic_bank, half_peak_bank
+from layermill.scenes.descriptors.gist import gist
 
 
 def test_half_peaks_of_neighbouring_scales_touch():

@@ -9,8 +9,8 @@ import pytest
 from PIL import Image
 
 from layermill import InputError
-from layermill.scenes.inventory import list_photos
-from layermill.scenes.photos import read_photo, time_in_name
+from layermill.scenes.photos.inventory import list_photos
+from layermill.scenes.photos.reading import read_photo, time_in_name
 
 
 def difference(path, expected):

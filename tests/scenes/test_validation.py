@@ -3,9 +3,9 @@ import pandas as pd
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from layermill.scenes.confidence import Calibration, auroc, calibration_error
-from layermill.scenes.grouping import group_photos
-from layermill.scenes.places import find_places
+from layermill.scenes.matching.confidence import Calibration, auroc, calibration_error
+from layermill.scenes.photos.places import find_places
+from layermill.scenes.photos.visits import group_photos
 
 NO_TWINS = np.empty((0, 2), int)
 

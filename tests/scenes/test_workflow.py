@@ -10,9 +10,10 @@ from PIL import Image
 
 from layermill import Cancelled, InputError, OptionError, scenes
 from layermill.gis import resuming
-from layermill.scenes import describing, training
-from layermill.scenes.drift import time_series
-from layermill.scenes.methods import GistMethod
+from layermill.scenes import training
+from layermill.scenes.descriptors import extraction as describing
+from layermill.scenes.descriptors.drift import time_series
+from layermill.scenes.matching.methods import GistMethod
 
 
 @pytest.fixture(scope="module")

@@ -65,7 +65,7 @@ def train(console: Console, photos: tuple[Path, ...], **given: Any) -> None:
 def run(console: Console, photos: tuple[Path, ...], **given: Any) -> None:
     """Say where each photo is from, how sure that is, and which reference photos say so."""
     from layermill import scenes
-    from layermill.scenes.found import SUFFIXES
+    from layermill.scenes.results import SUFFIXES
 
     console.expect(SUFFIXES)
     found = scenes.run(photos, progress=console.progress, **given)

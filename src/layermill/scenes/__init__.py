@@ -1,14 +1,14 @@
 """Trace field photos to their site or habitat, and put them on the map."""
 
-import lazy_loader
+from layermill.gis.verbs import attach_verbs
 
-__getattr__, __dir__, __all__ = lazy_loader.attach(
+__getattr__, __dir__, __all__ = attach_verbs(
     __name__,
     submod_attrs={
-        "estimators": ["Gist", "LMNN", "SampleWeightedLMNN"],
+        "api": ["run", "train"],
+        "matching.estimators": ["Gist", "LMNN", "SampleWeightedLMNN"],
         "model": ["Model"],
-        "found": ["Found"],
+        "results": ["Found"],
         "scoring": ["Score", "score"],
-        "verbs": ["run", "train"],
     },
 )

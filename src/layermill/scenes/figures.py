@@ -9,8 +9,8 @@ import pandas as pd
 from PIL import Image
 
 from layermill.report.figures import encode, new_figure
-from layermill.scenes.accuracy import Accuracy
-from layermill.scenes.confidence import reliability
+from layermill.scenes.matching.accuracy import Accuracy
+from layermill.scenes.matching.confidence import reliability
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from layermill.scenes.confidence import novelty_neighbours, novelty_of
+from layermill.scenes.matching.confidence import novelty_neighbours, novelty_of
 from layermill.scenes.model import Model
-from layermill.scenes.places import apart_m, on_sphere_m
+from layermill.scenes.photos.places import apart_m, on_sphere_m
 
 #: A photo's GPS contradicts its match beyond twice the site's radius and this much more.
 _GPS_SLACK_M = 500

@@ -9,12 +9,12 @@ import numpy as np
 from layermill.errors import OptionError
 from layermill.gis.files import PathLike, Provenance
 from layermill.learn.modelfile import Header, load_model, part, prefixed, rebuilding, save_model
-from layermill.scenes.accuracy import Accuracy
-from layermill.scenes.confidence import Calibration
-from layermill.scenes.matching import Matcher
-from layermill.scenes.methods import METHODS, AutoMethod, Method
-from layermill.scenes.photos import PHOTO_SUFFIXES
-from layermill.scenes.references import References
+from layermill.scenes.matching.accuracy import Accuracy
+from layermill.scenes.matching.confidence import Calibration
+from layermill.scenes.matching.matcher import Matcher
+from layermill.scenes.matching.methods import METHODS, AutoMethod, Method
+from layermill.scenes.matching.references import References
+from layermill.scenes.photos.reading import PHOTO_SUFFIXES
 
 if TYPE_CHECKING:
     from layermill.report.page import Page

@@ -7,14 +7,14 @@ import numpy as np
 import pandas as pd
 
 from layermill.report.page import Card, Page, percent
-from layermill.scenes.accuracy import Accuracy
-from layermill.scenes.drift import time_series
+from layermill.scenes.descriptors.drift import time_series
 from layermill.scenes.figures import confusion_figure, drift_figure, reliability_figure
+from layermill.scenes.matching.accuracy import Accuracy
 from layermill.scenes.model import Model
 from layermill.scenes.training import warnings_about
 
 if TYPE_CHECKING:
-    from layermill.scenes.found import Found
+    from layermill.scenes.results import Found
     from layermill.scenes.scoring import Score
 
 _MOST_PHOTOS = 300

@@ -9,11 +9,11 @@ import pandas as pd
 from layermill.errors import InputError
 from layermill.gis.files import PathLike, Provenance, existing, name_of
 from layermill.gis.vector.tables import read_table
-from layermill.scenes.accuracy import Accuracy
-from layermill.scenes.confidence import auroc
-from layermill.scenes.found import LAYERS, Found
-from layermill.scenes.inventory import Sources, list_photos
-from layermill.scenes.pairing import pair_photos
+from layermill.scenes.matching.accuracy import Accuracy
+from layermill.scenes.matching.confidence import auroc
+from layermill.scenes.photos.inventory import Sources, list_photos
+from layermill.scenes.photos.pairing import pair_photos
+from layermill.scenes.results import LAYERS, Found
 
 if TYPE_CHECKING:
     from layermill.report.page import Page

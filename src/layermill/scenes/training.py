@@ -9,15 +9,15 @@ import pandas as pd
 from layermill.errors import InputError, listing
 from layermill.gis.files import Provenance, name_of
 from layermill.gis.parallel.runner import Runner
-from layermill.scenes.describing import describe_photos
-from layermill.scenes.duplicates import close_pairs, copies
-from layermill.scenes.grouping import VISIT_GAP, group_photos
-from layermill.scenes.methods import Method
+from layermill.scenes.descriptors.duplicates import close_pairs, copies
+from layermill.scenes.descriptors.extraction import describe_photos
+from layermill.scenes.matching.methods import Method
+from layermill.scenes.matching.references import References
+from layermill.scenes.matching.validation import validate
 from layermill.scenes.model import Findings, Model
-from layermill.scenes.photos import digest
-from layermill.scenes.places import find_places
-from layermill.scenes.references import References
-from layermill.scenes.validation import validate
+from layermill.scenes.photos.places import find_places
+from layermill.scenes.photos.reading import digest
+from layermill.scenes.photos.visits import VISIT_GAP, group_photos
 
 log = logging.getLogger(__name__)
 

@@ -49,7 +49,7 @@ def _text(value: Any) -> str:
 def _photo(places: Sequence[Path]) -> None:
     """It is decoded and sent inside the page, so no address leads to the file."""
     from layermill.report.figures import encode
-    from layermill.scenes.photos import read_photo
+    from layermill.scenes.photos.reading import read_photo
 
     path = next((place for place in places if place.is_file()), None)
     try:

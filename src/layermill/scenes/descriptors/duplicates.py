@@ -3,8 +3,8 @@
 import numpy as np
 from PIL import Image
 
-from layermill.scenes.margins import row_blocks, smallest
-from layermill.scenes.matching import unit
+from layermill.scenes.matching.lmnn import row_blocks, smallest
+from layermill.scenes.matching.matcher import unit
 
 #: Fingerprints of resized and re-saved copies correlate at 0.98; those of different photos below 0.7.
 _COPY_CORRELATION = 0.9

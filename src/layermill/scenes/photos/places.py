@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from layermill.scenes.matching import unit
+from layermill.scenes.matching.matcher import unit
 
 KINDS = ("auto", "sites", "habitats")
 

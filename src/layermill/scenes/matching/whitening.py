@@ -9,9 +9,9 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from layermill.scenes.embedding import BLOCK_SHARES, COLOUR_BINS, COLOUR_SHARE, blocks_of
-from layermill.scenes.margins import smallest
-from layermill.scenes.matching import Matches, class_maxima
+from layermill.scenes.descriptors.embedding import BLOCK_SHARES, COLOUR_BINS, COLOUR_SHARE, blocks_of
+from layermill.scenes.matching.lmnn import smallest
+from layermill.scenes.matching.matcher import Matches, class_maxima
 
 _SCATTER_FLOOR = 0.15
 _MOST_DIRECTIONS = 512

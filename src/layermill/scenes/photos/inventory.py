@@ -14,7 +14,7 @@ import pandas as pd
 from layermill.errors import InputError, OptionError, listing
 from layermill.gis.files import PathLike, existing, name_of
 from layermill.gis.vector.tables import column_key, is_table, read_table
-from layermill.scenes.photos import PHOTO_SUFFIXES
+from layermill.scenes.photos.reading import PHOTO_SUFFIXES
 
 log = logging.getLogger(__name__)
 

@@ -9,7 +9,7 @@ import pandas as pd
 from layermill.scenes.model import Model
 
 if TYPE_CHECKING:
-    from layermill.scenes.found import Found
+    from layermill.scenes.results import Found
 
 
 def time_series(model: Model, found: "Found | None" = None) -> Iterator[tuple[str, pd.DataFrame]]:

@@ -11,13 +11,13 @@ import pandas as pd
 from layermill.errors import InputError, OptionError
 from layermill.gis.files import PathLike, Provenance, name_of
 from layermill.gis.parallel.runner import Progress, Runner
-from layermill.scenes.describing import describe_photos
-from layermill.scenes.found import Found
+from layermill.scenes.descriptors.extraction import describe_photos
 from layermill.scenes.identifying import identify, locate
-from layermill.scenes.inventory import Sources, is_photo_list, list_photos, several
-from layermill.scenes.methods import AutoMethod, GistMethod, Method
+from layermill.scenes.matching.methods import AutoMethod, GistMethod, Method
 from layermill.scenes.model import Model
-from layermill.scenes.places import KINDS
+from layermill.scenes.photos.inventory import Sources, is_photo_list, list_photos, several
+from layermill.scenes.photos.places import KINDS
+from layermill.scenes.results import Found
 
 log = logging.getLogger(__name__)
 

@@ -8,7 +8,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
-from layermill.scenes.places import on_sphere_m
+from layermill.scenes.photos.places import on_sphere_m
 
 #: A longer pause between photos of a class starts a new visit.
 VISIT_GAP = np.timedelta64(6, "h")

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from layermill.scenes.photos import digest
+from layermill.scenes.photos.reading import digest
 
 Parts = tuple[str, ...]
 

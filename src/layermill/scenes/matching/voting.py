@@ -6,8 +6,8 @@ from typing import ClassVar, Self
 import numpy as np
 
 from layermill.learn.distances import squared_distances
-from layermill.scenes.margins import smallest
-from layermill.scenes.matching import Matches
+from layermill.scenes.matching.lmnn import smallest
+from layermill.scenes.matching.matcher import Matches
 
 FORMS = ("linear", "kernel", "weighted")
 
@@ -50,7 +50,7 @@ class VotingMatcher:
 
     @classmethod
     def fit(cls, descriptors: np.ndarray, classes: np.ndarray, form: str, seed: int) -> Self:
-        from layermill.scenes.estimators import LMNN, SampleWeightedLMNN
+        from layermill.scenes.matching.estimators import LMNN, SampleWeightedLMNN
 
         mean, axes = principal_axes(descriptors)
         points = (descriptors - mean) @ axes

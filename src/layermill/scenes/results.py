@@ -12,9 +12,9 @@ import pandas as pd
 from layermill.errors import InputError
 from layermill.gis.files import PathLike, Provenance, check_output
 from layermill.gis.vector.tables import write_table
-from layermill.scenes.inventory import printable
 from layermill.scenes.model import Model
-from layermill.scenes.photos import PhotoLike, read_photo
+from layermill.scenes.photos.inventory import printable
+from layermill.scenes.photos.reading import PhotoLike, read_photo
 
 if TYPE_CHECKING:
     from layermill.gis.vector.geopackage import Layer

@@ -9,10 +9,10 @@ from sklearn.utils import check_random_state, check_scalar
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from layermill.scenes.gabor import BANKS
-from layermill.scenes.gist import gist
-from layermill.scenes.margins import learn_map, learn_sample_weights, row_blocks
-from layermill.scenes.voting import gaussian_kernel, vote, weighted_nearest
+from layermill.scenes.descriptors.gabor import BANKS
+from layermill.scenes.descriptors.gist import gist
+from layermill.scenes.matching.lmnn import learn_map, learn_sample_weights, row_blocks
+from layermill.scenes.matching.voting import gaussian_kernel, vote, weighted_nearest
 
 _MOST_LANDMARKS = 1000
 _MOST_KERNEL_AXES = 256

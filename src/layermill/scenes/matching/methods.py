@@ -11,14 +11,14 @@ from PIL import Image
 
 from layermill.errors import InputError, OptionError, require_extra
 from layermill.gis.files import PathLike
-from layermill.scenes.embedding import SUBJECT_BLOCK, TEXTURE_BLOCK, blocks_of, colour_histogram
-from layermill.scenes.gabor import BANKS
-from layermill.scenes.matching import unit
-from layermill.scenes.voting import FORMS, VotingMatcher
-from layermill.scenes.whitening import WhiteningMatcher
+from layermill.scenes.descriptors.embedding import SUBJECT_BLOCK, TEXTURE_BLOCK, blocks_of, colour_histogram
+from layermill.scenes.descriptors.gabor import BANKS
+from layermill.scenes.matching.matcher import unit
+from layermill.scenes.matching.voting import FORMS, VotingMatcher
+from layermill.scenes.matching.whitening import WhiteningMatcher
 
 if TYPE_CHECKING:
-    from layermill.scenes.dino import Dino
+    from layermill.scenes.descriptors.dino import Dino
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class AutoMethod:
 
     def _network(self, device: str) -> "Dino":
         """Each worker loads its own copy, so each checks it."""
-        from layermill.scenes.dino import load_dino
+        from layermill.scenes.descriptors.dino import load_dino
 
         network = load_dino(self.weights, device)
         if self.checksum not in (None, network.checksum):
@@ -61,7 +61,7 @@ class AutoMethod:
             yield
 
     def describe(self, images: Sequence[Image.Image], device: str) -> np.ndarray:
-        from layermill.scenes.dino import fitted
+        from layermill.scenes.descriptors.dino import fitted
 
         pictures = [fitted(image) for image in images]
         with self.one_thread_a_task():  # on a worker too
@@ -105,7 +105,7 @@ class GistMethod:
             yield
 
     def describe(self, images: Sequence[Image.Image], device: str) -> np.ndarray:
-        from layermill.scenes.gist import gist
+        from layermill.scenes.descriptors.gist import gist
 
         return np.stack([gist(np.asarray(image), self.bank) for image in images])
 

@@ -6,9 +6,9 @@ import numpy as np
 
 from layermill.gis.parallel.runner import Runner
 from layermill.learn.splits import group_folds
-from layermill.scenes.confidence import Calibration, auroc, novelty_neighbours, novelty_of
-from layermill.scenes.margins import row_blocks
-from layermill.scenes.methods import Method
+from layermill.scenes.matching.confidence import Calibration, auroc, novelty_neighbours, novelty_of
+from layermill.scenes.matching.lmnn import row_blocks
+from layermill.scenes.matching.methods import Method
 
 
 @dataclass(frozen=True)

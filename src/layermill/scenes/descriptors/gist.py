@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image, ImageOps
 from scipy import fft
 
-from layermill.scenes.gabor import BANKS
+from layermill.scenes.descriptors.gabor import BANKS
 
 SIDE = 256
 _CELLS = 4

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from layermill.learn.scores import Confusion, accuracy_interval
-from layermill.scenes.confidence import auroc, calibration_error
+from layermill.scenes.matching.confidence import auroc, calibration_error
 
 
 @dataclass(frozen=True)

@@ -13,9 +13,9 @@ from layermill.errors import InputError
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.resuming import fingerprint as file_stamps
 from layermill.report.figures import encode
-from layermill.scenes.duplicates import fingerprint
-from layermill.scenes.methods import Method
-from layermill.scenes.photos import PhotoLike, digest, read_photo
+from layermill.scenes.descriptors.duplicates import fingerprint
+from layermill.scenes.matching.methods import Method
+from layermill.scenes.photos.reading import PhotoLike, digest, read_photo
 
 _PHOTOS_PER_TASK = 8
 _PHOTOS_PER_PART = 512
