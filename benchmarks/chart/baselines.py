@@ -5,18 +5,18 @@ from dataclasses import replace
 import numpy as np
 import shapely
 
-from layermill.chart.areas import Areas, assemble
-from layermill.chart.contours import Covers
-from layermill.chart.depths import band_of_sounding, charted
-from layermill.chart.features import Features, layer, shapes_of
-from layermill.chart.measures import FEATURE_POINT_MM
-from layermill.chart.outlines import outline
-from layermill.chart.pen import Pen
-from layermill.chart.seabed import Seabed
-from layermill.chart.selection import ANY_REWARD, SOUNDING_DISTANCE_MM, Selection
-from layermill.chart.settling import settle
-from layermill.chart.shapes import keys_of, linework, mended, parts_of, united
-from layermill.chart.soundings import Setting, Soundings, faces_of
+from layermill.chart.audit.measures import FEATURE_POINT_MM
+from layermill.chart.contours.covers import Covers
+from layermill.chart.contours.depth_areas import Areas, assemble
+from layermill.chart.contours.generalisation import Pen
+from layermill.chart.contours.outlines import outline
+from layermill.chart.soundings.candidates import Setting, Soundings, faces_of
+from layermill.chart.soundings.repair import settle
+from layermill.chart.soundings.selection import ANY_REWARD, SOUNDING_DISTANCE_MM, Selection
+from layermill.chart.source.depths import band_of_sounding, charted
+from layermill.chart.source.features import Features, layer, shapes_of
+from layermill.chart.source.geometry import keys_of, linework, mended, parts_of, united
+from layermill.chart.source.seabed import Seabed
 
 ASSURANCE = 0.95
 NONE = np.empty(0, int)

@@ -8,7 +8,7 @@ import sys
 from benchmarks.chart import baselines
 from benchmarks.measuring import data, target
 from layermill import chart
-from layermill.chart.verdict import examine
+from layermill.chart.audit.verdict import examine
 
 SCALES = {
     "US5HA24M": 15_000,

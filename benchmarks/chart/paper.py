@@ -8,14 +8,14 @@ from functools import partial
 
 from benchmarks.chart import baselines
 from benchmarks.measuring import data
-from layermill.chart.compilation import ASSURANCE, Draft
-from layermill.chart.features import Features
-from layermill.chart.joint import Policy, Step
-from layermill.chart.loading import load_seabed
-from layermill.chart.locks import Locks
-from layermill.chart.policy import load_policy
-from layermill.chart.seabed import Seabed
-from layermill.chart.verdict import examine
+from layermill.chart.audit.verdict import examine
+from layermill.chart.contours.locks import Locks
+from layermill.chart.joint.actions import Policy, Step
+from layermill.chart.joint.draft import ASSURANCE, Draft
+from layermill.chart.joint.value_network import load_policy
+from layermill.chart.reading.loading import load_seabed
+from layermill.chart.source.features import Features
+from layermill.chart.source.seabed import Seabed
 from layermill.gis.files import Provenance
 from layermill.gis.parallel.runner import Runner
 

@@ -6,7 +6,7 @@ import pytest
 import shapely
 
 from layermill import LayermillError, chart
-from layermill.chart import surface
+from layermill.chart.source import surface
 
 
 @pytest.fixture(scope="module")

@@ -10,8 +10,8 @@ import shapely
 from PIL import Image
 
 from layermill import Cancelled, InputError, OptionError, chart
-from layermill.chart.compilation import Draft
-from layermill.chart.features import layer, stacked
+from layermill.chart.joint.draft import Draft
+from layermill.chart.source.features import layer, stacked
 from layermill.errors import LayermillError
 
 
@@ -228,7 +228,7 @@ def test_bad_options_and_cancelling(seabeds):
 
 
 def test_the_demo_is_a_chart_of_real_depths():
-    from layermill.chart.sample import demo_chart
+    from layermill.chart.demo import demo_chart
 
     made = demo_chart()
     assert made.audit.passed and len(made.soundings) > 100 and {100, 200} <= set(made.contours["depth"])

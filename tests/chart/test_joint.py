@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 
 from layermill import InputError, chart
-from layermill.chart.compilation import Draft
-from layermill.chart.joint import Action, Step, negotiate
-from layermill.chart.loading import load_seabed
-from layermill.chart.locks import Locks
-from layermill.chart.settling import settle
-from layermill.chart.verbs import compile_chart
+from layermill.chart.api import compile_chart
+from layermill.chart.contours.locks import Locks
+from layermill.chart.joint.actions import Action, Step, negotiate
+from layermill.chart.joint.draft import Draft
+from layermill.chart.reading.loading import load_seabed
+from layermill.chart.soundings.repair import settle
 from layermill.gis.files import Provenance
 from layermill.gis.parallel.runner import Runner
 
@@ -68,7 +68,7 @@ def test_the_shipped_policy_and_one_saved_by_the_first_version_work(rows, readin
 
 def test_training_learns_the_rewards_and_its_model_reopens(rows, reading, tmp_path):
     pytest.importorskip("torch")
-    from layermill.chart.policy import load_policy
+    from layermill.chart.joint.value_network import load_policy
 
     trained = chart.train(rows, scale=3000, steps=30, **reading)
     assert trained.curve[-1, 1] > trained.curve[0, 1]

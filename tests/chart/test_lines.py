@@ -5,13 +5,13 @@ import pytest
 import shapely
 
 from layermill import chart
-from layermill.chart.bends import Contours
-from layermill.chart.channels import reopen_channels
-from layermill.chart.contours import Covers
-from layermill.chart.fairing import faired
-from layermill.chart.features import Features, layer, shapes_of
-from layermill.chart.outlines import outline
-from layermill.chart.shapes import linework
+from layermill.chart.contours.channels import reopen_channels
+from layermill.chart.contours.covers import Covers
+from layermill.chart.contours.outlines import outline
+from layermill.chart.joint.bends import Contours
+from layermill.chart.render.smoothing import faired
+from layermill.chart.source.features import Features, layer, shapes_of
+from layermill.chart.source.geometry import linework
 
 
 def test_a_circle_gets_a_tight_polygon_around_it():

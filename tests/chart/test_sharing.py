@@ -8,7 +8,9 @@ import pandas as pd
 import pytest
 
 from layermill import InputError, OptionError, chart
-from layermill.chart import selection, shapes, threads
+from layermill.chart.soundings import selection
+from layermill.chart.source import geometry as shapes
+from layermill.chart.source import threads
 
 
 def content(made):

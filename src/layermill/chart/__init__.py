@@ -1,13 +1,13 @@
 """Generalise soundings and depth contours together, and prove that the result is safe."""
 
-import lazy_loader
+from layermill.gis.verbs import attach_verbs
 
-__getattr__, __dir__, __all__ = lazy_loader.attach(
+__getattr__, __dir__, __all__ = attach_verbs(
     __name__,
     submod_attrs={
-        "verbs": ["run", "audit", "train"],
-        "result": ["Chart"],
-        "verdict": ["Audit"],
+        "api": ["run", "audit", "train"],
+        "results": ["Chart"],
+        "audit.verdict": ["Audit"],
         "archives": ["Archive"],
     },
 )

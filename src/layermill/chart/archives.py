@@ -7,7 +7,7 @@ from typing import Any, Self
 
 from layermill.chart.reading.exchange_sets import Cell, Unusable
 from layermill.chart.reading.sources import SourceLike, Sources, as_list, pieces_of
-from layermill.chart.result import Chart
+from layermill.chart.results import Chart
 from layermill.errors import InputError, OptionError
 from layermill.gis.files import PathLike, Provenance
 from layermill.gis.parallel.batches import Batch

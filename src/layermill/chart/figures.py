@@ -4,12 +4,12 @@ import geopandas as gpd
 import numpy as np
 from matplotlib.figure import Figure
 
-from layermill.chart.comparison import Comparison
-from layermill.chart.drawing import draw_features, extent
-from layermill.chart.fairing import faired
-from layermill.chart.features import Features
-from layermill.chart.palette import FINDING
-from layermill.chart.shapes import shoalest_per_cell
+from layermill.chart.audit.comparison import Comparison
+from layermill.chart.render.drawing import draw_features, extent
+from layermill.chart.render.palette import FINDING
+from layermill.chart.render.smoothing import faired
+from layermill.chart.source.features import Features
+from layermill.chart.source.geometry import shoalest_per_cell
 
 _LONGEST_SIDE_PX = 1800
 _MOST_FIGURES = 8000

@@ -101,7 +101,8 @@ def chart() -> None:
 @verb
 def run(console: Console, form: str, **given: Any) -> None:
     """Compile a chart from S-57 cells, surveys or layers, and audit it."""
-    from layermill.chart import result, verbs
+    from layermill.chart import api as verbs
+    from layermill.chart import results as result
 
     batches.expect(console, result.SUFFIXES, several=given["each"])
     batches.finish(console, verbs.run(**given, progress=console.progress), form)
@@ -122,7 +123,7 @@ def run(console: Console, form: str, **given: Any) -> None:
 @verb
 def audit(console: Console, **given: Any) -> None:
     """Check any chart against its source. Exits 1 if a veto is broken."""
-    from layermill.chart import verbs
+    from layermill.chart import api as verbs
 
     console.expect((".gpkg",))
     verdict = verbs.audit(**given, progress=console.progress)
@@ -147,7 +148,7 @@ def audit(console: Console, **given: Any) -> None:
 @verb
 def train(console: Console, **given: Any) -> None:
     """Train the value network that --method learned uses."""
-    from layermill.chart import verbs
+    from layermill.chart import api as verbs
 
     console.expect()
     console.finish(verbs.train(**given, progress=console.progress))

@@ -24,7 +24,7 @@ _OUTPUTS = {
 @verb
 def demo(console: Console) -> None:
     """Map land use and compile a chart from small real samples, offline."""
-    from layermill.chart.sample import demo_chart
+    from layermill.chart.demo import demo_chart
     from layermill.gis.files import check_output
     from layermill.landuse import sample
 

@@ -12,10 +12,10 @@ import pyogrio
 import shapely
 from pyogrio.errors import DataLayerError, DataSourceError, FeatureError
 
-from layermill.chart.features import DANGER_QUALITY, QUALITY, Features, layer, shapes_of, stacked
 from layermill.chart.reading.conventions import Stated, interpreted
 from layermill.chart.reading.datums import datum_of_code
 from layermill.chart.reading.exchange_sets import Cell
+from layermill.chart.source.features import DANGER_QUALITY, QUALITY, Features, layer, shapes_of, stacked
 from layermill.errors import InputError, LayermillError, one_line
 
 DANGER_KINDS = {"UWTROC": "rock", "WRECKS": "wreck", "OBSTRN": "obstruction"}

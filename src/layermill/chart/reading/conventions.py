@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pyproj
 
-from layermill.chart.features import Features
 from layermill.chart.reading.wording import unit_in
+from layermill.chart.source.features import Features
 from layermill.errors import InputError, OptionError
 from layermill.gis.georef.grid import parse_crs
 

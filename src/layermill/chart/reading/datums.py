@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pyproj
 
-from layermill.chart.features import Features
+from layermill.chart.source.features import Features
 from layermill.errors import InputError, OptionError, listing
 
 log = logging.getLogger(__name__)

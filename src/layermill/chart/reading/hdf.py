@@ -7,10 +7,10 @@ from typing import Any
 import h5py
 import numpy as np
 
-from layermill.chart.features import Features
 from layermill.chart.reading.conventions import Stated, check_count, interpreted
 from layermill.chart.reading.datums import datum_of_code, datum_of_crs
 from layermill.chart.reading.surveys import grid_nodes
+from layermill.chart.source.features import Features
 from layermill.errors import InputError, one_line
 from layermill.gis.georef.grid import Grid
 from layermill.gis.raster.reader import inspect_raster

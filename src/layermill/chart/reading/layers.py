@@ -12,11 +12,11 @@ import pandas as pd
 import pyogrio
 import shapely
 
-from layermill.chart.features import DANGER_QUALITY, QUALITY, Features, layer, shapes_of, stacked
 from layermill.chart.reading.cells import DANGER_KINDS
 from layermill.chart.reading.conventions import Stated, interpreted
 from layermill.chart.reading.surveys import survey
 from layermill.chart.reading.wording import DEPTH_NAMES, Notes, column_notes, datum_in, sign_in, unit_in
+from layermill.chart.source.features import DANGER_QUALITY, QUALITY, Features, layer, shapes_of, stacked
 from layermill.errors import InputError, listing
 from layermill.gis.files import name_of
 from layermill.gis.vector.reader import find_field, layer_names, read_vector

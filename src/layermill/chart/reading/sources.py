@@ -9,13 +9,13 @@ from typing import TypeAlias
 import geopandas as gpd
 import numpy as np
 
-from layermill.chart.features import Features
 from layermill.chart.reading.cells import read_cell
 from layermill.chart.reading.conventions import Stated
 from layermill.chart.reading.datums import on_one_datum
 from layermill.chart.reading.exchange_sets import Cell, Unusable, find_cells
 from layermill.chart.reading.layers import read_layers
 from layermill.chart.reading.surveys import read_array, read_survey_raster, read_survey_table
+from layermill.chart.source.features import Features
 from layermill.errors import InputError, OptionError
 from layermill.gis.files import PathLike, existing
 from layermill.gis.parallel.remote import without_cause

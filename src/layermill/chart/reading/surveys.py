@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 import pyproj
 
-from layermill.chart.features import Features
 from layermill.chart.reading import wording
 from layermill.chart.reading.conventions import Stated, check_count, check_stored, interpreted
 from layermill.chart.reading.datums import datum_of_crs, vertical_part
 from layermill.chart.reading.wording import DEPTH_NAMES, Notes, column_notes, datum_in, sign_in, unit_in
+from layermill.chart.source.features import Features
 from layermill.errors import InputError, listing
 from layermill.gis.georef.grid import parse_crs
 from layermill.gis.raster.reader import Raster, inspect_raster

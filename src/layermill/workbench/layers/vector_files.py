@@ -10,7 +10,7 @@ import pandas as pd
 import shapely
 from affine import Affine
 
-from layermill.chart import palette
+from layermill.chart.render import palette
 from layermill.errors import InputError
 from layermill.gis.georef.grid import Grid, parse_crs
 from layermill.gis.vector import styles

@@ -1,0 +1,123 @@
+"""A chart laid over its source, with what the audit's vetoes and measures have in common."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import geopandas as gpd
+import numpy as np
+import shapely
+from scipy.spatial import cKDTree
+
+from layermill.chart.audit.surface_tests import SurfaceTests, surface_tests
+from layermill.chart.source.depths import SAME_M
+from layermill.chart.source.features import Features, layer, shapes_of
+from layermill.chart.source.geometry import containing, dissolved, parts_of, united
+from layermill.chart.source.seabed import Seabed
+from layermill.chart.source.threads import shared
+
+#: Lines closer than this on the sheet are in the same place.
+TOLERANCE_MM = 0.01
+
+
+def findings(shapes: Any, detail: str, *values: Any) -> gpd.GeoDataFrame:
+    """One row for each shape, with `detail` filled in from that row of `values`."""
+    details = [detail.format(*row) for row in zip(*values, strict=True)] if values else [detail] * len(shapes)
+    return layer(shapes, detail=np.array(details, object))
+
+
+def solid(shapes: Any, width_mm: float = TOLERANCE_MM) -> tuple[np.ndarray, np.ndarray]:
+    """The polygons in `shapes` that are wider than a sliver, and the shape that each came from."""
+    parts, owner = shapely.get_parts(shapes, return_index=True)
+    wide = shapely.area(parts) > width_mm**2 / 2
+    doubtful = wide & (shapely.area(parts) < width_mm * shapely.length(parts))
+    wide[doubtful] = ~shapely.is_empty(shapely.buffer(parts[doubtful], -width_mm / 2, quad_segs=1))
+    return parts[wide], owner[wide]
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """A chart and its source on one sheet, with what several checks need. Its areas run shoalest first."""
+
+    chart: Features
+    seabed: Seabed
+
+    @cached_property
+    def faces(self) -> np.ndarray:
+        return shapes_of(self.chart.areas)
+
+    @cached_property
+    def water(self) -> Any:
+        return dissolved(self.faces)
+
+    @cached_property
+    def source_face(self) -> np.ndarray:
+        """The chart's area at each source sounding, or -1."""
+        return containing(self.faces, self.seabed.features.xy, TOLERANCE_MM / 10)
+
+    @cached_property
+    def shown_face(self) -> np.ndarray:
+        return containing(self.faces, self.chart.xy, TOLERANCE_MM / 10)
+
+    def limit(self, name: str, face: np.ndarray) -> np.ndarray:
+        return np.append(self.chart.areas[name].to_numpy(float), np.nan)[face]
+
+    @cached_property
+    def tests(self) -> SurfaceTests:
+        floor = self.limit("min_depth", self.source_face)
+        return surface_tests(self.chart, self.seabed.features.xy, self.seabed.depth, floor)
+
+    @cached_property
+    def shown_source(self) -> np.ndarray:
+        """The source sounding that each shown one stands for, or -1: in its place, and at most rounded."""
+        source, found = self.seabed.features, np.full(len(self.chart.xy), -1)
+        if not len(found) or not len(source.xy):
+            return found
+        near = cKDTree(source.xy, 64, balanced_tree=False, compact_nodes=False).query_ball_point(
+            self.chart.xy, TOLERANCE_MM
+        )
+        for shown, (depth, others) in enumerate(zip(self.chart.depth, near, strict=True)):
+            step = 0.1 if depth < 21 else 0.5 if depth < 31 else 1.0
+            cut = source.depth[others] - depth
+            if (fits := (cut > -1e-3) & (cut < step)).any():
+                found[shown] = others[fits.argmax()]
+        return found
+
+    @cached_property
+    def surveyed(self) -> np.ndarray:
+        """Which shown soundings lie where the source can speak for them."""
+        return (self.shown_source >= 0) | shapely.intersects_xy(self.extent, *self.chart.xy.T)
+
+    @cached_property
+    def blank(self) -> Any:
+        return united(shapes_of(self.seabed.features.unsurveyed))
+
+    @cached_property
+    def extent(self) -> Any:
+        return united([self.seabed.water, self.seabed.land, self.blank])
+
+    @cached_property
+    def deepened(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Where the chart promises more water than a source's area or land: the polygons and both depths."""
+        stated, land = self.seabed.stated, parts_of(self.seabed.land)
+        shapes = np.concatenate([shapes_of(stated), land])
+        was, now = (
+            np.append(stated["min_depth"], [-np.inf] * len(land)),
+            self.chart.areas["min_depth"].to_numpy(),
+        )
+        faces, pieces, depths = self.faces, [np.empty(0, object)], [np.empty((0, 2))]
+
+        def overlap(depth: float) -> tuple[np.ndarray, np.ndarray]:
+            deeper, shoaler = dissolved(faces[now == depth]), np.flatnonzero(was < depth - SAME_M)
+            shoaler = shoaler[shapely.intersects(deeper, shapes[shoaler])]
+            return solid(deeper & dissolved(shapes[shoaler]))[0], shoaler
+
+        for depth, (found, shoaler) in zip(
+            np.unique(now), list(shared(overlap, np.unique(now))), strict=True
+        ):
+            places = shapely.get_coordinates(shapely.point_on_surface(found))
+            pieces.append(found)
+            depths.append(
+                np.column_stack([was[shoaler][containing(shapes[shoaler], places)], [depth] * len(found)])
+            )
+        return np.concatenate(pieces), np.vstack(depths)[:, 0], np.vstack(depths)[:, 1]

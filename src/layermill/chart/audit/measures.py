@@ -1,0 +1,122 @@
+"""How true and how legible a chart is. None of these is a veto."""
+
+from typing import Any
+
+import geopandas as gpd
+import numpy as np
+import shapely
+
+from layermill.chart.audit.comparison import TOLERANCE_MM, Comparison, findings
+from layermill.chart.render import labels
+from layermill.chart.source.depths import SAME_M
+from layermill.chart.source.features import shapes_of
+from layermill.chart.source.geometry import dissolved, linework, segments_of, united
+from layermill.chart.source.threads import shared
+
+FEATURE_POINT_MM = 3.0
+STATION_SPACING_MM = 15.0
+BEND_REACH_MM, STRAIGHT_REACH_MM = 4.0, 3.0
+
+
+def accuracy(case: Comparison) -> dict[str, float]:
+    """From source depths z and the depths h that the chart's triangulation suggests there.
+
+    Assurance is the share with h <= z, representativeness 1 - sum|z - h| / sum|z|, and shoal bias the mean
+    of max(z - h, 0).
+    """
+    tested = ~np.isnan(case.tests.suggested)
+    depth = case.seabed.features.depth[tested]
+    spare = depth - case.tests.suggested[tested]
+    with np.errstate(invalid="ignore", divide="ignore"):
+        return {
+            "assurance": float((spare >= -SAME_M).sum() / tested.sum()),
+            "representativeness": float(1 - np.abs(spare).sum() / np.abs(depth).sum()),
+            "shoal_bias_m": float(np.maximum(spare, 0).sum() / tested.sum()),
+            "untested_soundings": int((~tested).sum()),
+        }
+
+
+def deepened_length_cm(case: Comparison) -> float:
+    """The length of contour that runs inside what the source has as shoaler than it."""
+    contours, stated, length_mm = case.chart.contours, case.seabed.stated, 0.0
+    for depth in np.unique(contours["depth"]) if len(case.deepened[0]) else ():
+        shoal = united([case.seabed.land, *shapes_of(stated[stated["min_depth"] < depth - SAME_M])])
+        length_mm += (
+            linework(shapes_of(contours[contours["depth"] == depth])) & shoal.buffer(-TOLERANCE_MM)
+        ).length
+    return length_mm / 10
+
+
+def water_shoaled(case: Comparison) -> float:
+    """The share of the source's water that is charted in a shoaler band than it could be."""
+    source, least = case.seabed.features.areas, case.chart.areas["min_depth"].to_numpy()
+    levels = np.unique([*least, *case.seabed.levels])
+    due = levels[np.maximum(np.searchsorted(levels, source["min_depth"].to_numpy() + SAME_M) - 1, 0)]
+    faces, is_safe = case.faces, not len(case.deepened[0]) and len(case.seabed.stated) > 0
+
+    def kept(depth: float) -> float:
+        own, as_deep = shapes_of(source)[due == depth], least > depth - SAME_M
+        if depth < 0:
+            return shapely.area(own).sum()
+        if is_safe:
+            as_deep &= least < depth + SAME_M  # none of the deeper ones reaches in here
+        return (dissolved(own) & dissolved(faces[as_deep])).area
+
+    return max(0.0, float(1 - sum(shared(kept, np.unique(due))) / source.area.sum()))
+
+
+class Legibility:
+    """Where labels overlap or are cut by a contour, and how well soundings serve the contours."""
+
+    def __init__(self, case: Comparison) -> None:
+        self.case, self.shown = case, np.flatnonzero(case.surveyed)
+        self.depth = case.chart.depth[self.shown]
+        self.inks = labels.ink(case.chart.xy[self.shown], self.depth)
+        one, other = shapely.STRtree(self.inks).query(self.inks, "intersects")
+        self.overlapping = np.isin(np.arange(len(self.inks)), one[one != other])
+        self.cut = shapely.intersects(linework(shapes_of(case.chart.contours)), self.inks)
+
+    def findings(self) -> dict[str, gpd.GeoDataFrame]:
+        places = shapely.points(self.case.chart.xy[self.shown])
+        return {
+            "label_overlap": findings(
+                places[self.overlapping], "the label of {:g} m overlaps another", self.depth[self.overlapping]
+            ),
+            "label_cut": findings(
+                places[self.cut], "a contour cuts the label of {:g} m", self.depth[self.cut]
+            ),
+        }
+
+    def coordination(self) -> float:
+        """The share of stations along the contours that have a clear, agreeing sounding beside them.
+
+        Stations are the Douglas-Peucker points at 3 mm, and one every 15 mm along the straight runs between.
+        """
+        case = self.case
+        lines = shapes_of(case.chart.contours)
+        corners = shapely.get_coordinates(
+            outline := shapely.simplify(lines, FEATURE_POINT_MM, preserve_topology=False)
+        )
+        runs, line = segments_of(outline)
+        counts = (np.hypot(*(runs[:, 1] - runs[:, 0]).T) // STATION_SPACING_MM).astype(int)
+        between = [
+            np.linspace(run[0], run[1], count + 2)[1:-1]
+            for run, count in zip(runs[counts > 0], counts[counts > 0], strict=True)
+        ]
+        straights = shapely.points(np.vstack([corners[:0], *between]))
+        straights = shapely.get_point(shapely.shortest_line(lines[np.repeat(line, counts)], straights), 0)
+        stations = np.concatenate([shapely.points(np.unique(corners, axis=0)), straights])
+        reach = np.repeat(
+            [BEND_REACH_MM, STRAIGHT_REACH_MM], [len(stations) - len(straights), len(straights)]
+        )
+        inside = shapely.dwithin(case.seabed.water, stations, TOLERANCE_MM)
+        least, most = (case.limit(name, case.shown_face[self.shown]) for name in ("min_depth", "max_depth"))
+        serving = self.inks[~self.cut & ~(self.depth < least + SAME_M) & ~(self.depth > most + SAME_M)]
+        served = np.unique(shapely.STRtree(serving).query(stations[inside], "dwithin", reach[inside])[0])
+        return len(served) / int(inside.sum()) if inside.any() else np.nan
+
+
+def contour_vertices(contours: gpd.GeoDataFrame, water: Any) -> int:
+    """Those within the bounds of the source's water, since a chart may reach far beyond its source."""
+    xy, (left, bottom, right, top) = shapely.get_coordinates(shapes_of(contours)), water.bounds
+    return int(((xy >= (left - 1, bottom - 1)) & (xy <= (right + 1, top + 1))).all(axis=1).sum())

@@ -1,0 +1,113 @@
+"""The audit's triangle and edge tests, and the depth that a chart suggests at each source sounding.
+
+This shares no logic with the selection, whose faults it is there to find.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import shapely
+
+from layermill.chart.source.depths import SAME_M
+from layermill.chart.source.features import Features, shapes_of
+from layermill.chart.source.geometry import linework, segments_of, united
+from layermill.chart.source.threads import shared
+from layermill.chart.source.triangulation import triangulate
+from layermill.gis.kernels import kernel
+from layermill.gis.tiles import spans
+
+#: A sounding is between two others if it is within this share of their distance from the line.
+EDGE_WIDTH = 0.1
+
+_BLOCK = 20_000
+
+
+@dataclass(frozen=True)
+class SurfaceTests:
+    """For each source sounding. `suggested` is NaN outside the triangulation, where none is tested."""
+
+    suggested: np.ndarray
+    fails_triangle: np.ndarray
+    fails_edge: np.ndarray
+
+
+def surface_tests(chart: Features, xy: np.ndarray, depth: np.ndarray, area_depth: np.ndarray) -> SurfaceTests:
+    """Test source soundings against the chart's soundings, dangers, contours and coast (at depth zero)."""
+    tests = SurfaceTests(np.full(len(xy), np.nan), *np.zeros((2, len(xy)), bool))
+    dangers = chart.dangers[(chart.dangers.geom_type == "Point") & chart.dangers["depth"].notna()]
+    spots = np.vstack([chart.xy, shapely.get_coordinates(shapes_of(dangers))])
+    contours, line = segments_of(shapes_of(chart.contours))
+    coast, _ = segments_of(shapely.get_parts(linework(united(shapes_of(chart.land)))))
+    if len(spots) + len(contours) + len(coast) < 3 or not len(xy):
+        return tests
+    levels = np.append(chart.contours["depth"].to_numpy()[line], np.zeros(len(coast)))
+    made = triangulate(
+        spots, np.append(chart.depth, dangers["depth"]), np.vstack([contours, coast]), levels, framed=True
+    )
+    triangles = made.corners[np.isfinite(made.depth[made.corners]).all(axis=1)]
+    is_spot = (made.origin >= 0) & (made.origin < len(spots))
+    is_sounding = is_spot & (made.origin < len(chart.xy))
+    triangle = _triangles_at(made.xy[triangles], xy)
+    inside = np.flatnonzero(triangle >= 0)
+
+    def test(block: np.ndarray) -> None:
+        corners = triangles[triangle[block]]
+        at, values = made.xy[corners] - xy[block, None], made.depth[corners]
+        following = np.roll(at, -1, 1)
+        twice_area = at[..., 0] * following[..., 1] - at[..., 1] * following[..., 0]
+        weights = np.maximum(twice_area, 0) + 1e-300
+        tests.suggested[block] = (weights * np.roll(values, 1, 1)).sum(axis=1) / weights.sum(axis=1)
+        least = values.min(axis=1)
+        flat = (values.max(axis=1) == least) & ~is_spot[corners].any(axis=1)
+        tests.fails_triangle[block] = (
+            depth[block] < np.where(flat, np.fmin(area_depth[block], least), least) - SAME_M
+        )
+        side = following - at
+        squared, foot = (side**2).sum(axis=2), -(at * side).sum(axis=2)
+        between = (foot >= 0) & (foot <= squared) & (np.abs(twice_area) <= EDGE_WIDTH * squared)
+        between &= is_sounding[corners] & is_sounding[np.roll(corners, -1, 1)]
+        shoaler = depth[block, None] < np.minimum(values, np.roll(values, -1, 1)) - SAME_M
+        shown = ((np.abs(at).max(axis=2) < 1e-4) & (values < depth[block, None] + SAME_M)).any(axis=1)
+        tests.fails_edge[block] = (between & shoaler).any(axis=1) & ~shown
+
+    list(shared(test, [inside[span] for span in spans(len(inside), _BLOCK)]))
+    return tests
+
+
+def _triangles_at(triangles: np.ndarray, xy: np.ndarray) -> np.ndarray:
+    """The triangle that holds each point, or -1. Points are sorted into rows, which each triangle scans."""
+    low, size = xy.min(axis=0), np.ptp(xy, axis=0) + 1
+    height = size[1] / np.sqrt(len(xy) / 16 + 1)
+    keys = np.floor((xy[:, 1] - low[1]) / height) * size[0] + (xy[:, 0] - low[0])
+    order = np.argsort(keys)
+    found = np.empty(len(xy), np.int32)
+    found[order] = _scan(triangles - low, xy[order] - low, keys[order], size[0], size[1], height)
+    return found
+
+
+@kernel
+def _scan(
+    triangles: np.ndarray, xy: np.ndarray, keys: np.ndarray, width: float, top: float, height: float
+) -> np.ndarray:
+    found = np.full(len(xy), -1, np.int32)
+    for number in range(len(triangles)):
+        (ax, ay), (bx, by), (cx, cy) = triangles[number, 0], triangles[number, 1], triangles[number, 2]
+        left, right = max(min(ax, bx, cx), 0.0) - 1e-6, min(max(ax, bx, cx), width - 0.5) + 1e-6
+        for row in range(
+            int(max(min(ay, by, cy), 0.0) / height), int(min(max(ay, by, cy), top) / height) + 1
+        ):
+            point, past = 0, len(keys)
+            while point < past:
+                middle = (point + past) // 2
+                point, past = (middle + 1, past) if keys[middle] < row * width + left else (point, middle)
+            while point < len(keys) and keys[point] <= row * width + right:
+                x, y = xy[point, 0], xy[point, 1]
+                sides = (
+                    (ax - x) * (by - y) - (ay - y) * (bx - x),
+                    (bx - x) * (cy - y) - (by - y) * (cx - x),
+                    (cx - x) * (ay - y) - (cy - y) * (ax - x),
+                )
+                if min(sides) >= 0 and max(sides) > 0:
+                    found[point] = number
+                point += 1
+    return found

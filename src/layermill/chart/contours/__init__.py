@@ -1,0 +1,1 @@
+"""Depth contours and depth areas, generalised toward deeper water only."""

@@ -1,0 +1,1 @@
+"""Soundings and contours optimised together, by computed rewards or by the value network."""

@@ -1,0 +1,197 @@
+"""The joint process: around each bend, the five actions on soundings and contours, until the best is to stop.
+
+Bends that lie far apart take their steps together, so that one triangulation scores an action at all of them.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from enum import IntEnum
+from functools import cached_property
+
+import numpy as np
+import shapely
+from scipy.spatial import cKDTree
+
+from layermill.chart.joint.bends import Bend, Contours
+from layermill.chart.soundings.candidates import Setting, Soundings
+from layermill.chart.soundings.selection import CROWDING_COST, SOUNDING_DISTANCE_MM, Selection
+from layermill.chart.source.geometry import far_apart
+from layermill.chart.source.threads import shared
+
+REACH_MM = 4.0  # the paper's distance within which a sounding serves a bend
+APART_MM = 2.5 * REACH_MM
+WATER_COST = 0.15  # for each mm² handed to a shoaler band
+LOGIC_COST = 1.0
+STEPS = 8
+
+
+class Action(IntEnum):
+    SELECT = 0
+    DROP = 1
+    REMOVE_BEND = 2
+    REMOVE_VERTEX = 3
+    STOP = 4
+
+
+@dataclass(frozen=True)
+class Move:
+    """What one action would do at each bend. A sounding of -1 is none."""
+
+    possible: np.ndarray
+    added: np.ndarray
+    dropped: np.ndarray
+    cuts: list[np.ndarray]
+    water_mm2: np.ndarray
+
+    def applied(self, chosen: np.ndarray, where: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The soundings chosen after this move is made at some bends, and the vertices that it takes out."""
+        chosen = np.union1d(np.setdiff1d(chosen, self.dropped[where]), self.added[where])
+        cuts = [self.cuts[at] for at in np.flatnonzero(where)]
+        return chosen[chosen >= 0], np.concatenate([np.empty(0, int), *cuts])
+
+
+@dataclass
+class Step:
+    """The state at some bends, and the moves open to each."""
+
+    soundings: Soundings
+    setting: Setting
+    contours: Contours
+    chosen: np.ndarray
+    required: np.ndarray
+    bends: list[Bend]
+
+    @cached_property
+    def centres(self) -> np.ndarray:
+        return self.contours.xy[[bend.apex for bend in self.bends]]
+
+    @cached_property
+    def selection(self) -> Selection:
+        return Selection(self.setting, self.chosen, thorough=False)
+
+    @cached_property
+    def _nearest_bend(self) -> cKDTree:
+        return cKDTree(self.centres)
+
+    @cached_property
+    def _probe_bend(self) -> tuple[np.ndarray, np.ndarray]:
+        return self._nearest_bend.query(self.soundings.xy[: self.soundings.probes])
+
+    @cached_property
+    def _offers(self) -> tuple[np.ndarray, np.ndarray]:
+        """The probes near a bend that are worth choosing if no contour is in the way, and their gains."""
+        near = np.flatnonzero((self._probe_bend[0] < REACH_MM) & self.setting.agrees[: self.soundings.probes])
+        gains = self.selection.offer(near)
+        return near[gains > 0], gains[gains > 0]
+
+    def _best_offers(self, setting: Setting, allowed: np.ndarray) -> np.ndarray:
+        points, gains = (values[allowed] for values in self._offers)
+        best = np.full(len(self.bends), -1)
+        order = points[np.argsort(gains - setting.cost(points), kind="stable")]
+        best[self._probe_bend[1][order]] = order
+        return best
+
+    @cached_property
+    def moves(self) -> list[Move]:
+        """One for each action but STOP."""
+        none, count = np.full(len(self.bends), -1), len(self.bends)
+        still = Move(np.zeros(count, bool), none, none, [none[:0]] * count, np.zeros(count))
+        clear = self.setting.legible(self._offers[0])
+        added, dropped = self._best_offers(self.setting, clear), none
+        if len(optional := np.setdiff1d(self.chosen, self.required)):
+            distance, nearest = cKDTree(self.soundings.xy[optional]).query(self.centres)
+            dropped = np.where(distance < REACH_MM, optional[nearest], -1)
+        moves = [
+            replace(still, possible=added >= 0, added=added),
+            replace(still, possible=dropped >= 0, dropped=dropped),
+        ]
+        cuts = [cut(bend) for cut in (self.contours.whole, self.contours.one) for bend in self.bends]
+        patches = self.contours.patches(cuts)
+        for part in (slice(count), slice(count, None)):
+            move = replace(
+                still,
+                possible=~shapely.is_missing(patches[part]),
+                cuts=cuts[part],
+                water_mm2=np.nan_to_num(shapely.area(patches[part])),
+            )
+            # The contour gives way: a sounding for which the cut makes room is part of the move.
+            after = self._setting_without(move.applied(self.chosen, move.possible)[1])
+            moves.append(
+                replace(
+                    move,
+                    added=self._best_offers(after, ~clear & after.legible(self._offers[0])),
+                )
+            )
+        return moves
+
+    @property
+    def possible(self) -> np.ndarray:
+        """(bends, 5)."""
+        return np.column_stack([*(move.possible for move in self.moves), np.ones(len(self.bends), bool)])
+
+    def _setting_without(self, vertices: np.ndarray) -> Setting:
+        return replace(self.setting, lines=self.contours.lines(vertices)) if len(vertices) else self.setting
+
+    def _after(self, move: Move) -> Selection:
+        """The selection once this move is made wherever it is possible."""
+        chosen, cut = move.applied(self.chosen, move.possible)
+        return Selection(self._setting_without(cut), chosen, thorough=False)
+
+    def _per_bend(self, values: np.ndarray, bend: np.ndarray) -> np.ndarray:
+        return np.bincount(bend, values, len(self.bends))
+
+    def _clutter(self, chosen: np.ndarray, setting: Setting) -> np.ndarray:
+        """What the soundings around each bend cost, for being within T1 of each other or T2 of a contour."""
+        xy = self.soundings.xy[chosen]
+        cost = setting.cost(chosen)
+        pairs = cKDTree(xy).query_pairs(SOUNDING_DISTANCE_MM, output_type="ndarray")
+        crowding = 1 - np.hypot(*(xy[pairs[:, 0]] - xy[pairs[:, 1]]).T) / SOUNDING_DISTANCE_MM
+        places = np.vstack([xy, xy[pairs].mean(axis=1)])
+        return self._per_bend(
+            np.append(cost, CROWDING_COST * crowding / 2), self._nearest_bend.query(places)[1]
+        )
+
+    def rewards(self) -> np.ndarray:
+        """(bends, 5): the feedback channel. Accuracy plus legibility plus logic, squeezed into -1 to 1."""
+        rewards, probes = np.zeros((len(self.bends), len(Action))), slice(self.soundings.probes)
+        losses, clutter = self.selection.losses(), self._clutter(self.chosen, self.setting)
+        actions = [action for action, move in enumerate(self.moves) if move.possible.any()]
+        for action, after in zip(
+            actions, shared(self._after, [self.moves[at] for at in actions]), strict=True
+        ):
+            gained = self._per_bend(losses - after.losses(), self._probe_bend[1])
+            accuracy = gained - WATER_COST * self.moves[action].water_mm2
+            legibility = clutter - self._clutter(after.chosen, after.setting)
+            broken = after.points.failing[probes] & ~self.selection.points.failing[probes]
+            broken = self._per_bend(broken, self._probe_bend[1]) > 0
+            rewards[:, action] = np.where(broken, -LOGIC_COST, np.tanh(accuracy + legibility))
+        return np.where(self.possible, rewards, -LOGIC_COST)
+
+
+#: Gives the (bends, 5) values by which actions are chosen.
+Policy = Callable[[Step], np.ndarray]
+
+
+def negotiate(
+    selection: Selection, required: np.ndarray, contours: Contours, policy: Policy, steps: int = STEPS
+) -> np.ndarray:
+    """Take the best action at bend after bend, changing `contours`. Returns the soundings then chosen."""
+    soundings, chosen = selection.soundings, selection.chosen
+    # The coast only bounds triangles here, so its detail is not needed.
+    setting = replace(selection.setting, coast=shapely.simplify(selection.setting.coast, 0.3))
+    waiting = sorted(contours.bends(), key=lambda bend: -bend.area_mm2)
+    for _ in range(steps if waiting and soundings.probes else 0):
+        turn = list(far_apart(contours.xy[[bend.apex for bend in waiting]], APART_MM))
+        step = Step(soundings, setting, contours, chosen, required, [waiting[at] for at in turn])
+        values = np.where(step.possible, policy(step), -np.inf)
+        actions = np.where(
+            values.max(axis=1) > values[:, Action.STOP] + 1e-3, values.argmax(axis=1), Action.STOP
+        )
+        for action, move in enumerate(step.moves):
+            chosen, cut = move.applied(chosen, actions == action)
+            contours.alive[cut] = False
+        setting = replace(setting, lines=contours.lines())
+        stopped = {at for at, action in zip(turn, actions, strict=True) if action == Action.STOP}
+        if not (waiting := [bend for at, bend in enumerate(waiting) if at not in stopped]):
+            break
+    return chosen

@@ -1,0 +1,167 @@
+"""Train the value network against the feedback channel, on the states that its own choices lead to."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from layermill.chart.joint.actions import Action, Step, negotiate
+from layermill.chart.joint.draft import Draft
+from layermill.chart.joint.state_images import CHANNELS, SIDE_MM, samples
+from layermill.chart.joint.value_network import LearnedPolicy, ValueNetwork
+from layermill.errors import InputError, OptionError
+from layermill.gis.files import PathLike, Provenance
+from layermill.gis.parallel.runner import Runner
+from layermill.learn.modelfile import Header, save_model
+from layermill.nets.devices import choose_device
+from layermill.nets.training import Recipe, train
+from layermill.report.figures import curves, encode
+from layermill.report.page import Page
+
+ROUNDS = 3
+BATCH = 64
+MOST_SAMPLES = 12_000  # 1 GB of pictures
+
+_TEST_BLOCK_MM = 50.0
+_SCORED, _SCORED_FOR_THE_CURVE = 1000, 300  # samples
+_STEPS_A_MARK = 50
+
+
+class _Experience:
+    """States with the reward of every action. A fifth of the sheet, in blocks, is kept for the test."""
+
+    def __init__(self, seed: int) -> None:
+        self.dice = np.random.default_rng(seed)
+        self.pictures: list[np.ndarray] = []
+        self.rewards, self.possible = np.empty((0, len(Action)), np.float32), np.empty((0, len(Action)), bool)
+        self.held_out = np.empty(0, bool)
+
+    def gather(self, drafts: Sequence[Draft], policy: LearnedPolicy, exploration: float) -> None:
+        def act(step: Step) -> np.ndarray:
+            worth = np.flatnonzero(step.possible[:, : Action.STOP].any(axis=1))
+            pictures, values = samples(step)[worth], np.zeros((len(step.bends), len(Action)))
+            values[worth] = policy.values(pictures) + exploration * self.dice.normal(
+                size=(len(worth), len(Action))
+            )
+            kept = worth[: max(0, limit - len(self.pictures))]
+            column, row = np.floor(step.centres[kept] / _TEST_BLOCK_MM).T
+            self.pictures.extend(pictures[: len(kept)])
+            self.rewards = np.vstack([self.rewards, step.rewards()[kept]], dtype=np.float32)
+            self.possible = np.vstack([self.possible, step.possible[kept]])
+            self.held_out = np.append(self.held_out, (column + 2 * row) % 5 == 2)
+            return values
+
+        for draft in drafts:
+            limit = len(self.pictures) + MOST_SAMPLES // (ROUNDS * len(drafts))
+            selection = draft.base_selection(self.dice.uniform(8, 12))
+            negotiate(selection, draft.required, draft.editable_contours(), act)
+
+    def batch(self, _: int) -> tuple[np.ndarray, ...]:
+        """Training states, mirrored at random."""
+        rows = self.dice.choice(np.flatnonzero(~self.held_out), BATCH)
+        pictures = np.stack([self.pictures[row] for row in rows])
+        pictures = np.flip(pictures, tuple(axis for axis in (2, 3) if self.dice.random() < 0.5))
+        return pictures.copy(), self.rewards[rows], self.possible[rows]
+
+    def scores(self, policy: LearnedPolicy, held_out: bool, most: int = _SCORED) -> dict[str, float]:
+        """The mean reward of the network's choices and of the best ones, and the error of its estimates."""
+        rows = np.flatnonzero(self.held_out == held_out)
+        if not len(rows := rows[:: len(rows) // most + 1]):
+            return {"reward": np.nan, "best_reward": np.nan, "rmse": np.nan}
+        values, rewards, possible = (
+            policy.values(np.stack([self.pictures[row] for row in rows])),
+            self.rewards[rows],
+            self.possible[rows],
+        )
+        taken = np.where(possible, values, -np.inf).argmax(axis=1)
+        return {
+            "reward": float(rewards[np.arange(len(rows)), taken].mean()),
+            "best_reward": float(rewards.max(axis=1).mean()),
+            "rmse": float(
+                np.sqrt(np.mean((values - rewards)[:, : Action.STOP][possible[:, : Action.STOP]] ** 2))
+            ),
+        }
+
+
+@dataclass(frozen=True, repr=False)
+class TrainedPolicy:
+    """A value network with its scores. `curve` has the steps, and the train and test reward after them."""
+
+    policy: LearnedPolicy
+    scores: dict[str, Any]
+    curve: np.ndarray
+    provenance: Provenance
+
+    def save(self, path: PathLike, *, overwrite: bool = False) -> None:
+        settings = {"side_mm": SIDE_MM, "actions": [action.name.lower() for action in Action]}
+        header = Header("chart", "learned", list(CHANNELS), scores=self.scores, settings=settings)
+        save_model(path, header, self.policy.arrays(), self.provenance, overwrite=overwrite)
+
+    def summary(self) -> dict[str, Any]:
+        return self.scores
+
+    def _reward_curve(self) -> Any:
+        steps, on_train, on_test = self.curve.T
+        return curves(steps, {"train": on_train, "test": on_test}, "Steps", "Mean reward of the action taken")
+
+    def report(self) -> Page:
+        page = Page("Chart policy", self.provenance).facts({"Samples": self.scores["samples"]})
+        page.figure(self._reward_curve(), "The curve jumps after each third, where new samples join.")
+        rows = [(part, *self.scores[part].values()) for part in ("train", "test")]
+        return page.table(["Samples", "Mean reward", "Best possible", "RMS error"], rows)
+
+    def _repr_png_(self) -> bytes:
+        return encode(self._reward_curve())
+
+
+def _loss(network: ValueNetwork, pictures: Tensor, rewards: Tensor, possible: Tensor) -> Tensor:
+    return ((network(pictures) - rewards) ** 2)[possible].mean()
+
+
+def train_policy(
+    drafts: Sequence[Draft], steps: int, seed: int, device: str, provenance: Provenance, runner: Runner
+) -> TrainedPolicy:
+    if steps < ROUNDS:
+        raise OptionError(f"`steps` must be {ROUNDS} or more, not {steps}.")
+    chosen, experience, curve = choose_device(device), _Experience(seed), []
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(seed)
+        policy = LearnedPolicy(chosen.place(ValueNetwork()), chosen)
+
+    def record(_: object) -> float:
+        curve.append(
+            [
+                experience.scores(policy, held_out, _SCORED_FOR_THE_CURVE)["reward"]
+                for held_out in (False, True)
+            ]
+        )
+        return len(curve)  # the test blocks must not choose the weights, so the latest count as best
+
+    marks: list[int] = []
+    validations = int(np.clip(steps // ROUNDS // _STEPS_A_MARK, 1, 3))
+    recipe = Recipe(steps // ROUNDS, learning_rate=1e-3, weight_decay=0.1, validations=validations, seed=seed)
+    for turn in range(ROUNDS):
+        runner.report("Gathering samples", turn / ROUNDS)
+        experience.gather(drafts, policy, exploration=0.3 / (1 + turn) ** 2)
+        if (~experience.held_out).sum() < 8:
+            raise InputError("These sources have too few bends to learn from. Give more, or a larger scale.")
+        history = train(
+            policy.network,
+            experience.batch,
+            _loss,
+            recipe,
+            validate=record,
+            device=chosen,
+            progress=runner.progress,
+        )
+        marks += [turn * (steps // ROUNDS) + done for done in history.scored_steps]
+    policy = LearnedPolicy.of_arrays(policy.arrays(), chosen)
+    scores = {
+        "samples": len(experience.pictures),
+        "train": experience.scores(policy, False),
+        "test": experience.scores(policy, True),
+    }
+    return TrainedPolicy(policy, scores, np.column_stack([marks, curve]), provenance)

@@ -1,0 +1,1 @@
+"""The chart in print: label sizes, colours, smoothed lines and the page."""

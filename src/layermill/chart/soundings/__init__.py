@@ -1,0 +1,1 @@
+"""Shoal-biased selection of soundings under the triangle and edge tests."""

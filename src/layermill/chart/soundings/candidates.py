@@ -1,0 +1,157 @@
+"""The source's soundings as candidates: where they lie, which are legible, and what each costs."""
+
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+import shapely
+
+from layermill.chart.contours.depth_areas import Areas
+from layermill.chart.render import labels
+from layermill.chart.source.depths import SAME_M, charted
+from layermill.chart.source.features import shapes_of
+from layermill.chart.source.geometry import (
+    containing,
+    distances,
+    far_apart,
+    linework,
+    segment_tree,
+    segments_of,
+    shoalest_per_cell,
+)
+from layermill.chart.source.seabed import Seabed
+from layermill.chart.source.threads import shared
+from layermill.gis.tiles import spans
+
+#: The paper's T2: a sounding closer than this to a contour crowds the chart.
+CONTOUR_DISTANCE_MM = labels.LABEL_WIDTH_MM
+
+# Costs and rewards are in mm² of chart times the share of the depth by which it gets truer.
+SOUNDING_COST = 0.02
+CONTOUR_COST = 0.08
+
+CONTOUR_CLEARANCE_MM = 0.02
+DANGER_RADIUS_MM = 1.0
+PROBE_CELL_MM = 1.2
+
+_LABELS_A_TASK = 2000
+
+
+@dataclass(frozen=True)
+class Soundings:
+    """The source's soundings, probes first and neighbours together. `source` indexes the seabed."""
+
+    seabed: Seabed
+    source: np.ndarray
+    xy: np.ndarray
+    depth: np.ndarray
+    probes: int
+
+    @classmethod
+    def of(cls, seabed: Seabed) -> "Soundings":
+        xy, depth = seabed.features.xy, seabed.depth
+        probes = shoalest_per_cell(xy, seabed.features.depth, PROBE_CELL_MM)
+        other = np.full(len(xy), len(probes) < 0.4 * len(xy))
+        other[probes] = False
+        strip = np.floor(xy[:, 1] / 4)
+        width = 2 * np.abs(xy).max(initial=0) + 8
+        order = np.argsort(
+            (other * width + strip) * width + np.where(strip % 2, xy[:, 0], -xy[:, 0]), kind="stable"
+        )
+        return cls(seabed, order, xy[order], depth[order], int((~other).sum()))
+
+    @cached_property
+    def kind(self) -> np.ndarray:
+        return (np.arange(len(self.depth)) >= self.probes).astype(np.uint8)
+
+    @cached_property
+    def probe_area_mm2(self) -> float:
+        return self.seabed.water.area / max(self.probes, 1)
+
+    @cached_property
+    def dangers(self) -> tuple[np.ndarray, np.ndarray]:
+        """The position and depth of each point danger that has a depth."""
+        dangers = self.seabed.features.dangers
+        known = dangers[(dangers.geom_type == "Point") & dangers["depth"].notna()]
+        return shapely.get_coordinates(shapes_of(known)), charted(known["depth"])
+
+    @cached_property
+    def fixtures(self) -> shapely.STRtree:
+        """The coast and the dangers' symbols, which labels keep off."""
+        dangers = shapes_of(self.seabed.features.dangers)
+        spots = dangers[shapely.get_dimensions(dangers) == 0]
+        symbols = shapely.buffer(spots, DANGER_RADIUS_MM, quad_segs=2)
+        return segment_tree(linework([self.seabed.land, *symbols, *shapely.buffer(spots, 0.01, quad_segs=1)]))
+
+
+@dataclass(frozen=True)
+class Setting:
+    """The lines among which soundings stand, and the limits of each sounding's depth area."""
+
+    soundings: Soundings
+    lines: np.ndarray
+    line_depth: np.ndarray
+    coast: Any
+    floor: np.ndarray
+    agrees: np.ndarray
+
+    @classmethod
+    def of(cls, soundings: Soundings, areas: Areas, face: np.ndarray) -> "Setting":
+        floor, ceiling = np.append(areas.min_depth, np.inf)[face], np.append(areas.max_depth, np.inf)[face]
+        agrees = (face < 0) | ((soundings.depth > floor + SAME_M) & (soundings.depth < ceiling + SAME_M))
+        return cls(soundings, *areas.contours, linework(soundings.seabed.land), floor, agrees)
+
+    @cached_property
+    def contours(self) -> Any:
+        return linework(self.lines)
+
+    @cached_property
+    def _contour_tree(self) -> shapely.STRtree:
+        return segment_tree(self.lines)
+
+    @cached_property
+    def walls(self) -> tuple[np.ndarray, np.ndarray]:
+        """Segments of contours and of the coast, and their depths. The coast counts as zero."""
+        shore = shapely.get_parts(self.coast)
+        segments, line = segments_of(np.concatenate([self.lines, shore]))
+        return segments, np.append(self.line_depth, np.zeros(len(shore)))[line]
+
+    def legible(self, points: np.ndarray) -> np.ndarray:
+        """Whether each point agrees with its depth area and its label is clear of every line."""
+        test = partial(self._legible, (self._contour_tree, self.soundings.fixtures))
+        parts = [points[span] for span in spans(len(points), _LABELS_A_TASK)]
+        return np.concatenate([np.empty(0, bool), *shared(test, parts)])
+
+    def _legible(self, trees: tuple[shapely.STRtree, ...], points: np.ndarray) -> np.ndarray:
+        clear = self.agrees[points]
+        for lines in trees:
+            at = np.flatnonzero(clear)
+            boxes = labels.ink_boxes(self.soundings.xy[points[at]], self.soundings.depth[points[at]])
+            boxes += CONTOUR_CLEARANCE_MM * np.array([-1, -1, 1, 1])
+            boxes[0, :, 2] = np.maximum(boxes[0, :, 2], boxes[1, :, 0])  # the space before the subscript
+            shapes = shapely.box(*boxes.T)
+            clear[at[lines.query(shapes.ravel(), "intersects")[0] // shapes.shape[1]]] = False
+        return clear
+
+    def cost(self, points: np.ndarray) -> np.ndarray:
+        """What showing each point costs: a little, and more within T2 of a contour."""
+        distance = distances(self.contours, shapely.points(self.soundings.xy[points]))
+        return SOUNDING_COST + CONTOUR_COST * np.maximum(0, 1 - distance / CONTOUR_DISTANCE_MM)
+
+    @cached_property
+    def candidates(self) -> tuple[np.ndarray, np.ndarray]:
+        """The legible probes, shoalest first, and what each costs."""
+        source = self.soundings.source[: self.soundings.probes]
+        probes = np.argsort(self.soundings.seabed.features.depth[source], kind="stable")
+        probes = probes[self.legible(probes)]
+        return probes, self.cost(probes)
+
+    def shoalest(self, required: np.ndarray, spacing_mm: float) -> np.ndarray:
+        """The base selection: from shoal to deep, each candidate with none chosen within `spacing_mm`."""
+        points = np.concatenate([required, self.candidates[0]])
+        return points[list(far_apart(self.soundings.xy[points], spacing_mm))]
+
+
+def faces_of(soundings: Soundings, areas: Areas) -> np.ndarray:
+    return containing(areas.faces, soundings.xy, reach=1e-3)

@@ -1,0 +1,101 @@
+"""Bring any choice of soundings into line with the vetoes."""
+
+import itertools
+
+import numpy as np
+import shapely
+from scipy.spatial import cKDTree
+
+from layermill.chart.render import labels
+from layermill.chart.soundings.candidates import Setting, Soundings
+from layermill.chart.soundings.selection import ANY_REWARD, LABEL_GAP_MM, SOUNDING_DISTANCE_MM, Selection
+
+_REPAIRS = 8
+
+
+def settle(setting: Setting, required: np.ndarray, optional: np.ndarray) -> Selection:
+    """A selection that passes every test.
+
+    Failing soundings are shown where they are legible, in place of deeper neighbours if need be. Then
+    optional soundings are dropped, and only last does legibility give way.
+    """
+    optional = optional[setting.legible(optional)]
+    if setting.soundings.probes < len(
+        setting.soundings.depth
+    ):  # most failures show on the probes, and cheaply
+        rough, required = _settled(setting, required, optional, thorough=False)
+        optional = rough.chosen
+    return _settled(setting, required, optional, thorough=True)[0]
+
+
+def _settled(
+    setting: Setting, required: np.ndarray, optional: np.ndarray, *, thorough: bool
+) -> tuple[Selection, np.ndarray]:
+    """The selection, and the soundings in it that cannot be done without."""
+    soundings = setting.soundings
+    given, tried, released = required, optional[:0], optional[:0]
+    for attempt in itertools.count():
+        optional = _uncrowded(soundings, required, np.setdiff1d(optional, required))
+        selection = Selection(setting, np.concatenate([required, optional]), thorough=thorough)
+        if not len(failing := selection.failing):
+            break
+        worst = failing[np.sort(np.unique(selection.points.triangle[failing], return_index=True)[1])]
+        if attempt < _REPAIRS and len(fresh := np.setdiff1d(worst[setting.legible(worst)], tried)):
+            optional, tried = np.union1d(optional, fresh), np.union1d(tried, fresh)
+        elif len(blamed := _deepest_corners(selection, worst, optional)):
+            optional = np.setdiff1d(optional, blamed)
+        elif len(forced := np.setdiff1d(_forced(selection, worst), required)):
+            # One that was forced in earlier may be needless beside a shoaler one. If not, it returns.
+            earlier = np.setdiff1d(required, np.union1d(given, released))
+            covered = np.setdiff1d(earlier, _uncrowded(soundings, forced, earlier))
+            required, released = (
+                np.union1d(np.setdiff1d(required, covered), forced),
+                np.union1d(released, covered),
+            )
+        else:
+            break  # the audit has the last word
+    return selection, required
+
+
+def _deepest_corners(selection: Selection, failing: np.ndarray, optional: np.ndarray) -> np.ndarray:
+    """The deepest optional sounding at the corners of each failing point's triangle."""
+    corners = selection.vertex_point[selection.mesh.corners[selection.points.triangle[failing]]]
+    depth = np.where(np.isin(corners, optional), selection.soundings.depth[corners], -np.inf)
+    return np.intersect1d(corners[np.arange(len(corners)), depth.argmax(axis=1)], optional)
+
+
+def _uncrowded(soundings: Soundings, required: np.ndarray, optional: np.ndarray) -> np.ndarray:
+    """The optional soundings whose labels keep clear of required ones and of shoaler ones."""
+    both = np.concatenate([required, optional[np.argsort(soundings.depth[optional], kind="stable")]])
+    inks = labels.ink(soundings.xy[both], soundings.depth[both])
+    one, other = shapely.STRtree(inks).query(inks, "dwithin", LABEL_GAP_MM / 2)
+    return np.setdiff1d(optional, both[one[one > other]])
+
+
+def _forced(selection: Selection, failing: np.ndarray) -> np.ndarray:
+    """Soundings that mend failures: legible ones if any do, or else the shoalest failure in each triangle."""
+    before, soundings = len(selection.chosen), selection.soundings
+    points, _ = selection.candidates
+    tree = cKDTree(soundings.xy[points])
+    for point, clear in zip(failing, selection.setting.legible(failing), strict=True):
+        near = points[tree.query_ball_point(soundings.xy[point], SOUNDING_DISTANCE_MM, return_sorted=True)]
+        near = near[soundings.depth[near] <= soundings.depth[point]]
+        near = near[np.argsort(np.hypot(*(soundings.xy[near] - soundings.xy[point]).T))][:3]
+        for helper in [point] * bool(clear) + list(near):
+            if selection.points.failing[point]:
+                selection.offer(np.array([helper]), least_reward=ANY_REWARD)
+        if selection.points.failing[point] and selection.setting.agrees[point]:
+            selection.offer(np.array([point]), least_reward=ANY_REWARD, spacing_mm=-2)
+    added = selection.chosen[before:]
+    if len(added):
+        return added
+    # One that is too deep for its area cannot be shown, but the nearest shoaler sounding can.
+    spare = selection.setting.agrees.copy()
+    spare[selection.chosen] = False
+    helpers: list[int] = []
+    for point in failing:
+        others = np.flatnonzero(spare & (soundings.depth <= soundings.depth[point]))
+        helpers.extend(
+            others[np.argsort(abs(selection.points.place[others] - selection.points.place[point]))[:1]]
+        )
+    return np.array(helpers, int)
