@@ -7,7 +7,7 @@ import pytest
 import shapely
 
 from layermill import InputError, open_raster
-from layermill.buildings.datasets import find_examples
+from layermill.buildings.training.examples import find_examples
 
 COCO = {
     "images": [{"id": 1, "file_name": "image.tif", "height": 20, "width": 30}],

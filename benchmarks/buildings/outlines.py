@@ -14,15 +14,15 @@ from buildingregulariser import regularize_geodataframe
 from benchmarks.buildings.accuracy import TEST, files
 from benchmarks.measuring import best_seconds, data, target
 from layermill.buildings import open_model, regularise
-from layermill.buildings.extraction import TOLERANCE_PIXELS
-from layermill.buildings.footprints import read_footprints, repaired
-from layermill.buildings.imagery import ground_pixel_m, view_of
-from layermill.buildings.instances import separate
-from layermill.buildings.maps import blank_maps, draw
-from layermill.buildings.measures import Tally, vertex_counts
-from layermill.buildings.result import MIN_CONFIDENCE
-from layermill.buildings.scenes import frame_of
+from layermill.buildings.api import TOLERANCE_PIXELS
+from layermill.buildings.imagery.view import ground_pixel_m, view_of
+from layermill.buildings.net.inference import blank_maps, draw
+from layermill.buildings.polygons.footprints import read_footprints, repaired
+from layermill.buildings.polygons.instances import separate
+from layermill.buildings.polygons.metrics import Tally, vertex_counts
+from layermill.buildings.results import MIN_CONFIDENCE
 from layermill.buildings.scoring import BAND_M, SMALLEST_M2
+from layermill.buildings.training.scenes import frame_of
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.raster.reader import open_raster
 from layermill.gis.vector.reader import read_vector, shapes_on_grid

@@ -11,9 +11,9 @@ import torch
 from shapely import affinity
 
 from benchmarks.buildings.train_shipped import labelled
-from layermill.buildings.network import Network, loss_of
-from layermill.buildings.pyramids import PYRAMIDS
-from layermill.buildings.targets import BODY, draw_targets
+from layermill.buildings.net.deeplab import Network, loss_of
+from layermill.buildings.net.pyramids import PYRAMIDS
+from layermill.buildings.net.targets import BODY, draw_targets
 from layermill.gis.tiles import Window
 from layermill.learn.scores import Confusion
 from layermill.nets.devices import choose_device

@@ -5,8 +5,8 @@ import shapely
 
 from benchmarks.measuring import data, target
 from layermill import buildings, open_raster
-from layermill.buildings.maps import TILING
-from layermill.buildings.measures import matches
+from layermill.buildings.net.inference import TILING
+from layermill.buildings.polygons.metrics import matches
 
 
 def on_lines(outlines, shape, offset):

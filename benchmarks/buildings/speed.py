@@ -13,12 +13,12 @@ from torch import nn
 from benchmarks.clusters import seconds_on_workers
 from benchmarks.measuring import LAYERMILL, best_seconds, data, mirrored, process_cost, scratch, target
 from layermill import buildings, open_raster
-from layermill.buildings.imagery import view_of
-from layermill.buildings.instances import separate
-from layermill.buildings.maps import blank_maps, draw
-from layermill.buildings.measures import matches
+from layermill.buildings.imagery.view import view_of
 from layermill.buildings.model import open_model
-from layermill.buildings.pyramids import unit
+from layermill.buildings.net.inference import blank_maps, draw
+from layermill.buildings.net.pyramids import unit
+from layermill.buildings.polygons.instances import separate
+from layermill.buildings.polygons.metrics import matches
 from layermill.gis.parallel.runner import Runner
 from layermill.nets.devices import PRECISION_VARIABLE, choose_device
 from layermill.nets.encoders import _Residual, new_encoder

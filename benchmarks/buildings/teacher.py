@@ -13,11 +13,11 @@ from scipy import ndimage
 from sklearn.linear_model import LogisticRegression
 from transformers import AutoModel
 
-from layermill.buildings.extraction import extract
-from layermill.buildings.footprints import patches
-from layermill.buildings.imagery import View
+from layermill.buildings.api import extract
+from layermill.buildings.imagery.view import View
 from layermill.buildings.model import Model
-from layermill.buildings.scenes import Scene
+from layermill.buildings.polygons.footprints import patches
+from layermill.buildings.training.scenes import Scene
 from layermill.gis.ops.rasterize import Burned, covered
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.tiles import Window, tiles

@@ -14,11 +14,11 @@ from scipy import ndimage
 
 from benchmarks.buildings.teacher import PATCH, Probe, Unlabelled
 from benchmarks.measuring import data, scratch
-from layermill.buildings.imagery import ground_pixel_m, view_of
-from layermill.buildings.learning import Batches, chip_scores, fit, validation_chips
+from layermill.buildings.imagery.view import ground_pixel_m, view_of
 from layermill.buildings.model import Model, open_model
-from layermill.buildings.network import Network
-from layermill.buildings.scenes import Scene, frame_of
+from layermill.buildings.net.deeplab import Network
+from layermill.buildings.training.fitting import Batches, chip_scores, fit, validation_chips
+from layermill.buildings.training.scenes import Scene, frame_of
 from layermill.gis.files import Provenance
 from layermill.gis.ops.rasterize import covered
 from layermill.gis.raster.reader import open_raster

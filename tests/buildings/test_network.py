@@ -4,9 +4,9 @@ import shapely
 
 torch = pytest.importorskip("torch")
 
-from layermill.buildings.network import Network  # noqa: E402
-from layermill.buildings.pyramids import PYRAMIDS  # noqa: E402
-from layermill.buildings.targets import BODY, DEPTH, DIRECTION, OUTLINE, draw_targets  # noqa: E402
+from layermill.buildings.net.deeplab import Network  # noqa: E402
+from layermill.buildings.net.pyramids import PYRAMIDS  # noqa: E402
+from layermill.buildings.net.targets import BODY, DEPTH, DIRECTION, OUTLINE, draw_targets  # noqa: E402
 
 
 def reached(chain):

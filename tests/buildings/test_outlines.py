@@ -4,8 +4,8 @@ import shapely
 from shapely import affinity
 
 from layermill.buildings import regularise
-from layermill.buildings.footprints import patches
-from layermill.buildings.measures import overlaps, right_angles, vertex_counts
+from layermill.buildings.polygons.footprints import patches
+from layermill.buildings.polygons.metrics import overlaps, right_angles, vertex_counts
 from layermill.gis.ops.rasterize import Burned
 
 

@@ -11,12 +11,12 @@ import shapely
 from affine import Affine
 
 from layermill import InputError, buildings
-from layermill.buildings import instances
-from layermill.buildings.flooding import pieces_in
-from layermill.buildings.imagery import ground_pixel_m, view_of
-from layermill.buildings.instances import separate
-from layermill.buildings.sharpening import open_image
-from layermill.buildings.targets import Maps, draw_targets
+from layermill.buildings.imagery.pansharpen import open_image
+from layermill.buildings.imagery.view import ground_pixel_m, view_of
+from layermill.buildings.net.targets import Maps, draw_targets
+from layermill.buildings.polygons import instances
+from layermill.buildings.polygons.instances import separate
+from layermill.buildings.polygons.watershed import pieces_in
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.raster.reader import open_raster
 from layermill.gis.tiles import Window, tiles
@@ -49,8 +49,8 @@ def test_houses_cross_tile_edges_whole_for_any_jobs(village, aerial, mini):
 def test_a_large_scene_in_parts_and_on_disk_gives_the_same_houses(village, aerial, mini, monkeypatch):
     image = aerial(village().pixels)
     whole = buildings.run(image, model=mini)
-    monkeypatch.setattr("layermill.buildings.maps.IN_MEMORY_BYTES", 2 * 192 * 192)
-    monkeypatch.setattr("layermill.buildings.outlines._AT_ONCE", 5)
+    monkeypatch.setattr("layermill.buildings.net.inference.IN_MEMORY_BYTES", 2 * 192 * 192)
+    monkeypatch.setattr("layermill.buildings.polygons.regularisation._AT_ONCE", 5)
     parted = buildings.run(image, model=mini)
     assert not isinstance(parted.body, np.ndarray)
     assert shapely.equals_exact(whole.outlines, parted.outlines).all()

@@ -7,10 +7,10 @@ import shapely
 from PIL import Image
 
 from layermill import Cancelled, InputError, buildings
-from layermill.buildings.chips import random_chip
-from layermill.buildings.datasets import find_examples
-from layermill.buildings.lessons import Lessons, split
-from layermill.buildings.targets import BODY, DEPTH, WEIGHT
+from layermill.buildings.net.targets import BODY, DEPTH, WEIGHT
+from layermill.buildings.training.augmentation import random_chip
+from layermill.buildings.training.dataset import Lessons, split
+from layermill.buildings.training.examples import find_examples
 from layermill.gis.ops.rasterize import covered
 
 

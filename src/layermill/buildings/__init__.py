@@ -1,16 +1,15 @@
 """One clean footprint per building, from any high-resolution scene."""
 
-import lazy_loader
+from layermill.gis.verbs import attach_verbs
 
-__getattr__, __dir__, __all__ = lazy_loader.attach(
+__getattr__, __dir__, __all__ = attach_verbs(
     __name__,
     submod_attrs={
-        "changes": ["Changes", "change"],
-        "extraction": ["run"],
+        "api": ["change", "run", "score", "train"],
+        "change": ["Changes"],
         "model": ["Model", "open_model"],
-        "outlines": ["regularise"],
-        "result": ["Buildings"],
-        "scoring": ["Scores", "score"],
-        "training": ["train"],
+        "polygons.regularisation": ["regularise"],
+        "results": ["Buildings"],
+        "scoring": ["Scores"],
     },
 )

@@ -7,7 +7,7 @@ import numpy as np
 import shapely
 from PIL import Image, ImageDraw
 
-from layermill.buildings.imagery import View
+from layermill.buildings.imagery.view import View
 from layermill.gis.tiles import Window, shrunk
 from layermill.report.figures import new_figure
 

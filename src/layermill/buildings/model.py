@@ -16,7 +16,7 @@ from layermill.report.figures import curves, encode
 from layermill.report.page import Page
 
 if TYPE_CHECKING:
-    from layermill.buildings.network import Network
+    from layermill.buildings.net.deeplab import Network
     from layermill.nets.devices import Device
 
 SHIPPED = Path(__file__).with_name("shipped.safetensors")
@@ -56,7 +56,7 @@ class Model:
     def network(self) -> "Network":
         """A fresh copy of the network, which may be trained further."""
         require_extra("torch", "deep", "layermill buildings")
-        from layermill.buildings.network import Network
+        from layermill.buildings.net.deeplab import Network
         from layermill.nets.weights import load_arrays
 
         with rebuilding(self.path or "the model"):

@@ -1,4 +1,4 @@
-"""`score`: found footprints against true ones."""
+"""Found footprints against true ones."""
 
 from collections import defaultdict
 from dataclasses import dataclass, field
@@ -11,11 +11,13 @@ import numpy as np
 import shapely
 
 from layermill.buildings.figures import FOUND, TRUE, plan_figure
-from layermill.buildings.footprints import Plan, area_on, check_meeting, layer_for, read_footprints, repaired
-from layermill.buildings.measures import Tally
-from layermill.errors import InputError, OptionError
-from layermill.gis.files import PathLike, Provenance, check_output, paths_in, to_json, writing
-from layermill.gis.vector.tables import TABLE_SUFFIXES, read_table
+from layermill.buildings.polygons.footprints import (
+    repaired,
+)
+from layermill.buildings.polygons.metrics import Tally
+from layermill.errors import InputError
+from layermill.gis.files import PathLike, Provenance, check_output, to_json, writing
+from layermill.gis.vector.tables import read_table
 from layermill.report.figures import encode
 from layermill.report.page import Page
 
@@ -63,50 +65,6 @@ class Scores:
 
     def _repr_png_(self) -> bytes:
         return encode(self._figure())
-
-
-def score(
-    result: Any,
-    truth: Any,
-    *,
-    area: Any = None,
-    layer: str | None = None,
-    crs: Any = None,
-    encoding: str | None = None,
-    gcps: PathLike | None = None,
-    height: float | None = None,
-    dem: PathLike | None = None,
-) -> Scores:
-    """Score footprints: a `Buildings`, a layer, a mask, or a SpaceNet table against another.
-
-    Both sides are cut to the ground that both cover, where that is known, and to `area`. `gcps`, `height`
-    and `dem` place a result that is a mask.
-    """
-    placing: dict[str, Any] = {"gcps": gcps, "height": height, "dem": dem}
-    provenance = Provenance.of("buildings score", result, truth, area=area, layer=layer, **placing)
-    tables = [any(p.suffix.lower() in TABLE_SUFFIXES for p in paths_in(side)) for side in (result, truth)]
-    if any(tables):
-        if not all(tables) or area is not None:
-            raise OptionError("A SpaceNet table is scored against another such table, and without `area`.")
-        return _score_tables(Path(result), Path(truth), encoding, provenance)
-    found = read_footprints(
-        result, layer=layer_for(result, truth, layer), crs=crs, encoding=encoding, **placing
-    )
-    true = read_footprints(truth, layer=layer_for(truth, result, layer), crs=crs, encoding=encoding)
-    plan = Plan.shared_by(found, true)
-    found, true = plan.place(found), plan.place(true)
-    limits = [side.seen for side in (found, true) if side.seen is not None]
-    check_meeting(found, true)
-    if area is not None:
-        limits.append(area_on(plan, area, crs))
-    units = "metres" if plan.crs else next((s.grid.units for s in (found, true) if s.grid), "map units")
-    smallest, band = (SMALLEST_PIXELS, BAND_PIXELS) if units == "pixels" else (SMALLEST_M2, BAND_M)
-    shapes, true_shapes = (_clipped(side.shapes, limits, smallest) for side in (found, true))
-    if area is not None and not len(shapes) + len(true_shapes):
-        raise InputError(
-            f"{true.name}: neither it nor {found.name} has a building inside `area`. Check the area."
-        )
-    return Scores(Tally.of(shapes, true_shapes, band), units, provenance, shapes, true_shapes)
 
 
 def _clipped(shapes: np.ndarray, limits: list[Any], smallest: float) -> np.ndarray:

@@ -33,8 +33,8 @@ def buildings() -> None:
 @verb
 def run(console: Console, image: tuple[Path, ...], form: str, **given: Any) -> None:
     """Find the buildings in imagery of 1 m or finer."""
-    from layermill.buildings.extraction import is_several
-    from layermill.buildings.result import SUFFIXES
+    from layermill.buildings.api import is_several
+    from layermill.buildings.results import SUFFIXES
 
     batches.expect(console, SUFFIXES, several=is_several(image, given))
     batches.finish(console, layermill.buildings.run(image, progress=console.progress, **given), form)

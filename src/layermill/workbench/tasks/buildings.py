@@ -9,8 +9,8 @@ import numpy as np
 import shapely
 
 from layermill import buildings
-from layermill.buildings.footprints import LAYER
-from layermill.buildings.result import MIN_CONFIDENCE, Buildings
+from layermill.buildings.polygons.footprints import LAYER
+from layermill.buildings.results import MIN_CONFIDENCE, Buildings
 from layermill.gis.vector.reader import read_vector, shapes_on_grid
 from layermill.workbench.folder import Click
 from layermill.workbench.layers.looks import Look, Pen

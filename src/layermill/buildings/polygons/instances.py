@@ -7,8 +7,8 @@ from functools import partial
 import numpy as np
 import shapely
 
-from layermill.buildings.flooding import Pieces, is_core, pieces_in
-from layermill.buildings.targets import Maps
+from layermill.buildings.net.targets import Maps
+from layermill.buildings.polygons.watershed import Pieces, is_core, pieces_in
 from layermill.gis.ops.components import connect, label_components
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.planes import Computed, values_at

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 import shapely
 
-from layermill.buildings.colours import in_given_order
-from layermill.buildings.datasets import Example, Marks
-from layermill.buildings.imagery import View, ground_pixel_m, view_of
-from layermill.buildings.measures import overlaps
-from layermill.buildings.scenes import Scene, frame_of
+from layermill.buildings.imagery.bands import in_given_order
+from layermill.buildings.imagery.view import View, ground_pixel_m, view_of
+from layermill.buildings.polygons.metrics import overlaps
+from layermill.buildings.training.examples import Example, Marks
+from layermill.buildings.training.scenes import Scene, frame_of
 from layermill.errors import InputError
 from layermill.gis.files import name_of
 from layermill.gis.raster.reader import Raster, open_raster

@@ -6,7 +6,7 @@ import numpy as np
 import shapely
 from PIL import Image
 
-from layermill.buildings.targets import CELL_PIXELS, MAPS, Maps
+from layermill.buildings.net.targets import CELL_PIXELS, MAPS, Maps
 from layermill.gis.kernels import inline, kernel
 from layermill.gis.ops.components import label_array
 from layermill.gis.ops.polygonize import trace

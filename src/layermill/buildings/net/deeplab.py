@@ -7,8 +7,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils import fuse_conv_bn_eval
 
-from layermill.buildings.pyramids import PYRAMIDS, unit
-from layermill.buildings.targets import BODY, DEPTH, DIRECTION, MAPS, OUTLINE, WEIGHT
+from layermill.buildings.net.pyramids import PYRAMIDS, unit
+from layermill.buildings.net.targets import BODY, DEPTH, DIRECTION, MAPS, OUTLINE, WEIGHT
 from layermill.errors import OptionError, listing
 from layermill.nets.encoders import new_encoder, standardised
 from layermill.nets.losses import binary_cross_entropy, dice, weighted_mean

@@ -5,9 +5,9 @@ from collections.abc import Callable
 import numpy as np
 import shapely
 
-from layermill.buildings.measures import corners_of
-from layermill.buildings.neighbours import aligned, largest_parts, without_overlaps
-from layermill.buildings.walls import fit_walls, main_directions
+from layermill.buildings.polygons.metrics import corners_of
+from layermill.buildings.polygons.neighbours import aligned, largest_parts, without_overlaps
+from layermill.buildings.polygons.walls import fit_walls, main_directions
 from layermill.errors import OptionError
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.tiles import spans

@@ -12,7 +12,7 @@ import geopandas as gpd
 import numpy as np
 import shapely
 
-from layermill.buildings.footprints import LAYER, mask_patches, repaired
+from layermill.buildings.polygons.footprints import LAYER, mask_patches, repaired
 from layermill.errors import InputError, listing, one_line
 from layermill.gis.files import existing, name_of, paths_in
 from layermill.gis.parallel.batches import IMAGE_SUFFIXES, image_files, is_batch

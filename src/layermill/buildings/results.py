@@ -9,10 +9,10 @@ import numpy as np
 import shapely
 
 from layermill.buildings import figures
-from layermill.buildings.footprints import LAYER, MAPPED_LAYER, Footprints, patches
-from layermill.buildings.imagery import View
-from layermill.buildings.scenes import frame_of
-from layermill.buildings.targets import CELL_PIXELS
+from layermill.buildings.imagery.view import View
+from layermill.buildings.net.targets import CELL_PIXELS
+from layermill.buildings.polygons.footprints import LAYER, MAPPED_LAYER, Footprints, patches
+from layermill.buildings.training.scenes import frame_of
 from layermill.errors import OptionError
 from layermill.gis.files import PathLike, Provenance, check_output
 from layermill.gis.georef.ground import areas_m2

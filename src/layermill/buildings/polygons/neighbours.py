@@ -3,8 +3,8 @@
 import numpy as np
 import shapely
 
-from layermill.buildings.footprints import repaired
-from layermill.buildings.targets import walls_of
+from layermill.buildings.net.targets import walls_of
+from layermill.buildings.polygons.footprints import repaired
 
 _ALIGNED_WITHIN = np.radians(7)
 _ROUNDS = 4

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import shapely
 
-from layermill.buildings.imagery import View
+from layermill.buildings.imagery.view import View
 from layermill.gis.ops.rasterize import Burned, covered
 from layermill.gis.tiles import Window
 

@@ -8,7 +8,7 @@ import numpy as np
 import shapely
 from PIL import Image
 
-from layermill.buildings.colours import visible_bands
+from layermill.buildings.imagery.bands import visible_bands
 from layermill.errors import InputError, OptionError
 from layermill.gis.georef.grid import Grid
 from layermill.gis.georef.ground import is_on_earth

@@ -6,9 +6,9 @@ import numpy as np
 import shapely
 from PIL import Image, ImageFilter
 
-from layermill.buildings.imagery import BLANK
-from layermill.buildings.scenes import Scene
-from layermill.buildings.targets import BODY, CELL_PIXELS, DIRECTION, draw_targets
+from layermill.buildings.imagery.view import BLANK
+from layermill.buildings.net.targets import BODY, CELL_PIXELS, DIRECTION, draw_targets
+from layermill.buildings.training.scenes import Scene
 from layermill.gis.tiles import Window
 
 CHIP = 192

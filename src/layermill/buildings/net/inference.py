@@ -7,10 +7,10 @@ from typing import Any, cast
 import numpy as np
 import shapely
 
-from layermill.buildings.imagery import View
+from layermill.buildings.imagery.view import View
 from layermill.buildings.model import Model
-from layermill.buildings.network import STRIDE
-from layermill.buildings.targets import BODY, CELL_PIXELS, MAPS, Maps
+from layermill.buildings.net.deeplab import STRIDE
+from layermill.buildings.net.targets import BODY, CELL_PIXELS, MAPS, Maps
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.planes import IN_MEMORY_BYTES, DiskPlane
 from layermill.gis.tiles import Window

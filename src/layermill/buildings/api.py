@@ -1,0 +1,340 @@
+"""The verbs: `run`, `train`, `score` and `change`."""
+
+import logging
+from collections.abc import Mapping
+from concurrent.futures import Executor
+from contextlib import closing
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any, Unpack
+
+import numpy as np
+import shapely
+
+from layermill.buildings.change import TOLERANCE_M, Changes, Date, _features, _limited, _unit_m, registered
+from layermill.buildings.imagery.bands import are_band_files, in_given_order, warn_of_band_files
+from layermill.buildings.imagery.pansharpen import open_image
+from layermill.buildings.imagery.view import View, ground_pixel_m, view_of
+from layermill.buildings.model import Model, ModelLike, open_model
+from layermill.buildings.polygons.footprints import (
+    Footprints,
+    Plan,
+    area_on,
+    check_meeting,
+    is_mask,
+    layer_for,
+    read_footprints,
+)
+from layermill.buildings.polygons.instances import separate
+from layermill.buildings.polygons.metrics import Tally
+from layermill.buildings.polygons.neighbours import largest_parts
+from layermill.buildings.polygons.regularisation import regularise
+from layermill.buildings.results import MIN_CONFIDENCE, Buildings, check_confidence
+from layermill.buildings.scoring import (
+    BAND_M,
+    BAND_PIXELS,
+    SMALLEST_M2,
+    SMALLEST_PIXELS,
+    Scores,
+    _clipped,
+    _score_tables,
+)
+from layermill.buildings.training.dataset import Lessons, split
+from layermill.buildings.training.examples import Example, find_examples
+from layermill.buildings.training.scenes import frame_of
+from layermill.errors import InputError, OptionError, require_extra
+from layermill.gis.files import PathLike, Provenance, absolute_paths, paths_in
+from layermill.gis.parallel.batches import Batch, image_files, is_batch
+from layermill.gis.parallel.runner import Progress, Runner
+from layermill.gis.raster.reader import RasterLike, ReadOptions, inspect_raster
+from layermill.gis.vector.reader import is_vector
+from layermill.gis.vector.tables import TABLE_SUFFIXES
+
+log = logging.getLogger(__name__)
+
+#: The size of the wobbles that are straightened out, in the model's pixels.
+TOLERANCE_PIXELS = 2.8
+
+
+def run(
+    image: RasterLike,
+    *,
+    model: ModelLike = None,
+    min_confidence: float = MIN_CONFIDENCE,
+    resolution: float | None = None,
+    pan: PathLike | None = None,
+    device: str = "auto",
+    jobs: int | None = None,
+    executor: Executor | None = None,
+    progress: Progress | None = None,
+    **reading: Unpack[ReadOptions],
+) -> Any:
+    """Find the buildings in an image, as `Buildings`. A folder or a list of images gives a `Batch`.
+
+    `resolution` is the size of a pixel in metres, for an image that does not state it. `pan` is a
+    panchromatic image with which the colour image is sharpened first.
+    """
+    require_extra("torch", "deep", "layermill buildings")
+    check_confidence(min_confidence)
+    trained, runner = open_model(model), Runner(jobs, executor, progress)
+    options = {"model": trained.path, "min_confidence": min_confidence, "resolution": resolution, "pan": pan}
+    if not is_several(image, reading):
+        return _run_one(trained, device, options, reading, image, runner)
+    if pan is not None:
+        raise OptionError("`pan` belongs to one image. Run the pairs one at a time.")
+    warn_of_band_files(image)
+    files = image_files(image)  # type: ignore[arg-type]
+    run_one = partial(_run_one, trained, device, options, absolute_paths(reading))
+    return Batch(files, run_one, Provenance.of("buildings run", files, **options, **reading), runner)
+
+
+def _run_one(
+    model: Model, device: str, options: Mapping[str, Any], reading: ReadOptions, image: Any, runner: Runner
+) -> Buildings:
+    raster = in_given_order(open_image(image, options["pan"], **reading), reading.get("bands"))
+    sides_m = ground_pixel_m(raster, options["resolution"])
+    warnings = _warnings(raster.name, sides_m, model)
+    found = extract(view_of(raster, model.pixel_m, sides_m), model, device, runner)
+    provenance = Provenance.of("buildings run", image, raster, **options, **reading)
+    return replace(found.select(options["min_confidence"]), provenance=provenance, warnings=warnings)
+
+
+def is_several(image: Any, reading: Mapping[str, Any]) -> bool:
+    """Whether a source holds separate images, and not the tiles or the bands of one."""
+    return is_batch(image) and not reading.get("mosaic") and not are_band_files(image, reading.get("bands"))
+
+
+def _warnings(name: str, sides_m: tuple[float, float] | None, model: Model) -> list[str]:
+    if sides_m is None:
+        log.info(
+            "%s: its pixels are taken to be %.2g m. Give `resolution` if they are not.", name, model.pixel_m
+        )
+    if sides_m is None or max(sides_m) <= 1.05 * model.coarsest_m:
+        return []
+    warning = (
+        f"{name}: its {max(sides_m):.2g} m pixels are too coarse for this model, which knows up to "
+        f"{model.coarsest_m:.2g} m. Expect houses to be missed and merged."
+    )
+    log.warning("%s", warning)
+    return [warning]
+
+
+def extract(view: View, model: Model, device: str, runner: Runner, near: Any = None) -> Buildings:
+    """All candidates in a view that has the model's pixel size; with `near`, those around that geometry."""
+    from layermill.buildings.net.inference import blank_maps, draw
+
+    maps, frame = blank_maps(view), frame_of(view)
+    with closing(draw(maps, view, model, device, runner, near)) as drawing:
+        found = separate(maps, view.shape, runner, drawing)
+    outlines = regularise(found.polygons, TOLERANCE_PIXELS, found.directions, runner)
+    shapely.prepare(frame)
+    beyond = ~shapely.covers(frame, outlines)
+    outlines[beyond] = largest_parts(shapely.intersection(outlines[beyond], frame))
+    solid = shapely.area(outlines) > 0
+    confidence = found.confidence[solid].round(3)
+    return Buildings(
+        view,
+        outlines[solid],
+        confidence,
+        np.ones(len(confidence), bool),
+        maps.body,
+        Provenance("buildings run"),
+    )
+
+
+STEPS = 1000
+
+
+def train(
+    images: Any,
+    *,
+    labels: Any = None,
+    validation: Any = None,
+    complete: bool = False,
+    model: ModelLike = None,
+    encoder: str | None = None,
+    pyramid: str | None = None,
+    weights: PathLike | None = None,
+    steps: int | None = None,
+    minutes: float | None = None,
+    checkpoint: PathLike | None = None,
+    resolution: float | None = None,
+    layer: str | None = None,
+    encoding: str | None = None,
+    seed: int = 0,
+    device: str = "auto",
+    jobs: int | None = None,
+    progress: Progress | None = None,
+    **reading: Unpack[ReadOptions],
+) -> Model:
+    """Train on images with `labels`, or on folders of images with labels, COCO annotations or masks.
+
+    It fine-tunes `model`, by default the shipped one. With another `encoder`, `pyramid` or `weights`, it
+    starts from ImageNet weights. Vector labels count inside `area`, or everywhere if `complete`, or else
+    only near them. A run that is cut short resumes from the file `checkpoint`.
+    """
+    require_extra("torch", "deep", "layermill buildings")
+    from layermill.buildings.training.fitting import Start, teach
+    from layermill.nets.devices import choose_device
+
+    runner, chosen = Runner(jobs, None, progress), choose_device(device)
+    start = Start.of(model, encoder, pyramid, weights)
+    recipe = start.recipe(STEPS if steps is None and minutes is None else steps, minutes, seed)
+    find = partial(find_examples, layer=layer, encoding=encoding, crs=reading.get("crs"))
+    if reading.pop("mosaic", None):
+        images = inspect_raster(images, mosaic=True)
+    elif labels is not None and are_band_files(images, reading.get("bands")):
+        images = inspect_raster(images)
+    examples, checks = _examples(images, labels, validation, find)
+
+    native_m = _native_m(examples, resolution, reading) or start.pixel_m
+    # A trained model keeps its scale. For a new one, enlarging more than twice would only cost time.
+    pixel_m = start.pixel_m if start.model else max(start.pixel_m, round(native_m / 2, 3))
+    suspects = partial(_suspects, start.model, device, runner)
+    lessons_of = partial(
+        Lessons,
+        pixel_m=pixel_m,
+        resolution=resolution,
+        complete=complete,
+        reading=dict(reading),
+        suspects=suspects,
+    )
+    (lessons := lessons_of(examples)).check()
+    parts = split(lessons, lessons_of(checks) if checks else None, seed)
+
+    options: dict[str, Any] = {
+        "encoder": encoder,
+        "pyramid": pyramid,
+        "weights": weights,
+        "steps": steps,
+        "minutes": minutes,
+    }
+    options |= {"complete": complete, "resolution": resolution, "layer": layer, "seed": seed, **reading}
+    sources = list(dict.fromkeys(paths_in([[each.image, each.labels] for each in (*examples, *checks)])))
+    provenance = Provenance.of("buildings train", sources, start.model, **options)
+    trained = teach(start, parts, pixel_m, recipe, chosen, runner, provenance, checkpoint)
+    coarsest_m = round(max(1.5 * native_m, start.model.coarsest_m if start.model else 0), 2)
+    trained.header.settings.update(coarsest_m=coarsest_m, labels=lessons.counts())
+    return trained
+
+
+def _examples(images: Any, labels: Any, validation: Any, find: Any) -> tuple[list[Example], list[Example]]:
+    """Examples to train on, and those given for validation. A folder may hold both, as `train` and `val`."""
+    if len(paths := paths_in(images)) == 1 and labels is None and (paths[0] / "train").is_dir():
+        images, beside = paths[0] / "train", paths[0] / "val"
+        validation = validation or (beside if beside.is_dir() else None)
+    return find(images, labels), [] if validation is None else find(validation)
+
+
+def _native_m(examples: list[Example], resolution: float | None, reading: ReadOptions) -> float | None:
+    """The usual size of the examples' pixels, if it is known."""
+    rasters = (inspect_raster(each.image, **reading) for each in examples[:: -(-len(examples) // 8)])
+    sizes = [max(sides) for raster in rasters if (sides := ground_pixel_m(raster, resolution))]
+    return float(np.median(sizes)) if sizes else None
+
+
+def _suspects(start: Model | None, device: str, runner: Runner, view: View, near: Any) -> np.ndarray:
+    model = open_model(start)
+    zoom = view.pixel_m / model.pixel_m
+    own = replace(
+        view, shape=(round(view.shape[0] * zoom), round(view.shape[1] * zoom)), pixel_m=model.pixel_m
+    )
+    found = extract(own, model, device, runner, own.from_image(view.to_image(near)))
+    return view.from_image(own.to_image(found.outlines[found.confidence >= MIN_CONFIDENCE]))
+
+
+def score(
+    result: Any,
+    truth: Any,
+    *,
+    area: Any = None,
+    layer: str | None = None,
+    crs: Any = None,
+    encoding: str | None = None,
+    gcps: PathLike | None = None,
+    height: float | None = None,
+    dem: PathLike | None = None,
+) -> Scores:
+    """Score footprints: a `Buildings`, a layer, a mask, or a SpaceNet table against another.
+
+    Both sides are cut to the ground that both cover, where that is known, and to `area`. `gcps`, `height`
+    and `dem` place a result that is a mask.
+    """
+    placing: dict[str, Any] = {"gcps": gcps, "height": height, "dem": dem}
+    provenance = Provenance.of("buildings score", result, truth, area=area, layer=layer, **placing)
+    tables = [any(p.suffix.lower() in TABLE_SUFFIXES for p in paths_in(side)) for side in (result, truth)]
+    if any(tables):
+        if not all(tables) or area is not None:
+            raise OptionError("A SpaceNet table is scored against another such table, and without `area`.")
+        return _score_tables(Path(result), Path(truth), encoding, provenance)
+    found = read_footprints(
+        result, layer=layer_for(result, truth, layer), crs=crs, encoding=encoding, **placing
+    )
+    true = read_footprints(truth, layer=layer_for(truth, result, layer), crs=crs, encoding=encoding)
+    plan = Plan.shared_by(found, true)
+    found, true = plan.place(found), plan.place(true)
+    limits = [side.seen for side in (found, true) if side.seen is not None]
+    check_meeting(found, true)
+    if area is not None:
+        limits.append(area_on(plan, area, crs))
+    units = "metres" if plan.crs else next((s.grid.units for s in (found, true) if s.grid), "map units")
+    smallest, band = (SMALLEST_PIXELS, BAND_PIXELS) if units == "pixels" else (SMALLEST_M2, BAND_M)
+    shapes, true_shapes = (_clipped(side.shapes, limits, smallest) for side in (found, true))
+    if area is not None and not len(shapes) + len(true_shapes):
+        raise InputError(
+            f"{true.name}: neither it nor {found.name} has a building inside `area`. Check the area."
+        )
+    return Scores(Tally.of(shapes, true_shapes, band), units, provenance, shapes, true_shapes)
+
+
+def change(
+    before: Any,
+    after: Any,
+    *,
+    model: ModelLike = None,
+    tolerance: float = TOLERANCE_M,
+    resolution: float | None = None,
+    layer: str | None = None,
+    encoding: str | None = None,
+    device: str = "auto",
+    jobs: int | None = None,
+    executor: Executor | None = None,
+    progress: Progress | None = None,
+    **reading: Unpack[ReadOptions],
+) -> Changes:
+    """Compare two dates, each an image, a layer of footprints, a mask or a `Buildings`.
+
+    One shift of up to 10 m between them is found and removed. Beyond that, outlines may differ by
+    `tolerance` metres without counting as altered.
+    """
+    if not 0 <= tolerance < np.inf:
+        raise OptionError(f"`tolerance` is a distance in metres, not {tolerance}.")
+    running: dict[str, Any] = {"device": device, "jobs": jobs, "executor": executor, "progress": progress}
+
+    def opened(source: Any, other: Any) -> tuple[Footprints, Buildings | None]:
+        if (
+            not isinstance(source, Buildings)
+            and not is_vector(source)
+            and not is_mask(raster := inspect_raster(source, **reading))
+        ):
+            raster = in_given_order(raster, reading.get("bands"))
+            source = run(raster, model=model, resolution=resolution, **running)
+        footprints = read_footprints(
+            source, layer=layer_for(source, other, layer), crs=reading.get("crs"), encoding=encoding
+        )
+        return footprints, source if isinstance(source, Buildings) else None
+
+    sides = opened(before, after), opened(after, before)
+    plan = Plan.shared_by(sides[0][0], sides[1][0], _unit_m(sides, resolution))
+    earlier, later = (_limited(Date(*side, plan), reading.get("area")) for side in sides)
+    if not all(date.placed.seen is not None for date in (earlier, later)):
+        log.info(
+            "A layer does not say which ground it covers, so it is taken to cover all. `area` limits that."
+        )
+    check_meeting(earlier.placed, later.placed)
+    later = registered(earlier, later)
+    provenance = Provenance.of(
+        "buildings change", before, after, model=model, tolerance=tolerance, resolution=resolution, **reading
+    )
+    return Changes(_features(earlier, later, tolerance), later.shift_m, provenance)
