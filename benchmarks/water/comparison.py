@@ -20,10 +20,10 @@ from layermill.gis.planes import load
 from layermill.gis.tiles import Window
 from layermill.nets.devices import choose_device
 from layermill.nets.inference import predict
-from layermill.water.examples import blank_like, layers_of, prompt_of
-from layermill.water.predictor import Predictor
-from layermill.water.thresholds import Thresholds
-from layermill.water.training import Lessons
+from layermill.water.sam.dataset import Lessons
+from layermill.water.sam.inputs import blank_like, layers_of, prompt_of
+from layermill.water.sam.predictor import Predictor
+from layermill.water.sam.thresholds import Thresholds
 
 UNET_STEPS = 600
 SHOWN = ("accuracy", "iou", "precision", "f1", "stream_completeness", "stream_correctness", "invented_pixels")

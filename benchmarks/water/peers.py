@@ -15,8 +15,8 @@ from layermill.nets.encoders import standardised
 from layermill.nets.losses import binary_cross_entropy, dice
 from layermill.nets.training import Recipe, train
 from layermill.nets.weights import WEIGHTS_FILE, pretrained_folder
-from layermill.water.examples import Example
-from layermill.water.training import BASE_WEIGHTS
+from layermill.water.sam.dataset import BASE_WEIGHTS
+from layermill.water.sam.inputs import Example
 
 _CROPS, _CROP = 4, 96
 

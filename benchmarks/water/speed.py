@@ -17,8 +17,8 @@ import numpy as np
 from benchmarks.measuring import LAYERMILL, Cost, best_seconds, data, mirrored, process_cost, scratch, target
 from layermill import open_raster, water
 from layermill.gis.tiles import TILE, Window
-from layermill.water import planes
-from layermill.water.clustering import fuzzy_c_means, histogram
+from layermill.water.sheet import planes
+from layermill.water.sheet.clustering import fuzzy_c_means, histogram
 
 PALAMAU = "water/sheets/india_63P14_palamau_1918.jpg"
 CHAMPARAN = "water/sheets/india_72A04_champaran_1928.jpg"
@@ -84,10 +84,10 @@ def correction() -> None:
 def sam() -> None:
     from benchmarks.water.peers import stock_mask, stock_sam
     from layermill.nets.devices import Device, choose_device
-    from layermill.water.examples import layers_of
-    from layermill.water.predictor import Predictor
-    from layermill.water.sam import slimmed
-    from layermill.water.training import BASE_WEIGHTS
+    from layermill.water.sam.dataset import BASE_WEIGHTS
+    from layermill.water.sam.inputs import layers_of
+    from layermill.water.sam.predictor import Predictor
+    from layermill.water.sam.slim_sam import slimmed
 
     rgb = crop(CHAMPARAN, 512)
     layers, prompt, stock = (

@@ -10,9 +10,9 @@ from PIL import Image
 from layermill import water
 from layermill.errors import InputError
 from layermill.gis.parallel.runner import Runner
-from layermill.water.codes import CODES, is_water, read_codes
-from layermill.water.examples import Example, examples_of, find_tiles
-from layermill.water.thresholds import best_thresholds
+from layermill.water.mask.codes import CODES, is_water, read_codes
+from layermill.water.sam.inputs import Example, examples_of, find_tiles
+from layermill.water.sam.thresholds import best_thresholds
 
 KEPT_MODEL = Path(__file__).with_name("tiny.safetensors")
 
@@ -80,7 +80,7 @@ def test_training_lowers_the_loss_and_reports_the_controls(tiles, weights, tmp_p
 
 def test_the_papers_other_loss_survives_sure_answers(tiles, weights):
     from layermill.nets.devices import choose_device
-    from layermill.water.fitting import Fit
+    from layermill.water.sam.training import Fit
 
     examples = examples_of(find_tiles(tiles)[0], [0], 0, snap=False)
     fit = Fit.prepare(weights, examples, 0, choose_device("cpu"), Runner(1), 0)

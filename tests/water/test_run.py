@@ -13,7 +13,8 @@ from scipy import ndimage
 
 from layermill import water
 from layermill.errors import InputError, OptionError
-from layermill.water import Prompt, planes
+from layermill.water import Prompt
+from layermill.water.sheet import planes
 
 
 def kind_at(found, x, y, field="kind"):

@@ -7,11 +7,11 @@ from scipy import ndimage
 from layermill import open_raster
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.raster.pictures import true_colour
-from layermill.water.clustering import fuzzy_c_means, histogram
-from layermill.water.frame import find_frame
-from layermill.water.morphology import bridged, dilated, eroded, soft_opening
-from layermill.water.network import build_network
-from layermill.water.snapping import snapped
+from layermill.water.sam.snapping import snapped
+from layermill.water.sheet.clustering import fuzzy_c_means, histogram
+from layermill.water.sheet.frame import find_frame
+from layermill.water.sheet.morphology import bridged, dilated, eroded, soft_opening
+from layermill.water.vector.river_network import build_network
 
 
 @pytest.mark.parametrize("m", [1.5, 2, 2.5])

@@ -69,7 +69,7 @@ def water() -> None:
 def run(console: Console, scan: tuple[Path, ...], form: str, **given: Any) -> None:
     """Find water polygons and a connected network of waterways."""
     from layermill.gis.parallel.batches import is_batch
-    from layermill.water.result import SUFFIXES
+    from layermill.water.results import SUFFIXES
 
     batches.expect(console, SUFFIXES, several=is_batch(scan) and not given.get("mosaic"))
     batches.finish(console, layermill.water.run(scan, progress=console.progress, **given), form)

@@ -1,19 +1,15 @@
 """Rivers, canals and lakes from scanned historical maps (after Zhao et al. 2024)."""
 
-import lazy_loader
+from layermill.gis.verbs import attach_verbs
 
-__getattr__, __dir__, __all__ = lazy_loader.attach(
+__getattr__, __dir__, __all__ = attach_verbs(
     __name__,
     submod_attrs={
-        "changes": ["WaterChange"],
-        "comparison": ["change"],
-        "extraction": ["run"],
-        "labelling": ["label"],
+        "api": ["change", "label", "run", "score", "train"],
+        "change": ["WaterChange"],
+        "mask.prompts": ["Prompt"],
         "model": ["Model"],
-        "palette": ["Cluster"],
-        "prompts": ["Prompt"],
-        "result": ["Water"],
-        "scoring": ["score"],
-        "training": ["train"],
+        "results": ["Water"],
+        "sheet.palette": ["Cluster"],
     },
 )

@@ -11,11 +11,11 @@ from layermill.gis.tiles import Window, shrunk
 from layermill.gis.vector import styles
 from layermill.report.figures import rgb_of, side_by_side, tinted
 from layermill.report.page import Card, Page, percent
-from layermill.water.ink import descreened
-from layermill.water.planes import strongest
+from layermill.water.sheet.ink import descreened
+from layermill.water.sheet.planes import strongest
 
 if TYPE_CHECKING:
-    from layermill.water.result import Water
+    from layermill.water.results import Water
 
 KIND_COLOURS = {"lake": "#00b4d8", "river": "#1f5fff", "channel": "#0a2a9a"}
 BODY_STYLE = styles.categorised("kind", {k: styles.fill(c, opacity=0.6) for k, c in KIND_COLOURS.items()})

@@ -19,13 +19,13 @@ from layermill.nets.devices import choose_device, torch_threads
 from layermill.nets.weights import load_arrays
 from layermill.report.figures import curves
 from layermill.report.page import Page
-from layermill.water.examples import SIDE, layers_of, prompt_of
-from layermill.water.planes import mask_by_tiles
-from layermill.water.predictor import Predictor
-from layermill.water.prompts import Prompt
-from layermill.water.sam import COARSER, HEAD_REACH, SlimSam
-from layermill.water.sheet import Sheet
-from layermill.water.thresholds import Thresholds
+from layermill.water.mask.prompts import Prompt
+from layermill.water.sam.inputs import SIDE, layers_of, prompt_of
+from layermill.water.sam.predictor import Predictor
+from layermill.water.sam.slim_sam import COARSER, HEAD_REACH, SlimSam
+from layermill.water.sam.thresholds import Thresholds
+from layermill.water.sheet.measurement import Sheet
+from layermill.water.sheet.planes import mask_by_tiles
 
 _OVERLAP = 64
 _UNPRINTED = 190

@@ -9,18 +9,21 @@ import numpy as np
 from skimage.morphology import skeletonize
 
 from layermill.errors import InputError, listing
-from layermill.gis.files import PathLike, Provenance, name_of
+from layermill.gis.files import Provenance, name_of
 from layermill.gis.ops.components import label_components
-from layermill.gis.ops.warp import on_grid
 from layermill.gis.parallel.batches import IMAGE_SUFFIXES
-from layermill.gis.parallel.runner import Progress, Runner
+from layermill.gis.parallel.runner import Runner
 from layermill.gis.planes import Plane
 from layermill.gis.tiles import Window, tiles
-from layermill.gis.vector.reader import VECTOR_SUFFIXES, is_vector
+from layermill.gis.vector.reader import VECTOR_SUFFIXES
 from layermill.learn.scores import Confusion, ratio
 from layermill.report.page import Page
-from layermill.water.masks import UNKNOWN, WATER, grid_around, raster_mask, read_shapes, vector_mask, wet
-from layermill.water.morphology import dilated, opened
+from layermill.water.mask.reading import (
+    UNKNOWN,
+    WATER,
+    wet,
+)
+from layermill.water.sheet.morphology import dilated, opened
 
 TOLERANCE_PX = 2
 # Water into which a disc of this radius does not fit is a stream.
@@ -89,43 +92,7 @@ class WaterScore:
         return page.table(["sheet", *(name.replace("_", " ") for name in self.pooled.scores())], rows)
 
 
-def score(
-    result: Any,
-    *,
-    truth: Any,
-    layer: str | None = None,
-    crs: Any = None,
-    encoding: str | None = None,
-    gcps: PathLike | None = None,
-    height: float | None = None,
-    dem: PathLike | None = None,
-    jobs: int | None = None,
-    progress: Progress | None = None,
-) -> WaterScore:
-    """Score a result, mask or layer against a true mask or layer; or a folder against a folder, by name.
-
-    In a mask 1, 2, 3 and 255 are water, and 4 is left out. `layer` picks the truth's layer. `gcps`,
-    `height` and `dem` place a result that is a mask.
-    """
-    runner, sheets = Runner(jobs, None, progress), {}
-    for name, (found, true) in _pairs(result, truth).items():
-        shapes = [
-            read_shapes(source, crs=crs, encoding=encoding, layer=chosen) if is_vector(source) else None
-            for source, chosen in ((true, layer), (found, None))
-        ]
-        masks = [
-            raster_mask(true, crs) if shapes[0] is None else None,
-            raster_mask(found, crs, gcps=gcps, height=height, dem=dem) if shapes[1] is None else None,
-        ]
-        grid = next((mask.grid for mask in masks if mask), None) or grid_around(*shapes)
-        actual, answer = (mask or vector_mask(frame, grid) for mask, frame in zip(masks, shapes, strict=True))
-        sheets[name] = tally(on_grid(answer.states, answer.grid, grid, name_of(found)), actual.states, runner)
-        if not sheets[name].pixels.counts.any():
-            raise InputError(f"{name_of(true, 'The truth')}: does not overlap the result. Check their CRS.")
-    return WaterScore(sheets, Provenance.of("water score", result, truth=truth))
-
-
-def _pairs(result: Any, truth: Any) -> dict[str, tuple[Any, Any]]:
+def pairs_by_name(result: Any, truth: Any) -> dict[str, tuple[Any, Any]]:
     folders = [isinstance(source, str | Path) and Path(source).is_dir() for source in (result, truth)]
     if not folders[1]:
         if folders[0]:

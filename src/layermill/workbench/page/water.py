@@ -4,7 +4,7 @@ from functools import partial
 
 from nicegui import ui
 
-from layermill.water.palette import Cluster
+from layermill.water.sheet.palette import Cluster
 from layermill.workbench.page.screen import Screen, heading, hint, row, swatch
 from layermill.workbench.page.tools import tools
 from layermill.workbench.tasks.water import WaterTask

@@ -10,7 +10,7 @@ import numpy as np
 import shapely
 
 from layermill import water
-from layermill.water.prompts import Prompt, prompts_on, read_prompts
+from layermill.water.mask.prompts import Prompt, prompts_on, read_prompts
 from layermill.workbench.folder import Click, unused
 from layermill.workbench.layers.looks import Look, Pen
 from layermill.workbench.layers.painter import Bounds
@@ -19,8 +19,8 @@ from layermill.workbench.layers.shapes import Features, Shapes
 from layermill.workbench.tasks.task import Task
 
 if TYPE_CHECKING:
-    from layermill.water.palette import Cluster
-    from layermill.water.result import Water
+    from layermill.water.results import Water
+    from layermill.water.sheet.palette import Cluster
     from layermill.workbench.workspace import Workspace
 
 # Stronger than any printed blue, so that found water stands out from missed water.

@@ -14,16 +14,14 @@ from layermill.errors import InputError
 from layermill.gis.files import PathLike, Provenance, check_output, writing
 from layermill.gis.ops.rasterize import Burned
 from layermill.gis.parallel.batches import Batch
-from layermill.gis.raster.reader import RasterLike
 from layermill.gis.tiles import Window, tiles
 from layermill.gis.vector.tables import read_table, write_table
-from layermill.water.codes import CODES, COLOURS, LEGEND
-from layermill.water.examples import SIDE
-from layermill.water.extraction import run
-from layermill.water.ink import descreened
-from layermill.water.morphology import opened
-from layermill.water.prompts import OTHER_LABELS, cluster_of
-from layermill.water.result import Water
+from layermill.water.mask.codes import CODES, COLOURS, LEGEND
+from layermill.water.mask.prompts import OTHER_LABELS, cluster_of
+from layermill.water.results import Water
+from layermill.water.sam.inputs import SIDE
+from layermill.water.sheet.ink import descreened
+from layermill.water.sheet.morphology import opened
 
 INDEX_FILE = "tiles.csv"
 LABELLED_BY = "model-labelled"
@@ -46,11 +44,6 @@ class Labels:
         counts = [write_tiles(water, folder, overwrite=overwrite, name=name) for name, water in sheets]
         failures = self.found.failures if isinstance(self.found, Batch) else {}
         return {"sheets": len(counts), "tiles": sum(counts), "labels": LABELLED_BY, "failed": list(failures)}
-
-
-def label(scan: RasterLike, **options: Any) -> Labels:
-    """Label scans by colour, for `train`. The options are those of `run`."""
-    return Labels(run(scan, **options))
 
 
 def write_tiles(water: Water, folder: PathLike, *, overwrite: bool, name: str | None = None) -> int:

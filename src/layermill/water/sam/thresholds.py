@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from layermill.water.examples import CORE, Example
+from layermill.water.sam.inputs import CORE, Example
 
 _NEVER = 1e6
 _LEVELS = np.array([-_NEVER, *np.arange(-10, 10.5, 0.5), _NEVER])

@@ -1,14 +1,16 @@
-"""`water run`: scans in, water out."""
+"""The verbs of the water workflow."""
 
 import logging
 import re
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
 import geopandas as gpd
+import numpy as np
 
 from layermill.errors import InputError, OptionError, require_extra
 from layermill.gis.files import PathLike, Provenance, absolute_paths, name_of
@@ -16,14 +18,21 @@ from layermill.gis.parallel.batches import Batch, image_files, is_batch
 from layermill.gis.parallel.runner import Progress, Runner
 from layermill.gis.raster.reader import RasterLike, ReadOptions, inspect_raster, open_raster
 from layermill.gis.tiles import tiles
-from layermill.gis.vector.reader import VectorLike
-from layermill.water.prompts import Prompt, lying_on, prompts_on, read_prompts, with_colours
-from layermill.water.result import Water, cluster_index
-from layermill.water.sheet import Sheet, measure_sheet
-from layermill.water.sheet_index import SheetIndex
+from layermill.gis.vector.reader import VectorLike, is_vector
+from layermill.learn.modelfile import Header
+from layermill.water.mask.prompts import Prompt, lying_on, prompts_on, read_prompts, with_colours
+from layermill.water.mask.reading import grid_around, raster_mask, read_shapes, vector_mask
+from layermill.water.mask.training_tiles import Labels
+from layermill.water.results import Water, cluster_index
+from layermill.water.sam.dataset import BASE_WEIGHTS, DEFAULT_STEPS, Lessons
+from layermill.water.sheet.index import SheetIndex
+from layermill.water.sheet.measurement import Sheet, measure_sheet
+from layermill.water.sheet.planes import by_tiles
 
 if TYPE_CHECKING:
+    from layermill.water.change import WaterChange
     from layermill.water.model import Model
+    from layermill.water.scoring import WaterScore
 
 log = logging.getLogger(__name__)
 
@@ -204,3 +213,131 @@ def _has_crs(file: Path, reading: ReadOptions) -> bool:
         return inspect_raster(file, **reading).grid.crs is not None
     except InputError:
         return True
+
+
+def label(scan: RasterLike, **options: Any) -> Labels:
+    """Label scans by colour, for `train`. The options are those of `run`."""
+    return Labels(run(scan, **options))
+
+
+def train(
+    folder: PathLike,
+    *,
+    weights: PathLike = BASE_WEIGHTS,
+    steps: int | None = None,
+    minutes: float | None = None,
+    tune_blocks: int = 0,
+    alpha: float = 0.25,
+    gamma: float = 2.0,
+    snap: bool = True,
+    checkpoint: PathLike | None = None,
+    device: str = "auto",
+    seed: int = 0,
+    jobs: int | None = None,
+    progress: Progress | None = None,
+) -> "Model":
+    """Fine-tune on `images/` and `masks/`, and score the model and its three controls on held-out tiles.
+
+    `alpha` and `gamma` set the focal loss. `tune_blocks` encoder blocks are trained; the output of the
+    rest is computed once. `snap` moves labels that lie a few pixels beside the ink onto it.
+    """
+    require_extra("transformers", "deep", "Training")
+    if not (0 < alpha < 1 and 0 <= gamma <= 5 and 0 <= tune_blocks <= 8):
+        raise OptionError("`alpha` lies between 0 and 1, `gamma` from 0 to 5, and `tune_blocks` from 0 to 8.")
+    options = {"weights": weights, "tune_blocks": tune_blocks, "alpha": alpha, "gamma": gamma, "snap": snap}
+    budget: dict[str, Any] = {"steps": steps or (None if minutes else DEFAULT_STEPS), "minutes": minutes}
+    runner = Runner(jobs, None, progress)
+    lessons = Lessons.read(folder, seed, snap, runner, budget["steps"])
+
+    from layermill.nets.checkpoints import Checkpoint
+    from layermill.nets.devices import choose_device, torch_threads
+    from layermill.nets.weights import to_arrays
+    from layermill.water.model import Model
+    from layermill.water.sam.training import Fit
+
+    saved = (
+        None if checkpoint is None else Checkpoint(Path(checkpoint), f"{lessons.key}{options}{budget}{seed}")
+    )
+    with torch_threads(runner.threads):
+        fit = Fit.prepare(weights, lessons.examples, tune_blocks, choose_device(device), runner, seed)
+        history = fit.run(alpha, gamma, **budget, checkpoint=saved)
+        thresholds, iou = fit.judged(lessons.held_out, history.steps)
+    if iou["model"] <= iou["prompt_alone"]:
+        log.warning("The model does no better than colour alone on the held-out tiles. Correct or add tiles.")
+    losses = [float(part.mean()) for part in np.array_split(history.losses, min(history.steps, 60))]
+    scores = {
+        **lessons.facts,
+        "steps": history.steps,
+        "seconds": round(history.seconds),
+        "iou": iou,
+        "losses": losses,
+    }
+    network = fit.predictor.network
+    arrays, settings = (
+        to_arrays(network, half=True),
+        {"sam": network.settings, "thresholds": thresholds._asdict()},
+    )
+    header = Header("water", "slim-sam", ["red", "green", "blue"], None, ["other", "water"], scores, settings)
+    return Model(header, arrays, Provenance.of("water train", folder, **options, **budget, seed=seed), device)
+
+
+def score(
+    result: Any,
+    *,
+    truth: Any,
+    layer: str | None = None,
+    crs: Any = None,
+    encoding: str | None = None,
+    gcps: PathLike | None = None,
+    height: float | None = None,
+    dem: PathLike | None = None,
+    jobs: int | None = None,
+    progress: Progress | None = None,
+) -> "WaterScore":
+    """Score a result, mask or layer against a true mask or layer; or a folder against a folder, by name.
+
+    In a mask 1, 2, 3 and 255 are water, and 4 is left out. `layer` picks the truth's layer. `gcps`,
+    `height` and `dem` place a result that is a mask.
+    """
+    from layermill.gis.ops.warp import on_grid
+    from layermill.water.scoring import WaterScore, pairs_by_name, tally
+
+    runner, sheets = Runner(jobs, None, progress), {}
+    for name, (found, true) in pairs_by_name(result, truth).items():
+        shapes = [
+            read_shapes(source, crs=crs, encoding=encoding, layer=chosen) if is_vector(source) else None
+            for source, chosen in ((true, layer), (found, None))
+        ]
+        masks = [
+            raster_mask(true, crs) if shapes[0] is None else None,
+            raster_mask(found, crs, gcps=gcps, height=height, dem=dem) if shapes[1] is None else None,
+        ]
+        grid = next((mask.grid for mask in masks if mask), None) or grid_around(*shapes)
+        actual, answer = (mask or vector_mask(frame, grid) for mask, frame in zip(masks, shapes, strict=True))
+        sheets[name] = tally(on_grid(answer.states, answer.grid, grid, name_of(found)), actual.states, runner)
+        if not sheets[name].pixels.counts.any():
+            raise InputError(f"{name_of(true, 'The truth')}: does not overlap the result. Check their CRS.")
+    return WaterScore(sheets, Provenance.of("water score", result, truth=truth))
+
+
+def change(
+    before: Any, after: Any, *, tolerance: float | None = None, align: bool = True, **options: Any
+) -> "WaterChange":
+    """Compare two dates, each a scan, a mask, a vector layer or a result. Scans take `run`'s options.
+
+    `after` is registered to `before`, unless `align` is false. Shifts up to `tolerance` are ignored: by
+    default twice the registration's residual plus a line's width. It is in metres; without a CRS, pixels.
+    """
+    from layermill.water.change import WaterChange, change_codes, paired, read_dates, tolerance_px
+
+    if tolerance is not None and not 0 <= tolerance < np.inf:
+        raise OptionError(f"`tolerance` must be a distance of 0 or more, not {tolerance}.")
+    runner = Runner(options.get("jobs"), None, options.get("progress"))
+    pair = paired(*read_dates((before, after), options, runner, run), runner, align=align)
+    if not any(pair.known(tile).any() for tile in tiles(pair.grid.shape)):
+        raise InputError("The two dates cover no common ground. Check their CRS.")
+    reach = tolerance_px(pair, tolerance)
+    codes = by_tiles(partial(change_codes, pair, reach), pair.grid.shape, runner, "Comparing")
+    kept = {name: value for name, value in options.items() if name not in ("jobs", "executor", "progress")}
+    made = Provenance.of("water change", before, after, tolerance=tolerance, align=align, **kept)
+    return WaterChange(pair, codes, reach, made, runner)

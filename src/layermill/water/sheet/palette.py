@@ -5,8 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from layermill.water.clustering import bin_centres, colour_bins, fuzzy_c_means, histogram
-from layermill.water.ink import BLUE_STEPS, blueness
+from layermill.water.sheet.clustering import bin_centres, colour_bins, fuzzy_c_means, histogram
+from layermill.water.sheet.ink import BLUE_STEPS, blueness
 
 _WATER_BLUENESS = 0.065
 # Counts to this power let a rare ink have a cluster. Plain counts spend all twelve on shades of paper.

@@ -17,12 +17,12 @@ from layermill.gis.planes import Computed, Plane, load
 from layermill.gis.raster.pictures import true_colour
 from layermill.gis.raster.reader import open_raster
 from layermill.gis.tiles import Window, tiles
-from layermill.water.codes import CODES, is_water, open_mask, read_codes
-from layermill.water.ink import Inks
-from layermill.water.morphology import closed, dilated, eroded
-from layermill.water.result import Water
-from layermill.water.sheet import Sheet, measure_sheet
-from layermill.water.snapping import snapped
+from layermill.water.mask.codes import CODES, is_water, open_mask, read_codes
+from layermill.water.results import Water
+from layermill.water.sam.snapping import snapped
+from layermill.water.sheet.ink import Inks
+from layermill.water.sheet.measurement import Sheet, measure_sheet
+from layermill.water.sheet.morphology import closed, dilated, eroded
 
 SIDE = 512
 PAPER_LEVEL = 235

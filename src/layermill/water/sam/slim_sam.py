@@ -14,7 +14,7 @@ from layermill.gis.files import PathLike
 from layermill.learn.modelfile import rebuilding
 from layermill.nets.encoders import standardised
 from layermill.nets.weights import WEIGHTS_FILE, pretrained_folder, pretrained_tensors
-from layermill.water.examples import CORE, SIDE
+from layermill.water.sam.inputs import CORE, SIDE
 
 #: The decoder's logits are this many times coarser than the image.
 COARSER = 4

@@ -15,8 +15,8 @@ from layermill.gis.ops.rasterize import covered
 from layermill.gis.planes import Computed, Plane
 from layermill.gis.tiles import Window
 from layermill.gis.vector.reader import read_vector, shapes_on_grid
-from layermill.water.codes import CODES, code_plane, is_water, open_mask
-from layermill.water.result import Water
+from layermill.water.mask.codes import CODES, code_plane, is_water, open_mask
+from layermill.water.results import Water
 
 #: The values of a `Mask`'s plane.
 UNKNOWN, LAND, WATER = range(3)

@@ -11,10 +11,10 @@ from layermill.gis.parallel.runner import Runner
 from layermill.gis.raster.pictures import Picture, true_colour
 from layermill.gis.raster.reader import Raster
 from layermill.gis.tiles import Window, sample_tiles, tiles
-from layermill.water.frame import find_frame
-from layermill.water.ink import BLUE_STEPS, Inks, descreened
-from layermill.water.morphology import closed, dilated, eroded
-from layermill.water.palette import Palette, paper_colour
+from layermill.water.sheet.frame import find_frame
+from layermill.water.sheet.ink import BLUE_STEPS, Inks, descreened
+from layermill.water.sheet.morphology import closed, dilated, eroded
+from layermill.water.sheet.palette import Palette, paper_colour
 
 _SAMPLE_SIDE, _SAMPLES = 192, 72
 _RIM = 0.08

@@ -12,7 +12,7 @@ from layermill.gis.files import PathLike
 from layermill.gis.georef.grid import Grid, parse_crs
 from layermill.gis.georef.placement import ControlPoints
 from layermill.gis.vector.tables import read_table
-from layermill.water.sheet import Sheet
+from layermill.water.sheet.measurement import Sheet
 
 _COLUMNS = {
     "file": ("sheet", "name", "filename", "scan", "source", "image"),

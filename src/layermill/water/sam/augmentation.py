@@ -6,8 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
-from layermill.water.examples import PAPER_LEVEL, SIDE, Example, mirrored_out
-from layermill.water.morphology import dilated, eroded
+from layermill.water.sam.inputs import PAPER_LEVEL, SIDE, Example, mirrored_out
+from layermill.water.sheet.morphology import dilated, eroded
 
 CROP = 64
 

@@ -22,12 +22,12 @@ from layermill.gis.vector import styles
 from layermill.gis.vector.geopackage import Layer, write_layers
 from layermill.report.figures import encode
 from layermill.water import figures
-from layermill.water.evidence import cluster_mask, first_mask, gather_evidence
-from layermill.water.network import Network, build_network
-from layermill.water.palette import Cluster, hex_colour
-from layermill.water.pieces import Cleaned, as_prompted, cleaned
-from layermill.water.prompts import Prompt, water_clusters, write_prompts
-from layermill.water.sheet import Sheet
+from layermill.water.mask.components import Cleaned, as_prompted, cleaned
+from layermill.water.mask.evidence import cluster_mask, first_mask, gather_evidence
+from layermill.water.mask.prompts import Prompt, water_clusters, write_prompts
+from layermill.water.sheet.measurement import Sheet
+from layermill.water.sheet.palette import Cluster, hex_colour
+from layermill.water.vector.river_network import Network, build_network
 
 if TYPE_CHECKING:
     from layermill.report.page import Page
@@ -118,7 +118,7 @@ class Water:
 
     def save_tiles(self, folder: PathLike, *, overwrite: bool = False) -> int:
         """Add this sheet's training tiles to a folder that `train` reads, and return their number."""
-        from layermill.water.labelling import write_tiles
+        from layermill.water.mask.training_tiles import write_tiles
 
         return write_tiles(self, folder, overwrite=overwrite)
 

@@ -3,8 +3,8 @@
 import numpy as np
 
 from layermill.gis.kernels import inline, kernel
-from layermill.water.ink import SMEAR_PX, Evidence, Inks
-from layermill.water.morphology import dilated
+from layermill.water.sheet.ink import SMEAR_PX, Evidence, Inks
+from layermill.water.sheet.morphology import dilated
 
 # The share of the light that a blue hairline takes. Black ones take more.
 _PALEST, _DARKEST = 0.08, 0.45

@@ -18,9 +18,9 @@ from layermill.gis.tiles import Window, sample_tiles
 from layermill.gis.vector.geopackage import Layer, write_layers
 from layermill.gis.vector.reader import VectorLike, read_vector, shapes_on_grid
 from layermill.report.figures import rgb_of
-from layermill.water.ink import descreened
-from layermill.water.palette import hex_colour
-from layermill.water.sheet import Sheet
+from layermill.water.sheet.ink import descreened
+from layermill.water.sheet.measurement import Sheet
+from layermill.water.sheet.palette import hex_colour
 
 #: The paper's labels for what is not water.
 OTHER_LABELS = ("stamps", "lettering", "contours", "roads", "settlements")

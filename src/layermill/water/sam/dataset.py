@@ -6,20 +6,18 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from layermill.errors import InputError, OptionError, require_extra
-from layermill.gis.files import PathLike, Provenance
-from layermill.gis.parallel.runner import Progress, Runner
-from layermill.learn.modelfile import Header
-from layermill.water.codes import is_water, read_codes
-from layermill.water.examples import Example, Tile, examples_of, find_tiles
+from layermill.errors import InputError
+from layermill.gis.files import PathLike
+from layermill.gis.parallel.runner import Runner
+from layermill.water.mask.codes import is_water, read_codes
+from layermill.water.sam.inputs import Example, Tile, examples_of, find_tiles
 
 if TYPE_CHECKING:
-    from layermill.water.model import Model
+    pass
 
 log = logging.getLogger(__name__)
 
@@ -31,67 +29,6 @@ _MOST_HELD_OUT = 16
 _ALL_WATER = 0.97
 # An example takes 2 MB.
 _EXAMPLES, _MOST_TILES, _VARIANTS = 96, 400, 8
-
-
-def train(
-    folder: PathLike,
-    *,
-    weights: PathLike = BASE_WEIGHTS,
-    steps: int | None = None,
-    minutes: float | None = None,
-    tune_blocks: int = 0,
-    alpha: float = 0.25,
-    gamma: float = 2.0,
-    snap: bool = True,
-    checkpoint: PathLike | None = None,
-    device: str = "auto",
-    seed: int = 0,
-    jobs: int | None = None,
-    progress: Progress | None = None,
-) -> "Model":
-    """Fine-tune on `images/` and `masks/`, and score the model and its three controls on held-out tiles.
-
-    `alpha` and `gamma` set the focal loss. `tune_blocks` encoder blocks are trained; the output of the
-    rest is computed once. `snap` moves labels that lie a few pixels beside the ink onto it.
-    """
-    require_extra("transformers", "deep", "Training")
-    if not (0 < alpha < 1 and 0 <= gamma <= 5 and 0 <= tune_blocks <= 8):
-        raise OptionError("`alpha` lies between 0 and 1, `gamma` from 0 to 5, and `tune_blocks` from 0 to 8.")
-    options = {"weights": weights, "tune_blocks": tune_blocks, "alpha": alpha, "gamma": gamma, "snap": snap}
-    budget: dict[str, Any] = {"steps": steps or (None if minutes else DEFAULT_STEPS), "minutes": minutes}
-    runner = Runner(jobs, None, progress)
-    lessons = Lessons.read(folder, seed, snap, runner, budget["steps"])
-
-    from layermill.nets.checkpoints import Checkpoint
-    from layermill.nets.devices import choose_device, torch_threads
-    from layermill.nets.weights import to_arrays
-    from layermill.water.fitting import Fit
-    from layermill.water.model import Model
-
-    saved = (
-        None if checkpoint is None else Checkpoint(Path(checkpoint), f"{lessons.key}{options}{budget}{seed}")
-    )
-    with torch_threads(runner.threads):
-        fit = Fit.prepare(weights, lessons.examples, tune_blocks, choose_device(device), runner, seed)
-        history = fit.run(alpha, gamma, **budget, checkpoint=saved)
-        thresholds, iou = fit.judged(lessons.held_out, history.steps)
-    if iou["model"] <= iou["prompt_alone"]:
-        log.warning("The model does no better than colour alone on the held-out tiles. Correct or add tiles.")
-    losses = [float(part.mean()) for part in np.array_split(history.losses, min(history.steps, 60))]
-    scores = {
-        **lessons.facts,
-        "steps": history.steps,
-        "seconds": round(history.seconds),
-        "iou": iou,
-        "losses": losses,
-    }
-    network = fit.predictor.network
-    arrays, settings = (
-        to_arrays(network, half=True),
-        {"sam": network.settings, "thresholds": thresholds._asdict()},
-    )
-    header = Header("water", "slim-sam", ["red", "green", "blue"], None, ["other", "water"], scores, settings)
-    return Model(header, arrays, Provenance.of("water train", folder, **options, **budget, seed=seed), device)
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,9 @@ import torch
 from torch import Tensor
 
 from layermill.nets.devices import Device
-from layermill.water.examples import SIDE, mirrored_out
-from layermill.water.prompts import Prompt, shapes_of
-from layermill.water.sam import COARSER, SlimSam, Top, enlarged
+from layermill.water.mask.prompts import Prompt, shapes_of
+from layermill.water.sam.inputs import SIDE, mirrored_out
+from layermill.water.sam.slim_sam import COARSER, SlimSam, Top, enlarged
 
 
 @dataclass(frozen=True)

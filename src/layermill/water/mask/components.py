@@ -12,11 +12,11 @@ from layermill.gis.ops.rasterize import covered
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.planes import Computed, Plane, looked_up
 from layermill.gis.tiles import Window, tiles
-from layermill.water.holes import watery_holes
-from layermill.water.ink import Evidence
-from layermill.water.joining import find_links
-from layermill.water.planes import TILE, mask_by_tiles, values_under
-from layermill.water.prompts import Prompt, shapes_of
+from layermill.water.mask.holes import watery_holes
+from layermill.water.mask.links import find_links
+from layermill.water.mask.prompts import Prompt, shapes_of
+from layermill.water.sheet.ink import Evidence
+from layermill.water.sheet.planes import TILE, mask_by_tiles, values_under
 
 # Lengths in line widths, and areas in their squares.
 _SPECK_AREA = 4

@@ -8,7 +8,7 @@ from scipy import ndimage
 
 from layermill.gis.raster.pictures import Picture
 from layermill.gis.tiles import shrunk
-from layermill.water.morphology import dilated
+from layermill.water.sheet.morphology import dilated
 
 _OVERVIEW = 1400
 _SMALLEST_SHEET = 400

@@ -16,11 +16,11 @@ from layermill.nets.checkpoints import Checkpoint
 from layermill.nets.devices import Device
 from layermill.nets.losses import binary_cross_entropy, binary_focal, dice
 from layermill.nets.training import History, Recipe, train
-from layermill.water.drills import CROP, Crops, whole_tile
-from layermill.water.examples import Example, blank_like
-from layermill.water.predictor import Predictor
-from layermill.water.sam import COARSER, Top, enlarged, slimmed
-from layermill.water.thresholds import Thresholds, best_thresholds
+from layermill.water.sam.augmentation import CROP, Crops, whole_tile
+from layermill.water.sam.inputs import Example, blank_like
+from layermill.water.sam.predictor import Predictor
+from layermill.water.sam.slim_sam import COARSER, Top, enlarged, slimmed
+from layermill.water.sam.thresholds import Thresholds, best_thresholds
 
 # A step of the decoder costs as much as six of the head.
 _DECODER_EVERY = 3

@@ -6,7 +6,7 @@ from enum import IntEnum
 import numpy as np
 
 from layermill.gis.kernels import inline, kernel
-from layermill.water.morphology import blurred, box_mean, closed, dilated
+from layermill.water.sheet.morphology import blurred, box_mean, closed, dilated
 
 #: Blueness is stored as uint8, in steps of 1 / BLUE_STEPS.
 BLUE_STEPS = 400

@@ -7,9 +7,9 @@ import shapely
 
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.planes import Plane
-from layermill.water.ink import Evidence
-from layermill.water.planes import values_under
-from layermill.water.prompts import Prompt, shapes_of
+from layermill.water.mask.prompts import Prompt, shapes_of
+from layermill.water.sheet.ink import Evidence
+from layermill.water.sheet.planes import values_under
 
 # In line widths.
 _NARROW_HOLE = 2.5

@@ -12,9 +12,9 @@ from layermill.gis.kernels import kernel
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.planes import Plane
 from layermill.gis.tiles import Window
-from layermill.water.axis import batches, medial_axis, spacing
-from layermill.water.ink import Evidence
-from layermill.water.planes import TILE
+from layermill.water.sheet.ink import Evidence
+from layermill.water.sheet.planes import TILE
+from layermill.water.vector.medial_axis import batches, medial_axis, spacing
 
 # The cost of crossing a pixel, by its evidence.
 _COSTS = np.array([6, 4, 1.3, 1, 1], np.float32)

@@ -15,7 +15,7 @@ from layermill.gis.ops.components import label_components
 from layermill.gis.ops.polygonize import trace_batches
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.planes import Plane
-from layermill.water.axis import Axis, Chains, batches, medial_axis, spacing
+from layermill.water.vector.medial_axis import Axis, Chains, batches, medial_axis, spacing
 
 KINDS = np.array(["channel", "river", "lake"], object)
 _CHANNEL, _RIVER, _LAKE = range(3)

@@ -9,9 +9,10 @@ import shapely
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.planes import Plane
 from layermill.gis.tiles import Window
-from layermill.water.hairlines import hairlines
-from layermill.water.ink import BLUE_STEPS, Evidence, Inks, descreened
-from layermill.water.morphology import (
+from layermill.water.mask.hairlines import hairlines
+from layermill.water.sheet.ink import BLUE_STEPS, Evidence, Inks, descreened
+from layermill.water.sheet.measurement import Sheet
+from layermill.water.sheet.morphology import (
     PAPER_ITERATIONS,
     blurred,
     bridged,
@@ -21,8 +22,7 @@ from layermill.water.morphology import (
     opened,
     soft_opening,
 )
-from layermill.water.planes import by_tiles, mask_by_tiles
-from layermill.water.sheet import Sheet
+from layermill.water.sheet.planes import by_tiles, mask_by_tiles
 
 _SURE_BLUENESS = 0.1
 _LINE_EDGE, _AREA_EDGE = 0.27, 0.7

@@ -1,0 +1,1 @@
+"""The paper's slim SAM, which corrects the colour mask."""

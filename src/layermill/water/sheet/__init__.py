@@ -1,0 +1,1 @@
+"""Measuring a scan: its frame, line width, paper and inks."""
