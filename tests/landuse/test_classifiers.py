@@ -10,13 +10,13 @@ from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils.estimator_checks import check_estimator
 
 from layermill import landuse, open_raster
-from layermill.landuse.classifiers import Examples, Forest, Linear, Neighbours, Radial
-from layermill.landuse.evidence import Evidence
+from layermill.landuse.classify.classifiers import Examples, Forest, Linear, Neighbours, Radial
+from layermill.landuse.classify.levels import fuse
+from layermill.landuse.classify.sieve import without_slivers
+from layermill.landuse.classify.trees import Nodes, grow, vote
+from layermill.landuse.features.components import Spectra
+from layermill.landuse.features.pixels import Evidence
 from layermill.landuse.figures import class_colours
-from layermill.landuse.levels import fuse
-from layermill.landuse.slivers import without_slivers
-from layermill.landuse.spectra import Spectra
-from layermill.landuse.trees import Nodes, grow, vote
 from layermill.learn.labels import LabelClass
 
 

@@ -5,9 +5,9 @@ from skimage.feature import graycomatrix, graycoprops
 from skimage.measure import regionprops
 
 from layermill import landuse, open_raster
+from layermill.landuse.features.selection import select_features
+from layermill.landuse.features.texture import GreyScale
 from layermill.landuse.inputs import open_image
-from layermill.landuse.selection import select_features
-from layermill.landuse.texture import GreyScale
 
 
 @pytest.fixture(scope="module")

@@ -6,7 +6,7 @@ import shapely
 from layermill import landuse, open_raster
 from layermill.errors import InputError
 from layermill.landuse import sample
-from layermill.landuse.marks import Mark, uncovered
+from layermill.landuse.labelling import Mark, uncovered
 
 
 @pytest.fixture(scope="module")

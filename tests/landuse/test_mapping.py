@@ -9,7 +9,7 @@ from scipy.spatial import distance
 from layermill import InputError, landuse, open_raster
 from layermill.gis.files import Provenance
 from layermill.gis.parallel.runner import Runner
-from layermill.landuse.samples import BUFFER_PX, draw_samples
+from layermill.landuse.classify.samples import BUFFER_PX, draw_samples
 from layermill.learn.labels import read_labels
 from layermill.learn.modelfile import load_model, save_model
 
@@ -27,7 +27,7 @@ def model(fields):
 def test_each_method_recovers_the_fields_and_survives_its_file(fields, tmp_path, monkeypatch, method):
     if method in ("cnn", "paper"):
         pytest.importorskip("torch")
-        monkeypatch.setattr("layermill.landuse.octc._STEPS", 60)
+        monkeypatch.setattr("layermill.landuse.classify.octc._STEPS", 60)
     size = None if method in ("auto", "paper") else 30
     mapped = landuse.run(fields.image, labels=fields.labels, method=method, object_size=size)
     assert np.mean(names_of(mapped) == fields.names) > (0.9 if method == "knn" else 0.97)

@@ -6,7 +6,8 @@ from scipy import ndimage
 from skimage.measure import label
 
 from layermill import OptionError, landuse
-from layermill.landuse import merging, sample
+from layermill.landuse import sample
+from layermill.landuse.segmentation import merging
 
 
 def heterogeneity(image, mask, shape, compactness):

@@ -1,18 +1,16 @@
 """Object-based land-use classification."""
 
-import lazy_loader
+from layermill.gis.verbs import attach_verbs
 
-__getattr__, __dir__, __all__ = lazy_loader.attach(
+__getattr__, __dir__, __all__ = attach_verbs(
     __name__,
     submod_attrs={
-        "segmenting": ["segment", "scales", "features"],
-        "mapping": ["train", "run"],
-        "comparing": ["score", "change", "Change", "Score"],
-        "maps": ["LandUse"],
-        "objects": ["Segments", "Scales", "ObjectFeatures"],
-        "labelling": ["Labelling"],
-        "marks": ["Mark"],
-        "estimator": ["ObjectClassifier"],
+        "api": ["segment", "scales", "features", "train", "run", "score", "change"],
+        "results": ["LandUse", "Segments", "Scales", "ObjectFeatures"],
         "model": ["Model"],
+        "scoring": ["Score"],
+        "change": ["Change"],
+        "labelling": ["Labelling", "Mark"],
+        "classify.estimator": ["ObjectClassifier"],
     },
 )

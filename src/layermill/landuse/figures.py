@@ -16,9 +16,9 @@ from layermill.report.figures import new_figure, outlined, painted
 from layermill.report.page import Page, percent
 
 if TYPE_CHECKING:
-    from layermill.landuse.assessment import Assessment
-    from layermill.landuse.esp import ScaleCurve
-    from layermill.landuse.selection import Selection
+    from layermill.landuse.classify.assessment import Assessment
+    from layermill.landuse.features.selection import Selection
+    from layermill.landuse.segmentation.esp import ScaleCurve
     from layermill.learn.labels import LabelClass
 
 _LONGEST_SIDE = 1100

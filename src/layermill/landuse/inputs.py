@@ -12,9 +12,9 @@ from layermill.gis.parallel.runner import Runner
 from layermill.gis.planes import Computed, Plane, looked_up, new_plane, values_at
 from layermill.gis.raster.reader import Raster, RasterLike, ReadOptions, inspect_raster, open_raster
 from layermill.gis.tiles import Window, tiles
-from layermill.landuse.objects import Segments
-from layermill.landuse.segmentation import Hierarchy
-from layermill.landuse.sensors import with_wavelengths
+from layermill.landuse.features.sensors import with_wavelengths
+from layermill.landuse.results import Segments
+from layermill.landuse.segmentation.multiresolution import Hierarchy
 
 log = logging.getLogger(__name__)
 
@@ -95,7 +95,7 @@ def read_objects(segments: SegmentsLike, raster: Raster, level: int = 0) -> tupl
 def read_hierarchy(segments: SegmentsLike, raster: Raster, runner: Runner) -> tuple[Raster, Hierarchy]:
     """Given objects as connected, nested levels with no scales yet, and the image where it has objects."""
     from layermill.gis.ops.components import label_components
-    from layermill.landuse.zonal import localise
+    from layermill.landuse.features.zonal import localise
 
     pieces = label_components(read_objects(segments, raster)[0], runner)
     count = len(segments.scales) if isinstance(segments, Segments) else len(inspect_raster(segments).bands)

@@ -21,20 +21,17 @@ from layermill.gis.tiles import Window, shrunk
 from layermill.gis.vector import styles
 from layermill.gis.vector.geopackage import Layer, write_layers
 from layermill.gis.vector.reader import find_field, read_vector, shapes_on_grid
-from layermill.landuse.assessment import Assessment
-from layermill.landuse.esp import History, read_history
+from layermill.landuse.classify.assessment import Assessment
+from layermill.landuse.classify.imagery import Imagery
+from layermill.landuse.classify.objectwise import Objects, ObjectTraining
+from layermill.landuse.classify.samples import Samples, draw_samples
+from layermill.landuse.features.texture import GreyScale
 from layermill.landuse.figures import colours_for
 from layermill.landuse.inputs import ImageOptions, open_image
-from layermill.landuse.mapping import classified
-from layermill.landuse.maps import LandUse
-from layermill.landuse.marks import Mark, uncovered
-from layermill.landuse.matching import Imagery
 from layermill.landuse.model import Model
-from layermill.landuse.objectwise import Objects, ObjectTraining
-from layermill.landuse.samples import Samples, draw_samples
-from layermill.landuse.segmentation import Criterion, segment_levels
-from layermill.landuse.segmenting import Numbers
-from layermill.landuse.texture import GreyScale
+from layermill.landuse.results import LandUse, classified
+from layermill.landuse.segmentation.esp import History, Numbers, read_history
+from layermill.landuse.segmentation.multiresolution import Criterion, segment_levels
 from layermill.learn.labels import read_labels
 
 METHOD = "forest"
@@ -43,6 +40,35 @@ _LEVELS, _FINEST_PX, _MOST_OBJECTS, _FEWEST_OBJECTS = 8, 32, 100_000, 12
 # A level moves onto a peak of the ESP curve that lies within this share of its scale.
 _SNAP = 0.12
 _SURVEY_SIDE = 500
+
+
+_HAIR_PX = 0.01
+
+
+class Mark(NamedTuple):
+    """A shape in pixel coordinates and its class. With no class, it erases the marks under it."""
+
+    shape: shapely.Geometry
+    name: str | None
+
+
+def uncovered(marks: Sequence[Mark]) -> list[Mark]:
+    """What is left of each mark once the later ones, erasures too, are cut out of it."""
+    shapes = np.array([mark.shape for mark in marks], object)
+    earlier, later = shapely.STRtree(shapes).query(shapes, "intersects")
+    for at, cover in zip(earlier[earlier < later], later[earlier < later], strict=True):
+        shapes[at] -= marks[cover].shape
+    return [
+        Mark(shape, mark.name) for shape, mark in zip(shapes, marks, strict=True) if mark.name and shape.area
+    ]
+
+
+def changes(before: Sequence[Mark], after: Sequence[Mark]) -> list[Mark]:
+    """The marks that turn one set of labels into another: erasures, then what is new."""
+    old, new = set(before), set(after)
+    # A trip through map coordinates shifts edges by a hair, which must leave no sliver behind.
+    gone = [Mark(mark.shape.buffer(_HAIR_PX, join_style="mitre"), None) for mark in before if mark not in new]
+    return [*gone, *(mark for mark in after if mark not in old)]
 
 
 class Doubt(NamedTuple):

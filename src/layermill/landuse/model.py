@@ -6,12 +6,12 @@ from typing import Any
 from layermill.gis.files import PathLike, Provenance
 from layermill.gis.raster.bands import Band
 from layermill.landuse import figures
-from layermill.landuse.assessment import Assessment
-from layermill.landuse.auto import Auto
-from layermill.landuse.esp import ScaleCurve
-from layermill.landuse.matching import Imagery
-from layermill.landuse.objectwise import Objectwise
-from layermill.landuse.segmentation import Criterion
+from layermill.landuse.classify.assessment import Assessment
+from layermill.landuse.classify.auto import Auto
+from layermill.landuse.classify.imagery import Imagery
+from layermill.landuse.classify.objectwise import Objectwise
+from layermill.landuse.segmentation.esp import ScaleCurve
+from layermill.landuse.segmentation.multiresolution import Criterion
 from layermill.learn.labels import LabelClass
 from layermill.learn.modelfile import Header, load_model, part, prefixed, rebuilding, save_model
 from layermill.report.page import Page

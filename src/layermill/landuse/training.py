@@ -12,20 +12,19 @@ from layermill.errors import InputError, OptionError, listing, require_extra
 from layermill.gis.files import Provenance, name_of, paths_in
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.raster.reader import Raster
-from layermill.landuse.assessment import Assessment
-from layermill.landuse.auto import train_auto
-from layermill.landuse.esp import ScaleCurve, read_history
-from layermill.landuse.indices import missing_indices
+from layermill.landuse.classify.assessment import Assessment
+from layermill.landuse.classify.auto import train_auto
+from layermill.landuse.classify.imagery import Imagery
+from layermill.landuse.classify.levels import candidate_levels, voting_levels
+from layermill.landuse.classify.objectwise import NETWORKS, Objects, ObjectTraining, Objectwise
+from layermill.landuse.classify.samples import Samples, draw_samples
+from layermill.landuse.features.components import Spectra
+from layermill.landuse.features.indices import missing_indices
+from layermill.landuse.features.texture import GreyScale
 from layermill.landuse.inputs import SegmentsLike, read_hierarchy
-from layermill.landuse.levels import candidate_levels, voting_levels
-from layermill.landuse.matching import Imagery
 from layermill.landuse.model import Model
-from layermill.landuse.objectwise import NETWORKS, Objects, ObjectTraining, Objectwise
-from layermill.landuse.samples import Samples, draw_samples
-from layermill.landuse.segmentation import Criterion, Hierarchy, segment_levels
-from layermill.landuse.segmenting import Numbers, choose_scales
-from layermill.landuse.spectra import Spectra
-from layermill.landuse.texture import GreyScale
+from layermill.landuse.segmentation.esp import Numbers, ScaleCurve, choose_scales, read_history
+from layermill.landuse.segmentation.multiresolution import Criterion, Hierarchy, segment_levels
 from layermill.learn.labels import Labels, LabelsLike, read_labels
 
 log = logging.getLogger(__name__)

@@ -9,8 +9,7 @@ import numpy as np
 import shapely
 
 from layermill.landuse.figures import colours_for
-from layermill.landuse.labelling import METHOD, Doubt, Labelling
-from layermill.landuse.marks import Mark, changes, uncovered
+from layermill.landuse.labelling import METHOD, Doubt, Labelling, Mark, changes, uncovered
 from layermill.workbench.folder import Click
 from layermill.workbench.layers.looks import Look, Pen
 from layermill.workbench.layers.rasters import Classes, Outlines
@@ -19,8 +18,8 @@ from layermill.workbench.layers.shapes import Features, Shapes
 from layermill.workbench.tasks.task import Task
 
 if TYPE_CHECKING:
-    from layermill.landuse.assessment import Assessment
-    from layermill.landuse.maps import LandUse
+    from layermill.landuse.classify.assessment import Assessment
+    from layermill.landuse.results import LandUse
     from layermill.workbench.workspace import Workspace
 
 

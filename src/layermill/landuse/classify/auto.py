@@ -12,14 +12,14 @@ from layermill.gis.parallel.runner import Runner
 from layermill.gis.planes import values_at
 from layermill.gis.raster.reader import Raster, open_raster
 from layermill.gis.tiles import Window, by_tile, tiles
-from layermill.landuse.assessment import Assessment
-from layermill.landuse.evidence import Evidence
-from layermill.landuse.levels import holders_at
-from layermill.landuse.panel import Panel
-from layermill.landuse.samples import Fold, Samples
-from layermill.landuse.segmentation import Hierarchy
-from layermill.landuse.spectra import Spectra
-from layermill.landuse.zonal import localise, sum_rows, with_ids
+from layermill.landuse.classify.assessment import Assessment
+from layermill.landuse.classify.ensemble import Panel
+from layermill.landuse.classify.levels import holders_at
+from layermill.landuse.classify.samples import Fold, Samples
+from layermill.landuse.features.components import Spectra
+from layermill.landuse.features.pixels import Evidence
+from layermill.landuse.features.zonal import localise, sum_rows, with_ids
+from layermill.landuse.segmentation.multiresolution import Hierarchy
 from layermill.learn.modelfile import Arrays, part, prefixed
 
 _VOTERS_AN_OBJECT = 1.5

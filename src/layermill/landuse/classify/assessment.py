@@ -8,7 +8,7 @@ import numpy as np
 from layermill.errors import InputError
 from layermill.gis.planes import Plane
 from layermill.gis.tiles import tiles
-from layermill.landuse.samples import Samples
+from layermill.landuse.classify.samples import Samples
 from layermill.learn.scores import Confusion, accuracy_interval
 
 _BLOCKS_ACROSS = 8

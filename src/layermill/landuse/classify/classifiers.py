@@ -10,7 +10,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from layermill.landuse.trees import Nodes, grow, vote
+from layermill.landuse.classify.trees import Nodes, grow, vote
 from layermill.learn.distances import squared_distances
 
 _NEIGHBOURS = 5

@@ -7,9 +7,9 @@ import numpy as np
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.planes import values_at
 from layermill.gis.raster.reader import Raster
-from layermill.landuse.esp import History
-from layermill.landuse.samples import Samples
-from layermill.landuse.segmentation import Criterion, Hierarchy, segment_levels
+from layermill.landuse.classify.samples import Samples
+from layermill.landuse.segmentation.esp import History
+from layermill.landuse.segmentation.multiresolution import Criterion, Hierarchy, segment_levels
 
 # A level is too coarse for a class once it costs this much more of its pixels than the finest does.
 _PURITY_LOSS = 0.02

@@ -11,14 +11,21 @@ from threadpoolctl import threadpool_limits
 from layermill.errors import InputError, OptionError, require_extra
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.raster.reader import Raster
-from layermill.landuse.assessment import Assessment
-from layermill.landuse.classifiers import Classifier, Examples, Forest, Neighbours, packed, probabilities
-from layermill.landuse.levels import class_levels, fuse, holders_at, majorities
-from layermill.landuse.measures import measure_levels
-from layermill.landuse.samples import Fold, Samples
-from layermill.landuse.segmentation import Hierarchy
-from layermill.landuse.selection import Selection, select_features
-from layermill.landuse.texture import GreyScale
+from layermill.landuse.classify.assessment import Assessment
+from layermill.landuse.classify.classifiers import (
+    Classifier,
+    Examples,
+    Forest,
+    Neighbours,
+    packed,
+    probabilities,
+)
+from layermill.landuse.classify.levels import class_levels, fuse, holders_at, majorities
+from layermill.landuse.classify.samples import Fold, Samples
+from layermill.landuse.features.objects import measure_levels
+from layermill.landuse.features.selection import Selection, select_features
+from layermill.landuse.features.texture import GreyScale
+from layermill.landuse.segmentation.multiresolution import Hierarchy
 from layermill.learn.modelfile import Arrays, part, prefixed
 
 NETWORKS = ("octc", "cnn")
@@ -122,7 +129,7 @@ class Objectwise:
 
 def _network(kind: str) -> Any:
     require_extra("torch", "deep", f"The {kind} classifier")
-    from layermill.landuse.octc import Network
+    from layermill.landuse.classify.octc import Network
 
     return Network
 

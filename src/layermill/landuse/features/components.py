@@ -6,7 +6,7 @@ import numpy as np
 
 from layermill.gis.raster.reader import Raster
 from layermill.gis.tiles import sample_tiles
-from layermill.landuse.segmentation import Criterion
+from layermill.landuse.segmentation.multiresolution import Criterion
 
 _PRINCIPAL, _SMOOTH, _SHAPE, _SEGMENTING = 40, 24, 20, 8
 _MOST_PIXELS = 30_000

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from layermill.gis.raster.bands import Band
-from layermill.landuse.sensors import SENSORS
+from layermill.landuse.features.sensors import SENSORS
 from layermill.learn.scores import ratio
 
 # Each role's best wavelength and the range that may stand in for it (nm), and its band on Zhuhai-1.

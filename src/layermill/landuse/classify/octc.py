@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from layermill.landuse.classifiers import Examples
+from layermill.landuse.classify.classifiers import Examples
 from layermill.learn.modelfile import Arrays
 from layermill.nets.devices import Device, choose_device, torch_threads
 from layermill.nets.training import Recipe, train

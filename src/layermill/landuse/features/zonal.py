@@ -1,16 +1,18 @@
 """Sums over the pixels of each object, gathered tile by tile. Arrays are indexed by id; row 0 is nodata."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
+from layermill.gis.georef.grid import Grid
 from layermill.gis.kernels import kernel
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.planes import Plane
 from layermill.gis.raster.reader import Raster
-from layermill.gis.tiles import Window, tiles
+from layermill.gis.tiles import Window, by_tile, tiles
 
 
 @dataclass(frozen=True)
@@ -155,3 +157,73 @@ def object_borders(ids: Plane, runner: Runner) -> tuple[np.ndarray, np.ndarray]:
 
     pairs, lengths = zip(*runner.local.map(borders, tiles(ids.shape), "Finding neighbours"), strict=True)
     return np.concatenate(pairs), np.concatenate(lengths)
+
+
+_AREA_CELL = 64  # pixels this near each other have one ground area
+
+
+def tally(
+    codes: Plane, count: int, grid: Grid, runner: Runner | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """The number of pixels and the ground area of each code below `count`."""
+    pixels, areas = np.zeros(count, np.int64), np.zeros(count)
+
+    whole = Window.whole(codes.shape)
+    edges = [np.append(np.arange(0, side, _AREA_CELL), side) for side in whole.shape[::-1]]
+    centres = np.dstack(np.meshgrid(*((edge[1:] + edge[:-1]) / 2 for edge in edges)))
+    pixel_areas = np.nan_to_num(grid.pixel_areas_m2(centres.reshape(-1, 2))).reshape(centres.shape[:2])
+
+    def measure(tile: Window) -> tuple[np.ndarray, np.ndarray]:
+        values, cells = codes[tile.slices], tile.split(_AREA_CELL)
+        counts = np.array([np.bincount(values[cell.within(tile)].ravel(), minlength=count) for cell in cells])
+        each = np.array([pixel_areas[cell.top // _AREA_CELL, cell.left // _AREA_CELL] for cell in cells])
+        return counts.sum(axis=0), np.einsum("c,ck->k", each, counts)
+
+    for counted, measured in (runner or Runner()).local.map(measure, whole.split(), "Measuring areas"):
+        pixels += counted
+        areas += measured
+    return pixels, areas
+
+
+class Members(NamedTuple):
+    """`ids` is a window with a frame of 0 around it. Object k has `pixels[starts[k]:starts[k + 1]]`.
+
+    Pixels are (row, column) in `ids`.
+    """
+
+    ids: np.ndarray
+    pixels: np.ndarray
+    starts: np.ndarray
+
+
+@kernel
+def _sort_pixels(ids: np.ndarray, places: np.ndarray, lowest: int, starts: np.ndarray) -> np.ndarray:
+    pixels, filled = np.empty((starts[-1], 2), np.int32), starts.copy()
+    for row in range(ids.shape[0]):
+        for column in range(ids.shape[1]):
+            offset = ids[row, column] - lowest
+            if 0 <= offset < len(places) and places[offset] >= 0:
+                at = filled[places[offset]]
+                pixels[at, 0], pixels[at, 1] = row, column
+                filled[places[offset]] += 1
+    return pixels
+
+
+def measure_objects(
+    ids: Plane, extents: Extents, measure: Callable[[Members, Window], np.ndarray], runner: Runner
+) -> np.ndarray:
+    """The rows that `measure` gives for every object, in the order of their ids from 1."""
+    boxes = extents.boxes[1:]
+    groups = [group + 1 for _, group in by_tile(ids.shape, boxes[:, 0], boxes[:, 1])]
+
+    def measure_group(group: np.ndarray) -> np.ndarray:
+        around = extents.boxes[group]
+        window = Window(*around[:, :2].min(axis=0).tolist(), *around[:, 2:].max(axis=0).tolist())
+        framed = np.pad(ids[window.slices], 1)
+        places = np.full(group[-1] - group[0] + 1, -1, np.int32)
+        places[group - group[0]] = np.arange(len(group))
+        starts = np.concatenate([[0], np.cumsum(extents.counts[group])])
+        return measure(Members(framed, _sort_pixels(framed, places, int(group[0]), starts), starts), window)
+
+    rows = np.concatenate(list(runner.local.map(measure_group, groups, "Measuring shapes and textures")))
+    return rows[np.argsort(np.concatenate(groups))]

@@ -11,7 +11,7 @@ from layermill.errors import OptionError
 from layermill.gis.kernels import inline, kernel
 from layermill.gis.raster.bands import choose_bands
 from layermill.gis.raster.reader import Raster
-from layermill.landuse.indices import band_roles
+from layermill.landuse.features.indices import band_roles
 
 TEXTURES = (
     "homogeneity",

@@ -18,7 +18,7 @@ from layermill.gis.parallel.runner import Runner
 from layermill.gis.planes import Plane, looked_up, new_plane
 from layermill.gis.raster.reader import Image, Raster
 from layermill.gis.tiles import TILE, Window, tiles
-from layermill.landuse.merging import EDGE, Graph, Weights, merge, pixel_graph
+from layermill.landuse.segmentation.merging import EDGE, Graph, Weights, merge, pixel_graph
 
 _SMALL_TILE, _LARGE_BLOCK = 128, 4 * TILE
 # A block hands over to the next larger one when a pass merges fewer than one region in this many.

@@ -8,7 +8,7 @@ from layermill.gis.kernels import inline, kernel
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.raster.reader import Raster
 from layermill.gis.tiles import Window, by_tile
-from layermill.landuse.spectra import Spectra
+from layermill.landuse.features.components import Spectra
 
 # A neighbourhood is 5 x 5 pixels with Gaussian weights, which lie 1 px apart (near) or 3 (wide).
 _STEPS = (1, 3)

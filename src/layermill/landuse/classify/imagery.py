@@ -8,7 +8,7 @@ import numpy as np
 from layermill.errors import InputError, listing
 from layermill.gis.raster.bands import Band
 from layermill.gis.raster.reader import Raster
-from layermill.landuse.sensors import band_label
+from layermill.landuse.features.sensors import band_label
 
 log = logging.getLogger(__name__)
 

@@ -10,9 +10,17 @@ from typing import cast
 
 import numpy as np
 
-from layermill.landuse.classifiers import Classifier, Examples, Forest, Linear, Radial, packed, probabilities
-from layermill.landuse.evidence import Evidence
-from layermill.landuse.samples import Samples
+from layermill.landuse.classify.classifiers import (
+    Classifier,
+    Examples,
+    Forest,
+    Linear,
+    Radial,
+    packed,
+    probabilities,
+)
+from layermill.landuse.classify.samples import Samples
+from layermill.landuse.features.pixels import Evidence
 from layermill.learn.modelfile import Arrays, part, prefixed
 
 _KINDS = (Forest, Forest, Forest, Linear, Radial)

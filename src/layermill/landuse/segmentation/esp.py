@@ -4,6 +4,7 @@ Each merge has a height: the highest cost paid on the way to it. The objects at 
 merges below that scale's square leave, so every scale's curve point comes from the same run.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,7 +13,7 @@ from layermill.errors import OptionError
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.raster.reader import Raster
 from layermill.gis.tiles import TILE, Window, sample_tiles, tiles
-from layermill.landuse.segmentation import Criterion, merge_history
+from layermill.landuse.segmentation.multiresolution import Criterion, merge_history
 
 _WHOLE_UP_TO_PIXELS = 2_500_000
 _SAMPLE_TILES = 8
@@ -106,3 +107,20 @@ def _sampled(
         return merge_history(raster, criterion, window, Runner(1))
 
     return list(runner.local.map(history, windows, "Estimating the scale"))
+
+
+Numbers = float | Sequence[float]
+
+
+def choose_scales(
+    raster: Raster, criterion: Criterion, scale: Numbers | None, object_size: Numbers | None, runner: Runner
+) -> tuple[list[float], ScaleCurve | None]:
+    """The given scales, those that give the object sizes, or the estimate; and the curve, if it was made."""
+    if scale is not None and object_size is not None:
+        raise OptionError("Give `scale` or `object_size`, not both.")
+    if scale is not None:
+        return np.ravel(scale).tolist(), None
+    sizes = np.ravel([] if object_size is None else object_size)
+    history = read_history(raster, criterion, runner, sizes.max(initial=1))
+    curve = history.curve()
+    return [history.scale_for(size) for size in sizes] or [curve.estimate], curve

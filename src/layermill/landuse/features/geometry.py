@@ -10,7 +10,7 @@ import numpy as np
 
 from layermill.gis.georef.grid import Grid
 from layermill.gis.kernels import inline, kernel
-from layermill.landuse.zonal import Extents
+from layermill.landuse.features.zonal import Extents
 
 _PIXEL_VARIANCE = 1 / 12  # keeps the ellipse of a line or a single pixel finite
 _TOLERANCE = 1e-9

@@ -6,12 +6,11 @@ from layermill.gis.parallel.runner import Runner
 from layermill.gis.planes import Plane, new_plane
 from layermill.gis.raster.reader import Raster
 from layermill.gis.tiles import Window, tiles
-from layermill.landuse.geometry import Outlines, geometry, outlines
-from layermill.landuse.indices import indices
-from layermill.landuse.members import Members, measure_objects
-from layermill.landuse.segmentation import Hierarchy
-from layermill.landuse.texture import TEXTURES, GreyScale, textures
-from layermill.landuse.zonal import Moments, object_extents, object_moments
+from layermill.landuse.features.geometry import Outlines, geometry, outlines
+from layermill.landuse.features.indices import indices
+from layermill.landuse.features.texture import TEXTURES, GreyScale, textures
+from layermill.landuse.features.zonal import Members, Moments, measure_objects, object_extents, object_moments
+from layermill.landuse.segmentation.multiresolution import Hierarchy
 
 #: Each feature's values, for the objects from id 1 up.
 Features = dict[str, np.ndarray]

@@ -7,8 +7,8 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from layermill.landuse.classifiers import Examples, probabilities
-from layermill.landuse.objectwise import centre_and_spread, fit_classifier, standardised
+from layermill.landuse.classify.classifiers import Examples, probabilities
+from layermill.landuse.classify.objectwise import centre_and_spread, fit_classifier, standardised
 
 
 class ObjectClassifier(ClassifierMixin, BaseEstimator):

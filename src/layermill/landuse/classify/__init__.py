@@ -1,0 +1,1 @@
+"""From labels and features to a class for each object, and how well that validates."""

@@ -1,0 +1,1 @@
+"""What is measured of objects and pixels: spectra, indices, texture and shape."""
