@@ -4,7 +4,8 @@ from affine import Affine
 from scipy import ndimage
 from skimage.transform import AffineTransform, warp
 
-from layermill.gis.ops.registration import NotAligned, Registration, apply_affine, register, warped
+from layermill.gis.georef.placement import apply_affine
+from layermill.gis.ops.registration import NotAligned, Registration, register
 
 
 def blobs(seed, shape=(420, 480)):
@@ -35,14 +36,6 @@ def test_a_known_transform_is_recovered_despite_inverted_tones_and_change(truth)
 def test_another_place_is_refused(other):
     with pytest.raises(NotAligned):
         register(blobs(0), other)
-
-
-def test_a_warped_plane_reads_the_same_by_windows():
-    plane = np.arange(1, 1201, dtype=np.int32).reshape(30, 40)
-    view = warped(plane, Affine.translation(5, -2), (30, 40))
-    assert (view[2:, :35] == plane[:-2, 5:]).all()
-    assert not view[:2, :].any()
-    assert (view[7:19, 3:11] == view[:, :][7:19, 3:11]).all()
 
 
 def test_a_fit_on_overviews_scales_to_the_images():

@@ -15,6 +15,7 @@ from layermill.errors import InputError, OptionError
 from layermill.gis.files import PathLike, Provenance, check_output, name_of
 from layermill.gis.georef.grid import Grid
 from layermill.gis.georef.ground import lengths_m
+from layermill.gis.georef.placement import fit_affine
 from layermill.gis.ops.components import label_components
 from layermill.gis.ops.polygons import joined, polygon_batches
 from layermill.gis.ops.rasterize import area_plane
@@ -22,12 +23,10 @@ from layermill.gis.ops.registration import (
     OVERVIEW,
     NotAligned,
     Registration,
-    fit_affine,
     register,
     stretch,
-    warped,
 )
-from layermill.gis.ops.warp import on_grid
+from layermill.gis.ops.warp import on_grid, warp
 from layermill.gis.parallel.batches import is_batch
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.planes import Computed, Plane, overview
@@ -163,7 +162,7 @@ def paired(before: Date, after: Date, runner: Runner, *, align: bool) -> Pair:
     if placed or found is None:
         later = on_grid(later, after.mask.grid, grid, after.name)
     if found is not None:
-        later = warped(later, found.transform, grid.shape)
+        later = warp(later, found.transform, grid.shape)
     width = max((date.sheet.line_width for date in (before, after) if date.sheet), default=_LINE_WIDTH_PX)
     return Pair(
         before.mask.states, _stored(Mask(later, grid), runner).states, grid, width, found, before.sheet

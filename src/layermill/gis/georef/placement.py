@@ -5,9 +5,10 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from affine import Affine
 from rasterio.control import GroundControlPoint
 from rasterio.rpc import RPC
-from rasterio.transform import GCPTransformer, RPCTransformer
+from rasterio.transform import GCPTransformer, RPCTransformer, from_gcps
 
 from layermill.errors import InputError
 
@@ -17,69 +18,124 @@ SPLINE_FROM_POINTS = 10
 HEIGHT_TAG = "LAYERMILL_HEIGHT_M"
 
 
-def _forward(transformer: Any, pixels: np.ndarray, heights: Any = None) -> np.ndarray:
-    with transformer:
-        return np.column_stack(transformer.xy(pixels[:, 1], pixels[:, 0], zs=heights, offset="ul"))
+def fit_affine(source: np.ndarray, target: np.ndarray) -> Affine:
+    """Fit an affine transform by least squares, as GDAL does for control points.
+
+    Parameters
+    ----------
+    source, target : ndarray
+        Matching (n, 2) points. Three of `source` must not lie in a line.
+
+    Returns
+    -------
+    Affine
+        The transform that takes `source` nearest to `target`.
+    """
+    return from_gcps(_as_gcps(source, target))
 
 
-def _backward(transformer: Any, xy: np.ndarray, heights: Any = None) -> np.ndarray:
+def apply_affine(transform: Affine, points: np.ndarray) -> np.ndarray:
+    """Return (n, 2) points after a transform."""
+    return np.column_stack(transform @ (points[:, 0], points[:, 1]))
+
+
+def _as_gcps(pixels: np.ndarray, world: np.ndarray) -> list[GroundControlPoint]:
+    pairs = zip(pixels.tolist(), world.tolist(), strict=True)
+    return [GroundControlPoint(row, column, x, y, 0.0) for (column, row), (x, y) in pairs]
+
+
+def _forward(transformer: Any, pixels: np.ndarray) -> np.ndarray:
     with transformer:
-        rows, columns = transformer.rowcol(xy[:, 0], xy[:, 1], zs=heights, op=np.positive)
+        return np.column_stack(transformer.xy(pixels[:, 1], pixels[:, 0], offset="ul"))
+
+
+def _backward(transformer: Any, xy: np.ndarray) -> np.ndarray:
+    with transformer:
+        rows, columns = transformer.rowcol(xy[:, 0], xy[:, 1], op=np.positive)  # without rounding
     return np.column_stack([columns, rows])
 
 
-def _fit_affine(source: np.ndarray, target: np.ndarray, points: np.ndarray) -> np.ndarray:
-    centre = source.mean(axis=0)
-    matrix = np.linalg.lstsq(source - centre, target - target.mean(axis=0))[0]
-    return (points - centre) @ matrix + target.mean(axis=0)
+def _lie_in_a_line(points: np.ndarray) -> bool:
+    return len(points) < 3 or bool(np.linalg.matrix_rank(points - points[0]) < 2)
 
 
 @dataclass(frozen=True, eq=False)
 class ControlPoints:
-    """Pixels (column, row) tied to map positions: an affine fit for a few, a thin-plate spline for many."""
+    """Pixels tied to map positions: by an affine fit for a few, and a thin-plate spline for many.
+
+    Attributes
+    ----------
+    pixels : ndarray
+        (n, 2) columns and rows.
+    world : ndarray
+        (n, 2) map positions of the same points.
+    """
 
     pixels: np.ndarray
     world: np.ndarray
 
     def __post_init__(self) -> None:
-        if len(self.pixels) < 3 or np.linalg.matrix_rank(self.pixels - self.pixels[0]) < 2:
+        if _lie_in_a_line(self.pixels):
             raise InputError("Control points place an image only if three or more are not in a line.")
-        if np.linalg.matrix_rank(self.world - self.world[0]) < 2:
+        if _lie_in_a_line(self.world):
             raise InputError("The control points' map positions lie in one line. Correct them.")
-        distinct = [
-            len(np.unique(xy, axis=0)) for xy in (self.pixels, self.world, np.c_[self.pixels, self.world])
-        ]
-        if len(self.pixels) >= SPLINE_FROM_POINTS and len(set(distinct)) > 1:
+        pairs = np.hstack([self.pixels, self.world])
+        distinct_counts = {len(np.unique(rows, axis=0)) for rows in (self.pixels, self.world, pairs)}
+        if self._is_spline and len(distinct_counts) > 1:
             raise InputError("Two control points share a pixel or a map position, but not both. Remove one.")
 
     @property
+    def _is_spline(self) -> bool:
+        return len(self.pixels) >= SPLINE_FROM_POINTS
+
+    @cached_property
+    def _affine(self) -> Affine:
+        return fit_affine(self.pixels, self.world)
+
+    @property
     def description(self) -> str:
-        fit = "thin-plate spline" if len(self.pixels) >= SPLINE_FROM_POINTS else "affine fit"
+        """The number of points and the kind of fit, for messages."""
+        fit = "thin-plate spline" if self._is_spline else "affine fit"
         return f"{len(self.pixels)} control points, {fit}"
 
     @cached_property
     def gcps(self) -> list[GroundControlPoint]:
-        pairs = zip(self.pixels.tolist(), self.world.tolist(), strict=True)
-        return [GroundControlPoint(row, column, x, y, 0.0) for (column, row), (x, y) in pairs]
+        """The points as rasterio takes them."""
+        return _as_gcps(self.pixels, self.world)
 
     def to_world(self, pixels: np.ndarray) -> np.ndarray:
-        if len(self.pixels) < SPLINE_FROM_POINTS:
-            return _fit_affine(self.pixels, self.world, pixels)
-        return _forward(GCPTransformer(self.gcps, tps=True), pixels)
+        """Return the map positions of (n, 2) pixel coordinates."""
+        if self._is_spline:
+            return _forward(GCPTransformer(self.gcps, tps=True), pixels)
+        return apply_affine(self._affine, pixels)
 
     def to_pixels(self, xy: np.ndarray) -> np.ndarray:
-        if len(self.pixels) < SPLINE_FROM_POINTS:
-            return _fit_affine(self.to_world(self.pixels), self.pixels, xy)
-        return _backward(GCPTransformer(self.gcps, tps=True), xy)
+        """Return the pixel coordinates of (n, 2) map positions."""
+        if self._is_spline:
+            return _backward(GCPTransformer(self.gcps, tps=True), xy)
+        return apply_affine(~self._affine, xy)
 
     def residuals_px(self) -> np.ndarray:
-        """How far each point lies from the best affine fit. A spline would pass through them all."""
-        return np.hypot(*(_fit_affine(self.world, self.pixels, self.world) - self.pixels).T)
+        """Return how far each point lies from the best affine fit. A spline would pass through them all."""
+        fitted = apply_affine(fit_affine(self.world, self.pixels), self.world)
+        return np.linalg.norm(fitted - self.pixels, axis=1)
 
 
 @dataclass(frozen=True, eq=False)
 class SensorModel:
-    """RPCs with the ground's height, or a DEM, and the pixel offset that control points call for."""
+    """A satellite image's rational polynomial coefficients (RPCs), with the ground that they look at.
+
+    Attributes
+    ----------
+    rpcs : RPC
+        The coefficients as delivered.
+    height_m : float
+        The ground's height, wherever no DEM gives one.
+    dem : str, optional
+        The path of a raster of heights in metres.
+    offset_px : ndarray
+        The bias, as (column, row), that control points have shown.
+    """
 
     rpcs: RPC
     height_m: float
@@ -88,6 +144,7 @@ class SensorModel:
 
     @property
     def description(self) -> str:
+        """Where the heights come from, for messages."""
         return f"RPCs, {'heights from the DEM' if self.dem else f'ground at {self.height_m:g} m'}"
 
     def _transformer(self) -> RPCTransformer:
@@ -96,14 +153,17 @@ class SensorModel:
         return RPCTransformer(self.rpcs, RPC_PIXEL_ERROR_THRESHOLD=0.001, **(terrain if self.dem else ground))
 
     def to_world(self, pixels: np.ndarray) -> np.ndarray:
+        """Return the longitudes and latitudes of (n, 2) pixel coordinates."""
         return _forward(self._transformer(), pixels + self.offset_px)
 
     def to_pixels(self, xy: np.ndarray) -> np.ndarray:
+        """Return the pixel coordinates of (n, 2) longitudes and latitudes."""
         return _backward(self._transformer(), xy) - self.offset_px
 
     def refined(self, pixels: np.ndarray, degrees: np.ndarray) -> "SensorModel":
         """Remove the mean miss at control points, which is most of a satellite's pointing error."""
-        return replace(self, offset_px=self.offset_px + (self.to_pixels(degrees) - pixels).mean(axis=0))
+        misses_px = self.to_pixels(degrees) - pixels
+        return replace(self, offset_px=self.offset_px + misses_px.mean(axis=0))
 
     def sees_as(self, other: "SensorModel") -> bool:
         """Whether both describe one image's pixels, whatever height and refinement each was given."""
@@ -115,6 +175,7 @@ class SensorModel:
         return any(np.allclose(one, two, rtol=1e-9, atol=1e-12) for one in ours for two in theirs)
 
     def shifted_rpcs(self) -> RPC:
+        """Return RPCs that include the offset, for an output's header."""
         column, row = self.offset_px
         moved = {"samp_off": self.rpcs.samp_off - column, "line_off": self.rpcs.line_off - row}
         return RPC(**self.rpcs.to_dict() | moved)
