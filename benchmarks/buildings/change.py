@@ -8,7 +8,7 @@ from scipy import ndimage
 from benchmarks.buildings.accuracy import TEST, TRANSFER, files
 from benchmarks.measuring import data, target
 from layermill import buildings, open_raster
-from layermill.gis.ops.rasterize import covered
+from layermill.gis.ops.rasterize import shape_mask
 from layermill.learn.scores import Confusion
 
 CHANGED = ["new", "demolished", "altered"]
@@ -20,7 +20,7 @@ def levir():
         after, label = (before.parents[1] / part / before.name for part in ("B", "label"))
         features = buildings.change(before, after, resolution=0.5).features
         truth = open_raster(label).read().pixels[0] > 127
-        found = covered(features.geometry[features["change"].isin(CHANGED)], truth.shape)[:, :]
+        found = shape_mask(features.geometry[features["change"].isin(CHANGED)], truth.shape)[:, :]
         counts += Confusion.of_masks(truth, found)
     for name in ("precision", "recall", "f1", "iou"):
         target(f"LEVIR-CD, changed pixels: {name}", getattr(counts, name)[1])

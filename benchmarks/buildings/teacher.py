@@ -18,7 +18,7 @@ from layermill.buildings.imagery.view import View
 from layermill.buildings.model import Model
 from layermill.buildings.polygons.footprints import patches
 from layermill.buildings.training.scenes import Scene
-from layermill.gis.ops.rasterize import Burned, covered
+from layermill.gis.ops.rasterize import Rasterized, shape_mask
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.tiles import Window, tiles
 from layermill.nets.devices import choose_device
@@ -39,7 +39,7 @@ class Probe:
         for scene in scenes:
             features.append(self._features(scene.view))
             rows, columns, _ = features[-1].shape
-            mask = covered(scene.polygons, scene.view.shape)[: rows * PATCH, : columns * PATCH]
+            mask = shape_mask(scene.polygons, scene.view.shape)[: rows * PATCH, : columns * PATCH]
             built.append(mask.reshape(rows, PATCH, columns, PATCH).mean(axis=(1, 3)).ravel() > 0.5)
         samples = np.vstack([each.reshape(-1, each.shape[2]) for each in features])
         self.classifier = LogisticRegression(C=0.003, max_iter=300).fit(samples, np.concatenate(built))
@@ -98,7 +98,7 @@ class Unlabelled:
         numbers = np.arange(1, len(found.outlines) + 1)
         shrunk = shapely.transform(found.outlines, lambda xy: xy / self.step * 3)
         roofs = self.roofs.repeat(3, 0).repeat(3, 1)
-        owners = Burned(roofs.shape, shrunk, numbers)[:, :]
+        owners = Rasterized(roofs.shape, shrunk, numbers)[:, :]
         sums, counts = (
             np.bincount(owners.ravel(), each, len(numbers) + 1)[1:] for each in (roofs.ravel(), None)
         )

@@ -20,7 +20,7 @@ from layermill.buildings.net.deeplab import Network
 from layermill.buildings.training.fitting import Batches, chip_scores, fit, validation_chips
 from layermill.buildings.training.scenes import Scene, frame_of
 from layermill.gis.files import Provenance
-from layermill.gis.ops.rasterize import covered
+from layermill.gis.ops.rasterize import shape_mask
 from layermill.gis.raster.reader import open_raster
 from layermill.gis.tiles import Window
 from layermill.gis.vector.reader import read_vector, shapes_on_grid
@@ -69,7 +69,7 @@ def town():
     grids = [open_raster(path).grid for path in data("buildings", "oam").glob("*/*.tif")]
     taken = shapely.union_all([raster.grid.shapes_to_pixels(grid.footprint(), grid.crs) for grid in grids])
     free = shapely.box(0, 0, *raster.shape[::-1]) - taken.buffer(30 / raster.grid.resolution_m)
-    view = view_of(raster.restricted(covered([free], raster.shape)), PIXEL_M, ground_pixel_m(raster))
+    view = view_of(raster.restricted(shape_mask([free], raster.shape)), PIXEL_M, ground_pixel_m(raster))
     if not kept.exists():
         np.save(kept, Probe(labelled("train", PIXEL_M))(view))
     return Unlabelled(view, view.from_image(free), np.load(kept), PATCH)

@@ -14,7 +14,7 @@ from skimage.segmentation import slic
 from benchmarks.landuse.inputs import NAIP, four_bands, thirty_two_bands
 from benchmarks.measuring import LAYERMILL, best_seconds, data, process_cost, scratch, target
 from layermill import landuse, open_raster
-from layermill.gis.ops.polygonize import trace
+from layermill.gis.ops.polygonize import polygonize
 
 PAPER = {"shape": 0.5, "compactness": 0.3}
 
@@ -67,7 +67,7 @@ def features() -> None:
     objects = landuse.segment(data(*NAIP), scale=31, **PAPER)
     shapes, theirs = objects.polygons(), open_geotiff(str(four_bands(1024)))
     shapes = shapes.set_geometry(
-        open_raster(four_bands(1024)).grid.shapes_to_world(trace(objects.ids, smooth=False)), crs=32650
+        open_raster(four_bands(1024)).grid.shapes_to_world(polygonize(objects.ids, smooth=False)), crs=32650
     )
     own = best_seconds(lambda: landuse.features(image, segments=objects))
     peer = best_seconds(lambda: extract_features(shapes, theirs), 1)
@@ -82,7 +82,7 @@ def tracing() -> None:
         raw = [shapely.geometry.shape(shape) for shape, _ in rasterio.features.shapes(small)]
         shapely.coverage_simplify(raw, 1.0)
 
-    own, theirs = best_seconds(lambda: trace(small)), best_seconds(peer, 1)
+    own, theirs = best_seconds(lambda: polygonize(small)), best_seconds(peer, 1)
     target(
         f"tracing {small.max()} objects: {own:.2f} s against {theirs:.1f} s, times faster",
         theirs / own,
@@ -90,7 +90,7 @@ def tracing() -> None:
     )
     target(
         f"tracing {large.max()} objects, times as long",
-        best_seconds(lambda: trace(large), 2) / own,
+        best_seconds(lambda: polygonize(large), 2) / own,
         at_most=5,
     )
 

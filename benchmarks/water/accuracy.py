@@ -7,7 +7,7 @@ from pathlib import Path
 from benchmarks.measuring import data, target
 from layermill import water
 from layermill.gis.files import Provenance
-from layermill.gis.parallel.batches import image_files
+from layermill.gis.raster.folders import image_files
 from layermill.water.scoring import WaterScore
 
 

@@ -8,7 +8,7 @@ import shapely
 from affine import Affine
 from shapely import affinity
 
-from layermill.gis.ops.rasterize import Burned
+from layermill.gis.ops.rasterize import Rasterized
 
 CRS = "EPSG:32650"
 TRANSFORM = Affine(0.25, 0, 500_000, 0, -0.25, 3_000_000)
@@ -40,7 +40,7 @@ class Village:
         drawn = np.concatenate([self.shapes, shapely.buffer(self.shapes, -1.5)])
         codes = np.concatenate([np.ones(count, int), np.arange(count) % 3 + 2])
         colours = np.array([(70, 110, 60), (30, 30, 30), (200, 195, 190), (205, 130, 110), (150, 170, 215)])
-        picture = colours[Burned((self.size,) * 2, drawn, codes)[:, :]] + random.normal(
+        picture = colours[Rasterized((self.size,) * 2, drawn, codes)[:, :]] + random.normal(
             0, 5, (self.size, self.size, 1)
         )
         return picture.clip(1, 254).astype(np.uint8).transpose(2, 0, 1)

@@ -6,11 +6,11 @@ from shapely import affinity
 from layermill.buildings import regularise
 from layermill.buildings.polygons.footprints import patches
 from layermill.buildings.polygons.metrics import overlaps, right_angles, vertex_counts
-from layermill.gis.ops.rasterize import Burned
+from layermill.gis.ops.rasterize import Rasterized
 
 
 def staircases(shapes, size=200):
-    return patches(Burned((size, size), np.array(shapes), np.arange(1, len(shapes) + 1))[:, :])
+    return patches(Rasterized((size, size), np.array(shapes), np.arange(1, len(shapes) + 1))[:, :])
 
 
 def iou(first, second):

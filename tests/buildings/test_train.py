@@ -11,7 +11,7 @@ from layermill.buildings.net.targets import BODY, DEPTH, WEIGHT
 from layermill.buildings.training.augmentation import random_chip
 from layermill.buildings.training.dataset import Lessons, split
 from layermill.buildings.training.examples import find_examples
-from layermill.gis.ops.rasterize import covered
+from layermill.gis.ops.rasterize import shape_mask
 
 
 def lessons(source, labels=None, suspects=None, **reading):
@@ -46,7 +46,7 @@ def test_every_layout_gives_the_same_ground(village, aerial, tmp_path, layout):
     if layout == "coco":
         (tmp_path / "annotation.json").write_text(coco(scene))
     if layout == "masks":
-        picture(tmp_path / "masks/a.png", covered(scene.shapes, (384, 384))[:, :] * np.uint8(255))
+        picture(tmp_path / "masks/a.png", shape_mask(scene.shapes, (384, 384))[:, :] * np.uint8(255))
     read, truth = shapely.union_all(lessons(tmp_path).scene(0).polygons), shapely.union_all(scene.shapes)
     assert (read ^ truth).area < 0.04 * truth.area
 

@@ -9,10 +9,11 @@ import shapely
 
 from layermill.errors import Cancelled, InputError, OptionError
 from layermill.gis.files import Provenance
-from layermill.gis.parallel.batches import Batch, distinct_names, image_files
 from layermill.gis.parallel.runner import Runner
+from layermill.gis.raster.folders import image_files
 from layermill.gis.resuming import Resuming
 from layermill.gis.vector.geopackage import Layer, write_layers
+from layermill.report.batches import Batch, distinct_names
 
 
 @dataclass

@@ -5,7 +5,7 @@ import pytest
 import shapely
 from rasterio.features import rasterize
 
-from layermill.gis.ops.rasterize import Burned
+from layermill.gis.ops.rasterize import Rasterized
 
 
 def random_shapes(rng):
@@ -22,14 +22,14 @@ def test_shapes_burn_as_gdal_burns_them(seed):
     values = np.arange(10, 10 + len(shapes), dtype=np.uint8)
     drawn = ~shapely.is_empty(shapes)
     truth = rasterize(zip(shapes[drawn], values[drawn], strict=True), (80, 100))
-    assert np.array_equal(Burned((80, 100), shapes, values)[:, :], truth)
+    assert np.array_equal(Rasterized((80, 100), shapes, values)[:, :], truth)
     areas = shapely.area(shapes) > 0
-    burned = pickle.loads(pickle.dumps(Burned((80, 100), shapes[areas], values[areas])))
+    burned = pickle.loads(pickle.dumps(Rasterized((80, 100), shapes[areas], values[areas])))
     assert np.array_equal(burned[13:50, 41:77], burned[:, :][13:50, 41:77])
 
 
 def test_a_centre_on_a_shared_edge_goes_to_exactly_one_side():
     corners = [(0.5, 0.5), (8.5, 0.5), (8.5, 8.5), (0.5, 8.5)]
     halves = shapely.polygons([corners[:3], [*corners[2:], corners[0]]])
-    counts = sum(Burned((10, 10), halves[[at]], np.ones(1, int))[:, :] for at in (0, 1))
+    counts = sum(Rasterized((10, 10), halves[[at]], np.ones(1, int))[:, :] for at in (0, 1))
     assert (counts.max(), counts.sum()) == (1, 64)

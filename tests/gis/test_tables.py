@@ -7,7 +7,7 @@ import pytest
 
 from layermill import InputError
 from layermill.gis.files import Provenance
-from layermill.gis.georef.points_file import read_points_file
+from layermill.gis.vector.points_file import read_points_file
 from layermill.gis.vector.tables import X_Y, read_table, write_table
 
 COLUMNS = {**X_Y, "depth": ("z",)}

@@ -7,7 +7,7 @@ from skimage.measure import label
 
 from layermill.gis.ops import polygonize as tracing
 from layermill.gis.ops.components import label_components
-from layermill.gis.ops.polygonize import trace, trace_batches
+from layermill.gis.ops.polygonize import polygonize, polygonize_batches
 from layermill.gis.planes import load
 
 
@@ -32,7 +32,7 @@ def test_components_match_scikit_image_across_tiles(seed):
 @pytest.mark.parametrize("seed", range(60))
 def test_polygons_are_a_valid_coverage_that_rasterises_back(seed, smooth):
     ids = label(random_classes(seed) + seed % 2, connectivity=1)
-    polygons = trace(ids, smooth=smooth)
+    polygons = polygonize(ids, smooth=smooth)
     assert len(polygons) == ids.max()
     assert shapely.is_valid(polygons).all()
     assert shapely.coverage_is_valid(polygons)
@@ -46,28 +46,28 @@ def test_shapes_cross_tile_edges_whole_and_smooth():
     rows, columns = np.mgrid[:700, :700] + 0.5
     ids = (np.hypot(rows - 500, columns - 500) < 100).astype(int)
     ids[20:600, 30:60] = 2
-    disc, rectangle = trace(ids)
+    disc, rectangle = polygonize(ids)
     assert rectangle.normalize().equals_exact(shapely.box(30, 20, 60, 600).normalize(), 0)
     assert disc.length == pytest.approx(200 * np.pi, rel=0.01)  # the staircase is 27% longer
     assert disc.area == pytest.approx(10_000 * np.pi, rel=0.01)
-    assert len(disc.exterior.coords) < len(trace(ids, smooth=False)[0].exterior.coords) / 4
+    assert len(disc.exterior.coords) < len(polygonize(ids, smooth=False)[0].exterior.coords) / 4
 
 
 @pytest.mark.parametrize("seed", range(12))
 def test_batches_hold_the_polygons_of_one_pass(seed, monkeypatch):
     ids = label(random_classes(seed, (1600, 30 + 500 * (seed % 6 == 0))) + seed % 2, connectivity=1)
-    ((numbers, whole),) = trace_batches(ids)
+    ((numbers, whole),) = polygonize_batches(ids)
     monkeypatch.setattr(tracing, "_BATCH_CORNERS", 1)
-    batches = [numbers for numbers, _ in trace_batches(ids)]
+    batches = [numbers for numbers, _ in polygonize_batches(ids)]
     assert len(batches) > 2
     assert np.array_equal(np.sort(np.concatenate(batches)), numbers)
-    assert shapely.equals_exact(trace(ids), whole, 0).all()
+    assert shapely.equals_exact(polygonize(ids), whole, 0).all()
 
 
 def test_an_empty_plane_has_no_polygons():
-    assert len(trace(np.zeros((600, 5), int))) == 0
+    assert len(polygonize(np.zeros((600, 5), int))) == 0
 
 
 def test_an_id_in_two_patches_is_refused():
     with pytest.raises(ValueError, match="separate patches"):
-        trace(np.array([[1, 0, 1]]))
+        polygonize(np.array([[1, 0, 1]]))

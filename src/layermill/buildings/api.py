@@ -45,11 +45,12 @@ from layermill.buildings.training.examples import Example, find_examples
 from layermill.buildings.training.scenes import frame_of
 from layermill.errors import InputError, OptionError, require_extra
 from layermill.gis.files import PathLike, Provenance, absolute_paths, paths_in
-from layermill.gis.parallel.batches import Batch, image_files, is_batch
 from layermill.gis.parallel.runner import Progress, Runner
+from layermill.gis.raster.folders import image_files, is_batch
 from layermill.gis.raster.reader import RasterLike, ReadOptions, inspect_raster
 from layermill.gis.vector.reader import is_vector
 from layermill.gis.vector.tables import TABLE_SUFFIXES
+from layermill.report.batches import Batch
 
 log = logging.getLogger(__name__)
 

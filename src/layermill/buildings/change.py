@@ -25,7 +25,7 @@ from layermill.buildings.results import Buildings
 from layermill.errors import InputError
 from layermill.gis.files import PathLike, Provenance, check_output
 from layermill.gis.georef.ground import areas_m2
-from layermill.gis.ops.rasterize import covered
+from layermill.gis.ops.rasterize import shape_mask
 from layermill.gis.tiles import Window
 from layermill.gis.vector import styles
 from layermill.gis.vector.geopackage import Layer, write_layers
@@ -246,7 +246,7 @@ class Date:
         body, means = self.image.body, []
         for shape in shapely.transform(self.in_view(shapes, self.image), lambda xy: xy / CELL_PIXELS):
             cells = _around(shape.bounds, body.shape).slices
-            values = body[cells][covered([shape], (body.shape[0], body.shape[1]))[cells]]
+            values = body[cells][shape_mask([shape], (body.shape[0], body.shape[1]))[cells]]
             means.append(values[values > 0].mean() / 255 if values.any() else 0.5)
         return np.array(means)
 

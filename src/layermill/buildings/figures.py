@@ -8,7 +8,7 @@ import shapely
 from PIL import Image, ImageDraw
 
 from layermill.buildings.imagery.view import View
-from layermill.gis.tiles import Window, shrunk
+from layermill.gis.tiles import Window, overview_shape
 from layermill.report.figures import new_figure
 
 FOUND, DOUBTFUL, TRUE = "#ffb000", "#e0218a", "#1a85ff"
@@ -34,7 +34,7 @@ def _drawn(rgb: np.ndarray, shapes: Coloured, window: Window) -> np.ndarray:
 
 def overview(view: View, shapes: Coloured, longest: int = 1600) -> np.ndarray:
     """The whole scene with outlines, which are in the view's pixels."""
-    rgb, valid = view.picture.read(shape=shrunk(view.shape, longest))
+    rgb, valid = view.picture.read(shape=overview_shape(view.shape, longest))
     rgb[~valid] = 255
     return _drawn(rgb, shapes, Window.whole(view.shape))
 

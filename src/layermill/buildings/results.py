@@ -16,7 +16,7 @@ from layermill.buildings.training.scenes import frame_of
 from layermill.errors import OptionError
 from layermill.gis.files import PathLike, Provenance, check_output
 from layermill.gis.georef.ground import areas_m2
-from layermill.gis.ops.rasterize import covered
+from layermill.gis.ops.rasterize import shape_mask
 from layermill.gis.planes import Computed, Plane
 from layermill.gis.raster.geotiff import TIFF_SUFFIXES, RasterLayer, write_geotiff
 from layermill.gis.tiles import Window, tiles
@@ -100,7 +100,7 @@ class Buildings:
     @property
     def mask(self) -> Plane:
         """True within a footprint, on the image's grid. `mask[:, :]` is the array."""
-        return covered(self.view.to_image(self.outlines[self.kept]), self.view.grid.shape)
+        return shape_mask(self.view.to_image(self.outlines[self.kept]), self.view.grid.shape)
 
     @property
     def doubt(self) -> float:

@@ -10,9 +10,9 @@ from layermill.chart.reading.sources import SourceLike, Sources, as_list, pieces
 from layermill.chart.results import Chart
 from layermill.errors import InputError, OptionError
 from layermill.gis.files import PathLike, Provenance
-from layermill.gis.parallel.batches import Batch
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.resuming import fingerprint
+from layermill.report.batches import Batch
 
 Compile = Callable[[SourceLike, Runner], Chart]
 
@@ -38,7 +38,7 @@ class Archive(Batch[Chart]):
     def summary(self) -> dict[str, Any]:
         return {"sources": len(self.files), "failed": len(self.failures), "results": self.rows()}
 
-    def save(self, path: PathLike, *, overwrite: bool = False, form: str = ".gpkg") -> None:
+    def save(self, path: PathLike, *, overwrite: bool = False, form: str | None = None) -> None:
         """Write a folder of charts. In one file, a deep area of one could hide a shoal of another."""
         if Path(path).suffix.lower() in (".gpkg", ".pdf", ".svg", ".png"):
             raise OptionError(f"{path}: `each=True` writes a folder of charts. Name one, or leave it out.")

@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from layermill.cli.console import Console
+from layermill.cli.flags import as_flags
 
 form = click.option(
     "--form",
@@ -25,20 +26,13 @@ def expect(console: Console, suffixes: Collection[str], *, several: bool) -> Non
 def finish(console: Console, result: Any, form: str = "gpkg") -> None:
     """`Console.finish` for a result or a `Batch`. The exit status is 1 if any image failed."""
     from layermill.errors import InputError, listing
-    from layermill.gis.parallel.batches import Batch
-    from layermill.report.batches import BatchReport
+    from layermill.report.batches import Batch
 
     if not isinstance(result, Batch):
         console.finish(result)
         return
-    report = BatchReport(result) if console.report is not None else None
-    if console.output is not None:
-        result.save(console.output, overwrite=console.overwrite, form=form)
-    if report is not None and console.report is not None:
-        report.page().save(console.report, overwrite=console.overwrite)
-    written = {"output": console.output, "report": console.report}
-    console.show({**result.summary(), **{name: str(path) for name, path in written.items() if path}})
-    if result.failures:
-        raise InputError(
-            f"{len(result.failures)} of {len(result.files)} files failed: {listing(result.failures)}."
-        )
+    result.form = form
+    result.spell_options = as_flags
+    console.finish(result)
+    if failures := result.failures:
+        raise InputError(f"{len(failures)} of {len(result.files)} files failed: {listing(failures)}.")

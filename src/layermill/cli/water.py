@@ -68,7 +68,7 @@ def water() -> None:
 @verb
 def run(console: Console, scan: tuple[Path, ...], form: str, **given: Any) -> None:
     """Find water polygons and a connected network of waterways."""
-    from layermill.gis.parallel.batches import is_batch
+    from layermill.gis.raster.folders import is_batch
     from layermill.water.results import SUFFIXES
 
     batches.expect(console, SUFFIXES, several=is_batch(scan) and not given.get("mosaic"))

@@ -1,7 +1,8 @@
 """Resuming a run that was cut short: an executor that keeps finished tasks' outcomes on disk.
 
 An outcome is filed under a hash of its task and its item. Rasters hash with their files' sizes and times,
-so a changed input or option never meets an old outcome. Nothing is unpickled.
+so a changed input or option never meets an old outcome. Nothing is unpickled: an outcome is stored as
+arrays, with a JSON plan of how they fit together.
 """
 
 import dataclasses
@@ -16,7 +17,7 @@ from concurrent.futures import Executor
 from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from zipfile import BadZipFile
 
 import numpy as np
@@ -26,42 +27,93 @@ from layermill.gis.files import PathLike, files_behind
 
 # A short run is cheaper to repeat than to record, and so is a task that is slower to write than to do.
 _AFTER_SECONDS = 2.0
-_BYTES_A_SECOND = 200e6
-_KEPT_FILES = "[0-9a-f]" * 32 + ".*"
+_BYTES_A_SECOND = 200e6  # a laptop's disk
+
+_DIGEST_LENGTH = 32
+_KEPT_FILES = "[0-9a-f]" * _DIGEST_LENGTH + ".*"
+_UNREADABLE = (OSError, ValueError, KeyError, EOFError, BadZipFile)
+_CONTAINERS: dict[str, Any] = {"list": list, "tuple": tuple, "dict": dict}
 
 
-def fingerprint(paths: Iterable[Path], output: Path | None = None) -> list[tuple[str, int, int]]:
-    """The name, size and time of some files, and of those in some folders that are not hidden or `output`."""
-    named = (file for path in paths for file in (_inside(path, output) if path.is_dir() else [path]))
-    files = sorted(files_behind(named))
-    return [(str(f.resolve()), f.stat().st_size, f.stat().st_mtime_ns) for f in files if f.is_file()]
+class FileStamp(NamedTuple):
+    """What shows that a file has changed, without reading it."""
+
+    path: str
+    size: int
+    modified_ns: int
 
 
-def _inside(folder: Path, output: Path | None) -> Iterator[Path]:
+def fingerprint(paths: Iterable[Path], output: Path | None = None) -> list[FileStamp]:
+    """Stamp every file behind some inputs.
+
+    Parameters
+    ----------
+    paths : iterable of Path
+        Files and folders. Hidden files in the folders are left out.
+    output : Path, optional
+        The run's output, which is left out if it lies in one of the folders.
+
+    Returns
+    -------
+    list of FileStamp
+        In the order of the files' real paths.
+    """
+    named = (file for path in paths for file in (_walk(path, output) if path.is_dir() else [path]))
+    stamps = []
+    for file in sorted(filter(Path.is_file, files_behind(named))):
+        status = file.stat()
+        stamps.append(FileStamp(str(file.resolve()), status.st_size, status.st_mtime_ns))
+    return stamps
+
+
+def _walk(folder: Path, output: Path | None) -> Iterator[Path]:
     for entry in sorted(folder.iterdir()):
-        if entry.name[0] != "." and not (output and entry.resolve() == output.resolve()):
-            yield from _inside(entry, output) if entry.is_dir() and not entry.is_symlink() else [entry]
+        if entry.name.startswith(".") or (output and entry.resolve() == output.resolve()):
+            continue
+        if entry.is_dir() and not entry.is_symlink():
+            yield from _walk(entry, output)
+        else:
+            yield entry
 
 
 class Resuming(Executor):
-    """Remembers the outcomes of a verb's tasks in `folder`, until the `with` block succeeds.
+    """Keep the outcomes of a verb's tasks on disk, until the ``with`` block succeeds.
 
-    Tasks run on `executor`, or else on the verb's threads. `key` describes whatever else the outcomes of
-    tiles depend on, such as files that they open by name.
+    Give it to a verb as `executor`. If the call is cut short, the same call goes on from where it stopped.
+
+    Parameters
+    ----------
+    folder : path
+        Where outcomes are kept. It is made when it is first needed, and removed on success.
+    key : object, optional
+        Whatever else the outcomes of tiles depend on, such as files that they open by name.
+        Its `repr` is compared.
+    executor : concurrent.futures.Executor, optional
+        Where tasks run. The default is the verb's own threads.
+
+    Attributes
+    ----------
+    resumes : bool
+        Whether an earlier run has left outcomes in the folder.
+    reused : int
+        How many of those have been used so far.
     """
 
     def __init__(self, folder: PathLike, key: object = "", *, executor: Executor | None = None) -> None:
-        self.folder, self.remote, self._key = Path(folder), executor, repr(key)
-        self._started = time.monotonic()
+        self.folder = Path(folder)
+        self.remote = executor
         self.resumes = any(self.folder.glob(_KEPT_FILES))
         self.reused = 0
-        self._tiles: list[Path] = []
+        self._key = repr(key)
+        self._started = time.monotonic()
+        self._tile_files: list[Path] = []
 
     def __exit__(self, kind: object, *_: object) -> None:
         if kind is None:
             self.forget()
 
     def forget(self) -> None:
+        """Delete the kept outcomes, and their folder if it holds nothing else."""
         for file in self.folder.glob(_KEPT_FILES):
             file.unlink()
         with suppress(OSError):
@@ -70,40 +122,56 @@ class Resuming(Executor):
     def remembering(
         self, task: object, call: Callable[[Any], Any], *, whole_jobs: bool = False
     ) -> Callable[[Any], Any]:
-        """`call`, with its outcomes filed under `task` and the item.
+        """Wrap a function so that its outcomes are kept and reused.
 
-        The outcomes of `whole_jobs` are always kept, and replace those of the tiles that led to them. Their
-        task and item must stamp all their files, so that a change to one sheet costs no other its outcome.
+        Parameters
+        ----------
+        task : object
+            What the outcomes are filed under, together with each item. If it does not pickle, none is kept.
+        call : callable
+            Works out one item's outcome, here or on a worker.
+        whole_jobs : bool
+            The items are whole sheets. Their outcomes are always kept, and replace those of the tiles that
+            led to them. `key` is ignored, so that a change to one sheet costs no other its outcome: the
+            task and the item must stamp all their own files.
+
+        Returns
+        -------
+        callable
+            A stand-in for `call`.
         """
-        if (name := _hashed((__version__, None if whole_jobs else self._key, task))) is None:
+        task_digest = _digest((__version__, None if whole_jobs else self._key, task))
+        if task_digest is None:
             return call
 
         def remembered(item: Any) -> Any:
             started = time.monotonic()
-            wanted = whole_jobs or self.resumes or started - self._started > _AFTER_SECONDS
-            if not wanted or (digest := _hashed((name, item))) is None:
+            is_worthwhile = whole_jobs or self.resumes or started - self._started > _AFTER_SECONDS
+            digest = _digest((task_digest, item)) if is_worthwhile else None
+            if digest is None:
                 return call(item)
             file = self.folder / f"{digest}.npz"
             if not whole_jobs:
-                self._tiles.append(file)
-            with suppress(OSError, ValueError, KeyError, EOFError, BadZipFile), np.load(file) as arrays:
-                outcome = _rebuilt(json.loads(arrays["plan"].item()), arrays)
+                self._tile_files.append(file)
+            with suppress(*_UNREADABLE), np.load(file) as arrays:
+                outcome = _decode(json.loads(arrays["plan"].item()), arrays)
                 self.reused += 1
                 return outcome
             outcome = call(item)
-            self._keep(file, outcome, np.inf if whole_jobs else time.monotonic() - started)
-            while whole_jobs and self._tiles:
-                self._tiles.pop().unlink(missing_ok=True)
+            seconds = np.inf if whole_jobs else time.monotonic() - started
+            self._keep(file, outcome, most_bytes=seconds * _BYTES_A_SECOND)
+            while whole_jobs and self._tile_files:
+                self._tile_files.pop().unlink(missing_ok=True)
             return outcome
 
         return remembered
 
-    def _keep(self, file: Path, outcome: Any, seconds: float) -> None:
+    def _keep(self, file: Path, outcome: Any, most_bytes: float) -> None:
         arrays: dict[str, Any] = {}
         draft = file.with_suffix(f".{os.getpid()}-{threading.get_ident()}")
         try:
-            plan = json.dumps(_planned(outcome, arrays))
-            if sum(array.nbytes for array in arrays.values()) < seconds * _BYTES_A_SECOND:
+            plan = json.dumps(_encode(outcome, arrays))
+            if sum(array.nbytes for array in arrays.values()) < most_bytes:
                 self.folder.mkdir(parents=True, exist_ok=True)
                 with draft.open("wb") as stream:
                     np.savez(stream, plan=plan, **arrays)
@@ -112,18 +180,21 @@ class Resuming(Executor):
             draft.unlink(missing_ok=True)
 
 
-def _hashed(value: object) -> str | None:
-    digest = _Digest()
-    pickler = pickle.Pickler(digest, protocol=5)
+def _digest(value: object) -> str | None:
+    """Hash a value by its pickle, or give None if it has none."""
+    sink = _HashingSink()
+    pickler = pickle.Pickler(sink, protocol=5)
     pickler.fast = True  # equal values hash alike, whether or not they are one object
     try:
         pickler.dump(value)
     except (pickle.PicklingError, AttributeError, TypeError, ValueError, RecursionError):
         return None
-    return digest.hash.hexdigest()[:32]
+    return sink.hash.hexdigest()[:_DIGEST_LENGTH]
 
 
-class _Digest:
+class _HashingSink:
+    """A file to pickle into, which keeps only the hash of what it is given."""
+
     def __init__(self) -> None:
         self.hash = hashlib.sha256()
 
@@ -131,38 +202,48 @@ class _Digest:
         self.hash.update(data.raw() if isinstance(data, pickle.PickleBuffer) else data)
 
 
-def _planned(value: Any, arrays: dict[str, np.ndarray]) -> Any:
-    """A value as JSON, with its arrays set aside."""
+def _is_record(kind: object) -> bool:
+    """Tell whether a type is a dataclass or a named tuple."""
+    return isinstance(kind, type) and (dataclasses.is_dataclass(kind) or hasattr(kind, "_fields"))
+
+
+def _encode(value: Any, arrays: dict[str, np.ndarray]) -> list[Any]:
+    """Turn a value into a ``[form, content]`` plan for JSON, and add the arrays that it names to `arrays`."""
+    kind: Any = type(value)
     if isinstance(value, np.ndarray | np.generic) and not value.dtype.hasobject:
-        arrays[name := f"array{len(arrays)}"] = np.asarray(value)
+        name = f"array{len(arrays)}"
+        arrays[name] = np.asarray(value)
         return ["array" if isinstance(value, np.ndarray) else "scalar", name]
-    if value is None or type(value) in (bool, int, float, str):
+    if value is None or kind in (bool, int, float, str):
         return ["plain", value]
-    kind = type(value)
-    if kind in (list, tuple, dict):
-        return [
-            kind.__name__,
-            [_planned(part, arrays) for part in (value.items() if kind is dict else value)],
-        ]
-    if kind.__module__.startswith("layermill.") and (
-        dataclasses.is_dataclass(value) or hasattr(value, "_fields")
-    ):
-        parts = (
-            value if isinstance(value, tuple) else [getattr(value, f.name) for f in dataclasses.fields(value)]
+    if kind in _CONTAINERS.values():
+        form = kind.__name__
+        parts = value.items() if kind is dict else value
+    elif kind.__module__.startswith("layermill.") and _is_record(kind):
+        form = f"{kind.__module__}:{kind.__name__}"
+        names = (
+            kind._fields if isinstance(value, tuple) else [field.name for field in dataclasses.fields(value)]
         )
-        return [f"{kind.__module__}:{kind.__name__}", [_planned(part, arrays) for part in parts]]
-    raise TypeError(kind)
+        parts = [getattr(value, name) for name in names]
+    else:
+        raise TypeError(kind)
+    return [form, [_encode(part, arrays) for part in parts]]
 
 
-def _rebuilt(plan: Any, arrays: Any) -> Any:
+def _decode(plan: list[Any], arrays: Any) -> Any:
+    """Rebuild what `_encode` took apart. The only classes that it makes are layermill's own records."""
     form, content = plan
-    if form in ("plain", "array", "scalar"):
-        return content if form == "plain" else arrays[content] if form == "array" else arrays[content][()]
-    parts = [_rebuilt(part, arrays) for part in content]
-    if form in ("list", "tuple", "dict"):
-        return {"list": list, "tuple": tuple, "dict": dict}[form](parts)
+    if form == "plain":
+        return content
+    if form == "array":
+        return arrays[content]
+    if form == "scalar":
+        return arrays[content][()]
+    parts = [_decode(part, arrays) for part in content]
+    if form in _CONTAINERS:
+        return _CONTAINERS[form](parts)
     module, _, name = form.partition(":")
-    kind = getattr(import_module(module), name, None) if module.startswith("layermill.") else None
-    if not (isinstance(kind, type) and (dataclasses.is_dataclass(kind) or hasattr(kind, "_fields"))):
+    kind: Any = getattr(import_module(module), name, None) if module.startswith("layermill.") else None
+    if not _is_record(kind):
         raise ValueError(form)
     return kind(*parts)

@@ -103,7 +103,7 @@ def sample_tiles(shape: tuple[int, ...], size: int, count: int) -> list[Window]:
     return [every[pick] for pick in sorted(picks)]
 
 
-def shrunk(shape: tuple[int, ...], longest: int) -> Shape:
+def overview_shape(shape: tuple[int, ...], longest: int) -> Shape:
     """The shape of an overview whose longer side is at most `longest`."""
     factor = max(max(shape[:2]) / longest, 1)
     return max(round(shape[0] / factor), 1), max(round(shape[1] / factor), 1)

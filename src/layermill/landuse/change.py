@@ -14,7 +14,7 @@ from pandas import DataFrame
 from layermill.gis.files import PathLike, Provenance, check_output
 from layermill.gis.georef.grid import Grid
 from layermill.gis.ops.components import label_components
-from layermill.gis.ops.polygons import joined, polygon_batches
+from layermill.gis.ops.polygons import concat_batches, polygon_batches
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.planes import Computed, Plane, looked_up
 from layermill.gis.tiles import Window
@@ -83,7 +83,7 @@ class Change:
     @cached_property
     def polygons(self) -> GeoDataFrame:
         """The patches that changed class."""
-        return joined(self._batches())
+        return concat_batches(self._batches())
 
     def _batches(self) -> Iterator[GeoDataFrame]:
         patches = label_components(looked_up(self.transitions.codes, self._changed), self.runner)

@@ -44,12 +44,12 @@ def open_image(image: RasterLike, **options: Unpack[ImageOptions]) -> Raster:
 
 
 def _mask_plane(mask: Any, raster: Raster, crs: Any) -> Plane:
-    from layermill.gis.ops.rasterize import area_plane
+    from layermill.gis.ops.rasterize import area_mask
     from layermill.gis.ops.warp import on_grid
     from layermill.gis.vector.reader import is_vector
 
     if is_vector(mask):
-        return area_plane(mask, raster.grid, crs)
+        return area_mask(mask, raster.grid, crs)
     source = inspect_raster(mask, expand_palette=False)
     plane = Computed(source.shape, partial(_is_set, source))
     return on_grid(plane, source.grid, raster.grid, source.name)

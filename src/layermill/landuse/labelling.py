@@ -13,11 +13,11 @@ from shapely.affinity import translate
 
 from layermill.errors import InputError
 from layermill.gis.files import PathLike, Provenance, check_output
-from layermill.gis.ops.polygonize import trace
+from layermill.gis.ops.polygonize import polygonize
 from layermill.gis.parallel.runner import Progress, Runner
 from layermill.gis.planes import nearest_indices, overview
 from layermill.gis.raster.reader import RasterLike
-from layermill.gis.tiles import Window, shrunk
+from layermill.gis.tiles import Window, overview_shape
 from layermill.gis.vector import styles
 from layermill.gis.vector.geopackage import Layer, write_layers
 from layermill.gis.vector.reader import find_field, read_vector, shapes_on_grid
@@ -132,7 +132,7 @@ class Labelling:
             window = pixel.grown(reach, shape)
             inside = ids[window.slices] == wanted
             if inside.sum() == inside[pixel.grown(reach - 1, shape).within(window)].sum():
-                traced = trace(inside.astype(np.int32), smooth=False)[0]
+                traced = polygonize(inside.astype(np.int32), smooth=False)[0]
                 return translate(traced, window.left, window.top)
             reach *= 4
 
@@ -198,7 +198,7 @@ class Labelling:
         self, mapped: LandUse, marks: Sequence[Mark], level: int, count: int = 5
     ) -> list[Doubt]:
         """The unmarked objects of a level, scraps aside, where the map's mean confidence is lowest."""
-        lattice = shrunk(self.raster.shape, _SURVEY_SIDE)
+        lattice = overview_shape(self.raster.shape, _SURVEY_SIDE)
         ids, parts = (
             overview(plane, lattice).ravel() for plane in (self.hierarchy.ids(level), mapped.objects)
         )

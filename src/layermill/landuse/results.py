@@ -10,7 +10,7 @@ import numpy as np
 from geopandas import GeoDataFrame
 
 from layermill.gis.files import PathLike, Provenance, check_output
-from layermill.gis.ops.polygons import joined, polygon_batches
+from layermill.gis.ops.polygons import concat_batches, polygon_batches
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.planes import Plane, load, looked_up
 from layermill.gis.raster.geotiff import TIFF_SUFFIXES, RasterLayer, write_geotiff
@@ -68,9 +68,9 @@ class Segments:
 
     def polygons(self, level: int = 0) -> "GeoDataFrame":
         """One level's objects with `id`, `area_m2` and, if there is a coarser level, their `parent`."""
-        from layermill.gis.ops.polygons import joined
+        from layermill.gis.ops.polygons import concat_batches
 
-        return joined(self._batches(level))
+        return concat_batches(self._batches(level))
 
     def _batches(self, level: int) -> "Iterator[GeoDataFrame]":
         from layermill.gis.ops.polygons import polygon_batches
@@ -164,9 +164,9 @@ class ObjectFeatures:
 
     @cached_property
     def polygons(self) -> "GeoDataFrame":
-        from layermill.gis.ops.polygons import joined
+        from layermill.gis.ops.polygons import concat_batches
 
-        return joined(self._batches())
+        return concat_batches(self._batches())
 
     def _batches(self) -> "Iterator[GeoDataFrame]":
         from layermill.gis.ops.polygons import value_batches
@@ -254,7 +254,7 @@ class LandUse:
     @cached_property
     def polygons(self) -> GeoDataFrame:
         """One smoothed polygon for each patch of a class, with `class`, `confidence` and `area_m2`."""
-        return joined(self._batches())
+        return concat_batches(self._batches())
 
     def _batches(self) -> Iterator[GeoDataFrame]:
         patch, pixels, classes = (

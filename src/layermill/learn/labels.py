@@ -11,7 +11,7 @@ import shapely
 from layermill.errors import InputError, listing
 from layermill.gis.files import name_of
 from layermill.gis.georef.grid import Grid
-from layermill.gis.ops.rasterize import Burned
+from layermill.gis.ops.rasterize import Rasterized
 from layermill.gis.ops.warp import on_grid
 from layermill.gis.planes import Computed, Plane
 from layermill.gis.raster.codes import read_codes
@@ -130,7 +130,9 @@ def _burned(shapes: np.ndarray, ranks: np.ndarray, shape: Shape) -> Plane:
     tiny = (shapely.get_dimensions(shapes) == 2) & (shapely.area(shapes) < 1)
     shapes = np.where(tiny, shapely.point_on_surface(shapes), shapes)
     order = np.argsort(ranks, kind="stable")
-    highest, lowest = (Burned(shape, shapes[at], ranks[at].astype(np.int32)) for at in (order, order[::-1]))
+    highest, lowest = (
+        Rasterized(shape, shapes[at], ranks[at].astype(np.int32)) for at in (order, order[::-1])
+    )
 
     def burn(window: Window) -> np.ndarray:
         top = highest[window.slices]

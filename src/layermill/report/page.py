@@ -2,7 +2,7 @@
 
 import base64
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -13,36 +13,44 @@ from layermill.report.figures import encode
 
 HTML_SUFFIXES = (".html", ".htm")
 
+_MISSING = "–"
+
 
 @dataclass(frozen=True)
 class Card:
-    """A small picture with a caption, for a gallery. `flagged` draws attention to it."""
+    """A small picture in a gallery.
+
+    Parameters
+    ----------
+    picture : ndarray
+        RGB, as uint8 of shape (rows, columns, 3).
+    caption : str
+        The text below the picture.
+    flagged : bool
+        Draw attention to this card.
+    """
 
     picture: np.ndarray
     caption: str
     flagged: bool = False
 
 
-def _cell(value: Any) -> str:
-    if value is None or (isinstance(value, float | np.floating) and math.isnan(value)):
-        return "–"
-    if isinstance(value, float | np.floating):
-        return f"{value:,.0f}" if abs(float(value)) >= 1000 else f"{value:.4g}"
-    return str(value)
-
-
 def percent(share: float | None) -> str:
-    return "–" if share is None or math.isnan(share) else f"{100 * share:.1f}%"
-
-
-def _data_address(picture: Any, photo: bool) -> str:
-    form = "jpeg" if photo else "png"
-    return f"data:image/{form};base64,{base64.b64encode(encode(picture, form)).decode()}"
+    """Write a share from 0 to 1 as a percentage, and None or NaN as a dash."""
+    return _MISSING if share is None or math.isnan(share) else f"{100 * share:.1f}%"
 
 
 @dataclass
 class Page:
-    """A report, built top to bottom. Each method returns the page, so calls chain."""
+    """A report, built from top to bottom. Each method that adds to it returns the page, so calls chain.
+
+    Parameters
+    ----------
+    title : str
+        The page's heading.
+    provenance : Provenance
+        The call behind the result, which the page lists.
+    """
 
     title: str
     provenance: Provenance
@@ -53,29 +61,53 @@ class Page:
         return self
 
     def heading(self, text: str) -> Self:
+        """Start a section."""
         return self._add("heading", text=text)
 
     def text(self, text: str, *, warning: bool = False) -> Self:
+        """Add a paragraph, which stands out if it is a `warning`."""
         return self._add("text", text=text, warning=warning)
 
     def facts(self, facts: Mapping[str, Any]) -> Self:
-        """Headline figures."""
+        """Add headline figures, given by name."""
         return self._add("facts", facts={name: _cell(value) for name, value in facts.items()})
 
     def table(self, header: Sequence[Any], rows: Iterable[Sequence[Any]], caption: str = "") -> Self:
+        """Add a table.
+
+        Parameters
+        ----------
+        header : sequence
+            The columns' names.
+        rows : iterable of sequences
+            The cells. Floats are rounded, and None and NaN show as a dash.
+        caption : str
+            What the table shows.
+        """
         cells = [[_cell(value) for value in row] for row in rows]
         return self._add("table", header=list(header), rows=cells, caption=caption)
 
     def legend(self, colours: Mapping[Any, str]) -> Self:
-        """Names beside `#rrggbb` swatches. The browser draws them, so any script shows."""
+        """Add names beside swatches of their ``#rrggbb`` colours. The browser draws them, in any script."""
         return self._add("legend", colours=dict(colours))
 
     def figure(self, picture: Any, caption: str = "", *, photo: bool = False) -> Self:
-        """A matplotlib figure or an RGB array. A `photo` is stored as JPEG."""
-        return self._add("figure", address=_data_address(picture, photo), caption=caption)
+        """Add a picture.
+
+        Parameters
+        ----------
+        picture : ndarray or matplotlib.figure.Figure
+            An array is RGB, as uint8 of shape (rows, columns, 3).
+        caption : str
+            What the picture shows.
+        photo : bool
+            Store it as JPEG in place of PNG, which is far smaller for imagery.
+        """
+        return self._add("figure", address=_data_url(picture, photo), caption=caption)
 
     def gallery(self, cards: Iterable[Card]) -> Self:
-        shown = [{**vars(card), "address": _data_address(card.picture, photo=True)} for card in cards]
+        """Add small pictures in rows."""
+        shown = [{**vars(card), "address": _data_url(card.picture, photo=True)} for card in cards]
         return self._add("gallery", cards=shown)
 
     def confusion(
@@ -85,22 +117,69 @@ class Page:
         caption: str = "",
         corner: str = "true ↓ predicted →",
     ) -> Self:
-        """A confusion matrix, shaded by each row's shares."""
-        shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1e-12)
-        rows = [
-            (name, [(f"{count:,.0f}", round(float(share), 2)) for count, share in zip(*row, strict=True)])
-            for name, *row in zip(classes, counts, shares, strict=True)
-        ]
+        """Add a confusion matrix, with each cell shaded by its share of its row.
+
+        Parameters
+        ----------
+        counts : ndarray of shape (classes, classes)
+            Counts or areas, with a row for each true class.
+        classes : sequence
+            The names of the rows and columns.
+        caption : str
+            What the matrix shows.
+        corner : str
+            The text of the top left cell, which says what rows and columns are.
+        """
+        rows = []
+        for name, row in zip(classes, counts, strict=True):
+            total = row.sum() or 1
+            cells = [(f"{count:,.0f}", round(float(count / total), 2)) for count in row]
+            rows.append((name, cells))
         return self._add("confusion", classes=list(classes), rows=rows, caption=caption, corner=corner)
 
+    def later(self, describe: Callable[["Page"], "Page"]) -> Self:
+        """Keep a place for what ``describe(page)`` adds. It is called when the page is rendered."""
+        return self._add("later", describe=describe)
+
     def html(self) -> str:
+        """Render the page, with its pictures inside it."""
         import jinja2
 
-        pages = jinja2.Environment(loader=jinja2.PackageLoader("layermill.report", "."), autoescape=True)
-        made = {name.removeprefix("LAYERMILL_").lower(): v for name, v in self.provenance.tags().items()}
-        return pages.get_template("page.html").render(title=self.title, blocks=self._blocks, made=made)
+        blocks = []
+        for block in self._blocks:
+            if block["kind"] == "later":
+                blocks += block["describe"](Page(self.title, self.provenance))._blocks
+            else:
+                blocks.append(block)
+        tags = self.provenance.tags()
+        made = {name.removeprefix("LAYERMILL_").lower(): value for name, value in tags.items()}
+        templates = jinja2.Environment(loader=jinja2.PackageLoader("layermill.report", "."), autoescape=True)
+        return templates.get_template("page.html").render(title=self.title, blocks=blocks, made=made)
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
+        """Write the page.
+
+        Parameters
+        ----------
+        path : path
+            An ``.html`` file.
+        overwrite : bool
+            Replace the file if it exists. An input is never replaced.
+        """
         check_output(path, HTML_SUFFIXES, overwrite=overwrite, inputs=self.provenance.inputs)
+        html = self.html()
         with writing(path, self.provenance, overwrite=overwrite) as draft:
-            draft.write_text(self.html(), "utf-8")
+            draft.write_text(html, "utf-8")
+
+
+def _cell(value: Any) -> str:
+    if not isinstance(value, float | np.floating):
+        return _MISSING if value is None else str(value)
+    if math.isnan(value):
+        return _MISSING
+    return f"{value:,.0f}" if abs(float(value)) >= 1000 else f"{value:.4g}"
+
+
+def _data_url(picture: Any, photo: bool) -> str:
+    form = "jpeg" if photo else "png"
+    return f"data:image/{form};base64,{base64.b64encode(encode(picture, form)).decode()}"

@@ -14,12 +14,13 @@ import numpy as np
 
 from layermill.errors import InputError, OptionError, require_extra
 from layermill.gis.files import PathLike, Provenance, absolute_paths, name_of
-from layermill.gis.parallel.batches import Batch, image_files, is_batch
 from layermill.gis.parallel.runner import Progress, Runner
+from layermill.gis.raster.folders import image_files, is_batch
 from layermill.gis.raster.reader import RasterLike, ReadOptions, inspect_raster, open_raster
 from layermill.gis.tiles import tiles
 from layermill.gis.vector.reader import VectorLike, is_vector
 from layermill.learn.modelfile import Header
+from layermill.report.batches import Batch
 from layermill.water.mask.prompts import Prompt, lying_on, prompts_on, read_prompts, with_colours
 from layermill.water.mask.reading import grid_around, raster_mask, read_shapes, vector_mask
 from layermill.water.mask.training_tiles import Labels

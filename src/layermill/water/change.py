@@ -17,8 +17,8 @@ from layermill.gis.georef.grid import Grid
 from layermill.gis.georef.ground import lengths_m
 from layermill.gis.georef.placement import fit_affine
 from layermill.gis.ops.components import label_components
-from layermill.gis.ops.polygons import joined, polygon_batches
-from layermill.gis.ops.rasterize import area_plane
+from layermill.gis.ops.polygons import concat_batches, polygon_batches
+from layermill.gis.ops.rasterize import area_mask
 from layermill.gis.ops.registration import (
     OVERVIEW,
     NotAligned,
@@ -27,11 +27,11 @@ from layermill.gis.ops.registration import (
     stretch,
 )
 from layermill.gis.ops.warp import on_grid, warp
-from layermill.gis.parallel.batches import is_batch
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.planes import Computed, Plane, overview
+from layermill.gis.raster.folders import is_batch
 from layermill.gis.raster.geotiff import RasterLayer, write_geotiff
-from layermill.gis.tiles import Window, shrunk
+from layermill.gis.tiles import Window, overview_shape
 from layermill.gis.vector import styles
 from layermill.gis.vector.geopackage import streamed, write_layers
 from layermill.gis.vector.reader import is_vector
@@ -135,7 +135,7 @@ def _within(date: Date, unused: dict[str, Any], runner: Runner) -> Date:
         raise OptionError("`gcps` places a scan, and neither date is one. Leave it out.")
     if unused.get("area") is None:
         return date
-    states, inside = date.mask.states, area_plane(unused["area"], date.mask.grid, crs=unused.get("crs"))
+    states, inside = date.mask.states, area_mask(unused["area"], date.mask.grid, crs=unused.get("crs"))
     cut = Computed(states.shape, lambda window: states[window.slices] * inside[window.slices])
     return replace(date, mask=_stored(Mask(cut, date.mask.grid), runner))
 
@@ -185,7 +185,7 @@ def _registered(before: Date, after: Date, placed: bool, runner: Runner) -> Regi
 
 
 def _overview(date: Date, as_scan: bool) -> np.ndarray:
-    shape, states = shrunk(date.mask.grid.shape, OVERVIEW), date.mask.states
+    shape, states = overview_shape(date.mask.grid.shape, OVERVIEW), date.mask.states
     if not as_scan or date.sheet is None:
         return strongest(wet(states), shape)
     # Black and blue show in the red channel. Later editions' red grids and roads do not.
@@ -243,7 +243,7 @@ class WaterChange:
     @cached_property
     def areas(self) -> gpd.GeoDataFrame:
         """Polygons with `change`, `date` and `area_m2`."""
-        return joined(self._area_batches())
+        return concat_batches(self._area_batches())
 
     @cached_property
     def lines(self) -> gpd.GeoDataFrame:
@@ -339,7 +339,7 @@ class WaterChange:
 
     def picture(self, longest: int = 1400) -> np.ndarray:
         """The changes in their colours, over a pale copy of the first scan."""
-        codes, sheet = strongest(self.codes, shrunk(self.codes.shape, longest)), self.pair.backdrop
+        codes, sheet = strongest(self.codes, overview_shape(self.codes.shape, longest)), self.pair.backdrop
         picture = (
             np.full((*codes.shape, 3), 255, np.uint8)
             if sheet is None

@@ -6,8 +6,8 @@ import numpy as np
 import shapely
 from PIL import Image, ImageDraw
 
-from layermill.gis.ops.rasterize import covered
-from layermill.gis.tiles import Window, shrunk
+from layermill.gis.ops.rasterize import shape_mask
+from layermill.gis.tiles import Window, overview_shape
 from layermill.gis.vector import styles
 from layermill.report.figures import rgb_of, side_by_side, tinted
 from layermill.report.page import Card, Page, percent
@@ -48,7 +48,7 @@ def close_up(water: "Water", window: Window) -> np.ndarray:
     picture, (bodies, waterways) = water.sheet.whole.read(window)[0], water.network
     for kind, colour in KIND_COLOURS.items():
         shapes = bodies["shape"][bodies["kind"] == kind].to_numpy()
-        picture = tinted(picture, covered(shapes, water.grid.shape)[window.slices], colour, 0.6)
+        picture = tinted(picture, shape_mask(shapes, water.grid.shape)[window.slices], colour, 0.6)
     drawn = Image.fromarray(picture)
     lines = waterways["shape"].to_numpy()
     for line in lines[
@@ -73,12 +73,14 @@ def _busiest(water: "Water", count: int) -> list[Window]:
 def _cluster_cards(water: "Water") -> list[Card]:
     """Where each cluster lies. Pixels are picked, not averaged, so that they keep their colours."""
     sheet = water.sheet
-    planes, valid = sheet.picture.planes(shape=shrunk(water.grid.shape, 2100), smooth=False)
+    planes, valid = sheet.picture.planes(shape=overview_shape(water.grid.shape, 2100), smooth=False)
     clusters = sheet.palette.classify(planes if water.method == "paper" else descreened(planes, 1))
     cards = []
     for cluster in water.clusters:
         present = Image.fromarray(((clusters == cluster.number - 1) & valid).astype(np.float32))
-        density = np.asarray(present.resize(shrunk(valid.shape, 420)[::-1], Image.Resampling.BOX)) ** 0.5
+        density = (
+            np.asarray(present.resize(overview_shape(valid.shape, 420)[::-1], Image.Resampling.BOX)) ** 0.5
+        )
         ink = rgb_of(cluster.colour)
         backdrop = 255 if ink.mean() < 170 else 40
         picture = (backdrop + density[..., None] * (ink.astype(float) - backdrop)).astype(np.uint8)

@@ -14,7 +14,7 @@ from layermill.gis.files import PathLike, Provenance, check_output
 from layermill.gis.georef.grid import Grid
 from layermill.gis.georef.placement import ControlPoints
 from layermill.gis.ops.components import label_components
-from layermill.gis.ops.polygons import joined, polygon_batches
+from layermill.gis.ops.polygons import concat_batches, polygon_batches
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.planes import Plane, load
 from layermill.gis.raster.geotiff import TIFF_SUFFIXES, RasterLayer, write_geotiff
@@ -142,7 +142,9 @@ class Water:
         """The polygons of any clusters, such as the contours' or the roads'."""
         chosen = np.isin(np.arange(len(self._chosen)), [cluster_index(self.sheet, n) for n in numbers])
         mask = cluster_mask(self.sheet, chosen, self.runner, raw=self.method == "paper")
-        return joined(polygon_batches(label_components(mask, self.runner).ids, self.grid, {}, self.runner))
+        return concat_batches(
+            polygon_batches(label_components(mask, self.runner).ids, self.grid, {}, self.runner)
+        )
 
     def layers(self) -> dict[str, Layer]:
         layers = {

@@ -11,9 +11,9 @@ from skimage.morphology import skeletonize
 from layermill.errors import InputError, listing
 from layermill.gis.files import Provenance, name_of
 from layermill.gis.ops.components import label_components
-from layermill.gis.parallel.batches import IMAGE_SUFFIXES
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.planes import Plane
+from layermill.gis.raster.folders import IMAGE_SUFFIXES
 from layermill.gis.tiles import Window, tiles
 from layermill.gis.vector.reader import VECTOR_SUFFIXES
 from layermill.learn.scores import Confusion, ratio

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from layermill.errors import InputError, listing
-from layermill.gis.parallel.batches import image_files, is_batch
 from layermill.gis.raster.bands import BandChoice, choose_bands
+from layermill.gis.raster.folders import image_files, is_batch
 from layermill.gis.raster.pictures import colour_positions
 from layermill.gis.raster.reader import Raster, inspect_raster
 

@@ -15,7 +15,14 @@ from rasterio.dtypes import dtype_rev, typename_fwd
 
 from layermill.errors import InputError, OptionError
 from layermill.gis.files import PathLike, paths_in
-from layermill.gis.raster.reader import Raster, RasterLike, ReadOptions, inspect_raster, open_raster, stacked
+from layermill.gis.raster.reader import (
+    Raster,
+    RasterLike,
+    ReadOptions,
+    inspect_raster,
+    open_raster,
+    stack_bands,
+)
 from layermill.gis.raster.sources import FileSource
 
 _WHEN_READING = ("bands", "nodata", "mosaic")
@@ -35,7 +42,7 @@ def open_image(image: RasterLike, pan: PathLike | None, **reading: Unpack[ReadOp
             f"{pan}: `pan` takes a file of one band, beside a colour image of three or more. "
             f"It has {len(fine.bands)}, and {colour.name} has {len(colour.bands)}."
         )
-    sharp = open_raster(stacked([_Sharpened(colour, fine)]))
+    sharp = open_raster(stack_bands([_Sharpened(colour, fine)]))
     # The pan file brings the grid, `area` and its own gaps; the colour file brings the bands' names.
     sharp = replace(sharp, grid=fine.grid, bands=colour.bands).restricted(fine.valid)
     return open_raster(sharp, bands=reading.get("bands"))

@@ -13,7 +13,7 @@ from layermill.gis.files import name_of, paths_in
 from layermill.gis.georef.grid import Grid
 from layermill.gis.georef.ground import is_on_earth, local_crs, reproject
 from layermill.gis.ops.components import label_components
-from layermill.gis.ops.polygonize import trace
+from layermill.gis.ops.polygonize import polygonize
 from layermill.gis.planes import Computed, Plane
 from layermill.gis.raster.reader import Raster, open_raster
 from layermill.gis.tiles import sample_tiles
@@ -55,7 +55,7 @@ def repaired(shapes: np.ndarray) -> np.ndarray:
 
 def patches(mask: Plane, *, smooth: bool = False) -> np.ndarray:
     """The polygons of a plane's patches of one value, in pixels."""
-    return trace(label_components(mask).ids, smooth=smooth)
+    return polygonize(label_components(mask).ids, smooth=smooth)
 
 
 def mask_patches(mask: Raster) -> np.ndarray:

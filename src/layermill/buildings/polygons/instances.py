@@ -9,7 +9,7 @@ import shapely
 
 from layermill.buildings.net.targets import Maps
 from layermill.buildings.polygons.watershed import Pieces, is_core, pieces_in
-from layermill.gis.ops.components import connect, label_components
+from layermill.gis.ops.components import connected_components, label_components
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.planes import Computed, values_at
 from layermill.gis.tiles import Shape, Window, tiles
@@ -63,7 +63,7 @@ def _buildings_of(polygons: np.ndarray, cores: np.ndarray) -> np.ndarray:
     cut = np.flatnonzero(np.bincount(cores)[cores] > 1)
     one, other = cut[shapely.STRtree(polygons[cut]).query(polygons[cut])]
     pairs = np.column_stack([one, other])[(one < other) & (cores[one] == cores[other])]
-    return connect(len(polygons), pairs[shapely.relate_pattern(*polygons[pairs.T], "****1****")])
+    return connected_components(len(polygons), pairs[shapely.relate_pattern(*polygons[pairs.T], "****1****")])
 
 
 def _united(polygons: np.ndarray, buildings: np.ndarray) -> np.ndarray:

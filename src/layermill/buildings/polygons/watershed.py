@@ -9,7 +9,7 @@ from PIL import Image
 from layermill.buildings.net.targets import CELL_PIXELS, MAPS, Maps
 from layermill.gis.kernels import inline, kernel
 from layermill.gis.ops.components import label_array
-from layermill.gis.ops.polygonize import trace
+from layermill.gis.ops.polygonize import polygonize
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.tiles import Shape, Window
 
@@ -51,7 +51,7 @@ def pieces_in(maps: Maps, seen: Window, cells: Window, shape: Shape) -> Pieces:
     pixels = _in_pixels(cells).overlap(Window.whole(shape))
     flooded = _flooded(maps.body[:, :], height_of(maps, whole), seeds)
     ids, grown_from, _ = label_array(flooded[pixels.within(_in_pixels(seen))])
-    polygons = trace(ids, smooth=False, runner=Runner(jobs=1))
+    polygons = polygonize(ids, smooth=False, runner=Runner(jobs=1))
     inside, cell_of = np.flatnonzero(seeds), np.zeros(len(sizes) + 1, np.int64)
     cell_of[seeds.ravel()[inside]] = inside
     sums = np.zeros((len(polygons) + 1, MAPS + 1))

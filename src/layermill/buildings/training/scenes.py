@@ -8,7 +8,7 @@ import numpy as np
 import shapely
 
 from layermill.buildings.imagery.view import View
-from layermill.gis.ops.rasterize import Burned, covered
+from layermill.gis.ops.rasterize import Rasterized, shape_mask
 from layermill.gis.tiles import Window
 
 #: A scene of up to so many pixels is held in memory; a larger one is read chip by chip.
@@ -28,8 +28,8 @@ class Scene:
         return shapely.STRtree(self.polygons)
 
     @cached_property
-    def _known(self) -> Burned:
-        return covered([part for part in shapely.get_parts(self.ground) if part.area], self.view.shape)
+    def _known(self) -> Rasterized:
+        return shape_mask([part for part in shapely.get_parts(self.ground) if part.area], self.view.shape)
 
     @cached_property
     def _held(self) -> np.ndarray | None:

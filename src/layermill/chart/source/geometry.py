@@ -11,7 +11,7 @@ import shapely
 from scipy.spatial import cKDTree
 
 from layermill.chart.source.threads import dealt, shared
-from layermill.gis.ops.components import connect
+from layermill.gis.ops.components import connected_components
 from layermill.gis.tiles import spans
 
 NOTHING = shapely.Polygon()
@@ -37,7 +37,7 @@ def mended(polygons: Any) -> np.ndarray:
 
 def groups_of(count: int, one: np.ndarray, other: np.ndarray) -> np.ndarray:
     """The connected group of each of `count` things, given the pairs that touch."""
-    return connect(count, np.column_stack([one, other]))
+    return connected_components(count, np.column_stack([one, other]))
 
 
 def united(shapes: Any) -> Any:

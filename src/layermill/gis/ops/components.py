@@ -70,7 +70,7 @@ def label_components(plane: Plane, runner: Runner | None = None) -> Components:
         spans[tile.top, tile.left] = slice(count + 1, count + 1 + len(tile_sizes))
         count += len(tile_sizes)
     value, pairs = np.concatenate(values), np.concatenate(touching)
-    patch = connect(count + 1, pairs[value[pairs[:, 0]] == value[pairs[:, 1]]])
+    patch = connected_components(count + 1, pairs[value[pairs[:, 0]] == value[pairs[:, 1]]])
     patch_values = np.zeros(patch.max() + 1, value.dtype)
     patch_values[patch] = value
     patch_sizes = np.bincount(patch, np.concatenate(sizes)).astype(np.int64)
@@ -82,7 +82,7 @@ def label_array(pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]
     return _label_tile(np.ascontiguousarray(pixels, np.int32))
 
 
-def connect(count: int, pairs: np.ndarray) -> np.ndarray:
+def connected_components(count: int, pairs: np.ndarray) -> np.ndarray:
     """Number the connected groups of `count` nodes that (n, 2) `pairs` link, in order of their first node."""
     return _connect(count, np.ascontiguousarray(pairs, np.int32))
 

@@ -44,19 +44,19 @@ class _Arcs(NamedTuple):
     exits: np.ndarray  # [end]: 4 * corner + the heading in which the arc leaves that corner
 
 
-def trace(ids: Plane, *, smooth: bool = True, runner: Runner | None = None) -> np.ndarray:
+def polygonize(ids: Plane, *, smooth: bool = True, runner: Runner | None = None) -> np.ndarray:
     """The polygon of each id from 1 up, in pixel coordinates, at index `id - 1` (None if the id is absent).
 
     Each id must be one 4-connected patch, as `label_components` gives; 0 is background.
     """
-    batches = trace_batches(ids, smooth=smooth, runner=runner)
+    batches = polygonize_batches(ids, smooth=smooth, runner=runner)
     numbers, found = (np.concatenate(parts) for parts in zip(*batches, strict=True))
     polygons = np.full(numbers.max(initial=0), None, object)
     polygons[numbers - 1] = found
     return polygons
 
 
-def trace_batches(
+def polygonize_batches(
     ids: Plane, *, smooth: bool = True, runner: Runner | None = None
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """`trace` from the top down, as ids and their polygons. There is always a batch, if only an empty one.

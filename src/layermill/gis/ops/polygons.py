@@ -11,7 +11,7 @@ import shapely
 from layermill.gis.georef.grid import Grid
 from layermill.gis.georef.ground import areas_m2
 from layermill.gis.ops.components import label_components
-from layermill.gis.ops.polygonize import trace_batches
+from layermill.gis.ops.polygonize import polygonize_batches
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.planes import Plane
 
@@ -29,7 +29,7 @@ def polygon_batches(
     ids: Plane, grid: Grid, columns: Mapping[str, np.ndarray], runner: Runner
 ) -> Iterator[gpd.GeoDataFrame]:
     """Each id's polygon with its row of `columns`, a batch at a time. Rows count from id 1."""
-    return _framed(trace_batches(ids, runner=runner), grid, columns)
+    return _framed(polygonize_batches(ids, runner=runner), grid, columns)
 
 
 def value_batches(
@@ -37,7 +37,9 @@ def value_batches(
 ) -> Iterator[gpd.GeoDataFrame]:
     """`polygon_batches` for values from 1 up. If any has several patches, all become multipolygons."""
     patches = label_components(plane, runner)
-    batches = ((patches.values[ids], shapes) for ids, shapes in trace_batches(patches.ids, runner=runner))
+    batches = (
+        (patches.values[ids], shapes) for ids, shapes in polygonize_batches(patches.ids, runner=runner)
+    )
     counts = np.bincount(patches.values[1:], minlength=1)
     return _framed(_gathered(batches, counts) if counts.max() > 1 else batches, grid, columns)
 
@@ -63,6 +65,6 @@ def _framed(batches: _Batches, grid: Grid, columns: Mapping[str, np.ndarray]) ->
         yield frame.set_axis(rows)
 
 
-def joined(batches: Iterable[gpd.GeoDataFrame]) -> gpd.GeoDataFrame:
+def concat_batches(batches: Iterable[gpd.GeoDataFrame]) -> gpd.GeoDataFrame:
     """All the batches at once, in the order of their ids."""
     return pd.concat(batches).sort_index().reset_index(drop=True)

@@ -22,7 +22,7 @@ _AREAS = (shapely.GeometryType.POLYGON, shapely.GeometryType.MULTIPOLYGON)
 
 
 @dataclass(frozen=True, eq=False)
-class Burned:
+class Rasterized:
     """A plane that holds each shape's value at the pixel centres inside it, and 0 elsewhere.
 
     Shapes are in pixel coordinates. Where they overlap, the later one shows.
@@ -33,7 +33,7 @@ class Burned:
     values: np.ndarray
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Burned, (self.shape, self.shapes, self.values)
+        return Rasterized, (self.shape, self.shapes, self.values)
 
     @cached_property
     def _index(self) -> shapely.STRtree:
@@ -69,12 +69,12 @@ class Burned:
         return self._table.take(numbers)
 
 
-def covered(shapes: Any, shape: Shape) -> Burned:
+def shape_mask(shapes: Any, shape: Shape) -> Rasterized:
     """A boolean plane that is true inside any of the shapes."""
-    return Burned(shape, np.asarray(shapes, object), np.ones(len(shapes), bool))
+    return Rasterized(shape, np.asarray(shapes, object), np.ones(len(shapes), bool))
 
 
-def area_plane(area: VectorLike, grid: Grid, crs: Any = None) -> Burned:
+def area_mask(area: VectorLike, grid: Grid, crs: Any = None) -> Rasterized:
     """True inside the polygons of `area`."""
     shapes = shapes_on_grid(read_area(area, crs=crs), grid)
-    return covered(shapes[shapely.area(shapes) > 0], grid.shape)
+    return shape_mask(shapes[shapely.area(shapes) > 0], grid.shape)

@@ -13,7 +13,7 @@ from layermill.gis.georef.placement import apply_affine, fit_affine
 from layermill.gis.ops.warp import warp
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.planes import load
-from layermill.gis.tiles import Shape, Window, shrunk
+from layermill.gis.tiles import Shape, Window, overview_shape
 
 #: The longer side of the pictures that `register` is meant for, in pixels.
 OVERVIEW = 1600
@@ -156,7 +156,7 @@ def _subpixel_shifts(profiles: np.ndarray, peaks: np.ndarray) -> np.ndarray:
 
 def _coarse_search(fixed: np.ndarray, moving: np.ndarray, guess: Affine) -> Affine:
     """Return the rotation, scale and shift about `guess` at which small copies agree best."""
-    shape = shrunk(fixed.shape, _SEARCH_SIDE_PX)
+    shape = overview_shape(fixed.shape, _SEARCH_SIDE_PX)
     enlarge = stretch(shape, fixed.shape)
     sigma = enlarge.a / 2
     small = load(warp(ndimage.gaussian_filter(fixed, sigma), enlarge, shape))

@@ -6,7 +6,7 @@ import numpy as np
 
 from layermill.gis.raster.bands import Band
 from layermill.gis.raster.reader import Raster
-from layermill.gis.tiles import Shape, Window, shrunk
+from layermill.gis.tiles import Shape, Window, overview_shape
 
 _VISIBLE_NM = {"red": 650, "green": 555, "blue": 480}
 
@@ -52,7 +52,7 @@ class Picture:
 
     def overview(self, longest: int = 1600) -> np.ndarray:
         """The whole picture, shrunk if need be, with white where data is missing."""
-        rgb, valid = self.read(shape=shrunk(self.raster.shape, longest))
+        rgb, valid = self.read(shape=overview_shape(self.raster.shape, longest))
         rgb[~valid] = 255
         return rgb
 

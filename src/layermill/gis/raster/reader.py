@@ -13,13 +13,13 @@ import numpy as np
 
 from layermill.errors import InputError, listing
 from layermill.gis.files import OPTIONS_TAG, PathLike, name_of
-from layermill.gis.georef.georeferencing import placed
 from layermill.gis.georef.grid import Grid
 from layermill.gis.georef.placement import HEIGHT_TAG, SensorModel
 from layermill.gis.limits import MAX_BANDS, MAX_PIXELS, check_limit
 from layermill.gis.planes import Computed, Plane, nearest_indices
 from layermill.gis.raster.bands import Band, BandChoice, choose_bands, with_unique_names
 from layermill.gis.raster.folders import open_files
+from layermill.gis.raster.georeferencing import placed
 from layermill.gis.raster.mosaics import MosaicSource
 from layermill.gis.raster.sources import ArraySource, FileSource, missing_values
 from layermill.gis.tiles import Shape, Window, sample_tiles, tiles
@@ -278,7 +278,7 @@ def inspect_raster(
     """Open an image without looking for empty bands. Unexpanded, a palette gives its codes."""
     if unknown := options.keys() - ReadOptions.__annotations__.keys():
         raise TypeError(f"Unknown options: {listing(unknown)}.")
-    raster = image if isinstance(image, Raster) else stacked(_sources(image, expand_palette, options))
+    raster = image if isinstance(image, Raster) else stack_bands(_sources(image, expand_palette, options))
     check_limit(raster.name, np.prod(raster.shape, dtype=float), MAX_PIXELS, "pixels")
     check_limit(raster.name, len(raster.bands), MAX_BANDS, "bands")
     if options.get("bands") is not None:
@@ -291,9 +291,9 @@ def inspect_raster(
     if (grid := placed(raster.grid, raster.name, **placing)) is not raster.grid:
         raster = replace(raster, grid=grid)
     if options.get("area") is not None:
-        from layermill.gis.ops.rasterize import area_plane
+        from layermill.gis.ops.rasterize import area_mask
 
-        raster = raster.restricted(area_plane(options["area"], raster.grid, crs=options.get("crs")))
+        raster = raster.restricted(area_mask(options["area"], raster.grid, crs=options.get("crs")))
     return raster
 
 
@@ -307,7 +307,7 @@ def _sources(
     return [MosaicSource(files)] if mosaic else files
 
 
-def stacked(sources: Sequence[Source]) -> Raster:
+def stack_bands(sources: Sequence[Source]) -> Raster:
     """The bands of sources on one grid, as one raster."""
     first = sources[0]
     for other in sources[1:]:

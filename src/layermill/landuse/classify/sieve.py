@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from layermill.gis.ops.components import connect
+from layermill.gis.ops.components import connected_components
 
 
 def class_patches(ranks: np.ndarray, pairs: np.ndarray) -> np.ndarray:
     """Each object's patch: the objects of its class that it is joined to. Id 0 stays patch 0."""
-    return connect(len(ranks), pairs[ranks[pairs[:, 0]] == ranks[pairs[:, 1]]])
+    return connected_components(len(ranks), pairs[ranks[pairs[:, 0]] == ranks[pairs[:, 1]]])
 
 
 def without_slivers(

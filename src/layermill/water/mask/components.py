@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 import shapely
 
-from layermill.gis.ops.components import Components, connect, label_components
-from layermill.gis.ops.polygonize import trace
-from layermill.gis.ops.rasterize import covered
+from layermill.gis.ops.components import Components, connected_components, label_components
+from layermill.gis.ops.polygonize import polygonize
+from layermill.gis.ops.rasterize import shape_mask
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.planes import Computed, Plane, looked_up
 from layermill.gis.tiles import Window, tiles
@@ -45,13 +45,13 @@ def cleaned(
     renumbered = np.zeros(len(large), np.int32)
     renumbered[ids] = np.arange(1, len(ids) + 1)
     numbers = looked_up(pieces.ids, renumbered)
-    polygons = trace(numbers, runner=runner)
+    polygons = polygonize(numbers, runner=runner)
     links, pairs = find_links(polygons, numbers, evidence, line_width, runner)
     wanted = _touched(polygons, shapes_of(prompts, ("point", "box"), water=True), line_width)
     sure = _sure_pixels(pieces, evidence, runner)[ids]
     kept = _worth_keeping(polygons, sure, pairs, wanted, mask.shape, line_width)
     holes, rings = watery_holes(polygons[kept], evidence, prompts, line_width, runner)
-    added = covered(
+    added = shape_mask(
         np.concatenate([links[kept[pairs].all(axis=1)], holes, rings]), (mask.shape[0], mask.shape[1])
     )
     found = looked_up(pieces.ids, np.insert(kept, 0, False)[renumbered])
@@ -91,7 +91,7 @@ def _worth_keeping(
     for _ in range(3):
         joined = pairs[alive[pairs].all(axis=1)]
         alive &= ~doubtful | (np.bincount(joined.ravel(), minlength=len(alive)) > 1)
-    group = connect(len(alive), pairs[alive[pairs].all(axis=1)])
+    group = connected_components(len(alive), pairs[alive[pairs].all(axis=1)])
 
     def total(values: np.ndarray) -> np.ndarray:
         return np.bincount(group, values)[group]
@@ -116,8 +116,8 @@ def as_prompted(
 ) -> Plane:
     """The finished mask, stored: with the places that the user marked, and nothing outside the map."""
     shape = mask.shape[0], mask.shape[1]
-    drawn = covered(shapes_of(prompts, ("polygon",), water=True), shape)
-    erased = covered(shapes_of(prompts, ("box", "polygon"), water=False), shape)
+    drawn = shape_mask(shapes_of(prompts, ("polygon",), water=True), shape)
+    erased = shape_mask(shapes_of(prompts, ("box", "polygon"), water=False), shape)
 
     def finish(tile: Window) -> np.ndarray:
         water = (mask[tile.slices] | drawn[tile.slices]) & ~erased[tile.slices]

@@ -13,7 +13,7 @@ import shapely
 from layermill.errors import InputError, listing
 from layermill.gis.files import PathLike, Provenance, check_output, name_of
 from layermill.gis.georef.grid import Grid
-from layermill.gis.ops.rasterize import covered
+from layermill.gis.ops.rasterize import shape_mask
 from layermill.gis.tiles import Window, sample_tiles
 from layermill.gis.vector.geopackage import Layer, write_layers
 from layermill.gis.vector.reader import VectorLike, read_vector, shapes_on_grid
@@ -115,7 +115,7 @@ def _clusters_under(shape: shapely.Geometry, sheet: Sheet) -> np.ndarray:
     left, top, right, bottom = (int(bound) for bound in shape.bounds)
     bounds, inside = (
         Window(top, left, bottom, right).grown(3, sheet.grid.shape),
-        covered([shape], sheet.grid.shape),
+        shape_mask([shape], sheet.grid.shape),
     )
     counts = np.zeros(len(sheet.palette.shares))
     for part in sample_tiles(bounds.shape, 256, 16):

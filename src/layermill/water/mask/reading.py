@@ -11,7 +11,7 @@ from affine import Affine
 from layermill.errors import InputError
 from layermill.gis.files import name_of
 from layermill.gis.georef.grid import Grid, parse_crs
-from layermill.gis.ops.rasterize import covered
+from layermill.gis.ops.rasterize import shape_mask
 from layermill.gis.planes import Computed, Plane
 from layermill.gis.tiles import Window
 from layermill.gis.vector.reader import read_vector, shapes_on_grid
@@ -74,7 +74,7 @@ def vector_mask(frame: gpd.GeoDataFrame, grid: Grid, line_width: float = 3.0) ->
         )
     lines = shapely.get_dimensions(shapes) == 1
     shapes[lines] = shapely.buffer(shapes[lines], line_width / 2, quad_segs=2)
-    water = covered(shapes, grid.shape)
+    water = shape_mask(shapes, grid.shape)
     return Mask(Computed(grid.shape, lambda window: water[window.slices] + np.uint8(LAND)), grid)
 
 

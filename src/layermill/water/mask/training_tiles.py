@@ -12,10 +12,10 @@ from PIL.PngImagePlugin import PngInfo
 
 from layermill.errors import InputError
 from layermill.gis.files import PathLike, Provenance, check_output, writing
-from layermill.gis.ops.rasterize import Burned
-from layermill.gis.parallel.batches import Batch
+from layermill.gis.ops.rasterize import Rasterized
 from layermill.gis.tiles import Window, tiles
 from layermill.gis.vector.tables import read_table, write_table
+from layermill.report.batches import Batch
 from layermill.water.mask.codes import CODES, COLOURS, LEGEND
 from layermill.water.mask.prompts import OTHER_LABELS, cluster_of
 from layermill.water.results import Water
@@ -56,7 +56,9 @@ def write_tiles(water: Water, folder: PathLike, *, overwrite: bool, name: str | 
         for part in ("images", "masks"):
             check_output(folder / part / f"{tile}.png", overwrite=overwrite, inputs=water.provenance.inputs)
     bodies, others = water.network.bodies, _other_codes(water)
-    kinds = Burned(water.grid.shape, bodies["shape"].to_numpy(), bodies["kind"].map(CODES).to_numpy(np.uint8))
+    kinds = Rasterized(
+        water.grid.shape, bodies["shape"].to_numpy(), bodies["kind"].map(CODES).to_numpy(np.uint8)
+    )
 
     def write(tile: str) -> None:
         rgb, codes = _tile(water, windows[tile], kinds, others)
@@ -99,7 +101,9 @@ def _other_codes(water: Water) -> np.ndarray:
     return np.array([CODES[name] for name in names], np.uint8)
 
 
-def _tile(water: Water, window: Window, kinds: Burned, others: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _tile(
+    water: Water, window: Window, kinds: Rasterized, others: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     sheet = water.sheet
     rgb, valid = sheet.read(window)
     codes = others[sheet.palette.classify(descreened(rgb, sheet.line_width))]

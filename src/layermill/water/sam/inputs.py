@@ -11,9 +11,9 @@ from scipy import ndimage
 
 from layermill.errors import InputError, listing
 from layermill.gis.files import PathLike, Provenance, existing
-from layermill.gis.parallel.batches import image_files
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.planes import Computed, Plane, load
+from layermill.gis.raster.folders import image_files
 from layermill.gis.raster.pictures import true_colour
 from layermill.gis.raster.reader import open_raster
 from layermill.gis.tiles import Window, tiles

@@ -6,7 +6,7 @@ import numpy as np
 import shapely
 
 from layermill.gis.georef.grid import Grid
-from layermill.gis.ops.rasterize import covered
+from layermill.gis.ops.rasterize import shape_mask
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.raster.pictures import Picture, true_colour
 from layermill.gis.raster.reader import Raster
@@ -73,7 +73,7 @@ def measure_sheet(
     frame = find_frame(whole) if framed else None
     if frame is not None:
         picture = replace(
-            whole, raster=whole.raster.restricted(covered([shapely.Polygon(frame)], raster.shape))
+            whole, raster=whole.raster.restricted(shape_mask([shapely.Polygon(frame)], raster.shape))
         )
     # Without a frame, the rim may be the scanner's lid. A small picture needs it for its rarer inks.
     inner = _samples(picture, frame, _RIM)

@@ -13,7 +13,7 @@ import shapely
 from scipy.spatial import KDTree
 
 from layermill.gis.kernels import kernel
-from layermill.gis.ops.components import connect
+from layermill.gis.ops.components import connected_components
 
 _BATCH_VERTICES = 12_000
 # A branch is no spur if, somewhere, it runs on for this many of its radii and this many line widths.
@@ -61,7 +61,9 @@ class Axis:
 
     def groups(self, values: np.ndarray) -> np.ndarray:
         """Number the connected runs of equal value."""
-        return connect(len(values), self.pairs[values[self.pairs[:, 0]] == values[self.pairs[:, 1]]])
+        return connected_components(
+            len(values), self.pairs[values[self.pairs[:, 0]] == values[self.pairs[:, 1]]]
+        )
 
     def chains(self, among: np.ndarray, kinds: np.ndarray) -> Chains:
         """The paths between ends, junctions and changes of kind."""

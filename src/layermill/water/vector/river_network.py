@@ -12,7 +12,7 @@ import shapely
 from layermill.gis.georef.grid import Grid
 from layermill.gis.georef.ground import areas_m2, lengths_m
 from layermill.gis.ops.components import label_components
-from layermill.gis.ops.polygonize import trace_batches
+from layermill.gis.ops.polygonize import polygonize_batches
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.planes import Plane
 from layermill.water.vector.medial_axis import Axis, Chains, batches, medial_axis, spacing
@@ -75,7 +75,7 @@ def network_parts(
     """The network, a few whole pieces of water at a time. The first part is empty."""
     nothing = pd.DataFrame({"shape": np.empty(0, object), "kind": np.empty(0, object)})
     yield Network(nothing, nothing.assign(width=np.empty(0)))
-    traced = trace_batches(label_components(mask, runner).ids, runner=runner)
+    traced = polygonize_batches(label_components(mask, runner).ids, runner=runner)
     parts = (polygons[batch] for _, polygons in traced for batch in batches(polygons, line_width))
     draw = partial(_network_of, extent=extent, line_width=line_width)
     # Tracing reports the progress of both.

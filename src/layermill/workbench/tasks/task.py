@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from layermill.errors import InputError
-from layermill.gis.parallel.batches import is_batch
+from layermill.gis.raster.folders import is_batch
 from layermill.gis.vector.reader import OneLayer
 from layermill.workbench.folder import Click, Journal, replace_own, was_edited
 from layermill.workbench.layers.painter import Bounds, Layer, Painter

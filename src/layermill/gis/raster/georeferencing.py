@@ -57,7 +57,7 @@ def _usual_height(dem: Path, grid: Grid, name: str) -> float:
 
 
 def _controlled(grid: Grid, gcps: PathLike, crs: CRS | None) -> Grid:
-    from layermill.gis.georef.points_file import read_points_file
+    from layermill.gis.vector.points_file import read_points_file
 
     points = read_points_file(gcps, crs)
     # QGIS gives source positions in the image's own frame, which has rows negative if it has none.
