@@ -6,55 +6,58 @@ import numpy as np
 import shapely
 
 from layermill.chart.audit.measures import FEATURE_POINT_MM
-from layermill.chart.contours.covers import Covers
-from layermill.chart.contours.depth_areas import Areas, assemble
-from layermill.chart.contours.generalisation import Pen
+from layermill.chart.contours.depth_areas import DepthAreas, build_depth_areas
+from layermill.chart.contours.envelopes import Envelopes
+from layermill.chart.contours.generalisation import Generalisation
 from layermill.chart.contours.outlines import outline
-from layermill.chart.soundings.candidates import Setting, Soundings, faces_of
-from layermill.chart.soundings.repair import settle
+from layermill.chart.soundings.candidates import Constraints, Soundings, faces_of
+from layermill.chart.soundings.repair import repair
 from layermill.chart.soundings.selection import ANY_REWARD, SOUNDING_DISTANCE_MM, Selection
-from layermill.chart.source.depths import band_of_sounding, charted
+from layermill.chart.source.depths import band_of_sounding, round_shoal
 from layermill.chart.source.features import Features, layer, shapes_of
-from layermill.chart.source.geometry import keys_of, linework, mended, parts_of, united
+from layermill.chart.source.geometry import as_complex, linework, make_valid, parts_of, union
 from layermill.chart.source.seabed import Seabed
 
 ASSURANCE = 0.95
 NONE = np.empty(0, int)
 
 
-def double_buffered(seabed: Seabed, radius_mm: float, *, thinned: bool = True) -> Covers:
+def double_buffered(seabed: Seabed, radius_mm: float, *, thinned: bool = True) -> Envelopes:
     """Each level's shoal region, land included, buffered out and back, and then safely thinned."""
-    covers, areas = Covers(), seabed.features.areas
+    envelopes, areas = Envelopes(), seabed.features.areas
     for level in seabed.levels:
-        shoal = united(shapes_of(areas[areas["min_depth"] < level - 0.01]))
-        closed = united([shoal, seabed.land]).simplify(0.01).buffer(radius_mm, quad_segs=4)
+        shoal = union(shapes_of(areas[areas["min_depth"] < level - 0.01]))
+        closed = union([shoal, seabed.land]).simplify(0.01).buffer(radius_mm, quad_segs=4)
         closed = closed.buffer(-radius_mm, quad_segs=4)
         if thinned:
-            closed = united(
+            closed = union(
                 [_thinned(part) for part in shapely.orient_polygons(parts_of(closed.buffer(0.03)))]
             )
-        covers.must.append(shoal)
-        covers.drawn.append(united([closed, shoal, *covers.drawn[-1:]]))
-    return covers
+        envelopes.source.append(shoal)
+        envelopes.generalised.append(union([closed, shoal, *envelopes.generalised[-1:]]))
+    return envelopes
 
 
 def _thinned(polygon: shapely.Polygon) -> shapely.Polygon:
-    rings = [keys_of(shapely.get_coordinates(ring)[:-1]) for ring in shapely.get_rings(polygon)]
-    shell, *holes = (outline(ring, Pen.vertex_mm2, Pen.kink_mm2).view(float).reshape(-1, 2) for ring in rings)
-    return mended([shapely.Polygon(shell, [hole for hole in holes if len(hole) > 2])])[0]
+    rings = [as_complex(shapely.get_coordinates(ring)[:-1]) for ring in shapely.get_rings(polygon)]
+    shell, *holes = (
+        outline(ring, Generalisation.vertex_mm2, Generalisation.kink_mm2).view(float).reshape(-1, 2)
+        for ring in rings
+    )
+    return make_valid([shapely.Polygon(shell, [hole for hole in holes if len(hole) > 2])])[0]
 
 
-def _areas(seabed: Seabed, covers: Covers) -> Areas:
-    return assemble(seabed, covers, np.empty(0, object), 0.0)
+def _areas(seabed: Seabed, envelopes: Envelopes) -> DepthAreas:
+    return build_depth_areas(seabed, envelopes, np.empty(0, object), 0.0)
 
 
-def _chart(soundings: Soundings, areas: Areas, chosen: np.ndarray) -> Features:
+def _chart(soundings: Soundings, areas: DepthAreas, chosen: np.ndarray) -> Features:
     seabed = soundings.seabed
-    shown = seabed.features.with_soundings(soundings.source[chosen])
+    shown = seabed.features.take_soundings(soundings.source[chosen])
     lines, depth = areas.contours
     faces = layer(areas.faces, min_depth=areas.min_depth, max_depth=areas.max_depth)
-    made = replace(shown, depth=charted(shown.depth), contours=layer(lines, depth=depth), areas=faces)
-    return replace(made.moved(seabed.sheet.to_ground), crs=seabed.sheet.crs)
+    made = replace(shown, depth=round_shoal(shown.depth), contours=layer(lines, depth=depth), areas=faces)
+    return replace(made.map_coordinates(seabed.sheet.to_ground), crs=seabed.sheet.crs)
 
 
 def _assured(selection: Selection) -> np.ndarray:
@@ -66,10 +69,10 @@ def _selected_blindly(soundings: Soundings) -> np.ndarray:
     """Shoal first at the distance T1, repaired and assured, with no regard for contours."""
     count = len(soundings.depth)
     coast = linework(soundings.seabed.land)
-    blind = Setting(
+    blind = Constraints(
         soundings, np.empty(0, object), np.empty(0), coast, np.full(count, np.inf), np.ones(count, bool)
     )
-    return _assured(settle(blind, NONE, blind.shoalest(NONE, SOUNDING_DISTANCE_MM)))
+    return _assured(repair(blind, NONE, blind.shoalest(NONE, SOUNDING_DISTANCE_MM)))
 
 
 def double_buffering(seabed: Seabed, radius_mm: float) -> Features:
@@ -86,25 +89,27 @@ def independent(seabed: Seabed) -> Features:
 
 def conflict_avoidance(seabed: Seabed) -> Features:
     """As `independent`; then the bends that leave a sounding in too shoal an area are cut back."""
-    soundings, covers = Soundings.of(seabed), double_buffered(seabed, 1.0)
+    soundings, envelopes = Soundings.of(seabed), double_buffered(seabed, 1.0)
     chosen = _selected_blindly(soundings)
     band, places = (
         band_of_sounding(soundings.depth[chosen], seabed.levels),
         shapely.points(soundings.xy[chosen]),
     )
-    for level, cover in enumerate(covers.drawn):
+    for level, cover in enumerate(envelopes.generalised):
         caught = places[(band > level) & shapely.intersects(cover, places)]
         bends = shapely.buffer(shapely.shortest_line(caught, cover.boundary), 0.6, quad_segs=2)
-        covers.drawn[level] = united(cover - united(bends))
-    return _chart(soundings, _areas(seabed, covers), chosen)
+        envelopes.generalised[level] = union(cover - union(bends))
+    return _chart(soundings, _areas(seabed, envelopes), chosen)
 
 
 def coordinated_selection(seabed: Seabed) -> Features:
     """Contours first. Then a sounding beside each of their feature points, and last the ordinary ones."""
     soundings, areas = Soundings.of(seabed), _areas(seabed, double_buffered(seabed, 1.0))
-    setting = Setting.of(soundings, areas, faces_of(soundings, areas))
-    selection, (points, _) = settle(setting, NONE, NONE), setting.candidates
-    corners = shapely.multipoints(shapely.get_coordinates(shapely.simplify(setting.lines, FEATURE_POINT_MM)))
+    constraints = Constraints.of(soundings, areas, faces_of(soundings, areas))
+    selection, (points, _) = repair(constraints, NONE, NONE), constraints.candidates
+    corners = shapely.multipoints(
+        shapely.get_coordinates(shapely.simplify(constraints.lines, FEATURE_POINT_MM))
+    )
     shapely.prepare(corners)
     beside = points[shapely.dwithin(corners, shapely.points(soundings.xy[points]), 6.0)]
     for offered in (beside, points):

@@ -8,7 +8,6 @@ import sys
 from benchmarks.chart import baselines
 from benchmarks.measuring import data, target
 from layermill import chart
-from layermill.chart.audit.verdict import examine
 
 SCALES = {
     "US5HA24M": 15_000,
@@ -23,9 +22,9 @@ SCALES = {
 
 def compare(cell: str, scale: int) -> None:
     made = chart.run(data("chart/enc", cell), scale=scale)
-    found, seabed = made.summary(), made.audit.case.seabed
+    found, seabed = made.summary(), made.audit.comparison.seabed
     buffered, apart = (
-        examine(other, seabed, made.provenance).measures
+        chart.Audit.of(other, seabed, made.provenance).measures
         for other in (baselines.double_buffering(seabed, 2.0), baselines.independent(seabed))
     )
     name, count = f"{cell} 1:{scale:,}", max(found["soundings"], 1)

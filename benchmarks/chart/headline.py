@@ -34,8 +34,8 @@ def maui() -> None:
 def sloehaven() -> None:
     survey = data("chart/survey/Sloehaven_10meter.csv.xz")
     made = chart.run(survey, scale=20_000, levels=LEVELS, crs=28992)
-    case = made.audit.case
-    depth, floor = case.seabed.features.depth, case.limit("min_depth", case.source_face)
+    comparison = made.audit.comparison
+    depth, floor = comparison.seabed.features.depth, comparison.limit("min_depth", comparison.source_face)
     target(
         "Sloehaven unsafe soundings",
         sum(((depth <= level) & (floor >= level)).sum() for level in LEVELS),

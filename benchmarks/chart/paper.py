@@ -8,12 +8,12 @@ from functools import partial
 
 from benchmarks.chart import baselines
 from benchmarks.measuring import data
-from layermill.chart.audit.verdict import examine
 from layermill.chart.contours.locks import Locks
 from layermill.chart.joint.actions import Policy, Step
 from layermill.chart.joint.draft import ASSURANCE, Draft
-from layermill.chart.joint.value_network import load_policy
+from layermill.chart.model import SHIPPED_POLICY, Model
 from layermill.chart.reading.loading import load_seabed
+from layermill.chart.results import Audit
 from layermill.chart.source.features import Features
 from layermill.chart.source.seabed import Seabed
 from layermill.gis.files import Provenance
@@ -24,7 +24,7 @@ SEABEDS = {"gentle": ("US5MD1MC", 32_000), "steep": ("US5HA24M", 37_500), "compl
 
 def ours(seabed: Seabed, policy: Policy | None) -> Features:
     draft = Draft(seabed, Locks(), Runner())
-    return draft.features(draft.select(policy, ASSURANCE, Runner())).moved(seabed.sheet.to_ground)
+    return draft.features(draft.select(policy, ASSURANCE, Runner())).map_coordinates(seabed.sheet.to_ground)
 
 
 def main() -> None:
@@ -33,7 +33,7 @@ def main() -> None:
         "conflict avoidance": baselines.conflict_avoidance,
         "coordinated selection": baselines.coordinated_selection,
         "ours without the actions": partial(ours, policy=None),
-        "learned": partial(ours, policy=load_policy(None)),
+        "learned": partial(ours, policy=Model.load(SHIPPED_POLICY).policy()),
         "joint": partial(ours, policy=Step.rewards),
     }
     print("| Seabed | Method | Soundings | Cut | Deepened cm | Shoals missed | Contradictions ", end="")
@@ -44,8 +44,8 @@ def main() -> None:
         for name, method in methods.items():
             start = time.process_time()
             made = method(seabed)
-            seconds, verdict = time.process_time() - start, examine(made, seabed, Provenance(name))
-            found, vetoes = verdict.measures, verdict.vetoes
+            seconds, audited = time.process_time() - start, Audit.of(made, seabed, Provenance(name))
+            found, vetoes = audited.measures, audited.vetoes
             missed = vetoes["triangle_test"] + vetoes["edge_test"] + vetoes["missing_least_depth"]
             row = (
                 *(kind, name, found["soundings"], found["labels_cut"], f"{found['deepened_length_cm']:.2f}"),

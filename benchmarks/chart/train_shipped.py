@@ -5,7 +5,7 @@ python -m benchmarks.chart.train_shipped
 
 from benchmarks.measuring import data, scratch
 from layermill import chart
-from layermill.chart.joint.value_network import SHIPPED_POLICY
+from layermill.chart.model import SHIPPED_POLICY
 
 CELLS = {"US4HA23M": 200_000, "US4MD81M": 160_000, "US5WA22M": 37_500}
 

@@ -31,9 +31,9 @@ class Seabeds:
     @staticmethod
     def hills(seed):
         """A random depth function with shoals and deeps of many sizes."""
-        dice = np.random.default_rng(seed)
-        centres, widths = dice.uniform(0, 600, (25, 2)), np.exp(dice.uniform(np.log(8), np.log(120), 25))
-        heights, mean, slope = dice.normal(0, 5, 25), dice.uniform(3, 22), dice.normal(0, 0.015, 2)
+        rng = np.random.default_rng(seed)
+        centres, widths = rng.uniform(0, 600, (25, 2)), np.exp(rng.uniform(np.log(8), np.log(120), 25))
+        heights, mean, slope = rng.normal(0, 5, 25), rng.uniform(3, 22), rng.normal(0, 0.015, 2)
 
         def depth_at(x, y):
             apart = np.hypot(x[:, None] - centres[:, 0], y[:, None] - centres[:, 1])

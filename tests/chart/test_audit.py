@@ -28,9 +28,9 @@ def layers(made):
 
 
 def faults(layers, source, kind):
-    verdict = chart.audit(layers, source=source, scale=10_000)
-    assert not verdict.passed
-    return verdict.findings[verdict.findings["kind"] == kind]
+    audited = chart.audit(layers, source=source, scale=10_000)
+    assert not audited.passed
+    return audited.findings[audited.findings["kind"] == kind]
 
 
 def place(seabeds, x, y):
@@ -51,10 +51,10 @@ def test_a_contour_moved_toward_the_shore(seabeds, source):
     areas, contours = source["depth_areas"].copy(), source["contours"].copy()
     areas.loc[[1, 2], "geometry"] = [areas.geometry[1] - bite, areas.geometry[2] | bite]
     contours.loc[1, "geometry"] = shapely.line_merge(areas.geometry[1] & areas.geometry[2])
-    verdict = chart.audit(source | {"depth_areas": areas, "contours": contours}, source=source, scale=10_000)
-    found = verdict.findings[verdict.findings["kind"] == "deepened_area"]
+    audited = chart.audit(source | {"depth_areas": areas, "contours": contours}, source=source, scale=10_000)
+    found = audited.findings[audited.findings["kind"] == "deepened_area"]
     assert found.area.sum() == pytest.approx(2000)
-    assert verdict.measures["deepened_length_cm"] == pytest.approx(1.4, abs=0.01)  # 2 + 10 + 2 mm
+    assert audited.measures["deepened_length_cm"] == pytest.approx(1.4, abs=0.01)  # 2 + 10 + 2 mm
 
 
 def test_a_source_without_areas_is_held_to_its_contours(seabeds, source):
@@ -74,10 +74,10 @@ def test_deep_water_between_shoal_soundings(seabeds):
     layers = {name: getattr(made, name) for name in ("soundings", "contours", "depth_areas")}
     lane = seabeds.frame([shapely.box(52, 102, 58, 108)], min_depth=[10.0], max_depth=[20.0])
     areas = made.depth_areas.set_geometry(made.depth_areas.difference(lane.geometry[0]))
-    verdict = chart.audit(
+    audited = chart.audit(
         layers | {"depth_areas": pd.concat([areas, lane])}, source=rows, scale=10_000, crs=seabeds.crs
     )
-    assert verdict.faults == "unsupported depth (1)"
+    assert audited.faults == "unsupported depth (1)"
 
 
 def test_a_dense_surveys_rim_in_the_deepest_band_is_never_written(seabeds, monkeypatch):
@@ -90,11 +90,11 @@ def test_a_dense_surveys_rim_in_the_deepest_band_is_never_written(seabeds, monke
 def test_water_given_up_is_measured_but_is_no_fault(source):
     areas = source["depth_areas"].copy()
     areas.loc[1, "min_depth"] = 0
-    verdict = chart.audit(
+    audited = chart.audit(
         source | {"depth_areas": areas, "contours": source["contours"][1:]}, source=source, scale=10_000
     )
-    assert verdict.passed
-    assert verdict.measures["water_shoaled"] == pytest.approx(1 / 6)
+    assert audited.passed
+    assert audited.measures["water_shoaled"] == pytest.approx(1 / 6)
 
 
 def test_a_removed_shoal(seabeds, layers, source):
@@ -120,13 +120,13 @@ def test_a_shoaler_sounding_left_out(seabeds, hidden, kind):
     rows = np.array([(50, 50, 14.0), (250, 50, 15.0), (150, 250, 12.0), hidden])
     soundings = seabeds.frame(shapely.points(rows[:, :2]), depth=rows[:, 2])
     areas = seabeds.frame([shapely.box(0, 0, 300, 300)], min_depth=[10], max_depth=[20])
-    verdict = chart.audit(
+    audited = chart.audit(
         {"soundings": soundings[:3], "depth_areas": areas},
         source={"soundings": soundings, "depth_areas": areas},
         scale=10_000,
     )
-    assert verdict.findings["kind"].tolist() == [kind]
-    assert verdict.findings.geometry[0].distance(soundings.geometry[3]) < 1e-6
+    assert audited.findings["kind"].tolist() == [kind]
+    assert audited.findings.geometry[0].distance(soundings.geometry[3]) < 1e-6
 
 
 def test_a_sounding_deeper_than_its_area(layers, source):
@@ -196,14 +196,14 @@ def test_overlapping_and_cut_labels_are_findings_but_no_veto(seabeds, source):
         shapely.points([(300, 50), (330, 60), (300, 150), (210, 400)]), depth=[12.0, 13.0, 14.0, 11.0]
     )
     both = source | {"soundings": soundings}
-    verdict = chart.audit(both, source=both, scale=10_000)
-    assert verdict.passed
-    assert (verdict.measures["labels_overlapping"], verdict.measures["labels_cut"]) == (2, 1)
+    audited = chart.audit(both, source=both, scale=10_000)
+    assert audited.passed
+    assert (audited.measures["labels_overlapping"], audited.measures["labels_cut"]) == (2, 1)
 
 
 def test_noaas_own_smaller_chart_is_not_safe(data):
     cells = data / "chart/enc"
-    verdict = chart.audit(cells / "US4HA23M", source=cells / "US5HA24M")
-    assert (verdict.measures["soundings"], verdict.measures["labels_cut"]) == (227, 54)
-    assert verdict.vetoes["unsafe_sounding"] == 3
-    assert verdict.vetoes["deepened_area"] > 0
+    audited = chart.audit(cells / "US4HA23M", source=cells / "US5HA24M")
+    assert (audited.measures["soundings"], audited.measures["labels_cut"]) == (227, 54)
+    assert audited.vetoes["unsafe_sounding"] == 3
+    assert audited.vetoes["deepened_area"] > 0

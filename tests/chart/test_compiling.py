@@ -11,7 +11,7 @@ from PIL import Image
 
 from layermill import Cancelled, InputError, OptionError, chart
 from layermill.chart.joint.draft import Draft
-from layermill.chart.source.features import layer, stacked
+from layermill.chart.source.features import concat_layers, layer
 from layermill.errors import LayermillError
 
 
@@ -200,7 +200,11 @@ def test_a_draft_that_fails_its_audit_is_drawn_again_and_never_returned(seabeds,
     def with_a_crossing(draft, chosen):
         made = features(draft, chosen)
         across = layer([shapely.LineString([(-25, 1), (5, 2)])], depth=[0.0])
-        return replace(made, contours=stacked([made.contours, across])) if spoilt and spoilt.pop() else made
+        return (
+            replace(made, contours=concat_layers([made.contours, across]))
+            if spoilt and spoilt.pop()
+            else made
+        )
 
     monkeypatch.setattr(Draft, "features", with_a_crossing)
     assert chart.run(seabeds.harbour(), scale=10_000).audit.passed and not spoilt

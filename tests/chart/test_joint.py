@@ -8,10 +8,10 @@ import pytest
 from layermill import InputError, chart
 from layermill.chart.api import compile_chart
 from layermill.chart.contours.locks import Locks
-from layermill.chart.joint.actions import Action, Step, negotiate
+from layermill.chart.joint.actions import Action, Step, optimise
 from layermill.chart.joint.draft import Draft
 from layermill.chart.reading.loading import load_seabed
-from layermill.chart.soundings.repair import settle
+from layermill.chart.soundings.repair import repair
 from layermill.gis.files import Provenance
 from layermill.gis.parallel.runner import Runner
 
@@ -41,11 +41,11 @@ def test_following_the_rewards_makes_the_chart_truer_and_uses_every_action(seabe
         assert (rewards[:, Action.STOP] == 0).all() and (rewards[~step.possible] == -1).all()
         return rewards
 
-    negotiate(base, draft.required, draft.editable_contours(), noting)
-    base = settle(draft.setting, draft.required, draft.setting.shoalest(draft.required, 15))
-    chosen = negotiate(base, draft.required, draft.editable_contours(), noting)
+    optimise(base, draft.required, draft.editable_contours(), noting)
+    base = repair(draft.constraints, draft.required, draft.constraints.shoalest(draft.required, 15))
+    chosen = optimise(base, draft.required, draft.editable_contours(), noting)
     assert taken == set(Action)
-    assert settle(draft.setting, draft.required, chosen).losses().sum() < 0.995 * base.losses().sum()
+    assert repair(draft.constraints, draft.required, chosen).losses().sum() < 0.995 * base.losses().sum()
 
 
 @pytest.mark.parametrize(
@@ -68,15 +68,14 @@ def test_the_shipped_policy_and_one_saved_by_the_first_version_work(rows, readin
 
 def test_training_learns_the_rewards_and_its_model_reopens(rows, reading, tmp_path):
     pytest.importorskip("torch")
-    from layermill.chart.joint.value_network import load_policy
-
     trained = chart.train(rows, scale=3000, steps=30, **reading)
     assert trained.curve[-1, 1] > trained.curve[0, 1]
     assert "RMS error" in trained.report().html()
     trained.save(tmp_path / "policy")
     pictures = np.random.default_rng(0).integers(-127, 127, (2, 5, 128, 128), np.int8)
-    reopened = load_policy(tmp_path / "policy")
-    assert np.allclose(reopened.values(pictures), trained.policy.values(pictures), atol=1e-3)
+    reopened = chart.Model.load(tmp_path / "policy").policy()
+    assert chart.Model.load(tmp_path / "policy").policy() is reopened
+    assert np.allclose(reopened.values(pictures), trained.policy().values(pictures), atol=1e-3)
     assert reopened.network.dense.weight.shape == (128, 64 * 13 * 13)
 
 

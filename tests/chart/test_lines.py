@@ -6,10 +6,10 @@ import shapely
 
 from layermill import chart
 from layermill.chart.contours.channels import reopen_channels
-from layermill.chart.contours.covers import Covers
+from layermill.chart.contours.envelopes import Envelopes
 from layermill.chart.contours.outlines import outline
-from layermill.chart.joint.bends import Contours
-from layermill.chart.render.smoothing import faired
+from layermill.chart.joint.bends import EditableContours
+from layermill.chart.render.smoothing import smooth_contours
 from layermill.chart.source.features import Features, layer, shapes_of
 from layermill.chart.source.geometry import linework
 
@@ -28,7 +28,7 @@ def test_only_deep_bends_can_be_cut_and_not_around_an_obstacle():
     wave = np.array(
         [shapely.LineString(np.column_stack([x, 0.4 * np.sin(x * np.pi / 4)]))]
     )  # shoal to the north
-    contours = Contours(wave, linework([shapely.Point(10, 0.2).buffer(0.01)]))
+    contours = EditableContours(wave, linework([shapely.Point(10, 0.2).buffer(0.01)]))
     bends = [bend for bend in contours.bends() if bend.area_mm2 > 0.5]
     assert [(contours.xy[bend.apex, 0], bend.deep) for bend in bends] == [
         (2 + 4 * n, n % 2 == 0) for n in range(6)
@@ -42,25 +42,25 @@ def test_a_channel_is_reopened_without_setting_its_shoals_adrift():
     water, wall = shapely.box(0, 0, 40, 30), shapely.box(17, -1, 23, 31)
     rocks = shapely.buffer(shapely.points([(20, 12), (20, 15), (20, 18)]), 0.4)
     must = shapely.union_all([wall - shapely.box(0, 9, 40, 21), *rocks])
-    reopen_channels(covers := Covers([wall], [must]), water)
-    assert covers.drawn[0].covers(must)
-    assert shapely.get_num_geometries(water - covers.drawn[0]) == 1
-    assert shapely.get_num_geometries(covers.drawn[0]) == 2
+    reopen_channels(envelopes := Envelopes([wall], [must]), water)
+    assert envelopes.generalised[0].covers(must)
+    assert shapely.get_num_geometries(water - envelopes.generalised[0]) == 1
+    assert shapely.get_num_geometries(envelopes.generalised[0]) == 2
 
 
 def test_a_repeated_vertex_is_drawn():
     line = shapely.LineString([(0, 0), (1, 4), (1, 4), (0, 8)])
     areas = layer([shapely.Polygon([*line.coords, (-5, 4)]), shapely.box(-9, -9, 9, 9)], min_depth=[0, 5])
-    (curve,) = shapes_of(faired(Features(contours=layer([line], depth=[5]), areas=areas)).contours)
+    (curve,) = shapes_of(smooth_contours(Features(contours=layer([line], depth=[5]), areas=areas)).contours)
     assert len(curve.coords) > 8 and curve.hausdorff_distance(line) < 0.5
 
 
 @pytest.mark.parametrize("seed", range(3))
 def test_the_drawn_curve_is_smoother_and_never_on_the_shoal_side(seabeds, seed):
     made = chart.run(seabeds.survey(seabeds.hills(seed)), scale=5000, crs=seabeds.crs, positive="down")
-    plain = made.audit.case.chart
+    plain = made.audit.comparison.chart
     turns = []
-    for level, line in zip(plain.contours["depth"], shapes_of(faired(plain).contours), strict=True):
+    for level, line in zip(plain.contours["depth"], shapes_of(smooth_contours(plain).contours), strict=True):
         shoal = shapely.union_all(shapes_of(plain.areas[plain.areas["min_depth"] < level]))
         assert not shoal.buffer(-0.002).intersects(line)
         sides = np.diff(shapely.get_coordinates(line).view(complex).ravel())

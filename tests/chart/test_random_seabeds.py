@@ -39,13 +39,13 @@ def check_safe(made, xy, depth):
 
 @pytest.mark.parametrize("seed", range(10))
 def test_a_random_survey_is_charted_safely(seabeds, seed):
-    dice = np.random.default_rng(seed)
+    rng = np.random.default_rng(seed)
     rows = seabeds.survey(
-        seabeds.hills(seed), spacing_m=dice.choice([7, 12, 30]), seed=seed, jitter=dice.choice([0, 0.45])
+        seabeds.hills(seed), spacing_m=rng.choice([7, 12, 30]), seed=seed, jitter=rng.choice([0, 0.45])
     )
-    rows[:, 2] = np.round(rows[:, 2] + dice.normal(0, dice.choice([0, 0.3]), len(rows)), dice.choice([0, 2]))
-    rows = rows[np.hypot(*(rows[:, :2] - seabeds.origin - dice.uniform(0, 600, 2)).T) > dice.choice([0, 110])]
-    made = chart.run(rows, scale=dice.choice([5000, 10_000, 25_000]), crs=seabeds.crs, positive="down")
+    rows[:, 2] = np.round(rows[:, 2] + rng.normal(0, rng.choice([0, 0.3]), len(rows)), rng.choice([0, 2]))
+    rows = rows[np.hypot(*(rows[:, :2] - seabeds.origin - rng.uniform(0, 600, 2)).T) > rng.choice([0, 110])]
+    made = chart.run(rows, scale=rng.choice([5000, 10_000, 25_000]), crs=seabeds.crs, positive="down")
     check_safe(made, rows[:, :2], rows[:, 2])
 
 
@@ -64,8 +64,8 @@ def test_a_chart_of_a_chart_never_gains_water(seabeds, seed, tmp_path):
 
 @pytest.mark.parametrize("seed", range(3))
 def test_without_contours_no_sounding_is_shoaler_than_its_triangle(seabeds, seed):
-    dice = np.random.default_rng(seed)
-    rows = seabeds.survey(lambda x, y: dice.uniform(60, 63, len(x)) + x / 100, seed=seed)
+    rng = np.random.default_rng(seed)
+    rows = seabeds.survey(lambda x, y: rng.uniform(60, 63, len(x)) + x / 100, seed=seed)
     made = chart.run(rows, scale=5000, crs=seabeds.crs)
     assert made.contours.empty and len(made.soundings) > 20
     triangles = Delaunay(made.soundings.get_coordinates() - seabeds.origin)

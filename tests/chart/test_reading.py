@@ -58,20 +58,20 @@ def test_tables(table, text, stated, depths):
     ("text", "stated", "cause"),
     [
         ("10 20 3.5\n", {}, "no CRS"),
-        ("10 20 -0.5\n11 21 4\n", {"crs": 32650}, "--positive"),
+        ("10 20 -0.5\n11 21 4\n", {"crs": 32650}, "`positive="),
         ("x,y,z,depth\n10,20,1,3\n", {"crs": 32650}, "several columns"),
         ("x,y,depth (cm)\n10,20,300\n", {"crs": 32650}, "not plain metres"),
-        ("10 20 3\n11 21 9999\n", {"crs": 32650}, "--nodata 9999"),
+        ("10 20 3\n11 21 9999\n", {"crs": 32650}, "`nodata=9999`"),
         ("10 20 3\n", {"crs": "EPSG:26915+5703"}, "may be dry ground"),
-        ("10 20 3\n", {"crs": 2263}, "--units"),
-        ("Soundings in feet\n\nx,y,depth\n10,20,3\n", {"crs": 32650}, "--units"),
+        ("10 20 3\n", {"crs": 2263}, "`units`"),
+        ("Soundings in feet\n\nx,y,depth\n10,20,3\n", {"crs": 32650}, "`units`"),
         ("# depths in cm\n10 20 300\n", {"crs": 32650}, "converting them"),
         ("x,y,depth,unit\n10,20,3,m\n11,21,9,ft\n", {"crs": 32650}, "several units"),
         ("x,y,depth_m,unit\n10,20,3,ft\n", {"crs": 32650}, "Correct one"),
         ("# Elevations\n10 20 3\n", {"crs": 32650}, "may be dry ground"),
-        ("x,y,Elevation (m NAVD88)\n10,20,-3\n", {"crs": 32650}, "NAVD88.*--datum-shift"),
-        ("Depths below MSL\nx,y,depth\n10,20,3\n", {"crs": 32650}, "MSL.*--datum-shift"),
-        ("10 20 -3\n11 21 -999\n", {"crs": 32650}, "--nodata -999"),
+        ("x,y,Elevation (m NAVD88)\n10,20,-3\n", {"crs": 32650}, "NAVD88.*`datum_shift`"),
+        ("Depths below MSL\nx,y,depth\n10,20,3\n", {"crs": 32650}, "MSL.*`datum_shift`"),
+        ("10 20 -3\n11 21 -999\n", {"crs": 32650}, "`nodata=-999`"),
         ("500000 3000000 3\n", {"crs": 4326}, "not longitude and latitude"),
     ],
 )
@@ -89,7 +89,7 @@ def test_a_geotiff_gives_cell_centres_and_its_own_sign_and_unit(geotiff):
     assert found.xy[2].tolist() == [500_015, 2_999_985]
 
 
-@pytest.mark.parametrize(("unit", "cause"), [("centimetre", "not plain metres"), ("pieds", "--units")])
+@pytest.mark.parametrize(("unit", "cause"), [("centimetre", "not plain metres"), ("pieds", "`units`")])
 def test_a_band_in_another_unit_is_not_read_as_metres(geotiff, unit, cause):
     path = geotiff(np.full((2, 2), 300, np.float32))
     with rasterio.open(path, "r+") as dataset:
@@ -182,7 +182,7 @@ def test_vector_depths_come_from_a_field_or_from_z(seabeds, tmp_path):
     for frame, cause in (
         (flat, "no field 'depth'"),
         (flat.assign(depth=["3", "deep"]), "'deep'"),
-        (flat.assign(z=1, depth=2), "--field"),
+        (flat.assign(z=1, depth=2), "`field`"),
     ):
         with pytest.raises(InputError, match=cause):
             read(frame)
@@ -196,7 +196,7 @@ def test_layers_that_could_hide_a_shoal_are_refused(seabeds, tmp_path):
         read(tmp_path / "a.gpkg")
 
     filled = {"soundings": soundings, "wrecks": soundings.assign(depth=[2, 9999])}
-    with pytest.raises(InputError, match="`nodata` 9999"):
+    with pytest.raises(InputError, match="`nodata=9999`"):
         read(filled)
     assert read(filled, nodata=9999)[0].dangers["depth"].isna().tolist() == [False, True]
 

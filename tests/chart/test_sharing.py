@@ -9,8 +9,7 @@ import pytest
 
 from layermill import InputError, OptionError, chart
 from layermill.chart.soundings import selection
-from layermill.chart.source import geometry as shapes
-from layermill.chart.source import threads
+from layermill.chart.source import geometry, threads
 
 
 def content(made):
@@ -30,7 +29,7 @@ def surveys(seabeds, tmp_path):
 
 def test_threads_do_not_change_a_chart(seabeds, monkeypatch):
     monkeypatch.setattr(threads, "_FEWEST_VERTICES", 0)
-    monkeypatch.setattr(shapes, "_POINTS_A_TASK", 500)
+    monkeypatch.setattr(geometry, "_POINTS_PER_TASK", 500)
     monkeypatch.setattr(selection, "_POINTS_A_WALK", 500)
     sources = [seabeds.harbour(), seabeds.survey(seabeds.hills(3))]
     one, three = (chart.run(sources, scale=10_000, crs=seabeds.crs, positive="down", jobs=n) for n in (1, 3))

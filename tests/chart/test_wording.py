@@ -72,23 +72,23 @@ def test_titles_and_headings(survey, top, depth, datum):
             (f"x,y,{name}", "not plain metres")
             for name in ("水深(分米)", "水深（厘米）", "Depth (in)", "z (0.1 m)")
         ),
-        *((f"x,y,Depth ({unit})", "--units") for unit in ("pieds", "µm", "'", "pieds LAT")),
-        *((f"{title}\nx,y,水深", "--units") for title in ("单位：厘米", "水深以分米计", "Units: pieds")),
-        ("# Soundings in feet: x y z", "--units"),
-        ("Depths in pieds\nx,y,z", "--units"),
-        ("# x y z\n# in feet", "--units"),
+        *((f"x,y,Depth ({unit})", "`units`") for unit in ("pieds", "µm", "'", "pieds LAT")),
+        *((f"{title}\nx,y,水深", "`units`") for title in ("单位：厘米", "水深以分米计", "Units: pieds")),
+        ("# Soundings in feet: x y z", "`units`"),
+        ("Depths in pieds\nx,y,z", "`units`"),
+        ("# x y z\n# in feet", "`units`"),
         ("x,y,z\n#DIV/0!,5,0.5", "not a number"),
         ("#N/A,5,0.5", "no header row"),
-        ("X (ft),Y (ft),Z", "--units"),
+        ("X (ft),Y (ft),Z", "`units`"),
         ("x,y,z (m AHD)", "dry ground"),
         ("Levels in metres above Ordnance Datum\nx,y,z", "dry ground"),
-        ("x,y,高程(1985国家高程基准)", "国家高程基准.*--datum-shift"),
-        ("x,y,Depth (m, NAVD88)", "NAVD88.*--datum-shift"),
-        ("x,y,Depth (mODN)", "ODN.*--datum-shift"),
-        ("Depths below MSL (LAT is 2.1 m lower)\nx,y,depth", "MSL.*--datum-shift"),
-        ("MSL depths (LAT is 2.1 m lower)\nx,y,depth", "MSL.*--datum-shift"),
-        ("MLLW is 0.5 m lower\nDatum: NAVD88\nx,y,depth", "NAVD88.*--datum-shift"),
-        ("LAT/LON from GPS, NAVD88\nx,y,depth", "NAVD88.*--datum-shift"),
+        ("x,y,高程(1985国家高程基准)", "国家高程基准.*`datum_shift`"),
+        ("x,y,Depth (m, NAVD88)", "NAVD88.*`datum_shift`"),
+        ("x,y,Depth (mODN)", "ODN.*`datum_shift`"),
+        ("Depths below MSL (LAT is 2.1 m lower)\nx,y,depth", "MSL.*`datum_shift`"),
+        ("MSL depths (LAT is 2.1 m lower)\nx,y,depth", "MSL.*`datum_shift`"),
+        ("MLLW is 0.5 m lower\nDatum: NAVD88\nx,y,depth", "NAVD88.*`datum_shift`"),
+        ("LAT/LON from GPS, NAVD88\nx,y,depth", "NAVD88.*`datum_shift`"),
     ],
 )
 def test_titles_and_headings_that_are_refused(survey, top, cause):
@@ -163,7 +163,7 @@ def test_a_label_is_no_column(survey, label):
 def test_a_fill_is_seen_before_scaling(geotiff, kind, fill):
     with rasterio.open(path := geotiff(np.array([[9998, 9999], [fill, 500]], kind)), "r+") as dataset:
         dataset.scales = [0.01]
-    with pytest.raises(InputError, match=f"`nodata` {fill}"):
+    with pytest.raises(InputError, match=f"`nodata={fill}`"):
         read(path)
     assert read(path, nodata=fill).depth.tolist() == [99.98, 99.99, 5]
 

@@ -6,8 +6,7 @@ __getattr__, __dir__, __all__ = attach_verbs(
     __name__,
     submod_attrs={
         "api": ["run", "audit", "train"],
-        "results": ["Chart"],
-        "audit.verdict": ["Audit"],
-        "archives": ["Archive"],
+        "results": ["Chart", "Audit", "Archive"],
+        "model": ["Model"],
     },
 )

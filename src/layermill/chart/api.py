@@ -1,91 +1,291 @@
-"""The chart workflow's verbs."""
+"""The chart workflow's verbs: run, audit and train."""
 
 import logging
-from collections.abc import Sequence
+import textwrap
+from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
-from dataclasses import dataclass, replace
-from functools import partial
-from typing import TYPE_CHECKING, Any, Unpack
+from dataclasses import dataclass
+from typing import Any, TypeVar, Unpack
 
 import numpy as np
 
-from layermill.chart.archives import Archive
-from layermill.chart.audit.verdict import Audit, examine
 from layermill.chart.contours.locks import Locks, read_locks
 from layermill.chart.joint.actions import Policy, Step
 from layermill.chart.joint.draft import ASSURANCE, Draft
-from layermill.chart.reading.conventions import Stated
-from layermill.chart.reading.loading import SourceOptions, load_seabed
-from layermill.chart.reading.sources import Sources, as_list, read_sources
-from layermill.chart.results import Chart
-from layermill.chart.source.features import Features
-from layermill.chart.source.seabed import Seabed, build_seabed, joined
-from layermill.chart.source.sheet import transformed
-from layermill.chart.source.threads import sharing
-from layermill.errors import InputError, LayermillError, OptionError, require_extra
+from layermill.chart.model import SHIPPED_POLICY, Model
+from layermill.chart.reading.loading import SourceOptions, check_same_datum, load_chart, load_seabed
+from layermill.chart.reading.sources import Sources, as_list
+from layermill.chart.results import Archive, Audit, Chart
+from layermill.chart.source.seabed import LAND_ABOVE_M, Seabed
+from layermill.chart.source.threads import using_threads
+from layermill.errors import LayermillError, OptionError, require_extra
 from layermill.gis.files import PathLike, Provenance, absolute_paths
 from layermill.gis.parallel.runner import Progress, Runner
 from layermill.gis.vector.reader import VectorLike
-
-if TYPE_CHECKING:
-    from layermill.chart.joint.training import TrainedPolicy
+from layermill.gis.verbs import verb
 
 log = logging.getLogger(__name__)
 
+Function = TypeVar("Function", bound=Callable[..., Any])
+
 METHODS = ("joint", "learned")
 
-_DRAWINGS = 3
+_DRAFTS = 3
+_AUDITS_PER_DRAFT = 4
+
+_SOURCE_OPTIONS = """\
+land_above : float
+    The height in metres above the datum from which surveyed ground is land. Lower ground dries.
+positive : {'down', 'up'}, optional
+    Whether the values are depths or heights, for a source that does not say.
+units : {'m', 'ft', 'fathom'}, optional
+    The unit of depths that state none. The default is metres.
+field : str, optional
+    The column, field or band that holds the depths.
+datum_shift : float or sequence of float, optional
+    Metres to add to depths to reach chart datum: one number, or one for each source.
+max_gap : float, optional
+    The widest gap in a survey to bridge, in metres. The default follows the spacing of its soundings.
+nodata : float, optional
+    The value that marks a missing depth.
+"""
 
 
+def _documents_source_options(function: Function) -> Function:
+    """Add the options that all three verbs read sources with to the end of a docstring's parameters."""
+    returns = "\n    Returns\n"
+    entries = textwrap.indent(_SOURCE_OPTIONS, "    ")
+    function.__doc__ = (function.__doc__ or "").replace(returns, entries + returns)
+    return function
+
+
+@verb
+@_documents_source_options
 def run(
     sources: Sources,
     *,
     scale: float,
     levels: Sequence[float] | None = None,
     method: str | None = None,
-    model: "PathLike | TrainedPolicy | None" = None,
+    model: PathLike | Model | None = None,
     keep: VectorLike | None = None,
     assurance: float = ASSURANCE,
     each: bool = False,
+    land_above: float = LAND_ABOVE_M,
     device: str = "auto",
     jobs: int | None = None,
     executor: Executor | None = None,
     progress: Progress | None = None,
     **reading: Unpack[SourceOptions],
 ) -> Chart | Archive:
-    """Compile a chart at 1:`scale` from cells, surveys or layers. It must pass its audit.
+    """Compile a chart that never shows more water than its sources. It is not for navigation.
 
-    With `each`, every cell or file gets a chart of its own, and a cluster's workers take whole ones.
+    Parameters
+    ----------
+    sources : path, ndarray, GeoDataFrame, dict or a list of those
+        S-57 cells, surveys or layers. An array has rows of x, y and depth, and a dict has GeoDataFrames by
+        layer name. Where sources overlap, the shoalest wins.
+    scale : float
+        The scale's denominator: 80000 for 1:80,000.
+    levels : sequence of float, optional
+        Contour depths in metres. The default is the source's, or 2, 5, 10, 20... for a survey.
+    method : {'joint', 'learned'}, optional
+        Whether actions are chosen by computed rewards, or by the paper's network, which needs the `deep`
+        extra. The default is 'joint', or 'learned' if `model` is given.
+    model : path or Model, optional
+        A policy from `train`, in place of the one that comes with layermill.
+    keep : path or GeoDataFrame, optional
+        Points and lines that lock soundings and contours in place.
+    assurance : float
+        The share of source depths, from 0 to 1, that should be at least what the chart suggests.
+        A lower one gives a sparser chart.
+    each : bool
+        Make a chart of each cell or file, in place of one of them all.
+
+    Returns
+    -------
+    Chart or Archive
+        A chart that has passed its audit. With `each`, an archive that compiles when saved or iterated.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> x, y = np.mgrid[0:601:20, 0:601:20].reshape(2, -1)
+    >>> slope = np.column_stack([500_000 + x, 3_000_000 + y, 1 + x / 40])
+    >>> made = layermill.chart.run(slope, scale=10_000, crs="EPSG:32650")
+    >>> made.contours["depth"].tolist()
+    [2.0, 5.0, 10.0]
+    >>> made.save("chart.gpkg")
     """
     if not 0 <= assurance <= 1:
         raise OptionError(f"`assurance` is a share from 0 to 1, not {assurance}.")
     if each and (keep is not None or np.size(reading.get("datum_shift") or 0) > 1):
-        raise OptionError("`each` treats all sources alike. Leave out `keep`, and give one `datum_shift`.")
-    method = method or ("joint" if model is None else "learned")
-    model = absolute_paths({"model": model})["model"]
-    order = _Order(scale, levels, method, model, keep, assurance, device, absolute_paths(reading))
+        raise OptionError(
+            "`each=True` treats all sources alike. Leave out `keep`, and give one `datum_shift`."
+        )
+    options = _RunOptions(
+        scale=scale,
+        levels=levels,
+        method=method or ("joint" if model is None else "learned"),
+        model=absolute_paths({"model": model})["model"],
+        keep=keep,
+        assurance=assurance,
+        land_above=land_above,
+        device=device,
+        reading=absolute_paths(reading),
+    )
     runner = Runner(jobs, executor, progress)
-    order.policy()  # a bad method or model is refused before any work
+    options.policy()  # a bad method or model is refused before any work
     if each:
-        return Archive.of(sources, order.chart_of, order.provenance(sources), runner)
-    return order.chart_of(sources, runner)
+        return Archive.of(sources, options.chart_of, options.provenance(sources), runner)
+    return options.chart_of(sources, runner)
+
+
+@verb
+@_documents_source_options
+def audit(
+    chart: Sources | Chart,
+    *,
+    source: Sources,
+    scale: float | None = None,
+    land_above: float = LAND_ABOVE_M,
+    jobs: int | None = None,
+    executor: Executor | None = None,
+    progress: Progress | None = None,
+    **reading: Unpack[SourceOptions],
+) -> Audit:
+    """Check any chart against its source.
+
+    Parameters
+    ----------
+    chart : Chart, or anything that `run` reads
+        The chart to check. Its depths are positive down.
+    source : anything that `run` reads
+        What the chart should be safe against. The options for reading apply to this.
+    scale : float, optional
+        The denominator of the chart's scale. The default is the one that it states.
+
+    Returns
+    -------
+    Audit
+        Whether the chart `passed`, with its `findings` and `measures`.
+
+    Examples
+    --------
+    A new survey finds 6 m where the chart promises 10.
+
+    >>> import numpy as np
+    >>> x, y = np.mgrid[0:601:20, 0:601:20].reshape(2, -1)
+    >>> survey = np.column_stack([500_000 + x, 3_000_000 + y, 1 + x / 40])
+    >>> made = layermill.chart.run(survey, scale=10_000, crs="EPSG:32650")
+    >>> newer = np.vstack([survey, [500_510, 3_000_310, 6]])
+    >>> audited = layermill.chart.audit(made, source=newer, crs="EPSG:32650")
+    >>> audited.passed, audited.vetoes["unsafe_sounding"]
+    (False, 1)
+    """
+    runner = Runner(jobs, executor, progress)
+    provenance = Provenance.of(
+        "chart audit", as_list(chart), as_list(source), scale=scale, land_above=land_above, **reading
+    )
+    given = chart.features if isinstance(chart, Chart) else chart
+    shown, scale = load_chart(given, scale, reading.get("crs"), runner)
+    levels = [*shown.contours["depth"], *shown.areas["min_depth"].clip(lower=0)]
+    with using_threads(runner):
+        seabed = load_seabed(source, scale, levels, reading, runner, land_above_m=land_above, compiling=False)
+        if reading.get("datum_shift") is None:
+            check_same_datum(shown, seabed)
+        runner.report("Auditing", 0.0)
+        return Audit.of(shown, seabed, provenance)
+
+
+@verb
+@_documents_source_options
+def train(
+    sources: Sources,
+    *,
+    scale: float | Sequence[float],
+    levels: Sequence[float] | None = None,
+    steps: int = 600,
+    land_above: float = LAND_ABOVE_M,
+    seed: int = 0,
+    device: str = "auto",
+    jobs: int | None = None,
+    executor: Executor | None = None,
+    progress: Progress | None = None,
+    **reading: Unpack[SourceOptions],
+) -> Model:
+    """Train the value network that `method="learned"` uses. This needs the `deep` extra.
+
+    Parameters
+    ----------
+    sources : anything that `run` reads
+        Each source is compiled as a sheet of its own.
+    scale : float or sequence of float
+        The denominator of the scale to compile at: one for all sources, or one for each.
+    levels : sequence of float, optional
+        Contour depths in metres. The default is each source's.
+    steps : int
+        The number of training steps, 3 or more.
+
+    Returns
+    -------
+    Model
+        The policy, with its scores on blocks of the sheets that were held out.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> x, y = np.mgrid[0:601:20, 0:601:20].reshape(2, -1)
+    >>> waves = np.column_stack([500_000 + x, 3_000_000 + y, 3 + x / 40 + np.sin(y / 25)])
+    >>> model = layermill.chart.train(waves, scale=6000, crs="EPSG:32650", steps=3)
+    >>> model.save("policy.safetensors")
+    >>> layermill.chart.run(waves, scale=6000, crs="EPSG:32650", model=model).audit.passed
+    True
+    """
+    require_extra("torch", "deep", "chart train")
+    from layermill.chart.joint.training import train_policy
+
+    runner = Runner(jobs, executor, progress)
+    sheets = as_list(sources)
+    if np.size(scale) not in (1, len(sheets)):
+        raise OptionError(f"`scale` takes one number, or one for each of the {len(sheets)} sources.")
+    provenance = Provenance.of(
+        "chart train",
+        sheets,
+        scale=scale,
+        levels=levels,
+        steps=steps,
+        seed=seed,
+        land_above=land_above,
+        **reading,
+    )
+    with using_threads(runner):
+        drafts = []
+        for source, own_scale in zip(sheets, np.resize(scale, len(sheets)), strict=True):
+            seabed = load_seabed(source, float(own_scale), levels, reading, runner, land_above_m=land_above)
+            drafts.append(Draft(seabed, Locks(), runner))
+        weights, scores, curve = train_policy(drafts, steps, seed, device, runner)
+    return Model(weights, scores, provenance, curve)
 
 
 @dataclass(frozen=True)
-class _Order:
+class _RunOptions:
     """The options of `run`, in a form that can go to a worker."""
 
     scale: float
     levels: Sequence[float] | None
     method: str
-    model: Any
+    model: PathLike | Model | None
     keep: VectorLike | None
     assurance: float
+    land_above: float
     device: str
     reading: SourceOptions
 
     def provenance(self, sources: Sources) -> Provenance:
         options = {name: value for name, value in vars(self).items() if name not in ("device", "reading")}
+        if isinstance(self.model, Model) and self.model.path:
+            options["model"] = self.model.path
         return Provenance.of("chart run", as_list(sources), **options, **self.reading)
 
     def policy(self) -> Policy:
@@ -96,127 +296,44 @@ class _Order:
                 raise OptionError("`model` belongs to `method='learned'`. Leave out one of them.")
             return Step.rewards
         require_extra("torch", "deep", "`method='learned'`")
-        from layermill.chart.joint.value_network import load_policy
-
-        return getattr(self.model, "policy", None) or load_policy(self.model, self.device)
+        return Model.load(self.model or SHIPPED_POLICY).policy(self.device)
 
     def chart_of(self, sources: Sources, runner: Runner) -> Chart:
-        with sharing(runner):
-            seabed = load_seabed(sources, self.scale, self.levels, self.reading, runner)
-            locks = read_locks(self.keep, seabed)
-            return compile_chart(
-                seabed, self.provenance(sources), runner, locks, self.policy(), self.assurance
+        with using_threads(runner):
+            seabed = load_seabed(
+                sources, self.scale, self.levels, self.reading, runner, land_above_m=self.land_above
             )
+            locks = read_locks(self.keep, seabed)
+            provenance = self.provenance(sources)
+            return compile_chart(seabed, provenance, runner, locks, self.policy(), self.assurance)
 
 
 def compile_chart(
-    seabed: Seabed,
-    provenance: Provenance,
-    runner: Runner,
-    locks: Locks,
-    policy: Policy,
-    assurance: float = ASSURANCE,
+    seabed: Seabed, provenance: Provenance, runner: Runner, locks: Locks, policy: Policy, assurance: float
 ) -> Chart:
-    # Lines that nearly coincide can cross once their coordinates are rounded.
-    for redrawn in range(_DRAWINGS):
-        draft = Draft(seabed, locks, runner, redrawn)
-        features, verdict = _audited(draft, draft.select(policy, assurance, runner), provenance, runner)
-        if verdict.passed:
-            return Chart(features, verdict, provenance)
-        log.info("A draft fails its audit: %s.", verdict.faults)
-    first = verdict.findings.iloc[0]
+    """Make drafts until one passes its audit. Lines that nearly coincide can cross once they are rounded."""
+    for attempt in range(_DRAFTS):
+        draft = Draft(seabed, locks, runner, attempt)
+        chart = _audited(draft, draft.select(policy, assurance, runner), provenance, runner)
+        if chart.audit.passed:
+            return chart
+        log.info("A draft fails its audit: %s.", chart.audit.faults)
+    first = chart.findings.iloc[0]
     raise LayermillError(
-        f"{seabed.features.name}: the chart fails its audit, so none is written: {verdict.faults}. Near "
+        f"{seabed.features.name}: the chart fails its audit, so none is written: {chart.audit.faults}. Near "
         f"{first.geometry.centroid.x:.8g}, {first.geometry.centroid.y:.8g}, {first.detail}."
     )
 
 
-def _audited(
-    draft: Draft, chosen: np.ndarray, provenance: Provenance, runner: Runner
-) -> tuple[Features, Audit]:
-    """Where a triangulation can go two ways, the audit's way must pass too, so soundings may be added."""
-    for _ in range(4):
+def _audited(draft: Draft, chosen: np.ndarray, provenance: Provenance, runner: Runner) -> Chart:
+    """Audit a draft. A triangulation can go two ways, so soundings are added until the audit's passes."""
+    for _ in range(_AUDITS_PER_DRAFT):
         runner.report("Auditing", 0.0)
-        features = draft.features(chosen).moved(draft.seabed.sheet.to_ground)
-        verdict = examine(features, draft.seabed, provenance)
-        if not (failing := verdict.case.tests.fails_triangle | verdict.case.tests.fails_edge).any():
+        features = draft.features(chosen).map_coordinates(draft.seabed.sheet.to_ground)
+        audited = Audit.of(features, draft.seabed, provenance)
+        tests = audited.comparison.tests
+        failing = np.flatnonzero(tests.fails_triangle | tests.fails_edge)
+        if not len(failing):
             break
-        chosen = draft.also_showing(chosen, np.flatnonzero(failing))
-    return features, verdict
-
-
-def audit(
-    chart: Sources | Chart,
-    *,
-    source: Sources,
-    scale: float | None = None,
-    jobs: int | None = None,
-    executor: Executor | None = None,
-    progress: Progress | None = None,
-    **reading: Unpack[SourceOptions],
-) -> Audit:
-    """Check any chart against its source. The `reading` options apply to the source."""
-    runner = Runner(jobs, executor, progress)
-    provenance = Provenance.of("chart audit", as_list(chart), as_list(source), scale=scale, **reading)
-    parts = (
-        [chart.features]
-        if isinstance(chart, Chart)
-        else read_sources(chart, Stated(positive="down", crs=reading.get("crs")), (), runner)
-    )
-    shown = joined([part.moved(partial(transformed, source=part.crs, target=parts[0].crs)) for part in parts])
-    if (scale := scale or shown.scale) is None:
-        raise OptionError(f"{shown.name}: states no scale. Give it with `scale`.")
-    if shown.areas.empty:
-        shown = _with_areas(shown, scale)
-    levels = [*shown.contours["depth"], *shown.areas["min_depth"].clip(lower=0)]
-    with sharing(runner):
-        seabed = load_seabed(source, scale, levels, reading, runner, compiling=False)
-    if (
-        None not in (shown.datum, seabed.features.datum)
-        and shown.datum != seabed.features.datum
-        and reading.get("datum_shift") is None
-    ):
-        raise InputError(
-            f"{shown.name}: is on {shown.datum}, but its source on {seabed.features.datum}. "
-            "Give `datum_shift`."
-        )
-    runner.report("Auditing", 0.0)
-    with sharing(runner):
-        return examine(shown, seabed, provenance)
-
-
-def _with_areas(chart: Features, scale: float) -> Features:
-    """A chart of soundings and contours alone, with the depth areas that they imply."""
-    seabed = build_seabed([chart], scale, max_gap_m=np.inf)
-    return replace(chart, areas=seabed.features.moved(seabed.sheet.to_ground).areas)
-
-
-def train(
-    sources: Sources,
-    *,
-    scale: float | Sequence[float],
-    levels: Sequence[float] | None = None,
-    steps: int = 600,
-    seed: int = 0,
-    device: str = "auto",
-    jobs: int | None = None,
-    executor: Executor | None = None,
-    progress: Progress | None = None,
-    **reading: Unpack[SourceOptions],
-) -> "TrainedPolicy":
-    """Train the value network of `method="learned"`. Each source is a sheet, and may have its own scale."""
-    require_extra("torch", "deep", "chart train")
-    from layermill.chart.joint.training import train_policy
-
-    runner, listed, scales = Runner(jobs, executor, progress), as_list(sources), np.atleast_1d(scale)
-    if len(scales) not in (1, len(listed)):
-        raise OptionError(f"`scale` takes one number, or one for each of the {len(listed)} sources.")
-    provenance = Provenance.of(
-        "chart train", listed, scale=scale, levels=levels, steps=steps, seed=seed, **reading
-    )
-    with sharing(runner):
-        drafts = [
-            Draft(load_seabed(source, float(own), levels, reading, runner), Locks(), runner)
-            for source, own in zip(listed, np.resize(scales, len(listed)), strict=True)
-        ]
-        return train_policy(drafts, steps, seed, device, provenance, runner)
+        chosen = draft.also_showing(chosen, failing)
+    return Chart(features, audited, provenance)

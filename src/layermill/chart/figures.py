@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 from layermill.chart.audit.comparison import Comparison
 from layermill.chart.render.drawing import draw_features, extent
 from layermill.chart.render.palette import FINDING
-from layermill.chart.render.smoothing import faired
+from layermill.chart.render.smoothing import smooth_contours
 from layermill.chart.source.features import Features
 from layermill.chart.source.geometry import shoalest_per_cell
 
@@ -34,12 +34,12 @@ def picture(
     return figure
 
 
-def before_and_after(case: Comparison, findings: gpd.GeoDataFrame) -> tuple[Figure, Figure]:
-    source, area = case.seabed.features, case.seabed.water.area
+def before_and_after(comparison: Comparison, findings: gpd.GeoDataFrame) -> tuple[Figure, Figure]:
+    source, area = comparison.seabed.features, comparison.seabed.water.area
     if len(source.depth) > _MOST_FIGURES:
-        source = source.with_soundings(
+        source = source.take_soundings(
             shoalest_per_cell(source.xy, source.depth, np.sqrt(area / _MOST_FIGURES))
         )
     size = min(0.99, np.sqrt(area / max(len(source.depth), 1)) / 8)
     bounds = extent(source)
-    return picture(source, None, bounds, size), picture(faired(case.chart), findings, bounds)
+    return picture(source, None, bounds, size), picture(smooth_contours(comparison.chart), findings, bounds)

@@ -1,9 +1,10 @@
-"""A finished chart, and its forms on disk."""
+"""What the verbs return: a chart, its audit, or an archive of charts."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar, Self
 
 import geopandas as gpd
 import numpy as np
@@ -11,22 +12,35 @@ import pandas as pd
 import pyogrio
 import shapely
 
-from layermill.chart.audit.verdict import Audit
+from layermill.chart.audit.checks import check_chart
+from layermill.chart.audit.comparison import Comparison
+from layermill.chart.audit.vetoes import VETOES
 from layermill.chart.reading.cells import DANGER_KINDS
+from layermill.chart.reading.exchange_sets import Cell, Unusable
 from layermill.chart.reading.layers import DATUM_TAG, SCALE_TAG
+from layermill.chart.reading.sources import SourceLike, Sources, as_list, pieces_of
 from layermill.chart.render import labels, palette
-from layermill.chart.render.smoothing import faired
+from layermill.chart.render.smoothing import smooth_contours
 from layermill.chart.source.features import DANGER_QUALITY, QUALITY, Features, layer, shapes_of
-from layermill.errors import LayermillError
-from layermill.gis.files import PathLike, Provenance, check_output, writing
+from layermill.chart.source.geometry import inner_points
+from layermill.chart.source.seabed import Seabed
+from layermill.errors import InputError, LayermillError, OptionError, listing
+from layermill.gis.files import PathLike, Provenance, writing
+from layermill.gis.parallel.runner import Runner
+from layermill.gis.resuming import fingerprint
 from layermill.gis.vector import styles
 from layermill.gis.vector.geopackage import Layer, write_layers
-from layermill.report.figures import encode
-from layermill.report.page import Page
+from layermill.report.batches import Batch
+from layermill.report.page import Page, percent
+from layermill.report.result import Result
 
-SUFFIXES = (".gpkg", ".pdf", ".svg", ".png")
+Compile = Callable[[SourceLike, Runner], "Chart"]
+
 PNG_DPI = 300
 MAX_PNG_PIXELS = 120e6
+MAX_PNG_SIDE_PX = 60_000  # matplotlib draws none larger than 2**16
+
+_FINDINGS_IN_A_REPORT = 200
 
 
 @dataclass(frozen=True)
@@ -45,8 +59,143 @@ class _Tagged(Provenance):
 
 
 @dataclass(frozen=True, repr=False)
-class Chart:
-    """A chart that has passed its `audit`. Each layer is a GeoDataFrame; depths are metres, positive down."""
+class Audit(Result):
+    """A chart checked against its source. `save` writes the findings as a GeoPackage.
+
+    Attributes
+    ----------
+    comparison : Comparison
+        The chart laid over its source, on the sheet.
+    findings : GeoDataFrame
+        A feature for each fault, with its `kind`, its `detail` and whether it breaks a `veto`.
+    measures : dict
+        How true and how legible the chart is, such as its `assurance` and `labels_cut`.
+    provenance : Provenance
+        What it was made from.
+    """
+
+    title: ClassVar[str] = "Chart audit"
+    forms: ClassVar[tuple[str, ...]] = (".gpkg",)
+
+    comparison: Comparison
+    findings: gpd.GeoDataFrame
+    measures: dict[str, Any]
+    provenance: Provenance
+
+    @classmethod
+    def of(cls, chart: Features, seabed: Seabed, provenance: Provenance) -> Self:
+        """Audit a chart, given in its own CRS as it is or would be written."""
+        return cls(*check_chart(chart, seabed), provenance)
+
+    @property
+    def vetoes(self) -> dict[str, int]:
+        """How many times each veto is broken."""
+        return {veto.__name__: int((self.findings["kind"] == veto.__name__).sum()) for veto in VETOES}
+
+    @property
+    def passed(self) -> bool:
+        """Whether no veto is broken."""
+        return not self.findings["veto"].any()
+
+    @property
+    def faults(self) -> str:
+        """The broken vetoes and their counts, in words."""
+        return listing(f"{name.replace('_', ' ')} ({count})" for name, count in self.vetoes.items() if count)
+
+    def summary(self) -> dict[str, Any]:
+        return {
+            "scale": round(self.comparison.seabed.sheet.scale),
+            "passed": self.passed,
+            **self.measures,
+            "vetoes_broken": self.vetoes,
+        }
+
+    def findings_layer(self) -> Layer:
+        """Findings as points, which one style can draw. `extent_wkt` keeps the shape of an area or line."""
+        shapes = shapes_of(self.findings)
+        extents = shapely.to_wkt(shapes, rounding_precision=8)
+        extents[shapely.get_dimensions(shapes) == 0] = None
+        points = self.findings.assign(extent_wkt=extents.astype(object)).set_geometry(
+            gpd.GeoSeries(shapely.point_on_surface(shapes), crs=self.findings.crs)
+        )
+        symbols = {
+            kind: styles.marker(palette.FINDING, 1.0, shape="diamond") for kind in self.findings["kind"]
+        }
+        symbols |= {kind: styles.marker("#e00000", 2.5) for kind in self.vetoes}
+        return Layer(points, styles.categorised("kind", symbols), "Point")
+
+    def layers(self) -> dict[str, Layer]:
+        return {"findings": self.findings_layer()}
+
+    def describe(self, page: Page) -> Page:
+        from layermill.chart.figures import before_and_after
+
+        found = self.measures
+        page.text(palette.NOTICE, warning=True)
+        page.text(
+            "No veto is broken." if self.passed else f"Vetoes are broken: {self.faults}.",
+            warning=not self.passed,
+        )
+        page.facts(
+            {
+                "Scale": f"1:{self.comparison.seabed.sheet.scale:,.0f}",
+                "Soundings": f"{found['soundings']:,} of {found['source_soundings']:,}",
+                "Contour vertices": f"{found['contour_vertices']:,}",
+                "Water shoaled": percent(found["water_shoaled"]),
+                "Representativeness": percent(found["representativeness"]),
+                "Depth assurance": percent(found["assurance"]),
+                "Shoal bias (m)": found["shoal_bias_m"],
+                "Coordination": percent(found["coordination"]),
+                "Labels overlapping": found["labels_overlapping"],
+                "Labels cut": found["labels_cut"],
+            }
+        )
+        before, after = before_and_after(self.comparison, self._places_on_sheet())
+        page.heading("Before").figure(
+            before, "The source at the chart's scale, with its figures shrunk to fit."
+        )
+        page.heading("After").figure(after, "The chart. Rings mark the findings, red where a veto is broken.")
+        page.heading("Vetoes").table(
+            ["Veto", "Times broken"], ((name.replace("_", " "), count) for name, count in self.vetoes.items())
+        )
+        listed = self.findings[:_FINDINGS_IN_A_REPORT]
+        positions = [f"{x:.8g}, {y:.8g}" for x, y in inner_points(shapes_of(listed))]
+        kinds = [kind.replace("_", " ") for kind in listed["kind"]]
+        rows = list(zip(kinds, listed["detail"], positions, strict=True))
+        page.heading("Findings")
+        return page.table(["Kind", "Detail", "Position"], rows, f"{len(rows)} of {len(self.findings)}.")
+
+    def _places_on_sheet(self) -> gpd.GeoDataFrame:
+        sheet = self.comparison.seabed.sheet
+        points = shapely.transform(
+            shapely.point_on_surface(shapes_of(self.findings)), partial(sheet.from_ground, crs=sheet.crs)
+        )
+        return layer(points, veto=self.findings["veto"])
+
+    def picture(self) -> Any:
+        from layermill.chart.figures import picture
+
+        return picture(self.comparison.chart, self._places_on_sheet())
+
+
+@dataclass(frozen=True, repr=False)
+class Chart(Result):
+    """A chart that has passed its audit. Depths are metres, positive down.
+
+    `save` writes a GeoPackage, or a drawing true to scale as .pdf, .svg or .png.
+
+    Attributes
+    ----------
+    soundings, contours, depth_areas, land, dangers, unsurveyed, findings : GeoDataFrame
+        The layers, in the first source's CRS.
+    audit : Audit
+        Its check against the source.
+    provenance : Provenance
+        What it was made from.
+    """
+
+    title: ClassVar[str] = "Chart"
+    forms: ClassVar[tuple[str, ...]] = (".gpkg", ".pdf", ".svg", ".png")
 
     features: Features
     audit: Audit
@@ -57,7 +206,8 @@ class Chart:
 
     @cached_property
     def soundings(self) -> gpd.GeoDataFrame:
-        depth, quality = self.features.depth, self.features.quality.reindex(range(len(self.features.depth)))
+        depth = self.features.depth
+        quality = self.features.quality.reindex(range(len(depth)))
         text = np.array(labels.texts(depth), object)
         return self._frame(
             layer(shapely.points(self.features.xy), depth=depth, label=text, **_attributes(quality, QUALITY))
@@ -78,10 +228,8 @@ class Chart:
 
     @cached_property
     def dangers(self) -> gpd.GeoDataFrame:
-        dangers, classes = (
-            self.features.dangers,
-            {kind: name for name, kind in DANGER_KINDS.items()} | {"islet": "LNDARE"},
-        )
+        dangers = self.features.dangers
+        classes = {kind: name for name, kind in DANGER_KINDS.items()} | {"islet": "LNDARE"}
         own = {
             "kind": dangers["kind"],
             "depth": dangers["depth"],
@@ -130,9 +278,7 @@ class Chart:
             "findings": self.audit.findings_layer(),
         }
 
-    def save(self, path: PathLike, *, overwrite: bool = False) -> None:
-        """Write a GeoPackage, or a drawing true to scale as .pdf, .svg or .png."""
-        path = check_output(path, SUFFIXES, overwrite=overwrite, inputs=self.provenance.inputs)
+    def write(self, path: Path, overwrite: bool) -> None:
         with writing(path, self.provenance, overwrite=overwrite) as draft:
             if path.suffix.lower() == ".gpkg":
                 self._write_layers(draft)
@@ -146,14 +292,7 @@ class Chart:
         layers = self.layers()
         write_layers(path, layers, self._tagged(), overwrite=False)
         for name, audited in layers.items():
-            written, depths = pyogrio.read_dataframe(path, layer=name), audited.features.filter(like="depth")
-            same = (
-                len(written) == len(depths)
-                and shapely.equals_exact(shapes_of(written), shapes_of(audited.features)).all()
-            )
-            if not same or not np.array_equal(
-                written[depths.columns].astype(float), depths.astype(float), equal_nan=True
-            ):
+            if not _is_same(pyogrio.read_dataframe(path, layer=name), audited.features):
                 raise LayermillError(
                     f"{path.name}: layer '{name}' reads back other than it was audited, so no file is kept."
                 )
@@ -161,22 +300,23 @@ class Chart:
     def _draw(self, path: Path) -> None:
         from layermill.chart.render.drawing import draw_sheet
 
-        # The drawing's font has Latin, Greek and Cyrillic letters only.
-        names = list(dict.fromkeys(source.name.partition(".")[0] for source in self.provenance.inputs))[:3]
-        title = ", ".join(name for name in names if "" < max(name, default="") < "\u0500") or "Chart"
-        figure = draw_sheet(self.audit.case.chart, self.audit.case.seabed.sheet, title)
-        dpi = min(
-            PNG_DPI,
-            int(np.sqrt(MAX_PNG_PIXELS / figure.get_size_inches().prod())),
-            int(60_000 / figure.get_size_inches().max()),
-        )
+        comparison = self.audit.comparison
+        figure = draw_sheet(comparison.chart, comparison.seabed.sheet, self._sheet_title())
+        size_in = figure.get_size_inches()
+        dpi = int(min(PNG_DPI, np.sqrt(MAX_PNG_PIXELS / size_in.prod()), MAX_PNG_SIDE_PX / size_in.max()))
         record = "; ".join(f"{name}={value}" for name, value in self._tagged().tags().items())
-        figure.savefig(
-            path, dpi=dpi, metadata={"Subject" if path.suffix.lower() == ".pdf" else "Description": record}
-        )
+        key = "Subject" if path.suffix.lower() == ".pdf" else "Description"
+        figure.savefig(path, dpi=dpi, metadata={key: record})
+
+    def _sheet_title(self) -> str:
+        """Name the first three inputs. The drawing's font has Latin, Greek and Cyrillic letters only."""
+        names = list(dict.fromkeys(source.name.partition(".")[0] for source in self.provenance.inputs))
+        printable = [name for name in names[:3] if name and max(name) < "\u0500"]
+        return ", ".join(printable) or "Chart"
 
     def summary(self) -> dict[str, Any]:
-        seabed, audited = self.audit.case.seabed, self.audit.summary()
+        seabed = self.audit.comparison.seabed
+        audited = self.audit.summary()
         del audited["vetoes_broken"]
         shown = {"datum": self.features.datum, "levels": np.unique(self.features.contours["depth"]).tolist()}
         gap = {} if seabed.max_gap_m is None else {"max_gap_m": seabed.max_gap_m}
@@ -188,16 +328,71 @@ class Chart:
             "findings": len(self.findings),
         }
 
-    def report(self) -> Page:
-        return self.audit.report("Chart")
+    def describe(self, page: Page) -> Page:
+        return self.audit.describe(page)
 
-    def _repr_png_(self) -> bytes:
+    def picture(self) -> Any:
         from layermill.chart.figures import picture
 
-        return encode(picture(faired(self.audit.case.chart)))
+        return picture(smooth_contours(self.audit.comparison.chart))
+
+
+class Archive(Batch[Chart]):
+    """Cells or surveys, each compiled into a chart of its own when the archive is saved or iterated.
+
+    Iterating gives each source's name and `Chart`. A source that fails is listed in `failures`.
+    """
+
+    @classmethod
+    def of(cls, sources: Sources, compile_one: Compile, provenance: Provenance, runner: Runner) -> Self:
+        pieces: dict[Path, SourceLike] = {}
+        for piece in (piece for source in as_list(sources) for piece in pieces_of(source)):
+            file = _file_of(piece)
+            if pieces.setdefault(file, piece) != piece:
+                raise InputError(f"{file}: holds several cells. Unpack it, to chart each apart.")
+        # A resumed run must notice a new or changed update too.
+        stamps = fingerprint(
+            file for cell in pieces.values() if isinstance(cell, Cell) for file in cell.paths
+        )
+        # The largest go first, so that no worker is left with a long one at the end.
+        files = sorted(pieces, key=lambda file: -file.stat().st_size if file.exists() else 0)
+        return cls(files, partial(_charted, compile_one, pieces, stamps), provenance, runner)
+
+    def summary(self) -> dict[str, Any]:
+        return {"sources": len(self.files), "failed": len(self.failures), "results": self.rows()}
+
+    def save(self, path: PathLike, *, overwrite: bool = False, form: str | None = None) -> None:
+        """Write a folder of charts. In one file, a deep area of one could hide a shoal of another."""
+        if Path(path).suffix.lower() in Chart.forms:
+            raise OptionError(f"{path}: `each=True` writes a folder of charts. Name one, or leave it out.")
+        super().save(path, overwrite=overwrite, form=form)
+
+
+def _file_of(piece: SourceLike) -> Path:
+    if isinstance(piece, Cell | Unusable):
+        return piece.file
+    if not isinstance(piece, Path):
+        raise OptionError("`each=True` takes files and folders. Chart arrays and frames one by one.")
+    return piece
+
+
+def _charted(
+    compile_one: Compile, pieces: Mapping[Path, Any], _stamps: object, file: Path, runner: Runner
+) -> Chart:
+    """Compile one source. `_stamps` only make the task differ, for a resumed run, when a file has."""
+    return compile_one(pieces[file], runner)
+
+
+def _is_same(written: gpd.GeoDataFrame, audited: gpd.GeoDataFrame) -> bool:
+    """Tell whether two layers have exactly the same shapes and depths."""
+    if len(written) != len(audited) or not shapely.equals_exact(shapes_of(written), shapes_of(audited)).all():
+        return False
+    depths = audited.filter(like="depth")
+    return np.array_equal(written[depths.columns].astype(float), depths.astype(float), equal_nan=True)
 
 
 def _attributes(frame: pd.DataFrame, names: tuple[str, ...]) -> dict[str, Any]:
+    """Return those of the named S-57 attributes that have any value."""
     return {
         name: frame[name].infer_objects() for name in names if name in frame and frame[name].notna().any()
     }

@@ -33,14 +33,18 @@ class _Audit(click.Command):
 
 
 _levels = click.option(
-    "--levels", type=options.NumberList(), help="Contour depths in metres.  [default: the source's]"
+    "--levels",
+    type=options.NumberList(),
+    help="Contour depths in metres.  [default: the source's, or 2,5,10,20... for a survey]",
 )
 _reading = options.together(
     click.option(
         "--positive", type=click.Choice(["down", "up"]), help="Whether values are depths or heights."
     ),
     click.option(
-        "--units", type=click.Choice(["m", "ft", "fathom"]), help="The unit of depths that state none."
+        "--units",
+        type=click.Choice(["m", "ft", "fathom"]),
+        help="The unit of depths that state none.  [default: m]",
     ),
     click.option("--field", help="The column, field or band that holds the depths."),
     click.option(
@@ -56,7 +60,9 @@ _reading = options.together(
     click.option(
         "--land-above",
         type=float,
-        help="The height in metres from which surveyed ground is land.  [default: 17]",
+        default=17,
+        show_default=True,
+        help="The height in metres from which surveyed ground is land.",
     ),
     options.crs,
     options.nodata,
@@ -78,7 +84,9 @@ def chart() -> None:
 @options.output(".gpkg, a drawing as .pdf, .svg or .png, or with --each a folder")
 @_levels
 @click.option(
-    "--method", type=click.Choice(["joint", "learned"]), help="What scores the actions.  [default: joint]"
+    "--method",
+    type=click.Choice(["joint", "learned"]),
+    help="What scores the actions.  [default: joint, or learned with --model]",
 )
 @click.option("--model", type=options.PATH, help="A policy from `chart train`, in place of the one shipped.")
 @click.option("--keep", type=options.PATH, help="Points and lines that lock soundings and contours.")
@@ -101,11 +109,10 @@ def chart() -> None:
 @verb
 def run(console: Console, form: str, **given: Any) -> None:
     """Compile a chart from S-57 cells, surveys or layers, and audit it."""
-    from layermill.chart import api as verbs
-    from layermill.chart import results as result
+    from layermill.chart import api
 
-    batches.expect(console, result.SUFFIXES, several=given["each"])
-    batches.finish(console, verbs.run(**given, progress=console.progress), form)
+    batches.expect(console, api.Chart.forms, several=given["each"])
+    batches.finish(console, api.run(**given, progress=console.progress), form)
 
 
 @chart.command(cls=_Audit)
@@ -123,13 +130,13 @@ def run(console: Console, form: str, **given: Any) -> None:
 @verb
 def audit(console: Console, **given: Any) -> None:
     """Check any chart against its source. Exits 1 if a veto is broken."""
-    from layermill.chart import api as verbs
+    from layermill.chart import api
 
-    console.expect((".gpkg",))
-    verdict = verbs.audit(**given, progress=console.progress)
-    console.finish(verdict)
-    if not verdict.passed:
-        raise InputError(f"{given['chart']}: fails its audit: {verdict.faults}.")
+    console.expect(api.Audit.forms)
+    audited = api.audit(**given, progress=console.progress)
+    console.finish(audited)
+    if not audited.passed:
+        raise InputError(f"{given['chart']}: fails its audit: {audited.faults}.")
 
 
 @chart.command()
@@ -148,7 +155,7 @@ def audit(console: Console, **given: Any) -> None:
 @verb
 def train(console: Console, **given: Any) -> None:
     """Train the value network that --method learned uses."""
-    from layermill.chart import api as verbs
+    from layermill.chart import api
 
     console.expect()
-    console.finish(verbs.train(**given, progress=console.progress))
+    console.finish(api.train(**given, progress=console.progress))

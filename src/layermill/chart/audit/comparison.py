@@ -10,11 +10,11 @@ import shapely
 from scipy.spatial import cKDTree
 
 from layermill.chart.audit.surface_tests import SurfaceTests, surface_tests
-from layermill.chart.source.depths import SAME_M
+from layermill.chart.source.depths import TOLERANCE_M
 from layermill.chart.source.features import Features, layer, shapes_of
-from layermill.chart.source.geometry import containing, dissolved, parts_of, united
+from layermill.chart.source.geometry import dissolve, parts_of, polygon_at, union
 from layermill.chart.source.seabed import Seabed
-from layermill.chart.source.threads import shared
+from layermill.chart.source.threads import parallel_map
 
 #: Lines closer than this on the sheet are in the same place.
 TOLERANCE_MM = 0.01
@@ -48,16 +48,16 @@ class Comparison:
 
     @cached_property
     def water(self) -> Any:
-        return dissolved(self.faces)
+        return dissolve(self.faces)
 
     @cached_property
     def source_face(self) -> np.ndarray:
         """The chart's area at each source sounding, or -1."""
-        return containing(self.faces, self.seabed.features.xy, TOLERANCE_MM / 10)
+        return polygon_at(self.faces, self.seabed.features.xy, TOLERANCE_MM / 10)
 
     @cached_property
     def shown_face(self) -> np.ndarray:
-        return containing(self.faces, self.chart.xy, TOLERANCE_MM / 10)
+        return polygon_at(self.faces, self.chart.xy, TOLERANCE_MM / 10)
 
     def limit(self, name: str, face: np.ndarray) -> np.ndarray:
         return np.append(self.chart.areas[name].to_numpy(float), np.nan)[face]
@@ -90,16 +90,16 @@ class Comparison:
 
     @cached_property
     def blank(self) -> Any:
-        return united(shapes_of(self.seabed.features.unsurveyed))
+        return union(shapes_of(self.seabed.features.unsurveyed))
 
     @cached_property
     def extent(self) -> Any:
-        return united([self.seabed.water, self.seabed.land, self.blank])
+        return union([self.seabed.water, self.seabed.land, self.blank])
 
     @cached_property
     def deepened(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Where the chart promises more water than a source's area or land: the polygons and both depths."""
-        stated, land = self.seabed.stated, parts_of(self.seabed.land)
+        stated, land = self.seabed.stated_areas, parts_of(self.seabed.land)
         shapes = np.concatenate([shapes_of(stated), land])
         was, now = (
             np.append(stated["min_depth"], [-np.inf] * len(land)),
@@ -108,16 +108,16 @@ class Comparison:
         faces, pieces, depths = self.faces, [np.empty(0, object)], [np.empty((0, 2))]
 
         def overlap(depth: float) -> tuple[np.ndarray, np.ndarray]:
-            deeper, shoaler = dissolved(faces[now == depth]), np.flatnonzero(was < depth - SAME_M)
+            deeper, shoaler = dissolve(faces[now == depth]), np.flatnonzero(was < depth - TOLERANCE_M)
             shoaler = shoaler[shapely.intersects(deeper, shapes[shoaler])]
-            return solid(deeper & dissolved(shapes[shoaler]))[0], shoaler
+            return solid(deeper & dissolve(shapes[shoaler]))[0], shoaler
 
         for depth, (found, shoaler) in zip(
-            np.unique(now), list(shared(overlap, np.unique(now))), strict=True
+            np.unique(now), list(parallel_map(overlap, np.unique(now))), strict=True
         ):
             places = shapely.get_coordinates(shapely.point_on_surface(found))
             pieces.append(found)
             depths.append(
-                np.column_stack([was[shoaler][containing(shapes[shoaler], places)], [depth] * len(found)])
+                np.column_stack([was[shoaler][polygon_at(shapes[shoaler], places)], [depth] * len(found)])
             )
         return np.concatenate(pieces), np.vstack(depths)[:, 0], np.vstack(depths)[:, 1]

@@ -8,76 +8,79 @@ import shapely
 
 from layermill.chart.audit.comparison import TOLERANCE_MM, Comparison, findings
 from layermill.chart.render import labels
-from layermill.chart.source.depths import SAME_M
+from layermill.chart.source.depths import TOLERANCE_M
 from layermill.chart.source.features import shapes_of
-from layermill.chart.source.geometry import dissolved, linework, segments_of, united
-from layermill.chart.source.threads import shared
+from layermill.chart.source.geometry import dissolve, linework, segments_of, union
+from layermill.chart.source.threads import parallel_map
 
 FEATURE_POINT_MM = 3.0
 STATION_SPACING_MM = 15.0
 BEND_REACH_MM, STRAIGHT_REACH_MM = 4.0, 3.0
 
 
-def accuracy(case: Comparison) -> dict[str, float]:
+def accuracy(comparison: Comparison) -> dict[str, float]:
     """From source depths z and the depths h that the chart's triangulation suggests there.
 
     Assurance is the share with h <= z, representativeness 1 - sum|z - h| / sum|z|, and shoal bias the mean
     of max(z - h, 0).
     """
-    tested = ~np.isnan(case.tests.suggested)
-    depth = case.seabed.features.depth[tested]
-    spare = depth - case.tests.suggested[tested]
+    tested = ~np.isnan(comparison.tests.suggested)
+    depth = comparison.seabed.features.depth[tested]
+    spare = depth - comparison.tests.suggested[tested]
     with np.errstate(invalid="ignore", divide="ignore"):
         return {
-            "assurance": float((spare >= -SAME_M).sum() / tested.sum()),
+            "assurance": float((spare >= -TOLERANCE_M).sum() / tested.sum()),
             "representativeness": float(1 - np.abs(spare).sum() / np.abs(depth).sum()),
             "shoal_bias_m": float(np.maximum(spare, 0).sum() / tested.sum()),
             "untested_soundings": int((~tested).sum()),
         }
 
 
-def deepened_length_cm(case: Comparison) -> float:
+def deepened_length_cm(comparison: Comparison) -> float:
     """The length of contour that runs inside what the source has as shoaler than it."""
-    contours, stated, length_mm = case.chart.contours, case.seabed.stated, 0.0
-    for depth in np.unique(contours["depth"]) if len(case.deepened[0]) else ():
-        shoal = united([case.seabed.land, *shapes_of(stated[stated["min_depth"] < depth - SAME_M])])
+    contours, stated, length_mm = comparison.chart.contours, comparison.seabed.stated_areas, 0.0
+    for depth in np.unique(contours["depth"]) if len(comparison.deepened[0]) else ():
+        shoal = union([comparison.seabed.land, *shapes_of(stated[stated["min_depth"] < depth - TOLERANCE_M])])
         length_mm += (
             linework(shapes_of(contours[contours["depth"] == depth])) & shoal.buffer(-TOLERANCE_MM)
         ).length
     return length_mm / 10
 
 
-def water_shoaled(case: Comparison) -> float:
+def water_shoaled(comparison: Comparison) -> float:
     """The share of the source's water that is charted in a shoaler band than it could be."""
-    source, least = case.seabed.features.areas, case.chart.areas["min_depth"].to_numpy()
-    levels = np.unique([*least, *case.seabed.levels])
-    due = levels[np.maximum(np.searchsorted(levels, source["min_depth"].to_numpy() + SAME_M) - 1, 0)]
-    faces, is_safe = case.faces, not len(case.deepened[0]) and len(case.seabed.stated) > 0
+    source, least = comparison.seabed.features.areas, comparison.chart.areas["min_depth"].to_numpy()
+    levels = np.unique([*least, *comparison.seabed.levels])
+    due = levels[np.maximum(np.searchsorted(levels, source["min_depth"].to_numpy() + TOLERANCE_M) - 1, 0)]
+    faces, is_safe = (
+        comparison.faces,
+        not len(comparison.deepened[0]) and len(comparison.seabed.stated_areas) > 0,
+    )
 
     def kept(depth: float) -> float:
-        own, as_deep = shapes_of(source)[due == depth], least > depth - SAME_M
+        own, as_deep = shapes_of(source)[due == depth], least > depth - TOLERANCE_M
         if depth < 0:
             return shapely.area(own).sum()
         if is_safe:
-            as_deep &= least < depth + SAME_M  # none of the deeper ones reaches in here
-        return (dissolved(own) & dissolved(faces[as_deep])).area
+            as_deep &= least < depth + TOLERANCE_M  # none of the deeper ones reaches in here
+        return (dissolve(own) & dissolve(faces[as_deep])).area
 
-    return max(0.0, float(1 - sum(shared(kept, np.unique(due))) / source.area.sum()))
+    return max(0.0, float(1 - sum(parallel_map(kept, np.unique(due))) / source.area.sum()))
 
 
 class Legibility:
     """Where labels overlap or are cut by a contour, and how well soundings serve the contours."""
 
-    def __init__(self, case: Comparison) -> None:
-        self.case, self.shown = case, np.flatnonzero(case.surveyed)
-        self.depth = case.chart.depth[self.shown]
-        self.inks = labels.ink(case.chart.xy[self.shown], self.depth)
+    def __init__(self, comparison: Comparison) -> None:
+        self.comparison, self.shown = comparison, np.flatnonzero(comparison.surveyed)
+        self.depth = comparison.chart.depth[self.shown]
+        self.inks = labels.outlines_of(comparison.chart.xy[self.shown], self.depth)
         one, other = shapely.STRtree(self.inks).query(self.inks, "intersects")
         self.overlapping = np.isin(np.arange(len(self.inks)), one[one != other])
-        self.cut = shapely.intersects(linework(shapes_of(case.chart.contours)), self.inks)
+        self.cut = shapely.intersects(linework(shapes_of(comparison.chart.contours)), self.inks)
 
     def findings(self) -> dict[str, gpd.GeoDataFrame]:
-        places = shapely.points(self.case.chart.xy[self.shown])
+        places = shapely.points(self.comparison.chart.xy[self.shown])
         return {
             "label_overlap": findings(
                 places[self.overlapping], "the label of {:g} m overlaps another", self.depth[self.overlapping]
@@ -92,8 +95,8 @@ class Legibility:
 
         Stations are the Douglas-Peucker points at 3 mm, and one every 15 mm along the straight runs between.
         """
-        case = self.case
-        lines = shapes_of(case.chart.contours)
+        comparison = self.comparison
+        lines = shapes_of(comparison.chart.contours)
         corners = shapely.get_coordinates(
             outline := shapely.simplify(lines, FEATURE_POINT_MM, preserve_topology=False)
         )
@@ -109,9 +112,13 @@ class Legibility:
         reach = np.repeat(
             [BEND_REACH_MM, STRAIGHT_REACH_MM], [len(stations) - len(straights), len(straights)]
         )
-        inside = shapely.dwithin(case.seabed.water, stations, TOLERANCE_MM)
-        least, most = (case.limit(name, case.shown_face[self.shown]) for name in ("min_depth", "max_depth"))
-        serving = self.inks[~self.cut & ~(self.depth < least + SAME_M) & ~(self.depth > most + SAME_M)]
+        inside = shapely.dwithin(comparison.seabed.water, stations, TOLERANCE_MM)
+        least, most = (
+            comparison.limit(name, comparison.shown_face[self.shown]) for name in ("min_depth", "max_depth")
+        )
+        serving = self.inks[
+            ~self.cut & ~(self.depth < least + TOLERANCE_M) & ~(self.depth > most + TOLERANCE_M)
+        ]
         served = np.unique(shapely.STRtree(serving).query(stations[inside], "dwithin", reach[inside])[0])
         return len(served) / int(inside.sum()) if inside.any() else np.nan
 

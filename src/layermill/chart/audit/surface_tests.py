@@ -8,10 +8,10 @@ from dataclasses import dataclass
 import numpy as np
 import shapely
 
-from layermill.chart.source.depths import SAME_M
+from layermill.chart.source.depths import TOLERANCE_M
 from layermill.chart.source.features import Features, shapes_of
-from layermill.chart.source.geometry import linework, segments_of, united
-from layermill.chart.source.threads import shared
+from layermill.chart.source.geometry import linework, segments_of, union
+from layermill.chart.source.threads import parallel_map
 from layermill.chart.source.triangulation import triangulate
 from layermill.gis.kernels import kernel
 from layermill.gis.tiles import spans
@@ -37,7 +37,7 @@ def surface_tests(chart: Features, xy: np.ndarray, depth: np.ndarray, area_depth
     dangers = chart.dangers[(chart.dangers.geom_type == "Point") & chart.dangers["depth"].notna()]
     spots = np.vstack([chart.xy, shapely.get_coordinates(shapes_of(dangers))])
     contours, line = segments_of(shapes_of(chart.contours))
-    coast, _ = segments_of(shapely.get_parts(linework(united(shapes_of(chart.land)))))
+    coast, _ = segments_of(shapely.get_parts(linework(union(shapes_of(chart.land)))))
     if len(spots) + len(contours) + len(coast) < 3 or not len(xy):
         return tests
     levels = np.append(chart.contours["depth"].to_numpy()[line], np.zeros(len(coast)))
@@ -60,17 +60,17 @@ def surface_tests(chart: Features, xy: np.ndarray, depth: np.ndarray, area_depth
         least = values.min(axis=1)
         flat = (values.max(axis=1) == least) & ~is_spot[corners].any(axis=1)
         tests.fails_triangle[block] = (
-            depth[block] < np.where(flat, np.fmin(area_depth[block], least), least) - SAME_M
+            depth[block] < np.where(flat, np.fmin(area_depth[block], least), least) - TOLERANCE_M
         )
         side = following - at
         squared, foot = (side**2).sum(axis=2), -(at * side).sum(axis=2)
         between = (foot >= 0) & (foot <= squared) & (np.abs(twice_area) <= EDGE_WIDTH * squared)
         between &= is_sounding[corners] & is_sounding[np.roll(corners, -1, 1)]
-        shoaler = depth[block, None] < np.minimum(values, np.roll(values, -1, 1)) - SAME_M
-        shown = ((np.abs(at).max(axis=2) < 1e-4) & (values < depth[block, None] + SAME_M)).any(axis=1)
+        shoaler = depth[block, None] < np.minimum(values, np.roll(values, -1, 1)) - TOLERANCE_M
+        shown = ((np.abs(at).max(axis=2) < 1e-4) & (values < depth[block, None] + TOLERANCE_M)).any(axis=1)
         tests.fails_edge[block] = (between & shoaler).any(axis=1) & ~shown
 
-    list(shared(test, [inside[span] for span in spans(len(inside), _BLOCK)]))
+    list(parallel_map(test, [inside[span] for span in spans(len(inside), _BLOCK)]))
     return tests
 
 

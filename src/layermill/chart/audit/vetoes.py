@@ -10,19 +10,19 @@ from scipy.sparse import coo_array
 from scipy.spatial import cKDTree
 
 from layermill.chart.audit.comparison import TOLERANCE_MM, Comparison, findings, solid
-from layermill.chart.source.depths import SAME_M, charted
-from layermill.chart.source.features import shapes_of, stacked
+from layermill.chart.source.depths import TOLERANCE_M, round_shoal
+from layermill.chart.source.features import concat_layers, shapes_of
 from layermill.chart.source.geometry import (
-    buffered,
-    containing,
-    groups_of,
+    buffer_union,
+    connected_groups,
     linework,
     parts_of,
+    polygon_at,
     segments_of,
     shoalest_per_cell,
-    united,
+    union,
 )
-from layermill.chart.source.threads import together
+from layermill.chart.source.threads import parallel_calls
 
 UNSURVEYED_TOLERANCE_MM = 0.05
 
@@ -30,28 +30,30 @@ UNSURVEYED_TOLERANCE_MM = 0.05
 _SUPPORT_CELL_MM, _SUPPORT_SLACK_MM = 0.5, 1.5
 
 
-def deepened_area(case: Comparison) -> gpd.GeoDataFrame:
-    pieces, was, now = case.deepened
+def deepened_area(comparison: Comparison) -> gpd.GeoDataFrame:
+    pieces, was, now = comparison.deepened
     source = ["land" if np.isinf(depth) else f"{depth:g} m" for depth in was]
     areas = findings(pieces, "charted as at least {:g} m where the source has {}", now, source)
-    return stacked([areas, *_overrun_contours(case)])
+    return concat_layers([areas, *_overrun_contours(comparison)])
 
 
-def _overrun_contours(case: Comparison) -> Iterator[gpd.GeoDataFrame]:
+def _overrun_contours(comparison: Comparison) -> Iterator[gpd.GeoDataFrame]:
     """Where a source has contours but no areas: those whose shoal side is charted as deep as they are."""
-    contours, least = case.seabed.loose_contours, case.chart.areas["min_depth"].to_numpy()
+    contours, least = comparison.seabed.loose_contours, comparison.chart.areas["min_depth"].to_numpy()
     for depth in np.unique(contours["depth"]):
-        deeper = buffered(united(case.faces[least > depth - SAME_M]), -TOLERANCE_MM, quad_segs=1)
+        deeper = buffer_union(
+            union(comparison.faces[least > depth - TOLERANCE_M]), -TOLERANCE_MM, quad_segs=1
+        )
         lines = parts_of(linework(shapes_of(contours[contours["depth"] == depth])) & deeper, 1)
         yield findings(lines, f"the shoal side of the source's {depth:g} m contour is charted as deeper")
 
 
-def unsupported_depth(case: Comparison) -> gpd.GeoDataFrame:
+def unsupported_depth(comparison: Comparison) -> gpd.GeoDataFrame:
     """Surveyed water that is charted deeper than any depth within the widest gap bridged.
 
     No interpolation could give that. This looks at the raw depths, not at the surface that was made of them.
     """
-    seabed, least = case.seabed, case.chart.areas["min_depth"].to_numpy()
+    seabed, least = comparison.seabed, comparison.chart.areas["min_depth"].to_numpy()
     if seabed.max_gap_m is None:
         return findings([], "")
     reach_mm, source = seabed.max_gap_m * seabed.sheet.mm_per_m + _SUPPORT_SLACK_MM, seabed.unclipped
@@ -63,114 +65,128 @@ def unsupported_depth(case: Comparison) -> gpd.GeoDataFrame:
         np.append(source.depth, source.contours["depth"].to_numpy()[line]),
     )
     deepest = shoalest_per_cell(xy, -depth, _SUPPORT_CELL_MM)
-    places, face = shapely.get_coordinates(shapely.segmentize(case.faces, 1.0), return_index=True)
+    places, face = shapely.get_coordinates(shapely.segmentize(comparison.faces, 1.0), return_index=True)
     lacking = np.zeros(len(places), bool)
     for level in np.unique(least):
-        support = cKDTree(xy[deepest[depth[deepest] > level - SAME_M]], balanced_tree=False)
+        support = cKDTree(xy[deepest[depth[deepest] > level - TOLERANCE_M]], balanced_tree=False)
         at = least[face] == level
         lacking[at] = np.isinf(support.query(places[at], distance_upper_bound=reach_mm)[0])
     wrong = np.flatnonzero(lacking & (least[face] >= 0))
     wrong = wrong[shapely.dwithin(seabed.water, shapely.points(places[wrong]), TOLERANCE_MM)]
     wrong = wrong[
-        containing(shapes_of(seabed.stated), places[wrong], TOLERANCE_MM) < 0
+        polygon_at(shapes_of(seabed.stated_areas), places[wrong], TOLERANCE_MM) < 0
     ]  # see `deepened_area`
     wrong = wrong[np.unique(face[wrong], return_index=True)[1]]
     detail = "charted as at least {:g} m, but no depth surveyed near here is that great"
     return findings(shapely.points(places[wrong]), detail, least[face[wrong]])
 
 
-def unsafe_sounding(case: Comparison) -> gpd.GeoDataFrame:
+def unsafe_sounding(comparison: Comparison) -> gpd.GeoDataFrame:
     """A source sounding shoaler than its depth area. One that is so in the source must be shown."""
-    source, floor = case.seabed.features, case.limit("min_depth", case.source_face)
+    source, floor = comparison.seabed.features, comparison.limit("min_depth", comparison.source_face)
     unsafe = source.depth < floor - 1e-3
-    silted = case.seabed.silted
-    shown = cKDTree(case.chart.xy).query_ball_point(source.xy[silted], TOLERANCE_MM) if len(silted) else []
+    silted = comparison.seabed.silted
+    shown = (
+        cKDTree(comparison.chart.xy).query_ball_point(source.xy[silted], TOLERANCE_MM) if len(silted) else []
+    )
     unsafe[silted] = [
-        not (case.chart.depth[near] < source.depth[at] + SAME_M).any()
+        not (comparison.chart.depth[near] < source.depth[at] + TOLERANCE_M).any()
         for at, near in zip(silted, shown, strict=True)
     ]
     detail = "a source sounding of {:g} m is shoaler than its depth area, and is not shown"
     return findings(shapely.points(source.xy[unsafe]), detail, source.depth[unsafe])
 
 
-def _failures(case: Comparison, failing: np.ndarray, where: str) -> gpd.GeoDataFrame:
+def _failures(comparison: Comparison, failing: np.ndarray, where: str) -> gpd.GeoDataFrame:
     detail = "a source sounding of {:g} m is shoaler than " + where
-    return findings(shapely.points(case.seabed.features.xy[failing]), detail, case.seabed.depth[failing])
+    return findings(
+        shapely.points(comparison.seabed.features.xy[failing]), detail, comparison.seabed.depth[failing]
+    )
 
 
-def triangle_test(case: Comparison) -> gpd.GeoDataFrame:
-    return _failures(case, case.tests.fails_triangle, "all three charted depths around it")
+def triangle_test(comparison: Comparison) -> gpd.GeoDataFrame:
+    return _failures(comparison, comparison.tests.fails_triangle, "all three charted depths around it")
 
 
-def edge_test(case: Comparison) -> gpd.GeoDataFrame:
-    return _failures(case, case.tests.fails_edge, "the two soundings that it lies between")
+def edge_test(comparison: Comparison) -> gpd.GeoDataFrame:
+    return _failures(comparison, comparison.tests.fails_edge, "the two soundings that it lies between")
 
 
-def contradiction(case: Comparison) -> gpd.GeoDataFrame:
+def contradiction(comparison: Comparison) -> gpd.GeoDataFrame:
     """A shown sounding outside its area's range, unless it is so in the source, on the same side."""
-    depth, stated = case.chart.depth, case.seabed.stated.sort_values("min_depth")
-    least, most = (case.limit(name, case.shown_face) for name in ("min_depth", "max_depth"))
-    area = containing(shapes_of(stated), case.chart.xy)
+    depth, stated = comparison.chart.depth, comparison.seabed.stated_areas.sort_values("min_depth")
+    least, most = (comparison.limit(name, comparison.shown_face) for name in ("min_depth", "max_depth"))
+    area = polygon_at(shapes_of(stated), comparison.chart.xy)
     was_least, was_most = (
         np.append(stated[name].to_numpy(float), np.nan)[area] for name in ("min_depth", "max_depth")
     )
     # A dredged area has no greatest depth, and a sounding may equal its least.
-    too_shoal = (depth < least + np.where(np.isnan(most), -SAME_M, SAME_M)) & ~(depth < was_least + SAME_M)
-    too_deep = (depth > most + SAME_M) & ~(depth > was_most + SAME_M)
-    wrong = (too_shoal | too_deep) & case.surveyed
+    too_shoal = (depth < least + np.where(np.isnan(most), -TOLERANCE_M, TOLERANCE_M)) & ~(
+        depth < was_least + TOLERANCE_M
+    )
+    too_deep = (depth > most + TOLERANCE_M) & ~(depth > was_most + TOLERANCE_M)
+    wrong = (too_shoal | too_deep) & comparison.surveyed
     detail = "a sounding of {:g} m stands in the area from {:g} to {:g} m"
-    return findings(shapely.points(case.chart.xy[wrong]), detail, depth[wrong], least[wrong], most[wrong])
+    return findings(
+        shapely.points(comparison.chart.xy[wrong]), detail, depth[wrong], least[wrong], most[wrong]
+    )
 
 
-def invented_depth(case: Comparison) -> gpd.GeoDataFrame:
-    wrong = case.surveyed & (case.shown_source < 0)
+def invented_depth(comparison: Comparison) -> gpd.GeoDataFrame:
+    wrong = comparison.surveyed & (comparison.shown_source < 0)
     detail = "the source has no sounding here that rounds, toward shoal, to {:g} m"
-    return findings(shapely.points(case.chart.xy[wrong]), detail, case.chart.depth[wrong])
+    return findings(shapely.points(comparison.chart.xy[wrong]), detail, comparison.chart.depth[wrong])
 
 
-def lost_danger(case: Comparison) -> gpd.GeoDataFrame:
+def lost_danger(comparison: Comparison) -> gpd.GeoDataFrame:
     """Each danger must be shown whole and no deeper. One of unknown depth must not gain a depth."""
-    source, shown = case.seabed.features.dangers, case.chart.dangers
+    source, shown = comparison.seabed.features.dangers, comparison.chart.dangers
     reach = shapely.buffer(shapes_of(shown), 10 * TOLERANCE_MM, quad_segs=2)
     danger, symbol = shapely.STRtree(reach).query(shapes_of(source), "covered_by")
     was, now = source["depth"].to_numpy(float)[danger], shown["depth"].to_numpy(float)[symbol]
-    lost = source.iloc[np.setdiff1d(np.arange(len(source)), danger[np.isnan(now) | (now < was + SAME_M)])]
+    lost = source.iloc[
+        np.setdiff1d(np.arange(len(source)), danger[np.isnan(now) | (now < was + TOLERANCE_M)])
+    ]
     return findings(shapes_of(lost), "this {} is missing from the chart, or is shown deeper", lost["kind"])
 
 
-def missing_least_depth(case: Comparison) -> gpd.GeoDataFrame:
+def missing_least_depth(comparison: Comparison) -> gpd.GeoDataFrame:
     """A shoal that a contour rings, and that holds no land, shows its least depth or a shoaler area."""
-    least = case.chart.areas["min_depth"].to_numpy()
-    (one, other), (ending, beyond) = _neighbours(case.faces, linework(case.water))
-    shores = linework([*shapes_of(case.chart.land), *shapely.get_exterior_ring(parts_of(case.water))])
-    ashore = shapely.dwithin(shores, case.faces, TOLERANCE_MM)
-    dangers = case.chart.dangers.dropna(subset="depth")
-    danger_face = containing(
-        case.faces, shapely.get_coordinates(shapely.point_on_surface(shapes_of(dangers)))
+    least = comparison.chart.areas["min_depth"].to_numpy()
+    (one, other), (ending, beyond) = _neighbours(comparison.faces, linework(comparison.water))
+    shores = linework(
+        [*shapes_of(comparison.chart.land), *shapely.get_exterior_ring(parts_of(comparison.water))]
+    )
+    ashore = shapely.dwithin(shores, comparison.faces, TOLERANCE_MM)
+    dangers = comparison.chart.dangers.dropna(subset="depth")
+    danger_face = polygon_at(
+        comparison.faces, shapely.get_coordinates(shapely.point_on_surface(shapes_of(dangers)))
     )
     in_source, on_chart = np.full((2, len(least) + 1), np.inf)
-    np.minimum.at(in_source, case.source_face, case.seabed.depth)
+    np.minimum.at(in_source, comparison.source_face, comparison.seabed.depth)
     np.minimum.at(
         on_chart,
-        np.append(case.shown_face, danger_face),
-        np.append(case.chart.depth, charted(dangers["depth"])),
+        np.append(comparison.shown_face, danger_face),
+        np.append(comparison.chart.depth, round_shoal(dangers["depth"])),
     )
     missing = set()
     for level in np.unique(least)[1:]:
         within = least < level
         joined = within[one] & within[other]
-        shoal = groups_of(len(least), one[joined], other[joined])
+        shoal = connected_groups(len(least), one[joined], other[joined])
         open_ = np.append(shoal[ashore], shoal[ending[within[ending] & ~within[beyond]]])
         for number in np.setdiff1d(shoal[one[within[one] & ~within[other]]], open_):
             members = np.flatnonzero(shoal == number)
-            if in_source[members].min() < min(level + SAME_M, on_chart[members].min() - SAME_M):
+            if in_source[members].min() < min(level + TOLERANCE_M, on_chart[members].min() - TOLERANCE_M):
                 face = members[in_source[members].argmin()]
-                if in_source[face] > case.limit("max_depth", face) + SAME_M:
+                if in_source[face] > comparison.limit("max_depth", face) + TOLERANCE_M:
                     continue
                 missing.add(
-                    np.flatnonzero((case.source_face == face) & (case.seabed.depth == in_source[face]))[0]
+                    np.flatnonzero(
+                        (comparison.source_face == face) & (comparison.seabed.depth == in_source[face])
+                    )[0]
                 )
-    return _failures(case, np.array(sorted(missing), int), "any depth shown on its shoal")
+    return _failures(comparison, np.array(sorted(missing), int), "any depth shown on its shoal")
 
 
 def _neighbours(faces: np.ndarray, limit: Any) -> tuple[np.ndarray, np.ndarray]:
@@ -187,9 +203,9 @@ def _neighbours(faces: np.ndarray, limit: Any) -> tuple[np.ndarray, np.ndarray]:
     return np.array((holds @ holds.T > 1).nonzero()), np.array((at_limit @ at_limit.T).nonzero())
 
 
-def crossing_contours(case: Comparison) -> gpd.GeoDataFrame:
+def crossing_contours(comparison: Comparison) -> gpd.GeoDataFrame:
     """Contours may end on each other or touch, but not pass through each other or themselves."""
-    lines = shapes_of(case.chart.contours)
+    lines = shapes_of(comparison.chart.contours)
     segments, _ = segments_of(lines)
     one, other = (
         shapely.STRtree(pieces := shapely.linestrings(segments)).query(pieces, "crosses")
@@ -218,43 +234,48 @@ def _crossings_at_vertices(lines: np.ndarray) -> np.ndarray:
     return shapely.points(xy[one[apart & ((others[0] < onward) != (others[1] < onward))]])
 
 
-def misplaced_contour(case: Comparison) -> gpd.GeoDataFrame:
+def misplaced_contour(comparison: Comparison) -> gpd.GeoDataFrame:
     """No contour lies on the shoal side of where the chart's own areas put it.
 
     With the areas safe, this keeps the lines safe too.
     """
-    segments, line = segments_of(shapely.segmentize(shapes_of(case.chart.contours), 1.0))
-    middles, depth = segments.mean(axis=1), case.chart.contours["depth"].to_numpy()[line]
+    segments, line = segments_of(shapely.segmentize(shapes_of(comparison.chart.contours), 1.0))
+    middles, depth = segments.mean(axis=1), comparison.chart.contours["depth"].to_numpy()[line]
     along = segments[:, 1] - segments[:, 0]
     across = TOLERANCE_MM * along[:, ::-1] * [1, -1] / np.hypot(*along.T)[:, None]
-    sides = containing(case.faces, np.vstack([middles + across, middles - across])).reshape(2, -1)
-    least, most = case.limit("min_depth", sides), np.nan_to_num(case.limit("max_depth", sides), nan=np.inf)
+    sides = polygon_at(comparison.faces, np.vstack([middles + across, middles - across])).reshape(2, -1)
+    least, most = (
+        comparison.limit("min_depth", sides),
+        np.nan_to_num(comparison.limit("max_depth", sides), nan=np.inf),
+    )
     # A line may be no deeper than its deeper side promises, unless it runs within one area's range.
-    within = (sides[0] == sides[1]) & (depth < most[0] - SAME_M)
-    wrong = np.flatnonzero((depth > least.max(axis=0) + SAME_M) & ~within)
+    within = (sides[0] == sides[1]) & (depth < most[0] - TOLERANCE_M)
+    wrong = np.flatnonzero((depth > least.max(axis=0) + TOLERANCE_M) & ~within)
     if len(wrong):  # where areas meet in a point, look at all of them
-        point, face = shapely.STRtree(case.faces).query(
+        point, face = shapely.STRtree(comparison.faces).query(
             shapely.points(middles[wrong]), "dwithin", 2 * TOLERANCE_MM
         )
-        wrong = np.delete(wrong, point[case.limit("min_depth", face) > depth[wrong[point]] - SAME_M])
+        wrong = np.delete(
+            wrong, point[comparison.limit("min_depth", face) > depth[wrong[point]] - TOLERANCE_M]
+        )
     wrong = wrong[np.unique(line[wrong], return_index=True)[1]]
     return findings(
         shapely.points(middles[wrong]), "the {:g} m contour does not fit the depth areas here", depth[wrong]
     )
 
 
-def gap_or_overlap(case: Comparison) -> gpd.GeoDataFrame:
+def gap_or_overlap(comparison: Comparison) -> gpd.GeoDataFrame:
     """Depth areas cover the source's water once, and land stays land. Charted land may cover water."""
-    land = united(shapes_of(case.chart.land))
-    water, source_land = case.water, case.seabed.land
-    gaps, lost = together(
-        lambda: solid(case.seabed.water - water - land)[0], lambda: solid(source_land - land - water)[0]
+    land = union(shapes_of(comparison.chart.land))
+    water, source_land = comparison.water, comparison.seabed.land
+    gaps, lost = parallel_calls(
+        lambda: solid(comparison.seabed.water - water - land)[0], lambda: solid(source_land - land - water)[0]
     )
     overlaps = np.empty(0, object)
-    if shapely.area(case.faces).sum() > case.water.area + TOLERANCE_MM**2:
-        one, other = shapely.STRtree(case.faces).query(case.faces, "intersects")
-        overlaps, _ = solid(case.faces[one[one < other]] & case.faces[other[one < other]])
-    return stacked(
+    if shapely.area(comparison.faces).sum() > comparison.water.area + TOLERANCE_MM**2:
+        one, other = shapely.STRtree(comparison.faces).query(comparison.faces, "intersects")
+        overlaps, _ = solid(comparison.faces[one[one < other]] & comparison.faces[other[one < other]])
+    return concat_layers(
         [
             findings(gaps, "no depth area covers this surveyed water"),
             findings(lost, "this land is missing from the chart"),
@@ -263,8 +284,8 @@ def gap_or_overlap(case: Comparison) -> gpd.GeoDataFrame:
     )
 
 
-def charted_gap(case: Comparison) -> gpd.GeoDataFrame:
-    spanned, _ = solid(case.water & case.blank, UNSURVEYED_TOLERANCE_MM)
+def charted_gap(comparison: Comparison) -> gpd.GeoDataFrame:
+    spanned, _ = solid(comparison.water & comparison.blank, UNSURVEYED_TOLERANCE_MM)
     return findings(spanned, "a depth area spans water that the source has not surveyed")
 
 

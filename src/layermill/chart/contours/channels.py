@@ -6,69 +6,85 @@ from typing import Any
 import numpy as np
 import shapely
 
-from layermill.chart.contours.covers import Covers
-from layermill.chart.source.geometry import NOTHING, buffered, containing, parts_of, united
-from layermill.chart.source.threads import shared
+from layermill.chart.contours.envelopes import Envelopes
+from layermill.chart.source.geometry import EMPTY, buffer_union, inner_points, parts_of, polygon_at, union
+from layermill.chart.source.threads import parallel_map
 
 CHANNEL_MM = 1.2  # the narrowest that two lines and a gap can show
 BASIN_MM2 = 40.0  # a way into less water than this is no channel
 
-_ROUGH_MM = 0.08
+_HALF_LINE_MM = 0.08  # half a contour's width
+_TOUCHING_MM = 1e-3
 _CORRIDORS_MM = (0.8, 1.6, 3.2)  # how far to either side of the straight way a passage is sought
 
 
-def reopen_channels(covers: Covers, water: Any) -> None:
-    """Cut through each cover where it parts two waters that the source joins."""
-    shoals = shared(lambda must: buffered(_rough(must), CHANNEL_MM / 2, quad_segs=2), list(covers.must))
-    water = _rough(water)
-    navigable, drawn = buffered(water, -CHANNEL_MM / 4, quad_segs=1), NOTHING
+def reopen_channels(envelopes: Envelopes, water: Any) -> None:
+    """Cut through each envelope where it parts two basins that the source joins.
+
+    Parameters
+    ----------
+    envelopes : Envelopes
+        They are changed in place, and still take in all the source's shoals.
+    water : geometry
+        All the source's water.
+    """
+
+    def with_clearance(source: Any) -> Any:
+        return buffer_union(_simplify(source), CHANNEL_MM / 2, quad_segs=2)
+
+    shoals = parallel_map(with_clearance, list(envelopes.source))
+    water = _simplify(water)
+    navigable = buffer_union(water, -CHANNEL_MM / 4, quad_segs=1)  # where a channel's centre line may run
+    charted = EMPTY
     for band, shoal in enumerate(shoals):
         navigable -= shoal
-        drawn = united([drawn, covers.drawn[band]])
+        charted = union([charted, envelopes.generalised[band]])
         # A gap of a line's width is closed to the eye.
-        inked = buffered(drawn, _ROUGH_MM, quad_segs=1)
-        if len(plugs := _plugs(navigable, inked, parts_of(water - inked))):
-            covers.clear(united(_fairways(plugs)), band + 1)
-            drawn = united(covers.drawn[: band + 1])
+        closed = buffer_union(charted, _HALF_LINE_MM, quad_segs=1)
+        passages = _blocked_passages(navigable, closed, parts_of(water - closed))
+        if len(passages):
+            envelopes.clear(union(_fairways(passages)), band + 1)
+            charted = union(envelopes.generalised[: band + 1])
 
 
-def _rough(shape: Any) -> Any:
-    return shapely.simplify(shape, _ROUGH_MM, preserve_topology=False)
+def _simplify(shape: Any) -> Any:
+    return shapely.simplify(shape, _HALF_LINE_MM, preserve_topology=False)
 
 
-def _fairways(plugs: np.ndarray) -> np.ndarray:
-    """A plain strip over each plug, still clear of the source's shoals."""
-    wide = shapely.buffer(plugs, CHANNEL_MM / 4, join_style="mitre", mitre_limit=1.2)
+def _fairways(passages: np.ndarray) -> np.ndarray:
+    """Return a plain strip over each passage, still clear of the source's shoals."""
+    wide = shapely.buffer(passages, CHANNEL_MM / 4, join_style="mitre", mitre_limit=1.2)
     return shapely.simplify(wide, CHANNEL_MM / 6)
 
 
-def _plugs(navigable: Any, inked: Any, waters: np.ndarray) -> np.ndarray:
-    """The stretches of a fairway that are drawn over and lie between two different waters."""
-    waters = waters[shapely.area(waters) > BASIN_MM2]
-    if len(waters) < 2:
-        return waters[:0]
-    reaches = parts_of(navigable - inked)
-    water = containing(waters, shapely.get_coordinates(shapely.point_on_surface(reaches)))
-    reaches, water = reaches[water >= 0], water[water >= 0]
-    plugs, tree, passages = (
-        parts_of(navigable - buffered(reaches, 1e-4, quad_segs=1)),
-        shapely.STRtree(reaches),
-        [],
-    )
-    for plug in plugs:
-        near = tree.query(plug, "dwithin", 1e-3)
-        if len(joined := np.unique(water[near])) > 1:
-            rim = plug.buffer(0.01, quad_segs=1)
-            mouths = [united(reaches[near[water[near] == number]]) & rim for number in joined]
-            passages += [_passage(plug, *pair) for pair in combinations(mouths, 2)]
-    return parts_of(united(passages))
+def _blocked_passages(navigable: Any, closed: Any, basins: np.ndarray) -> np.ndarray:
+    """Return the stretches of navigable water that the chart has closed, between two different basins."""
+    basins = basins[shapely.area(basins) > BASIN_MM2]
+    if len(basins) < 2:
+        return np.empty(0, object)
+    reaches = parts_of(navigable - closed)  # the stretches that are still open
+    basin = polygon_at(basins, inner_points(reaches))
+    reaches = reaches[basin >= 0]
+    basin = basin[basin >= 0]
+    tree = shapely.STRtree(reaches)
+    passages = []
+    for blockage in parts_of(navigable - buffer_union(reaches, 1e-4, quad_segs=1)):
+        touched = tree.query(blockage, "dwithin", _TOUCHING_MM)
+        parted = np.unique(basin[touched])
+        if len(parted) > 1:
+            rim = blockage.buffer(0.01, quad_segs=1)
+            mouths = [union(reaches[touched[basin[touched] == number]]) & rim for number in parted]
+            passages += [_shortest_passage(blockage, *pair) for pair in combinations(mouths, 2)]
+    return parts_of(union(passages))
 
 
-def _passage(plug: Any, one: Any, other: Any) -> Any:
-    """The shortest way through a plug. Clearing it all would leave its shoals as islets that need labels."""
-    straight = shapely.shortest_line(one, other)
+def _shortest_passage(blockage: Any, mouth: Any, other_mouth: Any) -> Any:
+    """Find a short way through a blockage. Clearing it all would leave islets that need labels."""
+    straight = shapely.shortest_line(mouth, other_mouth)
     for width_mm in _CORRIDORS_MM:
-        ways = parts_of(plug & straight.buffer(width_mm, quad_segs=2))
-        if len(ways := ways[shapely.dwithin(ways, one, 1e-3) & shapely.dwithin(ways, other, 1e-3)]):
+        ways = parts_of(blockage & straight.buffer(width_mm, quad_segs=2))
+        ways = ways[shapely.dwithin(ways, mouth, _TOUCHING_MM)]
+        ways = ways[shapely.dwithin(ways, other_mouth, _TOUCHING_MM)]
+        if len(ways):
             return ways[shapely.area(ways).argmax()]
-    return plug
+    return blockage

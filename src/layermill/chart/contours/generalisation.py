@@ -1,62 +1,134 @@
-"""The pen that contours are drawn with: how coarse it is, and its two strokes, closing and outlining."""
+"""The generalisation parameters, and the two operations that use them: closing and outward simplification."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import shapely
 
 from layermill.chart.contours.outlines import outline
-from layermill.chart.source.geometry import NOTHING, buffers, keys_of, mended, parts_of, united
-from layermill.chart.source.threads import dealt
+from layermill.chart.source.features import shapes_of
+from layermill.chart.source.geometry import (
+    EMPTY,
+    as_complex,
+    as_xy,
+    buffer_parts,
+    make_valid,
+    parts_of,
+    union,
+)
+from layermill.chart.source.seabed import Seabed
+from layermill.chart.source.threads import map_shapes
 
 SMALLEST_SHOAL_MM = 0.8
-ROUGH_MM = 0.008  # detail that may be lost before buffering
+DETAIL_MM = 0.008  # detail that may be lost before buffering
+
+# The values below are set by hand, and come from no standard. benchmarks/chart/cells.py holds them to their
+# purpose on seven NOAA cells, at 2.5 and 5 times each one's scale: at most a quarter of the source's
+# vertices, and no more water given up than by double buffering.
+
+#: The default costs apply in full from this reduction in scale, that of 1:15,000 to 1:80,000.
+_FULL_REDUCTION = 5.3
+_LEAST_SHARE_OF_FULL = 0.45
+_LEAST_VERTEX_SHARE = 0.25
+#: With this power of the reduction, the vertex budget reaches its least share at a reduction of 2.5.
+_VERTEX_POWER = 1.55
+_LEAST_VERTEX_BUDGET = 500
+#: The contours of a survey with more soundings than this follow its noise.
+_DENSE_PER_MM2 = 2
 
 
 @dataclass(frozen=True)
-class Pen:
-    """How much water a plainer line is worth, in mm² of the sheet."""
+class Generalisation:
+    """How much water a plainer line is worth. Areas are on the sheet.
+
+    Attributes
+    ----------
+    vertex_mm2 : float
+        The water that may be given up to save one vertex.
+    kink_mm2 : float
+        The water that may be given up to avoid a kink of one radian.
+    smallest_deep_mm2 : float
+        Smaller deeps are filled. The default is the paper's bend area.
+    closing_mm : float
+        The radius of the closing. Deep inlets narrower than twice this are filled.
+    """
 
     vertex_mm2: float = 0.27
     kink_mm2: float = 0.8
-    smallest_deep_mm2: float = 4.0  # the paper's bend area
-    closing_mm: float = 0.35  # deep inlets narrower than twice this are filled
+    smallest_deep_mm2: float = 4.0
+    closing_mm: float = 0.35
 
-    def coarser(self, steps: float = 1) -> "Pen":
-        return Pen(
-            self.vertex_mm2 * 1.7**steps,
-            self.kink_mm2 * 1.4**steps,
-            self.smallest_deep_mm2 * 1.2**steps,
-            self.closing_mm,
+    @classmethod
+    def for_seabed(cls, seabed: Seabed) -> "Generalisation":
+        """Return the parameters to try first: finer the less a chart is reduced, and coarsest for noise."""
+        source = seabed.features
+        if source.contours.empty and len(source.depth) > _DENSE_PER_MM2 * seabed.water.area:
+            return cls(vertex_mm2=2.2, kink_mm2=3.0, smallest_deep_mm2=16.0, closing_mm=1.2)
+        reduction = seabed.sheet.scale / source.scale if source.scale and len(source.contours) else np.inf
+        length_share = float(np.clip(reduction / _FULL_REDUCTION, _LEAST_SHARE_OF_FULL, 1))
+        area_share = length_share**2
+        return cls(vertex_mm2=cls.vertex_mm2 * area_share, kink_mm2=cls.kink_mm2 * area_share)
+
+    def coarser(self, steps: float) -> "Generalisation":
+        """Return higher costs. That of a vertex rises fastest, since the aim is fewer vertices."""
+        return replace(
+            self,
+            vertex_mm2=self.vertex_mm2 * 1.7**steps,
+            kink_mm2=self.kink_mm2 * 1.4**steps,
+            smallest_deep_mm2=self.smallest_deep_mm2 * 1.2**steps,
         )
 
+    def coarser_for(self, excess: float) -> "Generalisation":
+        """Return the parameters to try after these gave `excess` times the vertex budget.
 
-def closed(polygons: Any, pen: Pen) -> Any:
-    """Double buffering: out by the radius, and nearly all the way back."""
-    return shrunk(grown(polygons, pen), pen)
-
-
-def grown(polygons: Any, pen: Pen) -> np.ndarray:
-    return buffers(polygons, pen.closing_mm, quad_segs=6)
+        The number of steps is only a guess: the caller draws again, and counts.
+        """
+        return self.coarser(min(0.3 + 6 * np.log(excess), 4))
 
 
-def shrunk(polygons: Any, pen: Pen, margin_mm: float = 0.0) -> Any:
+def vertex_budget(seabed: Seabed) -> float:
+    """Return the most contour vertices to aim at. They fall with the scale, to a quarter of the source's."""
+    source = seabed.features
+    if not source.scale or source.contours.empty:
+        return np.inf
+    share = max(_LEAST_VERTEX_SHARE, (source.scale / seabed.sheet.scale) ** _VERTEX_POWER)
+    return max(_LEAST_VERTEX_BUDGET, share * shapely.get_num_coordinates(shapes_of(source.contours)).sum())
+
+
+def closing(polygons: Any, parameters: Generalisation) -> Any:
+    """Fill narrow inlets by double buffering: out by the closing radius, and nearly all the way back."""
+    return erode(dilate(polygons, parameters), parameters)
+
+
+def dilate(polygons: Any, parameters: Generalisation) -> np.ndarray:
+    """Buffer each polygon out by the closing radius."""
+    return buffer_parts(polygons, parameters.closing_mm, quad_segs=6)
+
+
+def erode(polygons: Any, parameters: Generalisation, margin_mm: float = 0.0) -> Any:
+    """Merge dilated polygons, and buffer them back to `margin_mm` outside where they started."""
+    distance_mm = margin_mm - 0.99 * parameters.closing_mm  # all the way back, thin parts would vanish
+
     def shrink(parts: np.ndarray) -> np.ndarray:
-        rough = shapely.simplify(parts, ROUGH_MM / 3, preserve_topology=False)
-        return shapely.buffer(rough, margin_mm - 0.99 * pen.closing_mm, quad_segs=4)
+        simplified = shapely.simplify(parts, DETAIL_MM / 3, preserve_topology=False)
+        return shapely.buffer(simplified, distance_mm, quad_segs=4)
 
-    return united(dealt(shrink, parts_of(united(polygons))))
+    return union(map_shapes(shrink, parts_of(union(polygons))))
 
 
-def outlined(cover: Any, pen: Pen) -> Any:
-    def redrawn(ring: Any) -> Any:
-        points = keys_of(shapely.get_coordinates(ring)[:-1])
-        return shapely.LinearRing(outline(points, pen.vertex_mm2, pen.kink_mm2).view(float).reshape(-1, 2))
+def simplify_outward(shoals: Any, parameters: Generalisation) -> Any:
+    """Replace each ring by its cheapest `outline` on the deep side, and fill the smallest holes."""
 
-    rings, part = shapely.get_rings(shapely.orient_polygons(parts_of(cover)), return_index=True)
-    kept = (np.diff(part, prepend=-1) > 0) | (
-        shapely.area(shapely.polygons(rings)) > pen.smallest_deep_mm2 / 2
-    )
-    drawn = dealt(lambda some: [redrawn(ring) for ring in some], rings[kept])
-    return united(mended(shapely.polygons(drawn, indices=part[kept]))) if len(drawn) else NOTHING
+    def simplify(ring: Any) -> Any:
+        vertices = as_complex(shapely.get_coordinates(ring)[:-1])
+        return shapely.LinearRing(as_xy(outline(vertices, parameters.vertex_mm2, parameters.kink_mm2)))
+
+    rings, polygon = shapely.get_rings(shapely.orient_polygons(parts_of(shoals)), return_index=True)
+    is_exterior = np.diff(polygon, prepend=-1) > 0
+    is_large = shapely.area(shapely.polygons(rings)) > parameters.smallest_deep_mm2 / 2
+    kept = is_exterior | is_large
+    simplified = map_shapes(lambda batch: [simplify(ring) for ring in batch], rings[kept])
+    if not len(simplified):
+        return EMPTY
+    return union(make_valid(shapely.polygons(simplified, indices=polygon[kept])))

@@ -11,23 +11,84 @@ import numpy as np
 
 from layermill.gis.kernels import inline, kernel
 
-STEP_MM = 0.2
+STATION_SPACING_MM = 0.2
+#: How far outside the ring a vertex may stand.
 OFFSETS_MM = np.array([0.002, 0.05, 0.12, 0.22, 0.36, 0.55])
 
+_START_OFFSET = 2  # the path starts and ends at this one of the offsets
 _FEWEST_STATIONS = 16
 _LONGEST_SIDE = 80  # in stations
-_SMOOTHING = 6  # twice the variance, in stations, of the blur that gives directions
+_BLUR_RADIUS = 6  # in stations, of the blur that gives directions
+_BLUR_VARIANCE = 3
 _UNSAFE_COST = 1e3
+_DEAREST_AT_FULL_DETAIL_MM2 = 0.6  # the highest cost of a vertex at which stations keep their spacing
+_HOPELESS_VERTICES = 10  # no side is tried beyond one whose water costs as much as this many vertices
 
 
-class Stations(NamedTuple):
+class _Stations(NamedTuple):
     """Evenly spaced points of a ring, the last being the first again."""
 
-    place: np.ndarray
-    direction: np.ndarray
+    position: np.ndarray
+    direction: np.ndarray  # smoothed, and of unit length
     nodes: np.ndarray  # (stations, offsets): where a vertex may stand
     next_vertex: np.ndarray  # the first of the ring's vertices beyond each
     swept: np.ndarray  # twice the area that the ring has swept about the origin so far
+
+
+class _Costs(NamedTuple):
+    vertex_mm2: float
+    kink_mm2: float
+
+
+def outline(ring: np.ndarray, vertex_cost_mm2: float, kink_cost_mm2: float) -> np.ndarray:
+    """Simplify a ring without ever moving it to its left.
+
+    Parameters
+    ----------
+    ring : ndarray
+        Complex vertices in millimetres, without the closing one, with the shoal on their left.
+    vertex_cost_mm2 : float
+        The water that may be given up to save one vertex.
+    kink_cost_mm2 : float
+        The water that may be given up to avoid a kink of one radian.
+
+    Returns
+    -------
+    ndarray
+        The simplified ring, in the same form.
+    """
+    # The path must start somewhere, and the end of the longest side is a likely vertex.
+    start = int(np.abs(ring - np.roll(ring, 1)).argmax())
+    closed = np.concatenate([ring[start:], ring[: start + 1]]) - ring[start]
+    # Where vertices are dear, sides are long and stand far off, so the search runs on a shrunk ring.
+    shrink = max(1.0, vertex_cost_mm2 / _DEAREST_AT_FULL_DETAIL_MM2) ** 0.25
+    closed /= shrink
+    costs = _Costs(float(vertex_cost_mm2 / shrink**2), float(kink_cost_mm2 / shrink**2))
+    return _shortest_path(closed, _stations(closed), costs) * shrink + ring[start]
+
+
+def _stations(ring: np.ndarray) -> _Stations:
+    vertex_distance = np.append(0, np.cumsum(np.abs(np.diff(ring))))
+    length = vertex_distance[-1]
+    distance = np.linspace(0, length, max(_FEWEST_STATIONS, int(length / STATION_SPACING_MM)) + 1)
+    position = np.interp(distance, vertex_distance, ring)
+    next_vertex = np.minimum(np.searchsorted(vertex_distance, distance, "right"), len(ring) - 1)
+    previous = next_vertex - 1
+    swept_to_vertex = np.append(0, np.cumsum((ring[:-1].conj() * ring[1:]).imag))
+    swept = swept_to_vertex[previous] + (ring[previous].conj() * position).imag
+    direction = _smoothed_directions(position)
+    nodes = position[:, None] - 1j * OFFSETS_MM * direction[:, None]
+    return _Stations(position, direction, nodes, next_vertex, swept)
+
+
+def _smoothed_directions(position: np.ndarray) -> np.ndarray:
+    """Return a unit direction at each station: a Gaussian mean of the sides around it."""
+    lags = np.arange(0.5 - _BLUR_RADIUS, _BLUR_RADIUS)
+    weights = np.exp(-np.square(lags) / (2 * _BLUR_VARIANCE))
+    sides = np.diff(position)
+    wrapped = np.concatenate([sides[-_BLUR_RADIUS:], sides, sides[:_BLUR_RADIUS]])
+    direction = np.convolve(wrapped, weights, "valid")
+    return direction / (np.abs(direction) + 1e-12)
 
 
 @inline
@@ -40,103 +101,92 @@ def _dot(one: complex, other: complex) -> float:
     return one.real * other.real + one.imag * other.imag
 
 
-def outline(ring: np.ndarray, vertex_cost_mm2: float, kink_cost_mm2: float) -> np.ndarray:
-    """A ring that covers this one. `kink_cost_mm2` is the cost of a kink of one radian."""
-    # The path must start somewhere, and the end of the longest side is a likely vertex.
-    start = int(np.abs(ring - np.roll(ring, 1)).argmax())
-    closed = np.concatenate([ring[start:], ring[: start + 1]]) - ring[start]
-    # Where vertices are dear, sides are long and stand far off, so the search can be coarser.
-    coarseness = max(1.0, vertex_cost_mm2 / 0.6) ** 0.25
-    closed /= coarseness
-    return (
-        _shortest_path(
-            closed, _stations(closed), vertex_cost_mm2 / coarseness**2, kink_cost_mm2 / coarseness**2
-        )
-        * coarseness
-        + ring[start]
-    )
+@inline
+def _rightmost(one: complex, other: complex) -> complex:
+    return other if _cross(one, other) < 0 else one
 
 
-def _stations(ring: np.ndarray) -> Stations:
-    along = np.append(0, np.cumsum(np.abs(np.diff(ring))))
-    at = np.linspace(0, along[-1], max(_FEWEST_STATIONS, int(along[-1] / STEP_MM)) + 1)
-    place, before = (
-        np.interp(at, along, ring),
-        np.minimum(np.searchsorted(along, at, "right"), len(ring) - 1) - 1,
-    )
-    swept = (
-        np.append(0, np.cumsum((ring[:-1].conj() * ring[1:]).imag))[before]
-        + (ring[before].conj() * place).imag
-    )
-    bell = np.exp(-np.square(np.arange(-5.5, 6)) / _SMOOTHING)
-    sides = np.diff(place)
-    direction = np.convolve(np.concatenate([sides[-6:], sides, sides[:6]]), bell, "valid")
-    direction /= np.abs(direction) + 1e-12
-    return Stations(
-        place, direction, place[:, None] - 1j * OFFSETS_MM * direction[:, None], before + 1, swept
-    )
+@inline
+def _kinks(side: complex, start_direction: complex, end_direction: complex) -> float:
+    """Sum the fourth powers of a side's angles to the ring at both its ends. 2 - 2 cos a stands for a²."""
+    unit = side * (1 / np.sqrt(_dot(side, side) + 1e-18))
+    return (2 - 2 * _dot(unit, start_direction)) ** 2 + (2 - 2 * _dot(unit, end_direction)) ** 2
 
 
 @kernel
 def _relax(
     ring: np.ndarray,
-    stations: Stations,
-    cost: np.ndarray,
+    stations: _Stations,
+    costs: _Costs,
+    best: np.ndarray,
     came_from: np.ndarray,
     first: int,
     offset: int,
-    prices: tuple,
 ) -> None:
-    """Offer every safe side that starts at one node to the node where it ends."""
-    start, heading = stations.nodes[first, offset], stations.direction[first]
-    rightmost, vertex = stations.place[first] - start, stations.next_vertex[first]
-    for last in range(first + 1, min(first + _LONGEST_SIDE, len(cost))):
+    """Try every safe side from the node (`first`, `offset`), and lower the `best` cost of its end node."""
+    start = stations.nodes[first, offset]
+    heading = stations.direction[first]
+    vertex = stations.next_vertex[first]
+    # A side is safe if it passes to the right of all the ring so far, as seen from its start.
+    rightmost = stations.position[first] - start
+    for last in range(first + 1, min(first + _LONGEST_SIDE, len(best))):
         while vertex < stations.next_vertex[last]:
-            if _cross(rightmost, ring[vertex] - start) < 0:
-                rightmost = ring[vertex] - start
+            rightmost = _rightmost(rightmost, ring[vertex] - start)
             vertex += 1
-        if _cross(rightmost, stations.place[last] - start) < 0:
-            rightmost = stations.place[last] - start
-        if last > first + 1 and _dot(heading, rightmost) < -1e-9:
+        rightmost = _rightmost(rightmost, stations.position[last] - start)
+        is_next = last == first + 1  # such a side is allowed even if unsafe, so that some path exists
+        if not is_next and _dot(heading, rightmost) < -1e-9:
             return
-        if last > first + 1 and _dot(heading, stations.direction[last]) < 0:
+        if not is_next and _dot(heading, stations.direction[last]) < 0:
             continue  # within an inlet, which the side may yet bridge
         least_water = np.inf
         for end_offset in range(len(OFFSETS_MM)):
             end = stations.nodes[last, end_offset]
             side = end - start
-            safe = _cross(side, rightmost) >= 0 and _dot(side, heading) > 0
-            if not safe and last > first + 1:
+            is_safe = _cross(side, rightmost) >= 0 and _dot(side, heading) > 0
+            if not is_safe and not is_next:
                 continue
             # The shoelace formula around the side, and back along the ring.
-            water = (
-                _cross(stations.place[first], start) + _cross(start, end) + _cross(end, stations.place[last])
-            )
-            water = abs(water - stations.swept[last] + stations.swept[first]) / 2
-            total, least_water = cost[first, offset] + water + prices[0], min(least_water, water)
-            if total >= cost[last, end_offset]:
+            swept = _cross(stations.position[first], start) + _cross(start, end)
+            swept += _cross(end, stations.position[last])
+            water = abs(swept - stations.swept[last] + stations.swept[first]) / 2
+            least_water = min(least_water, water)
+            total = best[first, offset] + water + costs.vertex_mm2
+            if total >= best[last, end_offset]:
                 continue
-            unit = side * (1 / np.sqrt(_dot(side, side) + 1e-18))
-            kinks = (2 - 2 * _dot(unit, heading)) ** 2 + (2 - 2 * _dot(unit, stations.direction[last])) ** 2
-            total += prices[1] * kinks + (0 if safe else _UNSAFE_COST)
-            if total < cost[last, end_offset]:
-                cost[last, end_offset], came_from[last, end_offset] = total, first * len(OFFSETS_MM) + offset
-        if last > first + 1 and 10 * prices[0] < least_water < np.inf:
+            kinks = _kinks(side, heading, stations.direction[last])
+            total += costs.kink_mm2 * kinks + (0 if is_safe else _UNSAFE_COST)
+            if total < best[last, end_offset]:
+                best[last, end_offset] = total
+                came_from[last, end_offset] = first * len(OFFSETS_MM) + offset
+        if not is_next and _HOPELESS_VERTICES * costs.vertex_mm2 < least_water < np.inf:
             return
 
 
 @kernel
-def _shortest_path(ring: np.ndarray, stations: Stations, vertex_cost: float, kink_cost: float) -> np.ndarray:
-    count, offsets = len(stations.place), len(OFFSETS_MM)
-    cost, came_from = np.full((count, offsets), np.inf), np.zeros((count, offsets), np.int64)
-    cost[0, 2] = 0.0
-    for station in range(count - 1):
-        dearest = cost[station].min() + vertex_cost  # a dearer node hardly ever leads anywhere cheaper
-        for offset in range(offsets):
-            if cost[station, offset] < dearest:
-                _relax(ring, stations, cost, came_from, station, offset, (vertex_cost, kink_cost))
-    path, made, node = np.empty(count, np.complex128), count, (count - 1) * offsets + 2
-    while node >= offsets:
-        node, made = came_from[node // offsets, node % offsets], made - 1
-        path[made] = stations.nodes[node // offsets, node % offsets]
-    return path[made:]
+def _shortest_path(ring: np.ndarray, stations: _Stations, costs: _Costs) -> np.ndarray:
+    """Find the cheapest way once around, by dynamic programming over the stations."""
+    best = np.full(stations.nodes.shape, np.inf)
+    came_from = np.zeros(stations.nodes.shape, np.int64)
+    best[0, _START_OFFSET] = 0.0
+    for station in range(len(best) - 1):
+        # A dearer node hardly ever leads anywhere cheaper.
+        dearest = best[station].min() + costs.vertex_mm2
+        for offset in range(len(OFFSETS_MM)):
+            if best[station, offset] < dearest:
+                _relax(ring, stations, costs, best, came_from, station, offset)
+    return _trace_back(stations.nodes, came_from)
+
+
+@kernel
+def _trace_back(nodes: np.ndarray, came_from: np.ndarray) -> np.ndarray:
+    """Follow the best path from the last station back to the first, and return its nodes in order."""
+    path = np.empty(len(nodes), np.complex128)
+    free = len(nodes)
+    station = len(nodes) - 1
+    offset = _START_OFFSET
+    while station > 0:
+        station, offset = divmod(came_from[station, offset], len(OFFSETS_MM))
+        free -= 1
+        path[free] = nodes[station, offset]
+    return path[free:]

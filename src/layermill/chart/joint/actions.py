@@ -12,11 +12,11 @@ import numpy as np
 import shapely
 from scipy.spatial import cKDTree
 
-from layermill.chart.joint.bends import Bend, Contours
-from layermill.chart.soundings.candidates import Setting, Soundings
+from layermill.chart.joint.bends import Bend, EditableContours
+from layermill.chart.soundings.candidates import Constraints, Soundings
 from layermill.chart.soundings.selection import CROWDING_COST, SOUNDING_DISTANCE_MM, Selection
-from layermill.chart.source.geometry import far_apart
-from layermill.chart.source.threads import shared
+from layermill.chart.source.geometry import thin_by_distance
+from layermill.chart.source.threads import parallel_map
 
 REACH_MM = 4.0  # the paper's distance within which a sounding serves a bend
 APART_MM = 2.5 * REACH_MM
@@ -55,8 +55,8 @@ class Step:
     """The state at some bends, and the moves open to each."""
 
     soundings: Soundings
-    setting: Setting
-    contours: Contours
+    constraints: Constraints
+    contours: EditableContours
     chosen: np.ndarray
     required: np.ndarray
     bends: list[Bend]
@@ -67,7 +67,7 @@ class Step:
 
     @cached_property
     def selection(self) -> Selection:
-        return Selection(self.setting, self.chosen, thorough=False)
+        return Selection(self.constraints, self.chosen, thorough=False)
 
     @cached_property
     def _nearest_bend(self) -> cKDTree:
@@ -80,14 +80,16 @@ class Step:
     @cached_property
     def _offers(self) -> tuple[np.ndarray, np.ndarray]:
         """The probes near a bend that are worth choosing if no contour is in the way, and their gains."""
-        near = np.flatnonzero((self._probe_bend[0] < REACH_MM) & self.setting.agrees[: self.soundings.probes])
+        near = np.flatnonzero(
+            (self._probe_bend[0] < REACH_MM) & self.constraints.agrees[: self.soundings.probes]
+        )
         gains = self.selection.offer(near)
         return near[gains > 0], gains[gains > 0]
 
-    def _best_offers(self, setting: Setting, allowed: np.ndarray) -> np.ndarray:
+    def _best_offers(self, constraints: Constraints, allowed: np.ndarray) -> np.ndarray:
         points, gains = (values[allowed] for values in self._offers)
         best = np.full(len(self.bends), -1)
-        order = points[np.argsort(gains - setting.cost(points), kind="stable")]
+        order = points[np.argsort(gains - constraints.cost(points), kind="stable")]
         best[self._probe_bend[1][order]] = order
         return best
 
@@ -96,8 +98,8 @@ class Step:
         """One for each action but STOP."""
         none, count = np.full(len(self.bends), -1), len(self.bends)
         still = Move(np.zeros(count, bool), none, none, [none[:0]] * count, np.zeros(count))
-        clear = self.setting.legible(self._offers[0])
-        added, dropped = self._best_offers(self.setting, clear), none
+        clear = self.constraints.legible(self._offers[0])
+        added, dropped = self._best_offers(self.constraints, clear), none
         if len(optional := np.setdiff1d(self.chosen, self.required)):
             distance, nearest = cKDTree(self.soundings.xy[optional]).query(self.centres)
             dropped = np.where(distance < REACH_MM, optional[nearest], -1)
@@ -115,7 +117,7 @@ class Step:
                 water_mm2=np.nan_to_num(shapely.area(patches[part])),
             )
             # The contour gives way: a sounding for which the cut makes room is part of the move.
-            after = self._setting_without(move.applied(self.chosen, move.possible)[1])
+            after = self._constraints_without(move.applied(self.chosen, move.possible)[1])
             moves.append(
                 replace(
                     move,
@@ -129,21 +131,25 @@ class Step:
         """(bends, 5)."""
         return np.column_stack([*(move.possible for move in self.moves), np.ones(len(self.bends), bool)])
 
-    def _setting_without(self, vertices: np.ndarray) -> Setting:
-        return replace(self.setting, lines=self.contours.lines(vertices)) if len(vertices) else self.setting
+    def _constraints_without(self, vertices: np.ndarray) -> Constraints:
+        return (
+            replace(self.constraints, lines=self.contours.lines(vertices))
+            if len(vertices)
+            else self.constraints
+        )
 
     def _after(self, move: Move) -> Selection:
         """The selection once this move is made wherever it is possible."""
         chosen, cut = move.applied(self.chosen, move.possible)
-        return Selection(self._setting_without(cut), chosen, thorough=False)
+        return Selection(self._constraints_without(cut), chosen, thorough=False)
 
     def _per_bend(self, values: np.ndarray, bend: np.ndarray) -> np.ndarray:
         return np.bincount(bend, values, len(self.bends))
 
-    def _clutter(self, chosen: np.ndarray, setting: Setting) -> np.ndarray:
+    def _clutter(self, chosen: np.ndarray, constraints: Constraints) -> np.ndarray:
         """What the soundings around each bend cost, for being within T1 of each other or T2 of a contour."""
         xy = self.soundings.xy[chosen]
-        cost = setting.cost(chosen)
+        cost = constraints.cost(chosen)
         pairs = cKDTree(xy).query_pairs(SOUNDING_DISTANCE_MM, output_type="ndarray")
         crowding = 1 - np.hypot(*(xy[pairs[:, 0]] - xy[pairs[:, 1]]).T) / SOUNDING_DISTANCE_MM
         places = np.vstack([xy, xy[pairs].mean(axis=1)])
@@ -154,14 +160,14 @@ class Step:
     def rewards(self) -> np.ndarray:
         """(bends, 5): the feedback channel. Accuracy plus legibility plus logic, squeezed into -1 to 1."""
         rewards, probes = np.zeros((len(self.bends), len(Action))), slice(self.soundings.probes)
-        losses, clutter = self.selection.losses(), self._clutter(self.chosen, self.setting)
+        losses, clutter = self.selection.losses(), self._clutter(self.chosen, self.constraints)
         actions = [action for action, move in enumerate(self.moves) if move.possible.any()]
         for action, after in zip(
-            actions, shared(self._after, [self.moves[at] for at in actions]), strict=True
+            actions, parallel_map(self._after, [self.moves[at] for at in actions]), strict=True
         ):
             gained = self._per_bend(losses - after.losses(), self._probe_bend[1])
             accuracy = gained - WATER_COST * self.moves[action].water_mm2
-            legibility = clutter - self._clutter(after.chosen, after.setting)
+            legibility = clutter - self._clutter(after.chosen, after.constraints)
             broken = after.points.failing[probes] & ~self.selection.points.failing[probes]
             broken = self._per_bend(broken, self._probe_bend[1]) > 0
             rewards[:, action] = np.where(broken, -LOGIC_COST, np.tanh(accuracy + legibility))
@@ -172,17 +178,17 @@ class Step:
 Policy = Callable[[Step], np.ndarray]
 
 
-def negotiate(
-    selection: Selection, required: np.ndarray, contours: Contours, policy: Policy, steps: int = STEPS
+def optimise(
+    selection: Selection, required: np.ndarray, contours: EditableContours, policy: Policy, steps: int = STEPS
 ) -> np.ndarray:
     """Take the best action at bend after bend, changing `contours`. Returns the soundings then chosen."""
     soundings, chosen = selection.soundings, selection.chosen
     # The coast only bounds triangles here, so its detail is not needed.
-    setting = replace(selection.setting, coast=shapely.simplify(selection.setting.coast, 0.3))
+    constraints = replace(selection.constraints, coast=shapely.simplify(selection.constraints.coast, 0.3))
     waiting = sorted(contours.bends(), key=lambda bend: -bend.area_mm2)
     for _ in range(steps if waiting and soundings.probes else 0):
-        turn = list(far_apart(contours.xy[[bend.apex for bend in waiting]], APART_MM))
-        step = Step(soundings, setting, contours, chosen, required, [waiting[at] for at in turn])
+        turn = list(thin_by_distance(contours.xy[[bend.apex for bend in waiting]], APART_MM))
+        step = Step(soundings, constraints, contours, chosen, required, [waiting[at] for at in turn])
         values = np.where(step.possible, policy(step), -np.inf)
         actions = np.where(
             values.max(axis=1) > values[:, Action.STOP] + 1e-3, values.argmax(axis=1), Action.STOP
@@ -190,7 +196,7 @@ def negotiate(
         for action, move in enumerate(step.moves):
             chosen, cut = move.applied(chosen, actions == action)
             contours.alive[cut] = False
-        setting = replace(setting, lines=contours.lines())
+        constraints = replace(constraints, lines=contours.lines())
         stopped = {at for at, action in zip(turn, actions, strict=True) if action == Action.STOP}
         if not (waiting := [bend for at, bend in enumerate(waiting) if at not in stopped]):
             break

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import shapely
 
-from layermill.chart.source.geometry import keys_of, segments_of
+from layermill.chart.source.geometry import as_complex, segments_of
 
 BEND_AREA_MM2 = 4.0
 BEND_HEIGHT_MM = 1.4  # the paper prints 14 mm, which cannot go with an area of 4 mm²
@@ -26,13 +26,13 @@ class Bend:
     deep: bool
 
 
-class Contours:
+class EditableContours:
     """Lines with the shoal side on their left, from which vertices can be taken."""
 
     def __init__(self, lines: np.ndarray, obstacles: Any) -> None:
         """Nothing changes near the prepared geometry `obstacles`."""
         self.xy, self.line = shapely.get_coordinates(lines, return_index=True)
-        self.place, self.obstacles = keys_of(self.xy), obstacles
+        self.place, self.obstacles = as_complex(self.xy), obstacles
         self.alive = np.ones(len(self.xy), bool)
 
     def lines(self, without: Any = ()) -> np.ndarray:

@@ -21,8 +21,8 @@ def samples(step: Step) -> np.ndarray:
         _Canvas(pictures[:, at], step.centres) for at in range(len(CHANNELS))
     )
     soundings, probes = step.soundings, slice(step.soundings.probes)
-    contours.dots(shapely.get_coordinates(shapely.segmentize(step.setting.lines, 0.3)), 127, 1)
-    shown.boxes(labels.ink_bounds(soundings.xy[step.chosen], soundings.depth[step.chosen]), 127)
+    contours.dots(shapely.get_coordinates(shapely.segmentize(step.constraints.lines, 0.3)), 127, 1)
+    shown.boxes(labels.bounds_of(soundings.xy[step.chosen], soundings.depth[step.chosen]), 127)
     too_shoal = np.sign(soundings.depth[probes] - step.selection.points.surface[probes])
     error.dots(soundings.xy[probes], 127 * too_shoal * np.tanh(np.sqrt(step.selection.losses())), 2)
     select, drop, whole, one = step.moves[: Action.STOP]
@@ -34,7 +34,7 @@ def samples(step: Step) -> np.ndarray:
     ):
         bends = np.flatnonzero(points >= 0)
         canvas.paint(
-            bends, labels.ink_bounds(soundings.xy[points[bends]], soundings.depth[points[bends]]), value
+            bends, labels.bounds_of(soundings.xy[points[bends]], soundings.depth[points[bends]]), value
         )
     for move, value in ((whole, 127), (one, -127)):
         for bend in np.flatnonzero(move.possible):

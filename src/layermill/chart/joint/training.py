@@ -1,25 +1,20 @@
 """Train the value network against the feedback channel, on the states that its own choices lead to."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from layermill.chart.joint.actions import Action, Step, negotiate
+from layermill.chart.joint.actions import Action, Step, optimise
 from layermill.chart.joint.draft import Draft
-from layermill.chart.joint.state_images import CHANNELS, SIDE_MM, samples
+from layermill.chart.joint.state_images import samples
 from layermill.chart.joint.value_network import LearnedPolicy, ValueNetwork
 from layermill.errors import InputError, OptionError
-from layermill.gis.files import PathLike, Provenance
 from layermill.gis.parallel.runner import Runner
-from layermill.learn.modelfile import Header, save_model
 from layermill.nets.devices import choose_device
 from layermill.nets.training import Recipe, train
-from layermill.report.figures import curves, encode
-from layermill.report.page import Page
 
 ROUNDS = 3
 BATCH = 64
@@ -34,7 +29,7 @@ class _Experience:
     """States with the reward of every action. A fifth of the sheet, in blocks, is kept for the test."""
 
     def __init__(self, seed: int) -> None:
-        self.dice = np.random.default_rng(seed)
+        self.rng = np.random.default_rng(seed)
         self.pictures: list[np.ndarray] = []
         self.rewards, self.possible = np.empty((0, len(Action)), np.float32), np.empty((0, len(Action)), bool)
         self.held_out = np.empty(0, bool)
@@ -43,7 +38,7 @@ class _Experience:
         def act(step: Step) -> np.ndarray:
             worth = np.flatnonzero(step.possible[:, : Action.STOP].any(axis=1))
             pictures, values = samples(step)[worth], np.zeros((len(step.bends), len(Action)))
-            values[worth] = policy.values(pictures) + exploration * self.dice.normal(
+            values[worth] = policy.values(pictures) + exploration * self.rng.normal(
                 size=(len(worth), len(Action))
             )
             kept = worth[: max(0, limit - len(self.pictures))]
@@ -56,14 +51,14 @@ class _Experience:
 
         for draft in drafts:
             limit = len(self.pictures) + MOST_SAMPLES // (ROUNDS * len(drafts))
-            selection = draft.base_selection(self.dice.uniform(8, 12))
-            negotiate(selection, draft.required, draft.editable_contours(), act)
+            selection = draft.base_selection(self.rng.uniform(8, 12))
+            optimise(selection, draft.required, draft.editable_contours(), act)
 
     def batch(self, _: int) -> tuple[np.ndarray, ...]:
         """Training states, mirrored at random."""
-        rows = self.dice.choice(np.flatnonzero(~self.held_out), BATCH)
+        rows = self.rng.choice(np.flatnonzero(~self.held_out), BATCH)
         pictures = np.stack([self.pictures[row] for row in rows])
-        pictures = np.flip(pictures, tuple(axis for axis in (2, 3) if self.dice.random() < 0.5))
+        pictures = np.flip(pictures, tuple(axis for axis in (2, 3) if self.rng.random() < 0.5))
         return pictures.copy(), self.rewards[rows], self.possible[rows]
 
     def scores(self, policy: LearnedPolicy, held_out: bool, most: int = _SCORED) -> dict[str, float]:
@@ -86,44 +81,14 @@ class _Experience:
         }
 
 
-@dataclass(frozen=True, repr=False)
-class TrainedPolicy:
-    """A value network with its scores. `curve` has the steps, and the train and test reward after them."""
-
-    policy: LearnedPolicy
-    scores: dict[str, Any]
-    curve: np.ndarray
-    provenance: Provenance
-
-    def save(self, path: PathLike, *, overwrite: bool = False) -> None:
-        settings = {"side_mm": SIDE_MM, "actions": [action.name.lower() for action in Action]}
-        header = Header("chart", "learned", list(CHANNELS), scores=self.scores, settings=settings)
-        save_model(path, header, self.policy.arrays(), self.provenance, overwrite=overwrite)
-
-    def summary(self) -> dict[str, Any]:
-        return self.scores
-
-    def _reward_curve(self) -> Any:
-        steps, on_train, on_test = self.curve.T
-        return curves(steps, {"train": on_train, "test": on_test}, "Steps", "Mean reward of the action taken")
-
-    def report(self) -> Page:
-        page = Page("Chart policy", self.provenance).facts({"Samples": self.scores["samples"]})
-        page.figure(self._reward_curve(), "The curve jumps after each third, where new samples join.")
-        rows = [(part, *self.scores[part].values()) for part in ("train", "test")]
-        return page.table(["Samples", "Mean reward", "Best possible", "RMS error"], rows)
-
-    def _repr_png_(self) -> bytes:
-        return encode(self._reward_curve())
-
-
 def _loss(network: ValueNetwork, pictures: Tensor, rewards: Tensor, possible: Tensor) -> Tensor:
     return ((network(pictures) - rewards) ** 2)[possible].mean()
 
 
 def train_policy(
-    drafts: Sequence[Draft], steps: int, seed: int, device: str, provenance: Provenance, runner: Runner
-) -> TrainedPolicy:
+    drafts: Sequence[Draft], steps: int, seed: int, device: str, runner: Runner
+) -> tuple[dict[str, np.ndarray], dict[str, Any], np.ndarray]:
+    """Gather samples and fit to them in turn. Returns the weights, scores and curve that `Model` holds."""
     if steps < ROUNDS:
         raise OptionError(f"`steps` must be {ROUNDS} or more, not {steps}.")
     chosen, experience, curve = choose_device(device), _Experience(seed), []
@@ -158,10 +123,11 @@ def train_policy(
             progress=runner.progress,
         )
         marks += [turn * (steps // ROUNDS) + done for done in history.scored_steps]
-    policy = LearnedPolicy.of_arrays(policy.arrays(), chosen)
+    weights = policy.arrays()
+    policy = LearnedPolicy.from_arrays(weights, chosen)  # score what the file will hold
     scores = {
         "samples": len(experience.pictures),
         "train": experience.scores(policy, False),
         "test": experience.scores(policy, True),
     }
-    return TrainedPolicy(policy, scores, np.column_stack([marks, curve]), provenance)
+    return weights, scores, np.column_stack([marks, curve])

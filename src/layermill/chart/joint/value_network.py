@@ -1,7 +1,6 @@
-"""The paper's value network, and its model file."""
+"""The paper's value network, and the policy that follows it."""
 
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 import torch
@@ -9,12 +8,9 @@ from torch import Tensor, nn
 
 from layermill.chart.joint.actions import Action, Step
 from layermill.chart.joint.state_images import CHANNELS, samples
-from layermill.gis.files import PathLike
-from layermill.learn.modelfile import Arrays, load_model, rebuilding
-from layermill.nets.devices import Device, choose_device
+from layermill.learn.modelfile import Arrays
+from layermill.nets.devices import Device
 from layermill.nets.weights import load_arrays, to_arrays
-
-SHIPPED_POLICY = Path(__file__).parents[1] / "policy.safetensors"
 
 _BATCH = 64
 
@@ -60,17 +56,9 @@ class LearnedPolicy:
         }
 
     @classmethod
-    def of_arrays(cls, stored: Arrays, device: Device) -> "LearnedPolicy":
+    def from_arrays(cls, stored: Arrays, device: Device) -> "LearnedPolicy":
         arrays = dict(stored)
         arrays["dense.weight"] = arrays["dense.weight"] * arrays.pop("dense.step")
         network = ValueNetwork(*(len(arrays[f"{name}.weight"]) for name in ("first", "second", "dense")))
         load_arrays(network, arrays)
         return cls(device.place(network).eval(), device)
-
-
-def load_policy(path: PathLike | None, device: str = "auto") -> LearnedPolicy:
-    """The policy in a model file, or the one that comes with layermill."""
-    _, arrays = load_model(path := path or SHIPPED_POLICY, "chart")
-    chosen = choose_device(device)
-    with rebuilding(path):
-        return LearnedPolicy.of_arrays(arrays, chosen)

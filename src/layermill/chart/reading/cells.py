@@ -15,7 +15,7 @@ from pyogrio.errors import DataLayerError, DataSourceError, FeatureError
 from layermill.chart.reading.conventions import Stated, interpreted
 from layermill.chart.reading.datums import datum_of_code
 from layermill.chart.reading.exchange_sets import Cell
-from layermill.chart.source.features import DANGER_QUALITY, QUALITY, Features, layer, shapes_of, stacked
+from layermill.chart.source.features import DANGER_QUALITY, QUALITY, Features, concat_layers, layer, shapes_of
 from layermill.errors import InputError, LayermillError, one_line
 
 DANGER_KINDS = {"UWTROC": "rock", "WRECKS": "wreck", "OBSTRN": "obstruction"}
@@ -110,7 +110,7 @@ def _features(cell: Cell, header: pd.Series) -> Features:
     solid = {name: shapes_of(read(name)) for name in _SOLID}
     islets = solid["LNDARE"][shapely.get_dimensions(solid["LNDARE"]) < 2]
     dangers = [read(name, "VALSOU", *DANGER_QUALITY).assign(kind=kind) for name, kind in DANGER_KINDS.items()]
-    areas = stacked([read(name, "DRVAL1", "DRVAL2") for name in ("DEPARE", "DRGARE")])
+    areas = concat_layers([read(name, "DRVAL1", "DRVAL2") for name in ("DEPARE", "DRGARE")])
     areas = areas[shapely.get_dimensions(shapes_of(areas)) == 2]
     known = areas["DRVAL1"].notna()
     land = np.concatenate(list(solid.values()))
@@ -123,7 +123,7 @@ def _features(cell: Cell, header: pd.Series) -> Features:
         contours=read("DEPCNT", "VALDCO").rename(columns={"VALDCO": "depth"}).dropna(subset="depth"),
         areas=areas[known].rename(columns={"DRVAL1": "min_depth", "DRVAL2": "max_depth"}),
         land=layer(land[shapely.get_dimensions(land) == 2]),
-        dangers=stacked([*dangers, layer(islets, kind="islet", VALSOU=np.nan)]).rename(
+        dangers=concat_layers([*dangers, layer(islets, kind="islet", VALSOU=np.nan)]).rename(
             columns={"VALSOU": "depth"}
         ),
         unsurveyed=layer(np.concatenate([shapes_of(read("UNSARE")), shapes_of(areas[~known])])),

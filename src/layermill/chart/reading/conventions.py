@@ -49,7 +49,7 @@ def check_count(count: float, name: object) -> None:
 def interpreted(raw: Features, stated: Stated, *, positive: str | None, unit: str | None) -> Features:
     """Features as stored, turned to metres positive down. `positive` and `unit` are what the file says."""
     if stated.nodata is not None:
-        raw = raw.with_soundings(np.flatnonzero(~np.isclose(raw.depth, stated.nodata, rtol=1e-7, atol=0)))
+        raw = raw.take_soundings(np.flatnonzero(~np.isclose(raw.depth, stated.nodata, rtol=1e-7, atol=0)))
         raw = replace(raw, dangers=raw.dangers.replace({"depth": {stated.nodata: np.nan}}))
     values = np.concatenate([raw.depth, raw.contours["depth"].to_numpy(float)])
     if not len(values) and not len(raw.areas) + len(raw.land) + len(raw.dangers):
@@ -61,12 +61,12 @@ def interpreted(raw: Features, stated: Stated, *, positive: str | None, unit: st
     every = np.concatenate([values, raw.dangers["depth"].dropna(), raw.areas["min_depth"]])
     if len(odd := every[_is_fill(every) | ~(np.abs(every) * factor < MAX_DEPTH_M)]):
         raise InputError(
-            f"{raw.name}: {odd[0]:.10g} is no depth. If it marks missing data, give `nodata` {odd[0]:.10g}; "
+            f"{raw.name}: {odd[0]:.10g} is no depth. If it marks missing data, give `nodata={odd[0]:.10g}`; "
             "otherwise check the column order and `units`."
         )
     if _sign(raw.name, values, positive, stated.positive) == "up":
         factor = -factor
-    return replace(raw.with_depths(lambda depth: np.round(depth * factor, 3) + 0.0), crs=crs)
+    return replace(raw.map_depths(lambda depth: np.round(depth * factor, 3) + 0.0), crs=crs)
 
 
 def _is_fill(values: np.ndarray) -> np.ndarray:
@@ -87,16 +87,16 @@ def check_stored(stored: np.ndarray, name: object) -> None:
         if fill in ends[:1] or (np.abs(values - fill) < abs(fill) / 50).sum() == 1:
             raise InputError(
                 f"{name}: its stored value {fill:.10g} looks like a mark for missing data. "
-                f"If it is one, give `nodata` {fill:.10g}; otherwise save the depths as floats."
+                f"If it is one, give `nodata={fill:.10g}`; otherwise save the depths as floats."
             )
 
 
 def _horizontal_crs(raw: Features, stated: Stated) -> pyproj.CRS:
     if (given := raw.crs or parse_crs(stated.crs)) is None:
-        raise InputError(f"{raw.name}: states no CRS. Give it with `crs`, such as `crs` EPSG:32631.")
+        raise InputError(f"{raw.name}: states no CRS. Give one, such as `crs='EPSG:32631'`.")
     crs = pyproj.CRS(given)
     crs = crs.sub_crs_list[0] if crs.is_compound else crs.to_2d()
-    if crs.is_geographic and (np.abs(np.vstack([raw.xy, raw.outline_points()])) > [360, 90]).any():
+    if crs.is_geographic and (np.abs(np.vstack([raw.xy, raw.sample_coordinates()])) > [360, 90]).any():
         raise InputError(
             f"{raw.name}: its coordinates are not longitude and latitude, as {crs.name} needs. "
             "Check the CRS and the column order."
@@ -108,9 +108,9 @@ def _unit(name: str, crs: pyproj.CRS, own: str | None, given: str | None) -> str
     if own == "other":
         raise InputError(f"{name}: its depths are not plain metres, feet or fathoms. Convert them first.")
     if own and given and own != given:
-        log.warning("%s states its depths in %s, so `units` %s does not apply to it.", name, own, given)
+        log.warning("%s states its depths in %s, so `units='%s'` does not apply to it.", name, own, given)
     if not (own or given) and unit_in(crs.axis_info[0].unit_name) == "ft":
-        raise InputError(f"{name}: its CRS is in feet, and its depths state no unit. Give `units` ft or m.")
+        raise InputError(f"{name}: its CRS is in feet, and its depths state no unit. Give `units`: ft or m.")
     return own or given or "m"
 
 

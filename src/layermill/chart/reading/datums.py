@@ -115,4 +115,4 @@ def on_one_datum(sources: Sequence[Sequence[Features]], shifts: Sequence[float])
 
 
 def _shifted(source: Features, shift: float) -> Features:
-    return source.with_depths(lambda depth: np.round(depth + shift, 3)) if shift else source
+    return source.map_depths(lambda depth: np.round(depth + shift, 3)) if shift else source

@@ -16,7 +16,7 @@ from layermill.chart.reading.cells import DANGER_KINDS
 from layermill.chart.reading.conventions import Stated, interpreted
 from layermill.chart.reading.surveys import survey
 from layermill.chart.reading.wording import DEPTH_NAMES, Notes, column_notes, datum_in, sign_in, unit_in
-from layermill.chart.source.features import DANGER_QUALITY, QUALITY, Features, layer, shapes_of, stacked
+from layermill.chart.source.features import DANGER_QUALITY, QUALITY, Features, concat_layers, layer, shapes_of
 from layermill.errors import InputError, listing
 from layermill.gis.files import name_of
 from layermill.gis.vector.reader import find_field, layer_names, read_vector
@@ -57,7 +57,7 @@ def read_layers(source: Layers, stated: Stated) -> Features:
             in_z |= role in ("soundings", "contours") and heading is None
             if heading or role in ("soundings", "contours"):
                 notes.append((heading or "Z", column_notes(part, heading or "")))
-    layers: dict[str, Any] = {role: stacked(parts) for role, parts in found.items() if parts}
+    layers: dict[str, Any] = {role: concat_layers(parts) for role, parts in found.items() if parts}
     if (soundings := layers.pop("soundings", None)) is not None:
         layers["xy"], layers["depth"] = (
             shapely.get_coordinates(shapes_of(soundings)),

@@ -1,16 +1,19 @@
-"""From a verb's sources and options to a seabed."""
+"""From a verb's sources and options to a seabed, or to a chart that is to be audited."""
 
 import logging
 from collections.abc import Sequence
-from dataclasses import fields
+from dataclasses import fields, replace
+from functools import partial
 from typing import Any, TypedDict
 
 import numpy as np
 
 from layermill.chart.reading.conventions import Stated
 from layermill.chart.reading.sources import Sources, read_sources, refuse_all
-from layermill.chart.source.seabed import LAND_ABOVE_M, Seabed, build_seabed
-from layermill.errors import InputError, OptionError, listing
+from layermill.chart.source.features import Features
+from layermill.chart.source.seabed import LAND_ABOVE_M, Seabed, build_seabed, merge_sources
+from layermill.chart.source.sheet import reproject
+from layermill.errors import InputError, OptionError
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.vector.reader import VectorLike, read_area
 
@@ -29,7 +32,6 @@ class SourceOptions(TypedDict, total=False):
     encoding: str | None
     datum_shift: float | Sequence[float] | None  # metres added to depths
     max_gap: float | None  # metres of unsurveyed water that may be bridged
-    land_above: float | None  # metres above the datum at which surveyed ground becomes land
     area: VectorLike | None
 
 
@@ -40,35 +42,66 @@ def load_seabed(
     reading: SourceOptions,
     runner: Runner,
     *,
+    land_above_m: float = LAND_ABOVE_M,
     compiling: bool = True,
 ) -> Seabed:
-    if unknown := reading.keys() - SourceOptions.__annotations__.keys():
-        raise TypeError(f"Unknown options: {listing(unknown)}.")
+    """Check a verb's options, read its sources and put them on one sheet.
+
+    When `compiling`, a source of a smaller scale than the chart's is refused.
+    """
     if not 1 <= scale < np.inf:
         raise OptionError(f"`scale` is the scale's denominator, such as 80000, not {scale}.")
     if levels is not None and not (np.abs(levels) < 12_000).all():
-        raise OptionError("`levels` are depths in metres, such as 2,5,10.")
+        raise OptionError("`levels` are depths in metres, such as 2, 5 and 10.")
     options: dict[str, Any] = {name: value for name, value in reading.items() if value is not None}
     stated = Stated(**{field.name: options.get(field.name) for field in fields(Stated)})
-    parts = read_sources(sources, stated, np.atleast_1d(options.get("datum_shift", ())).tolist(), runner)
-    too_coarse = [
-        InputError(
-            f"{part.name}: is compiled at 1:{part.scale:,.0f}, and 1:{scale:,.0f} would claim "
-            f"more detail than it has. Give `scale` {part.scale:.0f} or more, or leave this source out."
-        )
-        for part in parts
-        if compiling and part.scale and part.scale > scale
-    ]
-    refuse_all(too_coarse, len(parts))
+    shifts = np.atleast_1d(options.get("datum_shift", ())).tolist()
+    parts = read_sources(sources, stated, shifts, runner)
+    if compiling:
+        _check_detail(parts, scale)
     for part in parts:
         for datum in set(part.other_datums["datum"]):
             log.warning("%s: part of it is on another datum (%s), which the findings mark.", part.name, datum)
     area = read_area(options["area"]) if "area" in options else None
+    max_gap_m = options.get("max_gap")
     return build_seabed(
-        parts,
-        scale,
-        levels=levels,
-        area=area,
-        max_gap_m=options.get("max_gap"),
-        land_above_m=options.get("land_above", LAND_ABOVE_M),
+        parts, scale, levels=levels, area=area, max_gap_m=max_gap_m, land_above_m=land_above_m
     )
+
+
+def _check_detail(parts: Sequence[Features], scale: float) -> None:
+    too_coarse = [
+        InputError(
+            f"{part.name}: is compiled at 1:{part.scale:,.0f}, and 1:{scale:,.0f} would claim more "
+            f"detail than it has. Give `scale={part.scale:.0f}` or more, or leave this source out."
+        )
+        for part in parts
+        if part.scale and part.scale > scale
+    ]
+    refuse_all(too_coarse, len(parts))
+
+
+def load_chart(
+    chart: Sources | Features, scale: float | None, crs: Any, runner: Runner
+) -> tuple[Features, float]:
+    """Read a chart to audit, and return it with its scale. One without depth areas gets those it implies."""
+    if not isinstance(chart, Features):
+        parts = read_sources(chart, Stated(positive="down", crs=crs), (), runner)
+        to_first_crs = partial(reproject, target=parts[0].crs)
+        chart = merge_sources(
+            [part.map_coordinates(partial(to_first_crs, source=part.crs)) for part in parts]
+        )
+    scale = scale or chart.scale
+    if scale is None:
+        raise OptionError(f"{chart.name}: states no scale. Give it with `scale`.")
+    if chart.areas.empty:
+        implied = build_seabed([chart], scale, max_gap_m=np.inf)
+        chart = replace(chart, areas=implied.features.map_coordinates(implied.sheet.to_ground).areas)
+    return chart, scale
+
+
+def check_same_datum(chart: Features, seabed: Seabed) -> None:
+    """Refuse a chart and a source that state different vertical datums."""
+    datum = seabed.features.datum
+    if None not in (chart.datum, datum) and chart.datum != datum:
+        raise InputError(f"{chart.name}: is on {chart.datum}, but its source on {datum}. Give `datum_shift`.")

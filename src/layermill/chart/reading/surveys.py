@@ -59,10 +59,10 @@ def _unit(name: str, heading: str, notes: Notes, stated: Stated) -> str | None:
     if units or stated.units:
         return next(iter(units), None)
     if unknown := next(iter(notes.units), None) or wording.unknown_in(heading):
-        raise InputError(f"{name}: its unit '{unknown}' is not known. Give `units` m, ft or fathom.")
+        raise InputError(f"{name}: its unit '{unknown}' is not known. Give `units`: m, ft or fathom.")
     if line := wording.doubt_of_metres(notes.title):
         raise InputError(
-            f"{name}: it says '{line[:80]}'. Give the depths' unit with `units` m, ft or fathom, "
+            f"{name}: it says '{line[:80]}'. Give the depths' unit with `units` (m, ft or fathom), "
             "converting them first if it is another."
         )
     return None

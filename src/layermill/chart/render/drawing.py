@@ -16,10 +16,10 @@ from matplotlib.transforms import Affine2D
 
 from layermill.chart.render import labels
 from layermill.chart.render.palette import CONTOUR, INK, LAND, NOTICE, UNSURVEYED, tints
-from layermill.chart.render.smoothing import faired
+from layermill.chart.render.smoothing import smooth_contours
 from layermill.chart.source.features import Features, shapes_of
-from layermill.chart.source.geometry import linework, parts_of, united
-from layermill.chart.source.sheet import Sheet, transformed
+from layermill.chart.source.geometry import linework, parts_of, union
+from layermill.chart.source.sheet import Sheet, reproject
 from layermill.gis.georef.ground import is_on_earth
 
 POINTS_PER_MM = 72 / 25.4
@@ -39,7 +39,7 @@ def draw_sheet(chart: Features, sheet: Sheet, title: str) -> Figure:
     axes = figure.add_axes((0, 0, 1, 1), frameon=False, xticks=[], yticks=[])
     middle = (left + right) / 2
     axes.set(xlim=(middle - width / 2, middle + width / 2), ylim=(top + MARGIN_MM - height, top + MARGIN_MM))
-    draw_features(axes, faired(chart))
+    draw_features(axes, smooth_contours(chart))
     _border(axes, sheet, (left, bottom, right, top))
     _foot(axes, chart, sheet, title, middle, bottom - MARGIN_MM)
     return figure
@@ -49,7 +49,7 @@ def extent(chart: Features) -> np.ndarray:
     """The bounds of the water and of every label, with a little room."""
     shapes = [*shapes_of(chart.areas), *shapes_of(chart.land), *shapes_of(chart.dangers)]
     points = np.vstack(
-        [shapely.total_bounds(shapes).reshape(2, 2), labels.ink_bounds(chart.xy, chart.depth).reshape(-1, 2)]
+        [shapely.total_bounds(shapes).reshape(2, 2), labels.bounds_of(chart.xy, chart.depth).reshape(-1, 2)]
     )
     return np.concatenate([points.min(axis=0) - 0.5, points.max(axis=0) + 0.5])
 
@@ -62,7 +62,7 @@ def draw_features(axes: Axes, chart: Features, figure_size: float = 1.0) -> None
     for depth, colour in reversed(tints(least).items()):
         _fill(axes, shapes_of(chart.areas)[least == depth], colour, colour, 0.03)
     _fill(axes, shapes_of(chart.unsurveyed), UNSURVEYED, "none", 0)
-    _fill(axes, united(shapes_of(chart.land)), LAND, INK, 0.18 * figure_size**0.5)
+    _fill(axes, union(shapes_of(chart.land)), LAND, INK, 0.18 * figure_size**0.5)
     lines, level_figures = _labelled_contours(chart) if figure_size == 1 else (shapes_of(chart.contours), [])
     _stroke(axes, lines, CONTOUR, 0.13 * figure_size**0.5)
     _ink(axes, level_figures, CONTOUR)
@@ -146,7 +146,7 @@ def _labelled_contours(chart: Features) -> tuple[np.ndarray, list[Outline]]:
     """The contours with a gap for each figure of their depth, and those figures, wherever there is room."""
     lines, paths = shapes_of(chart.contours), []
     others = [
-        *labels.ink(chart.xy, chart.depth),
+        *labels.outlines_of(chart.xy, chart.depth),
         *shapely.buffer(shapes_of(chart.dangers), 1.2, quad_segs=2),
         linework(shapes_of(chart.land)),
     ]
@@ -201,7 +201,7 @@ def _dangers(axes: Axes, chart: Features, size: float) -> None:
     _fill(axes, shapely.buffer(shapes[islet], 0.22 * size), LAND, INK, 0.18 * size, zorder=3)
     ringed = spot & ~islet & (known | ~np.isin(kind, list(symbols)))
     rings = shapely.buffer(shapes[ringed], size * np.where(known[ringed], 1.3, 0.7))
-    limits = linework([united([*rings, *shapes[~spot & ~islet]]), *parts_of(shapes[~islet], 1)])
+    limits = linework([union([*rings, *shapes[~spot & ~islet]]), *parts_of(shapes[~islet], 1)])
     _stroke(axes, limits, INK, 0.2 * size, linestyles=[_DOTTED], zorder=3)
     _ink(axes, _figures(xy[known] + [0, 0.15 * size], depth[known], 0.52 * size), INK)
 
@@ -222,7 +222,7 @@ def _border(axes: Axes, sheet: Sheet, bounds: tuple[float, ...]) -> None:
         along, xy = int(start[0] == end[0]), np.linspace(start, end, 50)
         outward = (end - start)[::-1] * [1, -1] / np.hypot(*(end - start))
         minutes = 60 * np.unwrap(
-            transformed(sheet.to_ground(xy), sheet.crs, pyproj.CRS(4326))[:, along], period=360
+            reproject(sheet.to_ground(xy), sheet.crs, pyproj.CRS(4326))[:, along], period=360
         )
         order = np.argsort(minutes)
         per_mm = np.ptp(minutes) / np.hypot(*(end - start))

@@ -28,7 +28,7 @@ def digit_columns(depth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return last - PITCH_MM * (count - 1), last
 
 
-def ink_boxes(xy: np.ndarray, depth: np.ndarray) -> np.ndarray:
+def boxes_of(xy: np.ndarray, depth: np.ndarray) -> np.ndarray:
     """(2, n, 4) bounds: the whole metres, and the decimetre (or the same box again if there is none)."""
     first, last = digit_columns(depth)
     bottom = np.where(depth < 0, -UNDERLINE_DROP_MM - 0.16, -DIGIT_HALF_HEIGHT_MM)
@@ -39,15 +39,15 @@ def ink_boxes(xy: np.ndarray, depth: np.ndarray) -> np.ndarray:
     return np.stack([whole, np.where(figures(depth)[1][:, None] >= 0, subscript, whole)]) + np.tile(xy, 2)
 
 
-def ink_bounds(xy: np.ndarray, depth: np.ndarray) -> np.ndarray:
+def bounds_of(xy: np.ndarray, depth: np.ndarray) -> np.ndarray:
     """(n, 4): one box around each label."""
-    boxes = ink_boxes(xy, depth)
+    boxes = boxes_of(xy, depth)
     return np.hstack([boxes[..., :2].min(axis=0), boxes[..., 2:].max(axis=0)])
 
 
-def ink(xy: np.ndarray, depth: np.ndarray) -> np.ndarray:
+def outlines_of(xy: np.ndarray, depth: np.ndarray) -> np.ndarray:
     """Each label's stepped outline, which takes in the space between its digits."""
-    (left, low, inner, top), (start, bottom, right, shoulder) = ink_boxes(xy, depth).transpose(0, 2, 1)
+    (left, low, inner, top), (start, bottom, right, shoulder) = boxes_of(xy, depth).transpose(0, 2, 1)
     x = [left, start, start, right, right, inner, inner, left]
     y = [low, low, bottom, bottom, shoulder, shoulder, top, top]
     return shapely.polygons(np.stack([x, y]).T) if len(xy) else np.empty(0, object)

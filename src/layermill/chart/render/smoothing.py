@@ -5,26 +5,26 @@ from dataclasses import replace
 import numpy as np
 import shapely
 
-from layermill.chart.source.features import Features, layer, shapes_of, stacked
-from layermill.chart.source.geometry import containing, keys_of
+from layermill.chart.source.features import Features, concat_layers, layer, shapes_of
+from layermill.chart.source.geometry import as_complex, polygon_at
 
 _HALVINGS = 3
 _GREATEST_MOVE_MM = 0.3
 _SHORTEST_SIDE_MM = 1e-6
 
 
-def faired(chart: Features) -> Features:
+def smooth_contours(chart: Features) -> Features:
     """The chart with smooth contours, and each shoal side's tint spread to meet them.
 
     A line whose shoal side is not on its left, as in other programs' charts, stays as it is.
     """
     lines = shapes_of(chart.contours)
-    runs = [_distinct(keys_of(shapely.get_coordinates(line))) for line in lines]
+    runs = [_distinct(as_complex(shapely.get_coordinates(line))) for line in lines]
     if not runs or (shapely.get_type_id(lines) != shapely.GeometryType.LINESTRING).any():
         return chart
     start, end = np.array([run[[len(run) // 2 - 1, len(run) // 2]] for run in runs]).T
     beside = (start + end) / 2 + np.outer([1e-3j, -1e-3j], np.exp(1j * np.angle(end - start)))
-    left, right = containing(shapes_of(chart.areas), beside.view(float).reshape(-1, 2)).reshape(2, -1)
+    left, right = polygon_at(shapes_of(chart.areas), beside.view(float).reshape(-1, 2)).reshape(2, -1)
     least = np.append(chart.areas["min_depth"], np.nan)
     oriented, strips = np.flatnonzero((least[left] < least[right]) & (start != end)), []
     for at in oriented:
@@ -33,7 +33,7 @@ def faired(chart: Features) -> Features:
         strips.append(shapely.Polygon(np.concatenate([curve, runs[at][::-1]]).view(float).reshape(-1, 2)))
     tint = layer(strips, min_depth=least[left[oriented]])
     return replace(
-        chart, contours=layer(lines, depth=chart.contours["depth"]), areas=stacked([chart.areas, tint])
+        chart, contours=layer(lines, depth=chart.contours["depth"]), areas=concat_layers([chart.areas, tint])
     )
 
 

@@ -7,21 +7,21 @@ from typing import Any
 import numpy as np
 import shapely
 
-from layermill.chart.contours.depth_areas import Areas
+from layermill.chart.contours.depth_areas import DepthAreas
 from layermill.chart.render import labels
-from layermill.chart.source.depths import SAME_M, charted
+from layermill.chart.source.depths import TOLERANCE_M, round_shoal
 from layermill.chart.source.features import shapes_of
 from layermill.chart.source.geometry import (
-    containing,
     distances,
-    far_apart,
     linework,
+    polygon_at,
     segment_tree,
     segments_of,
     shoalest_per_cell,
+    thin_by_distance,
 )
 from layermill.chart.source.seabed import Seabed
-from layermill.chart.source.threads import shared
+from layermill.chart.source.threads import parallel_map
 from layermill.gis.tiles import spans
 
 #: The paper's T2: a sounding closer than this to a contour crowds the chart.
@@ -74,7 +74,7 @@ class Soundings:
         """The position and depth of each point danger that has a depth."""
         dangers = self.seabed.features.dangers
         known = dangers[(dangers.geom_type == "Point") & dangers["depth"].notna()]
-        return shapely.get_coordinates(shapes_of(known)), charted(known["depth"])
+        return shapely.get_coordinates(shapes_of(known)), round_shoal(known["depth"])
 
     @cached_property
     def fixtures(self) -> shapely.STRtree:
@@ -86,7 +86,7 @@ class Soundings:
 
 
 @dataclass(frozen=True)
-class Setting:
+class Constraints:
     """The lines among which soundings stand, and the limits of each sounding's depth area."""
 
     soundings: Soundings
@@ -97,9 +97,11 @@ class Setting:
     agrees: np.ndarray
 
     @classmethod
-    def of(cls, soundings: Soundings, areas: Areas, face: np.ndarray) -> "Setting":
+    def of(cls, soundings: Soundings, areas: DepthAreas, face: np.ndarray) -> "Constraints":
         floor, ceiling = np.append(areas.min_depth, np.inf)[face], np.append(areas.max_depth, np.inf)[face]
-        agrees = (face < 0) | ((soundings.depth > floor + SAME_M) & (soundings.depth < ceiling + SAME_M))
+        agrees = (face < 0) | (
+            (soundings.depth > floor + TOLERANCE_M) & (soundings.depth < ceiling + TOLERANCE_M)
+        )
         return cls(soundings, *areas.contours, linework(soundings.seabed.land), floor, agrees)
 
     @cached_property
@@ -111,7 +113,7 @@ class Setting:
         return segment_tree(self.lines)
 
     @cached_property
-    def walls(self) -> tuple[np.ndarray, np.ndarray]:
+    def breaklines(self) -> tuple[np.ndarray, np.ndarray]:
         """Segments of contours and of the coast, and their depths. The coast counts as zero."""
         shore = shapely.get_parts(self.coast)
         segments, line = segments_of(np.concatenate([self.lines, shore]))
@@ -121,13 +123,13 @@ class Setting:
         """Whether each point agrees with its depth area and its label is clear of every line."""
         test = partial(self._legible, (self._contour_tree, self.soundings.fixtures))
         parts = [points[span] for span in spans(len(points), _LABELS_A_TASK)]
-        return np.concatenate([np.empty(0, bool), *shared(test, parts)])
+        return np.concatenate([np.empty(0, bool), *parallel_map(test, parts)])
 
     def _legible(self, trees: tuple[shapely.STRtree, ...], points: np.ndarray) -> np.ndarray:
         clear = self.agrees[points]
         for lines in trees:
             at = np.flatnonzero(clear)
-            boxes = labels.ink_boxes(self.soundings.xy[points[at]], self.soundings.depth[points[at]])
+            boxes = labels.boxes_of(self.soundings.xy[points[at]], self.soundings.depth[points[at]])
             boxes += CONTOUR_CLEARANCE_MM * np.array([-1, -1, 1, 1])
             boxes[0, :, 2] = np.maximum(boxes[0, :, 2], boxes[1, :, 0])  # the space before the subscript
             shapes = shapely.box(*boxes.T)
@@ -150,8 +152,8 @@ class Setting:
     def shoalest(self, required: np.ndarray, spacing_mm: float) -> np.ndarray:
         """The base selection: from shoal to deep, each candidate with none chosen within `spacing_mm`."""
         points = np.concatenate([required, self.candidates[0]])
-        return points[list(far_apart(self.soundings.xy[points], spacing_mm))]
+        return points[list(thin_by_distance(self.soundings.xy[points], spacing_mm))]
 
 
-def faces_of(soundings: Soundings, areas: Areas) -> np.ndarray:
-    return containing(areas.faces, soundings.xy, reach=1e-3)
+def faces_of(soundings: Soundings, areas: DepthAreas) -> np.ndarray:
+    return polygon_at(areas.faces, soundings.xy, reach_mm=1e-3)

@@ -8,7 +8,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from layermill.chart.soundings.mesh_arrays import LARGEST_CAVITY, Cavity, Labels, Mesh, Offers, Points, Terms
+from layermill.chart.soundings.mesh_arrays import (
+    LARGEST_CAVITY,
+    Candidates,
+    Cavity,
+    Labels,
+    Mesh,
+    Points,
+    Weights,
+)
 from layermill.gis.kernels import inline, kernel
 
 PROBES = 0  # the first kind of point
@@ -31,10 +39,10 @@ def _square(step: complex) -> float:
 
 
 @inline
-def loss(depth: Any, surface: Any, caution: float) -> Any:
+def loss(depth: Any, surface: Any, deep_penalty: float) -> Any:
     """A suggested depth's error as a share of the depth. Too deep costs `caution` more, however slightly."""
     error = (surface - depth) / (np.abs(depth) + 2)
-    return np.abs(error) + caution * (surface > depth + _SAME_M) * (error + 0.05)
+    return np.abs(error) + deep_penalty * (surface > depth + _SAME_M) * (error + 0.05)
 
 
 class Corner(NamedTuple):
@@ -58,7 +66,9 @@ def _fails_edge(start: Corner, end: Corner, place: complex, depth: float) -> boo
 
 
 @kernel
-def _judge(a: Corner, b: Corner, c: Corner, place: complex, depth: float, floor: float) -> tuple[float, bool]:
+def _test_point(
+    a: Corner, b: Corner, c: Corner, place: complex, depth: float, floor: float
+) -> tuple[float, bool]:
     """The depth that a triangle suggests at a place, and whether a sounding there fails a test."""
     for corner in (a, b, c):
         if corner.place == place:
@@ -80,7 +90,7 @@ def _judge(a: Corner, b: Corner, c: Corner, place: complex, depth: float, floor:
 def _assess(mesh: Mesh, points: Points, point: int, triangle: int) -> None:
     a, b = _corner(mesh, mesh.corners[triangle, 0]), _corner(mesh, mesh.corners[triangle, 1])
     c, place = _corner(mesh, mesh.corners[triangle, 2]), points.place[point]
-    points.surface[point], points.failing[point] = _judge(
+    points.surface[point], points.failing[point] = _test_point(
         a, b, c, place, points.depth[point], points.floor[point]
     )
     points.triangle[point] = triangle
@@ -102,12 +112,12 @@ def file_points(mesh: Mesh, points: Points, count: int) -> None:
 @kernel
 def locate_points(mesh: Mesh, points: Points, first: int, past: int) -> None:
     """Find and test some points, walking from one to the next. Random turns keep a walk from circling."""
-    triangle, dice = 0, 1
+    triangle, rng = 0, 1
     for point in range(first, past):
         for _ in range(4 * mesh.sizes[1]):
-            dice, before = (dice * 48271) % 2147483647, triangle
+            rng, before = (rng * 48271) % 2147483647, triangle
             for turn in range(3):
-                side = (dice + turn) % 3
+                side = (rng + turn) % 3
                 start, end = (
                     mesh.place[mesh.corners[triangle, side]],
                     mesh.place[mesh.corners[triangle, (side + 1) % 3]],
@@ -136,7 +146,7 @@ def _in_circle(mesh: Mesh, triangle: int, place: complex) -> float:
 
 
 @kernel
-def _dig(mesh: Mesh, cavity: Cavity, triangle: int, place: complex) -> int:
+def _find_cavity(mesh: Mesh, cavity: Cavity, triangle: int, place: complex) -> int:
     """Find the triangles that a vertex at `place` replaces. Returns their number, or 0 if that is in doubt.
 
     Four vertices on one circle can be triangulated two ways, and another program might test the other.
@@ -146,10 +156,10 @@ def _dig(mesh: Mesh, cavity: Cavity, triangle: int, place: complex) -> int:
     while sure and done < count:
         triangle, done = cavity.triangles[done], done + 1
         for side in range(3):
-            outer, walled = mesh.beside[triangle, side], mesh.walled[triangle, side]
-            if outer >= 0 and not walled and cavity.inside[outer]:
+            outer, constrained = mesh.beside[triangle, side], mesh.constrained[triangle, side]
+            if outer >= 0 and not constrained and cavity.inside[outer]:
                 continue
-            margin = -1.0 if outer < 0 or walled else _in_circle(mesh, outer, place)
+            margin = -1.0 if outer < 0 or constrained else _in_circle(mesh, outer, place)
             start, end = mesh.corners[triangle, side], mesh.corners[triangle, (side + 1) % 3]
             if abs(margin) < _TIE or max(count, sides) >= LARGEST_CAVITY:
                 sure = False
@@ -162,7 +172,7 @@ def _dig(mesh: Mesh, cavity: Cavity, triangle: int, place: complex) -> int:
                 )
                 sure &= _cross(cavity.spokes[sides, 0], cavity.spokes[sides, 1]) > 1e-9
                 cavity.start[sides], cavity.end[sides] = start, end
-                cavity.outer[sides], cavity.walled[sides], sides = outer, walled, sides + 1
+                cavity.outer[sides], cavity.constrained[sides], sides = outer, constrained, sides + 1
     for at in range(count):
         cavity.inside[cavity.triangles[at]] = False
     return count if sure and sides == count + 2 else 0
@@ -192,12 +202,12 @@ def _harmless_depth(mesh: Mesh, cavity: Cavity, count: int) -> float:
 
 @kernel
 def _try(
-    mesh: Mesh, points: Points, cavity: Cavity, new: int, caution: float, kinds: int
+    mesh: Mesh, points: Points, cavity: Cavity, new: int, deep_penalty: float, kinds: int
 ) -> tuple[int, float, bool]:
     """The cavity's size, the loss saved on probes, and whether the first `kinds` kinds of point pass."""
     vertex, centre = mesh.sizes[0], points.place[new]
     mesh.place[vertex], mesh.depth[vertex], mesh.printed[vertex] = centre, points.depth[new], True
-    count, saved, side = _dig(mesh, cavity, points.triangle[new], centre), 0.0, 0
+    count, saved, side = _find_cavity(mesh, cavity, points.triangle[new], centre), 0.0, 0
     harmless = _harmless_depth(mesh, cavity, count)
     for kind in range(kinds):
         for at in range(count):
@@ -207,13 +217,15 @@ def _try(
                 if kind == PROBES or depth < harmless:
                     side = _sector(cavity.spokes, count + 2, place - centre, side)
                     start, end = _corner(mesh, cavity.start[side]), _corner(mesh, cavity.end[side])
-                    surface, fails = _judge(
+                    surface, fails = _test_point(
                         _corner(mesh, vertex), start, end, place, depth, points.floor[point]
                     )
                     if fails and not points.failing[point]:
                         return count, saved, False
                     if kind == PROBES:
-                        saved += loss(depth, points.surface[point], caution) - loss(depth, surface, caution)
+                        saved += loss(depth, points.surface[point], deep_penalty) - loss(
+                            depth, surface, deep_penalty
+                        )
                 point = points.following[point]
     return count, saved, count > 0
 
@@ -236,7 +248,7 @@ def _borderers_pass(mesh: Mesh, points: Points, cavity: Cavity, count: int) -> b
                 )
                 if abs(min(_cross(a, b), _cross(b, c), _cross(c, a))) < 1e-6:
                     start, end = _corner(mesh, cavity.start[side]), _corner(mesh, cavity.end[side])
-                    if _judge(new, start, end, place, depth, points.floor[point])[1]:
+                    if _test_point(new, start, end, place, depth, points.floor[point])[1]:
                         return False
             point = points.following[point]
     return True
@@ -254,7 +266,7 @@ def _fill(mesh: Mesh, points: Points, cavity: Cavity, count: int) -> None:
         mesh.corners[triangle, 0], mesh.corners[triangle, 1] = cavity.start[side], cavity.end[side]
         mesh.corners[triangle, 2], mesh.beside[triangle, 0] = vertex, outer
         for at in range(3):
-            mesh.walled[triangle, at] = at == 0 and cavity.walled[side]
+            mesh.constrained[triangle, at] = at == 0 and cavity.constrained[side]
             if outer >= 0 and mesh.corners[outer, at] == cavity.end[side]:
                 mesh.beside[outer, at] = triangle
         for other in range(sides):
@@ -315,7 +327,7 @@ def place_label(labels: Labels, points: Points, point: int, bounds: np.ndarray) 
 
 @kernel
 def offer(
-    mesh: Mesh, points: Points, labels: Labels, cavity: Cavity, offers: Offers, terms: Terms
+    mesh: Mesh, points: Points, labels: Labels, cavity: Cavity, offers: Candidates, terms: Weights
 ) -> np.ndarray:
     """Each candidate's reward: -inf without room, NaN if unsafe. May add those that earn enough."""
     rewards = np.full(len(offers.point), -np.inf)
@@ -323,7 +335,7 @@ def offer(
         nearest = _nearest_label(labels, points, point, offers.bounds[at])
         if nearest < terms.spacing_mm:
             continue
-        count, saved, safe = _try(mesh, points, cavity, point, terms.caution, 1 + terms.adding)
+        count, saved, safe = _try(mesh, points, cavity, point, terms.deep_penalty, 1 + terms.adding)
         crowding = terms.crowding_cost * max(0.0, 1 - nearest / terms.crowding_mm)
         rewards[at] = terms.worth * saved - offers.cost[at] - crowding if safe else np.nan
         wanted = (

@@ -15,7 +15,7 @@ class Mesh(NamedTuple):
     printed: np.ndarray  # a sounding or danger, rather than a vertex of a line
     corners: np.ndarray
     beside: np.ndarray
-    walled: np.ndarray
+    constrained: np.ndarray
     first: np.ndarray  # (triangles, 2): where its lists of probes and of other points start
     sizes: np.ndarray  # vertices and triangles in use
 
@@ -52,7 +52,7 @@ class Cavity(NamedTuple):
     start: np.ndarray
     end: np.ndarray
     outer: np.ndarray
-    walled: np.ndarray
+    constrained: np.ndarray
     spokes: np.ndarray  # from the new vertex to each side's start and end
 
 
@@ -69,7 +69,7 @@ def new_cavity(mesh: Mesh) -> Cavity:
     )
 
 
-class Offers(NamedTuple):
+class Candidates(NamedTuple):
     """Candidates in the order of trying. A reward is the loss saved, less `cost` and crowding."""
 
     point: np.ndarray
@@ -78,10 +78,10 @@ class Offers(NamedTuple):
     least_reward: np.ndarray
 
 
-class Terms(NamedTuple):
+class Weights(NamedTuple):
     spacing_mm: float  # the least distance to any label; below -1, even an overlap is allowed
     crowding_mm: float  # T1, under which a neighbour costs
     crowding_cost: float
     worth: float  # the area that a probe stands for
-    caution: float
+    deep_penalty: float
     adding: bool

@@ -7,40 +7,40 @@ import shapely
 from scipy.spatial import cKDTree
 
 from layermill.chart.render import labels
-from layermill.chart.soundings.candidates import Setting, Soundings
+from layermill.chart.soundings.candidates import Constraints, Soundings
 from layermill.chart.soundings.selection import ANY_REWARD, LABEL_GAP_MM, SOUNDING_DISTANCE_MM, Selection
 
 _REPAIRS = 8
 
 
-def settle(setting: Setting, required: np.ndarray, optional: np.ndarray) -> Selection:
+def repair(constraints: Constraints, required: np.ndarray, optional: np.ndarray) -> Selection:
     """A selection that passes every test.
 
     Failing soundings are shown where they are legible, in place of deeper neighbours if need be. Then
     optional soundings are dropped, and only last does legibility give way.
     """
-    optional = optional[setting.legible(optional)]
-    if setting.soundings.probes < len(
-        setting.soundings.depth
+    optional = optional[constraints.legible(optional)]
+    if constraints.soundings.probes < len(
+        constraints.soundings.depth
     ):  # most failures show on the probes, and cheaply
-        rough, required = _settled(setting, required, optional, thorough=False)
+        rough, required = _repaired(constraints, required, optional, thorough=False)
         optional = rough.chosen
-    return _settled(setting, required, optional, thorough=True)[0]
+    return _repaired(constraints, required, optional, thorough=True)[0]
 
 
-def _settled(
-    setting: Setting, required: np.ndarray, optional: np.ndarray, *, thorough: bool
+def _repaired(
+    constraints: Constraints, required: np.ndarray, optional: np.ndarray, *, thorough: bool
 ) -> tuple[Selection, np.ndarray]:
     """The selection, and the soundings in it that cannot be done without."""
-    soundings = setting.soundings
+    soundings = constraints.soundings
     given, tried, released = required, optional[:0], optional[:0]
     for attempt in itertools.count():
         optional = _uncrowded(soundings, required, np.setdiff1d(optional, required))
-        selection = Selection(setting, np.concatenate([required, optional]), thorough=thorough)
+        selection = Selection(constraints, np.concatenate([required, optional]), thorough=thorough)
         if not len(failing := selection.failing):
             break
         worst = failing[np.sort(np.unique(selection.points.triangle[failing], return_index=True)[1])]
-        if attempt < _REPAIRS and len(fresh := np.setdiff1d(worst[setting.legible(worst)], tried)):
+        if attempt < _REPAIRS and len(fresh := np.setdiff1d(worst[constraints.legible(worst)], tried)):
             optional, tried = np.union1d(optional, fresh), np.union1d(tried, fresh)
         elif len(blamed := _deepest_corners(selection, worst, optional)):
             optional = np.setdiff1d(optional, blamed)
@@ -67,7 +67,7 @@ def _deepest_corners(selection: Selection, failing: np.ndarray, optional: np.nda
 def _uncrowded(soundings: Soundings, required: np.ndarray, optional: np.ndarray) -> np.ndarray:
     """The optional soundings whose labels keep clear of required ones and of shoaler ones."""
     both = np.concatenate([required, optional[np.argsort(soundings.depth[optional], kind="stable")]])
-    inks = labels.ink(soundings.xy[both], soundings.depth[both])
+    inks = labels.outlines_of(soundings.xy[both], soundings.depth[both])
     one, other = shapely.STRtree(inks).query(inks, "dwithin", LABEL_GAP_MM / 2)
     return np.setdiff1d(optional, both[one[one > other]])
 
@@ -77,20 +77,20 @@ def _forced(selection: Selection, failing: np.ndarray) -> np.ndarray:
     before, soundings = len(selection.chosen), selection.soundings
     points, _ = selection.candidates
     tree = cKDTree(soundings.xy[points])
-    for point, clear in zip(failing, selection.setting.legible(failing), strict=True):
+    for point, clear in zip(failing, selection.constraints.legible(failing), strict=True):
         near = points[tree.query_ball_point(soundings.xy[point], SOUNDING_DISTANCE_MM, return_sorted=True)]
         near = near[soundings.depth[near] <= soundings.depth[point]]
         near = near[np.argsort(np.hypot(*(soundings.xy[near] - soundings.xy[point]).T))][:3]
         for helper in [point] * bool(clear) + list(near):
             if selection.points.failing[point]:
                 selection.offer(np.array([helper]), least_reward=ANY_REWARD)
-        if selection.points.failing[point] and selection.setting.agrees[point]:
+        if selection.points.failing[point] and selection.constraints.agrees[point]:
             selection.offer(np.array([point]), least_reward=ANY_REWARD, spacing_mm=-2)
     added = selection.chosen[before:]
     if len(added):
         return added
     # One that is too deep for its area cannot be shown, but the nearest shoaler sounding can.
-    spare = selection.setting.agrees.copy()
+    spare = selection.constraints.agrees.copy()
     spare[selection.chosen] = False
     helpers: list[int] = []
     for point in failing:

@@ -15,26 +15,59 @@ DANGER_QUALITY = (*QUALITY, "WATLEV", "CATWRK", "CATOBS", "OBJNAM")
 
 SHAPE_LAYERS = ("contours", "areas", "land", "dangers", "unsurveyed", "other_datums")
 
+_SAMPLES_PER_LAYER = 2000
+
 
 def layer(shapes: Any = (), **columns: Any) -> gpd.GeoDataFrame:
+    """Make a layer without a CRS. Columns are matched to shapes by position, whatever their index."""
     plain = {name: np.asarray(values) if np.ndim(values) else values for name, values in columns.items()}
     geometry = gpd.array.from_shapely(np.asarray(shapes, object))
     return gpd.GeoDataFrame(pd.DataFrame(plain, index=range(len(geometry))), geometry=geometry)
 
 
 def shapes_of(frame: gpd.GeoDataFrame) -> np.ndarray:
+    """Return a layer's geometries as a new array."""
     return np.array(frame.geometry.array, object)
 
 
-def stacked(frames: Sequence[gpd.GeoDataFrame]) -> gpd.GeoDataFrame:
+def with_geometry(frame: gpd.GeoDataFrame, shapes: np.ndarray) -> gpd.GeoDataFrame:
+    """Return a layer with the same rows and other geometries."""
+    return frame.assign(geometry=gpd.array.from_shapely(shapes))
+
+
+def concat_layers(frames: Sequence[gpd.GeoDataFrame]) -> gpd.GeoDataFrame:
+    """Join the rows of layers. Empty ones are left out, since they would change the columns' types."""
     return pd.concat([frame for frame in frames if len(frame)] or frames[:1], ignore_index=True)
 
 
 @dataclass(frozen=True)
 class Features:
-    """Soundings as arrays, since there may be millions, and the other layers as frames without a CRS.
+    """The layers of a source or a chart.
 
-    `quality` is indexed by position in `xy`, and has rows only for soundings with attributes.
+    Attributes
+    ----------
+    name : str
+        What to call it in a message.
+    crs : CRS
+        The horizontal CRS on the ground. The layers themselves carry none.
+    xy, depth : ndarray
+        The soundings. They are plain arrays, since there may be millions.
+    quality : DataFrame
+        S-57 attributes by index in `xy`. Only soundings with attributes have a row.
+    contours : GeoDataFrame
+        Lines with their `depth`.
+    areas : GeoDataFrame
+        Depth areas with their `min_depth` and `max_depth`.
+    land, unsurveyed : GeoDataFrame
+        Polygons.
+    dangers : GeoDataFrame
+        Rocks, wrecks, obstructions and islets, with their `kind` and a `depth` that may be NaN.
+    other_datums : GeoDataFrame
+        Zones whose depths are from another `datum`, such as behind a dam.
+    datum : str or None
+        The vertical datum, if it is stated.
+    scale : float or None
+        The denominator of the compilation scale, if it is stated.
     """
 
     name: str = "the data"
@@ -47,36 +80,43 @@ class Features:
     land: gpd.GeoDataFrame = field(default_factory=layer)
     dangers: gpd.GeoDataFrame = field(default_factory=lambda: layer(kind=np.array([], str), depth=[]))
     unsurveyed: gpd.GeoDataFrame = field(default_factory=layer)
-    other_datums: gpd.GeoDataFrame = field(default_factory=lambda: layer(datum=[]))  # such as behind a dam
+    other_datums: gpd.GeoDataFrame = field(default_factory=lambda: layer(datum=[]))
     datum: str | None = None
     scale: float | None = None
 
-    def moved(self, move: Callable[[np.ndarray], np.ndarray]) -> "Features":
-        """These features with `move` applied to all (n, 2) coordinates."""
-        frames: dict[str, Any] = {name: getattr(self, name) for name in SHAPE_LAYERS}
-        for name, frame in frames.items():
-            shapes = shapely.transform(shapes_of(frame), move)
-            frames[name] = frame.assign(geometry=gpd.array.from_shapely(shapes))
-        return replace(self, xy=move(self.xy), **frames)
+    def map_coordinates(self, transform: Callable[[np.ndarray], np.ndarray]) -> "Features":
+        """Return these features with `transform` applied to all (n, 2) coordinates."""
+        frames: dict[str, Any] = {}
+        for name in SHAPE_LAYERS:
+            frame = getattr(self, name)
+            frames[name] = with_geometry(frame, shapely.transform(shapes_of(frame), transform))
+        return replace(self, xy=transform(self.xy), **frames)
 
-    def with_depths(self, convert: Callable[[Any], Any]) -> "Features":
-        """These features with `convert` applied to every depth."""
+    def map_depths(self, convert: Callable[[Any], Any]) -> "Features":
+        """Return these features with `convert` applied to every depth."""
         limits = convert(self.areas[["min_depth", "max_depth"]].to_numpy(float))
-        limits = np.where(limits[:, :1] > limits[:, 1:], limits[:, ::-1], limits)
+        least, most = limits.T
+        swapped = least > most  # by a change of sign
         return replace(
             self,
             depth=convert(self.depth),
             contours=self.contours.assign(depth=convert(self.contours["depth"].to_numpy(float))),
             dangers=self.dangers.assign(depth=convert(self.dangers["depth"].to_numpy(float))),
-            areas=self.areas.assign(min_depth=limits[:, 0], max_depth=limits[:, 1]),
+            areas=self.areas.assign(
+                min_depth=np.where(swapped, most, least), max_depth=np.where(swapped, least, most)
+            ),
         )
 
-    def with_soundings(self, chosen: np.ndarray) -> "Features":
-        """These features with only the soundings at the positions `chosen`."""
+    def take_soundings(self, chosen: np.ndarray) -> "Features":
+        """Return these features with only the soundings at the indices `chosen`."""
         quality = self.quality.reindex(chosen).reset_index(drop=True) if len(self.quality) else self.quality
         return replace(self, xy=self.xy[chosen], depth=self.depth[chosen], quality=quality)
 
-    def outline_points(self) -> np.ndarray:
-        """A sample of coordinates from all over these features."""
-        points = [self.xy, *(shapely.get_coordinates(shapes_of(getattr(self, n))) for n in SHAPE_LAYERS)]
-        return np.vstack([xy[:: max(1, len(xy) // 2000)] for xy in points])
+    def sample_coordinates(self) -> np.ndarray:
+        """Return a few thousand coordinates from all over each layer."""
+        vertices = [shapely.get_coordinates(shapes_of(getattr(self, name))) for name in SHAPE_LAYERS]
+        samples = []
+        for xy in (self.xy, *vertices):
+            stride = max(1, len(xy) // _SAMPLES_PER_LAYER)
+            samples.append(xy[::stride])
+        return np.vstack(samples)

@@ -8,47 +8,74 @@ import geopandas as gpd
 import numpy as np
 import shapely
 
-from layermill.chart.source.features import Features, shapes_of
-from layermill.chart.source.geometry import parts_of, united
-from layermill.chart.source.threads import dealt
+from layermill.chart.source.features import Features, shapes_of, with_geometry
+from layermill.chart.source.geometry import LINES, POLYGONS, parts_of, union
+from layermill.chart.source.threads import map_shapes
 
 
-def with_shapes(frame: gpd.GeoDataFrame, shapes: np.ndarray, dimension: int) -> gpd.GeoDataFrame:
-    """One row for each part of `shapes` that has this dimension."""
+def explode(frame: gpd.GeoDataFrame, shapes: np.ndarray, dimension: int) -> gpd.GeoDataFrame:
+    """Give each row its new shape, and return one row for each part that has this dimension."""
     parts, row = shapely.get_parts(shapes, return_index=True)
     kept = (shapely.get_dimensions(parts) == dimension) & ~shapely.is_empty(parts)
-    return frame.iloc[row[kept]].reset_index(drop=True).assign(geometry=gpd.array.from_shapely(parts[kept]))
+    return with_geometry(frame.iloc[row[kept]].reset_index(drop=True), parts[kept])
 
 
 def shoalest_wins(areas: gpd.GeoDataFrame, land: Any, owner: np.ndarray) -> gpd.GeoDataFrame:
-    """Each area less the land, and less the shoaler areas of any other `owner`."""
+    """Cut the land, and the shoaler areas of other sources, out of each depth area.
+
+    Parameters
+    ----------
+    areas : GeoDataFrame
+        The depth areas of all sources.
+    land : geometry
+        All the land.
+    owner : ndarray
+        A number for each area's source. Areas of one source are taken not to overlap.
+
+    Returns
+    -------
+    GeoDataFrame
+        Depth areas that do not overlap, shoalest first.
+    """
     order = np.lexsort([areas["max_depth"], areas["min_depth"]])
-    areas, shores = areas.iloc[order], parts_of(land)
-    shapes, owner = shapes_of(areas), np.append(np.full(len(shores), -1), owner[order])
-    rivals = np.concatenate([shores, shapes])
-    loser, winner = shapely.STRtree(rivals).query(shapes)
-    wins = (winner < loser + len(shores)) & (owner[winner] != owner[loser + len(shores)])
-    loser, winner = loser[wins], winner[wins]
+    areas = areas.iloc[order]
+    shapes = shapes_of(areas)
+    islands = parts_of(land)
+    by_priority = np.concatenate([islands, shapes])
+    owner = np.append(np.full(len(islands), -1), owner[order])
+    area, rival = shapely.STRtree(by_priority).query(shapes)
+    priority = area + len(islands)
+    loses = (rival < priority) & (owner[rival] != owner[priority])
+    loser = area[loses]
+    winner = rival[loses]
 
     def remainder(at: int) -> Any:
-        near = rivals[winner[np.searchsorted(loser, at) : np.searchsorted(loser, at, "right")]]
-        shapely.prepare(own := copy.copy(shapes[at]))
-        near = near[shapely.intersects(own, near)]
-        return own - united(shapely.intersection(near, own.envelope.buffer(1, 1))) if len(near) else own
+        pairs = slice(np.searchsorted(loser, at), np.searchsorted(loser, at, "right"))
+        shape = copy.copy(shapes[at])  # this thread's own
+        shapely.prepare(shape)
+        winners = by_priority[winner[pairs]]
+        winners = winners[shapely.intersects(shape, winners)]
+        if not len(winners):
+            return shape
+        return shape - union(shapely.intersection(winners, shape.envelope.buffer(1, quad_segs=1)))
 
-    losers, vertices = np.unique(loser), shapely.get_num_coordinates(shapes)
-    shapes[losers] = dealt(lambda some: [remainder(at) for at in some], losers, vertices[losers])
-    return with_shapes(areas, shapes, 2)
+    losers = np.unique(loser)
+    vertices = shapely.get_num_coordinates(shapes[losers])
+    shapes[losers] = map_shapes(lambda batch: [remainder(at) for at in batch], losers, vertices)
+    return explode(areas, shapes, POLYGONS)
 
 
-def clipped_layer(frame: gpd.GeoDataFrame, within: Any, dimension: int) -> gpd.GeoDataFrame:
-    return with_shapes(frame, shapely.intersection(shapes_of(frame), within), dimension)
+def clip_layer(frame: gpd.GeoDataFrame, within: Any, dimension: int) -> gpd.GeoDataFrame:
+    """Clip a layer to a polygon, keeping the parts that have this dimension."""
+    return explode(frame, shapely.intersection(shapes_of(frame), within), dimension)
 
 
-def clipped(features: Features, frame: Any) -> Features:
-    dimensions = {"contours": 1, "areas": 2, "land": 2, "unsurveyed": 2, "other_datums": 2}
-    cut: dict[str, Any] = {
-        name: clipped_layer(getattr(features, name), frame, d) for name, d in dimensions.items()
+def clip_features(features: Features, within: Any) -> Features:
+    """Clip all but the soundings to a polygon. A danger that reaches into it is kept whole."""
+    polygons: dict[str, Any] = {
+        name: clip_layer(getattr(features, name), within, POLYGONS)
+        for name in ("areas", "land", "unsurveyed", "other_datums")
     }
-    inside = shapely.intersects(frame, shapes_of(features.dangers))
-    return replace(features, dangers=features.dangers[inside].reset_index(drop=True), **cut)
+    contours = clip_layer(features.contours, within, LINES)
+    dangers = features.dangers[shapely.intersects(within, shapes_of(features.dangers))]
+    return replace(features, contours=contours, dangers=dangers.reset_index(drop=True), **polygons)

@@ -1,26 +1,30 @@
-"""Depth areas for a source that has none, cut from the triangulated surface of its soundings and contours."""
+"""Depth areas for a source that has none, cut from the triangulated surface of its soundings and contours.
 
-from typing import Any
+Here the first level is the height at which land starts, so band 0 is land.
+"""
+
+from typing import Any, NamedTuple
 
 import geopandas as gpd
 import numpy as np
 import shapely
 
-from layermill.chart.source.depths import band_of_sounding, charted
-from layermill.chart.source.features import Features, layer, shapes_of, stacked
+from layermill.chart.source.depths import DECIMETRE, band_of_sounding, round_shoal
+from layermill.chart.source.features import Features, concat_layers, layer, shapes_of
 from layermill.chart.source.geometry import (
-    buffered,
-    chained,
-    dissolved,
-    keys_of,
+    as_complex,
+    buffer_union,
+    dissolve,
     linework,
-    mended,
+    make_valid,
+    merge_segments,
     parts_of,
+    repeat_with_rank,
     segments_of,
     shoalest_per_cell,
-    united,
+    union,
 )
-from layermill.chart.source.threads import shared
+from layermill.chart.source.threads import parallel_map
 from layermill.chart.source.triangulation import Triangulation, triangulate
 from layermill.gis.tiles import spans
 
@@ -30,116 +34,175 @@ DETAIL_MM = 0.25
 #: A survey's outermost soundings lie on its outline, and must come out inside it.
 RIM_MM = 0.004
 
+_LAND = 0
+_OUTSIDE = -1
 # Charted depths are whole decimetres, so a line at this much over a level meets no vertex.
-_HALF_STEP_M = 0.05
-_BLOCK = 50_000
+_HALF_STEP_M = DECIMETRE / 2
+_SLIVER_HEIGHT_MM = 1e-6
+_TRIANGLES_PER_TASK = 50_000
 
 
-def surface_areas(
-    source: Features, levels: np.ndarray, land: Any, max_gap_mm: float | None
-) -> tuple[gpd.GeoDataFrame, float, Any]:
-    """Polygons with their `band` (0 is land), the widest gap bridged, and all the surveyed water."""
-    xy, depth, rim_mm = source.xy, charted(source.depth), 0.0
-    cell_mm = min(DETAIL_MM, (max_gap_mm or np.inf) / 3)
-    if len(kept := shoalest_per_cell(xy, depth, cell_mm)) < len(xy) / 2:
-        xy, depth, rim_mm = xy[kept], depth[kept], 1.5 * cell_mm
-    walls, line = segments_of(shapes_of(source.contours))
-    if len(xy) + len(walls) < 3:
-        return layer(band=np.empty(0, int)), max_gap_mm or 0.0, shapely.Polygon()
-    surface = triangulate(xy, depth, walls, charted(source.contours["depth"])[line])
+class SurveyBands(NamedTuple):
+    """A survey's surface, cut at the levels."""
+
+    faces: gpd.GeoDataFrame  # polygons with their `band`
+    max_gap_mm: float  # the widest gap that was bridged
+    water: Any  # all the surveyed water
+
+
+class _Boundaries(NamedTuple):
+    """(n, 2, 2) segments, with the band on either side."""
+
+    segments: np.ndarray
+    left: np.ndarray
+    right: np.ndarray
+
+
+def survey_bands(source: Features, levels: np.ndarray, land: Any, max_gap_mm: float | None) -> SurveyBands:
+    """Triangulate a survey, and cut the surface into bands.
+
+    Parameters
+    ----------
+    source : Features
+        Soundings and contours on the sheet.
+    levels : ndarray
+        The depths to cut at, in metres.
+    land : geometry
+        No triangle that spans it is used.
+    max_gap_mm : float or None
+        No triangle with a longer side is used. None takes it from the spacing of the soundings.
+
+    Returns
+    -------
+    SurveyBands
+    """
+    xy, depth, rim_mm = _thin(source, max_gap_mm)
+    breaklines, line = segments_of(shapes_of(source.contours))
+    if len(xy) + len(breaklines) < 3:
+        return SurveyBands(layer(band=np.empty(0, int)), max_gap_mm or 0.0, shapely.Polygon())
+    surface = triangulate(xy, depth, breaklines, round_shoal(source.contours["depth"])[line])
     longest, height = _triangle_sizes(surface)
     if max_gap_mm is None:
-        spaced = (
-            longest[(surface.origin[surface.corners] < len(xy)).sum(axis=1) > 1] if len(walls) else longest
-        )
-        max_gap_mm = _usual_gap(spaced if len(spaced) else longest)
-    usable = (longest <= max_gap_mm) & (height > 1e-6)
+        max_gap_mm = _usual_gap(_sounding_spacings(surface, longest, len(xy)) if len(breaklines) else longest)
+    usable = (longest <= max_gap_mm) & (height > _SLIVER_HEIGHT_MM)
     if not land.is_empty:
         usable &= ~_crosses_land(surface, land)
     band = band_of_sounding(surface.depth, levels).astype(np.int16)
     outline = _outline(surface, usable, band, levels)
-    faces = _faces(_level_lines(surface, usable, band, levels), outline)
-    wet = dissolved(shapes_of(faces)[faces["band"] > 0])
-    water = buffered(wet, rim_mm + RIM_MM, join_style="mitre", mitre_limit=1.5)
+    faces = _polygonize(_isolines(surface, usable, band, levels), outline)
+    wet = dissolve(shapes_of(faces)[faces["band"] > _LAND])
+    water = buffer_union(wet, rim_mm + RIM_MM, join_style="mitre", mitre_limit=1.5)
     if rim_mm and not water.is_empty:
-        rim = water - wet - united(shapes_of(faces)[faces["band"] == 0])
-        faces = stacked([faces, *_banded_rim(rim, *outline[:2], 2 * (rim_mm + RIM_MM))])
-    return stacked([faces, _stray_contours(source.contours, wet, levels)]), max_gap_mm, water
+        rim = water - wet - union(shapes_of(faces)[faces["band"] == _LAND])
+        faces = concat_layers([faces, *_banded_rim(rim, outline, 2 * (rim_mm + RIM_MM))])
+    faces = concat_layers([faces, _stray_contours(source.contours, wet, levels)])
+    return SurveyBands(faces, max_gap_mm, water)
+
+
+def _thin(source: Features, max_gap_mm: float | None) -> tuple[np.ndarray, np.ndarray, float]:
+    """Keep each cell's shoalest sounding, if that halves them. Also returns how far the rest may lie off."""
+    depth = round_shoal(source.depth)
+    cell_mm = min(DETAIL_MM, (max_gap_mm or np.inf) / 3)
+    kept = shoalest_per_cell(source.xy, depth, cell_mm)
+    if len(kept) >= len(depth) / 2:
+        return source.xy, depth, 0.0
+    return source.xy[kept], depth[kept], 1.5 * cell_mm  # a little over a cell's diagonal
 
 
 def _stray_contours(contours: gpd.GeoDataFrame, wet: Any, levels: np.ndarray) -> gpd.GeoDataFrame:
-    """A hairline of its band on each contour in a gap, since another source may cover that place."""
+    """Lay a hairline of its band on each contour in a gap, since another source may cover that place."""
     contours = contours[~shapely.covers(wet, shapes_of(contours))]
-    lines, owner = shapely.get_parts(shapely.difference(shapes_of(contours), wet), return_index=True)
-    band = band_of_sounding(charted(contours["depth"]), levels)[owner]
+    lines, contour = shapely.get_parts(shapely.difference(shapes_of(contours), wet), return_index=True)
+    band = band_of_sounding(round_shoal(contours["depth"]), levels)[contour]
     long = shapely.length(lines) > RIM_MM
     return layer(shapely.buffer(lines[long], RIM_MM, quad_segs=1), band=band[long])
 
 
-def _banded_rim(rim: Any, edges: np.ndarray, band: np.ndarray, reach_mm: float) -> list[gpd.GeoDataFrame]:
-    """Thinning leaves a rim of water outside the surface. It takes the shoalest band of the edge near it."""
-    pieces, band = [], np.maximum(band, 1)
+def _banded_rim(rim: Any, outline: _Boundaries, reach_mm: float) -> list[gpd.GeoDataFrame]:
+    """Thinning leaves a rim of water outside the surface. Give it the shoalest band of the edge near it."""
+    band = np.maximum(outline.left, _LAND + 1)
+    pieces = []
     for number in np.unique(band):
-        near = united(shapely.buffer(chained(edges[band == number]), reach_mm, quad_segs=2))
+        edge = merge_segments(outline.segments[band == number])
+        near = union(shapely.buffer(edge, reach_mm, quad_segs=2))
         pieces.append(layer(parts_of(rim & near), band=number))
         rim -= near
     return [*pieces, layer(parts_of(rim), band=band.min())]
 
 
+def _sounding_spacings(surface: Triangulation, longest: np.ndarray, sounding_count: int) -> np.ndarray:
+    """Keep the sizes of triangles with two or three soundings, if any: contour vertices lie much closer."""
+    soundings_in = (surface.origin[surface.corners] < sounding_count).sum(axis=1)
+    spacings = longest[soundings_in > 1]
+    return spacings if len(spacings) else longest
+
+
 def _usual_gap(spacings: np.ndarray) -> float:
     """Four times the median spacing, or twice the 90th percentile where survey lines are unevenly spread."""
-    return float((np.percentile(spacings, [50, 90]) * [4, 2]).max()) if len(spacings) else 0.0
+    if not len(spacings):
+        return 0.0
+    median, wide = np.percentile(spacings, [50, 90])
+    return float(max(4 * median, 2 * wide))
 
 
 def _triangle_sizes(surface: Triangulation) -> tuple[np.ndarray, np.ndarray]:
-    """Each triangle's longest side, and its height over that side."""
-    points = keys_of(surface.xy)
+    """Return each triangle's longest side, and its height over that side."""
+    positions = as_complex(surface.xy)
 
-    def sizes(block: slice) -> np.ndarray:
-        a, b, c = points[surface.corners[block].T]
+    def measure(block: slice) -> np.ndarray:
+        a, b, c = positions[surface.corners[block].T]
         longest = np.maximum(np.maximum(abs(b - a), abs(c - b)), abs(a - c))
-        return np.array([longest, ((b - a).conj() * (c - a)).imag / longest], np.float32)
+        twice_area = ((b - a).conj() * (c - a)).imag
+        return np.array([longest, twice_area / longest], np.float32)
 
-    found = np.hstack([np.empty((2, 0), np.float32), *shared(sizes, spans(len(surface.corners), _BLOCK))])
-    return found[0], found[1]
+    blocks = parallel_map(measure, spans(len(surface.corners), _TRIANGLES_PER_TASK))
+    longest, height = np.hstack([np.empty((2, 0), np.float32), *blocks])
+    return longest, height
 
 
 def _crosses_land(surface: Triangulation, land: Any) -> np.ndarray:
-    """Triangles with a side that enters land and comes out again."""
-    crossing, coast = np.zeros(len(surface.corners), bool), linework(land)
+    """Tell which triangles have a side that enters land and comes out again."""
+    crosses = np.zeros(len(surface.corners), bool)
+    coast = linework(land)
     ashore = shapely.intersects_xy(land, *surface.xy.T)
-    for start in range(0, len(crossing), _BLOCK):
-        corners = surface.corners[start : start + _BLOCK]
+    for block in spans(len(crosses), _TRIANGLES_PER_TASK):
+        corners = surface.corners[block]
         near = np.flatnonzero(shapely.intersects(coast, shapely.linearrings(surface.xy[corners])))
         for side in range(3):
             ends = corners[near][:, [side, side - 1]]
-            wet = ~ashore[ends].any(axis=1)
-            crossing[start + near] |= wet & shapely.intersects(coast, shapely.linestrings(surface.xy[ends]))
-    return crossing
+            both_wet = ~ashore[ends].any(axis=1)
+            meets_coast = shapely.intersects(coast, shapely.linestrings(surface.xy[ends]))
+            crosses[block.start + near] |= both_wet & meets_coast
+    return crosses
 
 
-def _faces(*pieces: tuple[np.ndarray, np.ndarray, np.ndarray]) -> gpd.GeoDataFrame:
-    """The polygons between segments, which come with the bands to their left and right."""
-    segments, left, right = (np.concatenate(part) for part in zip(*pieces, strict=True))
+def _polygonize(*boundaries: _Boundaries) -> gpd.GeoDataFrame:
+    """Return the polygons that the boundaries enclose, each with its `band`."""
+    segments, left, right = (np.concatenate(column) for column in zip(*boundaries, strict=True))
     if not len(segments):
         return layer(band=np.empty(0, int))
-    kind = 2 * left + (right < 0)
-    lines = list(shared(lambda one: chained(segments[kind == one]), np.unique(kind)))
+    # Each level's isolines and each band's outline are merged apart, so that lines end where they meet.
+    group = 2 * left + (right == _OUTSIDE)
+    lines = list(parallel_map(lambda number: merge_segments(segments[group == number]), np.unique(group)))
     faces = shapely.orient_polygons(parts_of(shapely.polygonize(np.concatenate(lines))))
     # A face lies to the left of its own first side, so that side names its band.
     rings = shapely.get_exterior_ring(faces)
-    start, end = (shapely.get_coordinates(shapely.get_point(rings, at)) for at in (0, 1))
-    middles = keys_of(segments.sum(axis=1))
-    order = np.argsort(middles)
-    side = order[np.searchsorted(middles, keys_of(start + end), sorter=order)]
-    face_band = np.where((segments[side, 0] == start).all(axis=1), left[side], right[side])
-    return layer(mended(faces[face_band >= 0]), band=face_band[face_band >= 0])
+    start = shapely.get_coordinates(shapely.get_point(rings, 0))
+    end = shapely.get_coordinates(shapely.get_point(rings, 1))
+    keys = as_complex(segments.sum(axis=1))  # the same in both directions
+    order = np.argsort(keys)
+    side = order[np.searchsorted(keys, as_complex(start + end), sorter=order)]
+    runs_forward = (segments[side, 0] == start).all(axis=1)
+    band = np.where(runs_forward, left[side], right[side])
+    inside = band != _OUTSIDE
+    return layer(make_valid(faces[inside]), band=band[inside])
 
 
 def _crossing(surface: Triangulation, one: np.ndarray, other: np.ndarray, level: np.ndarray) -> np.ndarray:
-    """Where a level's line crosses each edge. Both triangles of an edge get the very same point."""
+    """Find where a level's line crosses each edge. Both triangles of an edge get the very same point."""
     swapped = surface.depth[one] > surface.depth[other]
-    shoal, deep = np.where(swapped, other, one), np.where(swapped, one, other)
+    shoal = np.where(swapped, other, one)
+    deep = np.where(swapped, one, other)
     share = (level + _HALF_STEP_M - surface.depth[shoal]) / (surface.depth[deep] - surface.depth[shoal])
     edge = surface.xy[deep] - surface.xy[shoal]
     # Between soundings too close to tell apart on the sheet, the line hugs the shoaler one.
@@ -147,40 +210,42 @@ def _crossing(surface: Triangulation, one: np.ndarray, other: np.ndarray, level:
     return surface.xy[shoal] + share[:, None] * edge
 
 
-def _counted(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each position repeated `counts` times, and 0, 1, 2... within each."""
-    owner = np.repeat(np.arange(len(counts)), counts)
-    return owner, np.arange(len(owner)) - (np.cumsum(counts) - counts)[owner]
-
-
-def _level_lines(
+def _isolines(
     surface: Triangulation, usable: np.ndarray, band: np.ndarray, levels: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Contour segments with the shoal side on their left, and the bands to their left and right."""
+) -> _Boundaries:
+    """Return a segment for each level that crosses each usable triangle, with the shoal side on its left."""
     first, second, third = band[surface.corners.T]
     corners = surface.corners[usable & ((first != second) | (second != third))]
-    triangle, step = _counted(np.ptp(band[corners], axis=1))
+    triangle, rank = repeat_with_rank(np.ptp(band[corners], axis=1))
     corners = corners[triangle]
-    level = band[corners].min(axis=1) + step
-    shoal, rows = band[corners] <= level[:, None], np.arange(len(corners))
-    ends = []
-    for changes in (shoal & ~np.roll(shoal, -1, 1), ~shoal & np.roll(shoal, -1, 1)):
-        side = changes.argmax(axis=1)
-        ends.append(_crossing(surface, corners[rows, side], corners[rows, (side + 1) % 3], levels[level]))
-    return np.stack(ends, 1), level, level + 1
+    level = band[corners].min(axis=1) + rank
+    is_shoal = band[corners] <= level[:, None]
+    next_is_shoal = np.roll(is_shoal, -1, 1)
+    rows = np.arange(len(corners))
+
+    def crossing_on(is_side: np.ndarray) -> np.ndarray:
+        side = is_side.argmax(axis=1)
+        return _crossing(surface, corners[rows, side], corners[rows, (side + 1) % 3], levels[level])
+
+    starts = crossing_on(is_shoal & ~next_is_shoal)
+    ends = crossing_on(~is_shoal & next_is_shoal)
+    return _Boundaries(np.stack([starts, ends], 1), level, level + 1)
 
 
-def _outline(
-    surface: Triangulation, usable: np.ndarray, band: np.ndarray, levels: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The edge of the usable triangles, cut at each level, with its band on the left."""
-    triangle, side = np.nonzero(usable[:, None] & ~np.append(usable, False)[surface.beside])
-    start, end = surface.corners[triangle, side], surface.corners[triangle, (side + 1) % 3]
-    edge, step = _counted(np.abs(band[end] - band[start]) + 1)
-    start, end = start[edge], end[edge]
-    left = band[start] + step * np.sign(band[end] - band[start])
+def _outline(surface: Triangulation, usable: np.ndarray, band: np.ndarray, levels: np.ndarray) -> _Boundaries:
+    """Return the edge of the usable triangles, cut at each level, with the outside on its right."""
+    neighbour_is_usable = np.append(usable, False)[surface.neighbours]
+    triangle, side = np.nonzero(usable[:, None] & ~neighbour_is_usable)
+    start = surface.corners[triangle, side]
+    end = surface.corners[triangle, (side + 1) % 3]
+    edge, rank = repeat_with_rank(np.abs(band[end] - band[start]) + 1)
+    start = start[edge]
+    end = end[edge]
+    left = band[start] + rank * np.sign(band[end] - band[start])
     segments = surface.xy[np.column_stack([start, end])]
-    cut = np.flatnonzero(step > 0)
-    level = levels[np.minimum(left[cut], left[cut - 1])]
-    segments[cut, 0] = segments[cut - 1, 1] = _crossing(surface, start[cut], end[cut], level)
-    return segments, left, np.full(len(left), -1)
+    later = np.flatnonzero(rank > 0)  # pieces that start where a level cuts their edge
+    level = levels[np.minimum(left[later], left[later - 1])]
+    cuts = _crossing(surface, start[later], end[later], level)
+    segments[later, 0] = cuts
+    segments[later - 1, 1] = cuts
+    return _Boundaries(segments, left, np.full(len(left), _OUTSIDE))

@@ -5,9 +5,11 @@ from typing import NamedTuple
 import numpy as np
 import pythoncdt
 
-from layermill.chart.source.geometry import keys_of
+from layermill.chart.source.geometry import as_complex
 
-_FAR_CORNERS = 1e7 * np.array([[-1, -1.01], [1.02, -1], [1, 1.03], [-1.04, 1]])
+# Not quite a square, whose four corners would lie on one circle.
+_FRAME_CORNERS = 1e7 * np.array([[-1, -1.01], [1.02, -1], [1, 1.03], [-1.04, 1]])
+_SNAP_MM = 1e-6
 
 
 class Triangulation(NamedTuple):
@@ -15,63 +17,104 @@ class Triangulation(NamedTuple):
 
     xy: np.ndarray
     depth: np.ndarray
-    origin: np.ndarray  # the input point behind each vertex, or -1 where two walls cross
-    corners: np.ndarray
-    beside: np.ndarray  # the triangle across each side, or -1
-    walled: np.ndarray  # whether each side is constrained
+    origin: np.ndarray  # the input point behind each vertex, or -1 where two breaklines cross
+    corners: np.ndarray  # (triangles, 3) vertices
+    neighbours: np.ndarray  # the triangle across each side, or -1
+    constrained: np.ndarray  # whether each side lies on a breakline
 
 
 def triangulate(
-    xy: np.ndarray, depth: np.ndarray, walls: np.ndarray, wall_depth: np.ndarray, *, framed: bool = False
+    xy: np.ndarray,
+    depth: np.ndarray,
+    breaklines: np.ndarray,
+    breakline_depth: np.ndarray,
+    *,
+    framed: bool = False,
 ) -> Triangulation:
-    """Triangulate points and (n, 2, 2) wall segments. Of vertices in one place, the shoalest stands.
+    """Triangulate points among breaklines. Of several vertices in one place, the shoalest stands.
 
-    With `framed`, four far corners of infinite depth are added, so that every place is in some triangle.
+    Parameters
+    ----------
+    xy, depth : ndarray
+        The points.
+    breaklines, breakline_depth : ndarray
+        (n, 2, 2) segments that no triangle may cross, and the depth of each.
+    framed : bool
+        Add four far corners of infinite depth, so that every place is in some triangle.
+
+    Returns
+    -------
+    Triangulation
+        Its `origin` counts the points, then the far corners, then the ends of the breaklines.
     """
-    ends, far = walls.reshape(-1, 2), _FAR_CORNERS[: 4 * framed]
-    count = len(xy) + len(far)
-    xy, depth = (
-        np.vstack([xy, far, ends]),
-        np.concatenate([depth, [np.inf] * len(far), np.repeat(wall_depth, 2)]),
-    )
-    origin, vertex = _distinct(xy, depth)
-    edges = vertex[count:].reshape(-1, 2)
-    cdt = pythoncdt.Triangulation(
-        pythoncdt.VertexInsertionOrder.AUTO, pythoncdt.IntersectingConstraintEdges.TRY_RESOLVE, 1e-6
-    )
-    cdt.insert_vertices(xy[origin])
-    if len(edges := edges[edges[:, 0] != edges[:, 1]]):
-        cdt.insert_edges(edges.astype(np.uint32))
-    cdt.erase_super_triangle()
-    triangles, vertices = cdt.triangles_array(copy=False), cdt.vertices_array().view(float).reshape(-1, 2)
-    corners, beside = triangles["vertices"].astype(np.int32), triangles["neighbors"].astype(np.int32)
-    depth, walled = depth[origin], np.zeros(corners.shape, bool)
+    frame = _FRAME_CORNERS if framed else np.empty((0, 2))
+    first_end = len(xy) + len(frame)
+    xy = np.vstack([xy, frame, breaklines.reshape(-1, 2)])
+    depth = np.concatenate([depth, [np.inf] * len(frame), np.repeat(breakline_depth, 2)])
+    origin, vertex = _merge_duplicates(xy, depth)
+    edges = vertex[first_end:].reshape(-1, 2)
+    edges = edges[edges[:, 0] != edges[:, 1]]
+    cdt = _delaunay(xy[origin], edges)
+    triangles = cdt.triangles_array(copy=False)
+    vertices = cdt.vertices_array().view(float).reshape(-1, 2)
+    corners = triangles["vertices"].astype(np.int32)
+    neighbours = triangles["neighbors"].astype(np.int32)
+    depth = depth[origin]
     if crossings := len(vertices) - len(origin):
-        depth, origin = np.append(depth, [np.inf] * crossings), np.append(origin, [-1] * crossings)
         pieces = np.array([(piece.v1, piece.v2) for piece, _ in cdt.piece_to_originals_iter()])
         edges = np.vstack([edges, pieces])
-        for end, other in (pieces.T, pieces.T[::-1]) * 2:
-            np.minimum.at(depth, end[origin[end] < 0], depth[other[origin[end] < 0]])
+        origin = np.append(origin, [-1] * crossings)
+        depth = _with_crossing_depths(np.append(depth, [np.inf] * crossings), origin < 0, pieces)
+    return Triangulation(vertices, depth, origin, corners, neighbours, _sides_among(corners, edges))
+
+
+def _delaunay(xy: np.ndarray, edges: np.ndarray) -> pythoncdt.Triangulation:
+    """Triangulate distinct points. Edges that cross are split at a new vertex."""
+    cdt = pythoncdt.Triangulation(
+        pythoncdt.VertexInsertionOrder.AUTO, pythoncdt.IntersectingConstraintEdges.TRY_RESOLVE, _SNAP_MM
+    )
+    cdt.insert_vertices(xy)
     if len(edges):
-        sides, fixed = _edge_keys(corners, np.roll(corners, -1, 1)), np.sort(_edge_keys(*edges.T))
-        walled = fixed[np.searchsorted(fixed[:-1], sides)] == sides
-    return Triangulation(vertices, depth, origin, corners, beside, walled)
+        cdt.insert_edges(edges.astype(np.uint32))
+    cdt.erase_super_triangle()
+    return cdt
 
 
-def _distinct(xy: np.ndarray, depth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The shoalest point at each position, and each point's place among those."""
-    keys = keys_of(xy)
-    order = np.argsort(keys)
-    first = np.ones(len(xy), bool)
-    first[1:] = keys[order[1:]] != keys[order[:-1]]
+def _with_crossing_depths(depth: np.ndarray, is_crossing: np.ndarray, pieces: np.ndarray) -> np.ndarray:
+    """Give each crossing of breaklines the least depth among the vertices that their pieces lead to."""
+    starts, ends = pieces.T
+    for _ in range(2):  # a piece may lead to another crossing
+        for vertex, neighbour in ((starts, ends), (ends, starts)):
+            at = is_crossing[vertex]
+            np.minimum.at(depth, vertex[at], depth[neighbour[at]])
+    return depth
+
+
+def _merge_duplicates(xy: np.ndarray, depth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the first of the shoalest points at each distinct position, and each point's position."""
+    positions = as_complex(xy)
+    order = np.argsort(positions)
+    is_new = np.ones(len(xy), bool)
+    is_new[1:] = positions[order[1:]] != positions[order[:-1]]
     vertex = np.empty(len(xy), np.int32)
-    vertex[order] = np.cumsum(first) - 1
-    origin = order[first]
+    vertex[order] = np.cumsum(is_new) - 1
+    origin = order[is_new]
     if len(origin) < len(xy):
-        least = np.flatnonzero(depth == np.minimum.reduceat(depth[order], np.flatnonzero(first))[vertex])
-        origin[vertex[least[::-1]]] = least[::-1]
+        least_depth = np.minimum.reduceat(depth[order], np.flatnonzero(is_new))
+        last_to_first = np.flatnonzero(depth == least_depth[vertex])[::-1]
+        origin[vertex[last_to_first]] = last_to_first
     return origin, vertex
 
 
+def _sides_among(corners: np.ndarray, edges: np.ndarray) -> np.ndarray:
+    """Tell whether each side of each triangle is one of the (n, 2) edges, in either direction."""
+    if not len(edges):
+        return np.zeros(corners.shape, bool)
+    sides = _edge_keys(corners, np.roll(corners, -1, 1))
+    wanted = np.sort(_edge_keys(*edges.T))
+    return wanted[np.searchsorted(wanted[:-1], sides)] == sides
+
+
 def _edge_keys(start: np.ndarray, end: np.ndarray) -> np.ndarray:
+    """Pack each edge's two vertices into one number, the same in both directions."""
     return np.minimum(start, end).astype(np.int64) << 32 | np.maximum(start, end)

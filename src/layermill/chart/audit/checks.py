@@ -1,0 +1,59 @@
+"""Run every veto and measure on a chart."""
+
+from dataclasses import replace
+from typing import Any
+
+import geopandas as gpd
+import shapely
+
+from layermill.chart.audit import measures
+from layermill.chart.audit.comparison import Comparison, findings
+from layermill.chart.audit.vetoes import VETOES
+from layermill.chart.source.features import Features, concat_layers, shapes_of
+from layermill.chart.source.seabed import Seabed, on_sheet
+
+
+def check_chart(chart: Features, seabed: Seabed) -> tuple[Comparison, gpd.GeoDataFrame, dict[str, Any]]:
+    """Lay a chart, in its own CRS, over its source. Returns the comparison, the findings and the measures."""
+    placed = on_sheet(chart, seabed.sheet)
+    areas = placed.areas.sort_values("min_depth", kind="stable", ignore_index=True)
+    comparison = Comparison(replace(placed, areas=areas), seabed)
+    legibility = measures.Legibility(comparison)
+    return comparison, _findings(comparison, legibility), _measures(comparison, legibility)
+
+
+def _findings(comparison: Comparison, legibility: measures.Legibility) -> gpd.GeoDataFrame:
+    """List the broken vetoes, and then what is only worth a look, in the chart's CRS."""
+    seabed = comparison.seabed
+    silted = shapely.points(seabed.features.xy[seabed.silted])
+    zones = seabed.features.other_datums
+    notes = {
+        **legibility.findings(),
+        "shoaler_than_its_area": findings(
+            silted, "{:g} m is shoaler than its area in the source", seabed.depth[seabed.silted]
+        ),
+        "other_datum": findings(shapes_of(zones), "the source gives depths here from {}", zones["datum"]),
+    }
+    broken = [veto(comparison).assign(kind=veto.__name__, veto=True) for veto in VETOES]
+    noted = [rows.assign(kind=kind, veto=False) for kind, rows in notes.items()]
+    found = concat_layers(broken + noted)
+    on_ground = gpd.GeoSeries(
+        shapely.transform(shapes_of(found), seabed.sheet.to_ground), crs=seabed.sheet.crs
+    )
+    return gpd.GeoDataFrame(found[["kind", "veto", "detail"]], geometry=on_ground)
+
+
+def _measures(comparison: Comparison, legibility: measures.Legibility) -> dict[str, Any]:
+    seabed = comparison.seabed
+    return {
+        "soundings": len(legibility.shown),
+        "source_soundings": len(seabed.depth),
+        "contour_vertices": measures.contour_vertices(comparison.chart.contours, seabed.water),
+        "source_contour_vertices": measures.contour_vertices(seabed.features.contours, seabed.water),
+        "labels_overlapping": int(legibility.overlapping.sum()),
+        "labels_cut": int(legibility.cut.sum()),
+        "deepened_length_cm": measures.deepened_length_cm(comparison),
+        "water_shoaled": measures.water_shoaled(comparison),
+        **measures.accuracy(comparison),
+        "coordination": legibility.coordination(),
+    }
