@@ -8,7 +8,7 @@ from benchmarks.measuring import data, target
 from layermill import water
 from layermill.gis.files import Provenance
 from layermill.gis.raster.folders import image_files
-from layermill.water.scoring import WaterScore
+from layermill.water.scoring import Score
 
 
 def scored(find: Callable[[Path], object]) -> dict[str, float]:
@@ -17,7 +17,7 @@ def scored(find: Callable[[Path], object]) -> dict[str, float]:
     for image in image_files(data("water/siegfried/test/images")):
         truth = data("water/siegfried/test/masks", image.name)
         tallies[image.stem] = water.score(find(image), truth=truth).pooled
-    return WaterScore(tallies, Provenance("benchmark")).summary()
+    return Score(tallies, Provenance("benchmark")).summary()
 
 
 def main() -> None:

@@ -86,7 +86,9 @@ def test_two_scans_on_different_grids(sheet, geotiff):
     change = water.change(geotiff(bands), geotiff(bands[:, 10:, 20:], name="later.tif", transform=cut))
     assert totals(change)["persisted"]["area_m2"] == pytest.approx(100 * sheet.truth.sum(), rel=0.08)
     assert change.summary()["residual_px"] < 0.5
-    assert np.mean((change.pair.before[:, :] != change.pair.after[:, :])[50:500, 50:650]) < 0.002
+    assert (
+        np.mean((change.pair.ground.first[:, :] != change.pair.ground.second[:, :])[50:500, 50:650]) < 0.002
+    )
 
 
 def test_scores_by_hand():

@@ -6,10 +6,10 @@ __getattr__, __dir__, __all__ = attach_verbs(
     __name__,
     submod_attrs={
         "api": ["change", "run", "score", "train"],
-        "change": ["Changes"],
+        "change": ["Change"],
         "model": ["Model", "open_model"],
         "polygons.regularisation": ["regularise"],
         "results": ["Buildings"],
-        "scoring": ["Scores"],
+        "scoring": ["Score"],
     },
 )

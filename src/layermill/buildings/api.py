@@ -6,50 +6,35 @@ from concurrent.futures import Executor
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import Any, Unpack
 
 import numpy as np
 import shapely
 
-from layermill.buildings.change import TOLERANCE_M, Changes, Date, _features, _limited, _unit_m, registered
+from layermill.buildings.change import TOLERANCE_M, Change, read_date
 from layermill.buildings.imagery.bands import are_band_files, in_given_order, warn_of_band_files
 from layermill.buildings.imagery.pansharpen import open_image
 from layermill.buildings.imagery.view import View, ground_pixel_m, view_of
 from layermill.buildings.model import Model, ModelLike, open_model
-from layermill.buildings.polygons.footprints import (
-    Footprints,
-    Plan,
-    area_on,
-    check_meeting,
-    is_mask,
-    layer_for,
-    read_footprints,
-)
+from layermill.buildings.polygons.dates import align_dates
+from layermill.buildings.polygons.differences import changed_features
+from layermill.buildings.polygons.footprints import read_footprint_pair
 from layermill.buildings.polygons.instances import separate
-from layermill.buildings.polygons.metrics import Tally
 from layermill.buildings.polygons.neighbours import largest_parts
 from layermill.buildings.polygons.regularisation import regularise
 from layermill.buildings.results import MIN_CONFIDENCE, Buildings, check_confidence
-from layermill.buildings.scoring import (
-    BAND_M,
-    BAND_PIXELS,
-    SMALLEST_M2,
-    SMALLEST_PIXELS,
-    Scores,
-    _clipped,
-    _score_tables,
-)
+from layermill.buildings.scoring import Score, score_footprints, score_spacenet_tables
 from layermill.buildings.training.dataset import Lessons, split
 from layermill.buildings.training.examples import Example, find_examples
 from layermill.buildings.training.scenes import frame_of
-from layermill.errors import InputError, OptionError, require_extra
+from layermill.errors import OptionError, require_extra
 from layermill.gis.files import PathLike, Provenance, absolute_paths, paths_in
 from layermill.gis.parallel.runner import Progress, Runner
 from layermill.gis.raster.folders import image_files, is_batch
 from layermill.gis.raster.reader import RasterLike, ReadOptions, inspect_raster
-from layermill.gis.vector.reader import is_vector
-from layermill.gis.vector.tables import TABLE_SUFFIXES
+from layermill.gis.vector.reader import VectorLike
+from layermill.gis.vector.tables import is_table
+from layermill.gis.verbs import verb
 from layermill.report.batches import Batch
 
 log = logging.getLogger(__name__)
@@ -245,53 +230,60 @@ def _suspects(start: Model | None, device: str, runner: Runner, view: View, near
     return view.from_image(own.to_image(found.outlines[found.confidence >= MIN_CONFIDENCE]))
 
 
+@verb
 def score(
-    result: Any,
-    truth: Any,
+    result: Buildings | RasterLike | VectorLike,
+    truth: RasterLike | VectorLike,
     *,
-    area: Any = None,
+    area: VectorLike | None = None,
     layer: str | None = None,
     crs: Any = None,
     encoding: str | None = None,
     gcps: PathLike | None = None,
     height: float | None = None,
     dem: PathLike | None = None,
-) -> Scores:
-    """Score footprints: a `Buildings`, a layer, a mask, or a SpaceNet table against another.
+) -> Score:
+    """Score found footprints against true ones, by building, by area and by outline.
 
-    Both sides are cut to the ground that both cover, where that is known, and to `area`. `gcps`, `height`
-    and `dem` place a result that is a mask.
+    Both sides are cut to the ground that both cover, where that is known. `gcps`, `height` and `dem` place
+    the first input that is a mask.
+
+    Parameters
+    ----------
+    result : Buildings, path, array or GeoDataFrame
+        A result, a layer of polygons, a mask or a SpaceNet table.
+    truth : path, array or GeoDataFrame
+        The true polygons or mask in any CRS, or a SpaceNet table if `result` is one.
+
+    Returns
+    -------
+    Score
+        F1 of the buildings that match at an IoU above 0.5, IoU by area, boundary IoU, and PoLiS in metres.
+
+    Examples
+    --------
+    >>> from geopandas import GeoSeries
+    >>> from shapely import box
+    >>> truth = GeoSeries([box(0, 0, 10, 10), box(20, 0, 30, 10)], crs=3857)
+    >>> found = GeoSeries([box(1, 0, 11, 10), box(50, 0, 60, 10)], crs=3857)
+    >>> layermill.buildings.score(found, truth).summary()["f1"]
+    0.5
     """
-    placing: dict[str, Any] = {"gcps": gcps, "height": height, "dem": dem}
+    placing = {"gcps": gcps, "height": height, "dem": dem}
     provenance = Provenance.of("buildings score", result, truth, area=area, layer=layer, **placing)
-    tables = [any(p.suffix.lower() in TABLE_SUFFIXES for p in paths_in(side)) for side in (result, truth)]
-    if any(tables):
-        if not all(tables) or area is not None:
+    tables = [path for path in paths_in([result, truth]) if is_table(path)]
+    if tables:
+        if len(tables) != 2 or area is not None:
             raise OptionError("A SpaceNet table is scored against another such table, and without `area`.")
-        return _score_tables(Path(result), Path(truth), encoding, provenance)
-    found = read_footprints(
-        result, layer=layer_for(result, truth, layer), crs=crs, encoding=encoding, **placing
-    )
-    true = read_footprints(truth, layer=layer_for(truth, result, layer), crs=crs, encoding=encoding)
-    plan = Plan.shared_by(found, true)
-    found, true = plan.place(found), plan.place(true)
-    limits = [side.seen for side in (found, true) if side.seen is not None]
-    check_meeting(found, true)
-    if area is not None:
-        limits.append(area_on(plan, area, crs))
-    units = "metres" if plan.crs else next((s.grid.units for s in (found, true) if s.grid), "map units")
-    smallest, band = (SMALLEST_PIXELS, BAND_PIXELS) if units == "pixels" else (SMALLEST_M2, BAND_M)
-    shapes, true_shapes = (_clipped(side.shapes, limits, smallest) for side in (found, true))
-    if area is not None and not len(shapes) + len(true_shapes):
-        raise InputError(
-            f"{true.name}: neither it nor {found.name} has a building inside `area`. Check the area."
-        )
-    return Scores(Tally.of(shapes, true_shapes, band), units, provenance, shapes, true_shapes)
+        return score_spacenet_tables(tables[0], tables[1], encoding, provenance)
+    found, true = read_footprint_pair(result, truth, layer=layer, crs=crs, encoding=encoding, placing=placing)
+    return score_footprints(found, true, area, crs, provenance)
 
 
+@verb
 def change(
-    before: Any,
-    after: Any,
+    before: Buildings | RasterLike | VectorLike,
+    after: Buildings | RasterLike | VectorLike,
     *,
     model: ModelLike = None,
     tolerance: float = TOLERANCE_M,
@@ -303,39 +295,56 @@ def change(
     executor: Executor | None = None,
     progress: Progress | None = None,
     **reading: Unpack[ReadOptions],
-) -> Changes:
-    """Compare two dates, each an image, a layer of footprints, a mask or a `Buildings`.
+) -> Change:
+    """Find the buildings that are new, demolished or altered between two dates.
 
-    One shift of up to 10 m between them is found and removed. Beyond that, outlines may differ by
-    `tolerance` metres without counting as altered.
+    One shift of up to 10 m between the dates is found and removed. A building on ground that the other date
+    does not cover is ``unobserved``.
+
+    Parameters
+    ----------
+    before, after : Buildings, path, array or GeoDataFrame
+        Each is an image, a layer of footprints, a mask or a result.
+    model : path or Model, optional
+        The model that finds buildings in an image. The default comes with layermill.
+    tolerance : float
+        How far outlines may differ without counting as altered, in metres.
+    resolution : float, optional
+        The size of a pixel in metres, for an image that does not state it.
+
+    Returns
+    -------
+    Change
+        One feature for each building, in the CRS of `before`, with its `change` and `confidence`.
+
+    Examples
+    --------
+    >>> from geopandas import GeoSeries
+    >>> from shapely import box
+    >>> before = GeoSeries([box(0, 0, 10, 10), box(20, 0, 30, 10)], crs=3857)
+    >>> after = GeoSeries([box(0, 0, 10, 10), box(50, 0, 60, 10)], crs=3857)
+    >>> found = layermill.buildings.change(before, after)
+    >>> found.features["change"].tolist()
+    ['unchanged', 'demolished', 'new']
+    >>> found.save("change.gpkg")
     """
     if not 0 <= tolerance < np.inf:
         raise OptionError(f"`tolerance` is a distance in metres, not {tolerance}.")
-    running: dict[str, Any] = {"device": device, "jobs": jobs, "executor": executor, "progress": progress}
-
-    def opened(source: Any, other: Any) -> tuple[Footprints, Buildings | None]:
-        if (
-            not isinstance(source, Buildings)
-            and not is_vector(source)
-            and not is_mask(raster := inspect_raster(source, **reading))
-        ):
-            raster = in_given_order(raster, reading.get("bands"))
-            source = run(raster, model=model, resolution=resolution, **running)
-        footprints = read_footprints(
-            source, layer=layer_for(source, other, layer), crs=reading.get("crs"), encoding=encoding
-        )
-        return footprints, source if isinstance(source, Buildings) else None
-
-    sides = opened(before, after), opened(after, before)
-    plan = Plan.shared_by(sides[0][0], sides[1][0], _unit_m(sides, resolution))
-    earlier, later = (_limited(Date(*side, plan), reading.get("area")) for side in sides)
-    if not all(date.placed.seen is not None for date in (earlier, later)):
-        log.info(
-            "A layer does not say which ground it covers, so it is taken to cover all. `area` limits that."
-        )
-    check_meeting(earlier.placed, later.placed)
-    later = registered(earlier, later)
+    find_buildings = partial(
+        run,
+        model=model,
+        resolution=resolution,
+        device=device,
+        jobs=jobs,
+        executor=executor,
+        progress=progress,
+    )
+    read_raster = partial(read_date, run=find_buildings, reading=reading)
+    footprints = read_footprint_pair(
+        before, after, layer=layer, crs=reading.get("crs"), encoding=encoding, read_raster=read_raster
+    )
+    earlier, later = align_dates(*footprints, area=reading.get("area"), resolution=resolution)
     provenance = Provenance.of(
         "buildings change", before, after, model=model, tolerance=tolerance, resolution=resolution, **reading
     )
-    return Changes(_features(earlier, later, tolerance), later.shift_m, provenance)
+    return Change(changed_features(earlier, later, tolerance), later.shift_m, provenance)

@@ -11,7 +11,8 @@ import numpy as np
 from layermill.errors import InputError, OptionError, listing
 from layermill.gis.files import PathLike, Provenance, name_of
 from layermill.gis.parallel.runner import Progress, Runner
-from layermill.gis.raster.reader import Raster, RasterLike
+from layermill.gis.raster.reader import Raster, RasterLike, ReadOptions
+from layermill.gis.verbs import verb
 from layermill.landuse.inputs import ImageOptions, SegmentsLike, open_image, read_hierarchy, read_objects
 from layermill.landuse.model import Model
 from layermill.landuse.results import LandUse, ObjectFeatures, Scales, Segments, classified
@@ -107,7 +108,8 @@ def features(
 
 if TYPE_CHECKING:
     from layermill.landuse.change import Change
-    from layermill.landuse.scoring import MapLike, Score
+    from layermill.landuse.map_pairs import MapLike
+    from layermill.landuse.scoring import Score
 
 
 def _parted(options: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -188,6 +190,7 @@ def _objects_for(
     return raster, hierarchy
 
 
+@verb
 def score(
     result: "MapLike",
     *,
@@ -195,20 +198,52 @@ def score(
     field: str | None = None,
     layer: str | None = None,
     encoding: str | None = None,
-    **reading: Any,
+    **reading: Unpack[ReadOptions],
 ) -> "Score":
-    """Score a map against labels that it did not learn from. Classes are matched by name, or else by code."""
-    from layermill.landuse.classify.assessment import Assessment
-    from layermill.landuse.scoring import Score, aligned, as_labels, common_grid
-    from layermill.learn.labels import read_labels
+    """Score a map against labels that it did not learn from.
 
-    grid = common_grid(result, truth, reading)
-    expected = read_labels(truth, grid, field=field, layer=layer, encoding=encoding, crs=reading.get("crs"))
-    classes, mapped, true = aligned(as_labels(result, grid), expected)
-    assessment = Assessment.of_planes(true, mapped, [kind.name for kind in classes], expected.name)
-    return Score(assessment, Provenance.of("landuse score", result, truth, field=field, layer=layer))
+    Only ground that both cover counts. Classes are matched by name in any letter case, or else by code.
+    `gcps`, `height` and `dem` place the first input that is a raster.
+
+    Parameters
+    ----------
+    result : LandUse, path, array or GeoDataFrame
+        The map, as a raster of class codes or as polygons.
+    truth : path, array or GeoDataFrame
+        The true classes, as a raster, polygons or points, in any CRS.
+    field : str, optional
+        The truth's class field, if it has no usual name such as ``class``.
+    layer : str, optional
+        The truth's layer, in a file that has several.
+    encoding : str, optional
+        The encoding of the truth's text, such as ``'gbk'``.
+
+    Returns
+    -------
+    Score
+        The overall accuracy with its 95% interval, kappa, and the confusion matrix in pixels.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> truth = np.ones((40, 40), "uint8")
+    >>> truth[:, 20:] = 2
+    >>> mapped = truth.copy()
+    >>> mapped[:, 20:24] = 1
+    >>> layermill.landuse.score(mapped, truth=truth).summary()["overall_accuracy"]
+    0.9
+    """
+    from layermill.landuse.map_pairs import read_maps
+    from layermill.landuse.scoring import Score, assess
+
+    ground, classes = read_maps(
+        result, truth, reading, fields=(None, field), layers=(None, layer), encodings=(None, encoding)
+    )
+    provenance = Provenance.of("landuse score", result, truth, field=field, layer=layer, **reading)
+    return Score(assess(ground, classes), provenance)
 
 
+@verb
 def change(
     before: "MapLike",
     after: "MapLike",
@@ -218,21 +253,49 @@ def change(
     encoding: str | None = None,
     jobs: int | None = None,
     progress: Progress | None = None,
-    **reading: Any,
+    **reading: Unpack[ReadOptions],
 ) -> "Change":
-    """Compare the land-use maps of two dates, as rasters or polygons in any CRS."""
-    from layermill.landuse.change import Change, compare
-    from layermill.landuse.scoring import aligned, as_labels, common_grid
+    """Say what each class became, between the maps of two dates.
 
-    grid, runner = common_grid(before, after, reading, layer), Runner(jobs, progress=progress)
-    options = {"field": field, "layer": layer, "encoding": encoding, "crs": reading.get("crs")}
-    earlier, later = (as_labels(source, grid, **options) for source in (before, after))
-    classes, old, new = aligned(earlier, later)
-    transitions = compare(old, new, [kind.name for kind in classes], grid, runner)
-    if not transitions.pixels.counts.any():
-        raise InputError(
-            f"{later.name}: shares no ground with {earlier.name}. Check the files and their CRS."
-        )
-    return Change(
-        transitions, classes, grid, Provenance.of("landuse change", before, after, **options), runner
+    Only ground that both cover counts. Classes are matched by name in any letter case, or else by code.
+    `gcps`, `height` and `dem` place the first input that is a raster.
+
+    Parameters
+    ----------
+    before, after : LandUse, path, array or GeoDataFrame
+        The two maps, as rasters of class codes or as polygons, in any CRS.
+    field : str, optional
+        The polygons' class field, if it has no usual name such as ``class``.
+
+    Returns
+    -------
+    Change
+        The area of each transition in square metres (or pixels, if not placed), and the changed patches.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> before = np.ones((40, 40), "uint8")
+    >>> after = before.copy()
+    >>> after[:10, :10] = 2
+    >>> found = layermill.landuse.change(before, after)
+    >>> found.table
+      from_class to_class  area_m2
+    0          1        1   1500.0
+    1          1        2    100.0
+    >>> found.save("from_to.csv")
+    """
+    from layermill.gis.ops.common_ground import shared_layer
+    from layermill.landuse.change import Change, find_transitions
+    from layermill.landuse.map_pairs import read_maps
+
+    runner = Runner(jobs, progress=progress)
+    layers = shared_layer(before, after, layer)
+    ground, classes = read_maps(
+        before, after, reading, fields=(field, field), layers=layers, encodings=(encoding, encoding)
     )
+    transitions = find_transitions(ground, classes, runner)
+    provenance = Provenance.of(
+        "landuse change", before, after, field=field, layer=layer, encoding=encoding, **reading
+    )
+    return Change(transitions, classes, ground.grid, provenance, runner)

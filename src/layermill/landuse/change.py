@@ -1,64 +1,101 @@
-"""The one comparison of two dates on one grid: what each pixel was, and what it became."""
+"""Land-use change: what each pixel was, and what it became."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from geopandas import GeoDataFrame
 from pandas import DataFrame
 
-from layermill.gis.files import PathLike, Provenance, check_output
+from layermill.gis.files import Provenance
 from layermill.gis.georef.grid import Grid
+from layermill.gis.ops.common_ground import CommonGround
 from layermill.gis.ops.components import label_components
 from layermill.gis.ops.polygons import concat_batches, polygon_batches
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.planes import Computed, Plane, looked_up
 from layermill.gis.tiles import Window
 from layermill.gis.vector import styles
-from layermill.gis.vector.geopackage import Layer, streamed, write_layers
-from layermill.gis.vector.tables import write_table
+from layermill.gis.vector.geopackage import Layer, Parts, streamed
 from layermill.landuse import figures
 from layermill.landuse.features.zonal import tally
 from layermill.learn.labels import LabelClass
 from layermill.learn.scores import Confusion
-from layermill.report.figures import encode
 from layermill.report.page import Page, percent
+from layermill.report.result import Result
 
 
 @dataclass(frozen=True)
 class Transitions:
-    """`codes` is `1 + before * len(classes) + after`, or 0 where a date is missing. Tables are [from, to]."""
+    """The transition matrix between two dates, and where each transition lies.
+
+    Attributes
+    ----------
+    codes : Plane
+        ``1 + before * len(classes) + after``, with classes counted from 0. It is 0 where a date is missing.
+    pixels, areas_m2 : Confusion
+        The size of each transition, as ``[from, to]``.
+    """
 
     codes: Plane
     pixels: Confusion
     areas_m2: Confusion
 
 
-def compare(
-    before: Plane, after: Plane, classes: Sequence[Any], grid: Grid, runner: Runner | None = None
-) -> Transitions:
-    """Compare two planes that hold 1 for `classes[0]`, 2 for `classes[1]`, ... and 0 for missing."""
-    size = len(classes)
+def find_transitions(ground: CommonGround, classes: list[LabelClass], runner: Runner) -> Transitions:
+    """Cross-tabulate two dates.
 
-    def code(window: Window) -> np.ndarray:
-        old, new = before[window.slices].astype(np.int32), after[window.slices]
-        return np.where((old > 0) & (new > 0), (old - 1) * size + new, 0).astype(np.int32)
+    Parameters
+    ----------
+    ground : CommonGround
+        The earlier and the later map, as `read_maps` gives them.
+    classes : list of LabelClass
+        The classes that their codes stand for.
+    runner : Runner
+        Gives the threads and reports progress.
 
-    codes = Computed(before.shape, code)
-    tables = tally(codes, size * size + 1, grid, runner)
-    return Transitions(codes, *(Confusion(table[1:].reshape(size, size), tuple(classes)) for table in tables))
+    Returns
+    -------
+    Transitions
+        Each pixel's transition, and their totals.
+    """
+    names = tuple(kind.name for kind in classes)
+    count = len(names)
 
+    def transition_codes(window: Window) -> np.ndarray:
+        before = ground.first[window.slices].astype(np.int32)
+        after = ground.second[window.slices]
+        return np.where((before > 0) & (after > 0), (before - 1) * count + after, 0).astype(np.int32)
 
-CHANGE_SUFFIXES = (".gpkg", ".csv")
+    def matrix(by_code: np.ndarray) -> Confusion:
+        return Confusion(by_code[1:].reshape(count, count), names)
+
+    codes = Computed(ground.grid.shape, transition_codes)
+    pixels, areas_m2 = tally(codes, count * count + 1, ground.grid, runner)
+    return Transitions(codes, matrix(pixels), matrix(areas_m2))
 
 
 @dataclass(frozen=True, repr=False)
-class Change:
-    """What each class became, over the ground that both dates cover."""
+class Change(Result):
+    """What each class became, over the ground that both dates cover.
+
+    It saves as a GeoPackage with the layer ``change`` and the table ``from_to``, or as that table in a CSV.
+
+    Attributes
+    ----------
+    transitions : Transitions
+        Each pixel's transition, and their totals.
+    classes : list of LabelClass
+        The classes of either date.
+    grid : Grid
+        The grid on which the dates were compared.
+    """
+
+    title = "Land-use change"
+    forms = (".gpkg", ".csv")
 
     transitions: Transitions
     classes: list[LabelClass]
@@ -68,66 +105,74 @@ class Change:
 
     @cached_property
     def table(self) -> DataFrame:
-        """One row for each pair of classes that occurs: `from_class`, `to_class`, `area_m2`."""
-        areas, names = self.transitions.areas_m2.counts, np.array([kind.name for kind in self.classes])
-        old, new = np.nonzero(self.transitions.pixels.counts)
-        return DataFrame({"from_class": names[old], "to_class": names[new], "area_m2": areas[old, new]})
-
-    @property
-    def _changed(self) -> np.ndarray:
-        """For each transition's code, itself, or 0 where the class stayed."""
-        codes = np.arange(len(self.classes) ** 2 + 1, dtype=np.int32)
-        codes[1 :: len(self.classes) + 1] = 0
-        return codes
+        """One row for each pair of classes that occurs: `from_class`, `to_class` and `area_m2`."""
+        before, after = np.nonzero(self.transitions.pixels.counts)
+        areas_m2 = self.transitions.areas_m2.counts[before, after]
+        return DataFrame(self._class_fields(before, after) | {"area_m2": areas_m2})
 
     @cached_property
     def polygons(self) -> GeoDataFrame:
-        """The patches that changed class."""
-        return concat_batches(self._batches())
-
-    def _batches(self) -> Iterator[GeoDataFrame]:
-        patches = label_components(looked_up(self.transitions.codes, self._changed), self.runner)
-        names = np.array([kind.name for kind in self.classes])
-        old, new = np.divmod(patches.values[1:] - 1, len(names))
-        columns = {"from_class": names[old], "to_class": names[new]}
-        return polygon_batches(patches.ids, self.grid, columns, self.runner)
-
-    @property
-    def _colours(self) -> dict[Any, str]:
-        return dict(
-            zip((kind.name for kind in self.classes), figures.class_colours(self.classes), strict=True)
-        )
-
-    def save(self, path: PathLike, *, overwrite: bool = False) -> None:
-        """A GeoPackage with the layer `change` and the table `from_to`, or that table alone as CSV."""
-        if check_output(path, CHANGE_SUFFIXES, overwrite=overwrite).suffix.lower() == ".csv":
-            write_table(Path(path), self.table, self.provenance, overwrite=overwrite)
-            return
-        style = styles.categorised(
-            "to_class", {name: styles.fill(colour) for name, colour in self._colours.items()}
-        )
-        layers = chain(
-            streamed("change", self._batches(), style, "Polygon"), [("from_to", Layer(self.table))]
-        )
-        write_layers(path, layers, self.provenance, overwrite=overwrite)
+        """The patches that changed class, with the same fields as `table`."""
+        return concat_batches(self._polygon_batches())
 
     def summary(self) -> dict[str, Any]:
-        share = 1 - self.transitions.areas_m2.accuracy
-        return {"changed_share": share, "units": self.grid.units, "from_to": self.table.to_dict("records")}
+        """Return the share of the ground that changed, and the rows of `table`."""
+        return {
+            "changed_share": self._changed_share,
+            "units": self.grid.units,
+            "from_to": self.table.to_dict("records"),
+        }
+
+    def to_table(self) -> DataFrame:
+        """Return `table`."""
+        return self.table
+
+    def layers(self) -> Parts:
+        """Return the layer ``change``, coloured by the new class, and the table ``from_to``."""
+        fills = {name: styles.fill(colour) for name, colour in self._colours.items()}
+        patches = streamed(
+            "change", self._polygon_batches(), styles.categorised("to_class", fills), "Polygon"
+        )
+        return chain(patches, [("from_to", Layer(self.table))])
 
     def picture(self) -> np.ndarray:
-        """Changed ground in the colour of its new class."""
-        new_ranks = np.where(self._changed > 0, (self._changed - 1) % len(self.classes) + 1, 0)
-        return figures.class_picture(
-            looked_up(self.transitions.codes, new_ranks), list(self._colours.values())
-        )
+        """Return the changed ground in the colour of its new class."""
+        changed = self._changed_codes
+        new_ranks = np.where(changed > 0, (changed - 1) % len(self.classes) + 1, 0)
+        colours = list(self._colours.values())
+        return figures.class_picture(looked_up(self.transitions.codes, new_ranks), colours)
 
-    def report(self) -> Page:
+    def describe(self, page: Page) -> Page:
+        """Add the picture and the transition matrix to a page, and return the page."""
         areas = self.transitions.areas_m2
-        page = Page("Land-use change", self.provenance).facts({"changed": percent(1 - areas.accuracy)})
-        page.text("An error in either map also shows as change.", warning=True).legend(self._colours)
+        page.facts({"changed": percent(self._changed_share)})
+        page.text("An error in either map also shows as change.", warning=True)
+        page.legend(self._colours)
         page.figure(self.picture(), "Changed ground, in the colour of its new class.")
         return page.confusion(areas.counts, areas.classes, f"Square {self.grid.units}.", corner="from ↓ to →")
 
-    def _repr_png_(self) -> bytes:
-        return encode(self.picture())
+    @property
+    def _changed_share(self) -> float:
+        return 1 - self.transitions.areas_m2.accuracy
+
+    @property
+    def _changed_codes(self) -> np.ndarray:
+        """A look-up table that keeps each transition's code, or gives 0 where the class stayed."""
+        count = len(self.classes)
+        codes = np.arange(1, count * count + 1, dtype=np.int32).reshape(count, count)
+        np.fill_diagonal(codes, 0)
+        return np.insert(codes.ravel(), 0, 0)
+
+    @property
+    def _colours(self) -> dict[str, str]:
+        names = [kind.name for kind in self.classes]
+        return dict(zip(names, figures.class_colours(self.classes), strict=True))
+
+    def _class_fields(self, before: np.ndarray, after: np.ndarray) -> dict[str, Any]:
+        names = np.array([kind.name for kind in self.classes])
+        return {"from_class": names[before], "to_class": names[after]}
+
+    def _polygon_batches(self) -> Iterator[GeoDataFrame]:
+        patches = label_components(looked_up(self.transitions.codes, self._changed_codes), self.runner)
+        before, after = np.divmod(patches.values[1:] - 1, len(self.classes))
+        return polygon_batches(patches.ids, self.grid, self._class_fields(before, after), self.runner)

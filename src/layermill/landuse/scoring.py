@@ -1,68 +1,83 @@
-"""A map against the truth, and a map against a later one."""
+"""How well a land-use map agrees with the truth."""
 
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
-import shapely
-from affine import Affine
 
-from layermill.errors import InputError
-from layermill.gis.files import Provenance, name_of
-from layermill.gis.georef.grid import Grid, parse_crs
-from layermill.gis.ops.warp import on_grid
-from layermill.gis.planes import Plane, looked_up
-from layermill.gis.raster.reader import open_raster
-from layermill.gis.vector.reader import ANY_ENCODING, is_vector, read_vector
+from layermill.gis.files import Provenance
+from layermill.gis.ops.common_ground import (
+    CommonGround,
+)
+from layermill.gis.tiles import Window, tiles
 from layermill.landuse import figures
 from layermill.landuse.classify.assessment import Assessment
-from layermill.landuse.results import LandUse
-from layermill.learn.labels import LabelClass, Labels, LabelsLike, joint_classes, read_labels
+from layermill.learn.labels import (
+    LabelClass,
+)
+from layermill.learn.scores import Confusion, accuracy_interval
 from layermill.report.page import Page
+from layermill.report.result import Result
 
-MapLike: TypeAlias = LandUse | LabelsLike
-
-# Two vector layers are compared on cells a quarter of their usual edge long, within these numbers of cells.
-_CELLS_AN_EDGE, _FEWEST_CELLS, _MOST_CELLS = 4, 4e6, 4e8
-
-
-def common_grid(first: MapLike, second: MapLike, reading: dict[str, Any], layer: str | None = None) -> Grid:
-    """The grid of the first that has one. Two vector layers are compared on a fine grid over the first."""
-    for source in (first, second):
-        if isinstance(source, LandUse):
-            return source.raster.grid
-        if not is_vector(source):
-            return open_raster(source, **reading).grid
-    frame = read_vector(first, layer=layer, prefer="landuse", encoding=ANY_ENCODING)
-    shapes, (left, bottom, right, top) = frame.geometry.to_numpy(), frame.total_bounds
-    if not (shapely.area(shapes) > 0).any():
-        raise InputError(f"{name_of(first)}: holds no polygons. Give a land-use map.")
-    edge = np.median(shapely.length(shapes) / shapely.get_num_coordinates(shapes))
-    area = (right - left) * (top - bottom)
-    side = np.clip(edge / _CELLS_AN_EDGE, np.sqrt(area / _MOST_CELLS), np.sqrt(area / _FEWEST_CELLS))
-    shape = int(np.ceil((top - bottom) / side)), int(np.ceil((right - left) / side))
-    return Grid(shape, Affine(side, 0, left, 0, -side, top), parse_crs(frame.crs))
-
-
-def as_labels(source: MapLike, grid: Grid, **options: Any) -> Labels:
-    if not isinstance(source, LandUse):
-        return read_labels(source, grid, **options)
-    plane = on_grid(looked_up(source.objects, source.ranks), source.raster.grid, grid, "The map")
-    return Labels(plane, source.model.classes, "The map")
-
-
-def aligned(first: Labels, second: Labels) -> tuple[list[LabelClass], Plane, Plane]:
-    classes, first_ranks, second_ranks = joint_classes(first, second)
-    return classes, looked_up(first.plane, first_ranks), looked_up(second.plane, second_ranks)
+_BLOCKS_ACROSS = 8
+_SMALLEST_BLOCK_PX = 8
 
 
 @dataclass(frozen=True, repr=False)
-class Score:
+class Score(Result):
+    """How well a land-use map agrees with the truth. It saves as JSON.
+
+    Attributes
+    ----------
+    assessment : Assessment
+        The confusion matrix in labelled pixels, and a 95% interval for the overall accuracy.
+    """
+
+    title = "Land-use accuracy"
+    forms = (".json",)
+
     assessment: Assessment
     provenance: Provenance
 
     def summary(self) -> dict[str, Any]:
+        """Return the overall accuracy, kappa, each class's accuracies and the confusion matrix."""
         return self.assessment.summary()
 
-    def report(self) -> Page:
-        return figures.add_assessment(Page("Land-use accuracy", self.provenance), self.assessment)
+    def describe(self, page: Page) -> Page:
+        """Add the accuracies and the confusion matrix to a page, and return the page."""
+        return figures.add_assessment(page, self.assessment)
+
+
+def assess(ground: CommonGround, classes: list[LabelClass]) -> Assessment:
+    """Count how a map agrees with the truth. Neighbours err together, so the interval compares blocks.
+
+    Parameters
+    ----------
+    ground : CommonGround
+        The map and then the truth, as `read_maps` gives them.
+    classes : list of LabelClass
+        The classes that their codes stand for.
+
+    Returns
+    -------
+    Assessment
+        The confusion matrix and the interval.
+    """
+    names = tuple(kind.name for kind in classes)
+    side_px = max(int(np.sqrt(np.prod(ground.grid.shape))) // _BLOCKS_ACROSS, _SMALLEST_BLOCK_PX)
+    counted = (_confusion_counts(ground, block, names) for block in tiles(ground.grid.shape, side_px))
+    blocks = np.array([counts for counts in counted if counts.any()])
+    sizes = blocks.sum(axis=(1, 2))
+    accuracies = np.trace(blocks, axis1=1, axis2=2) / sizes
+    interval = accuracy_interval(accuracies, np.arange(len(blocks)), sizes, samples=int(sizes.sum()))
+    return Assessment(Confusion(blocks.sum(axis=0), names), interval, len(blocks), "blocks")
+
+
+def _confusion_counts(ground: CommonGround, block: Window, names: tuple[str, ...]) -> np.ndarray:
+    with_missing = ("", *names)
+    counts = np.zeros((len(with_missing), len(with_missing)), np.int64)
+    for tile in block.split():
+        truth = ground.second[tile.slices]
+        if truth.any():
+            counts += Confusion.of(truth, ground.first[tile.slices], with_missing).counts
+    return counts[1:, 1:]

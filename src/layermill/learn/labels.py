@@ -75,9 +75,14 @@ def read_labels(
         ]
         return Labels(on_grid(found.ranks, found.grid, grid, name), tuple(named), name)
     frame = read_vector(source, layer=layer, prefer="landuse", crs=crs, encoding=encoding)
+    return rasterize_labels(frame, grid, name, field)
+
+
+def rasterize_labels(frame: pd.DataFrame, grid: Grid, name: str, field: str | None = None) -> Labels:
+    """Return the labels of a layer that has been read, on `grid`. `name` is for messages."""
     if frame.empty:
         raise InputError(f"{name}: holds no features. Draw some labelled polygons or points.")
-    column = find_field(frame, field, source) if field else _class_field(frame, name)
+    column = find_field(frame, field, name) if field else _class_field(frame, name)
     ranks, classes = _ranked(frame[column], name)
     shapes = shapes_on_grid(frame, grid)
     on_image = shapely.intersects(shapes, shapely.box(0, 0, grid.shape[1], grid.shape[0]))

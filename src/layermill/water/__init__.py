@@ -6,7 +6,8 @@ __getattr__, __dir__, __all__ = attach_verbs(
     __name__,
     submod_attrs={
         "api": ["change", "label", "run", "score", "train"],
-        "change": ["WaterChange"],
+        "change": ["Change"],
+        "scoring": ["Score"],
         "mask.prompts": ["Prompt"],
         "model": ["Model"],
         "results": ["Water"],

@@ -18,22 +18,21 @@ from layermill.gis.parallel.runner import Progress, Runner
 from layermill.gis.raster.folders import image_files, is_batch
 from layermill.gis.raster.reader import RasterLike, ReadOptions, inspect_raster, open_raster
 from layermill.gis.tiles import tiles
-from layermill.gis.vector.reader import VectorLike, is_vector
+from layermill.gis.vector.reader import VectorLike
+from layermill.gis.verbs import verb
 from layermill.learn.modelfile import Header
 from layermill.report.batches import Batch
 from layermill.water.mask.prompts import Prompt, lying_on, prompts_on, read_prompts, with_colours
-from layermill.water.mask.reading import grid_around, raster_mask, read_shapes, vector_mask
 from layermill.water.mask.training_tiles import Labels
 from layermill.water.results import Water, cluster_index
 from layermill.water.sam.dataset import BASE_WEIGHTS, DEFAULT_STEPS, Lessons
 from layermill.water.sheet.index import SheetIndex
 from layermill.water.sheet.measurement import Sheet, measure_sheet
-from layermill.water.sheet.planes import by_tiles
 
 if TYPE_CHECKING:
-    from layermill.water.change import WaterChange
+    from layermill.water.change import Change
     from layermill.water.model import Model
-    from layermill.water.scoring import WaterScore
+    from layermill.water.scoring import Score, WaterLike
 
 log = logging.getLogger(__name__)
 
@@ -282,10 +281,11 @@ def train(
     return Model(header, arrays, Provenance.of("water train", folder, **options, **budget, seed=seed), device)
 
 
+@verb
 def score(
-    result: Any,
+    result: "WaterLike",
     *,
-    truth: Any,
+    truth: "WaterLike",
     layer: str | None = None,
     crs: Any = None,
     encoding: str | None = None,
@@ -294,51 +294,139 @@ def score(
     dem: PathLike | None = None,
     jobs: int | None = None,
     progress: Progress | None = None,
-) -> "WaterScore":
-    """Score a result, mask or layer against a true mask or layer; or a folder against a folder, by name.
+) -> "Score":
+    """Score found water against the truth, by pixel and by the length of streams.
 
-    In a mask 1, 2, 3 and 255 are water, and 4 is left out. `layer` picks the truth's layer. `gcps`,
-    `height` and `dem` place a result that is a mask.
+    Only ground that both cover counts. In a mask, 1, 2, 3 and 255 are water, and 4 is left out. `gcps`,
+    `height` and `dem` place the first input that is a mask.
+
+    Parameters
+    ----------
+    result : Water, path, array or GeoDataFrame
+        A result, a mask, a vector layer, or a folder of masks or layers.
+    truth : path, array or GeoDataFrame
+        The true mask or layer, or a folder in which they have the results' names.
+    layer : str, optional
+        The truth's layer, in a file that has several.
+
+    Returns
+    -------
+    Score
+        IoU, precision, recall, and the streams' completeness and correctness, pooled over all sheets.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> truth = np.zeros((60, 100), bool)
+    >>> truth[20:40] = True
+    >>> found = np.zeros((60, 100), bool)
+    >>> found[20:35] = True
+    >>> layermill.water.score(found, truth=truth).summary()["recall"]
+    0.75
     """
-    from layermill.gis.ops.warp import on_grid
-    from layermill.water.scoring import WaterScore, pairs_by_name, tally
+    from layermill.water.scoring import Score, pairs_by_name, read_sheet, tally
 
-    runner, sheets = Runner(jobs, None, progress), {}
+    runner = Runner(jobs, None, progress)
+    placing = {"gcps": gcps, "height": height, "dem": dem}
+    sheets = {}
     for name, (found, true) in pairs_by_name(result, truth).items():
-        shapes = [
-            read_shapes(source, crs=crs, encoding=encoding, layer=chosen) if is_vector(source) else None
-            for source, chosen in ((true, layer), (found, None))
-        ]
-        masks = [
-            raster_mask(true, crs) if shapes[0] is None else None,
-            raster_mask(found, crs, gcps=gcps, height=height, dem=dem) if shapes[1] is None else None,
-        ]
-        grid = next((mask.grid for mask in masks if mask), None) or grid_around(*shapes)
-        actual, answer = (mask or vector_mask(frame, grid) for mask, frame in zip(masks, shapes, strict=True))
-        sheets[name] = tally(on_grid(answer.states, answer.grid, grid, name_of(found)), actual.states, runner)
-        if not sheets[name].pixels.counts.any():
-            raise InputError(f"{name_of(true, 'The truth')}: does not overlap the result. Check their CRS.")
-    return WaterScore(sheets, Provenance.of("water score", result, truth=truth))
+        ground = read_sheet(found, true, placing, layer=layer, crs=crs, encoding=encoding)
+        sheets[name] = tally(ground, runner)
+    return Score(sheets, Provenance.of("water score", result, truth=truth))
 
 
+@verb
 def change(
-    before: Any, after: Any, *, tolerance: float | None = None, align: bool = True, **options: Any
-) -> "WaterChange":
-    """Compare two dates, each a scan, a mask, a vector layer or a result. Scans take `run`'s options.
+    before: "WaterLike",
+    after: "WaterLike",
+    *,
+    tolerance: float | None = None,
+    align: bool = True,
+    method: str = "auto",
+    model: "PathLike | Model | None" = None,
+    prompts: VectorLike | Sequence[Prompt] | None = None,
+    sheets: PathLike | None = None,
+    clusters: int = 12,
+    fuzziness: float = 2.0,
+    water_clusters: Sequence[int] | None = None,
+    layer: str | None = None,
+    encoding: str | None = None,
+    device: str = "auto",
+    seed: int = 0,
+    jobs: int | None = None,
+    executor: Executor | None = None,
+    progress: Progress | None = None,
+    **reading: Unpack[ReadOptions],
+) -> "Change":
+    """Find the water that persisted, shifted, vanished or appeared between two dates.
 
-    `after` is registered to `before`, unless `align` is false. Shifts up to `tolerance` are ignored: by
-    default twice the registration's residual plus a line's width. It is in metres; without a CRS, pixels.
+    Only ground that both cover counts. Scans are read as by `run`, and `gcps` places the first.
+
+    Parameters
+    ----------
+    before, after : Water, path, array or GeoDataFrame
+        Each is a scan, a mask, a vector layer or a result.
+    tolerance : float, optional
+        Shifts up to this are ignored, in metres or, without a CRS, in pixels. The default is twice the
+        registration's residual plus the width of a printed line.
+    align : bool
+        Register `after` to `before` first. False trusts their coordinates.
+    method : str
+        How water is found on a scan. See `run`.
+    model : path or Model, optional
+        A model from `train`, to find water with.
+    prompts : path, GeoDataFrame or sequence of Prompt, optional
+        Marks of water or not on the first scan. The colours that they pick serve for the second too.
+    sheets : path, optional
+        A table of each sheet's corner coordinates.
+    clusters : int
+        The number of colour clusters on a scan.
+    fuzziness : float
+        The exponent of fuzzy C-means.
+    water_clusters : sequence of int, optional
+        The clusters to take as water, by the numbers in the report of `run`.
+
+    Returns
+    -------
+    Change
+        Polygons and centrelines of each change, on the grid of `before` unless only `after` has one.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> before = np.zeros((100, 200), bool)
+    >>> before[10:30, 10:60] = True
+    >>> after = np.zeros((100, 200), bool)
+    >>> after[60:90, 140:180] = True
+    >>> found = layermill.water.change(before, after, align=False)
+    >>> found.areas.groupby("change")["area_m2"].sum().round(-1).to_dict()
+    {'appeared': 1200.0, 'vanished': 1000.0}
     """
-    from layermill.water.change import WaterChange, change_codes, paired, read_dates, tolerance_px
+    from layermill.water.change import Change, read_dates
+    from layermill.water.mask.alignment import align_dates
+    from layermill.water.mask.differences import change_codes, tolerance_in_pixels
 
     if tolerance is not None and not 0 <= tolerance < np.inf:
         raise OptionError(f"`tolerance` must be a distance of 0 or more, not {tolerance}.")
-    runner = Runner(options.get("jobs"), None, options.get("progress"))
-    pair = paired(*read_dates((before, after), options, runner, run), runner, align=align)
-    if not any(pair.known(tile).any() for tile in tiles(pair.grid.shape)):
-        raise InputError("The two dates cover no common ground. Check their CRS.")
-    reach = tolerance_px(pair, tolerance)
-    codes = by_tiles(partial(change_codes, pair, reach), pair.grid.shape, runner, "Comparing")
-    kept = {name: value for name, value in options.items() if name not in ("jobs", "executor", "progress")}
-    made = Provenance.of("water change", before, after, tolerance=tolerance, align=align, **kept)
-    return WaterChange(pair, codes, reach, made, runner)
+    finding = {
+        "method": method,
+        "model": model,
+        "prompts": prompts,
+        "sheets": sheets,
+        "clusters": clusters,
+        "fuzziness": fuzziness,
+        "water_clusters": water_clusters,
+        "layer": layer,
+        "encoding": encoding,
+        "device": device,
+        "seed": seed,
+        **reading,
+    }
+    runner = Runner(jobs, None, progress)
+    find_water = partial(run, jobs=jobs, executor=executor, progress=progress)
+    earlier, later = read_dates(before, after, find_water, finding, runner)
+    pair = align_dates(earlier, later, runner, align=align)
+    tolerance_px = tolerance_in_pixels(pair, tolerance)
+    codes = change_codes(pair.ground, tolerance_px, runner)
+    provenance = Provenance.of("water change", before, after, tolerance=tolerance, align=align, **finding)
+    return Change(pair, codes, tolerance_px, provenance, runner)

@@ -1,8 +1,8 @@
-"""What persisted, vanished, appeared or shifted between two dates."""
+"""Change in water between two dates: reading them, and the result as layers, totals and a picture."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import chain
 from typing import Any
 
@@ -12,208 +12,39 @@ import pandas as pd
 import shapely
 
 from layermill.errors import InputError, OptionError
-from layermill.gis.files import PathLike, Provenance, check_output, name_of
+from layermill.gis.files import Provenance, name_of
 from layermill.gis.georef.grid import Grid
 from layermill.gis.georef.ground import lengths_m
-from layermill.gis.georef.placement import fit_affine
+from layermill.gis.ops.common_ground import VectorInput, common_grid, read_pair, shared_layer
 from layermill.gis.ops.components import label_components
 from layermill.gis.ops.polygons import concat_batches, polygon_batches
-from layermill.gis.ops.rasterize import area_mask
-from layermill.gis.ops.registration import (
-    OVERVIEW,
-    NotAligned,
-    Registration,
-    register,
-    stretch,
-)
-from layermill.gis.ops.warp import on_grid, warp
 from layermill.gis.parallel.runner import Runner
-from layermill.gis.planes import Computed, Plane, overview
+from layermill.gis.planes import Computed, Plane
 from layermill.gis.raster.folders import is_batch
-from layermill.gis.raster.geotiff import RasterLayer, write_geotiff
-from layermill.gis.tiles import Window, overview_shape
+from layermill.gis.raster.geotiff import RasterLayer
+from layermill.gis.tiles import overview_shape
 from layermill.gis.vector import styles
-from layermill.gis.vector.geopackage import streamed, write_layers
-from layermill.gis.vector.reader import is_vector
-from layermill.report.figures import encode, rgb_of
+from layermill.gis.vector.geopackage import Parts, streamed
+from layermill.report.figures import rgb_of
 from layermill.report.page import Page
+from layermill.report.result import Result
+from layermill.water.mask.alignment import LINE_WIDTH_PX, Date, Pair
 from layermill.water.mask.codes import is_mask, open_mask
-from layermill.water.mask.prompts import Prompt, as_switches
+from layermill.water.mask.differences import APPEARED, PERSISTED, SHIFTED_FROM, SHIFTED_TO, VANISHED
+from layermill.water.mask.prompts import as_switches
 from layermill.water.mask.reading import (
-    UNKNOWN,
-    WATER,
-    Mask,
+    WATER_LAYER,
+    found_water,
     grid_around,
-    raster_mask,
-    read_shapes,
-    vector_mask,
+    mask_water,
+    rasterize_water,
     wet,
 )
-from layermill.water.results import SUFFIXES, Water
-from layermill.water.sheet.measurement import Sheet
-from layermill.water.sheet.morphology import dilated, opened
-from layermill.water.sheet.planes import by_tiles, strongest, values_under
+from layermill.water.results import Water
+from layermill.water.sheet.planes import strongest, values_under
 from layermill.water.vector.river_network import Network, network_parts
 
-_LINE_WIDTH_PX = 2.0
-_KNOTS = 33
-
-
-@dataclass(frozen=True)
-class Date:
-    """One date's water, with its sheet if it was found on a scan."""
-
-    mask: Mask
-    name: str
-    sheet: Sheet | None = None
-    prompts: tuple[Prompt, ...] = ()
-
-
-@dataclass(frozen=True)
-class Pair:
-    """Both dates' `Mask` states on one grid. `registration` is None if their coordinates were trusted."""
-
-    before: Plane
-    after: Plane
-    grid: Grid
-    line_width: float
-    registration: Registration | None
-    backdrop: Sheet | None
-
-    def known(self, window: Window) -> np.ndarray:
-        """Where both dates are mapped."""
-        return (self.before[window.slices] != UNKNOWN) & (self.after[window.slices] != UNKNOWN)
-
-
-def read_dates(
-    sources: tuple[Any, Any], options: dict[str, Any], runner: Runner, run: Callable[..., Any]
-) -> tuple[Date, Date]:
-    """Scans are run with `options`. Vector layers are drawn on the other date's grid."""
-    reading = {name: options.get(name) for name in ("layer", "crs", "encoding")}
-    shapes = [read_shapes(source, **reading) if is_vector(source) else None for source in sources]
-    dates: list[Date | None] = []
-    for source, frame in zip(sources, shapes, strict=True):
-        dates.append(_raster_date(source, options, runner, run) if frame is None else None)
-        # Control points, the area and prompts belong to the first scan.
-        if (date := dates[-1]) and date.sheet and not isinstance(source, Water):
-            options = options | {"gcps": None, "area": None}
-        if date and date.sheet:
-            options = options | {"prompts": as_switches(date.prompts, date.sheet)}
-    other = next((date for date in dates if date), None)
-    for source, frame in zip(sources, shapes, strict=True):
-        if other and frame is not None and frame.crs and not other.mask.grid.crs:
-            raise InputError(
-                f"{other.name}: has no CRS, so it cannot be laid on {name_of(source, 'the layer')}. "
-                "Place it with `gcps` or `sheets`."
-            )
-    grid = other.mask.grid if other else grid_around(*shapes)
-    width = 1.5 * (other.sheet.line_width if other and other.sheet else _LINE_WIDTH_PX)
-    before, after = (
-        date or Date(_stored(vector_mask(frame, grid, width), runner), name_of(source, "the layer"))
-        for date, frame, source in zip(dates, shapes, sources, strict=True)
-    )
-    return _within(before, options, runner), after
-
-
-def _raster_date(source: Any, options: dict[str, Any], runner: Runner, run: Callable[..., Any]) -> Date:
-    if is_batch(source) and not options.get("mosaic"):
-        raise InputError(
-            f"{name_of(source)}: a date is one scan, mask or layer. Name a file, or add `mosaic=True`."
-        )
-    if isinstance(source, Water):
-        water = source
-    elif is_mask(raster := open_mask(source, crs=options.get("crs"), mosaic=bool(options.get("mosaic")))):
-        return Date(_stored(raster_mask(raster), runner), name_of(source, "the mask"))
-    else:
-        water = run(source, **options)
-    return Date(_stored(raster_mask(water), runner), water.sheet.name, water.sheet, water.prompts)
-
-
-def _within(date: Date, unused: dict[str, Any], runner: Runner) -> Date:
-    """The date inside the area, if no scan has taken that option."""
-    if unused.get("gcps"):
-        raise OptionError("`gcps` places a scan, and neither date is one. Leave it out.")
-    if unused.get("area") is None:
-        return date
-    states, inside = date.mask.states, area_mask(unused["area"], date.mask.grid, crs=unused.get("crs"))
-    cut = Computed(states.shape, lambda window: states[window.slices] * inside[window.slices])
-    return replace(date, mask=_stored(Mask(cut, date.mask.grid), runner))
-
-
-def _stored(mask: Mask, runner: Runner) -> Mask:
-    """Each state is read several times, so it is worked out once."""
-    states = by_tiles(lambda tile: mask.states[tile.slices], mask.grid.shape, runner, "Reading")
-    return Mask(states, mask.grid)
-
-
-def paired(before: Date, after: Date, runner: Runner, *, align: bool) -> Pair:
-    """Register `after` to `before`: by the whole print if both are scans, else by their water."""
-    grid, later, found = before.mask.grid, after.mask.states, None
-    placed = grid.georeferenced and after.mask.grid.georeferenced
-    try:
-        found = _registered(before, after, placed, runner) if align else None
-    except NotAligned as error:
-        trust = (
-            "If their coordinates can be trusted, add `align=False`."
-            if placed or grid.shape == later.shape
-            else "Georeference both, and add `align=False`."
-        )
-        raise NotAligned(f"{before.name} and {after.name} cannot be aligned: {error}. {trust}") from error
-    if placed or found is None:
-        later = on_grid(later, after.mask.grid, grid, after.name)
-    if found is not None:
-        later = warp(later, found.transform, grid.shape)
-    width = max((date.sheet.line_width for date in (before, after) if date.sheet), default=_LINE_WIDTH_PX)
-    return Pair(
-        before.mask.states, _stored(Mask(later, grid), runner).states, grid, width, found, before.sheet
-    )
-
-
-def _registered(before: Date, after: Date, placed: bool, runner: Runner) -> Registration:
-    """The transform to `after`'s pixels; if both are `placed`, to where they fall on `before`'s grid."""
-    scans = before.sheet is not None and after.sheet is not None
-    fixed, moving = runner.map(partial(_overview, as_scan=scans), (before, after), "Aligning")
-    shapes = [(fixed.shape, before.mask.grid.shape), (moving.shape, after.mask.grid.shape)]
-    guess = None
-    if placed:
-        if not before.mask.grid.matches(after.mask.grid):
-            moving = _laid_on(moving, after.mask.grid, fixed.shape, before.mask.grid)
-        shapes[1] = shapes[0]
-    elif before.sheet and after.sheet and before.sheet.frame is not None and after.sheet.frame is not None:
-        guess = ~stretch(*shapes[1]) @ fit_affine(before.sheet.frame, after.sheet.frame) @ stretch(*shapes[0])
-    return register(fixed, moving, guess, runner).enlarged(*shapes)
-
-
-def _overview(date: Date, as_scan: bool) -> np.ndarray:
-    shape, states = overview_shape(date.mask.grid.shape, OVERVIEW), date.mask.states
-    if not as_scan or date.sheet is None:
-        return strongest(wet(states), shape)
-    # Black and blue show in the red channel. Later editions' red grids and roads do not.
-    rgb, valid = date.sheet.whole.planes(shape=shape)
-    return np.where(valid & (overview(states, shape) > 0), rgb[0], date.sheet.palette.paper[0])
-
-
-def _laid_on(picture: np.ndarray, source: Grid, shape: tuple[int, ...], target: Grid) -> np.ndarray:
-    """An overview of one grid, as an overview of `shape` of another."""
-    lattice = np.indices((_KNOTS, _KNOTS))[::-1].reshape(2, -1).T / (_KNOTS - 1) * target.shape[::-1]
-    placed = source.shapes_to_pixels(shapely.linestrings(target.to_world(lattice)), target.crs)
-    knots = np.nan_to_num(shapely.get_coordinates(placed)) * picture.shape[::-1] / source.shape[::-1]
-    across, down = (
-        (_between_knots(shape[0]) @ at.reshape(_KNOTS, _KNOTS) @ _between_knots(shape[1]).T).clip(
-            0, length - 1
-        )
-        for at, length in zip(knots.T, picture.shape[::-1], strict=True)
-    )
-    return picture[down.astype(int), across.astype(int)]
-
-
-def _between_knots(length: int) -> np.ndarray:
-    """(length, knots): the weights that interpolate linearly to each pixel's centre."""
-    positions = (np.arange(length) + 0.5) / length * (_KNOTS - 1)
-    return np.maximum(1 - np.abs(positions[:, None] - np.arange(_KNOTS)), 0)
-
-
-#: Each change's code is its position plus 1.
+#: Each change's colour. Its code is its position plus 1.
 CHANGES = {
     "persisted": "#2b6cdf",
     "shifted from": "#f2b134",
@@ -221,16 +52,32 @@ CHANGES = {
     "vanished": "#e02424",
     "appeared": "#0ca050",
 }
-PERSISTED, SHIFTED_FROM, SHIFTED_TO, VANISHED, APPEARED = range(1, 6)
+# The fields `change` and `date`, by code.
 _NAMES = np.array(["", "persisted", "shifted", "shifted", "vanished", "appeared"], object)
 _DATES = np.array(["", "both", "before", "after", "before", "after"], object)
+_DRAWN_LINE_WIDTHS = 1.5  # a layer's lines are drawn this much wider than printed ones
 
 Frames = Iterator[gpd.GeoDataFrame]
 
 
 @dataclass(frozen=True, repr=False)
-class WaterChange:
-    """`codes` is a plane on the first date's grid: 0, or a position in `CHANGES` plus 1."""
+class Change(Result):
+    """What persisted, shifted, vanished or appeared, over the ground that both dates cover.
+
+    It saves as a GeoPackage with the layers ``change`` and ``waterway_change``, or as a GeoTIFF of `codes`.
+
+    Attributes
+    ----------
+    pair : Pair
+        The two dates on one grid, and how they were aligned.
+    codes : Plane
+        On the first date's grid: 1 persisted, 2 shifted from, 3 shifted to, 4 vanished, 5 appeared, else 0.
+    tolerance_px : int
+        How far water could move and still count as persisted.
+    """
+
+    title = "Change in water"
+    forms = (".gpkg", ".tif", ".tiff")
 
     pair: Pair
     codes: Plane
@@ -239,6 +86,11 @@ class WaterChange:
     runner: Runner
     #: `area_m2` and `length_m` by change, noted whenever their layer has been drawn to its end.
     _totals: dict[str, dict[str, float]] = field(default_factory=dict)
+
+    @property
+    def grid(self) -> Grid:
+        """The grid on which the dates were compared."""
+        return self.pair.ground.grid
 
     @cached_property
     def areas(self) -> gpd.GeoDataFrame:
@@ -250,40 +102,95 @@ class WaterChange:
         """Centrelines with `change`, `date` and `length_m`. What persisted is drawn as it was before."""
         return pd.concat(self._line_batches(), ignore_index=True)
 
+    def summary(self) -> dict[str, Any]:
+        """Return how well the dates were aligned, and the area and length of each change."""
+        fit = self.pair.registration
+        pixel_m = self.grid.resolution_m
+        summary: dict[str, Any] = {"units": self.grid.units, "aligned": fit is not None}
+        if fit is not None:
+            summary["residual_px"] = fit.residual_px
+            summary["residual_m"] = fit.residual_px * pixel_m
+            summary["matches"] = fit.matches
+        areas = self._total("area_m2", self._area_batches)
+        lengths = self._total("length_m", self._line_batches)
+        changes = [{"change": name, "area_m2": areas[name], "length_m": lengths[name]} for name in areas]
+        return summary | {"tolerance_m": self.tolerance_px * pixel_m, "changes": changes}
+
+    def layers(self) -> Parts:
+        """Return the layers ``change`` and ``waterway_change``, coloured by change."""
+        colours = dict(zip(_NAMES[1:], CHANGES.values(), strict=True))
+        fills = styles.categorised("change", {name: styles.fill(colour) for name, colour in colours.items()})
+        lines = styles.categorised("change", {name: styles.line(colour) for name, colour in colours.items()})
+        return chain(
+            streamed("change", self._area_batches(), fills, "Polygon"),
+            streamed("waterway_change", self._line_batches(), lines, "LineString"),
+        )
+
+    def raster_layer(self) -> RasterLayer:
+        """Return `codes`, masked where a date is missing."""
+        legend = dict(enumerate([("no water", "#ffffff"), *CHANGES.items()]))
+        covered = Computed(self.grid.shape, self.pair.ground.covered)
+        return RasterLayer({"change": self.codes}, self.grid, valid=covered, legend=legend)
+
+    def picture(self, longest: int = 1400) -> np.ndarray:
+        """Return the changes in their colours over a pale copy of the first scan, `longest` pixels long."""
+        codes = strongest(self.codes, overview_shape(self.grid.shape, longest))
+        sheet = self.pair.backdrop
+        if sheet is None:
+            picture = np.full((*codes.shape, 3), 255, np.uint8)
+        else:
+            picture = sheet.whole.overview(longest) // 3 + 170  # two thirds of the way to white
+        colours = np.stack([rgb_of(colour) for colour in CHANGES.values()])
+        water = codes > 0
+        picture[water] = colours[codes[water] - 1]
+        return picture
+
+    def describe(self, page: Page) -> Page:
+        """Add the totals and the picture to a page, and return the page."""
+        facts = self.summary()
+        rows = [list(row.values()) for row in facts.pop("changes")]
+        page.facts({name.replace("_", " "): value for name, value in facts.items()})
+        page.table(["change", "area", "length"], rows, f"In {facts['units']}.")
+        page.text(
+            "This compares what was mapped. Streams that a later edition prints in black show as vanished."
+        )
+        return page.legend(CHANGES).figure(self.picture(), photo=True)
+
     def _area_batches(self) -> Frames:
         patches = label_components(self.codes, self.runner)
-        frames = polygon_batches(patches.ids, self.pair.grid, _fields(patches.values[1:]), self.runner)
-        return self._counted(frames, "area_m2")
+        frames = polygon_batches(patches.ids, self.grid, _fields(patches.values[1:]), self.runner)
+        return self._totalled(frames, "area_m2")
 
     def _line_batches(self) -> Frames:
-        pair, extent = self.pair, shapely.box(0, 0, *self.codes.shape[::-1])
-        dates = (pair.before, (PERSISTED, SHIFTED_FROM, VANISHED)), (pair.after, (SHIFTED_TO, APPEARED))
-        frames = (
-            self._stretches(part, wanted)
-            for states, wanted in dates
-            for part in network_parts(wet(states), extent, pair.line_width, self.runner)
-        )
-        return self._counted(frames, "length_m")
-
-    def _stretches(self, network: Network, wanted: tuple[int, ...]) -> gpd.GeoDataFrame:
-        """Waterways, cut where their change changes."""
-        lines = shapely.segmentize(network.waterways["shape"].to_numpy(), 2 * self.pair.line_width)
-        xy, line = shapely.get_coordinates(lines, return_index=True)
-        steps = np.stack([xy[:-1], xy[1:]], axis=1)[line[:-1] == line[1:]]
-        codes, grid = values_under(self.codes, steps.mean(axis=1)), self.pair.grid
-        parts = [
-            shapely.get_parts(shapely.line_merge(shapely.multilinestrings(steps[codes == code])))
-            if (codes == code).any()
-            else np.empty(0, object)
-            for code in wanted
+        rows, columns = self.grid.shape
+        extent = shapely.box(0, 0, columns, rows)
+        dates = [
+            (self.pair.ground.first, (PERSISTED, SHIFTED_FROM, VANISHED)),
+            (self.pair.ground.second, (SHIFTED_TO, APPEARED)),
         ]
-        placed = grid.shapes_to_world(shapely.simplify(np.concatenate(parts), 1e-6))
-        fields = _fields(np.repeat(wanted, [len(part) for part in parts]))
-        return gpd.GeoDataFrame(
-            fields | {"length_m": lengths_m(placed, grid.crs).astype(float)}, geometry=placed, crs=grid.crs
+        frames = (
+            self._reaches(network, wanted)
+            for date, wanted in dates
+            for network in network_parts(wet(date), extent, self.pair.line_width_px, self.runner)
         )
+        return self._totalled(frames, "length_m")
 
-    def _counted(self, frames: Frames, measure: str) -> Frames:
+    def _reaches(self, network: Network, wanted: tuple[int, ...]) -> gpd.GeoDataFrame:
+        """Cut waterways where their change code changes, and keep the reaches with a `wanted` code."""
+        lines = shapely.segmentize(network.waterways["shape"].to_numpy(), 2 * self.pair.line_width_px)
+        xy, line = shapely.get_coordinates(lines, return_index=True)
+        on_one_line = line[:-1] == line[1:]
+        segments = np.stack([xy[:-1], xy[1:]], axis=1)[on_one_line]
+        codes = values_under(self.codes, segments.mean(axis=1))
+        reaches = [_merged(segments[codes == code]) for code in wanted]
+        straightened = shapely.simplify(np.concatenate(reaches), 1e-6)  # drops the vertices added above
+        placed = self.grid.shapes_to_world(straightened)
+        fields = _fields(np.repeat(wanted, [len(group) for group in reaches]))
+        fields["length_m"] = lengths_m(placed, self.grid.crs).astype(float)
+        return gpd.GeoDataFrame(fields, geometry=placed, crs=self.grid.crs)
+
+    def _totalled(self, frames: Frames, measure: str) -> Frames:
+        """Pass frames on, and note the sum of the field `measure` for each change."""
         totals = dict.fromkeys(_NAMES[1:], 0.0)
         for frame in frames:
             # A shifted river is measured once, where it was.
@@ -293,116 +200,101 @@ class WaterChange:
             yield frame
         self._totals[measure] = totals
 
-    def _total(self, measure: str) -> dict[str, float]:
+    def _total(self, measure: str, batches: Callable[[], Frames]) -> dict[str, float]:
         if measure not in self._totals:
-            for _ in self._area_batches() if measure == "area_m2" else self._line_batches():
+            for _ in batches():
                 pass
         return self._totals[measure]
-
-    def summary(self) -> dict[str, Any]:
-        fit, pixel_m = self.pair.registration, self.pair.grid.resolution_m
-        alignment = (
-            {"residual_px": fit.residual_px, "residual_m": fit.residual_px * pixel_m, "matches": fit.matches}
-            if fit
-            else {}
-        )
-        areas, lengths = self._total("area_m2"), self._total("length_m")
-        return {
-            "units": self.pair.grid.units,
-            "aligned": fit is not None,
-            **alignment,
-            "tolerance_m": self.tolerance_px * pixel_m,
-            "changes": [
-                {"change": name, "area_m2": areas[name], "length_m": lengths[name]} for name in areas
-            ],
-        }
-
-    def save(self, path: PathLike, *, overwrite: bool = False) -> None:
-        """Write the layers `change` and `waterway_change` to a `.gpkg`, or the codes to a `.tif`."""
-        path = check_output(path, SUFFIXES, overwrite=overwrite, inputs=self.provenance.inputs)
-        if path.suffix.lower() == ".gpkg":
-            colours = dict(zip(_NAMES[1:], CHANGES.values(), strict=True))
-            fills, strokes = (
-                styles.categorised("change", {n: draw(c) for n, c in colours.items()})
-                for draw in (styles.fill, styles.line)
-            )
-            layers = chain(
-                streamed("change", self._area_batches(), fills, "Polygon"),
-                streamed("waterway_change", self._line_batches(), strokes, "LineString"),
-            )
-            write_layers(path, layers, self.provenance, overwrite=overwrite)
-        else:
-            legend = dict(enumerate([("no water", "#ffffff"), *CHANGES.items()]))
-            known = Computed(self.codes.shape, self.pair.known)
-            layer = RasterLayer({"change": self.codes}, self.pair.grid, valid=known, legend=legend)
-            write_geotiff(path, layer, self.provenance, overwrite=overwrite)
-
-    def picture(self, longest: int = 1400) -> np.ndarray:
-        """The changes in their colours, over a pale copy of the first scan."""
-        codes, sheet = strongest(self.codes, overview_shape(self.codes.shape, longest)), self.pair.backdrop
-        picture = (
-            np.full((*codes.shape, 3), 255, np.uint8)
-            if sheet is None
-            else sheet.whole.overview(longest) // 3 + 170
-        )
-        picture[codes > 0] = np.stack([rgb_of(colour) for colour in CHANGES.values()])[codes[codes > 0] - 1]
-        return picture
-
-    def report(self) -> Page:
-        summary, page = self.summary(), Page("Change in water", self.provenance)
-        page.facts({name.replace("_", " "): value for name, value in summary.items() if name != "changes"})
-        page.table(
-            ["change", "area", "length"],
-            (list(row.values()) for row in summary["changes"]),
-            f"In {summary['units']}.",
-        )
-        page.text(
-            "This compares what was mapped. Streams that a later edition prints in black show as vanished."
-        )
-        return page.legend(CHANGES).figure(self.picture(), photo=True)
-
-    def _repr_png_(self) -> bytes:
-        return encode(self.picture())
 
 
 def _fields(codes: np.ndarray) -> dict[str, Any]:
     return {"change": pd.array(_NAMES[codes], "string"), "date": pd.array(_DATES[codes], "string")}
 
 
-# Water that has gone counts as shifted if new water lies within this many tolerances.
-_SHIFT_REACH = 5
-_MAX_TOLERANCE_PX = 100
+def _merged(segments: np.ndarray) -> np.ndarray:
+    if not len(segments):
+        return np.empty(0, object)
+    return shapely.get_parts(shapely.line_merge(shapely.multilinestrings(segments)))
 
 
-def tolerance_px(pair: Pair, tolerance: float | None) -> int:
-    if tolerance is None:
-        residual = pair.registration.residual_px if pair.registration else 0
-        return int(np.ceil(2 * residual + pair.line_width))
-    if (pixels := round(tolerance / pair.grid.resolution_m)) > _MAX_TOLERANCE_PX:
-        raise OptionError(
-            f"`tolerance` {tolerance} is {pixels} pixels. Give at most {_MAX_TOLERANCE_PX} pixels' worth."
+def read_dates(
+    before: Any, after: Any, run: Callable[..., Any], options: dict[str, Any], runner: Runner
+) -> tuple[Date, Date]:
+    """Read two dates. A vector layer is drawn on the other date's grid.
+
+    Parameters
+    ----------
+    before, after : path, array, GeoDataFrame or Water
+        Each is a scan, a mask, a vector layer or a result.
+    run : callable
+        Finds the water on a scan.
+    options : dict
+        The keywords for `run`. Control points, the area and prompts belong to the first scan.
+    runner : Runner
+        Gives the threads and reports progress.
+
+    Returns
+    -------
+    tuple of Date
+        The earlier and the later date, each on its own grid.
+    """
+    crs = options.get("crs")
+    scans = _ScanReader(run, dict(options), runner)
+    inputs = read_pair(
+        before,
+        after,
+        scans.read,
+        prefer=WATER_LAYER,
+        layers=shared_layer(before, after, options.get("layer")),
+        encodings=(options.get("encoding"), options.get("encoding")),
+        crs=crs,
+    )
+    if scans.options.get("gcps"):
+        raise OptionError("`gcps` places a scan, and neither date is one. Leave it out.")
+    grid = common_grid(*inputs, grid_around)
+    raster = next((side for side in inputs if isinstance(side, Date)), None)
+    earlier, later = (
+        side if isinstance(side, Date) else _drawn(side, grid, raster).stored(runner) for side in inputs
+    )
+    if (area := scans.options.get("area")) is not None:
+        earlier = earlier.within(area, crs).stored(runner)
+    return earlier, later
+
+
+def _drawn(layer: VectorInput, grid: Grid, other: Date | None) -> Date:
+    if other and layer.crs and not grid.crs:
+        raise InputError(
+            f"{other.name}: has no CRS, so it cannot be laid on {layer.name}. "
+            "Place it with `gcps` or `sheets`."
         )
-    return pixels
+    printed_px = other.sheet.line_width if other and other.sheet else LINE_WIDTH_PX
+    return Date.of(rasterize_water(layer, grid, _DRAWN_LINE_WIDTHS * printed_px))
 
 
-def change_codes(pair: Pair, tolerance: int, tile: Window) -> np.ndarray:
-    far = _SHIFT_REACH * max(tolerance, 3)
-    window = tile.grown(far + tolerance + 3, pair.grid.shape)
-    old, new = pair.before[window.slices] == WATER, pair.after[window.slices] == WATER
-    if not (old.any() or new.any()):
-        return np.zeros(tile.shape, np.uint8)
-    known = pair.known(window)
-    gone, come = _only_in(old, new, tolerance) & known, _only_in(new, old, tolerance) & known
-    codes = (old & known).view(np.uint8) * np.uint8(PERSISTED)
-    for here, other, shifted, alone in (
-        (gone, come, SHIFTED_FROM, VANISHED),
-        (come, gone, SHIFTED_TO, APPEARED),
-    ):
-        if here.any():
-            codes[here] = np.where(dilated(other, far)[here], shifted, alone)
-    return codes[tile.within(window)]
+@dataclass
+class _ScanReader:
+    """Reads scans, masks and results in turn. `options` holds what the earlier ones have left to the next."""
 
+    run: Callable[..., Any]
+    options: dict[str, Any]
+    runner: Runner
 
-def _only_in(water: np.ndarray, other: np.ndarray, tolerance: int) -> np.ndarray:
-    """Slivers of a pixel or two are the rim of the tolerance, not change."""
-    return opened(dilated(water, 1) & ~dilated(other, tolerance + 1), 1) & water
+    def read(self, source: Any) -> Date:
+        if isinstance(source, Water):
+            return self._date_of(source)
+        mosaic = bool(self.options.get("mosaic"))
+        if is_batch(source) and not mosaic:
+            raise InputError(
+                f"{name_of(source)}: a date is one scan, mask or layer. Name a file, or add `mosaic=True`."
+            )
+        raster = open_mask(source, crs=self.options.get("crs"), mosaic=mosaic)
+        if is_mask(raster):
+            return Date.of(mask_water(raster, source)).stored(self.runner)
+        water = self.run(source, **self.options)
+        self.options |= {"gcps": None, "area": None}
+        return self._date_of(water)
+
+    def _date_of(self, water: Water) -> Date:
+        # The prompts' positions hold on this sheet alone, but the colours that they picked carry over.
+        self.options["prompts"] = as_switches(water.prompts, water.sheet)
+        return Date.of(found_water(water.plane, water.sheet), water.sheet).stored(self.runner)

@@ -1,6 +1,8 @@
 """Footprints from wherever users keep them: a result, a vector layer or a mask."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import geopandas as gpd
@@ -8,183 +10,176 @@ import numpy as np
 import pyogrio
 import shapely
 
+from layermill.buildings.imagery.view import View
 from layermill.errors import InputError
-from layermill.gis.files import name_of, paths_in
-from layermill.gis.georef.grid import Grid
-from layermill.gis.georef.ground import is_on_earth, local_crs, reproject
+from layermill.gis.files import paths_in
+from layermill.gis.ops.common_ground import MAPPED_LAYER as MAPPED_LAYER
+from layermill.gis.ops.common_ground import VectorInput, read_layer, read_pair, shared_layer
+from layermill.gis.ops.common_ground import repaired as repaired
 from layermill.gis.ops.components import label_components
 from layermill.gis.ops.polygonize import polygonize
 from layermill.gis.planes import Computed, Plane
 from layermill.gis.raster.reader import Raster, open_raster
-from layermill.gis.tiles import sample_tiles
-from layermill.gis.vector.reader import is_vector, layer_names, read_area, read_vector
+from layermill.gis.tiles import Window, sample_tiles
+from layermill.gis.vector.reader import is_vector, layer_names
 
 LAYER = "buildings"
-MAPPED_LAYER = "mapped_area"
+
+# An image is told from a mask by its share of mid-tones or, in a wider type, of pixels unlike the next.
+_MID_TONES = (32, 224)
+_MAX_MID_TONE_SHARE = 0.2
+_MAX_UNLIKE_SHARE = 0.3
 
 
 @dataclass(frozen=True)
-class Footprints:
-    """Valid polygons with their attributes, indexed by their ids. `seen` is the ground covered, if known."""
+class Footprints(VectorInput):
+    """Valid polygons with their attributes, indexed by their ids.
 
-    features: gpd.GeoDataFrame
-    seen: Any
-    name: str
-    grid: Grid | None = None
+    Attributes
+    ----------
+    view : View or None
+        The image that they were found in, if it is at hand.
+    body : Plane or None
+        The network's probability of a building in each cell of `view`, from 1 to 255.
+    """
 
-    @property
-    def shapes(self) -> np.ndarray:
-        return self.features.geometry.to_numpy()
-
-    @property
-    def crs(self) -> Any:
-        return self.features.crs
-
-    def moved(self, move: Any) -> "Footprints":
-        """With a function applied to all geometry. The outcome has no CRS."""
-        features = gpd.GeoDataFrame(geometry=repaired(move(self.shapes)), index=self.features.index)
-        seen = None if self.seen is None else repaired(move(np.array([self.seen])))[0]
-        return replace(self, features=features, seen=seen)
-
-
-def repaired(shapes: np.ndarray) -> np.ndarray:
-    shapes, broken = shapes.copy(), ~shapely.is_valid(shapes)
-    shapes[broken] = shapely.make_valid(shapes[broken], method="structure", keep_collapsed=False)
-    return shapes
+    view: View | None = None
+    body: Plane | None = None
 
 
 def patches(mask: Plane, *, smooth: bool = False) -> np.ndarray:
-    """The polygons of a plane's patches of one value, in pixels."""
+    """Return the polygons of a plane's connected patches of one value, in pixels."""
     return polygonize(label_components(mask).ids, smooth=smooth)
 
 
 def mask_patches(mask: Raster) -> np.ndarray:
-    """Buildings in a mask: the brighter half of a picture, or each id of a wider integer type."""
+    """Return the buildings in a mask: the brighter half of a picture, or each id of a wider integer type."""
+    is_picture = mask.dtype == np.uint8 and mask.sample.max() > 200
+    threshold = 127 if is_picture else 0.5
 
-    def found(window: Any) -> np.ndarray:
+    def buildings(window: Window) -> np.ndarray:
         band = mask.read(window).pixels[0]
-        return band if band.dtype.kind in "ui" and band.itemsize > 1 else band > level
+        holds_ids = band.dtype.kind in "ui" and band.itemsize > 1
+        return band if holds_ids else band > threshold
 
-    level = 127 if mask.sample.max() > 200 and mask.dtype == np.uint8 else 0.5
-    return patches(Computed(mask.shape, found))
+    return patches(Computed(mask.shape, buildings))
 
 
 def is_mask(raster: Raster) -> bool:
+    """Return whether a raster is one band of 0 and 1, or of 0 and 255."""
     return len(raster.bands) == 1 and bool(np.isin(raster.sample, (0, 1, 255)).all())
 
 
-def read_footprints(
-    source: Any, *, layer: str | None = None, crs: Any = None, encoding: str | None = None, **placing: Any
-) -> Footprints:
-    """`placing` is for a mask: `gcps`, `height` or `dem`."""
+def read_footprints(source: Any, crs: Any = None, **placing: Any) -> Footprints:
+    """Read the footprints of one result, layer or mask.
+
+    Parameters
+    ----------
+    source : Buildings, path, array or GeoDataFrame
+        Where the footprints are.
+    crs : str or CRS, optional
+        The CRS, if the source states none.
+    **placing
+        The `gcps`, `height` or `dem` of a mask.
+
+    Returns
+    -------
+    Footprints
+        In the source's own CRS.
+    """
     if hasattr(source, "footprints"):
         return source.footprints
-    if not is_vector(source):
-        return _of_mask(open_raster(source, crs=crs, **placing))
-    frame = read_vector(source, layer=layer, prefer=LAYER, crs=crs, encoding=encoding)
-    seen = None
+    if is_vector(source):
+        return _of_layer(read_layer(source, prefer=LAYER, crs=crs), source, None)
+    return _of_mask(open_raster(source, crs=crs, **placing))
+
+
+def read_footprint_pair(
+    first: Any,
+    second: Any,
+    *,
+    layer: str | None,
+    crs: Any,
+    encoding: str | None,
+    placing: Mapping[str, Any] | None = None,
+    read_raster: Callable[..., Footprints] | None = None,
+) -> tuple[Footprints, Footprints]:
+    """Read the two sets of footprints that are to be compared.
+
+    Parameters
+    ----------
+    first, second : Buildings, path, array or GeoDataFrame
+        Where the footprints are.
+    layer : str or None
+        The layer of whichever input has it.
+    crs, encoding : str or None
+        The CRS of inputs that state none, and the encoding of layers' text.
+    placing : mapping, optional
+        The `gcps`, `height` and `dem` of the first mask.
+    read_raster : callable, optional
+        Reads whatever is not a vector layer, in place of `read_footprints`.
+
+    Returns
+    -------
+    tuple of Footprints
+        Each in its own CRS.
+    """
+    layers = shared_layer(first, second, layer)
+    inputs = read_pair(
+        first,
+        second,
+        read_raster or partial(read_footprints, crs=crs),
+        prefer=LAYER,
+        layers=layers,
+        encodings=(encoding, encoding),
+        crs=crs,
+        placing=placing,
+    )
+    one, other = (
+        side if isinstance(side, Footprints) else _of_layer(side, source, name)
+        for side, source, name in zip(inputs, (first, second), layers, strict=True)
+    )
+    return one, other
+
+
+def _of_layer(read: VectorInput, source: Any, layer: str | None) -> Footprints:
+    frame = read.features
     for path in paths_in(source):
         names = layer_names(path)
         chosen = layer or (LAYER if LAYER in names else names[0])
-        ids = pyogrio.read_dataframe(
-            path, layer=chosen, columns=[], read_geometry=False, fid_as_index=True
-        ).index
-        frame = frame.set_axis(ids[frame.index].rename(None))
-        if MAPPED_LAYER in names:
-            seen = shapely.union_all(repaired(read_vector(path, layer=MAPPED_LAYER).geometry.to_numpy()))
-    shapes = repaired(shapely.force_2d(frame.geometry.to_numpy()))
-    if len(shapes) and not shapely.area(shapes).any():
-        raise InputError(f"{name_of(source)}: holds no polygon. Give building footprints as polygons.")
+        rows = pyogrio.read_dataframe(path, layer=chosen, columns=[], read_geometry=False, fid_as_index=True)
+        frame = frame.set_axis(rows.index[frame.index].rename(None))
+    shapes = repaired(shapely.force_2d(read.shapes))
+    solid = shapely.area(shapes) > 0
+    if len(shapes) and not solid.any():
+        raise InputError(f"{read.name}: holds no polygon. Give building footprints as polygons.")
     frame = frame.set_geometry(gpd.GeoSeries(shapes, frame.index, frame.crs, name=frame.geometry.name))
-    return Footprints(frame[shapely.area(shapes) > 0], seen, name_of(source))
-
-
-def area_on(plan: "Plan", area: Any, crs: Any = None) -> Any:
-    """The polygons of `area` as one shape on the plan."""
-    polygons = Footprints(read_area(area, crs=crs), None, name_of(area, "The area"))
-    return shapely.union_all(plan.place(polygons).shapes)
-
-
-def layer_for(source: Any, other: Any, layer: str | None) -> str | None:
-    """One `layer` serves two inputs: it is not asked of `source` if only the `other` has it."""
-    here, there = (
-        is_vector(side) and any(layer in layer_names(path) for path in paths_in(side))
-        for side in (source, other)
-    )
-    return None if there and not here else layer
-
-
-def _is_picture(raster: Raster) -> bool:
-    """Unlike masks, ids and probabilities, photographs and heights differ from one pixel to the next."""
-    if raster.dtype == np.uint8:
-        return bool(np.mean((raster.sample > 32) & (raster.sample < 224)) > 0.2)
-    if raster.dtype.kind == "f" and 0 <= raster.sample.min() <= raster.sample.max() <= 1:
-        return False
-    bands = [raster.read(window).pixels[0] for window in sample_tiles(raster.shape, 256, 16)]
-    differing = sum(np.count_nonzero((band[:, 1:] != band[:, :-1]) & (band[:, 1:] != 0)) for band in bands)
-    return bool(differing > 0.3 * sum(map(np.count_nonzero, bands)))
+    return Footprints(frame[solid], read.coverage, read.name)
 
 
 def _of_mask(mask: Raster) -> Footprints:
-    if len(mask.bands) > 4 or _is_picture(mask):
+    if len(mask.bands) > 4 or _is_image(mask):
         raise InputError(
             f"{mask.name}: is an image, not a mask. Give footprints as polygons, or a 0 and 1 raster."
         )
-    grid, shapes = mask.grid, mask_patches(mask)
-    features = gpd.GeoDataFrame(
-        geometry=grid.shapes_to_world(shapes), index=range(1, len(shapes) + 1), crs=grid.crs
-    )
-    # A mask that calls its background nodata has still looked there.
-    seen = (
-        grid.footprint()
-        if mask.nodata[0] == 0
-        else grid.shapes_to_world(shapely.union_all(patches(mask.valid)))
-    )
-    return Footprints(features, seen, mask.name, grid)
+    grid = mask.grid
+    shapes = grid.shapes_to_world(mask_patches(mask))
+    features = gpd.GeoDataFrame(geometry=shapes, index=range(1, len(shapes) + 1), crs=grid.crs)
+    if mask.nodata[0] == 0:  # a mask that calls its background nodata has still looked there
+        coverage = grid.footprint()
+    else:
+        coverage = grid.shapes_to_world(shapely.union_all(patches(mask.valid)))
+    return Footprints(features, coverage, mask.name, grid)
 
 
-@dataclass(frozen=True)
-class Plan:
-    """A frame in which two sets of footprints can be measured: ground metres, or their own units."""
-
-    crs: Any
-    scale: float = 1.0
-
-    @classmethod
-    def shared_by(cls, first: Footprints, second: Footprints, scale: float = 1.0) -> "Plan":
-        if is_on_earth(first.crs) != is_on_earth(second.crs):
-            bare = second if is_on_earth(first.crs) else first
-            raise InputError(f"{bare.name}: has no CRS, but the other input has. Give its CRS with `crs`.")
-        places = [(shape, f.crs) for f in (first, second) for shape in (f.seen, *f.shapes[:1]) if shape]
-        if not places or not is_on_earth(first.crs):
-            return cls(None, scale)
-        centre, crs = places[0][0].centroid, places[0][1]
-        return cls(local_crs(centre.x, centre.y, crs))
-
-    def into(self, shapes: Any, crs: Any) -> Any:
-        return (
-            reproject(shapes, crs, self.crs)
-            if self.crs
-            else shapely.transform(shapes, lambda xy: xy * self.scale)
-        )
-
-    def out_of(self, shapes: Any, crs: Any) -> Any:
-        return (
-            reproject(shapes, self.crs, crs)
-            if self.crs
-            else shapely.transform(shapes, lambda xy: xy / self.scale)
-        )
-
-    def place(self, footprints: Footprints) -> Footprints:
-        return footprints.moved(lambda shapes: self.into(shapes, footprints.crs))
-
-
-def check_meeting(first: Footprints, second: Footprints) -> None:
-    """Refuse two sets, on one plan, that are of different places. A few buildings may all lie apart."""
-    extents = [
-        shapely.box(*shapely.total_bounds(side.shapes)).buffer(100) if side.seen is None else side.seen
-        for side in (first, second)
-        if side.seen is not None or len(side.shapes)
-    ]
-    if len(extents) == 2 and not shapely.intersects(*extents):
-        raise InputError(f"{second.name}: shares no ground with {first.name}. Check the files and their CRS.")
+def _is_image(raster: Raster) -> bool:
+    """Unlike masks, ids and probabilities, photographs and heights differ from one pixel to the next."""
+    sample = raster.sample
+    if raster.dtype == np.uint8:
+        dark, bright = _MID_TONES
+        return bool(np.mean((sample > dark) & (sample < bright)) > _MAX_MID_TONE_SHARE)
+    if raster.dtype.kind == "f" and 0 <= sample.min() <= sample.max() <= 1:
+        return False
+    crops = [raster.read(window).pixels[0] for window in sample_tiles(raster.shape, 256, 16)]
+    unlike = sum(np.count_nonzero((crop[:, 1:] != crop[:, :-1]) & (crop[:, 1:] != 0)) for crop in crops)
+    return bool(unlike > _MAX_UNLIKE_SHARE * sum(map(np.count_nonzero, crops)))

@@ -81,7 +81,7 @@ def warp(
     shape: Shape,
     *,
     bilinear: bool = False,
-    fill: int = 0,
+    fill: float = 0,
     tolerance_px: float = _TOLERANCE_PX,
 ) -> Plane:
     """Resample a plane through a transform. Nothing is read until a window is asked for.
@@ -96,7 +96,7 @@ def warp(
         The output's rows and columns.
     bilinear : bool
         Interpolate instead of taking the nearest pixel. This needs an `Affine`.
-    fill : int
+    fill : float
         The value beyond the plane.
     tolerance_px : float
         How far an interpolated position may lie from the callable's, in the plane's pixels.
@@ -124,7 +124,9 @@ def _finite(positions: np.ndarray) -> np.ndarray:
     return np.nan_to_num(positions, nan=_FAR_AWAY, posinf=_FAR_AWAY, neginf=_FAR_AWAY)
 
 
-def _affine_window(plane: Plane, to_source: Affine, bilinear: bool, fill: int, window: Window) -> np.ndarray:
+def _affine_window(
+    plane: Plane, to_source: Affine, bilinear: bool, fill: float, window: Window
+) -> np.ndarray:
     corners = np.array([(x, y) for x in (window.left, window.right) for y in (window.top, window.bottom)])
     reached = apply_affine(to_source, corners)
     left, top = reached.min(axis=0).astype(int)
@@ -144,7 +146,7 @@ def _affine_window(plane: Plane, to_source: Affine, bilinear: bool, fill: int, w
 
 
 def _curved_window(
-    plane: Plane, to_source: PixelMapping, tolerance_px: float, fill: int, window: Window
+    plane: Plane, to_source: PixelMapping, tolerance_px: float, fill: float, window: Window
 ) -> np.ndarray:
     columns, rows = _source_positions(to_source, window, tolerance_px)
     inside = (columns >= 0) & (columns < plane.shape[1]) & (rows >= 0) & (rows < plane.shape[0])
