@@ -16,35 +16,63 @@ from layermill.gis.georef.grid import Grid, parse_crs
 from layermill.gis.raster.reader import Raster, ReadOptions, inspect_raster
 from layermill.gis.vector.reader import GDAL_ERRORS, is_vector, layer_names, read_vector
 from layermill.gis.vector.tables import X_Y, is_table, read_table
+from layermill.gis.verbs import verb
 from layermill.learn.modelfile import is_model, load_model
 
 _CELL_FACTS = {"scale": "DSPM_CSCL", "edition": "DSID_EDTN", "update": "DSID_UPDN", "issued": "DSID_ISDT"}
 
 
+@verb
 def info(
     path: PathLike, *, layer: str | None = None, encoding: str | None = None, **reading: Unpack[ReadOptions]
 ) -> dict[str, Any]:
-    """Describe an image, a folder of bands or S-57 cells, a vector file, a table of points or a model."""
+    """Say what a file holds and how layermill will read it.
+
+    Parameters
+    ----------
+    path : path
+        An image, a folder of band files, S-57 cells, a vector file, a table of points or a model.
+
+    Returns
+    -------
+    dict
+        `file`, its `kind` (``'raster'``, ``'vector'``, ``'S-57 cells'`` or ``'model'``) and the facts
+        of that kind, such as a raster's size, CRS, pixel size in metres and bands.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> import layermill
+    >>> _ = Path("wells.csv").write_text("x,y,name\\n10,20,north\\n30,40,south\\n")
+    >>> facts = layermill.info("wells.csv", crs="EPSG:32650")
+    >>> facts["kind"]
+    'vector'
+    >>> facts["layers"]["wells"]["bounds"]
+    [10.0, 20.0, 30.0, 40.0]
+    """
     path = existing(path)
     cells = find_cells(path) if path.is_dir() or path.suffix.lower() == ".zip" else []
     if any(isinstance(cell, Cell) for cell in cells):
-        facts = describe_cells(cells)
+        facts = _describe_cells(cells)
     elif is_model(path):
         header = asdict(load_model(path)[0])
         facts = {"kind": "model", **{name: value for name, value in header.items() if name != "settings"}}
     elif is_vector(path):
-        facts = describe_vector(path, layer=layer, crs=reading.get("crs"), encoding=encoding)
+        facts = _describe_vector(path, layer=layer, crs=reading.get("crs"), encoding=encoding)
     else:
-        facts = describe_raster(inspect_raster(path, **reading))
+        facts = _describe_raster(inspect_raster(path, **reading))
     return {"file": str(path), **facts}
 
 
-def describe_raster(raster: Raster) -> dict[str, Any]:
+def _describe_raster(raster: Raster) -> dict[str, Any]:
     usable = raster.without_empty_bands()
     gaps = [f"nodata {value:g}" for value in raster.nodata if value is not None]
     if usable.has_data() and (fill := usable.undeclared_fill()) is not None:
-        usable, gaps = usable.with_nodata(fill), [f"{fill}, though no nodata is declared"]
-    gaps += [source.gaps for source in raster.sources if source.gaps] + ["NaN"] * (raster.dtype.kind == "f")
+        usable = usable.with_nodata(fill)
+        gaps = [f"{fill}, though no nodata is declared"]
+    gaps += [source.gaps for source in raster.sources if source.gaps]
+    if raster.dtype.kind == "f":
+        gaps.append("NaN")
     facts = {"kind": "raster", "columns": raster.shape[1], "rows": raster.shape[0], "type": raster.dtype.name}
     facts |= _placement(raster.grid) | {"missing_pixels": list(dict.fromkeys(gaps))}
     if raster.sources[0].colormap:
@@ -79,7 +107,7 @@ def _crs_name(crs: Any) -> str | None:
     return f"{':'.join(code)} ({known.name})" if code else known.name
 
 
-def describe_vector(path: PathLike, *, layer: str | None, crs: Any, encoding: str | None) -> dict[str, Any]:
+def _describe_vector(path: PathLike, *, layer: str | None, crs: Any, encoding: str | None) -> dict[str, Any]:
     one = layer is not None or is_table(path)
     layers = {}
     for name in [layer] if one else [*layer_names(path)]:
@@ -119,9 +147,10 @@ def _points(path: PathLike, crs: Any, encoding: str | None) -> gpd.GeoDataFrame:
     )
 
 
-def describe_cells(cells: Sequence[Cell | Unusable]) -> dict[str, Any]:
+def _describe_cells(cells: Sequence[Cell | Unusable]) -> dict[str, Any]:
     """What each S-57 cell says of itself. Only charting it finds damage further in."""
-    rows, problems = [], [cell.fault for cell in cells if isinstance(cell, Unusable)]
+    rows = []
+    problems = [cell.fault for cell in cells if isinstance(cell, Unusable)]
     for cell in (cell for cell in cells if isinstance(cell, Cell)):
         try:
             header = pyogrio.read_dataframe(cell.address, layer="DSID", read_geometry=False).iloc[0]

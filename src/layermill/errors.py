@@ -30,19 +30,31 @@ class ClusterLost(LayermillError):
 
 
 def require_extra(module: str, extra: str, purpose: str) -> None:
-    """Refuse, naming the install command, if an optional dependency is missing."""
+    """Refuse, naming the install command, if an optional dependency is missing.
+
+    Parameters
+    ----------
+    module : str
+        The module that must be importable.
+    extra : str
+        The extra of layermill that brings it.
+    purpose : str
+        What needs it, as the subject of the message.
+    """
     if find_spec(module) is None:
         python = f'"{sys.executable}"' if " " in sys.executable else sys.executable
         raise LayermillError(f'{purpose} needs {module}. Run: {python} -m pip install "layermill[{extra}]"')
 
 
 def listing(names: Iterable[object], most: int = 12) -> str:
-    """Names for a message, cut short when there are many."""
+    """Join names with commas for a message. Past the first `most`, only their number is given."""
     words = [str(name) for name in names]
+    if not words:
+        return "none"
     rest = f" and {len(words) - most} more" if len(words) > most else ""
-    return ", ".join(words[:most]) + rest if words else "none"
+    return ", ".join(words[:most]) + rest
 
 
 def one_line(error: BaseException) -> str:
-    """A library's own account of a failure, fit for the middle of a message."""
+    """Give a library's own account of a failure, fit for the middle of a message."""
     return " ".join(str(error.__cause__ or error).split()).rstrip(".")

@@ -1,1 +1,4 @@
-"""Rasters, vectors, grids, tiles, tracing, styles and safe writing."""
+"""The geospatial core that all workflows share.
+
+Imports run one way: raster > ops > vector > georef > parallel > the modules of this folder.
+"""

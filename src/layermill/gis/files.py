@@ -31,7 +31,17 @@ _SIDECARS = (".aux.xml", ".ovr", ".msk", "-wal", "-shm")
 
 @dataclass(frozen=True)
 class Provenance:
-    """The verb, inputs and options behind a result."""
+    """The call behind a result, which each output records.
+
+    Parameters
+    ----------
+    verb : str
+        Such as ``'water run'``.
+    inputs : tuple of Path
+        The files and folders that were read. No output may replace them.
+    options : mapping
+        The options, by name.
+    """
 
     verb: str
     inputs: tuple[Path, ...] = ()
@@ -39,13 +49,31 @@ class Provenance:
 
     @classmethod
     def of(cls, verb: str, *sources: object, **options: Any) -> "Provenance":
-        """Record a call. Sources that are not files, and options that are None, are left out."""
+        """Record a call.
+
+        Parameters
+        ----------
+        verb : str
+            Such as ``'water run'``.
+        *sources
+            The call's inputs. Those that are not files, such as arrays, are left out.
+        **options
+            The call's options. Those that are None are left out, and those that name files count as inputs
+            too.
+
+        Returns
+        -------
+        Provenance
+        """
         given = {name: value for name, value in options.items() if value is not None}
-        return cls(verb, tuple(paths_in([*sources, *(v for v in given.values() if _is_file(v))])), given)
+        option_files = filter(_is_file, given.values())
+        return cls(verb, tuple(paths_in([*sources, *option_files])), given)
 
     def tags(self) -> dict[str, str]:
-        """Metadata for an output. Files go by name alone: their folders are the user's business."""
-        options = {name: Path(v).name if _is_file(v) else v for name, v in self.options.items()}
+        """Return an output's metadata. Files go by name alone: their folders are the user's business."""
+        options = {
+            name: Path(value).name if _is_file(value) else value for name, value in self.options.items()
+        }
         return {
             "LAYERMILL_VERSION": __version__,
             VERB_TAG: self.verb,
@@ -59,7 +87,7 @@ def _is_file(value: object) -> bool:
 
 
 def paths_in(source: object) -> list[Path]:
-    """The files behind a path, an object with `paths`, or a list of those."""
+    """List the files behind a path, an object with `paths`, or a list of those."""
     if isinstance(source, str | os.PathLike):
         return [Path(source)]
     if isinstance(source, list | tuple):
@@ -69,7 +97,7 @@ def paths_in(source: object) -> list[Path]:
 
 
 def absolute_paths(options: Options) -> Options:
-    """Options whose files a worker finds too, whatever folder it was started in."""
+    """Make the paths among a verb's options absolute, so that a worker in another folder finds them."""
 
     def absolute(name: str, value: Any) -> Any:
         if name not in _FILE_OPTIONS or not isinstance(value, str | os.PathLike):
@@ -80,11 +108,13 @@ def absolute_paths(options: Options) -> Options:
 
 
 def name_of(source: object, otherwise: str = "the data") -> str:
-    """What to call a source in a message."""
-    return listing(paths_in(source), most=2) if paths_in(source) else otherwise
+    """Name a source in a message: by its files, or as `otherwise` if it has none."""
+    paths = paths_in(source)
+    return listing(paths, most=2) if paths else otherwise
 
 
 def existing(path: PathLike) -> Path:
+    """Return the path of a file or folder, and refuse one that is not there."""
     if not isinstance(path, str | os.PathLike):
         raise InputError(
             f"A {type(path).__name__} cannot be read. Give a path, a NumPy array or a GeoDataFrame."
@@ -95,9 +125,23 @@ def existing(path: PathLike) -> Path:
 
 
 def for_gdal(path: PathLike, *, vector: bool = False) -> Path:
-    """Refuse a path that GDAL cannot be given, or that pyogrio would take apart as a URL."""
+    """Refuse a path that GDAL would misread.
+
+    Parameters
+    ----------
+    path : path
+        A file to read or write.
+    vector : bool
+        It goes through pyogrio, which takes a path with ``!`` or ``;`` apart as a URL.
+
+    Returns
+    -------
+    Path
+        The same path.
+    """
     text = os.fspath(path)
-    if (shown := text.encode(errors="replace").decode()) != text:  # as a zip from another system may unpack
+    shown = text.encode(errors="replace").decode()
+    if shown != text:  # as a zip from another system may unpack
         raise InputError(f"{shown}: its name is not UTF-8. Rename the file or its folder.")
     if vector and not Path(path).drive and re.search(r"!|;[^/]*(\?|$)", text):
         raise InputError(f"{path}: a layer's path cannot hold ! or ;. Rename the file or its folder.")
@@ -105,19 +149,35 @@ def for_gdal(path: PathLike, *, vector: bool = False) -> Path:
 
 
 def to_json(value: Any, indent: int | None = None, *, ascii_only: bool = False) -> str:
-    """Strict JSON for plain and NumPy values; NaN becomes null."""
-    loose = json.loads(json.dumps(value, default=_plain), parse_constant=lambda _: None)
-    return json.dumps(loose, ensure_ascii=ascii_only, indent=indent)
+    """Write a value as strict JSON.
+
+    Parameters
+    ----------
+    value : object
+        Plain or NumPy values. NaN and infinity become null, a path becomes its name, and any other
+        object the name of its type.
+    indent : int, optional
+        Spaces for each level. The default is one line.
+    ascii_only : bool
+        Escape all other characters.
+
+    Returns
+    -------
+    str
+    """
+    with_nan = json.dumps(value, default=_json_value)
+    with_null = json.loads(with_nan, parse_constant=lambda _: None)
+    return json.dumps(with_null, ensure_ascii=ascii_only, indent=indent)
 
 
-def _plain(value: Any) -> Any:
+def _json_value(value: Any) -> Any:
     if isinstance(value, os.PathLike):
         return Path(value).name
     return value.tolist() if hasattr(value, "tolist") else f"<{type(value).__name__}>"
 
 
 def files_behind(sources: Iterable[Path]) -> set[Path]:
-    """The sources by their real names, with Shapefiles' other parts and VRTs' members however deep."""
+    """Find the sources' real paths, with Shapefiles' other parts and VRTs' members however deep."""
     seen: set[Path] = set()
     for source in sources:
         _add_files(source, seen)
@@ -125,7 +185,8 @@ def files_behind(sources: Iterable[Path]) -> set[Path]:
 
 
 def _add_files(source: Path, seen: set[Path]) -> None:
-    if (real := source.resolve()) in seen:
+    real = source.resolve()
+    if real in seen:
         return
     seen.add(real)
     if source.suffix.lower() == ".shp":
@@ -138,7 +199,8 @@ def _add_files(source: Path, seen: set[Path]) -> None:
                     _add_files(start / member.text, seen)
 
 
-def _is_ours(path: Path) -> bool:
+def _is_earlier_result(path: Path) -> bool:
+    """Tell whether layermill wrote a file, by the name of the tag that it leaves in each."""
     with (
         suppress(ValueError),  # an empty file cannot be mapped
         path.open("rb") as file,
@@ -149,23 +211,41 @@ def _is_ours(path: Path) -> bool:
 
 
 def _is_input(path: Path, inputs: Iterable[Path]) -> bool:
-    """Also any raster or GeoPackage in an input folder, unless it is an earlier result."""
+    """Tell whether a path is an input, or a raster or GeoPackage of the user's in an input folder."""
     read = files_behind(inputs)
     if any(source.exists() and path.samefile(source) for source in read):
         return True
     in_folder = not read.isdisjoint([path.parent.resolve(), *path.resolve().parents])
-    return in_folder and path.suffix.lower() in _GDAL_OUTPUTS and not _is_ours(path)
+    return in_folder and path.suffix.lower() in _GDAL_OUTPUTS and not _is_earlier_result(path)
 
 
 def check_output(
     path: PathLike, suffixes: Collection[str] = (), *, overwrite: bool, inputs: Iterable[Path] = ()
 ) -> Path:
-    """Refuse an output of the wrong form, one that names an input, or one that would replace a file."""
+    """Refuse an output that cannot or must not be written, before any work is done.
+
+    Parameters
+    ----------
+    path : path
+        The file to write.
+    suffixes : collection of str, optional
+        The extensions allowed, in lower case. The default allows any.
+    overwrite : bool
+        Whether an existing file may be replaced.
+    inputs : iterable of Path, optional
+        Files and folders that are never replaced, under any of their names.
+
+    Returns
+    -------
+    Path
+        The same path.
+    """
     path = Path(path)
-    if suffixes and path.suffix.lower() not in suffixes:
+    suffix = path.suffix.lower()
+    if suffixes and suffix not in suffixes:
         raise OptionError(f"{path}: the extension picks the output's form. Use {' or '.join(suffixes)}.")
-    if path.suffix.lower() in _GDAL_OUTPUTS:
-        for_gdal(path, vector=path.suffix.lower() == ".gpkg")
+    if suffix in _GDAL_OUTPUTS:
+        for_gdal(path, vector=suffix == ".gpkg")
     if path.is_dir():
         raise InputError(f"{path}: this is a folder. Give a file name for the output.")
     if path.exists() and _is_input(path, inputs):
@@ -180,17 +260,35 @@ def check_output(
 
 @contextmanager
 def writing(path: PathLike, provenance: Provenance, *, overwrite: bool) -> Iterator[Path]:
-    """Yield a temporary name to write to; it becomes `path` only if the block succeeds."""
+    """Write a file so that it appears whole or not at all.
+
+    Parameters
+    ----------
+    path : path
+        The file to write. Missing folders are made.
+    provenance : Provenance
+        Its inputs are never replaced.
+    overwrite : bool
+        Whether an existing file may be replaced.
+
+    Yields
+    ------
+    Path
+        A draft to write to, in a hidden folder beside `path`. If the block succeeds, it takes the place
+        of `path`, together with any sidecars written beside it.
+    """
     path = check_output(path, overwrite=overwrite, inputs=provenance.inputs)
     # Not tempfile's: on Windows, what is made in its folders stays private when it is moved out.
-    drafts = path.parent / f".layermill-{hashlib.sha256(os.fsencode(path.name)).hexdigest()[:12]}"
+    name_hash = hashlib.sha256(os.fsencode(path.name)).hexdigest()[:12]
+    drafts = path.parent / f".layermill-{name_hash}"
     folder = drafts / secrets.token_hex(2)
+    draft = folder / path.name
     try:
         shutil.rmtree(drafts, ignore_errors=True)  # what a killed run left
         folder.mkdir(parents=True)
-        yield folder / path.name
+        yield draft
         # Windows refuses this while the old file is open elsewhere, and then its sidecars must stay.
-        (folder / path.name).replace(path)
+        draft.replace(path)
         for stale in _SIDECARS:
             path.with_name(path.name + stale).unlink(missing_ok=True)
         for sidecar in list(folder.iterdir()):

@@ -22,12 +22,12 @@ def kernel(function: Function) -> Function:
 
 
 def inline(function: Function) -> Function:
-    """A small step of a hot loop, compiled into its caller."""
+    """Compile a small step of a hot loop into its caller."""
     return _compile(function, forceinline=True)
 
 
 def vectorised(function: Function) -> Function:
-    """An `inline` step whose floating-point sums may be reordered."""
+    """Compile an `inline` step whose floating-point sums may be reordered."""
     return _compile(function, forceinline=True, fastmath=_REORDER)
 
 
@@ -40,18 +40,19 @@ def _compile(function: Function, **options: Any) -> Function:
 
 
 @cache
-def _announce_once(is_kept: bool) -> None:
-    later = (
-        "Later runs start at once"
-        if is_kept
-        else "To do so only once, set NUMBA_CACHE_DIR to a writable folder"
-    )
-    log.info("Compiling for this computer. %s.", later)
+def _announce_once(is_cached: bool) -> None:
+    if is_cached:
+        log.info("Compiling for this computer. Later runs start at once.")
+    else:
+        log.info("Compiling for this computer. To do so only once, set NUMBA_CACHE_DIR to a writable folder.")
 
 
 class _CompileNotice(event.Listener):
+    """Tells the user why a first run is slow."""
+
     def on_start(self, started: event.Event) -> None:
-        if (dispatcher := started.data["dispatcher"]).py_func.__module__.startswith("layermill"):
+        dispatcher = started.data["dispatcher"]
+        if dispatcher.py_func.__module__.startswith("layermill"):
             _announce_once(dispatcher.stats.cache_path is not None)
 
     def on_end(self, ended: event.Event) -> None:

@@ -14,12 +14,25 @@ MAX_UNPACKED_BYTES = 8_000_000_000
 
 
 def check_limit(source: object, count: float, limit: int, what: str) -> None:
+    """Refuse an input that is past a limit.
+
+    Parameters
+    ----------
+    source : object
+        The input's name, for the message.
+    count : float
+        How much it holds.
+    limit : int
+        The most that it may hold.
+    what : str
+        What is counted, such as ``'pixels'``.
+    """
     if count > limit:
         raise InputError(f"{source}: is past the limit of {limit:,} {what}. Split it into smaller parts.")
 
 
 def check_size(path: Path) -> None:
-    """Refuse a file that is read whole by its size; a zip file by the sizes that it declares."""
+    """Refuse a file that is too large to read whole. A zip file counts by the sizes that it declares."""
     check_limit(path, path.stat().st_size, MAX_UNPACKED_BYTES, "bytes")
     if path.is_file() and zipfile.is_zipfile(path):
         try:
@@ -31,7 +44,7 @@ def check_size(path: Path) -> None:
 
 
 def check_stream(path: Path, stream: IO[bytes]) -> None:
-    """Refuse a compressed stream, which declares no size, by reading it through without keeping it."""
+    """Refuse a compressed stream that unpacks too large. It declares no size, so it is read through."""
     size = 0
     while block := stream.read(2**24):
         size += len(block)

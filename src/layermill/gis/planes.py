@@ -27,15 +27,24 @@ class Plane(Protocol):
 
 
 class DiskPlane:
-    """A plane of zeros, kept in a temporary file that has no name, so that not even a kill leaves it behind.
+    """A plane that is stored by tiles in a temporary file, and starts as zeros.
 
-    Threads may write to different tiles.
+    The file has no name, so not even a killed run leaves it behind. Threads may write to different tiles.
+
+    Parameters
+    ----------
+    shape : tuple of int
+        Rows and columns.
+    dtype : data-type
+        The type of the values.
     """
 
     def __init__(self, shape: Shape, dtype: DTypeLike) -> None:
-        self.shape, self.dtype = shape, np.dtype(dtype)
-        self._file, self._lock = tempfile.TemporaryFile(prefix="layermill-"), threading.Lock()  # noqa: SIM115
-        self._places: dict[Window, int] = {}
+        self.shape = shape
+        self.dtype = np.dtype(dtype)
+        self._file = tempfile.TemporaryFile(prefix="layermill-")  # noqa: SIM115 (closed with this object)
+        self._lock = threading.Lock()
+        self._offsets: dict[Window, int] = {}  # where each written tile starts in the file
         weakref.finalize(self, self._file.close)
 
     def __getitem__(self, slices: Slices) -> np.ndarray:
@@ -51,27 +60,49 @@ class DiskPlane:
             stored = np.empty(tile.shape, self.dtype) if part == tile else self._load(tile)
             stored[part.within(tile)] = values[part.within(window)]
             with self._lock:
-                self._file.seek(self._places.setdefault(tile, len(self._places) * stored.nbytes))
+                end_of_file = len(self._offsets) * stored.nbytes
+                self._file.seek(self._offsets.setdefault(tile, end_of_file))
                 self._file.write(stored.data)
 
     def _load(self, tile: Window) -> np.ndarray:
         values = np.zeros(tile.shape, self.dtype)
         with self._lock:
-            if tile in self._places:
-                self._file.seek(self._places[tile])
+            if tile in self._offsets:
+                self._file.seek(self._offsets[tile])
                 self._file.readinto(values.data)
         return values
 
 
 def new_plane(shape: Shape, dtype: DTypeLike) -> np.ndarray | DiskPlane:
-    """A plane of zeros to write tiles into: in memory when small, on disk when large."""
+    """Make a plane of zeros to write tiles into.
+
+    Parameters
+    ----------
+    shape : tuple of int
+        Rows and columns.
+    dtype : data-type
+        The type of the values.
+
+    Returns
+    -------
+    ndarray or DiskPlane
+        An array up to `IN_MEMORY_BYTES`, and a plane on disk above that.
+    """
     small = shape[0] * shape[1] * np.dtype(dtype).itemsize <= IN_MEMORY_BYTES
     return np.zeros(shape, dtype) if small else DiskPlane(shape, dtype)
 
 
 @dataclass(frozen=True)
 class Computed:
-    """A plane whose windows are worked out when they are read."""
+    """A plane whose windows are worked out each time that they are read.
+
+    Parameters
+    ----------
+    shape : tuple of int
+        Rows and columns.
+    compute : callable
+        Returns the values in a `Window`.
+    """
 
     shape: tuple[int, ...]
     compute: Callable[[Window], np.ndarray]
@@ -82,6 +113,8 @@ class Computed:
 
 @dataclass(frozen=True, eq=False)
 class LookedUp:
+    """The plane ``table[ids]``, as `looked_up` makes it."""
+
     ids: Plane
     table: np.ndarray
 
@@ -94,16 +127,45 @@ class LookedUp:
 
 
 def looked_up(ids: Plane, table: np.ndarray) -> LookedUp:
-    """The plane `table[ids]`, without storing it. One look-up of another costs no more than the first."""
-    return replace(ids, table=table.take(ids.table)) if isinstance(ids, LookedUp) else LookedUp(ids, table)
+    """Reclassify a plane through a table, without storing the result.
+
+    Parameters
+    ----------
+    ids : Plane
+        Integers.
+    table : ndarray
+        The new value of each id.
+
+    Returns
+    -------
+    LookedUp
+        The plane ``table[ids]``.
+    """
+    if isinstance(ids, LookedUp):  # two tables in a row are one table
+        return replace(ids, table=table.take(ids.table))
+    return LookedUp(ids, table)
 
 
 def load(plane: Plane) -> np.ndarray:
+    """Read a whole plane into an array."""
     return plane[:, :]
 
 
 def values_at(plane: Plane, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    """The plane's values at scattered pixels, reading only the tiles that hold some."""
+    """Read a plane at scattered pixels. Only the tiles that hold some are read.
+
+    Parameters
+    ----------
+    plane : Plane
+        The values.
+    rows, columns : ndarray of int
+        The pixels, all within the plane.
+
+    Returns
+    -------
+    ndarray
+        One value for each pixel.
+    """
     values = np.empty(len(rows), plane[:1, :1].dtype)
     for tile, inside in by_tile(plane.shape, rows, columns):
         values[inside] = plane[tile.slices][rows[inside] - tile.top, columns[inside] - tile.left]
@@ -111,13 +173,26 @@ def values_at(plane: Plane, rows: np.ndarray, columns: np.ndarray) -> np.ndarray
 
 
 def nearest_indices(length: int, count: int) -> np.ndarray:
-    """The pixels under the centres of `count` equal steps along an axis."""
+    """Find the pixels under the centres of `count` equal steps along an axis of `length` pixels."""
     return ((np.arange(count) + 0.5) * length / count).astype(np.intp)
 
 
 def overview(plane: Plane, shape: Shape) -> np.ndarray:
-    """The plane resampled to `shape` by nearest neighbour, read tile by tile."""
-    rows, columns = nearest_indices(plane.shape[0], shape[0]), nearest_indices(plane.shape[1], shape[1])
+    """Resample a plane by nearest neighbour, reading it tile by tile.
+
+    Parameters
+    ----------
+    plane : Plane
+        The values.
+    shape : tuple of int
+        The rows and columns of the result.
+
+    Returns
+    -------
+    ndarray
+    """
+    rows = nearest_indices(plane.shape[0], shape[0])
+    columns = nearest_indices(plane.shape[1], shape[1])
     small: Any = np.zeros(shape, plane[:1, :1].dtype)
     for tile in tiles(plane.shape, 2 * TILE):
         down = slice(*np.searchsorted(rows, [tile.top, tile.bottom]))

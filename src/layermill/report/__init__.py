@@ -1,1 +1,1 @@
-"""Generic figures and the HTML page."""
+"""What all results share: saving, batches, generic figures and the HTML page."""

@@ -11,14 +11,26 @@ if TYPE_CHECKING:
 
 
 def new_figure(width_in: float = 8.0, height_in: float = 3.2) -> "Figure":
-    """A figure that needs no screen and leaves pyplot's global state alone."""
+    """Make a figure, sized in inches, that needs no screen and leaves pyplot's global state alone."""
     from matplotlib.figure import Figure
 
     return Figure(figsize=(width_in, height_in), dpi=110, layout="constrained")
 
 
 def encode(picture: Any, form: str = "png") -> bytes:
-    """A matplotlib figure or a picture as the bytes of a PNG or JPEG file."""
+    """Turn a picture into the bytes of a file.
+
+    Parameters
+    ----------
+    picture : ndarray or matplotlib.figure.Figure
+        What to store.
+    form : {'png', 'jpeg'}
+        The file's format.
+
+    Returns
+    -------
+    bytes
+    """
     from PIL import Image
 
     stream = io.BytesIO()
@@ -32,7 +44,23 @@ def encode(picture: Any, form: str = "png") -> bytes:
 def curves(
     x: Any, lines: Mapping[str, Any], x_label: str, y_label: str, marks: Sequence[float] = ()
 ) -> "Figure":
-    """Named lines over one x axis, with dotted verticals at `marks`."""
+    """Plot named lines over one x axis.
+
+    Parameters
+    ----------
+    x : array_like
+        The positions that all lines share.
+    lines : mapping
+        Each line's y values, by its name in the legend.
+    x_label, y_label : str
+        The axes' titles.
+    marks : sequence of float
+        x positions to mark with dotted verticals.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+    """
     figure = new_figure()
     axes = figure.subplots()
     for name, y in lines.items():
@@ -47,30 +75,51 @@ def curves(
 
 
 def rgb_of(colour: str) -> np.ndarray:
+    """Turn a ``#rrggbb`` colour into three bytes."""
     return np.frombuffer(bytes.fromhex(colour[1:]), np.uint8)
 
 
 def painted(codes: np.ndarray, colours: Sequence[str]) -> np.ndarray:
-    """A picture with `colours[code]` at each pixel."""
+    """Make a picture that has the ``#rrggbb`` colour ``colours[code]`` at each pixel of `codes`."""
     return np.stack([rgb_of(colour) for colour in colours])[codes]
 
 
 def tinted(picture: np.ndarray, mask: np.ndarray, colour: str, opacity: float = 0.5) -> np.ndarray:
-    """A copy of the picture with a colour laid over `mask`."""
+    """Lay a colour over part of a picture.
+
+    Parameters
+    ----------
+    picture : ndarray
+        It is left as it is.
+    mask : ndarray of bool
+        The pixels to tint.
+    colour : str
+        As ``#rrggbb``.
+    opacity : float
+        From 0 to 1.
+
+    Returns
+    -------
+    ndarray
+        The tinted copy.
+    """
     result = picture.copy()
     result[mask] = (1 - opacity) * picture[mask] + opacity * rgb_of(colour)
     return result
 
 
 def outlined(picture: np.ndarray, ids: np.ndarray, colour: str = "#ffe100") -> np.ndarray:
-    """A copy of the picture with a line wherever `ids` changes."""
+    """Copy a picture, with a line in a ``#rrggbb`` colour wherever `ids` changes."""
     edges = np.zeros(ids.shape, bool)
     edges[1:] |= ids[1:] != ids[:-1]
     edges[:, 1:] |= ids[:, 1:] != ids[:, :-1]
-    return tinted(picture, edges, colour, 0.85)
+    return tinted(picture, edges, colour, opacity=0.85)
 
 
 def side_by_side(*pictures: np.ndarray) -> np.ndarray:
-    """Pictures of one height in a row, with a white gutter."""
+    """Put pictures of one height in a row, with white gutters between them."""
     gutter = np.full((len(pictures[0]), 8, 3), 255, np.uint8)
-    return np.hstack([part for picture in pictures for part in (gutter, picture)][1:])
+    parts = [pictures[0]]
+    for picture in pictures[1:]:
+        parts += [gutter, picture]
+    return np.hstack(parts)

@@ -1,4 +1,8 @@
-"""Filling polygons by scan lines. rasterio would turn every vertex into Python objects, for every window."""
+"""Filling polygons by scan lines, with the even-odd rule.
+
+`rasterio.features.rasterize` turns every vertex into Python objects, again for each window, which makes
+scoring a large vector map several times slower. benchmarks/gis/libraries.py measures this.
+"""
 
 import math
 from typing import NamedTuple
@@ -11,73 +15,73 @@ from layermill.gis.tiles import Window
 
 
 class Rings(NamedTuple):
-    """Ring `r` has the points from `starts[r]` up to `starts[r + 1]`, and `firsts` parts rings by shape."""
+    """The shells and holes of some shapes, as flat arrays."""
 
-    points: np.ndarray
-    starts: np.ndarray
-    firsts: np.ndarray
-    bounds: np.ndarray
+    points: np.ndarray  # [point]: x and y in pixel coordinates
+    first_point: np.ndarray  # [ring], and then the number of points
+    first_ring: np.ndarray  # [shape], and then the number of rings
+    bounds: np.ndarray  # [shape]: left, top, right and bottom
 
     @classmethod
     def of(cls, areas: np.ndarray) -> "Rings":
-        """The rings of polygons and multipolygons."""
-        parts, owners = shapely.get_parts(areas, return_index=True)
-        rings, part = shapely.get_rings(parts, return_index=True)
-        starts = np.concatenate([[0], np.cumsum(shapely.get_num_coordinates(rings), dtype=np.int64)])
-        firsts = np.searchsorted(owners[part], np.arange(len(areas) + 1))
-        return cls(shapely.get_coordinates(rings), starts, firsts, shapely.bounds(areas))
+        """Take polygons and multipolygons apart."""
+        parts, shape_of_part = shapely.get_parts(areas, return_index=True)
+        rings, part_of_ring = shapely.get_rings(parts, return_index=True)
+        first_point = np.concatenate([[0], np.cumsum(shapely.get_num_coordinates(rings), dtype=np.int64)])
+        first_ring = np.searchsorted(shape_of_part[part_of_ring], np.arange(len(areas) + 1))
+        return cls(shapely.get_coordinates(rings), first_point, first_ring, shapely.bounds(areas))
 
     def filled(self, chosen: np.ndarray, window: Window) -> np.ndarray:
-        """At each pixel centre, 1 + the index of the last of the `chosen` shapes that holds it, or 0."""
-        numbers, crossings = np.zeros(window.shape, np.int32), np.zeros(window.shape, np.uint8)
-        _fill(*self, chosen, window.top, window.left, numbers, crossings)
+        """Give each pixel 1 + the index of the last of the `chosen` shapes that holds its centre, or 0."""
+        numbers = np.zeros(window.shape, np.int32)
+        crossings = np.zeros(window.shape, np.uint8)
+        _fill(self, chosen, window.top, window.left, numbers, crossings)
         return numbers
 
 
 @inline
-def _pixel(position: float, first: int, count: int) -> int:
-    """Of `count` pixels from `first`, how many have their centre at or before `position`."""
-    return math.floor(min(max(position + 0.5, first), first + count)) - first
+def _columns_up_to(x: float, left: int, width: int) -> int:
+    """Count the window's columns whose centre lies at or left of `x`."""
+    return math.floor(min(max(x + 0.5, left), left + width)) - left
 
 
 @inline
-def _cross(ring: np.ndarray, top: int, left: int, crossings: np.ndarray) -> None:
-    """Flip the first pixel right of each place where the ring crosses a row of centres."""
+def _rows_above(y: float, top: int, height: int) -> int:
+    """Count the window's rows whose centre lies above `y`."""
+    return math.ceil(min(max(y - 0.5, top), top + height)) - top
+
+
+@inline
+def _mark_crossings(ring: np.ndarray, top: int, left: int, crossings: np.ndarray) -> None:
+    """Flip the first pixel right of each place where a ring crosses a row of pixel centres."""
     height, width = crossings.shape
-    for at in range(len(ring) - 1):
+    for edge in range(len(ring) - 1):
         # Always from the top, so that two shapes cut a shared edge at the same pixels.
-        upper, lower = (at, at + 1) if ring[at, 1] < ring[at + 1, 1] else (at + 1, at)
-        x, y, run, fall = ring[upper, 0], ring[upper, 1], ring[lower, 0] - ring[upper, 0], ring[lower, 1]
-        for row in range(_row(y, top, height), _row(fall, top, height)):
-            column = _pixel(x + (top + row + 0.5 - y) * run / (fall - y), left, width)
+        upper, lower = (edge, edge + 1) if ring[edge, 1] < ring[edge + 1, 1] else (edge + 1, edge)
+        upper_x, upper_y = ring[upper, 0], ring[upper, 1]
+        lower_x, lower_y = ring[lower, 0], ring[lower, 1]
+        for row in range(_rows_above(upper_y, top, height), _rows_above(lower_y, top, height)):
+            x = upper_x + (top + row + 0.5 - upper_y) * (lower_x - upper_x) / (lower_y - upper_y)
+            column = _columns_up_to(x, left, width)
             if column < width:
                 crossings[row, column] ^= 1
 
 
-@inline
-def _row(y: float, top: int, height: int) -> int:
-    """How many rows have their centre above `y`."""
-    return math.ceil(min(max(y - 0.5, top), top + height)) - top
-
-
 @kernel
 def _fill(
-    points: np.ndarray,
-    starts: np.ndarray,
-    firsts: np.ndarray,
-    bounds: np.ndarray,
-    chosen: np.ndarray,
-    top: int,
-    left: int,
-    numbers: np.ndarray,
-    crossings: np.ndarray,
+    rings: Rings, chosen: np.ndarray, top: int, left: int, numbers: np.ndarray, crossings: np.ndarray
 ) -> None:
+    """Draw the chosen shapes into `numbers`. `crossings` is scratch space, all 0 before and after."""
     height, width = numbers.shape
     for shape in chosen:
-        for ring in range(firsts[shape], firsts[shape + 1]):
-            _cross(points[starts[ring] : starts[ring + 1]], top, left, crossings)
-        start, stop = _pixel(bounds[shape, 0] - 1, left, width), _pixel(bounds[shape, 2] + 2, left, width)
-        for row in range(_row(bounds[shape, 1], top, height), _row(bounds[shape, 3], top, height)):
+        for ring in range(rings.first_ring[shape], rings.first_ring[shape + 1]):
+            points = rings.points[rings.first_point[ring] : rings.first_point[ring + 1]]
+            _mark_crossings(points, top, left, crossings)
+        min_x, min_y, max_x, max_y = rings.bounds[shape]
+        # The margins take in crossings that rounding has put just outside the bounds.
+        start = _columns_up_to(min_x - 1, left, width)
+        stop = _columns_up_to(max_x + 2, left, width)
+        for row in range(_rows_above(min_y, top, height), _rows_above(max_y, top, height)):
             inside = 0
             for column in range(start, stop):
                 inside ^= crossings[row, column]

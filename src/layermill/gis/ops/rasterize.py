@@ -9,9 +9,8 @@ import shapely
 from affine import Affine
 from rasterio.features import rasterize
 
-from layermill.gis.georef.grid import Grid
+from layermill.gis.georef.grid import Grid, allowing_no_georeferencing
 from layermill.gis.planes import Slices
-from layermill.gis.raster.sources import off_the_map
 from layermill.gis.tiles import Shape, Window
 from layermill.gis.vector.reader import VectorLike, read_area, shapes_on_grid
 
@@ -25,7 +24,15 @@ _AREAS = (shapely.GeometryType.POLYGON, shapely.GeometryType.MULTIPOLYGON)
 class Rasterized:
     """A plane that holds each shape's value at the pixel centres inside it, and 0 elsewhere.
 
-    Shapes are in pixel coordinates. Where they overlap, the later one shows.
+    Parameters
+    ----------
+    shape : tuple of int
+        Rows and columns.
+    shapes : ndarray of shapely geometries
+        In pixel coordinates. Lines and points take the pixels that they pass. Where shapes overlap, the
+        later one shows.
+    values : ndarray
+        One value for each shape. The plane has their type.
     """
 
     shape: Shape
@@ -58,23 +65,41 @@ class Rasterized:
         near = np.sort(self._index.query(shapely.box(window.left, window.top, window.right, window.bottom)))
         if not len(near) or 0 in window.shape:
             return np.zeros(window.shape, self.values.dtype)
-        numbers = self._rings.filled(near[self._is_area[near]], window)
-        if len(thin := near[~self._is_area[near]]):
-            numbered = zip(self.shapes[thin], thin + 1, strict=True)
-            corner = Affine.translation(window.left, window.top)
-            with off_the_map():
-                np.maximum(
-                    numbers, rasterize(numbered, window.shape, transform=corner, dtype="int32"), out=numbers
-                )
+        is_area = self._is_area[near]
+        numbers = self._rings.filled(near[is_area], window) if is_area.any() else np.int32(0)
+        if not is_area.all():
+            numbers = np.maximum(numbers, self._drawn_by_gdal(near[~is_area], window))
         return self._table.take(numbers)
+
+    def _drawn_by_gdal(self, chosen: np.ndarray, window: Window) -> np.ndarray:
+        """Give each pixel 1 + the index of the last of the `chosen` shapes on it, or 0."""
+        numbered = zip(self.shapes[chosen], chosen + 1, strict=True)
+        corner = Affine.translation(window.left, window.top)
+        with allowing_no_georeferencing():
+            return rasterize(numbered, window.shape, transform=corner, dtype="int32")
 
 
 def shape_mask(shapes: Any, shape: Shape) -> Rasterized:
-    """A boolean plane that is true inside any of the shapes."""
+    """Make a boolean plane of `shape` that is true inside any of the shapes, given in pixel coordinates."""
     return Rasterized(shape, np.asarray(shapes, object), np.ones(len(shapes), bool))
 
 
 def area_mask(area: VectorLike, grid: Grid, crs: Any = None) -> Rasterized:
-    """True inside the polygons of `area`."""
+    """Rasterize the `area` option.
+
+    Parameters
+    ----------
+    area : path, GeoDataFrame or geometry
+        Polygons.
+    grid : Grid
+        The image's grid.
+    crs : str or CRS, optional
+        The CRS of polygons that state none. The default is the grid's.
+
+    Returns
+    -------
+    Rasterized
+        True inside the polygons.
+    """
     shapes = shapes_on_grid(read_area(area, crs=crs), grid)
     return shape_mask(shapes[shapely.area(shapes) > 0], grid.shape)

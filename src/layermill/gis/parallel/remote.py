@@ -20,7 +20,7 @@ Error = TypeVar("Error", bound=LayermillError)
 #: Tells this process from a worker's.
 PROCESS = uuid.uuid4().hex
 
-_TASKS_HELD = 4
+_TASKS_HELD = 4  # enough for the stages of one verb that overlap
 _LOST = "The cluster no longer answers. Start it again and repeat the command, which will resume."
 
 # On a worker: the tasks that it has been sent, with any models inside them, latest last.
@@ -30,7 +30,18 @@ _holding = threading.Lock()
 
 @contextmanager
 def cluster(address: str) -> Iterator[Executor]:
-    """An executor on the Dask scheduler at `address`."""
+    """Connect to a Dask cluster.
+
+    Parameters
+    ----------
+    address : str
+        The scheduler's address, such as ``'tcp://10.0.0.5:8786'``.
+
+    Yields
+    ------
+    concurrent.futures.Executor
+        What a verb takes as `executor`.
+    """
     require_extra("distributed", "cluster", "`scheduler`")
     from distributed import Client
 
@@ -47,30 +58,45 @@ def cluster(address: str) -> Iterator[Executor]:
 
 
 def width_of(executor: Executor) -> int | None:
-    """How many tasks can run at once. Executors have no common way to say, so each kind is asked."""
+    """Count the tasks that an executor can run at once, or give None if it does not say."""
+    # Executors have no common way to say, so Dask's and the standard library's are each asked.
     if client := getattr(executor, "_client", None):
         with suppress(OSError):  # its tasks will tell of a lost scheduler
             return sum(client.nthreads().values()) if client.status == "running" else None
     return getattr(executor, "_max_workers", None)
 
 
-class Sent:
-    """Calls `task` on the executor and waits. A worker asks for the task when it first meets its key."""
+class RemoteTask:
+    """A function that runs on an executor. Calling it with an item waits for the outcome.
+
+    A task may hold a whole model, so an item travels with just the task's key. Only if the worker does not
+    know that key is the item sent again, with the task.
+
+    Parameters
+    ----------
+    executor : concurrent.futures.Executor
+        Where the task runs.
+    task : callable
+        A function of one item. It must pickle.
+    """
 
     def __init__(self, executor: Executor, task: Callable[[Any], Any]) -> None:
-        self._executor, self._task, self._key = executor, task, PROCESS + uuid.uuid4().hex
+        self._executor = executor
+        self._task = task
+        self._key = PROCESS + uuid.uuid4().hex
         self._running: set[Future[Any]] = set()
         self._cancelled = False
 
     def __call__(self, item: Any) -> Any:
-        (outcome,) = self._ask(item, None) or self._ask(item, self._task)
+        (outcome,) = self._submit(item, None) or self._submit(item, self._task)
         return outcome
 
-    def _ask(self, item: Any, task: Callable[[Any], Any] | None) -> list[Any]:
+    def _submit(self, item: Any, task: Callable[[Any], Any] | None) -> list[Any]:
         try:
             future = self._executor.submit(_on_worker, self._key, item, task)
         except Exception as error:  # Dask raises a plain Exception here
-            if getattr(getattr(self._executor, "_client", None), "status", "running") == "running":
+            client = getattr(self._executor, "_client", None)
+            if client is None or client.status == "running":
                 raise
             raise ClusterLost(_LOST) from error
         self._running.add(future)
@@ -90,15 +116,17 @@ class Sent:
             self._running.discard(future)
 
     def cancel(self) -> None:
+        """Cancel the calls that are under way, and any that follow."""
         self._cancelled = True
         for future in self._running.copy():
             future.cancel()
 
 
 def _on_worker(key: str, item: Any, task: Callable[[Any], Any] | None) -> list[Any]:
-    """A list of the outcome, or an empty one if this worker has not seen the task."""
+    """Run the task of this key. Return its outcome in a list, or an empty list if the task is needed."""
     with _holding:
-        if (task := _held.pop(key, task)) is None:
+        task = _held.pop(key, task)
+        if task is None:
             return []
         _held[key] = task
         for old in list(_held)[:-_TASKS_HELD]:
@@ -113,13 +141,17 @@ def _on_worker(key: str, item: Any, task: Callable[[Any], Any] | None) -> list[A
 
 
 def without_cause(error: Error) -> Error:
-    """The same error, fit to travel: its cause may not pickle."""
+    """Copy an error without its cause, which may not pickle."""
     return type(error)(str(error))
 
 
 @cache
 def _limit_threads(has_torch: bool, thread: int) -> None:
-    """A worker's threads each have a task. More within one would crowd the cores and change rounding."""
+    """Keep a worker's numerical libraries to one thread a task.
+
+    More would crowd the cores and change rounding. The arguments key the cache, so that this runs once
+    for each thread, and again once torch is loaded.
+    """
     from threadpoolctl import threadpool_limits
 
     os.environ["OMP_NUM_THREADS"] = "1"  # for libraries that a task has yet to load

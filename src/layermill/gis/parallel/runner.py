@@ -12,7 +12,7 @@ from time import monotonic
 from typing import TypeVar
 
 from layermill.errors import Cancelled, ClusterLost, OptionError
-from layermill.gis.parallel.remote import Sent, width_of
+from layermill.gis.parallel.remote import RemoteTask, width_of
 from layermill.gis.resuming import Resuming
 
 Item = TypeVar("Item")
@@ -21,16 +21,29 @@ Outcome = TypeVar("Outcome")
 #: Called with a stage's name and the share of it that is done. Returning False cancels.
 Progress = Callable[[str, float], bool | None]
 
-_ASK_EVERY_S, _MOST_AWAY = 1.0, 2048
+_RECOUNT_WORKERS_EVERY_S = 1.0
+_MOST_REMOTE_TASKS = 2048  # under way at once; a thread here waits for each
 
 
 def available_cores() -> int:
+    """Count the cores that this process may use."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 @dataclass(frozen=True)
 class Runner:
-    """Where tasks run (`jobs` threads, or any `executor`) and who hears of their progress."""
+    """Where tasks run, and who hears of their progress.
+
+    Parameters
+    ----------
+    jobs : int, optional
+        The number of threads. The default is all cores.
+    executor : concurrent.futures.Executor, optional
+        Runs the tasks in place of the threads, such as a Dask cluster's. A `Resuming` keeps their
+        outcomes.
+    progress : callable, optional
+        Called with a stage's name and the share of it that is done. Returning False cancels.
+    """
 
     jobs: int | None = None
     executor: Executor | None = None
@@ -42,6 +55,7 @@ class Runner:
 
     @property
     def threads(self) -> int:
+        """The number of threads on this machine."""
         return self.jobs or available_cores()
 
     @property
@@ -69,16 +83,31 @@ class Runner:
         return Runner(self.jobs, None, self.progress)
 
     def report(self, stage: str, done: float) -> None:
+        """Tell `progress` the share of a stage that is done, and raise `Cancelled` if it asks to stop."""
         if self.progress is not None and self.progress(stage, done) is False:
             raise Cancelled(f"Cancelled while {stage.lower()}.")
 
     def map(
         self, task: Callable[[Item], Outcome], items: Iterable[Item], stage: str, total: int | None = None
     ) -> Iterator[Outcome]:
-        """Yield `task(item)` in the items' order. Few outcomes wait at once, so memory stays bounded.
+        """Run a task on each item. Few outcomes wait at once, so memory stays bounded.
 
-        To run on a cluster, `task` and the items must pickle: use a module-level function or a
-        `functools.partial` of one. Give `total` when `items` is a generator.
+        Parameters
+        ----------
+        task : callable
+            A function of one item. To run on a cluster, it and the items must pickle: use a module-level
+            function or a `functools.partial` of one.
+        items : iterable
+            Such as tiles.
+        stage : str
+            What `progress` is told is being done, such as ``'Segmenting'``.
+        total : int, optional
+            The number of items, when `items` is a generator.
+
+        Yields
+        ------
+        object
+            ``task(item)``, in the items' order.
         """
         count = len(items) if isinstance(items, Sized) else total or 1
         self.report(stage, 0.0)
@@ -89,18 +118,34 @@ class Runner:
     def map_jobs(
         self, job: Callable[[Item, "Runner"], Outcome], items: Sequence[Item], stage: str
     ) -> Iterator[Outcome | Exception]:
-        """`map` for large items, such as sheets, that are cut into tasks in turn: `job(item, runner)`.
+        """Run a job on each of some large items, such as sheets, that are cut into tasks in turn.
 
-        Given enough items, each worker takes whole ones. Otherwise they go one by one, so that memory holds
-        one, and their tiles are shared out. An item that fails yields its error.
+        If the items would keep over half of a cluster busy, each worker takes whole ones. Otherwise they go
+        one by one, so that memory holds one, and their tiles are shared out.
+
+        Parameters
+        ----------
+        job : callable
+            Called with an item and the `Runner` for its tasks.
+        items : sequence
+            Such as files.
+        stage : str
+            What `progress` is told is being done.
+
+        Yields
+        ------
+        object or Exception
+            Each item's outcome in order, or its error if it failed.
         """
-        remote = self._remote
-        sent = Sent(remote, partial(_alone, job)) if remote and 2 * len(items) > self.width else None
-        call: Callable[[Item], Outcome] = sent or (lambda item: job(item, self))
+        remote = None
+        if self._remote and 2 * len(items) > self.width:
+            remote = RemoteTask(self._remote, partial(_on_one_thread, job))
+        call: Callable[[Item], Outcome] = remote or (lambda item: job(item, self))
         if isinstance(self.executor, Resuming):
             call = self.executor.remembering(job, call, whole_jobs=True)
-        tried = partial(attempt, call)
-        for done, outcome in enumerate(self._in_order(tried, items, sent) if sent else map(tried, items), 1):
+        attempted = partial(attempt, call)
+        outcomes = self._in_order(attempted, items, remote) if remote else map(attempted, items)
+        for done, outcome in enumerate(outcomes, 1):
             self.report(stage, done / len(items))
             yield outcome
 
@@ -117,39 +162,46 @@ class Runner:
             self.executor.forget()
 
     def _outcomes(self, task: Callable[[Item], Outcome], items: Iterable[Item]) -> Iterator[Outcome]:
-        sent = Sent(self._remote, task) if self._remote else None
-        call = sent or task
+        remote = RemoteTask(self._remote, task) if self._remote else None
+        call = remote or task
         if isinstance(self.executor, Resuming):
             call = self.executor.remembering(task, call)
-        return self._in_order(call, items, sent) if sent or self.threads > 1 else map(call, items)
+        return self._in_order(call, items, remote) if remote or self.threads > 1 else map(call, items)
 
     def _in_order(
-        self, call: Callable[[Item], Outcome], items: Iterable[Item], sent: Sent | None
+        self, call: Callable[[Item], Outcome], items: Iterable[Item], remote: RemoteTask | None
     ) -> Iterator[Outcome]:
+        """Make the calls on threads, and yield their outcomes in order. `remote` is cancelled at the end."""
         waiting: deque[Future[Outcome]] = deque()
-        upcoming, width, asked = iter(items), self.width, monotonic()
-        # A thread waits on each task that is away, and each worker has one more queued.
-        pool = ThreadPoolExecutor(_MOST_AWAY if sent else width)
+        upcoming = iter(items)
+        width = self.width
+        counted_at = monotonic()
+        pool = ThreadPoolExecutor(_MOST_REMOTE_TASKS if remote else width)
         try:
             while True:
-                if sent and monotonic() - asked > _ASK_EVERY_S:  # workers come and go
-                    width, asked = self.width, monotonic()
+                if remote and monotonic() - counted_at > _RECOUNT_WORKERS_EVERY_S:  # they come and go
+                    width = self.width
+                    counted_at = monotonic()
+                # Each worker has one task running and one queued, while the caller uses one outcome.
                 room = max(2 * width + 1 - len(waiting), 0)
                 waiting.extend(pool.submit(call, item) for item in islice(upcoming, room))
                 if not waiting:
                     return
                 with suppress(TimeoutError):
-                    waiting[0].exception(_ASK_EVERY_S)
+                    waiting[0].exception(timeout=_RECOUNT_WORKERS_EVERY_S)  # waits, without raising
                 if waiting[0].done():
                     yield waiting.popleft().result()
         finally:
-            if sent:
-                sent.cancel()
+            if remote:
+                remote.cancel()
             pool.shutdown(cancel_futures=True)
 
 
 def attempt(call: Callable[[Item], Outcome], item: Item) -> Outcome | Exception:
-    """The outcome, or the error if it is this item's own, however unforeseen. A full disk is everyone's."""
+    """Return ``call(item)``, or the error that it raises, however unforeseen.
+
+    Errors that would hit every other item too are raised: cancelling, a lost cluster and a full disk.
+    """
     try:
         return call(item)
     except (Cancelled, ClusterLost, OSError):
@@ -158,5 +210,5 @@ def attempt(call: Callable[[Item], Outcome], item: Item) -> Outcome | Exception:
         return error
 
 
-def _alone(job: Callable[[Item, Runner], Outcome], item: Item) -> Outcome:
+def _on_one_thread(job: Callable[[Item, Runner], Outcome], item: Item) -> Outcome:
     return job(item, Runner(jobs=1))

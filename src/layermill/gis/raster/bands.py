@@ -11,11 +11,27 @@ from layermill.errors import InputError, OptionError, listing
 BandChoice = str | Sequence[int | str]
 
 _COLOURS = ("red", "green", "blue", "nir")
+_SHORT_NAME = re.compile(r"[^\W\d][\w -]{0,23}")
+_WORD = re.compile(r"[^\W\d]\w*")
+_LEADING_NUMBER = re.compile(r"\s*(\d+\.?\d*(e[+-]?\d+)?)", re.IGNORECASE)
+_NUMBER_OR_RANGE = re.compile(r"(?P<first>\d+)(?:-(?P<last>\d+))?")
 
 
 @dataclass(frozen=True)
 class Band:
-    """One band. Its physical value is `stored * scale + offset`."""
+    """One band of an image.
+
+    Parameters
+    ----------
+    name : str
+        What users and outputs call it.
+    wavelength_nm : float, optional
+        Its central wavelength in nanometres, if the file states one.
+    colour : {'red', 'green', 'blue', 'nir'}, optional
+        What it shows, if that is known.
+    scale, offset : float
+        Its physical value is ``stored * scale + offset``.
+    """
 
     name: str
     wavelength_nm: float | None = None
@@ -25,15 +41,28 @@ class Band:
 
 
 def describe_bands(dataset: Any, unnamed: Mapping[int, str]) -> list[Band]:
-    """Bands of an open rasterio dataset. `unnamed` maps each index, from 1, to a spare name."""
+    """Read what a file says of its bands.
+
+    Parameters
+    ----------
+    dataset : rasterio.DatasetReader
+        The open file.
+    unnamed : mapping
+        The wanted bands' indexes, from 1, each with a name to use if the file gives none.
+
+    Returns
+    -------
+    list of Band
+    """
+    # rasterio asks GDAL about every band each time that one of these is read.
     facts = list(zip(dataset.descriptions, dataset.colorinterp, dataset.scales, dataset.offsets, strict=True))
     bands = []
-    for index, fallback in unnamed.items():
+    for index, spare_name in unnamed.items():
         description, interpretation, scale, offset = facts[index - 1]
         description = (description or "").strip()
         colour = next((word for word in (description.lower(), interpretation.name) if word in _COLOURS), None)
         # ENVI's descriptions are wavelengths or processing history, which make poor names.
-        name = description if re.fullmatch(r"[^\W\d][\w -]{0,23}", description) else colour or fallback
+        name = description if _SHORT_NAME.fullmatch(description) else colour or spare_name
         bands.append(Band(name, _wavelength_nm(dataset, index), colour, scale, offset))
     return bands
 
@@ -41,7 +70,7 @@ def describe_bands(dataset: Any, unnamed: Mapping[int, str]) -> list[Band]:
 def _wavelength_nm(dataset: Any, index: int) -> float | None:
     tags = {key.lower(): value for key, value in dataset.tags(index).items()}
     text = tags.get("wavelength") or dataset.tags(index, ns="IMAGERY").get("CENTRAL_WAVELENGTH_UM", "")
-    number = re.match(r"\s*(\d+\.?\d*(e[+-]?\d+)?)", text, re.IGNORECASE)
+    number = _LEADING_NUMBER.match(text)
     if number is None:
         return None
     # Headers often misstate the unit, but no optical band is under 100 nm or over 100 µm.
@@ -50,22 +79,37 @@ def _wavelength_nm(dataset: Any, index: int) -> float | None:
 
 
 def with_unique_names(bands: Sequence[Band]) -> list[Band]:
-    """Number the bands if two share a name."""
+    """Rename all the bands b1, b2 and so on, if any two share a name."""
     if len({band.name.lower() for band in bands}) == len(bands):
         return list(bands)
     return [replace(band, name=f"b{number}") for number, band in enumerate(bands, 1)]
 
 
 def choose_bands(bands: Sequence[Band], choice: BandChoice | None, source: str) -> dict[int, Band]:
-    """The wanted bands by their position in `bands`, in the wanted order.
+    """Apply the user's `bands` option.
 
-    A list of new names, one for each band, names them in the file's order.
+    Parameters
+    ----------
+    bands : sequence of Band
+        The image's bands.
+    choice : str, sequence or None
+        Numbers from 1, ranges and names, such as ``'3,2,1'``, ``'1-32'`` or ``'B4,B8'``. ``'red=3'``
+        also renames a band, and a list of new names, one for each band, renames them all. None keeps
+        all.
+    source : str
+        The image's name, for messages.
+
+    Returns
+    -------
+    dict
+        The chosen bands in the chosen order, by their position in `bands`.
     """
     if choice is None:
         return dict(enumerate(bands))
-    items = [str(item).strip() for item in (choice.split(",") if isinstance(choice, str) else choice)]
+    parts = choice.split(",") if isinstance(choice, str) else choice
+    items = [str(part).strip() for part in parts]
     known = {band.name.lower() for band in bands}
-    all_words = all(re.fullmatch(r"[^\W\d]\w*", item) for item in items)
+    all_words = all(map(_WORD.fullmatch, items))
     if all_words and len(items) == len(bands) and not known.issuperset(item.lower() for item in items):
         items = [f"{item}={number}" for number, item in enumerate(items, 1)]
     chosen: dict[int, Band] = {}
@@ -73,7 +117,7 @@ def choose_bands(bands: Sequence[Band], choice: BandChoice | None, source: str) 
         name, _, wanted = item.rpartition("=")
         for position in _positions(wanted, bands, source):
             if position in chosen:
-                raise OptionError(f"`bands` names band {position + 1} twice. Name each band once.")
+                raise OptionError(f"`bands` has band {position + 1} twice. Name each band once.")
             chosen[position] = _renamed(bands[position], name) if name else bands[position]
     return chosen
 
@@ -82,14 +126,17 @@ def _renamed(band: Band, name: str) -> Band:
     return replace(band, name=name, colour=name.lower() if name.lower() in _COLOURS else None)
 
 
-def _positions(item: str, bands: Sequence[Band], source: str) -> range:
+def _positions(item: str, bands: Sequence[Band], source: str) -> Sequence[int]:
+    """Find the positions, from 0, of the bands that one name, number or range stands for."""
     names = [band.name.lower() for band in bands]
     if item.lower() in names:
-        return range(names.index(item.lower()), names.index(item.lower()) + 1)
-    span = re.fullmatch(r"(\d+)(?:-(\d+))?", item)
-    if span and 1 <= int(span[1]) <= int(span[2] or span[1]) <= len(bands):
-        return range(int(span[1]) - 1, int(span[2] or span[1]))
+        return [names.index(item.lower())]
+    if numbers := _NUMBER_OR_RANGE.fullmatch(item):
+        first = int(numbers["first"])
+        last = int(numbers["last"] or first)
+        if 1 <= first <= last <= len(bands):
+            return range(first - 1, last)
     raise InputError(
-        f"{source}: there is no band '{item}'. Give `bands` numbers from 1 to {len(bands)}, "
+        f"{source}: there is no band '{item}'. In `bands`, use numbers from 1 to {len(bands)}, "
         f"or these names: {listing(band.name for band in bands)}."
     )

@@ -17,7 +17,20 @@ from layermill.gis.tiles import Window, tiles
 
 @dataclass(frozen=True)
 class Codes:
-    """`ranks` holds 1 where the raster has `codes[0]`, 2 for `codes[1]`, ... and 0 where it has none."""
+    """A raster of classes or object ids.
+
+    Parameters
+    ----------
+    ranks : Plane
+        1 where the raster has ``codes[0]``, 2 where it has ``codes[1]`` and so on, and 0 where it has
+        no code.
+    codes : ndarray of int
+        The codes that occur, in rising order.
+    grid : Grid
+        Where the pixels lie.
+    names, colours : dict
+        The name and the ``#rrggbb`` colour of each code for which the file has one.
+    """
 
     ranks: Plane
     codes: np.ndarray
@@ -27,33 +40,49 @@ class Codes:
 
 
 def read_codes(source: RasterLike, band: int = 0, most: int | None = None, crs: Any = None) -> Codes:
-    """One band's codes. 0 is no code, unless the file declares another nodata value."""
-    whole = inspect_raster(source, expand_palette=False, crs=crs)
-    raster = whole.select([band])
-    zero_is_code = raster.nodata[0] not in (None, 0) and not np.isnan(raster.nodata[0] or 0)
+    """Open one band of whole numbers. 0 is no code, unless the file declares another nodata value.
+
+    Parameters
+    ----------
+    source : path, ndarray or Raster
+        The raster. A palette gives its codes, not its colours.
+    band : int
+        The band's position, from 0.
+    most : int, optional
+        Refuse a raster with more distinct codes than this.
+    crs : str or CRS, optional
+        The CRS of a raster that states none.
+
+    Returns
+    -------
+    Codes
+    """
+    raster = inspect_raster(source, expand_palette=False, crs=crs).select([band])
+    (nodata,) = raster.nodata
+    zero_is_code = nodata is not None and nodata != 0 and not np.isnan(nodata)
+    codes = _distinct_codes(raster, zero_is_code, most)
+    ranks = Computed(raster.shape, partial(_ranks, raster, zero_is_code, codes))
+
+    file = raster.sources[0]
+    names = {int(code): name for code, name in json.loads(file.tags.get(CLASSES_TAG, "{}")).items()}
+    colours = {code: "#" + bytes(rgba[:3]).hex() for code, rgba in (file.colormap or {}).items()}
+    return Codes(ranks, codes.astype(np.int64), raster.grid, names, colours)
+
+
+def _distinct_codes(raster: Raster, zero_is_code: bool, most: int | None) -> np.ndarray:
+    def checked(values: np.ndarray) -> np.ndarray:
+        if (values % 1).any() or (most is not None and len(values) > most):
+            limit = f" and at most {most} of them" if most else ""
+            raise InputError(
+                f"{raster.name}: does not hold codes. They must be whole numbers{limit}. Check the file."
+            )
+        return values
+
     found = [np.empty(0, np.int64)]
     for window in tiles(raster.shape):
         values, valid = _read(raster, window, zero_is_code)
-        found.append(np.unique(values[valid]))
-        if (found[-1] % 1).any() or (most is not None and len(found[-1]) > most):
-            break
-    codes = np.unique(np.concatenate(found))
-    if (codes % 1).any() or (most is not None and len(codes) > most):
-        limit = f" and at most {most} of them" if most else ""
-        raise InputError(
-            f"{raster.name}: does not hold codes. They must be whole numbers{limit}. Check the file."
-        )
-
-    store = raster.sources[0]
-    names = {int(code): name for code, name in json.loads(store.tags.get(CLASSES_TAG, "{}")).items()}
-    colours = {code: "#" + bytes(rgba[:3]).hex() for code, rgba in (store.colormap or {}).items()}
-    return Codes(
-        Computed(raster.shape, partial(_ranks, raster, zero_is_code, codes)),
-        codes.astype(np.int64),
-        raster.grid,
-        names,
-        colours,
-    )
+        found.append(checked(np.unique(values[valid])))  # a photo is refused at its first tile
+    return checked(np.unique(np.concatenate(found)))
 
 
 def _ranks(raster: Raster, zero_is_code: bool, codes: np.ndarray, window: Window) -> np.ndarray:
@@ -62,5 +91,8 @@ def _ranks(raster: Raster, zero_is_code: bool, codes: np.ndarray, window: Window
 
 
 def _read(raster: Raster, window: Window, zero_is_code: bool) -> tuple[np.ndarray, np.ndarray]:
+    """Read a window's values, and where they are codes. Missing pixels read as 0."""
     image = raster.read(window)
-    return image.pixels[0], image.valid if zero_is_code else image.pixels[0] != 0
+    (values,) = image.pixels
+    has_code = image.valid if zero_is_code else values != 0
+    return values, has_code

@@ -1,7 +1,7 @@
 """The one raster writer: planes in, a tiled GeoTIFF on the input's grid out."""
 
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -26,22 +26,60 @@ CLASSES_TAG = "LAYERMILL_CLASSES"
 CLOUD_OPTIMISED_FROM_PIXELS = 4096**2
 
 _COMPRESSION = {"compress": "deflate", "num_threads": "all_cpus", "bigtiff": "if_safer"}
+_TILED = {
+    "driver": "GTiff",
+    "tiled": True,
+    "blockxsize": TILE,
+    "blockysize": TILE,
+    "zlevel": 1,
+    **_COMPRESSION,
+}
 
 
 @dataclass(frozen=True)
 class RasterLayer:
-    """Bands to write. Gaps are marked by a `nodata` value in the bands, or by a boolean plane `valid`."""
+    """A raster to write.
+
+    Parameters
+    ----------
+    bands : mapping
+        Each band's plane, by its name. All are written in the type of the first.
+    grid : Grid
+        Where the pixels lie.
+    nodata : float, optional
+        The value that marks gaps in the bands.
+    valid : Plane, optional
+        False in gaps, for bands that have no value to spare. It is written as a mask.
+    legend : mapping, optional
+        Each code's name and ``#rrggbb`` colour.
+    """
 
     bands: Mapping[str, Plane]
     grid: Grid
     nodata: float | None = None
     valid: Plane | None = None
-    #: Each code's name and `#rrggbb` colour.
     legend: Mapping[int, tuple[str, str]] = field(default_factory=dict)
+
+    @property
+    def class_names(self) -> dict[int, str]:
+        """The name of each code in the legend."""
+        return {code: name for code, (name, _) in self.legend.items()}
 
 
 def write_geotiff(path: PathLike, layer: RasterLayer, provenance: Provenance, *, overwrite: bool) -> None:
-    """Stream a layer to a GeoTIFF; a large one is cloud-optimised, with overviews."""
+    """Stream a raster to a tiled GeoTIFF. A large one is cloud-optimised, with overviews.
+
+    Parameters
+    ----------
+    path : path
+        The file to write.
+    layer : RasterLayer
+        What it holds.
+    provenance : Provenance
+        The call to record in it.
+    overwrite : bool
+        Whether an existing file may be replaced.
+    """
     large = np.prod(layer.grid.shape) >= CLOUD_OPTIMISED_FROM_PIXELS
     if layer.valid is not None and all(layer.valid[tile.slices].all() for tile in tiles(layer.grid.shape)):
         layer = replace(layer, valid=None)
@@ -60,10 +98,11 @@ def write_geotiff(path: PathLike, layer: RasterLayer, provenance: Provenance, *,
         except (RasterioError, CPLE_BaseError) as error:
             raise OSError(one_line(error)) from error
         if layer.legend and min(layer.legend) >= 0 and max(layer.legend) < 2**16:
-            _write_category_names(draft, {code: name for code, (name, _) in layer.legend.items()})
+            _write_category_names(draft, layer.class_names)
 
 
 def _georeferencing(grid: Grid) -> dict[str, Any]:
+    """Give the options of `rasterio.open` that place a new file on a grid."""
     if isinstance(grid.placement, ControlPoints):
         return {"gcps": grid.placement.gcps, "crs": grid.crs or rasterio.CRS()}
     if grid.placement is not None:
@@ -72,33 +111,38 @@ def _georeferencing(grid: Grid) -> dict[str, Any]:
 
 
 def _write_tiles(path: Path, layer: RasterLayer, provenance: Provenance) -> int:
-    """Returns a checksum of all that was written."""
-    checksum = 0
-    planes: Sequence[Plane] = list(layer.bands.values())
+    """Write a plain tiled GeoTIFF, and return a checksum of its pixels and its mask."""
+    planes = list(layer.bands.values())
     stored = planes[0][:1, :1].dtype
     dtype = np.dtype(np.uint8) if stored == np.bool_ else stored
     height, width = layer.grid.shape
-    profile = {"driver": "GTiff", "height": height, "width": width, "count": len(planes), "dtype": dtype}
-    profile |= {"tiled": True, "blockxsize": TILE, "blockysize": TILE, "zlevel": 1, "nodata": layer.nodata}
-    with open_dataset(path, "w", **profile, **_COMPRESSION, **_georeferencing(layer.grid)) as dataset:
-        dataset.descriptions = tuple(layer.bands)
-        dataset.update_tags(**provenance.tags(), LAYERMILL_UNITS=layer.grid.units)
-        if isinstance(layer.grid.placement, SensorModel):
-            dataset.update_tags(**{HEIGHT_TAG: layer.grid.placement.height_m})
-        if layer.legend:
-            dataset.update_tags(**{CLASSES_TAG: to_json({c: name for c, (name, _) in layer.legend.items()})})
-        # QGIS draws a band that has both colours and a mask in one flat colour.
-        if layer.legend and layer.valid is None and dtype in (np.uint8, np.uint16):
-            colours = {code: (*bytes.fromhex(colour[1:]), 255) for code, (_, colour) in layer.legend.items()}
-            dataset.write_colormap(1, colours)
+    profile = {"height": height, "width": width, "count": len(planes), "dtype": dtype, "nodata": layer.nodata}
+    checksum = 0
+    with open_dataset(path, "w", **profile, **_TILED, **_georeferencing(layer.grid)) as dataset:
+        _write_metadata(dataset, layer, provenance)
         for tile in tiles(layer.grid.shape):
             values = np.stack([plane[tile.slices] for plane in planes], dtype=dtype)
             dataset.write(values, window=tile.ranges)
             checksum = zlib.crc32(values.tobytes(), checksum)
             if layer.valid is not None:
-                dataset.write_mask(valid := layer.valid[tile.slices], window=tile.ranges)
+                valid = layer.valid[tile.slices]
+                dataset.write_mask(valid, window=tile.ranges)
                 checksum = zlib.crc32(valid.tobytes(), checksum)
     return checksum
+
+
+def _write_metadata(dataset: Any, layer: RasterLayer, provenance: Provenance) -> None:
+    dataset.descriptions = tuple(layer.bands)
+    dataset.update_tags(**provenance.tags(), LAYERMILL_UNITS=layer.grid.units)
+    if isinstance(layer.grid.placement, SensorModel):
+        dataset.update_tags(**{HEIGHT_TAG: layer.grid.placement.height_m})
+    if not layer.legend:
+        return
+    dataset.update_tags(**{CLASSES_TAG: to_json(layer.class_names)})
+    # QGIS draws a band that has both colours and a mask in one flat colour.
+    if layer.valid is None and dataset.dtypes[0] in ("uint8", "uint16"):
+        colours = {code: (*bytes.fromhex(colour[1:]), 255) for code, (_, colour) in layer.legend.items()}
+        dataset.write_colormap(1, colours)
 
 
 def _read_checksum(path: Path, masked: bool) -> int:
@@ -112,11 +156,10 @@ def _read_checksum(path: Path, masked: bool) -> int:
 
 
 def _write_category_names(path: Path, names: Mapping[int, str]) -> None:
-    """TIFF has no place for a legend's names, so GDAL and QGIS read them from this sidecar."""
+    """Write the sidecar from which GDAL and QGIS read a legend's names. TIFF has no place for them."""
     root = ElementTree.Element("PAMDataset")
-    categories = ElementTree.SubElement(
-        ElementTree.SubElement(root, "PAMRasterBand", band="1"), "CategoryNames"
-    )
+    band = ElementTree.SubElement(root, "PAMRasterBand", band="1")
+    categories = ElementTree.SubElement(band, "CategoryNames")
     for code in range(max(names) + 1):
         ElementTree.SubElement(categories, "Category").text = names.get(code, "")
     path.with_name(path.name + ".aux.xml").write_text(ElementTree.tostring(root, "unicode"), "utf-8")

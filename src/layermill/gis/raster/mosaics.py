@@ -2,7 +2,7 @@
 
 import threading
 from collections import OrderedDict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -14,27 +14,42 @@ from layermill.gis.planes import nearest_indices
 from layermill.gis.raster.sources import FileSource, missing_values
 from layermill.gis.tiles import Shape, Window
 
-_MOST_OPEN = 64
+_MOST_OPEN = 64  # file handles; macOS allows a process 256
+_ALIGNED_WITHIN_PX = 0.05
 
 
 class MosaicSource:
-    """Where tiles overlap, the first with data shows. Ground between tiles is missing."""
+    """Adjoining files as one source of pixels.
+
+    Where files overlap, the first with data shows. Ground between them is missing.
+
+    Parameters
+    ----------
+    parts : sequence of FileSource
+        Files with the same bands, on one pixel grid.
+    """
 
     gaps = "no tile"
 
     def __init__(self, parts: Sequence[FileSource]) -> None:
         first = parts[0]
-        corners = np.array([_corner(part, first) for part in parts])
-        origin = corners.min(axis=0)
-        places = np.hstack([corners - origin, corners - origin + [part.grid.shape for part in parts]])
-        self._parts, self._places = list(parts), places
-        self._open: OrderedDict[int, None] = OrderedDict()
+        corners = np.array([_corner_on(first, part) for part in parts])
+        top, left = corners.min(axis=0).tolist()
+        self._parts = list(parts)
+        # Each part's first (row, column) in the mosaic, and the one just past its last.
+        self._starts = corners - (top, left)
+        self._stops = self._starts + [part.grid.shape for part in parts]
+        self._open: OrderedDict[int, None] = OrderedDict()  # the parts last read, latest last
         self._lock = threading.Lock()
-        moved = first.grid.transform @ Affine.translation(*origin[::-1].tolist())
-        self.grid = replace(first.grid, shape=tuple(places[:, 2:].max(axis=0).tolist()), transform=moved)
+        shape = tuple(self._stops.max(axis=0).tolist())
+        transform = first.grid.transform @ Affine.translation(left, top)
+        self.grid = replace(first.grid, shape=shape, transform=transform)
         self.paths = tuple(path for part in parts for path in part.paths)
-        self.bands, self.nodata, self.dtype = first.bands, first.nodata, first.dtype
-        self.tags, self.colormap = first.tags, first.colormap
+        self.bands = first.bands
+        self.nodata = first.nodata
+        self.dtype = first.dtype
+        self.tags = first.tags
+        self.colormap = first.colormap
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name not in ("_lock", "_open")}
@@ -45,57 +60,76 @@ class MosaicSource:
     def read(
         self, positions: Sequence[int], window: Window, shape: Shape, smooth: bool
     ) -> tuple[np.ndarray, np.ndarray | None]:
-        pixels, hidden = np.zeros((len(positions), *shape), self.dtype), np.ones(shape, bool)
-        rows, columns = nearest_indices(window.shape[0], shape[0]), nearest_indices(window.shape[1], shape[1])
-        touching = (self._places[:, :2] < window[2:]) & (self._places[:, 2:] > window[:2])
-        for number in np.flatnonzero(touching.all(axis=1)).tolist():
-            place = Window(*self._places[number].tolist())
-            shared = window.overlap(place)
-            down, across = (
-                slice(*np.searchsorted(axis, [part.start, part.stop]))
-                for axis, part in zip((rows, columns), shared.within(window), strict=True)
-            )
-            wanted = hidden[down, across]
-            if wanted.any():
-                own = Window.of_slices(shared.within(place), place.shape)
-                values, shown = self._read_part(number, positions, own, wanted.shape, smooth)
-                np.copyto(pixels[:, down, across], values, where=wanted & shown)
-                wanted &= ~shown
+        """Read bands and their mask, as `FileSource.read` does."""
+        pixels = np.zeros((len(positions), *shape), self.dtype)
+        hidden = np.ones(shape, bool)
+        rows = nearest_indices(window.shape[0], shape[0])
+        columns = nearest_indices(window.shape[1], shape[1])
+        for number, extent in self._parts_under(window):
+            shared = window.overlap(extent)
+            shared_rows, shared_columns = shared.within(window)
+            down = slice(*np.searchsorted(rows, [shared_rows.start, shared_rows.stop]))
+            across = slice(*np.searchsorted(columns, [shared_columns.start, shared_columns.stop]))
+            unfilled = hidden[down, across]
+            if unfilled.any():
+                in_part = Window.of_slices(shared.within(extent), extent.shape)
+                values, valid = self._read_part(number, positions, in_part, unfilled.shape, smooth)
+                np.copyto(pixels[:, down, across], values, where=unfilled & valid)
+                hidden[down, across] &= ~valid
         return pixels, hidden
+
+    def _parts_under(self, window: Window) -> Iterator[tuple[int, Window]]:
+        """Yield the number of each part that a window touches, and its extent in the mosaic."""
+        overlaps = (self._starts < (window.bottom, window.right)) & (self._stops > (window.top, window.left))
+        for number in np.flatnonzero(overlaps.all(axis=1)).tolist():
+            yield number, Window(*self._starts[number].tolist(), *self._stops[number].tolist())
 
     def _read_part(
         self, number: int, positions: Sequence[int], window: Window, shape: Any, smooth: bool
     ) -> tuple[np.ndarray, np.ndarray]:
+        """Read one file's bands, and where any of them has data."""
         part = self._parts[number]
         values, hidden = part.read(positions, window, shape, smooth)
-        with self._lock:
-            self._open[number] = None
-            self._open.move_to_end(number)
-            if len(self._open) > _MOST_OPEN:
-                self._parts[self._open.popitem(last=False)[0]].close()
+        self._note_open(number)
         empty = np.ones(shape, bool)
         for band, position in zip(values, positions, strict=True):
             gaps = missing_values(band, part.nodata[position])
             empty &= False if gaps is None else gaps
-        return values, ~empty if hidden is None else ~(empty | hidden)
+        if hidden is not None:
+            empty |= hidden
+        return values, ~empty
+
+    def _note_open(self, number: int) -> None:
+        """Count a part as just read, and close the one longest unread if too many are open."""
+        with self._lock:
+            self._open[number] = None
+            self._open.move_to_end(number)
+            if len(self._open) > _MOST_OPEN:
+                oldest, _ = self._open.popitem(last=False)
+                self._parts[oldest].close()
 
 
-def _corner(part: FileSource, first: FileSource) -> np.ndarray:
-    """The (row, column) of a tile's corner on the first tile's grid."""
+def _corner_on(first: FileSource, part: FileSource) -> tuple[int, int]:
+    """Find the row and column of a file's corner on the first file's grid. Refuse one that does not fit."""
     if not part.grid.georeferenced or part.grid.placement is not None:
         raise InputError(
             f"{part.path}: has no map transform, so it has no place in a mosaic. Rectify it first."
         )
-    steps = np.array([[0, 0], [part.grid.shape[1], 0], [0, part.grid.shape[0]]], float)
-    found = first.grid.to_pixels(part.grid.to_world(steps))
-    if part.grid.crs != first.grid.crs or np.abs(found - steps - found[0].round()).max() > 0.05:
+    rows, columns = part.grid.shape
+    corners = np.array([[0, 0], [columns, 0], [0, rows]], float)
+    shifts = first.grid.to_pixels(part.grid.to_world(corners)) - corners
+    whole_shift = shifts[0].round()
+    if part.grid.crs != first.grid.crs or np.abs(shifts - whole_shift).max() > _ALIGNED_WITHIN_PX:
         raise InputError(
             f"{part.path}: is not on the pixel grid of {first.path}. Join the tiles with gdalwarp."
         )
-    kinds = [
-        (tile.dtype, repr(tile.nodata), [(b.scale, b.offset, b.colour) for b in tile.bands])
-        for tile in (part, first)
-    ]
-    if kinds[0] != kinds[1]:
+    if _storage(part) != _storage(first):
         raise InputError(f"{part.path}: has other bands, type or nodata than {first.path}. Leave it out.")
-    return found[0, ::-1].round().astype(np.int64)
+    column, row = whole_shift
+    return int(row), int(column)
+
+
+def _storage(file: FileSource) -> tuple[Any, ...]:
+    """Give what must be equal in files whose stored values mean the same."""
+    nodata = repr(file.nodata)  # NaN does not equal itself
+    return file.dtype, nodata, [(band.scale, band.offset, band.colour) for band in file.bands]

@@ -4,10 +4,10 @@ import json
 import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, reduce
-from itertools import groupby
+from functools import cached_property
+from itertools import compress, groupby
 from pathlib import Path
-from typing import Any, TypedDict, Unpack
+from typing import Any, NamedTuple, TypedDict, Unpack
 
 import numpy as np
 
@@ -19,14 +19,18 @@ from layermill.gis.limits import MAX_BANDS, MAX_PIXELS, check_limit
 from layermill.gis.planes import Computed, Plane, nearest_indices
 from layermill.gis.raster.bands import Band, BandChoice, choose_bands, with_unique_names
 from layermill.gis.raster.folders import open_files
-from layermill.gis.raster.georeferencing import placed
+from layermill.gis.raster.georeferencing import georeference
 from layermill.gis.raster.mosaics import MosaicSource
 from layermill.gis.raster.sources import ArraySource, FileSource, missing_values
 from layermill.gis.tiles import Shape, Window, sample_tiles, tiles
+from layermill.gis.verbs import verb
 
 log = logging.getLogger(__name__)
 
 _USUAL_FILLS = (-9999, -32767, -32768, -99999)
+_SAMPLE_PIXELS = 256**2
+_FEWEST_SAMPLE_PIXELS = 1000
+_STRIP_ROWS = 256
 
 Source = FileSource | ArraySource | MosaicSource
 
@@ -46,7 +50,19 @@ class ReadOptions(TypedDict, total=False):
 
 @dataclass(frozen=True)
 class Image:
-    """A window of a raster. `pixels` is (bands, rows, columns) as stored, with 0 where not `valid`."""
+    """A window of a raster, in memory.
+
+    Parameters
+    ----------
+    pixels : ndarray of shape (bands, rows, columns)
+        The stored values, with 0 where there is no data.
+    valid : ndarray of bool, of shape (rows, columns)
+        True where there is data.
+    window : Window
+        The part of the raster that was read.
+    bands : tuple of Band
+        What each band is.
+    """
 
     pixels: np.ndarray
     valid: np.ndarray
@@ -54,7 +70,7 @@ class Image:
     bands: tuple[Band, ...]
 
     def values(self) -> np.ndarray:
-        """Physical values as float32: scale and offset applied."""
+        """Return the physical values as float32, with each band's scale and offset applied."""
         values = self.pixels.astype(np.float32)
         for plane, band in zip(values, self.bands, strict=True):
             if (band.scale, band.offset) != (1, 0):
@@ -65,14 +81,36 @@ class Image:
 
 @dataclass(frozen=True)
 class _Channel:
+    """Where one band of a raster is stored."""
+
     source: Source
     position: int
     nodata: float | None
 
 
+class _SourcePixels(NamedTuple):
+    """What one source holds of a window. A mask is None where the source cannot have such gaps."""
+
+    pixels: np.ndarray
+    hidden: np.ndarray | None  # by the source's own mask
+    missing: list[np.ndarray | None]  # for each band, where it is nodata
+
+
 @dataclass(frozen=True)
 class Raster:
-    """An open image. It reads by windows from any thread, and pickles without its files' pixels."""
+    """An open image, as `open_raster` returns it.
+
+    It reads by windows from any thread, and pickles without its files' pixels.
+
+    Attributes
+    ----------
+    grid : Grid
+        Its size and its place on the map.
+    bands : tuple of Band
+        The bands that are read.
+    dropped : tuple of Band
+        The bands that were left out, being all nodata.
+    """
 
     grid: Grid
     bands: tuple[Band, ...]
@@ -83,10 +121,12 @@ class Raster:
 
     @property
     def shape(self) -> Shape:
+        """The numbers of rows and columns."""
         return self.grid.shape
 
     @property
     def sources(self) -> list[Source]:
+        """The files, mosaic or array that hold the bands."""
         return list(dict.fromkeys(channel.source for channel in self._channels))
 
     @property
@@ -96,15 +136,18 @@ class Raster:
 
     @property
     def name(self) -> str:
+        """What to call this image in a message."""
         return name_of([source.paths[:1] for source in self.sources], "the image")
 
     @property
     def dtype(self) -> np.dtype:
+        """The type of the pixels that `read` returns."""
         stored = np.result_type(*(source.dtype for source in self.sources))
         return stored if self._gain_and_bias is None else np.dtype(np.float32)
 
     @property
     def nodata(self) -> list[float | None]:
+        """Each band's nodata value."""
         return [channel.nodata for channel in self._channels]
 
     @property
@@ -115,41 +158,76 @@ class Raster:
     def _valid_in(self, window: Window) -> np.ndarray:
         if self._has_own_gaps:
             return self.read(window).valid
-        return reduce(
-            np.logical_and, (keep[window.slices] for keep in self._keep), np.ones(window.shape, bool)
-        )
+        valid = np.ones(window.shape, bool)
+        for keep in self._keep:
+            valid &= keep[window.slices].astype(bool, copy=False)
+        return valid
 
     @property
     def _has_own_gaps(self) -> bool:
         """Whether the stored pixels can be missing, so that only reading them tells."""
-        declared = any(value is not None for value in self.nodata)
-        return declared or any(source.gaps or source.dtype.kind == "f" for source in self.sources)
+        return self._declares_nodata or any(
+            source.gaps or source.dtype.kind == "f" for source in self.sources
+        )
+
+    @property
+    def _declares_nodata(self) -> bool:
+        return any(value is not None for value in self.nodata)
 
     def select(self, positions: Sequence[int]) -> "Raster":
-        """The bands at `positions`, counted from 0."""
+        """Return this raster with only the bands at `positions`, counted from 0."""
         channels = tuple(self._channels[position] for position in positions)
         bands = tuple(self.bands[position] for position in positions)
         levels = None if self._gain_and_bias is None else self._gain_and_bias[:, list(positions)]
         return replace(self, bands=bands, _channels=channels, _gain_and_bias=levels)
 
     def rescaled(self, gain: np.ndarray, bias: np.ndarray, bands: Sequence[Band]) -> "Raster":
-        """This raster with `stored * gain + bias` for its stored values, band by band, called `bands`."""
+        """Return this raster with ``stored * gain + bias``, as float32, for its stored values.
+
+        Parameters
+        ----------
+        gain, bias : ndarray
+            One value for each band.
+        bands : sequence of Band
+            What the rescaled bands are.
+
+        Returns
+        -------
+        Raster
+        """
         return replace(self, bands=tuple(bands), _gain_and_bias=np.array([gain, bias], np.float32))
 
     def with_nodata(self, value: float) -> "Raster":
+        """Return this raster with `value` as the nodata value of every band."""
         return replace(self, _channels=tuple(replace(channel, nodata=value) for channel in self._channels))
 
     def restricted(self, keep: Plane) -> "Raster":
-        """This raster with pixels missing wherever the boolean plane `keep` is false."""
+        """Return this raster with pixels missing wherever the boolean plane `keep` is false."""
         return replace(self, _keep=(*self._keep, keep))
 
     def read(
         self, window: Window | None = None, shape: Shape | None = None, *, smooth: bool = False
     ) -> Image:
-        """A window (by default everything), resampled to `shape` by nearest neighbour or `smooth`ly."""
+        """Read pixels into memory.
+
+        Parameters
+        ----------
+        window : Window, optional
+            The part to read. The default is the whole image.
+        shape : tuple of int, optional
+            The rows and columns to resample it to. The default is the window's own.
+        smooth : bool
+            Resample by averaging or interpolating, in place of taking the nearest pixel.
+
+        Returns
+        -------
+        Image
+            The pixels, and where they are valid. A gap in one band hides the pixel in all.
+        """
         window = window or Window.whole(self.shape)
         shape = shape or window.shape
-        parts, valid = [], np.ones(shape, bool)
+        parts = []
+        valid = np.ones(shape, bool)
         for pixels, hidden, missing in self._read_sources(window, shape, smooth):
             parts.append(pixels)
             for gaps in (hidden, *missing):
@@ -167,8 +245,8 @@ class Raster:
 
     def _read_sources(
         self, window: Window, shape: Shape, smooth: bool = False, each_band: bool = False
-    ) -> Iterator[tuple[np.ndarray, np.ndarray | None, list[np.ndarray | None]]]:
-        """For each source: its pixels, where its mask hides them, and where each band is nodata."""
+    ) -> Iterator[_SourcePixels]:
+        """Read a window from each source. With `each_band`, a picture's bands have their own gaps."""
         for source, group in groupby(self._channels, lambda channel: channel.source):
             channels = list(group)
             pixels, hidden = source.read([channel.position for channel in channels], window, shape, smooth)
@@ -178,47 +256,66 @@ class Raster:
             if not each_band and _is_picture(source) and channels[0].nodata in (0, 255):
                 # Black and white are also real levels of one colour, so only all bands together are a gap.
                 missing = [(pixels == channels[0].nodata).all(axis=0)]
-            yield pixels, hidden, missing
+            yield _SourcePixels(pixels, hidden, missing)
 
     @cached_property
     def sample(self) -> np.ndarray:
-        """Stored values of up to about 100,000 valid pixels from all over the image, as (bands, n)."""
-        for windows in (sample_tiles(self.shape, 256, 16), tiles(self.shape)):
-            step = max(1, int(np.sqrt(sum(np.prod(window.shape) for window in windows) / 65536)))
-            images = map(self.read, windows)
-            found = np.hstack([i.pixels[:, ::step, ::step][:, i.valid[::step, ::step]] for i in images])
-            if found.shape[1] >= 1000 or step == 1:
+        """Stored values of up to about 100,000 valid pixels from all over the image, as (bands, pixels)."""
+        # The data may be a sliver that a few tiles miss, so the search widens until enough is found.
+        for windows in (sample_tiles(self.shape, size=256, count=16), tiles(self.shape)):
+            pixel_count = sum(np.prod(window.shape) for window in windows)
+            step = max(1, int(np.sqrt(pixel_count / _SAMPLE_PIXELS)))
+            found = self._valid_pixels(windows, step)
+            if found.shape[1] >= _FEWEST_SAMPLE_PIXELS or step == 1:
                 break
-        if found.size:
-            return found
-        return np.hstack([image.pixels[:, image.valid] for image in map(self.read, tiles(self.shape))])
+        return found if found.size else self._valid_pixels(tiles(self.shape), step=1)
+
+    def _valid_pixels(self, windows: Sequence[Window], step: int) -> np.ndarray:
+        """Gather the valid pixels of every `step`-th row and column of some windows."""
+        found = []
+        for image in map(self.read, windows):
+            valid = image.valid[::step, ::step]
+            found.append(image.pixels[:, ::step, ::step][:, valid])
+        return np.hstack(found)
 
     def without_empty_bands(self) -> "Raster":
-        """Drop the bands that are nodata everywhere. If all are, none is left."""
-        may_be_empty = self.dtype.kind == "f" or any(value is not None for value in self.nodata)
+        """Return this raster without the bands that are nodata everywhere. If all are, none is left."""
+        empty = self._empty_bands()
+        if not empty:
+            return self
+        if len(empty) < len(self.bands):  # a picture needs its colours, even one that is all black
+            empty = [position for position in empty if not self._is_colour_of_picture(position)]
+        kept = self.select([position for position in range(len(self.bands)) if position not in empty])
+        return replace(kept, dropped=(*self.dropped, *(self.bands[position] for position in empty)))
+
+    def _empty_bands(self) -> list[int]:
+        """Find the bands that are nodata everywhere. Each is read only until it shows data."""
+        may_be_empty = self.dtype.kind == "f" or self._declares_nodata
         empty = list(range(len(self.bands))) if may_be_empty else []
         for window in tiles(self.shape):
             if not empty:
-                return self
+                break
             parts = self.select(empty)._read_sources(window, window.shape, each_band=True)
-            gaps = [band for _, _, missing in parts for band in missing]
-            empty = [at for at, gap in zip(empty, gaps, strict=True) if gap is not None and gap.all()]
-        if len(empty) < len(self.bands):  # a picture needs its colours, even one that is all black
-            empty = [
-                at for at in empty if not (self.bands[at].colour and _is_picture(self._channels[at].source))
-            ]
-        kept = self.select([at for at in range(len(self.bands)) if at not in empty])
-        return replace(kept, dropped=(*self.dropped, *(self.bands[at] for at in empty)))
+            is_empty = [gaps is not None and gaps.all() for part in parts for gaps in part.missing]
+            empty = list(compress(empty, is_empty))
+        return empty
+
+    def _is_colour_of_picture(self, position: int) -> bool:
+        return bool(self.bands[position].colour) and _is_picture(self._channels[position].source)
 
     def undeclared_fill(self) -> int | None:
-        """A usual mark for missing pixels that no nodata value declares, if it lies far below all else."""
-        if self.dtype.kind not in "if" or any(value is not None for value in self.nodata):
+        """Find a value such as -9999 that marks missing pixels though no nodata is declared, or give None."""
+        if self.dtype.kind not in "if" or self._declares_nodata:
             return None
         lowest = self.sample.min()
-        rest = self.sample[self.sample != lowest]
-        return int(lowest) if lowest in _USUAL_FILLS and rest.size and rest.min() > lowest / 2 else None
+        if lowest not in _USUAL_FILLS:
+            return None
+        others = self.sample[self.sample != lowest]
+        is_far_below = others.size and others.min() > lowest / 2  # a real depth has others near it
+        return int(lowest) if is_far_below else None
 
     def has_data(self) -> bool:
+        """Tell whether any pixel is valid."""
         return bool(self.bands) and any(self._valid_in(window).any() for window in tiles(self.shape))
 
 
@@ -226,47 +323,96 @@ RasterLike = PathLike | Sequence[PathLike] | np.ndarray | Raster
 
 
 def _is_picture(source: Source) -> bool:
+    """Tell whether a source is a colour photo or scan, as against a stack of measurements."""
     coloured = source.dtype == np.uint8 or source.bands[0].colour is not None
     return len(source.bands) in (3, 4) and source.dtype.kind == "u" and coloured
 
 
 def _resampled(plane: Plane, window: Window, shape: Shape) -> np.ndarray:
+    """Resample a window of a plane by nearest neighbour, reading it in strips to bound memory."""
     if shape == window.shape:
         return plane[window.slices]
-    rows, columns = map(nearest_indices, window.shape, shape)
-    strips = np.array_split(rows + window.top, max(1, min(len(rows), window.shape[0] // 256)))
-    across = slice(window.left, window.right)
-    return np.vstack([plane[s[0] : s[-1] + 1, across][np.ix_(s - s[0], columns)] for s in strips])
+    rows = nearest_indices(window.shape[0], shape[0]) + window.top
+    columns = nearest_indices(window.shape[1], shape[1])
+    strip_count = max(1, min(len(rows), window.shape[0] // _STRIP_ROWS))
+    strips = []
+    for strip_rows in np.array_split(rows, strip_count):
+        top = strip_rows[0]
+        strip = plane[top : strip_rows[-1] + 1, window.left : window.right]
+        strips.append(strip[np.ix_(strip_rows - top, columns)])
+    return np.vstack(strips)
 
 
+@verb
 def open_raster(image: RasterLike, **options: Unpack[ReadOptions]) -> Raster:
-    """Open a file, the band files of one grid (a list or a folder), or an array.
+    """Open an image as every verb does, to read it by windows.
 
-    Bands that are all nodata are dropped and listed. An image with no valid pixel is refused.
+    Bands that are all nodata are dropped and listed. A fill value such as -9999 that lies far below all
+    others counts as missing, with a warning, even if the file does not declare it.
+
+    Parameters
+    ----------
+    image : path, sequence of paths, ndarray or Raster
+        A file, the band files of one grid as a list or a folder, or an array of shape (rows, columns)
+        or (bands, rows, columns).
+
+    Returns
+    -------
+    Raster
+        The open image. Its `read` method loads pixels, and its `grid` places them on the map.
+
+    Raises
+    ------
+    InputError
+        If the image cannot be read or has no valid pixel.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import layermill
+    >>> pixels = np.array([[[1, 2], [0, 4]], [[5, 6], [0, 8]]])
+    >>> raster = layermill.open_raster(pixels, bands="nir=2", nodata=0)
+    >>> [band.name for band in raster.bands]
+    ['nir']
+    >>> image = raster.read()
+    >>> image.pixels[0][image.valid]
+    array([5, 6, 8])
     """
-    whole = inspect_raster(image, **options)
-    raster = whole if image is whole else whole.without_empty_bands()
-    if not raster.has_data():
-        fix = "that `area` lies on the image" if options.get("area") is not None else "the file and `nodata`"
-        raise InputError(f"{whole.name}: every pixel is nodata. Check {fix}.")
-    if raster is not whole and raster.dropped:
-        log.info("Bands left out, being all nodata: %s.", listing(band.name for band in raster.dropped))
-    if image is whole:
+    raster = inspect_raster(image, **options)
+    if raster is image:
+        _check_has_data(raster, raster.name, options)
         return raster
+    name = raster.name
+    raster = raster.without_empty_bands()
+    _check_has_data(raster, name, options)
+    already_told = image.dropped if isinstance(image, Raster) else ()
+    if raster.dropped != already_told:
+        log.info("Bands left out, being all nodata: %s.", listing(band.name for band in raster.dropped))
     if options.get("height") is None and not options.get("dem"):
         _warn_of_height(raster)
-    if options.get("nodata") is None and (fill := raster.undeclared_fill()) is not None:
-        log.warning("%s declares no nodata, so %d is taken for it. `nodata=nan` keeps it.", raster.name, fill)
-        return raster.with_nodata(fill).without_empty_bands()
-    return raster
+    fill = raster.undeclared_fill() if options.get("nodata") is None else None
+    if fill is None:
+        return raster
+    log.warning(
+        "%s declares no nodata, so %d is taken for it. To keep it, give `nodata=nan`.", raster.name, fill
+    )
+    return raster.with_nodata(fill).without_empty_bands()
+
+
+def _check_has_data(raster: Raster, name: str, options: ReadOptions) -> None:
+    if not raster.has_data():
+        fix = "that `area` lies on the image" if options.get("area") is not None else "the file and `nodata`"
+        raise InputError(f"{name}: every pixel is nodata. Check {fix}.")
 
 
 def _warn_of_height(raster: Raster) -> None:
-    """A result knows the height that it was made at, but not the DEM."""
-    tags, model = raster.sources[0].tags, raster.grid.placement
-    if isinstance(model, SensorModel) and (
-        HEIGHT_TAG not in tags or "dem" in json.loads(tags.get(OPTIONS_TAG, "{}"))
-    ):
+    """Warn if RPCs place the image at a height that the user has not chosen."""
+    model = raster.grid.placement
+    if not isinstance(model, SensorModel):
+        return
+    tags = raster.sources[0].tags
+    # A result of layermill's knows the height that it was made at, but not the DEM.
+    if HEIGHT_TAG not in tags or "dem" in json.loads(tags.get(OPTIONS_TAG, "{}")):
         log.warning(
             "%s is placed by %s. Give `height` or `dem` if that is wrong.", raster.name, model.description
         )
@@ -275,20 +421,39 @@ def _warn_of_height(raster: Raster) -> None:
 def inspect_raster(
     image: RasterLike, *, expand_palette: bool = True, **options: Unpack[ReadOptions]
 ) -> Raster:
-    """Open an image without looking for empty bands. Unexpanded, a palette gives its codes."""
+    """Open an image as it is stored: empty bands are kept, and an image without data is not refused.
+
+    Parameters
+    ----------
+    image : path, sequence of paths, ndarray or Raster
+        As for `open_raster`.
+    expand_palette : bool
+        Read a palette's colours, in place of its codes.
+    **options
+        As for `open_raster`.
+
+    Returns
+    -------
+    Raster
+    """
     if unknown := options.keys() - ReadOptions.__annotations__.keys():
         raise TypeError(f"Unknown options: {listing(unknown)}.")
-    raster = image if isinstance(image, Raster) else stack_bands(_sources(image, expand_palette, options))
+    raster = (
+        image if isinstance(image, Raster) else stack_bands(_open_sources(image, expand_palette, options))
+    )
     check_limit(raster.name, np.prod(raster.shape, dtype=float), MAX_PIXELS, "pixels")
     check_limit(raster.name, len(raster.bands), MAX_BANDS, "bands")
     if options.get("bands") is not None:
         chosen = choose_bands(raster.bands, options["bands"], raster.name)
-        raster = replace(raster.select(list(chosen)), bands=tuple(with_unique_names(list(chosen.values()))))
+        bands = with_unique_names(list(chosen.values()))
+        raster = replace(raster.select(list(chosen)), bands=tuple(bands))
+    nodata = options.get("nodata")
     # An expanded palette has hidden that entry already, and its colours are not stored values.
-    if (nodata := options.get("nodata")) is not None and not (expand_palette and raster.sources[0].colormap):
+    if nodata is not None and not (expand_palette and raster.sources[0].colormap):
         raster = raster.with_nodata(nodata)
     placing: Any = {name: options.get(name) for name in ("crs", "gcps", "height", "dem")}
-    if (grid := placed(raster.grid, raster.name, **placing)) is not raster.grid:
+    grid = georeference(raster.grid, raster.name, **placing)
+    if grid is not raster.grid:
         raster = replace(raster, grid=grid)
     if options.get("area") is not None:
         from layermill.gis.ops.rasterize import area_mask
@@ -297,7 +462,7 @@ def inspect_raster(
     return raster
 
 
-def _sources(
+def _open_sources(
     image: PathLike | Sequence[PathLike] | np.ndarray, expand_palette: bool, options: ReadOptions
 ) -> Sequence[Source]:
     if isinstance(image, np.ndarray):
@@ -308,16 +473,35 @@ def _sources(
 
 
 def stack_bands(sources: Sequence[Source]) -> Raster:
-    """The bands of sources on one grid, as one raster."""
+    """Stack the bands of several sources into one raster.
+
+    Parameters
+    ----------
+    sources : sequence of FileSource, MosaicSource or ArraySource
+        All on one grid.
+
+    Returns
+    -------
+    Raster
+        The bands in the order of their sources.
+    """
     first = sources[0]
     for other in sources[1:]:
-        # Each band file of a satellite product has RPCs of its own, for the same pixels.
-        both_rpcs = all(isinstance(source.grid.placement, SensorModel) for source in (first, other))
-        if not (first.grid.shape == other.grid.shape if both_rpcs else first.grid.matches(other.grid)):
+        if not _same_pixels(first.grid, other.grid):
             raise InputError(
                 f"{other.paths[0]}: is not on the grid of {first.paths[0]}, so they are not bands of one "
                 "image. Resample them to one grid or, if they are adjoining tiles, add `mosaic=True`."
             )
-    channels = [_Channel(s, at, nodata) for s in sources for at, nodata in enumerate(s.nodata)]
+    channels = [
+        _Channel(source, position, nodata)
+        for source in sources
+        for position, nodata in enumerate(source.nodata)
+    ]
     bands = with_unique_names([band for source in sources for band in source.bands])
     return Raster(first.grid, tuple(bands), tuple(channels))
+
+
+def _same_pixels(first: Grid, second: Grid) -> bool:
+    if isinstance(first.placement, SensorModel) and isinstance(second.placement, SensorModel):
+        return first.shape == second.shape  # each band file of a satellite product has RPCs of its own
+    return first.matches(second)

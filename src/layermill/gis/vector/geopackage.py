@@ -22,7 +22,17 @@ _STYLE_TABLE = "layer_styles"
 
 @dataclass(frozen=True)
 class Layer:
-    """Features to write. `style` is QML from `styles`; `kind` is an empty layer's geometry type."""
+    """A vector layer to write.
+
+    Parameters
+    ----------
+    features : GeoDataFrame
+        Its shapes and fields.
+    style : str, optional
+        How QGIS draws it, as QML from `styles`.
+    kind : str, optional
+        Its geometry type, such as ``'Polygon'``, which an empty layer cannot show.
+    """
 
     features: gpd.GeoDataFrame
     style: str | None = None
@@ -37,7 +47,16 @@ def write_layers(
 ) -> None:
     """Write a GeoPackage whose layers open styled in QGIS.
 
-    To stream, give (name, layer) pairs. A name that comes again adds features to the first of that name.
+    Parameters
+    ----------
+    path : path
+        The file to write.
+    layers : mapping, or iterable of (str, Layer)
+        The layers by name. Pairs are streamed, and a name that comes again adds features to its layer.
+    provenance : Provenance
+        The call to record in the file.
+    overwrite : bool
+        Whether an existing file may be replaced.
     """
     styles: dict[str, str | None] = {}
     with writing(path, provenance, overwrite=overwrite) as draft:
@@ -52,7 +71,7 @@ def write_layers(
 
 
 def _check_indexes(path: Path) -> None:
-    """GDAL builds a layer's spatial index as it closes the file, and lets a full disk pass in silence."""
+    """Fail if a spatial index is missing. GDAL builds them last, and lets a full disk pass in silence."""
     unindexed = (
         "SELECT count(*) FROM gpkg_geometry_columns "
         "WHERE 'rtree_' || table_name || '_' || column_name NOT IN (SELECT name FROM sqlite_master)"
@@ -66,7 +85,7 @@ def _check_indexes(path: Path) -> None:
 def streamed(
     name: str, frames: Iterable[gpd.GeoDataFrame], style: str | None = None, kind: str | None = None
 ) -> Parts:
-    """One layer for `write_layers`, from its features in batches."""
+    """Turn batches of features into one layer's parts for `write_layers`. See `Layer` for the rest."""
     return ((name, Layer(frame.reset_index(drop=True), style, kind)) for frame in frames)
 
 
@@ -80,9 +99,10 @@ def _write(frame: pd.DataFrame, path: Path, layer: str, **options: Any) -> None:
 
 
 def written_layers(content: bytes) -> dict[str, Layer]:
-    """The layers in the bytes of a file that `write_layers` wrote."""
+    """Read the layers and their styles back from the bytes of a file that `write_layers` wrote."""
     with tempfile.TemporaryDirectory(prefix="layermill-") as folder:
-        (path := Path(folder, "layers.gpkg")).write_bytes(content)  # GDAL wants the extension
+        path = Path(folder, "layers.gpkg")  # GDAL wants the extension
+        path.write_bytes(content)
         kinds = dict(pyogrio.list_layers(path))
         frames = {name: pyogrio.read_dataframe(path, layer=name) for name in kinds}
     rows = frames.pop(_STYLE_TABLE, None)

@@ -23,22 +23,50 @@ _COLUMNS = {
 
 @dataclass(frozen=True)
 class PointsFile:
+    """The enabled control points of a ``.points`` file.
+
+    Parameters
+    ----------
+    source : ndarray of shape (n, 2)
+        Their places on the image, in the frame in which QGIS showed it.
+    world : ndarray of shape (n, 2)
+        Their map positions.
+    crs : CRS
+        The CRS of `world`.
+    """
+
     source: np.ndarray
     world: np.ndarray
     crs: CRS
 
     def world_in(self, crs: Any) -> np.ndarray:
+        """Convert the map positions to another CRS."""
         return np.column_stack(conversion(self.crs, crs)(*self.world.T))
 
 
 def _stated_crs(text: str) -> str:
-    """What follows `#CRS:`, also where a spreadsheet has quoted the line or padded it with separators."""
-    found = re.search(r'^("?)#CRS:(.*?)\1[,;\s]*$', text, re.MULTILINE | re.IGNORECASE)
-    return "" if found is None else (found[2].replace('""', '"') if found[1] else found[2]).strip()
+    """Find what follows `#CRS:`, also if a spreadsheet has quoted the line or padded it with separators."""
+    line = re.search(r'^(?P<quote>"?)#CRS:(?P<crs>.*?)(?P=quote)[,;\s]*$', text, re.MULTILINE | re.IGNORECASE)
+    if line is None:
+        return ""
+    crs = line["crs"].strip()
+    return crs.replace('""', '"') if line["quote"] else crs
 
 
 def read_points_file(path: PathLike, crs: Any = None) -> PointsFile:
-    """The enabled points. `crs` serves when the file has no `#CRS:` line."""
+    """Read control points as the QGIS georeferencer saves them.
+
+    Parameters
+    ----------
+    path : path
+        A ``.points`` file.
+    crs : str or CRS, optional
+        The CRS of the map positions, if the file has no ``#CRS:`` line.
+
+    Returns
+    -------
+    PointsFile
+    """
     # QGIS writes the CRS, degree signs and all, in the system's encoding. Only its ASCII matters.
     numbers = [*_COLUMNS, "enable"]
     table = read_table(path, _COLUMNS, optional={"enable": ()}, numbers=numbers, errors="replace")

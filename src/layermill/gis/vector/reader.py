@@ -32,6 +32,9 @@ ANY_ENCODING = "ISO-8859-1"
 GDAL_ERRORS = (DataSourceError, DataLayerError, FeatureError)
 
 _UNICODE_DRIVERS = ("GPKG", "SQLite", "FlatGeobuf", "OpenFileGDB", "KML", "LIBKML", "GML", "GPX", "S57")
+_SHP_LENGTH = slice(24, 28)  # the header's bytes that give the file's length, in 16-bit words
+_DBF_CODE_PAGE = slice(29, 30)
+_FARTHEST_PX = 1e9  # beyond this, a projection has failed
 _TEXT_PARTS = (".cpg", ".dbf")
 # A .dbf's code page byte for none, and for "ANSI", which means whatever its author's Windows used.
 _OPEN_CODE_PAGES = (b"\x00", b"\x57")
@@ -46,7 +49,15 @@ if pyogrio.get_gdal_config_option("GDAL_PAM_ENABLED") is None:
 
 @dataclass(frozen=True)
 class OneLayer:
-    """A path that stands for one layer of its file."""
+    """A path that stands for one layer of its file.
+
+    Parameters
+    ----------
+    path : Path
+        The file.
+    layer : str
+        The layer's name.
+    """
 
     path: Path
     layer: str
@@ -57,6 +68,7 @@ class OneLayer:
     __str__ = __fspath__
 
     def absolute(self) -> "OneLayer":
+        """Return the same layer, by an absolute path."""
         return OneLayer(self.path.absolute(), self.layer)
 
 
@@ -93,10 +105,25 @@ def read_vector(
     crs: Any = None,
     encoding: str | None = None,
 ) -> gpd.GeoDataFrame:
-    """One layer, without features that have no geometry. A table with x and y columns gives points.
+    """Read one vector layer.
 
-    A file with several layers needs `layer`, unless one is called `prefer`. `crs` serves for data
-    that states none.
+    Parameters
+    ----------
+    source : path, GeoDataFrame, GeoSeries or geometry
+        Any vector file that GDAL reads. A table with x and y columns gives points.
+    layer : str, optional
+        The layer to read. A file with several needs it, unless one is called `prefer`.
+    prefer : str, optional
+        The layer to take if the file has it and `layer` is not given.
+    crs : str or CRS, optional
+        The CRS of data that states none.
+    encoding : str, optional
+        The text encoding of a table or Shapefile. The default is what the file states, or else UTF-8.
+
+    Returns
+    -------
+    GeoDataFrame
+        The features that have a geometry.
     """
     if isinstance(source, shapely.Geometry):
         frame = gpd.GeoDataFrame(geometry=[source])
@@ -118,11 +145,12 @@ def read_vector(
 
 
 def read_area(area: VectorLike, *, crs: Any = None) -> gpd.GeoDataFrame:
-    """The polygons of a layer, whatever the encoding of its text."""
+    """Read just the polygons of a layer, whatever its text's encoding. `crs` serves if it states none."""
     shapes = read_vector(area, crs=crs, encoding=ANY_ENCODING).geometry
-    if not (solid := shapely.get_dimensions(shapes.to_numpy()) == 2).any():
+    is_polygon = shapely.get_dimensions(shapes.to_numpy()) == 2
+    if not is_polygon.any():
         raise InputError(f"{name_of(area, 'The area')}: holds no polygon. Draw the area as polygons.")
-    return gpd.GeoDataFrame(geometry=shapes[solid])
+    return gpd.GeoDataFrame(geometry=shapes[is_polygon])
 
 
 def _read_points(path: PathLike, crs: Any, encoding: str | None) -> gpd.GeoDataFrame:
@@ -144,14 +172,16 @@ def _choose_layer(path: PathLike, layer: str | None, prefer: str | None) -> str:
     if not names:
         raise InputError(f"{path}: cannot be read, or has no layer with shapes. Check that it is whole.")
     problem = f"has no layer '{layer}'" if layer else f"has {len(names)} layers"
-    raise InputError(f"{path}: {problem}. Choose one with `layer`: {listing(names)}.")
+    raise InputError(f"{path}: {problem}. Choose one of these with `layer`: {listing(names)}.")
 
 
 def _read_layer(path: Path, layer: str, encoding: str | None) -> gpd.GeoDataFrame:
     try:
         codecs.lookup(encoding or "utf-8")
     except LookupError as error:
-        raise OptionError(f"`encoding` {encoding} is not known. Try utf-8, gbk or cp1252.") from error
+        raise OptionError(
+            f"`encoding` must be a known one, such as utf-8 or gbk, not '{encoding}'."
+        ) from error
     try:
         stated = pyogrio.read_info(
             path, layer=layer, encoding=ANY_ENCODING if encoding or _is_shp(path) else None
@@ -165,7 +195,7 @@ def _read_layer(path: Path, layer: str, encoding: str | None) -> gpd.GeoDataFram
         frame = _decoded(frame, encoding or "utf-8") if as_bytes else frame
     except UnicodeError as error:
         raise InputError(
-            f"{path}: its text is not {encoding or 'UTF-8'}. Name its `encoding` (such as gbk)."
+            f"{path}: its text is not {encoding or 'UTF-8'}. Name its encoding with `encoding`, such as gbk."
         ) from error
     except GDAL_ERRORS as error:
         raise _unreadable(path, error) from error
@@ -179,7 +209,7 @@ def _is_shp(path: Path) -> bool:
 
 
 def _is_cut_short(path: Path, stated: dict[str, Any], count: int) -> bool:
-    """GDAL reads such a Shapefile or FlatGeobuf as far as it goes, and says nothing."""
+    """Tell whether a Shapefile or FlatGeobuf is truncated. GDAL reads the `count` features there are."""
     if stated["driver"] != "ESRI Shapefile" or path.is_dir():
         return stated["driver"] == "FlatGeobuf" and count < stated["features"]
     if _is_shp(path) or not zipfile.is_zipfile(path):
@@ -199,7 +229,8 @@ def _is_cut_short(path: Path, stated: dict[str, Any], count: int) -> bool:
 
 def _declared_size(shapes: IO[bytes]) -> int:
     with shapes:
-        return 2 * int.from_bytes(shapes.read(28)[24:], "big")
+        header = shapes.read(_SHP_LENGTH.stop)
+    return 2 * int.from_bytes(header[_SHP_LENGTH], "big")
 
 
 def _needs_decoding(path: Path, stated: dict[str, Any], encoding: str | None) -> bool:
@@ -212,7 +243,7 @@ def _needs_decoding(path: Path, stated: dict[str, Any], encoding: str | None) ->
     if beside[".cpg"].exists() or not beside[".dbf"].exists():
         return False
     with beside[".dbf"].open("rb") as table:
-        return table.read(30)[29:] in _OPEN_CODE_PAGES
+        return table.read(_DBF_CODE_PAGE.stop)[_DBF_CODE_PAGE] in _OPEN_CODE_PAGES
 
 
 def _decoded(frame: gpd.GeoDataFrame, encoding: str) -> gpd.GeoDataFrame:
@@ -225,7 +256,7 @@ def _decoded(frame: gpd.GeoDataFrame, encoding: str) -> gpd.GeoDataFrame:
 
 
 def _crs_is_unstated(frame: gpd.GeoDataFrame, driver: str) -> bool:
-    """GeoPackage has placeholders for no CRS, and GDAL reports degrees for GeoJSON whatever it holds."""
+    """Tell whether a layer's CRS is only a GeoPackage's placeholder, or degrees assumed of GeoJSON."""
     if frame.crs is None or frame.crs.name.startswith("Undefined"):
         return True
     is_default = driver.startswith("GeoJSON") and frame.crs.to_epsg() in (4326, 4979)
@@ -233,7 +264,7 @@ def _crs_is_unstated(frame: gpd.GeoDataFrame, driver: str) -> bool:
 
 
 def find_field(frame: pd.DataFrame, field: str, source: object) -> str:
-    """The column called `field`, in any letter case."""
+    """Find the column called `field`, in any letter case. `source` names the layer in the message."""
     names = [name for name in frame.columns if frame[name].dtype.name != "geometry"]
     for name in [field] if field in names else names:
         if str(name).casefold() == field.casefold():
@@ -242,14 +273,24 @@ def find_field(frame: pd.DataFrame, field: str, source: object) -> str:
 
 
 def shapes_on_grid(frame: gpd.GeoDataFrame, grid: Grid) -> Any:
-    """A layer's geometries in a grid's pixel coordinates, repaired. Those that cannot be placed are empty.
+    """Convert a layer's geometries to a grid's pixel coordinates.
 
-    A layer without a CRS is taken to be in the grid's.
+    Parameters
+    ----------
+    frame : GeoDataFrame
+        The layer. Without a CRS, it is taken to be in the grid's.
+    grid : Grid
+        The image's grid.
+
+    Returns
+    -------
+    ndarray of shapely geometries
+        One for each feature, flat and valid. Those that cannot be placed are empty.
     """
     shapes = grid.shapes_to_pixels(shapely.force_2d(frame.geometry.to_numpy()), frame.crs)
     if not grid.georeferenced and len(shapes) and (shapely.bounds(shapes)[:, 1::2].mean(axis=1) < 0).all():
         shapes = shapely.transform(shapes, lambda xy: xy * (1, -1))  # QGIS hangs such an image below y = 0
-    unplaced = ~(abs(shapely.bounds(shapes)) < 1e9).all(axis=1)
+    unplaced = ~(abs(shapely.bounds(shapes)) < _FARTHEST_PX).all(axis=1)
     shapes[unplaced] = shapely.Point()
     broken = ~shapely.is_valid(shapes)
     shapes[broken] = shapely.make_valid(shapes[broken], method="structure", keep_collapsed=False)

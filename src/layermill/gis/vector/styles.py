@@ -16,9 +16,14 @@ _AROUND_POINT, _OVER_POINT, _ALONG_LINE = "012"  # QGIS's numbers for where a la
 
 
 def distinct_colours(count: int) -> list[str]:
-    """Colours that are easy to tell apart, as `#rrggbb`."""
-    hues = (colorsys.hsv_to_rgb(index * 0.618 % 1, 0.6, 0.9 - index % 3 * 0.2) for index in range(count))
-    return [*_DISTINCT, *("#" + bytes(round(255 * part) for part in rgb).hex() for rgb in hues)][:count]
+    """Choose `count` colours that are easy to tell apart, as ``#rrggbb``."""
+    colours = list(_DISTINCT[:count])
+    for index in range(count - len(colours)):
+        hue = index * 0.618 % 1  # golden-section steps never come back to a hue
+        brightness = 0.9 - index % 3 * 0.2
+        rgb = colorsys.hsv_to_rgb(hue, 0.6, brightness)
+        colours.append("#" + bytes(round(255 * part) for part in rgb).hex())
+    return colours
 
 
 @dataclass(frozen=True)
@@ -34,22 +39,55 @@ def _rgba(colour: str, opacity: float = 1.0) -> str:
 
 
 def fill(colour: str, outline: str | None = None, *, opacity: float = 1.0, outline_mm: float = 0.2) -> Symbol:
+    """Make a symbol for polygons.
+
+    Parameters
+    ----------
+    colour : str
+        The inside, as ``#rrggbb``.
+    outline : str, optional
+        The outline's colour. The default is no outline.
+    opacity : float
+        Of the inside, from 0 to 1.
+    outline_mm : float
+        The outline's width in millimetres.
+
+    Returns
+    -------
+    Symbol
+    """
     edge = {"outline_color": _rgba(outline or colour), "outline_style": "solid" if outline else "no"}
     return Symbol("fill", {"color": _rgba(colour, opacity), "outline_width": str(outline_mm), **edge})
 
 
 def line(colour: str, width_mm: float = 0.3, *, dashed: bool = False) -> Symbol:
+    """Make a symbol for lines, solid or `dashed`, in a ``#rrggbb`` colour."""
     pattern = "dash" if dashed else "solid"
     return Symbol("line", {"line_color": _rgba(colour), "line_width": str(width_mm), "line_style": pattern})
 
 
 def marker(colour: str, size_mm: float = 2.0, *, shape: str = "circle") -> Symbol:
+    """Make a symbol for points, in a ``#rrggbb`` colour. `shape` is the name of a QGIS simple marker."""
     return Symbol("marker", {"name": shape, "color": _rgba(colour), "size": str(size_mm)})
 
 
 @dataclass(frozen=True)
 class Label:
-    """Text on each feature. `expression` is QGIS code, so it must never hold users' text."""
+    """Text on each feature.
+
+    Parameters
+    ----------
+    expression : str
+        QGIS code, such as a field's name. It must never hold users' text.
+    size_pt : float
+        The font size in points.
+    colour : str
+        As ``#rrggbb``.
+    italic : bool
+        Slant the text.
+    along_line : bool
+        Lay the text along a line feature.
+    """
 
     expression: str
     size_pt: float = 8.0
@@ -59,7 +97,22 @@ class Label:
 
 
 def single(symbol: Symbol, label: Label | None = None, *, scale: float | None = None) -> str:
-    """Every feature drawn alike. Sizes are true at 1:`scale` if it is given, and zoom with the map."""
+    """Make a style that draws every feature alike.
+
+    Parameters
+    ----------
+    symbol : Symbol
+        How to draw them.
+    label : Label, optional
+        The text on each.
+    scale : float, optional
+        The map scale's denominator at which sizes are true. They then zoom with the map.
+
+    Returns
+    -------
+    str
+        QML.
+    """
     renderer = Element("renderer-v2", type="singleSymbol")
     if scale is not None:
         renderer.set("referencescale", f"{scale:.0f}")
@@ -67,7 +120,22 @@ def single(symbol: Symbol, label: Label | None = None, *, scale: float | None = 
 
 
 def categorised(field: str, symbols: Mapping[Any, Symbol], label: Label | None = None) -> str:
-    """One symbol for each value of a field, and a grey one for any other, which QGIS would not draw."""
+    """Make a style with a symbol for each value of a field, and a grey one for any other.
+
+    Parameters
+    ----------
+    field : str
+        The field's name.
+    symbols : mapping
+        Each value's `Symbol`, all of one kind.
+    label : Label, optional
+        The text on each feature.
+
+    Returns
+    -------
+    str
+        QML.
+    """
     shown = [(str(value), str(value), symbol) for value, symbol in symbols.items()]
     if shown:
         greys = {grey.kind: grey for grey in (fill(_OTHER), line(_OTHER), marker(_OTHER))}
@@ -104,7 +172,9 @@ def _labelling(label: Label, symbol: Symbol) -> Element:
     text = {"fieldName": label.expression, "isExpression": "1", "textColor": _rgba(label.colour)}
     SubElement(settings, "text-style", font | text, textOpacity="1")
     marker_mm = float(symbol.properties.get("size", 0))
-    place = _ALONG_LINE if label.along_line else _AROUND_POINT if marker_mm else _OVER_POINT
+    place = _AROUND_POINT if marker_mm else _OVER_POINT
+    if label.along_line:
+        place = _ALONG_LINE
     where = {"placement": place, "dist": str(marker_mm / 2), "distUnits": "MM"}
     SubElement(settings, "placement", where, quadOffset="4", placementFlags="1")
     # QGIS drops labels that collide, and a point's label may be a shoal's only depth.

@@ -9,7 +9,7 @@ import warnings
 import zlib
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -44,7 +44,16 @@ _LABEL = re.compile(
 _FIRST_COLUMN = re.compile(r"(?i)id$|^(n|no|nr|num\w*|index|pt|point|name|line|ping|beam|date|time|track)$")
 
 
+class _Header(NamedTuple):
+    """How a table starts. `title` has one entry for each line before the rows, without the columns' names."""
+
+    title: list[str]
+    separator: str
+    names: list[str]
+
+
 def is_table(path: PathLike) -> bool:
+    """Tell by its extension whether a file is a table, compressed or not."""
     name = Path(path).with_suffix("") if Path(path).suffix.lower() in _OPENERS else Path(path)
     return name.suffix.lower() in (*TABLE_SUFFIXES, *_WORKBOOK_SUFFIXES)
 
@@ -69,13 +78,31 @@ def read_table(
     encoding: str | None = None,
     errors: str = "strict",
 ) -> pd.DataFrame:
-    """Read the table whose header has `columns`, under those names and indexed by line number.
+    """Read a delimited text table, finding its header and its separator.
 
-    `numbers` become floats and must be filled in, unless `optional`; all else stays text. With
-    `headerless`, rows of exactly that many numbers may stand without a header, in `columns`' order.
-    `attrs["headers"]` holds each wanted column's name as written, which may state a unit, and
-    `attrs["title"]` the other lines above the rows.
-    `errors` is as for `open`.
+    Parameters
+    ----------
+    path : path
+        The file, which may be compressed.
+    columns : mapping
+        The columns needed, each with the other names that it goes by.
+    optional : mapping, optional
+        Likewise, columns that may be absent.
+    numbers : collection of str, optional
+        The columns to read as floats. Those that are needed must be filled in. All else stays text.
+    headerless : bool
+        Also take rows of bare numbers, one for each of `columns` in that order.
+    encoding : str, optional
+        The text encoding. The default is UTF-8.
+    errors : str
+        What to do with bytes that do not decode, as for `open`.
+
+    Returns
+    -------
+    DataFrame
+        Indexed by line number, with the wanted columns under their own names. ``attrs['headers']`` has
+        those names as written, which may state a unit, and ``attrs['title']`` the other lines above the
+        rows.
     """
     path = existing(path)
     try:
@@ -89,7 +116,9 @@ def read_table(
     except (OSError, EOFError, lzma.LZMAError, zlib.error) as error:
         raise InputError(f"{path}: cannot be read ({one_line(error)}). Copy or unpack it again.") from error
     except LookupError as error:
-        raise OptionError(f"`encoding` {encoding} is not known. Try utf-8, gbk or cp1252.") from error
+        raise OptionError(
+            f"`encoding` must be a known one, such as utf-8 or gbk, not '{encoding}'."
+        ) from error
     except (pd.errors.ParserError, pd.errors.ParserWarning, csv.Error) as error:
         raise InputError(
             f"{path}: its rows do not fit its header ({one_line(error)}). Give every row the same "
@@ -122,7 +151,8 @@ def _cells(line: str, separator: str) -> list[str]:
 
 def _named(cells: list[str], columns: Columns, path: Path) -> dict[str, int]:
     """Where each wanted column is. Its own name beats its other names."""
-    keys, found = [column_key(cell) for cell in cells], {}
+    keys = [column_key(cell) for cell in cells]
+    found = {}
     for name, others in columns.items():
         exact = [at for at, cell in enumerate(cells) if cell.casefold() == name.casefold()]
         own = exact or [at for at, key in enumerate(keys) if key == column_key(name)]
@@ -137,59 +167,80 @@ def _named(cells: list[str], columns: Columns, path: Path) -> dict[str, int]:
 
 def _header_in(line: str, columns: Columns) -> tuple[str, str, list[str]] | None:
     """The label, separator and names of a line that names all `columns`."""
-    for label in [found[0], ""] if (found := _LABEL.match(line)) else [""]:
+    labelled = _LABEL.match(line)
+    for label in [labelled[0], ""] if labelled else [""]:
         names = line[len(label) :]
         plain = _BRACKETS.sub("", names)
         for separator in sorted(_SEPARATORS, key=lambda separator: separator not in plain):
             if separator == " " and (len(columns) == 1 or any(s in plain for s in _SEPARATORS[:-1])):
                 continue
             cells = _cells(names, separator)
-            if all(any(column_key(c) in map(column_key, (n, *o)) for c in cells) for n, o in columns.items()):
+            keys = set(map(column_key, cells))
+            if all(keys.intersection(map(column_key, (name, *others))) for name, others in columns.items()):
                 return label, separator, cells
     return None
 
 
 def _is_comment(line: str) -> bool:
-    """A spreadsheet's error, such as `#DIV/0!`, starts a row and not a comment."""
+    """Tell whether a line is blank or a comment. A spreadsheet's error, such as `#DIV/0!`, is neither."""
     return not line.strip(" \t\r\n,;") or bool(re.match(r"\s*(?!#[\w/]+[!?]|#N/A)[#%/]", line))
 
 
-def _find_header(
-    lines: list[str], columns: Columns, headerless: bool, path: Path
-) -> tuple[list[str], str, list[str]]:
-    """The lines before the data, with the header's names left out; the separator; and those names."""
-    first = next((n for n, line in enumerate(lines) if _NUMBER.match(line.strip(' \t"'))), len(lines))
+def _find_header(lines: list[str], columns: Columns, headerless: bool, path: Path) -> _Header:
+    """Find the header among a file's first lines, or else, if `headerless` allows, rows of bare numbers."""
+    numeric = (number for number, line in enumerate(lines) if _NUMBER.match(line.strip(' \t"')))
+    first_row = next(numeric, len(lines))
+    header = _named_header(lines, first_row, columns, headerless, path)
+    if header is None and headerless:
+        header = _implied_header(lines, first_row, columns)
+    if header is None:
+        wanted = "; ".join(" or ".join([name, *others][:4]) for name, others in columns.items())
+        start = next((line.strip()[:80] for line in lines if line.strip()), "")
+        raise InputError(f"{path}: no header row names the columns needed ({wanted}). It starts: '{start}'.")
+    return header
+
+
+def _named_header(
+    lines: list[str], first_row: int, columns: Columns, headerless: bool, path: Path
+) -> _Header | None:
+    """Find the line that names all `columns`. `first_row` is the first line that starts with a number."""
     for number, line in enumerate(lines):
-        if not (header := _header_in(line, columns)):
+        if not (found := _header_in(line, columns)):
             continue
-        label, separator, cells = header
-        below = lines[number + 1 : first]
-        if (label or _is_comment(line)) and any(
-            _header_in(other, columns) for other in below if not _is_comment(other)
-        ):
-            continue
+        label, separator, cells = found
+        below = lines[number + 1 : first_row]
+        is_remark = bool(label) or _is_comment(line)
+        if is_remark and any(_header_in(other, columns) for other in below if not _is_comment(other)):
+            continue  # a real header follows
         is_prose = headerless and separator == " " and _is_comment(line)
         if is_prose and not (_named(cells[:1], columns, path) or _FIRST_COLUMN.search(cells[0])):
             raise InputError(
                 f"{path}, line {number + 1}: '{cells[0]}' may be a column or just a word. "
                 "Remove the word or, if it is a column, the comment mark."
             )
-        if headerless and number < first < len(lines) and all(map(_is_comment, below)):
-            # A comment may list the columns with other separators than the rows have.
-            fitting = (s for s in (separator, *_SEPARATORS) if len(_cells(lines[first], s)) == len(cells))
-            separator = next(fitting, separator) if label or _is_comment(line) else separator
-            return [*lines[:number], label, *below], separator, cells
-        return [*lines[:number], label], separator, cells
+        title = [*lines[:number], label]
+        if headerless and number < first_row < len(lines) and all(map(_is_comment, below)):
+            title += below
+            if is_remark:  # it may list the columns with other separators than the rows have
+                row = lines[first_row]
+                fitting = (mark for mark in (separator, *_SEPARATORS) if len(_cells(row, mark)) == len(cells))
+                separator = next(fitting, separator)
+        return _Header(title, separator, cells)
+    return None
+
+
+def _implied_header(lines: list[str], first_row: int, columns: Columns) -> _Header | None:
+    """Take rows of one number for each of `columns` to be in that order."""
     # An unknown header may put the columns in any order, so only comments may stand above bare numbers.
-    bare = all(map(_is_comment, lines[:first]))
-    for separator in _SEPARATORS if headerless and bare and first < len(lines) else ():
-        cells = _cells(lines[first], separator)
-        numbers, rest = cells[: len(columns)], cells[len(columns) :]
+    if first_row == len(lines) or not all(map(_is_comment, lines[:first_row])):
+        return None
+    for separator in _SEPARATORS:
+        cells = _cells(lines[first_row], separator)
+        numbers = cells[: len(columns)]
+        rest = cells[len(columns) :]
         if len(numbers) == len(columns) and all(map(_NUMBER.fullmatch, numbers)) and not any(rest):
-            return lines[:first], separator, [*columns, *rest]
-    wanted = "; ".join(" or ".join([name, *others][:4]) for name, others in columns.items())
-    start = next((line.strip()[:80] for line in lines if line.strip()), "")
-    raise InputError(f"{path}: no header row names the columns needed ({wanted}). It starts: '{start}'.")
+            return _Header(lines[:first_row], separator, [*columns, *rest])
+    return None
 
 
 def _parse(
@@ -236,6 +287,7 @@ def _parse(
 
 
 def _convert_numbers(table: pd.DataFrame, names: list[str], required: Collection[str], path: Path) -> None:
+    """Turn the named columns into floats, in place. Refuse a cell that is no number, by its line."""
     texts = {name: table[name] for name in names if not pd.api.types.is_numeric_dtype(table[name])}
     commas = {name: text[text.str.contains(",", na=False)] for name, text in texts.items()}
     if any(len(values) for values in commas.values()):
@@ -280,7 +332,19 @@ def _as_text(value: Any) -> Any:
 
 
 def write_table(path: PathLike, table: pd.DataFrame, provenance: Provenance, *, overwrite: bool) -> None:
-    """Write CSV that spreadsheets open as it is meant: UTF-8, marked if need be, and no formulas."""
+    """Write CSV that spreadsheets open as it is meant: UTF-8, marked if need be, and no formulas.
+
+    Parameters
+    ----------
+    path : path
+        The file to write.
+    table : DataFrame
+        The rows. The index is left out.
+    provenance : Provenance
+        Its inputs are never replaced.
+    overwrite : bool
+        Whether an existing file may be replaced.
+    """
     table = pd.DataFrame(table).rename(columns=_as_text)
     for name in table.select_dtypes(exclude=["number", "bool"]):
         table[name] = table[name].astype(object).map(_as_text)

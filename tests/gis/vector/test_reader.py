@@ -33,9 +33,9 @@ def test_real_encodings(data, name, options, field, text):
 def test_real_files_that_need_a_choice(data):
     folder = data / "awkward/vector"
     for name, option in (
-        ("gbk_bare.shp", "--encoding"),
-        ("two_layers_feet.gpkg", "--layer"),
-        ("folders.kml", "--layer"),
+        ("gbk_bare.shp", "`encoding`"),
+        ("two_layers_feet.gpkg", "`layer`"),
+        ("folders.kml", "`layer`"),
     ):
         with pytest.raises(InputError, match=option):
             read_vector(folder / name)
