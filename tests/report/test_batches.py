@@ -3,10 +3,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import geopandas as gpd
+import numpy as np
 import pandas as pd
 import pytest
 import shapely
 
+from layermill.cli.flags import as_flags
 from layermill.errors import Cancelled, InputError, OptionError
 from layermill.gis.files import Provenance
 from layermill.gis.parallel.runner import Runner
@@ -14,6 +16,7 @@ from layermill.gis.raster.folders import image_files
 from layermill.gis.resuming import Resuming
 from layermill.gis.vector.geopackage import Layer, write_layers
 from layermill.report.batches import Batch, distinct_names
+from layermill.report.figures import encode
 
 
 @dataclass
@@ -23,6 +26,9 @@ class Spot:
 
     def summary(self):
         return {"spots": 1, "details": [1, 2]}
+
+    def _repr_png_(self):
+        return encode(np.zeros((4, 4, 3), np.uint8))
 
     def save(self, path, *, overwrite=False):
         if path.suffix == ".gpkg":
@@ -34,7 +40,7 @@ class Spot:
 
 def read_spot(path, runner):
     if not path.read_text():
-        raise InputError(f"{path}: is empty.")
+        raise InputError(f"{path}: is empty. Give `nodata=0`.")
     doubt, _, crs = path.read_text().partition(" ")
     return Spot(float(doubt), crs or None)
 
@@ -130,3 +136,24 @@ def test_a_resumed_batch_keeps_an_output_that_was_edited_meanwhile(tmp_path):
 def test_files_of_one_name_get_outputs_of_their_own():
     names = distinct_names([Path(name) for name in ("x/a.tif", "y/A.tif", "a.jpg", "b.tif")])
     assert names == ["a_tif_1", "A_tif_2", "a_jpg", "b"]
+
+
+@pytest.mark.parametrize(("asked_first", "runs"), [(True, 3), (False, 6)])
+def test_the_report_pictures_each_good_image(tmp_path, asked_first, runs):
+    batch = batch_of(tmp_path, a="0.1", b="", c="0.9")
+    read = []
+    batch.run_one = lambda path, runner: read.append(path) or read_spot(path, runner)
+    page = batch.report() if asked_first else None
+    batch.save(tmp_path / "out", form="tif")
+    html = (page or batch.report()).html()
+    assert html.count("data:image/jpeg") == 2
+    assert "b.png: is empty" in html
+    assert len(read) == runs
+
+
+@pytest.mark.parametrize(("spelling", "option"), [(str, "`nodata=0`"), (as_flags, "--nodata 0")])
+def test_the_summary_spells_options_as_its_caller_does(tmp_path, spelling, option):
+    batch = batch_of(tmp_path, a="0.1", b="")
+    batch.spell_options = spelling
+    batch.save(tmp_path / "out", form="tif")
+    assert pd.read_csv(tmp_path / "out/summary.csv")["error"][0].endswith(f"Give {option}.")

@@ -5,10 +5,7 @@ from rasterio.features import rasterize
 from scipy import ndimage
 from skimage.measure import label
 
-from layermill.gis.ops import polygonize as tracing
-from layermill.gis.ops.components import label_components
 from layermill.gis.ops.polygonize import polygonize, polygonize_batches
-from layermill.gis.planes import load
 
 
 def random_classes(seed, shape=None):
@@ -16,16 +13,6 @@ def random_classes(seed, shape=None):
     shape = shape or tuple(rng.integers(1, 50, 2))
     noise = rng.normal(size=(rng.integers(2, 5), *shape))
     return ndimage.gaussian_filter(noise, (0, *[rng.choice([0, 0.7, 2, 4])] * 2)).argmax(axis=0)
-
-
-@pytest.mark.parametrize("seed", range(3))
-def test_components_match_scikit_image_across_tiles(seed):
-    classes = random_classes(seed, (600, 1100))
-    found, truth = label_components(classes), label(classes, connectivity=1)
-    ids = load(found.ids)
-    assert found.count == truth.max() == len(np.unique((ids * 2.0**32 + truth)[truth > 0]))
-    assert np.array_equal(found.values[ids], classes)
-    assert np.array_equal(found.sizes[1:], np.bincount(ids.ravel())[1:])
 
 
 @pytest.mark.parametrize("smooth", [False, True])
@@ -57,7 +44,7 @@ def test_shapes_cross_tile_edges_whole_and_smooth():
 def test_batches_hold_the_polygons_of_one_pass(seed, monkeypatch):
     ids = label(random_classes(seed, (1600, 30 + 500 * (seed % 6 == 0))) + seed % 2, connectivity=1)
     ((numbers, whole),) = polygonize_batches(ids)
-    monkeypatch.setattr(tracing, "_BATCH_CORNERS", 1)
+    monkeypatch.setattr("layermill.gis.ops.polygonize._BATCH_CORNERS", 1)
     batches = [numbers for numbers, _ in polygonize_batches(ids)]
     assert len(batches) > 2
     assert np.array_equal(np.sort(np.concatenate(batches)), numbers)

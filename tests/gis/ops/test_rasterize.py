@@ -17,15 +17,15 @@ def random_shapes(rng):
 
 
 @pytest.mark.parametrize("seed", range(25))
-def test_shapes_burn_as_gdal_burns_them(seed):
+def test_shapes_are_rasterized_as_by_gdal(seed):
     shapes = random_shapes(np.random.default_rng(seed))
     values = np.arange(10, 10 + len(shapes), dtype=np.uint8)
     drawn = ~shapely.is_empty(shapes)
     truth = rasterize(zip(shapes[drawn], values[drawn], strict=True), (80, 100))
     assert np.array_equal(Rasterized((80, 100), shapes, values)[:, :], truth)
     areas = shapely.area(shapes) > 0
-    burned = pickle.loads(pickle.dumps(Rasterized((80, 100), shapes[areas], values[areas])))
-    assert np.array_equal(burned[13:50, 41:77], burned[:, :][13:50, 41:77])
+    plane = pickle.loads(pickle.dumps(Rasterized((80, 100), shapes[areas], values[areas])))
+    assert np.array_equal(plane[13:50, 41:77], plane[:, :][13:50, 41:77])
 
 
 def test_a_centre_on_a_shared_edge_goes_to_exactly_one_side():

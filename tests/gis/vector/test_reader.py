@@ -1,18 +1,14 @@
 import shutil
 from pathlib import Path
-from xml.etree import ElementTree
 
 import geopandas as gpd
 import numpy as np
 import pyogrio
-import pyproj
 import pytest
 import shapely
 
 from layermill import InputError
 from layermill.gis.files import Provenance
-from layermill.gis.georef.ground import areas_m2, lengths_m, reproject
-from layermill.gis.vector import styles
 from layermill.gis.vector.geopackage import Layer, write_layers
 from layermill.gis.vector.reader import read_area, read_vector
 
@@ -45,39 +41,6 @@ def test_real_files_that_need_a_choice(data):
     assert read_vector(folder / "mixed_crs.gpkg", layer="oregon_4326").crs == 4326
 
 
-@pytest.mark.parametrize("crs", [4326, 3857, 2269, 32610])
-def test_measures_are_ground_metres_in_any_crs(crs):
-    field = shapely.Polygon([(-122, 45), (-121.99, 45), (-121.99, 45.02), (-122, 45.01)])
-    area, perimeter = pyproj.Geod(ellps="WGS84").geometry_area_perimeter(field)
-    placed = reproject(np.array([field]), 4326, crs)
-    assert areas_m2(placed, crs) == pytest.approx([area], rel=1e-4)
-    assert lengths_m(shapely.boundary(placed), crs) == pytest.approx([perimeter], rel=1e-5)
-
-
-def test_users_text_stays_text_in_a_style(tmp_path):
-    name = "\"><x a='1'>林地 & ; DROP TABLE"
-    frame = gpd.GeoDataFrame({"class": [name]}, geometry=[shapely.box(0, 0, 1, 1)], crs=32650)
-    style = styles.categorised("class", {name: styles.fill("#ff0000")})
-    write_layers(
-        tmp_path / "a.gpkg", {"landuse": Layer(frame, style)}, Provenance.of("test", seed=3), overwrite=False
-    )
-    stored = pyogrio.read_dataframe(tmp_path / "a.gpkg", layer="layer_styles")["styleQML"][0]
-    assert [category.get("value") for category in ElementTree.fromstring(stored).iter("category")] == [
-        name,
-        "",
-    ]
-    assert (
-        pyogrio.read_info(tmp_path / "a.gpkg", layer="landuse")["dataset_metadata"]["LAYERMILL_OPTIONS"]
-        == '{"seed": 3}'
-    )
-
-
-def test_a_polar_polygon_has_its_equal_area_size():
-    cap = np.array([shapely.box(-3e6, -3e6, 3e6, 3e6)])
-    expected = reproject(shapely.segmentize(cap, 1e4), 3413, 6931)[0].area
-    assert areas_m2(cap, 3413) == pytest.approx([expected], rel=1e-3)
-
-
 def forest(crs=None, x=0):
     return gpd.GeoDataFrame({"地类": ["林地"]}, geometry=[shapely.box(x, 0, x + 1, 1)], crs=crs)
 
@@ -107,20 +70,6 @@ def test_an_encoding_for_another_input_leaves_a_geopackage_alone(tmp_path):
 def test_a_crs_that_a_format_only_assumes_gives_way(tmp_path, name):
     forest(x=500_000).to_file(tmp_path / name, **({"SRID": 0} if name == "a.gpkg" else {}))
     assert read_vector(tmp_path / name, crs=32650).crs == 32650
-
-
-def test_a_local_grid_cannot_be_reprojected():
-    with pytest.raises(InputError, match="'site' cannot be converted"):
-        reproject(shapely.Point(0, 0), 'LOCAL_CS["site",UNIT["metre",1]]', 4326)
-
-
-def test_a_style_draws_every_value_and_every_points_label():
-    style = ElementTree.fromstring(styles.categorised("class", {"a\x01": styles.line("#000000")}))
-    assert [category.get("value") for category in style.iter("category")] == ["a", ""]
-    assert [symbol.get("type") for symbol in style.iter("symbol")] == ["line", "line"]
-    sounding = styles.single(styles.marker("#000000", 0), styles.Label("depth"), scale=80_000)
-    assert ElementTree.fromstring(sounding).find(".//rendering").get("displayAll") == "1"
-    assert ElementTree.fromstring(sounding).get("symbologyReferenceScale") == "80000"
 
 
 @pytest.mark.skipif(

@@ -14,7 +14,7 @@ from rasterio.crs import CRS
 from rasterio.errors import CRSError, NotGeoreferencedWarning
 
 from layermill.errors import OptionError
-from layermill.gis.georef.placement import Placement, SensorModel
+from layermill.gis.georef.placement import Placement, SensorModel, apply_affine
 from layermill.gis.tiles import Shape
 
 #: The transform of an image that has no georeferencing.
@@ -39,11 +39,6 @@ def parse_crs(crs: Any) -> CRS | None:
         return None if crs is None else CRS.from_user_input(crs)
     except (CRSError, ValueError) as error:
         raise OptionError(f"`crs` must name a known CRS, such as EPSG:32650, not '{crs}'.") from error
-
-
-def _apply(transform: Affine, xy: np.ndarray) -> np.ndarray:
-    a, b, c, d, e, f = transform[:6]
-    return np.column_stack([a * xy[:, 0] + b * xy[:, 1] + c, d * xy[:, 0] + e * xy[:, 1] + f])
 
 
 @dataclass(frozen=True)
@@ -95,13 +90,13 @@ class Grid:
             x and y in the grid's CRS.
         """
         if self.placement is None or not len(pixels):
-            return _apply(self.transform, pixels)
+            return apply_affine(self.transform, pixels)
         return self.placement.to_world(pixels)
 
     def to_pixels(self, xy: np.ndarray) -> np.ndarray:
         """Convert (n, 2) map positions to pixel coordinates: the inverse of `to_world`."""
         if self.placement is None or not len(xy):
-            return _apply(~self.transform, xy)
+            return apply_affine(~self.transform, xy)
         return self.placement.to_pixels(xy)
 
     def shapes_to_world(self, geometries: Any) -> Any:

@@ -1,10 +1,10 @@
 """Connected patches of equal value, found tile by tile and joined across tile edges."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from layermill.gis.kernels import inline, kernel
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.planes import LookedUp, Plane, Slices, new_plane
 from layermill.gis.tiles import Window, tiles, tiles_under
@@ -12,7 +12,17 @@ from layermill.gis.tiles import Window, tiles, tiles_under
 
 @dataclass(frozen=True)
 class Components:
-    """`ids` numbers the patches from 1. `values` and `sizes` are indexed by id; id 0 is the background."""
+    """The connected patches of a plane.
+
+    Parameters
+    ----------
+    ids : Plane
+        Each pixel's patch, numbered from 1. 0 is the background.
+    values : ndarray
+        Each patch's value, indexed by id.
+    sizes : ndarray
+        Each patch's number of pixels, indexed by id. The background's is given as 0.
+    """
 
     ids: Plane
     values: np.ndarray
@@ -20,12 +30,16 @@ class Components:
 
     @property
     def count(self) -> int:
+        """The number of patches."""
         return len(self.sizes) - 1
 
 
 @dataclass(frozen=True, eq=False)
 class _Pieces(LookedUp):
-    """Each tile numbers its own pieces from 1. `spans` has their places in the table, by its top and left."""
+    """Patch ids, looked up from the pieces of patches that each tile has numbered from 1.
+
+    `spans` holds each tile's part of the table, by the tile's top and left.
+    """
 
     spans: dict[tuple[int, int], slice]
 
@@ -39,111 +53,129 @@ class _Pieces(LookedUp):
         return values
 
 
-def label_components(plane: Plane, runner: Runner | None = None) -> Components:
-    """The 4-connected patches of each value but 0, in a boolean or integer plane."""
-    pieces, spans = new_plane((plane.shape[0], plane.shape[1]), np.int32), {}
-    values, sizes = [np.zeros(1, plane[:1, :1].dtype)], [np.zeros(1, np.int64)]
-    touching, count = [np.empty((0, 2), np.int32)], 0
-    above, beside = np.zeros(plane.shape[1], np.int32), np.zeros(plane.shape[0], np.int32)
+class Labelled(NamedTuple):
+    """The patches of one array. `values` and `sizes` start with those of id 1."""
 
-    def label(tile: Window) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
-        if not (pixels := plane[tile.slices]).any():
-            return None
-        found = label_array(pixels)
-        pieces[tile.slices] = found[0]
-        return found
+    ids: np.ndarray
+    values: np.ndarray
+    sizes: np.ndarray
 
-    windows = tiles(plane.shape)
-    labelled = (runner or Runner()).local.map(label, windows, "Joining patches")
-    for tile, found in zip(windows, labelled, strict=True):
+
+class _Seams:
+    """Collects the pairs of pieces that touch across tile edges, as the tiles come row by row."""
+
+    def __init__(self, shape: tuple[int, ...]) -> None:
+        self._above = np.zeros(shape[1], np.int32)  # the bottom edges of the tiles above
+        self._beside = np.zeros(shape[0], np.int32)  # the right edges of the tiles to the left
+        self.pairs = [np.empty((0, 2), np.int32)]
+
+    def add(self, tile: Window, ids: np.ndarray, earlier_pieces: int) -> None:
+        def renumbered(edge: np.ndarray) -> np.ndarray:
+            return np.where(edge > 0, edge + earlier_pieces, 0)
+
         rows, columns = tile.slices
-        if found is None:
-            above[columns] = beside[rows] = 0
+        for outside, inside in ((self._above[columns], ids[0]), (self._beside[rows], ids[:, 0])):
+            seam = np.column_stack([outside, renumbered(inside)])
+            self.pairs.append(seam[seam.all(axis=1)])
+        self._above[columns] = renumbered(ids[-1])
+        self._beside[rows] = renumbered(ids[:, -1])
+
+    def add_empty(self, tile: Window) -> None:
+        rows, columns = tile.slices
+        self._above[columns] = 0
+        self._beside[rows] = 0
+
+
+def label_components(plane: Plane, runner: Runner | None = None) -> Components:
+    """Find the 4-connected patches of each value but 0.
+
+    Parameters
+    ----------
+    plane : Plane
+        Booleans or integers, of any size.
+    runner : Runner, optional
+        Where tiles are labelled.
+
+    Returns
+    -------
+    Components
+    """
+    dtype = plane[:1, :1].dtype
+    pieces = new_plane((plane.shape[0], plane.shape[1]), np.int32)
+
+    def label_tile(tile: Window) -> Labelled | None:
+        pixels = plane[tile.slices]
+        if not pixels.any():
+            return None
+        labelled = label_array(pixels)
+        pieces[tile.slices] = labelled.ids
+        return labelled
+
+    values = [np.zeros(1, dtype)]
+    sizes = [np.zeros(1, np.int64)]
+    spans = {}
+    seams = _Seams(plane.shape)
+    count = 0
+    windows = tiles(plane.shape)
+    outcomes = (runner or Runner()).local.map(label_tile, windows, "Joining patches")
+    for tile, labelled in zip(windows, outcomes, strict=True):
+        if labelled is None:
+            seams.add_empty(tile)
             continue
-        ids, tile_values, tile_sizes = found
-        top, left, bottom, right = ((s + count) * (s > 0) for s in (ids[0], ids[:, 0], ids[-1], ids[:, -1]))
-        for seam in (np.column_stack([above[columns], top]), np.column_stack([beside[rows], left])):
-            touching.append(seam[seam.all(axis=1)])
-        above[columns], beside[rows] = bottom, right
-        values.append(tile_values.astype(values[0].dtype))
-        sizes.append(tile_sizes)
-        spans[tile.top, tile.left] = slice(count + 1, count + 1 + len(tile_sizes))
-        count += len(tile_sizes)
-    value, pairs = np.concatenate(values), np.concatenate(touching)
-    patch = connected_components(count + 1, pairs[value[pairs[:, 0]] == value[pairs[:, 1]]])
-    patch_values = np.zeros(patch.max() + 1, value.dtype)
-    patch_values[patch] = value
-    patch_sizes = np.bincount(patch, np.concatenate(sizes)).astype(np.int64)
-    return Components(_Pieces(pieces, patch, spans), patch_values, patch_sizes)
+        seams.add(tile, labelled.ids, count)
+        values.append(labelled.values.astype(dtype))
+        sizes.append(labelled.sizes)
+        spans[tile.top, tile.left] = slice(count + 1, count + 1 + len(labelled.sizes))
+        count += len(labelled.sizes)
+
+    piece_values = np.concatenate(values)
+    pairs = np.concatenate(seams.pairs)
+    is_same_value = piece_values[pairs[:, 0]] == piece_values[pairs[:, 1]]
+    patch_of_piece = connected_components(count + 1, pairs[is_same_value])
+    patch_values = np.zeros(patch_of_piece.max() + 1, dtype)
+    patch_values[patch_of_piece] = piece_values
+    patch_sizes = np.bincount(patch_of_piece, np.concatenate(sizes)).astype(np.int64)
+    return Components(_Pieces(pieces, patch_of_piece, spans), patch_values, patch_sizes)
 
 
-def label_array(pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The patches of one small array: their ids from 1, and from id 1 their values and sizes."""
-    return _label_tile(np.ascontiguousarray(pixels, np.int32))
+def label_array(pixels: np.ndarray) -> Labelled:
+    """Find the 4-connected patches of each value but 0 in a small array, numbered in reading order."""
+    from skimage.measure import label  # with scipy, it takes a while to import
+
+    ids, count = label(pixels, connectivity=1, return_num=True)
+    ids = ids.astype(np.int32, order="C", copy=False)
+    # Counting runs of one id is several times faster than counting pixels.
+    flat = ids.ravel()
+    starts_run = np.ones(flat.size, bool)
+    starts_run[1:] = flat[1:] != flat[:-1]
+    run_starts = np.flatnonzero(starts_run)
+    run_ids = flat[run_starts]
+    sizes = np.bincount(run_ids, np.diff(run_starts, append=flat.size), count + 1).astype(np.int64)
+    values = np.zeros(count + 1, np.int32)
+    values[run_ids] = pixels.flat[run_starts]
+    return Labelled(ids, values[1:], sizes[1:])
 
 
 def connected_components(count: int, pairs: np.ndarray) -> np.ndarray:
-    """Number the connected groups of `count` nodes that (n, 2) `pairs` link, in order of their first node."""
-    return _connect(count, np.ascontiguousarray(pairs, np.int32))
+    """Find the connected groups of a graph's nodes.
 
+    Parameters
+    ----------
+    count : int
+        The number of nodes.
+    pairs : ndarray of shape (n, 2)
+        The nodes that each edge links, counted from 0.
 
-@inline
-def _root(parent: np.ndarray, node: int) -> int:
-    while parent[node] != node:
-        parent[node] = parent[parent[node]]
-        node = parent[node]
-    return node
+    Returns
+    -------
+    ndarray of int32
+        Each node's group. Groups are numbered from 0 in the order of their first node.
+    """
+    if not len(pairs):
+        return np.arange(count, dtype=np.int32)
+    from scipy.sparse import coo_array, csgraph
 
-
-@inline
-def _unite(parent: np.ndarray, first: int, second: int) -> None:
-    first, second = _root(parent, first), _root(parent, second)
-    parent[max(first, second)] = min(first, second)
-
-
-@kernel
-def _number_roots(parent: np.ndarray) -> int:
-    """Replace each parent by its group's number. A parent always precedes its children."""
-    count = 0
-    for node in range(len(parent)):
-        is_root = parent[node] == node
-        parent[node] = count if is_root else parent[parent[node]]
-        count += is_root
-    return count
-
-
-@kernel
-def _connect(count: int, pairs: np.ndarray) -> np.ndarray:
-    parent = np.empty(count, np.int32)
-    for node in range(count):
-        parent[node] = node
-    for pair in range(len(pairs)):
-        _unite(parent, pairs[pair, 0], pairs[pair, 1])
-    _number_roots(parent)
-    return parent
-
-
-@kernel
-def _label_tile(pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    height, width = pixels.shape
-    ids, parent, runs = np.zeros((height, width), np.int32), np.zeros(pixels.size + 1, np.int32), 0
-    for row in range(height):
-        for column in range(width):
-            value = pixels[row, column]
-            if value == 0:
-                continue
-            starts = column == 0 or pixels[row, column - 1] != value
-            if starts:
-                runs += 1
-                parent[runs] = runs
-            ids[row, column] = runs
-            if row and pixels[row - 1, column] == value and (starts or pixels[row - 1, column - 1] != value):
-                _unite(parent, runs, ids[row - 1, column])
-    count = _number_roots(parent[: runs + 1])
-    values, sizes = np.zeros(count, np.int32), np.zeros(count, np.int64)
-    for row in range(height):
-        for column in range(width):
-            patch = ids[row, column] = parent[ids[row, column]]
-            values[patch] = pixels[row, column]
-            sizes[patch] += 1
-    return ids, values[1:], sizes[1:]
+    first, second = np.asarray(pairs, np.int32).T
+    graph = coo_array((np.ones(len(first), bool), (first, second)), shape=(count, count))
+    _, groups = csgraph.connected_components(graph, directed=False)
+    return groups

@@ -1,0 +1,30 @@
+import numpy as np
+import pytest
+from scipy import ndimage
+from skimage.measure import label
+
+from layermill.gis.ops.components import connected_components, label_components
+from layermill.gis.planes import load
+
+
+def random_classes(seed, shape=None):
+    rng = np.random.default_rng(seed)
+    shape = shape or tuple(rng.integers(1, 50, 2))
+    noise = rng.normal(size=(rng.integers(2, 5), *shape))
+    return ndimage.gaussian_filter(noise, (0, *[rng.choice([0, 0.7, 2, 4])] * 2)).argmax(axis=0)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_components_match_scikit_image_across_tiles(seed):
+    classes = random_classes(seed, (600, 1100))
+    found, truth = label_components(classes), label(classes, connectivity=1)
+    ids = load(found.ids)
+    assert found.count == truth.max() == len(np.unique((ids * 2.0**32 + truth)[truth > 0]))
+    assert np.array_equal(found.values[ids], classes)
+    assert np.array_equal(found.sizes[1:], np.bincount(ids.ravel())[1:])
+
+
+def test_groups_are_numbered_in_the_order_of_their_first_node():
+    pairs = np.array([[5, 1], [4, 0], [3, 5], [3, 5]])
+    assert connected_components(7, pairs).tolist() == [0, 1, 2, 1, 0, 1, 3]
+    assert connected_components(3, pairs[:0]).tolist() == [0, 1, 2]
