@@ -8,7 +8,8 @@ import pandas as pd
 
 from benchmarks.measuring import data, scratch, target
 from layermill import scenes
-from layermill.scenes.matching.confidence import auroc, calibration_error
+from layermill.learn.scores import auroc
+from layermill.scenes.matching.accuracy import calibration_error
 
 # Name, table, label column, split column, its training and test values, and the target.
 TASKS = (
@@ -37,7 +38,7 @@ def measure(method: str) -> None:
         target(f"{title}: calibration error", scores["calibration_error"])
         target(f"{title}: AUROC of confidence", scores["confidence_auroc"])
         confidences.append(accuracy.confidence)
-        rights.append(accuracy.right)
+        rights.append(accuracy.correct)
         strangers = scenes.run(table, model=model, where=f"{split}=unknown").table
         report_unknown(
             f"{title}, unseen class", found.table, strangers, goal(0.98) if folder == "outdoor" else None

@@ -63,9 +63,9 @@ def compare() -> None:
 
 def fit_large(kernel: str) -> None:
     points, classes, _ = samples()
-    random = np.random.default_rng(0)
-    rows = random.integers(len(points), size=20_000)
-    LMNN(kernel=kernel).fit(points[rows] + random.normal(0, 0.5, points[rows].shape), classes[rows])
+    rng = np.random.default_rng(0)
+    rows = rng.integers(len(points), size=20_000)
+    LMNN(kernel=kernel).fit(points[rows] + rng.normal(0, 0.5, points[rows].shape), classes[rows])
 
 
 if __name__ == "__main__":

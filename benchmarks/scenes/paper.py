@@ -6,7 +6,7 @@ import pandas as pd
 from benchmarks.measuring import data
 from layermill.learn.splits import group_folds
 from layermill.scenes.descriptors.gist import gist
-from layermill.scenes.matching.voting import FORMS, VotingMatcher
+from layermill.scenes.matching.voting import LMNN_FORMS, VotingMatcher
 from layermill.scenes.photos.reading import read_photo
 
 SPLITS = 10
@@ -16,7 +16,7 @@ def share_right(descriptors: np.ndarray, classes: np.ndarray, held: np.ndarray, 
     matcher = VotingMatcher.fit(descriptors[~held], classes[~held], form, seed=0)
     embedded = matcher.embed(descriptors)
     return 100 * np.mean(
-        matcher.match(embedded[held], embedded[~held], classes[~held], 5).chosen == classes[held]
+        matcher.match(embedded[held], embedded[~held], classes[~held], 5).predicted == classes[held]
     )
 
 
@@ -26,7 +26,7 @@ def compare(folder: str, field: str, group: str, training: str) -> None:
     classes, groups = pd.factorize(photos[field])[0], pd.factorize(photos[group])[0]
     splits = [group_folds(classes, groups, 4, seed) == 0 for seed in range(SPLITS)]
     banks = [np.array([gist(picture, bank) for picture in pictures]) for bank in ("half-peak", "classic")]
-    for form in FORMS:
+    for form in LMNN_FORMS:
         half_peak, classic = ([share_right(bank, classes, held, form) for held in splits] for bank in banks)
         gain = np.subtract(half_peak, classic)
         cells = " | ".join(

@@ -13,7 +13,6 @@ from benchmarks.measuring import LAYERMILL, best_seconds, data, process_cost, sc
 from layermill import scenes
 from layermill.nets.devices import PRECISION_VARIABLE
 from layermill.scenes.descriptors import dino
-from layermill.scenes.identifying import identify
 
 
 def folder_of(count: int) -> Path:
@@ -49,7 +48,7 @@ def plain_rates(paths: list[Path]) -> list[float]:
 
 
 def compare(model_file: Path) -> None:
-    model, folder = scenes.Model.open(model_file), folder_of(32)
+    model, folder = scenes.Model.load(model_file), folder_of(32)
     plain = plain_rates(sorted(folder.iterdir())[:8])
     for precision, least in (("bf16", 3), ("fp32", 1.3)):
         os.environ[PRECISION_VARIABLE] = precision
@@ -63,7 +62,7 @@ def compare(model_file: Path) -> None:
                 at_least=least,
             )
     descriptors = model.references.descriptors
-    seconds = best_seconds(lambda: identify(model, descriptors, 5))
+    seconds = best_seconds(lambda: model.predict(descriptors, 5))
     target(f"matching against {len(descriptors)} references, ms a photo", 1000 * seconds / len(descriptors))
 
 

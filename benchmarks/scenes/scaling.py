@@ -53,7 +53,7 @@ def timed(model: scenes.Model, **running: Any) -> tuple[float, Any]:
 
 
 def sharing() -> None:
-    model = scenes.Model.open(MODEL) if MODEL.exists() else scenes.train(photos(1))
+    model = scenes.Model.load(MODEL) if MODEL.exists() else scenes.train(photos(1))
     runs = {"threads": [timed(model, jobs=jobs) for jobs in (1, 2)], "workers": []}
     for count in (1, 2):
         with local_cluster(count) as running, cluster(running.address) as executor:

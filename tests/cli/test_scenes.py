@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import sys
 
@@ -11,11 +12,11 @@ from PIL import Image
 @pytest.fixture
 def photos(tmp_path):
     """Noise smeared across or down."""
-    random = np.random.default_rng(0)
+    rng = np.random.default_rng(0)
     for label, size in (("across", (6, 64)), ("down", (64, 6))):
         (tmp_path / "photos" / label).mkdir(parents=True)
         for number in range(4):
-            noise = Image.fromarray(random.integers(256, size=size[::-1], dtype=np.uint8))
+            noise = Image.fromarray(rng.integers(256, size=size[::-1], dtype=np.uint8))
             noise.resize((64, 64)).save(tmp_path / "photos" / label / f"{number}.png")
     return tmp_path / "photos"
 
@@ -46,8 +47,18 @@ def test_adding_keeps_options_until_they_are_dropped(cli, photos, tmp_path):
 
     cli("scenes", "train", photos, "--method", "gist", "--seed", 3, "--group", "folder", "-o", tmp_path / "a")
     cli("scenes", "train", photos, "--add-to", tmp_path / "a", "--group", "", "-o", tmp_path / "b")
-    options = scenes.Model.open(tmp_path / "b").options
-    assert (options["seed"], options["group"]) == (3, "")
+    options = scenes.Model.load(tmp_path / "b").options
+    assert (options.seed, options.group) == (3, "")
+
+
+def test_help_shows_the_defaults_that_training_uses(cli):
+    from layermill.scenes.matching.methods import AutoMethod, GistMethod
+    from layermill.scenes.model import TrainingOptions
+
+    text = " ".join(cli("scenes", "train", "--help").stdout.split()).replace("- ", "-")
+    used = TrainingOptions().settings() | vars(GistMethod()) | {"weights": AutoMethod().weights}
+    shown = dict(re.findall(r"--(\w+)(?:(?! --).)*\[default: ([^\],]+)", text))
+    assert {name: shown[name] for name in used} == {name: str(value) for name, value in used.items()}
 
 
 def test_bad_usage(cli, photos, tmp_path):

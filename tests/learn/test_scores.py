@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn import metrics
 
-from layermill.learn.scores import Confusion, accuracy_interval
+from layermill.learn.scores import Confusion, accuracy_interval, auroc
 from layermill.learn.splits import group_folds
 
 
@@ -16,6 +16,13 @@ def test_scores_match_scikit_learn():
     for own, theirs in (("recall", "recall"), ("precision", "precision"), ("f1", "f1"), ("iou", "jaccard")):
         expected = getattr(metrics, f"{theirs}_score")(truth, predicted, average=None, **pair)
         assert getattr(found, own) == pytest.approx(expected)
+
+
+def test_auroc_matches_scikit_learn_with_ties():
+    values, flags = np.random.default_rng(0).integers(6, size=(2, 200))
+    positive = flags >= 2
+    expected = metrics.roc_auc_score(positive, values)
+    assert auroc(values[~positive], values[positive]) == pytest.approx(expected)
 
 
 def test_the_interval_covers_the_truth_when_groups_err_together():

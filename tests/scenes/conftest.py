@@ -5,13 +5,13 @@ from PIL import ExifTags, Image
 
 def _stripes(angle, seed):
     """Noisy stripes whose direction and tint stand for a site, and whose phase and noise for one photo."""
-    random = np.random.default_rng([seed, angle])
+    rng = np.random.default_rng([seed, angle])
     rows, columns = np.mgrid[:96, :128]
     across = columns * np.cos(np.radians(angle)) + rows * np.sin(np.radians(angle))
-    blotches = np.asarray(Image.fromarray(random.normal(size=(5, 6)).astype("f4")).resize((128, 96)))
-    grey = 120 + 45 * np.sin(across / 1.6 + random.uniform(0, 6)) * np.exp(blotches / 2) + 25 * blotches
+    blotches = np.asarray(Image.fromarray(rng.normal(size=(5, 6)).astype("f4")).resize((128, 96)))
+    grey = 120 + 45 * np.sin(across / 1.6 + rng.uniform(0, 6)) * np.exp(blotches / 2) + 25 * blotches
     tint = 25 * np.cos(np.radians(2 * angle + np.array([0, 120, 240])))
-    return np.clip(grey[..., None] + tint + random.normal(0, 6, (96, 128, 1)), 0, 255).astype(np.uint8)
+    return np.clip(grey[..., None] + tint + rng.normal(0, 6, (96, 128, 1)), 0, 255).astype(np.uint8)
 
 
 def _save(path, pixels, time=None, position=None, orientation=None):

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from layermill import InputError, scenes
-from layermill.scenes.descriptors.embedding import COLOUR_BINS
-from layermill.scenes.matching.whitening import WhiteningMatcher, _nuisance
+from layermill.scenes.descriptors.layout import COLOUR_BINS
+from layermill.scenes.matching.whitening import WhiteningMatcher, _nuisance_directions
 
 SAVED = Path(__file__).with_name("auto.model")
 
@@ -16,9 +16,9 @@ SAVED = Path(__file__).with_name("auto.model")
 def tiny_dino(folder, seed=0):
     torch, transformers = pytest.importorskip("torch"), pytest.importorskip("transformers")
     config = transformers.Dinov2Config(hidden_size=64, num_attention_heads=1, mlp_ratio=1, image_size=70)
-    network, random = transformers.Dinov2Model(config).eval(), np.random.RandomState(seed)
+    network, rng = transformers.Dinov2Model(config).eval(), np.random.RandomState(seed)
     for _, parameter in sorted(network.named_parameters()):
-        values = random.normal(0, 0.08, parameter.shape) + (0.5 if parameter.ndim == 1 else 0)
+        values = rng.normal(0, 0.08, parameter.shape) + (0.5 if parameter.ndim == 1 else 0)
         parameter.data = torch.tensor(values, dtype=torch.float32)
     network.save_pretrained(folder)
     return network
@@ -86,30 +86,30 @@ def test_a_model_of_the_first_version_still_works(weights, stripes):
 
 
 def test_nuisance_inverts_the_within_class_scatter():
-    random = np.random.default_rng(0)
-    points, classes = random.normal(size=(30, 40)), np.arange(30) % 7
+    rng = np.random.default_rng(0)
+    points, classes = rng.normal(size=(30, 40)), np.arange(30) % 7
     within = points - np.array([points[classes == code].mean(axis=0) for code in classes])
-    nuisance = _nuisance(points, points @ points.T, classes)
+    nuisance = _nuisance_directions(points, points @ points.T, classes)
     expected = 0.15 * np.linalg.inv(within.T @ within + 0.15 * np.eye(40))
     assert np.eye(40) - nuisance.T @ nuisance == pytest.approx(expected, abs=1e-5)
 
 
 @pytest.mark.parametrize("sizes", [[3] * 30, [40, 40, 1]])
 def test_sites_are_told_apart_although_the_view_matters_more(sizes):
-    random = np.random.default_rng(0)
-    places, views = random.normal(size=(len(sizes), 200)), random.normal(size=(3, 200))
+    rng = np.random.default_rng(0)
+    places, views = rng.normal(size=(len(sizes), 200)), rng.normal(size=(3, 200))
 
     def photographed(classes):
-        values = places[classes] + 2 * random.normal(size=(len(classes), 3)) @ views
-        values += random.normal(size=values.shape) / 2
+        values = places[classes] + 2 * rng.normal(size=(len(classes), 3)) @ views
+        values += rng.normal(size=values.shape) / 2
         return np.pad(values, ((0, 0), (0, COLOUR_BINS))).astype(np.float32)
 
     classes, asked = np.repeat(np.arange(len(sizes)), sizes), np.arange(90) % len(sizes)
     references = photographed(classes)
     matcher = WhiteningMatcher.fit(references, classes, seed=0)
     matches = matcher.match(matcher.embed(photographed(asked)), matcher.embed(references), classes, 1)
-    assert np.mean(matches.chosen == asked) > 0.95
-    assert (classes[matches.nearest[:, 0]] == matches.chosen).all()
+    assert np.mean(matches.predicted == asked) > 0.95
+    assert (classes[matches.nearest[:, 0]] == matches.predicted).all()
 
 
 def test_a_gpu_gives_the_descriptors_of_the_cpu(weights, gpu, stripes, monkeypatch):

@@ -7,8 +7,9 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from layermill.scenes import LMNN, Gist, SampleWeightedLMNN
 from layermill.scenes.matching import estimators
+from layermill.scenes.matching.knn import majority_vote
 from layermill.scenes.matching.lmnn import margin_gradient, target_neighbours
-from layermill.scenes.matching.voting import principal_axes, vote
+from layermill.scenes.matching.voting import principal_axes
 
 
 @parametrize_with_checks([LMNN(max_iter=3), LMNN(kernel="rbf", max_iter=3), SampleWeightedLMNN(), Gist()])
@@ -19,8 +20,8 @@ def test_scikit_learn_conventions(estimator, check, monkeypatch):
 
 
 def test_the_gradient_is_that_of_the_published_loss():
-    random = np.random.default_rng(0)
-    points, classes = random.normal(size=(14, 3)), np.array([0] * 6 + [1] * 5 + [2] * 2 + [3])
+    rng = np.random.default_rng(0)
+    points, classes = rng.normal(size=(14, 3)), np.array([0] * 6 + [1] * 5 + [2] * 2 + [3])
     targets = target_neighbours(points, classes, 3)
 
     def loss(z):
@@ -47,9 +48,9 @@ def held_out(model, points, classes):
 
 @pytest.mark.parametrize("unit", [1e-4, 1e4])
 def test_lmnn_finds_the_telling_direction_in_any_units(unit):
-    random = np.random.default_rng(0)
-    classes = random.integers(2, size=400)
-    points = unit * np.column_stack([classes + random.normal(0, 0.1, 400), random.normal(0, 2, (400, 12))])
+    rng = np.random.default_rng(0)
+    classes = rng.integers(2, size=400)
+    points = unit * np.column_stack([classes + rng.normal(0, 0.1, 400), rng.normal(0, 2, (400, 12))])
     assert held_out(KNeighborsClassifier(), points, classes) < 0.7
     assert held_out(make_pipeline(LMNN(), KNeighborsClassifier()), points, classes) > 0.95
 
@@ -81,12 +82,12 @@ def test_pca_keeps_what_scikit_learn_keeps():
     from sklearn.decomposition import PCA
     from sklearn.preprocessing import StandardScaler
 
-    random = np.random.default_rng(0)
-    values = random.normal(size=(80, 20)) @ random.normal(size=(20, 20)) * np.arange(1, 21)
+    rng = np.random.default_rng(0)
+    values = rng.normal(size=(80, 20)) @ rng.normal(size=(20, 20)) * np.arange(1, 21)
     mean, axes = principal_axes(values)
     expected = make_pipeline(StandardScaler(), PCA(0.95)).fit_transform(values)
     assert np.abs((values - mean) @ axes) == pytest.approx(np.abs(expected))
 
 
 def test_a_tied_vote_goes_to_the_nearest():
-    assert vote(np.array([[4, 1, 1, 2, 3], [7, 2, 2, 7, 0]])).tolist() == [1, 7]
+    assert majority_vote(np.array([[4, 1, 1, 2, 3], [7, 2, 2, 7, 0]])).tolist() == [1, 7]

@@ -79,13 +79,13 @@ def test_a_camera_without_a_fix_or_a_clock_gives_neither(tmp_path, stripes, save
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
 def test_damaged_files_are_read_or_refused_with_a_reason(tmp_path, stripes, save_photo):
-    random, refused = np.random.default_rng(0), 0
+    rng, refused = np.random.default_rng(0), 0
     for suffix in (".jpg", ".png", ".tif", ".webp"):
         path = save_photo(tmp_path / f"a{suffix}", stripes(0, 0), "2020:05:06 07:08:09", (1, 2))
         whole = np.frombuffer(path.read_bytes(), np.uint8)
         for trial in range(40):
-            damaged = whole[: random.integers(len(whole)) if trial % 4 == 0 else None].copy()
-            damaged[random.integers(min(300, len(damaged)), size=2)] = random.integers(256, size=2)
+            damaged = whole[: rng.integers(len(whole)) if trial % 4 == 0 else None].copy()
+            damaged[rng.integers(min(300, len(damaged)), size=2)] = rng.integers(256, size=2)
             path.write_bytes(damaged.tobytes())
             try:
                 assert read_photo(path).image.mode == "RGB"

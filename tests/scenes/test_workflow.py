@@ -10,9 +10,8 @@ from PIL import Image
 
 from layermill import Cancelled, InputError, OptionError, scenes
 from layermill.gis import resuming
-from layermill.scenes import training
-from layermill.scenes.descriptors import extraction as describing
-from layermill.scenes.descriptors.drift import time_series
+from layermill.scenes.descriptors import extraction
+from layermill.scenes.matching import references
 from layermill.scenes.matching.methods import GistMethod
 
 
@@ -41,7 +40,7 @@ def test_sites_are_validated_on_whole_visits(model):
     summary = model.summary()
     assert (summary["kind"], summary["places"], summary["validation"]["held_out"]) == ("sites", 3, "visits")
     assert (summary["validation"]["accuracy"], summary["validation"]["optimistic"]) == (1, False)
-    assert pd.factorize(model.validated["group"])[0].tolist() == [number // 2 for number in range(18)]
+    assert pd.factorize(model.validation.group)[0].tolist() == [number // 2 for number in range(18)]
 
 
 def test_every_photo_gets_a_row(found, tmp_path):
@@ -84,7 +83,7 @@ def test_reports_show_matches_and_drift_and_escape_labels(found):
     assert "111.2 km" in page
     assert "Confusion matrix" in found.model.report().html()
     assert found._repr_png_()[1:4] == found.model._repr_png_()[1:4] == b"PNG"
-    ((_, series),) = time_series(found.model, found)
+    ((_, series),) = found.time_series()
     assert series["time"].is_monotonic_increasing
     assert series["drift"].iloc[0] < 1e-6 < series["drift"].iloc[1:].min()
 
@@ -110,11 +109,11 @@ def test_adding_describes_only_new_photos_and_a_class_of_one_works(
     model.save(tmp_path / "old")
     shutil.copytree(survey.parent / "0", tmp_path / "more" / "fen")
     new = save_photo(tmp_path / "more" / "bog" / "only.jpg", stripes(30, 0))
-    read, original = [], describing.read_photo
-    monkeypatch.setattr(describing, "read_photo", lambda path: read.append(path) or original(path))
+    read, original = [], extraction.read_photo
+    monkeypatch.setattr(extraction, "read_photo", lambda path: read.append(path) or original(path))
     grown = scenes.train(tmp_path / "more", add_to=tmp_path / "old")
     assert read == [new]
-    assert (len(grown.references.photos), grown.options["top"]) == (19, 3)
+    assert (len(grown.references.photos), grown.options.top) == (19, 3)
     assert scenes.run(stripes(30, 1), model=grown).table["label"][0] == "bog"
     assert len(scenes.train(tmp_path / "more", add_to=grown).references.photos) == 19
 
@@ -130,7 +129,7 @@ def test_adding_keeps_the_columns_and_needs_no_old_files(survey, stripes, save_p
     table.write_text(table.read_text("utf-8") + "new.jpg,fen,wetland,9\n", "utf-8")
     grown = scenes.train(table, add_to=model)
     assert grown.references.photos[["label", "group"]].iloc[18:].to_numpy().tolist() == [["fen", "9"]]
-    assert grown.findings.unreadable == []
+    assert grown.diagnostics.unreadable == []
 
 
 def test_a_photo_of_an_unknown_visit_is_on_neither_side(survey, stripes, save_photo, tmp_path, monkeypatch):
@@ -141,7 +140,7 @@ def test_a_photo_of_an_unknown_visit_is_on_neither_side(survey, stripes, save_ph
     model = scenes.train(table, method="gist")
     undated = model.references.descriptors[18]
     assert [(rows == undated).all(axis=1).any() for rows in fitted] == [False] * 5 + [True]
-    assert (model.summary()["validation"]["scored"], model.findings.caveat) == (18, None)
+    assert (model.summary()["validation"]["scored"], model.diagnostics.caveat) == (18, None)
     assert "learnt but not validated: 1" in model.report().html()
 
 
@@ -166,9 +165,9 @@ def test_a_shrunken_copy_under_another_label_is_listed_and_held_out_with_it(surv
     shutil.copytree(survey.parent, tmp_path / "s")
     Image.open(tmp_path / "s" / "0" / "1.jpg").resize((96, 72)).save(tmp_path / "s" / "60" / "copy.jpg")
     model = scenes.train(tmp_path / "s", method="gist")
-    ((first, second),) = model.validated["conflicts"]
+    ((first, second),) = model.validation.conflicts
     assert [Path(model.conflicts()[0][key]).name for key in ("file", "other_file")] == ["1.jpg", "copy.jpg"]
-    assert model.validated["group"][first] == model.validated["group"][second]
+    assert model.validation.group[first] == model.validation.group[second]
 
 
 @pytest.mark.parametrize("suffix", [".csv", ".gpkg"])
@@ -261,6 +260,6 @@ def test_refusals(survey, model, archive, monkeypatch):
         scenes.train(survey, add_to=model, bank="classic")
     with pytest.raises(Cancelled):
         scenes.run(archive, model=model, progress=lambda *_: False)
-    monkeypatch.setattr(training, "MOST_REFERENCES", 10)
+    monkeypatch.setattr(references, "MAX_REFERENCES", 10)
     with pytest.raises(InputError, match="at most 10"):
         scenes.train(survey, method="gist")

@@ -16,12 +16,8 @@ _group = click.option(
     "folders inside each class's folder.",
 )
 _where = click.option("--where", metavar="COLUMN=VALUE", help="Use only these rows of a table.")
-_weights = click.option(
-    "--weights", help="DINOv2 weights: a Hugging Face name or a folder.  [default: facebook/dinov2-small]"
-)
-_top = click.option(
-    "--top", type=int, help="How many nearest reference photos are listed and, for gist, vote.  [default: 5]"
-)
+_WEIGHTS_HELP = "DINOv2 weights: a Hugging Face name or a folder."
+_TOP_HELP = "How many nearest reference photos are listed and, for gist, vote."
 
 
 @click.group()
@@ -33,19 +29,29 @@ def scenes() -> None:
 @options.files("photos", "DIR|TABLE.csv")
 @options.together(options.output("a model file"), _field, _group, _where)
 @click.option("--method", type=click.Choice(["auto", "gist"]), help="gist is the paper's.  [default: auto]")
-@click.option("--bank", type=click.Choice(["half-peak", "classic"]), help="For gist.  [default: half-peak]")
 @click.option(
-    "--lmnn", type=click.Choice(["kernel", "linear", "weighted"]), help="For gist.  [default: kernel]"
+    "--bank",
+    type=click.Choice(["half-peak", "classic"]),
+    help="The Gabor bank, for gist.  [default: half-peak]",
+)
+@click.option(
+    "--lmnn",
+    type=click.Choice(["kernel", "linear", "weighted"]),
+    help="The form of LMNN, for gist.  [default: kernel]",
 )
 @click.option(
     "--kind",
     type=click.Choice(["auto", "sites", "habitats"]),
     help="Whether the classes are places.  [default: auto, from the photos' positions]",
 )
-@click.option("--add-to", type=options.PATH, help="A model whose references and options are kept.")
+@click.option(
+    "--add-to", type=options.PATH, help="A model whose references are kept. Its options replace the defaults."
+)
 @click.option("--folds", type=int, help="Folds of the validation.  [default: 5]")
 @click.option("--seed", type=int, help="Random seed.  [default: 0]")
-@options.together(_top, _weights, options.encoding, options.device, options.running)
+@click.option("--top", type=int, help=f"{_TOP_HELP}  [default: 5]")
+@click.option("--weights", help=f"{_WEIGHTS_HELP}  [default: facebook/dinov2-small]")
+@options.together(options.encoding, options.device, options.running)
 @options.together(options.report, options.overwrite)
 @verb
 def train(console: Console, photos: tuple[Path, ...], **given: Any) -> None:
@@ -59,15 +65,16 @@ def train(console: Console, photos: tuple[Path, ...], **given: Any) -> None:
 @scenes.command()
 @options.files("photos", "PHOTO|DIR|TABLE.csv")
 @click.option("--model", type=options.PATH, required=True, help="A model from scenes train.")
-@options.together(options.output("found.csv or found.gpkg"), _top, _where, _weights, options.encoding)
+@options.together(options.output("found.csv or found.gpkg"), _where, options.encoding)
+@click.option("--top", type=int, help=f"{_TOP_HELP}  [default: the model's]")
+@click.option("--weights", help=f"{_WEIGHTS_HELP}  [default: the model's]")
 @options.together(options.device, options.running, options.report, options.overwrite)
 @verb
 def run(console: Console, photos: tuple[Path, ...], **given: Any) -> None:
     """Say where each photo is from, how sure that is, and which reference photos say so."""
     from layermill import scenes
-    from layermill.scenes.results import SUFFIXES
 
-    console.expect(SUFFIXES)
+    console.expect(scenes.Predictions.forms)
     found = scenes.run(photos, progress=console.progress, **given)
     console.finish(found)
     if failed := len(found.unreadable):

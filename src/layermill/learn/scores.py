@@ -71,6 +71,29 @@ class Confusion:
         return self.f1 / (2 - self.f1)
 
 
+def auroc(negatives: np.ndarray, positives: np.ndarray) -> float:
+    """Compute the area under the ROC curve.
+
+    It spares ``scenes score`` the import of scikit-learn. benchmarks/scenes/libraries.py measures the gain.
+
+    Parameters
+    ----------
+    negatives, positives : ndarray
+        The scores of the samples that should score low, and of those that should score high.
+
+    Returns
+    -------
+    float
+        The chance that a positive outscores a negative, with ties counting half. It is NaN without both.
+    """
+    if not (len(negatives) and len(positives)):
+        return np.nan
+    ordered = np.sort(negatives)
+    below = ordered.searchsorted(positives, "left")
+    below_or_tied = ordered.searchsorted(positives, "right")
+    return float(np.mean([below, below_or_tied]) / len(negatives))
+
+
 def accuracy_interval(
     right: np.ndarray, groups: np.ndarray, weights: np.ndarray | None = None, samples: int | None = None
 ) -> tuple[float, float]:

@@ -5,10 +5,10 @@ from layermill.gis.verbs import attach_verbs
 __getattr__, __dir__, __all__ = attach_verbs(
     __name__,
     submod_attrs={
-        "api": ["run", "train"],
+        "api": ["run", "score", "train"],
         "matching.estimators": ["Gist", "LMNN", "SampleWeightedLMNN"],
         "model": ["Model"],
-        "results": ["Found"],
-        "scoring": ["Score", "score"],
+        "results": ["Predictions"],
+        "scoring": ["Score"],
     },
 )

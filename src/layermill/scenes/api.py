@@ -1,30 +1,25 @@
-"""The verbs `train` and `run`."""
+"""The verbs: `train` on labelled photos, `run` on new ones, and `score` the result."""
 
 import logging
 from concurrent.futures import Executor
-from dataclasses import asdict
-from typing import Any
 
-import numpy as np
-import pandas as pd
-
-from layermill.errors import InputError, OptionError
+from layermill.errors import InputError
 from layermill.gis.files import PathLike, Provenance, name_of
 from layermill.gis.parallel.runner import Progress, Runner
+from layermill.gis.verbs import verb
 from layermill.scenes.descriptors.extraction import describe_photos
-from layermill.scenes.identifying import identify, locate
-from layermill.scenes.matching.methods import AutoMethod, GistMethod, Method
-from layermill.scenes.model import Model
-from layermill.scenes.photos.inventory import Sources, is_photo_list, list_photos, several
-from layermill.scenes.photos.places import KINDS
-from layermill.scenes.results import Found
+from layermill.scenes.matching.methods import choose_method
+from layermill.scenes.matching.references import gather_references
+from layermill.scenes.model import Model, TrainingOptions
+from layermill.scenes.photos.inventory import Sources, as_list, list_photos
+from layermill.scenes.photos.pairing import UNPAIRED, pair_photos
+from layermill.scenes.results import Predictions
+from layermill.scenes.scoring import Score, model_labels, prediction_table
 
 log = logging.getLogger(__name__)
 
-MOST_MATCHES = 100
-_DEFAULTS = {"kind": "auto", "folds": 5, "top": 5, "seed": 0}
 
-
+@verb
 def train(
     photos: Sources,
     *,
@@ -46,41 +41,89 @@ def train(
     executor: Executor | None = None,
     progress: Progress | None = None,
 ) -> Model:
-    """Learn sites or habitats from a folder of class folders, or from a table of `file` and `field`.
+    """Learn sites or habitats from labelled photos.
 
-    With `add_to`, the photos join that model's references, and options that are not given stay as they were.
+    Cross-validation, which holds out whole sites or visits, scores the model and calibrates its confidence.
+    An option that is left as None takes the value that the model `add_to` has, or else the default below.
+
+    Parameters
+    ----------
+    photos : path, DataFrame or sequence of these
+        A folder with one folder for each class, or a table with a ``file`` column and a column of labels.
+        A table's ``lon``, ``lat`` (WGS 84 degrees), ``date`` and ``time`` come before a photo's EXIF.
+    field : str, optional
+        The table's column of labels. The default is ``'label'``.
+    group : str, optional
+        The table's column of sites or visits, whose photos are held out together, or ``'folder'`` for the
+        folders inside each class's folder. By default, groups follow from times and positions.
+    where : str, optional
+        Use only the rows of a table that have this value, such as ``'split=train'``.
+    method : {'auto', 'gist'}, optional
+        The default, ``'auto'``, uses DINOv2 and needs the ``deep`` extra. ``'gist'`` is the paper's method.
+    bank : {'half-peak', 'classic'}, optional
+        The Gabor filter bank of the gist method. The default is ``'half-peak'``.
+    lmnn : {'kernel', 'linear', 'weighted'}, optional
+        The gist method's form of large-margin nearest neighbour. The default is ``'kernel'``.
+    weights : str or path, optional
+        The DINOv2 weights, as a Hugging Face name or a folder. The default is ``'facebook/dinov2-small'``.
+    kind : {'auto', 'sites', 'habitats'}, optional
+        Whether the classes are places. The default, ``'auto'``, decides from the photos' positions.
+    folds : int, optional
+        The number of cross-validation folds. The default is 5.
+    top : int, optional
+        How many nearest reference photos `run` lists and, with the gist method, how many vote.
+        The default is 5.
+    seed : int, optional
+        The seed of all random choices. The default is 0.
+    add_to : path or Model, optional
+        A model whose reference photos and options are kept. Only the photos that it lacks are read.
+
+    Returns
+    -------
+    Model
+        The model, with its validation scores. Write it with ``.save("sites.model")``.
+
+    Examples
+    --------
+    Upright streaks stand in for photos of reeds, and level ones for ripples.
+
+    >>> from pathlib import Path
+    >>> import numpy as np
+    >>> from PIL import Image
+    >>> from layermill import scenes
+    >>> rng = np.random.default_rng(0)
+    >>> for label, shape in {"reeds": (4, 64), "ripples": (64, 4)}.items():
+    ...     Path("photos", label).mkdir(parents=True)
+    ...     for number in range(4):
+    ...         streaks = Image.fromarray(rng.integers(256, size=shape, dtype="uint8"))
+    ...         streaks.resize((64, 64)).save(f"photos/{label}/{number}.png")
+    >>> model = scenes.train("photos", method="gist", top=3)
+    >>> model.summary()["validation"]["accuracy"]
+    1.0
+    >>> model.save("habitats.model")
     """
-    from layermill.scenes import training
-
     runner = Runner(jobs, executor, progress)
-    earlier = add_to if isinstance(add_to, Model | None) else Model.open(add_to)
-    options = _checked(
-        (earlier.options if earlier else _DEFAULTS)
-        | _given(field=field, group=group, kind=kind, folds=folds, top=top, seed=seed)
+    base = None if add_to is None else Model.load(add_to)
+    options = base.options if base else TrainingOptions()
+    options = options.updated(field=field, group=group, kind=kind, folds=folds, top=top, seed=seed)
+    chosen = choose_method(method, bank=bank, lmnn=lmnn, weights=weights, base=base.method if base else None)
+
+    sources = as_list(photos)
+    field, group = options.columns_for(sources, field, group)
+    inventory = list_photos(sources, labelled=True, field=field, group=group, where=where, encoding=encoding)
+    references, chosen, unreadable = gather_references(
+        inventory, base.references if base else None, chosen, device, runner, name=name_of(sources)
     )
-    photos = several(photos)
-    field, group = _columns(photos, options, field, group)
-    chosen = _choose_method(method, _given(bank=bank, lmnn=lmnn), weights, earlier)
-    listed = list_photos(photos, labelled=True, field=field, group=group, where=where, encoding=encoding)
-    old = earlier.references if earlier else None
-    training.check_size([*listed["label"], *(old.labels if old else ())], photos)
-    new = training.new_photos(listed, old, runner)
-    training.check_size([*new["label"], *(old.photos["label"] if old else ())], photos)
-    chosen = chosen.ready(device)
-    references, unreadable = training.gather_references(new, old, chosen, device, runner)
-    if references is None or len(unreadable) > len(new) / 2:
-        raise InputError(
-            f"{name_of(photos)}: {len(unreadable)} of {len(new)} photos cannot be read, such as "
-            f"{unreadable[0]['file']}: {unreadable[0]['error']}"
-        )
-    training.check_size(list(references.photos["label"]), photos)
-    provenance = Provenance.of("scenes train", photos, add_to, method=chosen.name, where=where, **options)
-    model = training.learn(references, chosen, options, unreadable, provenance, runner)
-    for warning in training.warnings_about(model):
+
+    recorded = {"method": chosen.name, "where": where, **options.settings()}
+    provenance = Provenance.of("scenes train", sources, add_to, **recorded)
+    model = Model.fit(references, chosen, options, unreadable, provenance, runner)
+    for warning in model.warnings():
         log.warning("%s", warning)
     return model
 
 
+@verb
 def run(
     photos: Sources,
     *,
@@ -93,77 +136,114 @@ def run(
     jobs: int | None = None,
     executor: Executor | None = None,
     progress: Progress | None = None,
-) -> Found:
-    """Say where each photo is from, how sure that is, and which `top` reference photos are nearest.
+) -> Predictions:
+    """Say where each photo is from, how sure that is, and which reference photos say so.
 
-    `photos` are files, folders, tables with a `file` column, or (rows, columns[, 3]) arrays.
+    Parameters
+    ----------
+    photos : path, DataFrame, array or sequence of these
+        Photo files, folders of them, tables with a ``file`` column, or arrays of shape (rows, columns)
+        or (rows, columns, 3). An unreadable photo gets a row with the reason under ``error``.
+    model : path or Model
+        A model from `train`.
+    top : int, optional
+        How many nearest reference photos are listed and, with the gist method, how many vote.
+        The default is the model's.
+    where : str, optional
+        Use only the rows of a table that have this value, such as ``'split=test'``.
+    weights : str or path, optional
+        Where the model's DINOv2 weights are now, as a Hugging Face name or a folder.
+        The default is where they were in training.
+
+    Returns
+    -------
+    Predictions
+        Its ``table`` has a row for each photo. Write it with ``.save("found.csv")`` or as a GeoPackage.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> import numpy as np
+    >>> from PIL import Image
+    >>> from layermill import scenes
+    >>> rng = np.random.default_rng(0)
+    >>> def streaks(shape):
+    ...     return Image.fromarray(rng.integers(256, size=shape, dtype="uint8")).resize((64, 64))
+    >>> for label, shape in {"reeds": (4, 64), "ripples": (64, 4)}.items():
+    ...     Path("photos", label).mkdir(parents=True)
+    ...     streaks(shape).save(f"photos/{label}/1.png")
+    >>> model = scenes.train("photos", method="gist")
+    >>> found = scenes.run(np.asarray(streaks((64, 4))), model=model)
+    >>> found.table[["label", "match_1"]]
+         label               match_1
+    0  ripples  photos/ripples/1.png
+    >>> found.save("found.csv")
     """
-    trained = model if isinstance(model, Model) else Model.open(model)
-    count = _checked(trained.options | _given(top=top))["top"]
-    photos = several(photos)
-    listed = list_photos(photos, where=where, encoding=encoding)
-    trained = trained.using(weights, device)
-    facts, answers, nearest, appearance = [], [], [], []
-    for part in describe_photos(listed, trained.method, device, Runner(jobs, executor, progress)):
-        descriptors = part.descriptors.reshape(-1, trained.references.descriptors.shape[1])
-        answer, matches = identify(trained, descriptors, count)
-        facts.append(part.photos.reindex(columns=["file", "error", "time", "lon", "lat", "digest"]))
-        answers.append(answer.set_axis(part.photos.index[part.photos["error"].isna()]))
-        nearest.append(matches)
-        appearance.append(trained.method.appearance(descriptors))
-    table = pd.concat(facts).astype({"error": "string", "digest": "string"}).join(pd.concat(answers))
-    table = table.join(locate(trained, table))
-    first, last = (
-        ["file", "label", "confidence", "known", "novelty"],
-        [*table.filter(like="match_"), "digest"],
-    )
-    table = table[[*first, *table.columns.drop(first + last), *last]]
-    provenance = Provenance.of("scenes run", photos, model, top=count, where=where)
-    return Found(
-        table, list(listed["source"]), np.vstack(nearest), np.vstack(appearance), trained, provenance
-    )
+    trained = Model.load(model)
+    top = trained.options.updated(top=top).top
+    sources = as_list(photos)
+    inventory = list_photos(sources, where=where, encoding=encoding)
+    trained = trained.with_network(weights, device)
+    batches = describe_photos(inventory, trained.method, device, Runner(jobs, executor, progress))
+    provenance = Provenance.of("scenes run", sources, model, top=top, where=where)
+    return Predictions.of(batches, trained, top, provenance)
 
 
-def _given(**options: Any) -> dict[str, Any]:
-    return {name: value for name, value in options.items() if value is not None}
+@verb
+def score(
+    result: PathLike | Predictions,
+    *,
+    truth: Sources,
+    field: str | None = None,
+    group: str | None = None,
+    where: str | None = None,
+    model: PathLike | Model | None = None,
+    encoding: str | None = None,
+) -> Score:
+    """Score a result of `run` against the true labels.
 
+    A photo is paired with the truth by its path or, if it has moved, by its name and content.
 
-def _columns(
-    sources: list[Any], options: dict[str, Any], field: str | None, group: str | None
-) -> tuple[str | None, str | None]:
-    """The `field` and `group` given, else an earlier model's, where they suit this kind of source."""
-    if all(map(is_photo_list, sources)):
-        return options.get("field"), group if options.get("group") == "folder" else options.get("group")
-    return field, "folder" if options.get("group") == "folder" else group
+    Parameters
+    ----------
+    result : path or Predictions
+        What `run` returned, or the CSV file or GeoPackage that it was saved as.
+    truth : path, DataFrame or sequence of these
+        A folder with one folder for each class, or a table with a ``file`` column and a column of labels.
+    field : str, optional
+        The table's column of labels. The default is ``'label'``.
+    group : str, optional
+        The table's column of sites or visits, or ``'folder'`` for the folders inside each class's folder.
+        The accuracy's interval then allows for photos of one group being wrong together.
+    where : str, optional
+        Use only the rows of a table that have this value, such as ``'split=test'``.
+    model : path or Model, optional
+        The model behind a saved result. Photos of classes that it lacks are then scored apart, on whether
+        they were called unknown. Without it they count as wrong.
 
+    Returns
+    -------
+    Score
+        The accuracy with its 95% interval, each class's scores, and how well confidence is calibrated.
 
-def _checked(options: dict[str, Any]) -> dict[str, Any]:
-    if options["kind"] not in KINDS:
-        raise OptionError(f"`kind` {options['kind']} is not known. Use {' or '.join(KINDS)}.")
-    if not 1 <= options["top"] <= MOST_MATCHES:
-        raise OptionError(f"`top` must be from 1 to {MOST_MATCHES}, not {options['top']}.")
-    if options["folds"] < 2:
-        raise OptionError(f"`folds` must be 2 or more, not {options['folds']}.")
-    if options["seed"] < 0:
-        raise OptionError(f"`seed` must be 0 or more, not {options['seed']}.")
-    return options
-
-
-def _choose_method(
-    name: str | None, gist_options: dict[str, str], weights: PathLike | None, earlier: Model | None
-) -> Method:
-    fresh: dict[str, Method] = {"auto": AutoMethod(), "gist": GistMethod()}
-    if name not in (None, *fresh):
-        raise OptionError(f"`method` {name} is not known. Use auto or gist.")
-    method = earlier.method if earlier else fresh[name or "auto"]
-    if name not in (None, method.name):
-        raise OptionError(f"`add_to` keeps the model's method, {method.name}. Leave out `method`.")
-    if isinstance(method, AutoMethod):
-        if gist_options:
-            raise OptionError("`bank` and `lmnn` belong to the gist method. Add `method='gist'`.")
-        return method if weights is None else method.loading(weights)
-    if weights is not None:
-        raise OptionError("The gist method uses no network. Leave out `weights`.")
-    if earlier and gist_options.get("bank", method.bank) != method.bank:
-        raise OptionError(f"`add_to` keeps the model's bank, {method.bank}. Leave out `bank`.")
-    return GistMethod(**asdict(method) | gist_options)
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from layermill import scenes
+    >>> files = ["a.jpg", "b.jpg", "c.jpg", "d.jpg"]
+    >>> found = pd.DataFrame({"file": files, "label": ["fen", "fen", "bog", "fen"], "confidence": 0.8})
+    >>> found.to_csv("found.csv", index=False)
+    >>> truth = pd.DataFrame({"file": files, "label": ["fen", "fen", "bog", "bog"]})
+    >>> scenes.score("found.csv", truth=truth).summary()["accuracy"]
+    0.75
+    """
+    predicted = prediction_table(result)
+    true = list_photos(truth, labelled=True, field=field, group=group, where=where, encoding=encoding)
+    true_rows = pair_photos(predicted, true)
+    if (true_rows == UNPAIRED).all():
+        raise InputError(
+            f"{name_of(truth)}: names none of the photos in {name_of(result, 'the result')}. "
+            "Check that they belong together."
+        )
+    provenance = Provenance.of("scenes score", result, truth, model, field=field, group=group, where=where)
+    return Score.of(predicted, true, true_rows, model_labels(result, model), provenance)

@@ -1,28 +1,96 @@
-"""A trained model: its references, matcher, calibration and places, and its file."""
+"""A trained model: its reference photos, matcher, calibration and places."""
 
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self
+from pathlib import Path
+from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 
-from layermill.errors import OptionError
+from layermill.errors import OptionError, listing
 from layermill.gis.files import PathLike, Provenance
-from layermill.learn.modelfile import Header, load_model, part, prefixed, rebuilding, save_model
+from layermill.gis.parallel.runner import Runner
+from layermill.learn.modelfile import Arrays, Header, StoredModel, part, prefixed
+from layermill.report.page import Page
+from layermill.report.result import Result
+from layermill.scenes import figures
+from layermill.scenes.descriptors.drift import time_series
+from layermill.scenes.descriptors.duplicates import duplicate_pairs
 from layermill.scenes.matching.accuracy import Accuracy
-from layermill.scenes.matching.confidence import Calibration
+from layermill.scenes.matching.calibration import Calibration, novelty_neighbours, novelty_of
 from layermill.scenes.matching.matcher import Matcher
 from layermill.scenes.matching.methods import METHODS, AutoMethod, Method
 from layermill.scenes.matching.references import References
+from layermill.scenes.matching.validation import Validation, cross_validate
+from layermill.scenes.photos.inventory import Source, is_photo_table
+from layermill.scenes.photos.places import KINDS, compare_with_gps, find_places
 from layermill.scenes.photos.reading import PHOTO_SUFFIXES
+from layermill.scenes.photos.visits import NO_GROUP, group_photos
 
-if TYPE_CHECKING:
-    from layermill.report.page import Page
+MAX_TOP = 100
+_MIN_PHOTOS_TO_CALIBRATE = 20
 
 
 @dataclass(frozen=True)
-class Findings:
-    """What training found out. `caveat` says why the score is optimistic, if it is."""
+class TrainingOptions:
+    """The options of `train` that a model keeps, with their defaults."""
+
+    kind: str = "auto"
+    folds: int = 5
+    top: int = 5
+    seed: int = 0
+    field: str | None = None
+    group: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.kind not in KINDS:
+            raise OptionError(f"`kind` must be {' or '.join(KINDS)}, not {self.kind}.")
+        if not 1 <= self.top <= MAX_TOP:
+            raise OptionError(f"`top` must be from 1 to {MAX_TOP}, not {self.top}.")
+        if self.folds < 2:
+            raise OptionError(f"`folds` must be 2 or more, not {self.folds}.")
+        if self.seed < 0:
+            raise OptionError(f"`seed` must be 0 or more, not {self.seed}.")
+
+    def updated(self, **given: Any) -> Self:
+        """Return a copy in which each option that is not None takes the given value."""
+        return replace(self, **{name: value for name, value in given.items() if value is not None})
+
+    def settings(self) -> dict[str, Any]:
+        """Return the options that have a value, as the model file holds them."""
+        return {name: value for name, value in asdict(self).items() if value is not None}
+
+    def columns_for(
+        self, sources: list[Source], field: str | None, group: str | None
+    ) -> tuple[str | None, str | None]:
+        """Return the `field` and `group` to read `sources` with, given those that the caller named.
+
+        A model's own are inherited only where they apply: columns for tables, and ``'folder'`` for folders.
+        """
+        groups_are_folders = self.group == "folder"
+        if all(map(is_photo_table, sources)):
+            return self.field, group if groups_are_folders else self.group
+        return field, "folder" if groups_are_folders else group
+
+
+@dataclass(frozen=True)
+class Diagnostics:
+    """What training found out about the reference photos.
+
+    Attributes
+    ----------
+    kind : {'sites', 'habitats', 'unknown'}
+        What the classes are.
+    held_out : {'groups', 'sites', 'visits', 'photos'}
+        What cross-validation held out together.
+    caveat : str or None
+        Why the validation score is optimistic, if it is.
+    unknown_auroc : float or None
+        How well novelty tells a photo whose class is taken out of the references.
+    unreadable : list of dict
+        The ``file`` and ``error`` of each photo that was left out.
+    """
 
     kind: str
     held_out: str
@@ -32,11 +100,31 @@ class Findings:
 
 
 @dataclass(frozen=True, repr=False)
-class Model:
-    """`places` is each class's (lon, lat, radius_m), NaN unless it is a place.
+class Model(StoredModel, Result):
+    """What `train` returns: reference photos, and all that is needed to match new photos with them.
 
-    `validated` holds each reference's `group`, and its `predicted` class and `confidence` when held out;
-    its `conflicts` are pairs of near-duplicates with different labels.
+    Write it with `save`, and open it with `Model.load`.
+
+    Attributes
+    ----------
+    method : AutoMethod or GistMethod
+        How a photo is described.
+    references : References
+        The labelled photos, with their descriptors and thumbnails.
+    matcher : Matcher
+        Scores the classes for a descriptor.
+    calibration : Calibration
+        Turns those scores into a confidence, and novelty into ``known``.
+    places : ndarray of shape (classes, 3)
+        Each class's longitude, latitude and radius in metres, or NaN if it is not a place.
+    validation : Validation
+        How each reference fared when it was held out.
+    diagnostics : Diagnostics
+        What was held out, and what was wrong with the photos.
+    options : TrainingOptions
+        The options that training on more photos inherits.
+    provenance : Provenance
+        The inputs and options that made the model.
     """
 
     method: Method
@@ -44,39 +132,228 @@ class Model:
     matcher: Matcher
     calibration: Calibration
     places: np.ndarray
-    validated: dict[str, np.ndarray]
-    findings: Findings
-    options: dict[str, Any]
+    validation: Validation
+    diagnostics: Diagnostics
+    options: TrainingOptions
     provenance: Provenance
 
-    @classmethod
-    def open(cls, path: PathLike) -> Self:
-        header, arrays = load_model(path, "scenes")
-        with rebuilding(path):
-            method = METHODS[header.method](**header.settings["method"])
-            return cls(
-                method,
-                References.from_arrays(part("references", arrays)),
-                method.matcher(**part("matcher", arrays)),
-                Calibration(**header.settings["calibration"]),
-                arrays["places"],
-                part("validated", arrays),
-                Findings(**header.settings["findings"]),
-                header.settings["options"],
-                Provenance.of("scenes train", path),
-            )
+    workflow = "scenes"
+    title = "Scene model"
 
-    def save(self, path: PathLike, *, overwrite: bool = False) -> None:
-        if str(path).lower().endswith(PHOTO_SUFFIXES):
-            raise OptionError(f"{path}: is the name of a photo. Give the model a name such as sites.model.")
-        parts: dict[str, Any] = {
-            "method": self.method,
-            "calibration": self.calibration,
-            "findings": self.findings,
+    @classmethod
+    def fit(
+        cls,
+        references: References,
+        method: Method,
+        options: TrainingOptions,
+        unreadable: list[dict[str, str]],
+        provenance: Provenance,
+        runner: Runner,
+    ) -> Self:
+        """Cross-validate `method` on the references, and then fit it to all of them."""
+        photos = references.photos
+        classes = references.classes
+        kind, places = find_places(photos, classes, options.kind)
+        duplicates = duplicate_pairs(
+            photos, method.appearance(references.descriptors), method.duplicate_distance
+        )
+        grouping = group_photos(photos, classes, kind, duplicates)
+        held_out = cross_validate(
+            method,
+            references,
+            grouping.groups,
+            folds=options.folds,
+            top=options.top,
+            seed=options.seed,
+            runner=runner,
+        )
+        calibration = held_out.calibrate(method.matcher.prior_inverse_temperature)
+        conflicts = duplicates[classes[duplicates[:, 0]] != classes[duplicates[:, 1]]]
+        validation = Validation(
+            grouping.groups, held_out.predicted, held_out.confidence(calibration), conflicts
+        )
+        diagnostics = Diagnostics(
+            kind, grouping.held_out, grouping.caveat, held_out.unknown_auroc, unreadable
+        )
+        matcher = method.fit(references.descriptors, classes, options.seed)
+        return cls(
+            method, references, matcher, calibration, places, validation, diagnostics, options, provenance
+        )
+
+    def with_network(self, weights: PathLike | None, device: str) -> Self:
+        """Return this model with its network loaded, from `weights` if they have moved since training."""
+        method = self.method
+        if weights is not None and isinstance(method, AutoMethod):
+            method = method.with_weights(weights)
+        return replace(self, method=method.loaded(device))
+
+    def predict(self, descriptors: np.ndarray, top: int) -> tuple[pd.DataFrame, np.ndarray]:
+        """Match described photos with the references.
+
+        Parameters
+        ----------
+        descriptors : ndarray of shape (photos, values)
+            What the model's method gave for each photo.
+        top : int
+            How many nearest references to list.
+
+        Returns
+        -------
+        table : DataFrame
+            Each photo's ``label``, ``confidence``, ``known``, ``novelty`` and ``match_*`` columns.
+        nearest : ndarray of shape (photos, top)
+            The same matches, as rows of the references.
+        """
+        references = self.references
+        matches = self.matcher.match(self.matcher.embed(descriptors), self.embedded, references.classes, top)
+        similarities = self.method.appearance(descriptors) @ self.appearance.T
+        novelty = novelty_of(similarities, novelty_neighbours(references.classes)).astype(float)
+        confidence = self.calibration.confidence(matches.class_scores, matches.predicted, novelty)
+        columns = {
+            "label": np.array(references.labels, object)[matches.predicted],
+            "confidence": confidence.astype(float).round(6),
+            "known": self.calibration.known(novelty),
+            "novelty": novelty.round(5),
         }
-        settings = {name: asdict(value) for name, value in parts.items()} | {"options": self.options}
+        for rank in range(matches.nearest.shape[1]):
+            name = f"match_{rank + 1}"
+            rows = matches.nearest[:, rank]
+            columns[name] = references.photos["file"].iloc[rows].to_numpy()
+            columns[f"{name}_label"] = references.photos["label"].iloc[rows].to_numpy()
+            columns[f"{name}_distance"] = matches.distances[:, rank].astype(float).round(4)
+        return pd.DataFrame(columns), matches.nearest
+
+    def locate(self, photos: pd.DataFrame) -> pd.DataFrame:
+        """Return the position that each photo's label implies, and whether its GPS position disagrees."""
+        places = pd.DataFrame(self.places, self.references.labels, ["lon", "lat", "radius_m"])
+        labels = photos["label"].where(photos["known"].fillna(True))
+        sites = places.reindex(labels).set_axis(photos.index)
+        inferred = sites.round({"lon": 7, "lat": 7, "radius_m": 0}).add_prefix("inferred_")
+        return inferred.join(compare_with_gps(photos, sites))
+
+    @cached_property
+    def appearance(self) -> np.ndarray:
+        """The references as unit vectors that owe nothing to their labels."""
+        return self.method.appearance(self.references.descriptors)
+
+    @cached_property
+    def embedded(self) -> np.ndarray:
+        """The references in the space where the matcher compares photos."""
+        return self.matcher.embed(self.references.descriptors)
+
+    @cached_property
+    def accuracy(self) -> Accuracy:
+        """The references' scores when they were held out."""
+        return self.validation.accuracy(self.references)
+
+    def conflicts(self) -> list[dict[str, str]]:
+        """List the duplicates that are filed under two labels."""
+        photos = self.references.photos[["file", "label"]].to_numpy()
+        names = ("file", "label", "other_file", "other_label")
+        return [dict(zip(names, photos[pair].ravel(), strict=True)) for pair in self.validation.conflicts]
+
+    def warnings(self) -> list[str]:
+        """List what a user should know before trusting this model."""
+        notes = []
+        scored = len(self.accuracy.truth)
+        caveat = self.diagnostics.caveat
+        if caveat and scored:
+            notes.append(f"{caveat}, so the score and the confidence are optimistic for a new visit.")
+        if scored < _MIN_PHOTOS_TO_CALIBRATE:
+            notes.append(f"Only {scored} photos could be held out, so confidence is barely calibrated.")
+        if unscored := [row["class"] for row in self.accuracy.per_class() if not row["scored"]]:
+            notes.append(
+                f"These classes have too few photos, sites or visits to be scored: {listing(unscored)}."
+            )
+        if count := int((self.validation.group == NO_GROUP).sum()):
+            notes.append(f"Photos of no known site or visit, which are learnt but not validated: {count}.")
+        labels = pd.Series(self.references.labels)
+        alike = labels[labels.str.casefold().duplicated(keep=False)]
+        if len(alike):
+            notes.append(
+                f"These labels differ only in case, and count as separate classes: {listing(alike)}."
+            )
+        if count := len(self.validation.conflicts):
+            notes.append(f"Duplicates filed under two labels: {count}. Correct them and train again.")
+        if count := len(self.diagnostics.unreadable):
+            notes.append(f"Unreadable photos left out: {count}.")
+        return notes
+
+    def summary(self) -> dict[str, Any]:
+        """Return the model's size, its validation scores, and the photos that need attention."""
+        return {
+            "method": self.method.name,
+            "photos": len(self.references.photos),
+            "classes": len(self.references.labels),
+            "kind": self.diagnostics.kind,
+            "places": int(np.isfinite(self.places[:, 0]).sum()),
+            "per_class": self.accuracy.per_class(),
+            "validation": self._scores(),
+            "conflicting_duplicates": self.conflicts(),
+            "unreadable": self.diagnostics.unreadable,
+        }
+
+    def _scores(self) -> dict[str, Any]:
+        return {
+            "held_out": self.diagnostics.held_out,
+            **self.accuracy.overall(),
+            "optimistic": self.diagnostics.caveat is not None,
+            "unknown_auroc": self.diagnostics.unknown_auroc,
+            "can_tell_unknown": self.calibration.can_tell,
+        }
+
+    def picture(self) -> np.ndarray:
+        """Return a contact sheet with a row of reference photos for each of the first classes."""
+        references = self.references
+        members = (np.flatnonzero(references.classes == code).tolist() for code in range(len(self.places)))
+        return figures.contact_sheet(map(references.thumbnail, rows) for rows in members)
+
+    def describe(self, page: Page) -> Page:
+        """Add the validation, the photos that need attention and each site's drift to a page."""
+        references = self.references
+        page.facts(
+            {
+                "reference photos": len(references.photos),
+                "classes": len(references.labels),
+                "method": self.method.name,
+            }
+        )
+        self.describe_validation(page)
+        figures.add_mistakes(page, references, self.validation)
+        figures.add_conflicts(page, references, self.validation.conflicts)
+        figures.add_unreadable(page, self.diagnostics.unreadable)
+        series = time_series(references.photos.assign(is_new=False), self.appearance)
+        figures.add_drift(page, series, lambda photo: references.thumbnail(photo.row))
+        return page
+
+    def describe_validation(self, page: Page) -> None:
+        """Add the held-out scores, and the warnings that go with them, to a page."""
+        page.heading(f"The model on held-out {self.diagnostics.held_out}")
+        for warning in self.warnings():
+            page.text(warning, warning=True)
+        if not self.calibration.can_tell:
+            page.text(
+                "Validation did not show that a new class can be told from these. So no photo is called "
+                "known, and confidence assumes that a photo is of one of the classes."
+            )
+        figures.add_accuracy(page, self.accuracy)
+
+    def write(self, path: Path, overwrite: bool) -> None:
+        """Write the model file, but never under a photo's name."""
+        if path.name.lower().endswith(PHOTO_SUFFIXES):
+            raise OptionError(f"{path}: is the name of a photo. Give the model a name such as sites.model.")
+        super().write(path, overwrite)
+
+    def pack(self) -> tuple[Header, Arrays]:
+        """Return what the model file holds. docs/papers/scenes.md lists its keys."""
+        settings = {
+            "method": asdict(self.method),
+            "calibration": self.calibration.settings(),
+            "findings": asdict(self.diagnostics),
+            "options": self.options.settings(),
+        }
         header = Header(
-            "scenes",
+            self.workflow,
             self.method.name,
             classes=self.references.labels,
             scores=self._scores(),
@@ -86,69 +363,23 @@ class Model:
             "places": self.places,
             **prefixed("references", self.references.arrays()),
             **prefixed("matcher", vars(self.matcher)),
-            **prefixed("validated", self.validated),
+            **prefixed("validated", vars(self.validation)),
         }
-        save_model(path, header, arrays, self.provenance, overwrite=overwrite)
+        return header, arrays
 
-    def using(self, weights: PathLike | None, device: str) -> Self:
-        """This model with its network loaded, from `weights` if they lie elsewhere than in training."""
-        method = self.method
-        if weights is not None and isinstance(method, AutoMethod):
-            method = method.loading(weights)
-        return replace(self, method=method.ready(device))
-
-    @cached_property
-    def appearance(self) -> np.ndarray:
-        return self.method.appearance(self.references.descriptors)
-
-    @cached_property
-    def embedded(self) -> np.ndarray:
-        return self.matcher.embed(self.references.descriptors)
-
-    @cached_property
-    def accuracy(self) -> Accuracy:
-        """The references' scores when held out."""
-        scored = self.validated["predicted"] >= 0
-        columns = (self.validated[name][scored] for name in ("predicted", "confidence", "group"))
-        return Accuracy(self.references.labels, self.references.classes[scored], *columns)
-
-    def conflicts(self) -> list[dict[str, str]]:
-        """Duplicates that are filed under two labels."""
-        photos = self.references.photos[["file", "label"]].to_numpy()
-        names = ("file", "label", "other_file", "other_label")
-        return [dict(zip(names, photos[pair].ravel(), strict=True)) for pair in self.validated["conflicts"]]
-
-    def _scores(self) -> dict[str, Any]:
-        return {
-            "held_out": self.findings.held_out,
-            **self.accuracy.overall(),
-            "optimistic": self.findings.caveat is not None,
-            "unknown_auroc": self.findings.unknown_auroc,
-            "can_tell_unknown": self.calibration.can_tell,
-        }
-
-    def summary(self) -> dict[str, Any]:
-        return {
-            "method": self.method.name,
-            "photos": len(self.references.photos),
-            "classes": len(self.references.labels),
-            "kind": self.findings.kind,
-            "places": int(np.isfinite(self.places[:, 0]).sum()),
-            "per_class": self.accuracy.per_class(),
-            "validation": self._scores(),
-            "conflicting_duplicates": self.conflicts(),
-            "unreadable": self.findings.unreadable,
-        }
-
-    def report(self) -> "Page":
-        from layermill.scenes.reports import model_report
-
-        return model_report(self)
-
-    def _repr_png_(self) -> bytes:
-        from layermill.scenes.figures import contact_sheet
-
-        members = (
-            np.flatnonzero(self.references.classes == code).tolist() for code in range(len(self.places))
+    @classmethod
+    def unpack(cls, header: Header, arrays: dict[str, np.ndarray], provenance: Provenance) -> Self:
+        """Rebuild a model from what `pack` returned."""
+        settings = header.settings
+        method = METHODS[header.method](**settings["method"])
+        return cls(
+            method=method,
+            references=References.from_arrays(part("references", arrays)),
+            matcher=method.matcher(**part("matcher", arrays)),
+            calibration=Calibration.from_settings(settings["calibration"]),
+            places=arrays["places"],
+            validation=Validation(**part("validated", arrays)),
+            diagnostics=Diagnostics(**settings["findings"]),
+            options=TrainingOptions(**settings["options"]),
+            provenance=provenance,
         )
-        return contact_sheet(map(self.references.thumbnail, photos) for photos in members)

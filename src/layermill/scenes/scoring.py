@@ -1,130 +1,154 @@
-"""The verb `score`: a result against the true labels."""
+"""Predicted labels against the true ones."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
 
 from layermill.errors import InputError
-from layermill.gis.files import PathLike, Provenance, existing, name_of
+from layermill.gis.files import PathLike, Provenance, existing
 from layermill.gis.vector.tables import read_table
+from layermill.learn.scores import auroc
+from layermill.report.page import Page
+from layermill.report.result import Result
+from layermill.scenes import figures
 from layermill.scenes.matching.accuracy import Accuracy
-from layermill.scenes.matching.confidence import auroc
-from layermill.scenes.photos.inventory import Sources, list_photos
-from layermill.scenes.photos.pairing import pair_photos
-from layermill.scenes.results import LAYERS, Found
+from layermill.scenes.model import Model
+from layermill.scenes.photos.pairing import UNPAIRED
+from layermill.scenes.results import LAYERS, Predictions
 
 if TYPE_CHECKING:
-    from layermill.report.page import Page
+    from matplotlib.figure import Figure
+
+_REQUIRED_COLUMNS = ["file", "label"]
+_OPTIONAL_COLUMNS = ["confidence", "path", "digest", "known", "novelty"]
+#: The apostrophe with which a saved CSV keeps a spreadsheet from taking a label such as "-A" for a formula.
+_FORMULA_GUARD = r"^'(?=[=+@-])"
 
 
 @dataclass(frozen=True, repr=False)
-class Score:
-    """`unknown` covers photos whose true class the model lacks; `left_out` counts those not scored."""
+class Score(Result):
+    """What `score` returns: how often the labels are right, and how well confidence says so.
+
+    It saves as figures (``.json``) or as a reliability diagram (``.png``).
+
+    Attributes
+    ----------
+    accuracy : Accuracy
+        The scores of the photos whose true class the model has.
+    unknown : dict
+        How many of the other photos were called unknown. It is empty if there are none.
+    left_out : dict
+        How many photos were not scored, because they are ``unreadable`` or ``not_in_truth``.
+    provenance : Provenance
+        The inputs and options of the comparison.
+    """
 
     accuracy: Accuracy
     unknown: dict[str, Any]
     left_out: dict[str, int]
     provenance: Provenance
 
+    title = "Scene labels against the truth"
+    forms = (".json", ".png")
+
+    @classmethod
+    def of(
+        cls,
+        predicted: pd.DataFrame,
+        true: pd.DataFrame,
+        true_rows: np.ndarray,
+        trained_labels: list[str] | None,
+        provenance: Provenance,
+    ) -> Self:
+        """Score each row of `predicted` against the row of `true` that `true_rows` pairs it with."""
+        readable = predicted["label"].notna().to_numpy()
+        paired = true_rows != UNPAIRED
+        left_out = {"unreadable": int((~readable).sum()), "not_in_truth": int((readable & ~paired).sum())}
+        predicted = predicted[readable & paired]
+        true = true.iloc[true_rows[readable & paired]]
+        in_model = true["label"].isin(trained_labels or true["label"]).to_numpy()
+        accuracy = _accuracy(predicted[in_model], true[in_model])
+        return cls(accuracy, _unknown_scores(predicted, in_model), left_out, provenance)
+
     def summary(self) -> dict[str, Any]:
+        """Return each class's scores, the overall ones, and the counts of photos that were left out."""
         unknown = {"unknown": self.unknown} if self.unknown else {}
         return {"per_class": self.accuracy.per_class(), **self.accuracy.overall(), **self.left_out, **unknown}
 
-    def report(self) -> "Page":
-        from layermill.scenes.reports import score_report
+    def picture(self) -> "Figure":
+        """Return the reliability diagram."""
+        return figures.reliability_figure(self.accuracy)
 
-        return score_report(self)
-
-    def _repr_png_(self) -> bytes:
-        from layermill.report.figures import encode
-        from layermill.scenes.figures import reliability_figure
-
-        return encode(reliability_figure(self.accuracy))
-
-
-def score(
-    result: PathLike | Found,
-    *,
-    truth: Sources,
-    field: str | None = None,
-    group: str | None = None,
-    where: str | None = None,
-    model: PathLike | None = None,
-    encoding: str | None = None,
-) -> Score:
-    """Compare a result of `run` with true labels, given as for `train`.
-
-    Photos of classes that the model lacks are scored apart, on whether they were called unknown. A saved
-    result needs `model` for that; without it they count as wrong.
-    """
-    found = (
-        result.table.assign(path=list(map(str, result.sources)))
-        if isinstance(result, Found)
-        else _read(result)
-    )
-    true = list_photos(truth, labelled=True, field=field, group=group, where=where, encoding=encoding)
-    paired = pd.Series(pair_photos(found, true), found.index)
-    if (paired < 0).all():
-        raise InputError(
-            f"{name_of(truth)}: names none of the photos in {name_of(result, 'the result')}. "
-            "Check that they belong together."
-        )
-    readable = found["label"].notna()
-    left_out = {"unreadable": int((~readable).sum()), "not_in_truth": int((readable & (paired < 0)).sum())}
-    found, true = found[readable & (paired >= 0)], true.iloc[paired[readable & (paired >= 0)]]
-    # A spreadsheet-safe CSV marks labels such as "-A" with an apostrophe.
-    said = found["label"].where(
-        found["label"].isin(true["label"]), found["label"].str.replace(r"^'(?=[=+@-])", "", regex=True)
-    )
-    learnt = _learnt_labels(result, model)
-    inside = true["label"].isin(learnt).to_numpy() if learnt else np.ones(len(true), bool)
-    labels = pd.Index(sorted({*true["label"][inside], *said[inside]}))
-    groups = pd.factorize(true["group"].astype(object).fillna(true["file"]))[0]
-    codes = labels.get_indexer(true["label"][inside]), labels.get_indexer(said[inside])
-    accuracy = Accuracy(list(labels), *codes, found["confidence"].to_numpy(float)[inside], groups[inside])
-    provenance = Provenance.of("scenes score", result, truth, model, field=field, group=group, where=where)
-    return Score(accuracy, _unknown_scores(found, inside), left_out, provenance)
+    def describe(self, page: Page) -> Page:
+        """Add the scores, the confusion matrix and the reliability diagram to a page."""
+        figures.add_accuracy(page, self.accuracy)
+        for heading, counts in (("Photos of other classes", self.unknown), ("Not scored", self.left_out)):
+            if any(counts.values()):
+                page.heading(heading).facts({name.replace("_", " "): count for name, count in counts.items()})
+        return page
 
 
-def _learnt_labels(result: PathLike | Found, model: PathLike | None) -> list[str]:
-    from layermill.learn.modelfile import load_model
-
-    if isinstance(result, Found):
-        return result.model.references.labels
-    return load_model(model, "scenes")[0].classes if model else []
-
-
-def _unknown_scores(found: pd.DataFrame, inside: np.ndarray) -> dict[str, Any]:
-    if inside.all():
-        return {}
-    novelty = found["novelty"].to_numpy(float)
-    refused = found["known"].astype("string").str.lower().isin(["false", "0", "0.0"]).to_numpy()
-    return {
-        "photos": int((~inside).sum()),
-        "called_unknown": int(refused[~inside].sum()),
-        "known_called_unknown": int(refused[inside].sum()),
-        "novelty_auroc": auroc(novelty[inside], novelty[~inside]),
-    }
-
-
-def _read(path: PathLike) -> pd.DataFrame:
-    needed, others = ["file", "label", "confidence"], ["path", "digest", "known", "novelty"]
-    if existing(path).suffix.lower() == ".gpkg":
-        import pyogrio
-
-        from layermill.gis.vector.reader import layer_names
-
-        if not set(LAYERS) <= set(layer_names(path)):
-            raise InputError(f"{path}: is not a result of scenes run. Give the file that it wrote.")
-        table = pd.concat(
-            [pyogrio.read_dataframe(path, layer=name, read_geometry=False) for name in LAYERS],
-            ignore_index=True,
-        )
+def prediction_table(result: PathLike | Predictions) -> pd.DataFrame:
+    """Return the rows of a result of `run`, whether it is in memory, a CSV file or a GeoPackage."""
+    if isinstance(result, Predictions):
+        return result.table.assign(path=list(map(str, result.sources)))
+    if existing(result).suffix.lower() == ".gpkg":
+        table = _read_layers(result)
     else:
-        optional = dict.fromkeys(["confidence", *others], ())
         table = read_table(
-            path, {"file": (), "label": ()}, optional=optional, numbers=("confidence", "novelty")
+            result,
+            dict.fromkeys(_REQUIRED_COLUMNS, ()),
+            optional=dict.fromkeys(_OPTIONAL_COLUMNS, ()),
+            numbers=("confidence", "novelty"),
         )
-    return table.reindex(columns=needed + others).astype(dict.fromkeys(["path", "digest", "label"], "string"))
+    table = table.reindex(columns=_REQUIRED_COLUMNS + _OPTIONAL_COLUMNS)
+    return table.astype({"path": "string", "digest": "string", "label": "string"})
+
+
+def model_labels(result: PathLike | Predictions, model: PathLike | Model | None) -> list[str] | None:
+    """Return the classes of the model behind a result, or None if the model is not at hand."""
+    if isinstance(result, Predictions):
+        return result.model.references.labels
+    return None if model is None else Model.load(model).references.labels
+
+
+def _read_layers(path: PathLike) -> pd.DataFrame:
+    import pyogrio
+
+    from layermill.gis.vector.reader import layer_names
+
+    if not set(LAYERS) <= set(layer_names(path)):
+        raise InputError(f"{path}: is not a result of scenes run. Give the file that it wrote.")
+    layers = [pyogrio.read_dataframe(path, layer=name, read_geometry=False) for name in LAYERS]
+    return pd.concat(layers, ignore_index=True)
+
+
+def _accuracy(predicted: pd.DataFrame, true: pd.DataFrame) -> Accuracy:
+    """Compare two tables row by row. A photo that has no group is a group of its own."""
+    unguarded = predicted["label"].str.replace(_FORMULA_GUARD, "", regex=True)
+    predicted_labels = predicted["label"].where(predicted["label"].isin(true["label"]), unguarded)
+    labels = pd.Index(sorted({*true["label"], *predicted_labels}))
+    groups, _ = pd.factorize(true["group"].astype(object).fillna(true["file"]))
+    return Accuracy(
+        labels=list(labels),
+        truth=labels.get_indexer(true["label"]),
+        predicted=labels.get_indexer(predicted_labels),
+        confidence=predicted["confidence"].to_numpy(float),
+        groups=groups,
+    )
+
+
+def _unknown_scores(predicted: pd.DataFrame, in_model: np.ndarray) -> dict[str, Any]:
+    """Score how well photos of classes that the model lacks were told from the rest."""
+    if in_model.all():
+        return {}
+    novelty = predicted["novelty"].to_numpy(float)
+    called_unknown = predicted["known"].astype("string").str.lower().isin(["false", "0", "0.0"]).to_numpy()
+    return {
+        "photos": int((~in_model).sum()),
+        "called_unknown": int(called_unknown[~in_model].sum()),
+        "known_called_unknown": int(called_unknown[in_model].sum()),
+        "novelty_auroc": auroc(novelty[in_model], novelty[~in_model]),
+    }

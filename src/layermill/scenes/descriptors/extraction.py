@@ -1,86 +1,145 @@
 """Read and describe many photos, on threads or on a cluster."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
+from PIL import Image
 
 from layermill.errors import InputError
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.resuming import fingerprint as file_stamps
 from layermill.report.figures import encode
 from layermill.scenes.descriptors.duplicates import fingerprint
-from layermill.scenes.matching.methods import Method
-from layermill.scenes.photos.reading import PhotoLike, digest, read_photo
+from layermill.scenes.photos.reading import Photo, PhotoLike, digest, read_photo
 
 _PHOTOS_PER_TASK = 8
-_PHOTOS_PER_PART = 512
+_PHOTOS_PER_BATCH = 512
+
+#: What was read of one photo. It holds plain values and arrays only, so that it can be kept for resuming.
+Record = dict[str, Any]
+
+
+class Extractor(Protocol):
+    """Turns pictures into descriptors."""
+
+    def describe(self, images: Sequence[Image.Image], device: str) -> np.ndarray:
+        """Return a descriptor for each picture, as rows."""
+
+    def single_threaded(self) -> AbstractContextManager[object]:
+        """Keep the numerical libraries to one thread, as the photos are shared out among threads."""
 
 
 @dataclass(frozen=True)
-class Described:
-    """Rows of an inventory with their `error` or EXIF facts, and the descriptors of those without error."""
+class Batch:
+    """Some described photos.
+
+    Attributes
+    ----------
+    photos : DataFrame
+        Their rows of the inventory, with what was read from each file, or its ``error``.
+    descriptors : ndarray
+        A row for each readable photo.
+    """
 
     photos: pd.DataFrame
     descriptors: np.ndarray
 
+    @property
+    def readable(self) -> pd.DataFrame:
+        """The photos that have a descriptor."""
+        return self.photos[self.photos["error"].isna()]
+
+    @property
+    def unreadable(self) -> pd.DataFrame:
+        """The ``file`` and ``error`` of the other photos."""
+        return self.photos.loc[self.photos["error"].notna(), ["file", "error"]]
+
 
 def describe_photos(
-    photos: pd.DataFrame, method: Method, device: str, runner: Runner, *, as_references: bool = False
-) -> Iterator[Described]:
-    """Yield a few hundred at a time. References get a `thumbnail` and a `fingerprint`, others a `digest`."""
+    photos: pd.DataFrame, extractor: Extractor, device: str, runner: Runner, *, as_references: bool = False
+) -> Iterator[Batch]:
+    """Read each photo and compute its descriptor.
+
+    Parameters
+    ----------
+    photos : DataFrame
+        An inventory from `list_photos`.
+    extractor : Extractor
+        The method that describes a picture.
+    device : str
+        Where its network runs.
+    runner : Runner
+        Shares out the tasks and reports progress.
+    as_references : bool
+        Keep each photo's ``thumbnail`` and ``fingerprint``, for a model, in place of its ``digest``.
+
+    Yields
+    ------
+    Batch
+        A few hundred photos at a time, in order.
+    """
     starts = range(0, len(photos), _PHOTOS_PER_TASK)
-    tasks = (_stamped(photos["source"].iloc[start : start + _PHOTOS_PER_TASK]) for start in starts)
-    describe = partial(_describe, method, device, as_references)
-    waiting: list[dict[str, Any]] = []
-    done = 0
-    with method.one_thread_a_task():
-        for rows in runner.map(describe, tasks, "Describing photos", len(starts)):
-            waiting += rows
-            if len(waiting) >= _PHOTOS_PER_PART or done + len(waiting) == len(photos):
-                yield _joined(photos.iloc[done : done + len(waiting)], waiting)
-                done, waiting = done + len(waiting), []
+    tasks = (_with_stamps(photos["source"].iloc[start : start + _PHOTOS_PER_TASK]) for start in starts)
+    describe = partial(_describe_task, extractor, device, as_references)
+    pending: list[Record] = []
+    start = 0
+    with extractor.single_threaded():
+        for records in runner.map(describe, tasks, "Describing photos", len(starts)):
+            pending += records
+            stop = start + len(pending)
+            if len(pending) >= _PHOTOS_PER_BATCH or stop == len(photos):
+                yield _batch(photos.iloc[start:stop], pending)
+                start = stop
+                pending = []
 
 
-def _stamped(sources: Iterable[PhotoLike]) -> list[tuple[PhotoLike, object]]:
-    """Each photo with its file's size and time, so that a resumed run describes a changed file again."""
-    return [(source, isinstance(source, Path) and file_stamps([source])) for source in sources]
+def _with_stamps(sources: Iterable[PhotoLike]) -> list[tuple[PhotoLike, object]]:
+    """Pair each photo with its file's size and time, so that a resumed run reads a changed file again."""
+    return [(source, file_stamps([source]) if isinstance(source, Path) else None) for source in sources]
 
 
-def _describe(
-    method: Method, device: str, as_references: bool, stamped: list[tuple[PhotoLike, object]]
-) -> list[dict[str, Any]]:
-    """A row a photo, of plain values and arrays only, which can be kept on disk for resuming."""
-    rows: list[dict[str, Any]] = []
+def _describe_task(
+    extractor: Extractor, device: str, as_references: bool, stamped: list[tuple[PhotoLike, object]]
+) -> list[Record]:
+    """Return a record for each photo: its facts and `descriptor`, or the `error` that it raised."""
+    records: list[Record] = []
     images = []
     for source, _ in stamped:
         try:
             photo = read_photo(source)
         except InputError as error:
-            rows.append({"error": str(error)})
-            continue
-        images.append(photo.image)
-        time = photo.time.isoformat() if photo.time else None
-        rows.append({"error": None, "time": time, "lon": photo.lon, "lat": photo.lat})
-        if not as_references:
-            rows[-1]["digest"] = digest(source) if isinstance(source, Path) else None
+            records.append({"error": str(error)})
         else:
-            jpeg = np.frombuffer(encode(photo.thumbnail(), "jpeg"), np.uint8)
-            rows[-1] |= {"thumbnail": jpeg, "fingerprint": fingerprint(photo.image)}
-    readable = [row for row in rows if row["error"] is None]
-    for row, descriptor in zip(readable, method.describe(images, device) if images else (), strict=True):
-        row["descriptor"] = descriptor
-    return rows
+            records.append(_record(photo, source, as_references))
+            images.append(photo.image)
+    if images:
+        readable = [record for record in records if record["error"] is None]
+        for record, descriptor in zip(readable, extractor.describe(images, device), strict=True):
+            record["descriptor"] = descriptor
+    return records
 
 
-def _joined(photos: pd.DataFrame, rows: list[dict[str, Any]]) -> Described:
-    """What a table states about a photo's time or position comes before its EXIF."""
-    descriptors = np.array([row.pop("descriptor") for row in rows if "descriptor" in row])
-    read = pd.DataFrame(rows, index=photos.index)
+def _record(photo: Photo, source: PhotoLike, as_reference: bool) -> Record:
+    time = photo.time.isoformat() if photo.time else None
+    record: Record = {"error": None, "time": time, "lon": photo.lon, "lat": photo.lat}
+    if as_reference:
+        record["thumbnail"] = np.frombuffer(encode(photo.thumbnail(), "jpeg"), np.uint8)
+        record["fingerprint"] = fingerprint(photo.image)
+    else:
+        record["digest"] = digest(source) if isinstance(source, Path) else None
+    return record
+
+
+def _batch(photos: pd.DataFrame, records: list[Record]) -> Batch:
+    """Join the records to the inventory. A time or position that a table states comes before EXIF's."""
+    descriptors = np.array([record.pop("descriptor") for record in records if "descriptor" in record])
+    from_files = pd.DataFrame(records, index=photos.index)
     stated = photos[["time", "lon", "lat"]]
-    facts = stated.fillna(read.reindex(columns=stated.columns).astype(stated.dtypes))
-    return Described(photos.assign(**{**read, **facts}), descriptors)
+    from_exif = from_files.reindex(columns=stated.columns).astype(stated.dtypes)
+    return Batch(photos.assign(**from_files).assign(**stated.fillna(from_exif)), descriptors)

@@ -1,8 +1,14 @@
-"""The two Gabor banks, as gains at frequencies `u` (across) and `v` (down) in cycles per pixel."""
+"""The two Gabor filter banks, as gains in the frequency domain."""
 
 import numpy as np
 
-_HALF_PEAK = 2 * np.log(2)  # a Gaussian is at half its peak where (x / sigma)² is this
+#: A Gaussian is at half its peak where (x / sigma)² is this.
+_HALF_PEAK = 2 * np.log(2)
+
+# The classic bank's parameters, as published with Oliva and Torralba's LMgist.
+_CLASSIC_FINEST_FREQUENCY = 0.3
+_CLASSIC_SCALE_RATIO = 1.85
+_CLASSIC_RADIAL_FALLOFF = 3.5
 
 
 def half_peak_bank(
@@ -13,36 +19,61 @@ def half_peak_bank(
     lowest: float = 0.05,
     highest: float = 0.4,
 ) -> np.ndarray:
-    """Gains (scale, orientation, ...) of the bank whose half-peak contours touch (Manjunath and Ma 1996).
+    """Compute the gains of the bank whose half-peak contours touch (Manjunath and Ma 1996).
 
-    `lowest` and `highest` are the centre frequencies of the coarsest and the finest scale.
+    Parameters
+    ----------
+    u, v : ndarray
+        Frequencies across and down the picture, in cycles per pixel.
+    scales, orientations : int
+        How many of each the bank has.
+    lowest, highest : float
+        The centre frequencies of the coarsest and the finest scale, in cycles per pixel.
+
+    Returns
+    -------
+    ndarray of shape (scales, orientations, ...)
+        Each filter's gain at each frequency, finest scale first. The mean brightness has no gain.
     """
-    step = (highest / lowest) ** (1 / max(scales - 1, 1))
-    sigma_u = (step - 1) * highest / ((step + 1) * np.sqrt(_HALF_PEAK))
+    ratio = (highest / lowest) ** (1 / max(scales - 1, 1))
+    sigma_u = (ratio - 1) * highest / ((ratio + 1) * np.sqrt(_HALF_PEAK))
     sigma_v = np.tan(np.pi / (2 * orientations)) * np.sqrt(highest**2 / _HALF_PEAK - sigma_u**2)
 
-    def gain(zoom: float, angle: float) -> np.ndarray:
-        along = zoom * (u * np.cos(angle) + v * np.sin(angle))
-        across = zoom * (v * np.cos(angle) - u * np.sin(angle))
+    def gain(scale: int, angle: float) -> np.ndarray:
+        along = ratio**scale * (u * np.cos(angle) + v * np.sin(angle))
+        across = ratio**scale * (v * np.cos(angle) - u * np.sin(angle))
         return np.exp(-(((along - highest) / sigma_u) ** 2 + (across / sigma_v) ** 2) / 2)
 
-    gains = np.array(
-        [[gain(step**scale, angle) for angle in _angles(orientations)] for scale in range(scales)]
-    )
+    gains = np.array([[gain(scale, angle) for angle in _angles(orientations)] for scale in range(scales)])
     return gains * ((u != 0) | (v != 0))
 
 
 def classic_bank(u: np.ndarray, v: np.ndarray, scales: int = 4, orientations: int = 8) -> np.ndarray:
-    """Gains (scale, orientation, ...) of the overlapping bank of Oliva and Torralba (2001)."""
-    radius, direction = np.hypot(u, v), np.arctan2(v, u)
+    """Compute the gains of the overlapping bank of Oliva and Torralba (2001).
 
-    def gain(centre: float, angle: float) -> np.ndarray:
+    Parameters
+    ----------
+    u, v : ndarray
+        Frequencies across and down the picture, in cycles per pixel.
+    scales, orientations : int
+        How many of each the bank has.
+
+    Returns
+    -------
+    ndarray of shape (scales, orientations, ...)
+        Each filter's gain at each frequency, finest scale first.
+    """
+    radius = np.hypot(u, v)
+    direction = np.arctan2(v, u)
+
+    def gain(scale: int, angle: float) -> np.ndarray:
+        centre = _CLASSIC_FINEST_FREQUENCY / _CLASSIC_SCALE_RATIO**scale
         turn = (direction + angle + np.pi) % (2 * np.pi) - np.pi
-        return np.exp(-3.5 * (radius / centre - 1) ** 2 - 2 * np.pi * (orientations / 8 * turn) ** 2)
+        radial = _CLASSIC_RADIAL_FALLOFF * (radius / centre - 1) ** 2
+        angular = 2 * np.pi * (orientations / 8 * turn) ** 2
+        return np.exp(-radial - angular)
 
-    return np.array(
-        [[gain(0.3 / 1.85**scale, angle) for angle in _angles(orientations)] for scale in range(scales)]
-    )
+    return np.array([[gain(scale, angle) for angle in _angles(orientations)] for scale in range(scales)])
 
 
 def _angles(orientations: int) -> np.ndarray:

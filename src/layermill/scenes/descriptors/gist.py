@@ -13,12 +13,14 @@ SIDE = 256
 _CELLS = 4
 _MARGIN = 32
 _PADDED = SIDE + 2 * _MARGIN
+# The prefilter's parameters, as published with Oliva and Torralba's LMgist.
 _PREFILTER_MARGIN = 5
 _PREFILTER_CYCLES = 4
+_CONTRAST_FLOOR = 0.2
 #: Frequencies where a filter's gain is below this are left out, unless the exact values are asked for.
 _FAINTEST_GAIN = 0.0001
 #: A response's magnitude has finer detail than the response, so even a narrow band gets this many.
-_FEWEST_SAMPLES = 192
+_MIN_SAMPLES = 192
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,7 @@ class _Band:
     column_weights: np.ndarray
 
     def cell_means(self, spectrum: np.ndarray) -> np.ndarray:
+        """Return the mean magnitude of this filter's response in each cell of the grid."""
         # Moving a band to the origin changes only the response's phase, and a small box gives the
         # same response on a coarser grid.
         response = np.abs(fft.ifft2(spectrum[self.box] * self.gain, norm="forward", overwrite_x=True))
@@ -38,18 +41,35 @@ class _Band:
 
 
 def gist(pixels: np.ndarray, bank: str = "half-peak", *, exact: bool = False) -> np.ndarray:
-    """The 512 values of a grey or RGB picture, ordered by scale, orientation, cell column and cell row."""
+    """Compute the GIST descriptor of a picture.
+
+    Parameters
+    ----------
+    pixels : ndarray of shape (rows, columns) or (rows, columns, 3)
+        A grey or RGB picture. Its central square is used, at 256 pixels.
+    bank : {'half-peak', 'classic'}
+        The Gabor filter bank.
+    exact : bool
+        Filter at full resolution, which is slower and changes the descriptor by under 1%.
+
+    Returns
+    -------
+    ndarray of shape (512,)
+        The mean responses, ordered by scale, orientation, cell column and cell row.
+    """
     padded = np.pad(_prefiltered(_grey_square(pixels)), _MARGIN, "symmetric")
     spectrum = fft.fftshift(fft.fft2(padded, norm="forward"))
-    means = [band.cell_means(spectrum).T for band in _bands(bank, 0.0 if exact else _FAINTEST_GAIN)]
+    bands = _bands(bank, 0.0 if exact else _FAINTEST_GAIN)
+    means = [band.cell_means(spectrum).T for band in bands]
     return np.maximum(np.ravel(means), 0)
 
 
 def _grey_square(pixels: np.ndarray) -> np.ndarray:
-    """The central square in grey, stretched to 0..255. A flat picture becomes black."""
+    """Return the central square in grey, stretched to 0..255. A flat picture becomes black."""
     grey = pixels.astype(np.float32)
     if grey.ndim == 3:
-        grey = grey[..., :3] @ np.ones(min(grey.shape[2], 3), np.float32)
+        colours = grey[..., :3]
+        grey = colours @ np.ones(colours.shape[2], np.float32)
     if grey.shape != (SIDE, SIDE):
         grey = np.asarray(ImageOps.fit(Image.fromarray(grey), (SIDE, SIDE), Image.Resampling.BILINEAR))
     spread = np.ptp(grey)
@@ -58,18 +78,18 @@ def _grey_square(pixels: np.ndarray) -> np.ndarray:
 
 
 def _prefiltered(grey: np.ndarray) -> np.ndarray:
-    """Log brightness without its slow changes, divided by the local contrast."""
+    """Remove the slow changes from the log brightness, and divide it by the local contrast."""
     brightness = np.pad(np.log1p(grey), _PREFILTER_MARGIN, "symmetric")
     blur = _blur_matrix()
     detail = brightness - blur @ brightness @ blur
     contrast = np.sqrt(np.abs(blur @ detail**2 @ blur))
     inside = slice(_PREFILTER_MARGIN, -_PREFILTER_MARGIN)
-    return (detail / (0.2 + contrast))[inside, inside]
+    return (detail / (_CONTRAST_FLOOR + contrast))[inside, inside]
 
 
 @cache
 def _blur_matrix() -> np.ndarray:
-    """The prefilter's Gaussian low-pass along one axis. As a matrix it beats an FFT of 266 points."""
+    """Return the prefilter's low-pass along one axis as a matrix, which beats an FFT of 266 points."""
     size = SIDE + 2 * _PREFILTER_MARGIN
     gain = 0.5 ** ((np.arange(size // 2 + 1) / _PREFILTER_CYCLES) ** 2)
     return fft.irfft(fft.rfft(np.eye(size)) * gain, size).round(12).astype(np.float32)
@@ -77,25 +97,31 @@ def _blur_matrix() -> np.ndarray:
 
 @cache
 def _bands(bank: str, faintest: float) -> list[_Band]:
+    """Cut each filter of a bank down to the frequencies where its gain is at least `faintest`."""
     frequencies = fft.fftshift(fft.fftfreq(_PADDED))
+    gains = BANKS[bank](frequencies[None], frequencies[:, None])
     bands = []
-    for gain in BANKS[bank](frequencies[None], frequencies[:, None]).reshape(-1, _PADDED, _PADDED):
-        box = _span(gain.max(axis=1) >= faintest), _span(gain.max(axis=0) >= faintest)
+    for gain in gains.reshape(-1, _PADDED, _PADDED):
+        rows = _passband(gain.max(axis=1) >= faintest)
+        columns = _passband(gain.max(axis=0) >= faintest)
+        box = rows, columns
         kept = np.where(gain[box] > 1e-12, gain[box], 0).astype(np.float32)  # subnormal numbers are slow
         bands.append(_Band(box, kept, *map(_cell_weights, kept.shape)))
     return bands
 
 
-def _span(passed: np.ndarray) -> slice:
-    """A slice that holds all that is `passed`, of a length that is quick to transform."""
+def _passband(passed: np.ndarray) -> slice:
+    """Return a slice around all `passed` frequencies, of a length that is quick to transform."""
     first, last = np.flatnonzero(passed)[[0, -1]]
-    length = min(fft.next_fast_len(max(last + 1 - first, _FEWEST_SAMPLES), real=True), _PADDED)
+    length = min(fft.next_fast_len(max(last + 1 - first, _MIN_SAMPLES), real=True), _PADDED)
     start = np.clip((first + last + 1 - length) // 2, 0, _PADDED - length)
     return slice(start, start + length)
 
 
 @cache
 def _cell_weights(samples: int) -> np.ndarray:
-    """(cell, sample) weights that give each cell's mean of the Fourier interpolation of coarse samples."""
-    cells = np.pad(np.repeat(np.eye(_CELLS), SIDE // _CELLS, axis=1), ((0, 0), (_MARGIN, _MARGIN)))
-    return fft.irfft(fft.rfft(cells * _CELLS / SIDE)[:, : samples // 2 + 1], samples).astype(np.float32)
+    """Return the weights, (cell, sample), that average the Fourier interpolation of coarse samples."""
+    in_cell = np.repeat(np.eye(_CELLS), SIDE // _CELLS, axis=1)
+    pixel_weights = np.pad(in_cell, ((0, 0), (_MARGIN, _MARGIN))) * _CELLS / SIDE
+    low_frequencies = fft.rfft(pixel_weights)[:, : samples // 2 + 1]
+    return fft.irfft(low_frequencies, samples).astype(np.float32)

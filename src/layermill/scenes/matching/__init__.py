@@ -1,0 +1,1 @@
+"""Match descriptors with labelled reference photos, and validate and calibrate the matcher."""

@@ -1,4 +1,4 @@
-"""What a method's matcher must do: rank the reference photos for a new one, and weigh up the classes."""
+"""What a method's matcher must do: score the classes for a new photo, and rank the reference photos."""
 
 from dataclasses import dataclass
 from typing import ClassVar, Protocol
@@ -8,33 +8,32 @@ import numpy as np
 
 @dataclass(frozen=True)
 class Matches:
-    """One row a photo: the class chosen, the evidence for each class, and the references, nearest first."""
+    """A matcher's answer, with a row for each photo.
 
-    chosen: np.ndarray
-    evidence: np.ndarray
+    Attributes
+    ----------
+    predicted : ndarray of shape (photos,)
+        The class that was chosen.
+    class_scores : ndarray of shape (photos, classes)
+        Uncalibrated scores. Higher is likelier.
+    nearest, distances : ndarray of shape (photos, top)
+        The nearest references, as their rows, and the distances to them.
+    """
+
+    predicted: np.ndarray
+    class_scores: np.ndarray
     nearest: np.ndarray
     distances: np.ndarray
 
 
 class Matcher(Protocol):
-    """A dataclass of arrays, which are what the model file keeps of it."""
+    """A fitted classifier. It is a dataclass of arrays, which the model file keeps under their names."""
 
-    #: The usual factor from evidence to log odds, for when there is little to calibrate on.
-    usual_sharpness: ClassVar[float]
+    #: The usual factor from class scores to logits, for when there is little to calibrate on.
+    prior_inverse_temperature: ClassVar[float]
 
     def embed(self, descriptors: np.ndarray) -> np.ndarray:
-        """Descriptors in the space where photos are compared."""
+        """Map descriptors to the space where photos are compared."""
 
     def match(self, photos: np.ndarray, references: np.ndarray, classes: np.ndarray, top: int) -> Matches:
         """Compare embedded photos with embedded references, whose `classes` run from 0 without gaps."""
-
-
-def unit(rows: np.ndarray) -> np.ndarray:
-    """Rows scaled to length 1. Rows of zeros stay so."""
-    return rows / np.maximum(np.linalg.norm(rows, axis=-1, keepdims=True), 1e-12)
-
-
-def class_maxima(values: np.ndarray, classes: np.ndarray) -> np.ndarray:
-    """Each row's largest value among the columns of each class."""
-    order = np.argsort(classes, kind="stable")
-    return np.maximum.reduceat(values[:, order], np.unique(classes[order], return_index=True)[1], axis=1)

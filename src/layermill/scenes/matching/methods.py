@@ -11,19 +11,30 @@ from PIL import Image
 
 from layermill.errors import InputError, OptionError, require_extra
 from layermill.gis.files import PathLike
-from layermill.scenes.descriptors.embedding import SUBJECT_BLOCK, TEXTURE_BLOCK, blocks_of, colour_histogram
 from layermill.scenes.descriptors.gabor import BANKS
-from layermill.scenes.matching.matcher import unit
-from layermill.scenes.matching.voting import FORMS, VotingMatcher
+from layermill.scenes.descriptors.layout import SUBJECT_BLOCK, TEXTURE_BLOCK, colour_histogram, network_blocks
+from layermill.scenes.descriptors.neighbours import normalise
+from layermill.scenes.matching.voting import LMNN_FORMS, VotingMatcher
 from layermill.scenes.matching.whitening import WhiteningMatcher
 
 if TYPE_CHECKING:
     from layermill.scenes.descriptors.dino import Dino
 
+#: How much of the default method's appearance is texture. The rest is the subject.
+_TEXTURE_SHARE = 0.75
+
 
 @dataclass(frozen=True)
 class AutoMethod:
-    """DINOv2 and colour. `checksum` ties a model to the weights that described its references."""
+    """The default method: DINOv2 features and colour, compared after within-class whitening.
+
+    Attributes
+    ----------
+    weights : str
+        The network's weights, as a Hugging Face name or a folder.
+    checksum : str or None
+        Ties a model to the weights that described its references.
+    """
 
     weights: str = "facebook/dinov2-small"
     checksum: str | None = None
@@ -33,54 +44,67 @@ class AutoMethod:
     #: Photos whose appearances are nearer than this are near-duplicates.
     duplicate_distance: ClassVar[float] = 0.03
 
-    def loading(self, weights: PathLike) -> Self:
-        """This method with other weights. A folder is kept by its full path, so that it is found again."""
+    def with_weights(self, weights: PathLike) -> Self:
+        """Return this method with other weights. A folder is kept by its full path, to be found again."""
         return replace(self, weights=str(Path(weights).absolute() if Path(weights).exists() else weights))
 
-    def ready(self, device: str) -> Self:
-        """This method with its network loaded and checked."""
+    def loaded(self, device: str) -> Self:
+        """Return this method with its network loaded and checked."""
         require_extra("torch", "deep", "The auto method (unlike `method='gist'`)")
         return replace(self, checksum=self._network(device).checksum)
 
     def _network(self, device: str) -> "Dino":
-        """Each worker loads its own copy, so each checks it."""
+        """Load the network and check its weights. Each worker does so for its own copy."""
         from layermill.scenes.descriptors.dino import load_dino
 
         network = load_dino(self.weights, device)
         if self.checksum not in (None, network.checksum):
             raise InputError(
-                f"{self.weights}: are not the weights that trained the model. Give those with `weights`."
+                f"{self.weights}: are not the weights that trained the model. Point `weights` at those."
             )
         return network
 
     @contextmanager
-    def one_thread_a_task(self) -> Iterator[None]:
+    def single_threaded(self) -> Iterator[None]:
+        """Keep torch to one thread."""
         from layermill.nets.devices import torch_threads
 
         with torch_threads(1):
             yield
 
     def describe(self, images: Sequence[Image.Image], device: str) -> np.ndarray:
-        from layermill.scenes.descriptors.dino import fitted
+        """Return each picture's DINOv2 statistics followed by its colour histogram."""
+        from layermill.scenes.descriptors.dino import resize_to_patches
 
-        pictures = [fitted(image) for image in images]
-        with self.one_thread_a_task():  # on a worker too
+        pictures = [resize_to_patches(image) for image in images]
+        with self.single_threaded():  # on a worker too
             statistics = self._network(device).describe(pictures).reshape(len(images), -1)
-        return np.hstack([statistics, [colour_histogram(picture) for picture in pictures]]).astype(np.float16)
+        colours = [colour_histogram(picture) for picture in pictures]
+        return np.hstack([statistics, colours]).astype(np.float16)
 
     def appearance(self, descriptors: np.ndarray) -> np.ndarray:
-        """Unit vectors that compare photos without regard to any classes."""
-        blocks = blocks_of(descriptors)
-        textures, subject = (unit(blocks[:, at].astype(np.float32)) for at in (TEXTURE_BLOCK, SUBJECT_BLOCK))
-        return np.hstack([0.75**0.5 * textures, 0.25**0.5 * subject])
+        """Return unit vectors that compare photos without regard to any classes."""
+        blocks = network_blocks(descriptors)
+        texture = normalise(blocks[:, TEXTURE_BLOCK].astype(np.float32))
+        subject = normalise(blocks[:, SUBJECT_BLOCK].astype(np.float32))
+        return np.hstack([_TEXTURE_SHARE**0.5 * texture, (1 - _TEXTURE_SHARE) ** 0.5 * subject])
 
     def fit(self, descriptors: np.ndarray, classes: np.ndarray, seed: int) -> WhiteningMatcher:
+        """Fit this method's matcher to the references."""
         return WhiteningMatcher.fit(descriptors.astype(np.float32), classes, seed)
 
 
 @dataclass(frozen=True)
 class GistMethod:
-    """The paper's method, with one of the Gabor banks and one of the forms of LMNN."""
+    """The paper's method: GIST, PCA, large-margin nearest neighbour and a vote.
+
+    Attributes
+    ----------
+    bank : {'half-peak', 'classic'}
+        The Gabor filter bank.
+    lmnn : {'kernel', 'linear', 'weighted'}
+        The form of LMNN.
+    """
 
     bank: str = "half-peak"
     lmnn: str = "kernel"
@@ -90,31 +114,57 @@ class GistMethod:
     duplicate_distance: ClassVar[float] = 0.005
 
     def __post_init__(self) -> None:
-        for option, value, allowed in (("bank", self.bank, BANKS), ("lmnn", self.lmnn, FORMS)):
-            if value not in allowed:
-                raise OptionError(f"--{option} {value} is not known. Use {' or '.join(allowed)}.")
+        if self.bank not in BANKS:
+            raise OptionError(f"`bank` must be {' or '.join(BANKS)}, not {self.bank}.")
+        if self.lmnn not in LMNN_FORMS:
+            raise OptionError(f"`lmnn` must be {' or '.join(LMNN_FORMS)}, not {self.lmnn}.")
 
-    def ready(self, device: str) -> Self:
+    def loaded(self, device: str) -> Self:
+        """Return this method as it is, since it has no network."""
         return self
 
     @contextmanager
-    def one_thread_a_task(self) -> Iterator[None]:
+    def single_threaded(self) -> Iterator[None]:
+        """Keep BLAS to one thread."""
         from threadpoolctl import threadpool_limits
 
         with threadpool_limits(1):
             yield
 
     def describe(self, images: Sequence[Image.Image], device: str) -> np.ndarray:
+        """Return each picture's GIST descriptor."""
         from layermill.scenes.descriptors.gist import gist
 
         return np.stack([gist(np.asarray(image), self.bank) for image in images])
 
     def appearance(self, descriptors: np.ndarray) -> np.ndarray:
-        return unit(descriptors)
+        """Return unit vectors that compare photos without regard to any classes."""
+        return normalise(descriptors)
 
     def fit(self, descriptors: np.ndarray, classes: np.ndarray, seed: int) -> VotingMatcher:
+        """Fit this method's matcher to the references."""
         return VotingMatcher.fit(descriptors, classes, self.lmnn, seed)
 
 
 Method = AutoMethod | GistMethod
 METHODS: dict[str, type[Method]] = {"auto": AutoMethod, "gist": GistMethod}
+
+
+def choose_method(
+    name: str | None, *, bank: str | None, lmnn: str | None, weights: PathLike | None, base: Method | None
+) -> Method:
+    """Return the method that the options of `train` ask for. `base` is that of a model being added to."""
+    if name is not None and name not in METHODS:
+        raise OptionError(f"`method` must be {' or '.join(METHODS)}, not {name}.")
+    method = base or METHODS[name or "auto"]()
+    if name not in (None, method.name):
+        raise OptionError(f"`add_to` keeps the model's method, {method.name}. Leave out `method`.")
+    if isinstance(method, AutoMethod):
+        if bank is not None or lmnn is not None:
+            raise OptionError("`bank` and `lmnn` belong to the gist method. Add `method='gist'`.")
+        return method if weights is None else method.with_weights(weights)
+    if weights is not None:
+        raise OptionError("The gist method uses no network. Leave out `weights`.")
+    if base and bank not in (None, method.bank):
+        raise OptionError(f"`add_to` keeps the model's bank, {method.bank}. Leave out `bank`.")
+    return GistMethod(bank or method.bank, lmnn or method.lmnn)

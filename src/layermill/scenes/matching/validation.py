@@ -1,66 +1,147 @@
-"""Cross-validation on the reference photos, and the calibration that it gives."""
+"""Cross-validation on the reference photos."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from layermill.gis.parallel.runner import Runner
+from layermill.learn.scores import auroc
 from layermill.learn.splits import group_folds
-from layermill.scenes.matching.confidence import Calibration, auroc, novelty_neighbours, novelty_of
-from layermill.scenes.matching.lmnn import row_blocks
+from layermill.scenes.descriptors.neighbours import row_blocks
+from layermill.scenes.matching.accuracy import Accuracy
+from layermill.scenes.matching.calibration import Calibration, novelty_neighbours, novelty_of
 from layermill.scenes.matching.methods import Method
+from layermill.scenes.matching.references import References
+from layermill.scenes.photos.visits import NO_GROUP
+
+#: The prediction for a photo that has no group, or whose class is in no other fold.
+UNSCORED = -1
 
 
 @dataclass(frozen=True)
 class Validation:
-    """Each photo's class when held out (−1 if no other fold has its class), and the confidence in it.
+    """What a model keeps of its cross-validation.
 
-    `separation` is the AUROC with which novelty tells a photo whose class is taken out of the references.
+    Attributes
+    ----------
+    group : ndarray
+        Each reference's site or visit, or `NO_GROUP`.
+    predicted, confidence : ndarray
+        Its class when it was held out, or `UNSCORED`, and the confidence in that.
+    conflicts : ndarray of shape (pairs, 2)
+        The references that are duplicates with different labels.
     """
 
+    group: np.ndarray
     predicted: np.ndarray
     confidence: np.ndarray
-    calibration: Calibration
-    separation: float
+    conflicts: np.ndarray
+
+    @property
+    def scored(self) -> np.ndarray:
+        """Whether each reference has a prediction."""
+        return self.predicted != UNSCORED
+
+    def accuracy(self, references: References) -> Accuracy:
+        """Score the predictions against the references' labels."""
+        scored = self.scored
+        return Accuracy(
+            labels=references.labels,
+            truth=references.classes[scored],
+            predicted=self.predicted[scored],
+            confidence=self.confidence[scored],
+            groups=self.group[scored],
+        )
 
 
-def validate(
+class OutOfFold:
+    """Each reference's answer from a matcher that was fitted without its fold.
+
+    Parameters
+    ----------
+    method : AutoMethod or GistMethod
+        What is validated.
+    references : References
+        The labelled photos. All are `UNSCORED` until `add_fold` holds them out.
+    """
+
+    def __init__(self, method: Method, references: References) -> None:
+        self._method = method
+        self._descriptors = references.descriptors
+        self._appearance = method.appearance(references.descriptors)
+        self.truth = references.classes
+        count = len(self.truth)
+        self.predicted = np.full(count, UNSCORED)
+        self.class_scores = np.full((count, len(references.labels)), -np.inf, np.float32)
+        self.novelty = np.zeros(count)
+        self.novelty_if_unknown = np.zeros(count)
+
+    def add_fold(self, training: np.ndarray, held_out: np.ndarray, top: int, seed: int) -> None:
+        """Fit to the `training` rows, and predict the `held_out` rows whose class is among them."""
+        fold_classes, codes = np.unique(self.truth[training], return_inverse=True)
+        held_out = held_out[np.isin(self.truth[held_out], fold_classes)]
+        if len(fold_classes) < 2 or not len(held_out):
+            return
+        matcher = self._method.fit(self._descriptors[training], codes, seed)
+        references = matcher.embed(self._descriptors[training])
+        for block in row_blocks(len(held_out), len(training)):
+            rows = held_out[block]
+            matches = matcher.match(matcher.embed(self._descriptors[rows]), references, codes, top)
+            self.predicted[rows] = fold_classes[matches.predicted]
+            self.class_scores[np.ix_(rows, fold_classes)] = matches.class_scores
+            self._add_novelty(rows, training)
+
+    def _add_novelty(self, rows: np.ndarray, training: np.ndarray) -> None:
+        """Measure novelty against all `training` rows, and again as if each photo's class were unknown."""
+        neighbours = novelty_neighbours(self.truth)
+        similarities = self._appearance[rows] @ self._appearance[training].T
+        same_class = self.truth[rows, None] == self.truth[training]
+        self.novelty[rows] = novelty_of(similarities, neighbours)
+        self.novelty_if_unknown[rows] = novelty_of(np.where(same_class, -1, similarities), neighbours)
+
+    @property
+    def unknown_auroc(self) -> float:
+        """How well novelty tells a photo whose class is taken out of the references."""
+        scored = self.predicted != UNSCORED
+        return auroc(self.novelty[scored], self.novelty_if_unknown[scored])
+
+    def calibrate(self, prior: float) -> Calibration:
+        """Fit a calibration to these answers, starting from a `prior` inverse temperature."""
+        scored = self.predicted != UNSCORED
+        return Calibration.fit(
+            self.class_scores[scored],
+            self.truth[scored],
+            self.novelty[scored],
+            self.novelty_if_unknown[scored],
+            prior,
+        )
+
+    def confidence(self, calibration: Calibration) -> np.ndarray:
+        """Return the confidence in each prediction, or NaN where there is none."""
+        scored = self.predicted != UNSCORED
+        confidence = np.full(len(scored), np.nan, np.float32)
+        confidence[scored] = calibration.confidence(
+            self.class_scores[scored], self.predicted[scored], self.novelty[scored]
+        )
+        return confidence
+
+
+def cross_validate(
     method: Method,
-    descriptors: np.ndarray,
-    classes: np.ndarray,
+    references: References,
     groups: np.ndarray,
     *,
     folds: int,
     top: int,
     seed: int,
     runner: Runner,
-) -> Validation:
-    fold, grouped = np.full(len(classes), -1), groups >= 0
-    fold[grouped] = group_folds(classes[grouped], groups[grouped], folds, seed)
-    appearance, neighbours = method.appearance(descriptors), novelty_neighbours(classes)
-    predicted, confidence = np.full(len(classes), -1), np.full(len(classes), np.nan, np.float32)
-    evidence = np.full((len(classes), classes.max() + 1), -np.inf, np.float32)
-    novelty, as_stranger = np.zeros((2, len(classes)))
-    for number in range(fold.max() + 1):
-        runner.report("Validating", number / (fold.max() + 1))
-        kept = np.flatnonzero(grouped & (fold != number))
-        present, codes = np.unique(classes[kept], return_inverse=True)
-        held = np.flatnonzero((fold == number) & np.isin(classes, present))
-        if len(present) < 2 or not len(held):
-            continue
-        matcher = method.fit(descriptors[kept], codes, seed)
-        references = matcher.embed(descriptors[kept])
-        for photos in (held[block] for block in row_blocks(len(held), len(kept))):
-            matches = matcher.match(matcher.embed(descriptors[photos]), references, codes, top)
-            predicted[photos], evidence[np.ix_(photos, present)] = present[matches.chosen], matches.evidence
-            similar = appearance[photos] @ appearance[kept].T
-            novelty[photos] = novelty_of(similar, neighbours)
-            as_stranger[photos] = novelty_of(
-                np.where(classes[photos, None] == classes[kept], -1, similar), neighbours
-            )
-    scored = predicted >= 0
-    evidence, novelty, as_stranger = evidence[scored], novelty[scored], as_stranger[scored]
-    usual = method.matcher.usual_sharpness
-    calibration = Calibration.fit(evidence, classes[scored], novelty, as_stranger, usual)
-    confidence[scored] = calibration.confidence(evidence, predicted[scored], novelty)
-    return Validation(predicted, confidence, calibration, auroc(novelty, as_stranger))
+) -> OutOfFold:
+    """Hold out each fold of whole `groups` in turn. A photo in `NO_GROUP` is on neither side."""
+    grouped = np.flatnonzero(groups != NO_GROUP)
+    fold_of = group_folds(references.classes[grouped], groups[grouped], folds, seed)
+    fold_count = fold_of.max() + 1
+    answers = OutOfFold(method, references)
+    for fold in range(fold_count):
+        runner.report("Validating", fold / fold_count)
+        answers.add_fold(grouped[fold_of != fold], grouped[fold_of == fold], top, seed)
+    return answers

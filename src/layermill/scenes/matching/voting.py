@@ -1,43 +1,38 @@
-"""The paper's matcher: normalise, centre, PCA to 95%, large-margin nearest neighbour, and a vote."""
+"""The paper's matcher: standardise, PCA to 95%, large-margin nearest neighbour, and a vote."""
 
 from dataclasses import dataclass
 from typing import ClassVar, Self
 
 import numpy as np
 
-from layermill.learn.distances import squared_distances
-from layermill.scenes.matching.lmnn import smallest
+from layermill.scenes.matching.knn import gaussian_kernel, majority_vote, weighted_nearest
 from layermill.scenes.matching.matcher import Matches
 
-FORMS = ("linear", "kernel", "weighted")
+LMNN_FORMS = ("linear", "kernel", "weighted")
 
 _KEPT_VARIANCE = 0.95
-_WITNESSES = 30
 _PUSH = 0.5  # Weinberger and Saul's balance
-
-
-def gaussian_kernel(points: np.ndarray, landmarks: np.ndarray, gamma: float) -> np.ndarray:
-    return np.exp(-gamma * squared_distances(points, landmarks))
-
-
-def weighted_nearest(
-    points: np.ndarray, references: np.ndarray, weights: np.ndarray, count: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """The nearest references and their distances, when the distance to each is multiplied by its weight."""
-    distances = np.sqrt(squared_distances(points, references)) * weights
-    nearest = smallest(distances, count)
-    return nearest, np.take_along_axis(distances, nearest, axis=1)
-
-
-def vote(ranked: np.ndarray) -> np.ndarray:
-    """The commonest value in each row. Of several, the one that comes first wins."""
-    votes = (ranked[:, :, None] == ranked[:, None, :]).sum(axis=2)
-    return ranked[np.arange(len(ranked)), votes.argmax(axis=1)]
+#: Class scores come from this many neighbours whatever `top` is, so one calibration serves any `top`.
+_SCORING_NEIGHBOURS = 30
+#: Every class starts with this many votes, so that none has a probability of zero.
+_PSEUDO_VOTES = 0.05
 
 
 @dataclass(frozen=True)
 class VotingMatcher:
-    """`axes` normalise and project. `landmarks` serve the kernel form, and `weights` the weighted one."""
+    """A vote among the nearest references, in a space that LMNN has learnt.
+
+    Attributes
+    ----------
+    mean, axes : ndarray
+        They standardise a descriptor and project it on the principal axes.
+    landmarks, gamma : ndarray
+        The Gaussian kernel of the kernel form. The other forms have no landmarks.
+    components : ndarray
+        The map that LMNN learnt. It is the identity in the weighted form.
+    weights : ndarray
+        The factor on the distance to each reference. It is 1 except in the weighted form.
+    """
 
     mean: np.ndarray
     axes: np.ndarray
@@ -46,52 +41,68 @@ class VotingMatcher:
     components: np.ndarray
     weights: np.ndarray
 
-    usual_sharpness: ClassVar[float] = 1.5
+    prior_inverse_temperature: ClassVar[float] = 1.5
 
     @classmethod
     def fit(cls, descriptors: np.ndarray, classes: np.ndarray, form: str, seed: int) -> Self:
+        """Fit PCA and one of the `LMNN_FORMS` to the references."""
         from layermill.scenes.matching.estimators import LMNN, SampleWeightedLMNN
 
         mean, axes = principal_axes(descriptors)
         points = (descriptors - mean) @ axes
-        landmarks, gamma, components, weights = points[:0], 0.0, np.eye(axes.shape[1]), np.ones(len(points))
+        landmarks = points[:0]
+        gamma = 0.0
+        components = np.eye(axes.shape[1])
+        weights = np.ones(len(points))
         if form == "weighted":
             weights = SampleWeightedLMNN().fit(points, classes).weights_
         elif form == "linear":
             components = LMNN(push=_PUSH, random_state=seed).fit(points, classes).components_
         else:
-            learnt = LMNN(push=_PUSH, kernel="rbf", random_state=seed).fit(points, classes)
-            landmarks, gamma, components = learnt.landmarks_, learnt.gamma_, learnt.components_
-        return cls(*(np.asarray(a, np.float32) for a in (mean, axes, landmarks, gamma, components, weights)))
+            lmnn = LMNN(push=_PUSH, kernel="rbf", random_state=seed).fit(points, classes)
+            landmarks = lmnn.landmarks_
+            gamma = lmnn.gamma_
+            components = lmnn.components_
+        arrays = mean, axes, landmarks, gamma, components, weights
+        return cls(*(np.asarray(array, np.float32) for array in arrays))
 
     def embed(self, descriptors: np.ndarray) -> np.ndarray:
+        """Map descriptors to the space where photos are compared."""
         points = (descriptors - self.mean) @ self.axes
         if len(self.landmarks):
             points = gaussian_kernel(points, self.landmarks, float(self.gamma))
         return points @ self.components.T
 
     def match(self, photos: np.ndarray, references: np.ndarray, classes: np.ndarray, top: int) -> Matches:
-        nearest, distances = weighted_nearest(photos, references, self.weights, max(top, _WITNESSES))
-        # The evidence does not depend on `top`, so one calibration serves any number of voters.
-        witnesses = classes[nearest[:, :_WITNESSES]]
-        support = np.full((len(photos), classes.max() + 1), 0.05)
-        np.add.at(
-            support, (np.arange(len(photos))[:, None], witnesses), 1 / (2 + np.arange(witnesses.shape[1]))
-        )
-        ranked, rows = classes[nearest[:, :top]], np.arange(len(photos))
-        chosen, first = vote(ranked), ranked[:, 0]
+        """Let the `top` nearest references vote on each embedded photo's class."""
+        nearest, distances = weighted_nearest(photos, references, self.weights, max(top, _SCORING_NEIGHBOURS))
+        votes = _rank_weighted_votes(classes[nearest[:, :_SCORING_NEIGHBOURS]], classes.max() + 1)
+        voters = classes[nearest[:, :top]]
+        predicted = majority_vote(voters)
         # A class of a photo or two can never outvote others, so it wins when all of them head the list.
-        leads = (ranked == first[:, None]).cumprod(axis=1).sum(axis=1) == np.bincount(classes)[first]
-        leads &= chosen != first
-        chosen[leads], support[rows[leads], first[leads]] = first[leads], support[leads].max(axis=1)
-        return Matches(chosen, np.log(support), nearest[:, :top], distances[:, :top])
+        first = voters[:, 0]
+        leading_run = (voters == first[:, None]).cumprod(axis=1).sum(axis=1)
+        overruled = np.flatnonzero((leading_run == np.bincount(classes)[first]) & (predicted != first))
+        predicted[overruled] = first[overruled]
+        votes[overruled, first[overruled]] = votes[overruled].max(axis=1)
+        return Matches(predicted, np.log(votes), nearest[:, :top], distances[:, :top])
+
+
+def _rank_weighted_votes(neighbour_classes: np.ndarray, class_count: int) -> np.ndarray:
+    """Sum the votes for each class, where the nearest neighbour has 1/2, the next 1/3, and so on."""
+    photos, neighbours = neighbour_classes.shape
+    votes = np.full((photos, class_count), _PSEUDO_VOTES)
+    np.add.at(votes, (np.arange(photos)[:, None], neighbour_classes), 1 / (2 + np.arange(neighbours)))
+    return votes
 
 
 def principal_axes(descriptors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The mean, and the matrix that scales each value to unit variance and keeps 95% of the total."""
-    mean, spread = descriptors.mean(axis=0, dtype=np.float64), descriptors.std(axis=0, dtype=np.float64)
-    spread[spread < 1e-9] = 1
-    standard = (descriptors - mean) / spread
-    variances, vectors = np.linalg.eigh(standard.T @ standard)
-    count = 1 + np.searchsorted(np.cumsum(variances[::-1].clip(0)), _KEPT_VARIANCE * variances.sum())
-    return mean, vectors[:, ::-1][:, :count] / spread[:, None]
+    """Return the mean, and one matrix that standardises the values and keeps 95% of their variance."""
+    from sklearn.decomposition import PCA
+    from sklearn.preprocessing import StandardScaler
+
+    scaler = StandardScaler()
+    standardised = scaler.fit_transform(descriptors.astype(np.float64))
+    with np.errstate(invalid="ignore"):  # identical photos have no variance to share out
+        pca = PCA(_KEPT_VARIANCE, svd_solver="covariance_eigh").fit(standardised)
+    return scaler.mean_, pca.components_.T / scaler.scale_[:, None]

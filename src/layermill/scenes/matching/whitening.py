@@ -1,4 +1,4 @@
-"""The default matcher: compare photos while discounting the ways in which photos of one class differ.
+"""The default matcher: cosine similarity after whitening the variation within classes.
 
 A few photos say little about their own class, but together all classes show what changes with the
 view and not with the place. Support vector machines then decide among classes of many photos.
@@ -9,27 +9,52 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from layermill.scenes.descriptors.embedding import BLOCK_SHARES, COLOUR_BINS, COLOUR_SHARE, blocks_of
-from layermill.scenes.matching.lmnn import smallest
-from layermill.scenes.matching.matcher import Matches, class_maxima
+from layermill.scenes.descriptors.layout import BLOCK_WEIGHTS, COLOUR_BINS, COLOUR_WEIGHT, network_blocks
+from layermill.scenes.descriptors.neighbours import nearest_columns
+from layermill.scenes.matching.matcher import Matches
 
-_SCATTER_FLOOR = 0.15
-_MOST_DIRECTIONS = 512
-_MOST_PHOTOS_FITTED = 3000
-_NEAREST_SHARE = 0.3
-_HUB_SHARE, _HUB_PHOTOS = 0.6, 10
-_LARGE_CLASS = 20
-_SVM_GAMMA, _SVM_COST = 0.2, 10
-#: Brings a machine's output to the scale of the cosines.
+_MAX_NUISANCE_DIRECTIONS = 512
+_MAX_PHOTOS_FITTED = 3000
+#: Keeps photos of nearly one colour from having their colour noise magnified.
+_MIN_COLOUR_VARIANCE = 0.01
+
+# The settings below were chosen by cross-validation on the training photos of benchmarks/scenes/accuracy.py.
+#: Added to the diagonal of the within-class scatter before it is inverted.
+_RIDGE = 0.15
+#: A value's variance is shrunk towards its block's, as if by this many more photos.
+_SHRINKAGE_PHOTOS = 10
+#: The share of a class's score that comes from its nearest photo. The rest comes from its centre.
+_NEAREST_WEIGHT = 0.3
+#: A class's hubness is its mean similarity to this many nearest photos of other classes.
+_HUBNESS_PHOTOS = 10
+_HUBNESS_PENALTY = 0.6
+_MIN_PHOTOS_FOR_SVM = 20
+_SVM_GAMMA = 0.2
+_SVM_C = 10
+#: Brings an SVM's decision values to the scale of the cosines.
 _SVM_SCALE = 0.12
 
 
 @dataclass(frozen=True)
 class WhiteningMatcher:
-    """Photos are compared as x·y − (`nuisance` x)·(`nuisance` y), after `mean` and `scale`.
+    """Compares standardised descriptors x and y as x·y − (Nx)·(Ny). An embedded photo is x, then Nx.
 
-    An embedded photo is x followed by `nuisance` x. `bias` is added to each class's evidence. Each
-    `large` class has a machine, with a column of `support` over the references and one of `intercepts`.
+    Attributes
+    ----------
+    mean, scale : ndarray
+        They standardise a descriptor.
+    nuisance : ndarray of shape (directions, values)
+        N: the directions in which photos of one class differ.
+    centres : ndarray
+        Each class's mean embedded photo.
+    bias : ndarray
+        Added to each class's score, to mark down those that resemble everything.
+    large : ndarray
+        The classes that have an SVM.
+    support : ndarray of shape (references, large classes)
+        Each SVM's dual coefficients.
+    intercepts : ndarray
+        Each SVM's intercept.
     """
 
     mean: np.ndarray
@@ -41,70 +66,94 @@ class WhiteningMatcher:
     support: np.ndarray
     intercepts: np.ndarray
 
-    usual_sharpness: ClassVar[float] = 15.0
+    prior_inverse_temperature: ClassVar[float] = 15.0
 
     @classmethod
     def fit(cls, descriptors: np.ndarray, classes: np.ndarray, seed: int) -> Self:
-        mean, scale = descriptors.mean(axis=0), _scales(descriptors)
-        points = (descriptors - mean) * scale
-        fitted = _even_sample(classes, seed)
-        products = points[fitted] @ points[fitted].T
-        nuisance = _nuisance(points[fitted], products, classes[fitted])
-        matcher = cls(mean, scale, nuisance, np.empty(0), np.empty(0), *_machines(products, fitted, classes))
+        """Fit to the references. Of very many, the directions and the SVMs see a balanced sample."""
+        mean = descriptors.mean(axis=0)
+        scale = _feature_scales(descriptors)
+        sample = _balanced_sample(classes, seed)
+        points = (descriptors[sample] - mean) * scale
+        gram = points @ points.T
+        nuisance = _nuisance_directions(points, gram, classes[sample])
+        large, support, intercepts = _fit_svms(gram, sample, classes)
+
+        # The centres and the bias are measured in the space that the rest defines.
+        unset = np.empty(0)
+        matcher = cls(mean, scale, nuisance, unset, unset, large, support, intercepts)
         embedded = matcher.embed(descriptors)
-        embedded /= matcher._lengths(embedded)[:, None]
-        matcher = replace(matcher, centres=_class_means(embedded, classes))
-        # Some classes resemble everything. Each is marked down by how well it suits others' photos.
-        foreign = matcher._similarities(embedded[fitted], matcher.centres)[1]
-        foreign[np.arange(len(fitted)), classes[fitted]] = np.nan
-        hubs = -np.nanmean(np.sort(-foreign, axis=0)[:_HUB_PHOTOS], axis=0)
-        # A class that is unlike all the rest must not gain so much that it collects every poor match.
-        return replace(matcher, bias=-_HUB_SHARE * np.maximum(hubs, np.quantile(hubs, 0.1)))
+        embedded /= matcher._norms(embedded)[:, None]
+        centres = _class_means(embedded, classes)
+        _, to_centres = matcher._similarities(embedded[sample], centres)
+        return replace(
+            matcher, centres=centres, bias=-_HUBNESS_PENALTY * _hubness(to_centres, classes[sample])
+        )
 
     def embed(self, descriptors: np.ndarray) -> np.ndarray:
+        """Map descriptors to the space where photos are compared."""
         points = (descriptors - self.mean) * self.scale
         return np.hstack([points, points @ self.nuisance.T])
 
     def match(self, photos: np.ndarray, references: np.ndarray, classes: np.ndarray, top: int) -> Matches:
-        products, similar = self._similarities(photos, references)
-        evidence = (1 - _NEAREST_SHARE) * self._similarities(photos, self.centres)[1] + self.bias
-        evidence += _NEAREST_SHARE * class_maxima(similar, classes)
+        """Score each class by an embedded photo's cosines to its centre and to its nearest reference."""
+        products, cosines = self._similarities(photos, references)
+        _, to_centres = self._similarities(photos, self.centres)
+        scores = (1 - _NEAREST_WEIGHT) * to_centres + self.bias
+        scores += _NEAREST_WEIGHT * _class_maxima(cosines, classes)
         if len(self.large):
-            squares = (_squares(rows[:, : len(self.mean)]) for rows in (photos, references))
-            decisions = _SVM_SCALE * (_gaussian(products, *squares) @ self.support + self.intercepts)
-            # Machines favour large classes, so they only reorder those, and the best keeps its evidence.
-            lead = evidence[:, self.large].max(axis=1) - decisions.max(axis=1)
-            evidence[:, self.large] = decisions + lead[:, None]
-        chosen = evidence.argmax(axis=1)
-        nearest = _nearest_with_a_witness(similar, classes == chosen[:, None], top)
-        distances = np.maximum(1 - np.take_along_axis(similar, nearest, axis=1), 0)
-        return Matches(chosen, evidence, nearest, distances)
+            # SVMs favour large classes, so they only reorder those, and the best of them keeps its score.
+            decisions = self._svm_decisions(photos, references, products)
+            offset = scores[:, self.large].max(axis=1) - decisions.max(axis=1)
+            scores[:, self.large] = decisions + offset[:, None]
+        predicted = scores.argmax(axis=1)
+        nearest = _nearest_including_class(cosines, classes == predicted[:, None], top)
+        distances = np.maximum(1 - np.take_along_axis(cosines, nearest, axis=1), 0)
+        return Matches(predicted, scores, nearest, distances)
+
+    def _svm_decisions(self, photos: np.ndarray, references: np.ndarray, products: np.ndarray) -> np.ndarray:
+        size = len(self.mean)
+        kernel = _rbf_kernel(products, _squared_norms(photos[:, :size]), _squared_norms(references[:, :size]))
+        return _SVM_SCALE * (kernel @ self.support + self.intercepts)
 
     def _similarities(self, rows: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Plain dot products, and cosines with the nuisance discounted."""
+        """Return the plain dot products of embedded photos, and their cosines after whitening."""
         size = len(self.mean)
         products = rows[:, :size] @ columns[:, :size].T
-        discounted = products - rows[:, size:] @ columns[:, size:].T
-        return products, discounted / self._lengths(rows)[:, None] / self._lengths(columns)
+        whitened = products - rows[:, size:] @ columns[:, size:].T
+        return products, whitened / self._norms(rows)[:, None] / self._norms(columns)
 
-    def _lengths(self, embedded: np.ndarray) -> np.ndarray:
+    def _norms(self, embedded: np.ndarray) -> np.ndarray:
+        """Return the lengths of embedded photos after whitening."""
         size = len(self.mean)
-        return np.sqrt(np.maximum(_squares(embedded[:, :size]) - _squares(embedded[:, size:]), 1e-12))
+        squared = _squared_norms(embedded[:, :size]) - _squared_norms(embedded[:, size:])
+        return np.sqrt(np.maximum(squared, 1e-12))
 
 
-def _nearest_with_a_witness(similar: np.ndarray, of_chosen_class: np.ndarray, top: int) -> np.ndarray:
-    """The nearest references. If none is of the chosen class, the last gives way to the nearest that is."""
-    nearest = smallest(-similar, top)
-    lacking = ~np.take_along_axis(of_chosen_class, nearest, axis=1).any(axis=1)
-    nearest[lacking, -1] = np.where(of_chosen_class[lacking], similar[lacking], -np.inf).argmax(axis=1)
+def _nearest_including_class(cosines: np.ndarray, in_class: np.ndarray, top: int) -> np.ndarray:
+    """Return the nearest references. If none is `in_class`, the last gives way to the nearest that is."""
+    nearest = nearest_columns(-cosines, top)
+    lacking = ~np.take_along_axis(in_class, nearest, axis=1).any(axis=1)
+    nearest[lacking, -1] = np.where(in_class[lacking], cosines[lacking], -np.inf).argmax(axis=1)
     return nearest
 
 
-def _squares(rows: np.ndarray) -> np.ndarray:
+def _hubness(to_centres: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """Return how well each class's centre suits the nearest photos of other classes."""
+    to_others = to_centres.copy()
+    to_others[np.arange(len(classes)), classes] = np.nan
+    best_first = -np.sort(-to_others, axis=0)  # NaN sorts last
+    hubness = np.nanmean(best_first[:_HUBNESS_PHOTOS], axis=0)
+    # A class that is unlike all the rest must not gain so much that it collects every poor match.
+    return np.maximum(hubness, np.quantile(hubness, 0.1))
+
+
+def _squared_norms(rows: np.ndarray) -> np.ndarray:
     return np.einsum("ij,ij->i", rows, rows)
 
 
-def _gaussian(products: np.ndarray, row_squares: np.ndarray, column_squares: np.ndarray) -> np.ndarray:
+def _rbf_kernel(products: np.ndarray, row_squares: np.ndarray, column_squares: np.ndarray) -> np.ndarray:
+    """Return the SVMs' kernel from dot products that are at hand, and the squared lengths of both sides."""
     return np.exp(-_SVM_GAMMA * (row_squares[:, None] + column_squares - 2 * products))
 
 
@@ -112,51 +161,70 @@ def _class_means(points: np.ndarray, classes: np.ndarray) -> np.ndarray:
     return np.stack([points[classes == code].mean(axis=0) for code in range(classes.max() + 1)])
 
 
-def _scales(descriptors: np.ndarray) -> np.ndarray:
-    """Factors that even out the network's values, and give each block its share of a total variance of 1."""
+def _centre_by_class(points: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    return points - _class_means(points, classes)[classes]
+
+
+def _class_maxima(values: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """Return each row's largest value among the columns of each class."""
+    order = np.argsort(classes, kind="stable")
+    _, class_starts = np.unique(classes[order], return_index=True)
+    return np.maximum.reduceat(values[:, order], class_starts, axis=1)
+
+
+def _feature_scales(descriptors: np.ndarray) -> np.ndarray:
+    """Return factors that even out the network's values, and give each block its share of the variance."""
     variances = descriptors.var(axis=0) + 1e-12
-    blocks = blocks_of(variances)
+    blocks = network_blocks(variances)
     # With few photos a value's own variance is mostly chance, so its block's is mixed in.
-    evened = 1 / (blocks + blocks.mean(axis=1, keepdims=True) * 10 / len(descriptors))
-    network = evened * (BLOCK_SHARES / (evened * blocks).sum(axis=1))[:, None]
-    colour = np.full(COLOUR_BINS, COLOUR_SHARE / max(variances[-COLOUR_BINS:].sum(), 0.01))
-    return np.sqrt(np.append(network, colour) / (BLOCK_SHARES.sum() + COLOUR_SHARE)).astype(np.float32)
+    precisions = 1 / (blocks + blocks.mean(axis=1, keepdims=True) * _SHRINKAGE_PHOTOS / len(descriptors))
+    block_variances = (precisions * blocks).sum(axis=1)
+    network = precisions * (BLOCK_WEIGHTS / block_variances)[:, None]
+    colour_variance = max(variances[-COLOUR_BINS:].sum(), _MIN_COLOUR_VARIANCE)
+    colour = np.full(COLOUR_BINS, COLOUR_WEIGHT / colour_variance)
+    total_weight = BLOCK_WEIGHTS.sum() + COLOUR_WEIGHT
+    return np.sqrt(np.append(network, colour) / total_weight).astype(np.float32)
 
 
-def _even_sample(classes: np.ndarray, seed: int) -> np.ndarray:
-    """All photos, or if there are too many for a dense kernel, as many of each class as fit."""
-    order = np.random.default_rng(seed).permutation(len(classes))
-    order = order[np.argsort(classes[order], kind="stable")]
-    rank_in_class = np.arange(len(order)) - np.searchsorted(classes[order], classes[order])
-    count = max(_MOST_PHOTOS_FITTED, classes.max() + 1)
-    return np.sort(order[np.argsort(rank_in_class, kind="stable")[:count]])
+def _balanced_sample(classes: np.ndarray, seed: int) -> np.ndarray:
+    """Return all rows or, if they are too many for a dense kernel, equally many of each class."""
+    shuffled = np.random.default_rng(seed).permutation(len(classes))
+    by_class = shuffled[np.argsort(classes[shuffled], kind="stable")]
+    rank_in_class = np.arange(len(by_class)) - np.searchsorted(classes[by_class], classes[by_class])
+    count = max(_MAX_PHOTOS_FITTED, classes.max() + 1)
+    return np.sort(by_class[np.argsort(rank_in_class, kind="stable")[:count]])
 
 
-def _nuisance(points: np.ndarray, products: np.ndarray, classes: np.ndarray) -> np.ndarray:
-    """N for which 1 − NᵀN is proportional to the inverse of the within-class scatter plus a floor."""
+def _nuisance_directions(points: np.ndarray, gram: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """Return N, for which I − NᵀN is proportional to the inverse of the within-class scatter plus a ridge.
+
+    Photos are fewer than values, so the eigenvectors come from `gram`, the points' dot products.
+    """
     from scipy.linalg import eigh
 
-    within = products - _class_means(products, classes)[classes]
-    within = within.T - _class_means(within.T, classes)[classes]
-    scatter, mixes = eigh(within, driver="evd")
+    within_class_gram = _centre_by_class(_centre_by_class(gram, classes).T, classes)
+    eigenvalues, eigenvectors = eigh(within_class_gram, driver="evd")
     # The directions that are left out all count as the strongest of them.
-    rest = scatter[-_MOST_DIRECTIONS - 1].clip(0) if len(scatter) > _MOST_DIRECTIONS else 0
-    kept = np.flatnonzero(scatter > rest + 1e-4)
-    gains = np.sqrt((scatter[kept] - rest) / (scatter[kept] + _SCATTER_FLOOR) / scatter[kept])
-    return ((mixes[:, kept] * gains).T @ (points - _class_means(points, classes)[classes])).astype(np.float32)
+    too_many = len(eigenvalues) > _MAX_NUISANCE_DIRECTIONS
+    floor = eigenvalues[-_MAX_NUISANCE_DIRECTIONS - 1].clip(0) if too_many else 0
+    kept = np.flatnonzero(eigenvalues > floor + 1e-4)
+    scatter = eigenvalues[kept]
+    gains = np.sqrt((scatter - floor) / (scatter + _RIDGE) / scatter)
+    return ((eigenvectors[:, kept] * gains).T @ _centre_by_class(points, classes)).astype(np.float32)
 
 
-def _machines(products: np.ndarray, fitted: np.ndarray, classes: np.ndarray) -> tuple[np.ndarray, ...]:
-    """The large classes, and the coefficients and intercept of each one's machine against the rest."""
-    large = np.flatnonzero(np.bincount(classes[fitted]) >= _LARGE_CLASS)
-    large = large if len(large) > 1 else large[:0]
-    support, intercepts = np.zeros((len(classes), len(large)), np.float32), np.zeros(len(large), np.float32)
-    if len(large):
-        from sklearn.svm import SVC
+def _fit_svms(gram: np.ndarray, sample: np.ndarray, classes: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Return the large classes, and the coefficients and intercept of each one's SVM against the rest."""
+    large = np.flatnonzero(np.bincount(classes[sample]) >= _MIN_PHOTOS_FOR_SVM)
+    if len(large) < 2:  # there is nothing to reorder
+        return large[:0], np.zeros((len(classes), 0), np.float32), np.zeros(0, np.float32)
+    from sklearn.svm import SVC
 
-        kernel = _gaussian(products, products.diagonal(), products.diagonal()).astype(np.float64)
-        for column, code in enumerate(large):
-            machine = SVC(kernel="precomputed", C=_SVM_COST).fit(kernel, classes[fitted] == code)
-            support[fitted[machine.support_], column] = machine.dual_coef_[0]
-            intercepts[column] = machine.intercept_[0]
+    support = np.zeros((len(classes), len(large)), np.float32)
+    intercepts = np.zeros(len(large), np.float32)
+    kernel = _rbf_kernel(gram, gram.diagonal(), gram.diagonal()).astype(np.float64)
+    for column, code in enumerate(large):
+        svm = SVC(kernel="precomputed", C=_SVM_C).fit(kernel, classes[sample] == code)
+        support[sample[svm.support_], column] = svm.dual_coef_[0]
+        intercepts[column] = svm.intercept_[0]
     return large, support, intercepts

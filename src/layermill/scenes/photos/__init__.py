@@ -1,0 +1,1 @@
+"""Find photos, read them, and work out where and on which visit they were taken."""

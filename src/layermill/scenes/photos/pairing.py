@@ -1,61 +1,86 @@
-"""Which row of the truth speaks of which photo of a result. Cameras reuse names, so a name is not enough."""
+"""Pair each photo of a result with its row of the truth. Cameras reuse names, so a name is not enough."""
 
 import posixpath
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterable
 from functools import cache
 from pathlib import PurePosixPath
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from layermill.scenes.photos.reading import digest
 
+UNPAIRED = -1
+
+#: A path as its folders and its file name.
 Parts = tuple[str, ...]
 
 
-def pair_photos(found: pd.DataFrame, true: pd.DataFrame) -> np.ndarray:
-    """For each row of `found`, the position of its photo in `true`, or −1.
+def pair_photos(predicted: pd.DataFrame, true: pd.DataFrame) -> np.ndarray:
+    """Find each predicted photo among the true ones.
 
-    A photo is known by its place, or once moved by its name and content. Only where content cannot be
-    compared, and no photo was known otherwise, is it enough that one path ends with the other.
+    A photo is known by its path or, once moved, by its name and content. Only if no photo is known in
+    those ways, and contents cannot be compared, is it enough that one path ends with the other.
+
+    Parameters
+    ----------
+    predicted : DataFrame
+        The ``file``, ``path`` and ``digest`` of each photo of a result.
+    true : DataFrame
+        A labelled inventory from `list_photos`.
+
+    Returns
+    -------
+    ndarray
+        For each predicted photo, its position in `true`, or `UNPAIRED`.
     """
-    places = [_parts(path) for path in found["path"].fillna(found["file"])]
-    true_places = [_parts(path) for path in true["source"]]
-    at_place = _positions(true_places)
-    content_of = cache(lambda row: digest(true["source"].iloc[row]))
-    paired = np.array([_only(at_place.get(place, ())) for place in places], int)
-    if not len(moved := np.flatnonzero(paired < 0)):
-        return paired
-    names = {places[row][-1:] for row in moved}
-    alike = _positions(
-        [place[-1:] in names and (place[-1:], content_of(at)) for at, place in enumerate(true_places)]
-    )
-    contents = found["digest"].fillna("").tolist()
+    paths = [_parts(path) for path in predicted["path"].fillna(predicted["file"])]
+    true_paths = [_parts(path) for path in true["source"]]
+    digests = predicted["digest"].fillna("").tolist()
+    true_digest = cache(lambda row: digest(true["source"].iloc[row]))
+
+    rows_at_path = _rows_by_key(true_paths)
+    paired = np.array([_only(rows_at_path[path]) for path in paths], int)
+
+    moved = [row for row in np.flatnonzero(paired == UNPAIRED) if digests[row]]
+    copies_of = _rows_by_name_and_content(true_paths, true_digest, {paths[row][-1:] for row in moved})
     for row in moved:
-        copies = alike.get((places[row][-1:], contents[row]), []) if contents[row] else []
-        paired[row] = copies[0] if true["label"].iloc[copies].nunique() == 1 else -1
-    if (paired >= 0).any():
+        copies = copies_of[paths[row][-1:], digests[row]]
+        if true["label"].iloc[copies].nunique() == 1:
+            paired[row] = copies[0]
+    if (paired != UNPAIRED).any():
         return paired
-    by_name = _by_ending(places, true_places, [_parts(file) for file in true["file"]])
-    return np.array(
-        [-1 if at < 0 or (contents[row] and content_of(at)) else at for row, at in enumerate(by_name)]
+
+    for row, true_row in enumerate(_pair_by_ending(paths, true_paths, list(map(_parts, true["file"])))):
+        contents_differ = true_row != UNPAIRED and digests[row] and true_digest(true_row)
+        if not contents_differ:
+            paired[row] = true_row
+    return paired
+
+
+def _rows_by_name_and_content(
+    true_paths: list[Parts], true_digest: Callable[[int], str], names: set[Parts]
+) -> defaultdict[Hashable, list[int]]:
+    """Index the true photos by file name and digest. Only files that have one of `names` are read."""
+    return _rows_by_key(
+        (path[-1:], true_digest(row)) if path[-1:] in names else None for row, path in enumerate(true_paths)
     )
 
 
-def _by_ending(places: list[Parts], true_places: list[Parts], written: list[Parts]) -> list[int]:
-    """Pairs in which one path is the end of the other. A photo or a row that fits twice is not paired."""
-    whole, ending = _positions(written), defaultdict(list)
-    for at, place in enumerate(true_places):
-        for end in _endings(place):
-            ending[end].append(at)
-    claims = [
-        _only({*ending.get(place, ()), *next((whole[end] for end in _endings(place) if end in whole), ())})
-        for place in places
-    ]
-    uses = Counter(claims)
-    return [claim if uses[claim] == 1 else -1 for claim in claims]
+def _pair_by_ending(paths: list[Parts], true_paths: list[Parts], true_as_written: list[Parts]) -> list[int]:
+    """Pair photos where one path is the end of the other. A photo or a row that fits twice is not paired."""
+    rows_written_as = _rows_by_key(true_as_written)
+    rows_ending_in = defaultdict(list)
+    for row, path in enumerate(true_paths):
+        for ending in _endings(path):
+            rows_ending_in[ending].append(row)
+    candidates = []
+    for path in paths:
+        longest_written = next((rows for ending in _endings(path) if (rows := rows_written_as[ending])), [])
+        candidates.append(_only({*rows_ending_in[path], *longest_written}))
+    uses = Counter(candidates)
+    return [row if uses[row] == 1 else UNPAIRED for row in candidates]
 
 
 def _parts(path: object) -> Parts:
@@ -63,15 +88,16 @@ def _parts(path: object) -> Parts:
 
 
 def _endings(parts: Parts) -> list[Parts]:
+    """List the whole path, then ever shorter ends of it, down to the file name."""
     return [parts[start:] for start in range(len(parts))]
 
 
-def _positions(keys: Iterable[Any]) -> Mapping[Any, list[int]]:
-    positions = defaultdict(list)
-    for at, key in enumerate(keys):
-        positions[key].append(at)
-    return positions
+def _rows_by_key(keys: Iterable[Hashable]) -> defaultdict[Hashable, list[int]]:
+    rows = defaultdict(list)
+    for row, key in enumerate(keys):
+        rows[key].append(row)
+    return rows
 
 
-def _only(positions: Any) -> int:
-    return next(iter(positions)) if len(positions) == 1 else -1
+def _only(rows: Collection[int]) -> int:
+    return next(iter(rows)) if len(rows) == 1 else UNPAIRED

@@ -1,25 +1,36 @@
-"""Which photos must stay on one side of a validation split."""
+"""Group photos by site or visit, so that cross-validation can keep each group on one side."""
 
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
-from scipy.spatial import KDTree
 
-from layermill.scenes.photos.places import on_sphere_m
+from layermill.scenes.photos.places import geocentric_m
 
 #: A longer pause between photos of a class starts a new visit.
 VISIT_GAP = np.timedelta64(6, "h")
+#: The group of photos that may belong with any other, and so must be on neither side.
+NO_GROUP = -1
+
 _SAME_SITE_M = 200
+#: One photo stands for each cell of this size, so that a fixed camera does not make millions of pairs.
+_CELL_M = 20
+#: Unless this share of the photos has a group, a time or a position, single photos are held out.
+_MIN_GROUPED_SHARE = 0.9
 
 
 @dataclass(frozen=True)
 class Grouping:
-    """Each photo's group, what the groups are, and why a score on them is optimistic, if it is.
+    """Which photos are held out together.
 
-    Group −1 holds photos that may belong with any other, and so must be on neither side.
+    Attributes
+    ----------
+    groups : ndarray
+        Each photo's group from 0, or `NO_GROUP`.
+    held_out : {'groups', 'sites', 'visits', 'photos'}
+        What most groups are.
+    caveat : str or None
+        Why a score on these groups is optimistic, if it is.
     """
 
     groups: np.ndarray
@@ -27,61 +38,110 @@ class Grouping:
     caveat: str | None
 
 
-def group_photos(photos: pd.DataFrame, classes: np.ndarray, kind: str, twins: np.ndarray) -> Grouping:
-    """Group by `group` where given, else by site and visit, and always keep `twins` together."""
-    named, located, timed = (photos[column].notna().to_numpy() for column in ("group", "lon", "time"))
-    by_site = ~named & located & (kind != "sites")
-    by_visit = ~named & ~by_site & timed
-    points_m = on_sphere_m(photos)
-    # A photo that lacks the group or the GPS fix of its companions still stays with them.
-    visits = _same_visit(np.flatnonzero(timed), classes, photos["time"].to_numpy())
-    links = [
-        _chain(np.flatnonzero(named), pd.factorize(photos["group"])[0]),
-        _same_site(np.flatnonzero(by_site), points_m),
-        _nearest_on_site(np.flatnonzero(by_site), np.flatnonzero(named & located), points_m),
-        visits[~named[visits].all(axis=1) & ~by_site[visits].all(axis=1)],
-        twins,
-    ]
-    groups = _components(len(photos), np.vstack(links))
+def group_photos(photos: pd.DataFrame, classes: np.ndarray, kind: str, duplicates: np.ndarray) -> Grouping:
+    """Group photos by the user's groups where there are any, and else by site or by visit.
+
+    Parameters
+    ----------
+    photos : DataFrame
+        Each photo's ``group``, ``time``, ``lon`` and ``lat``, any of which may be missing.
+    classes : ndarray
+        Each photo's class, from 0.
+    kind : {'sites', 'habitats', 'unknown'}
+        What the classes are. Sites cannot be held out whole, so their visits are.
+    duplicates : ndarray of shape (pairs, 2)
+        Photos that always stay together.
+
+    Returns
+    -------
+    Grouping
+        The groups. They are single photos if too little is known, or if most classes have one group.
+    """
+    named = photos["group"].notna().to_numpy()
+    by_site = ~named & photos["lon"].notna().to_numpy() & (kind != "sites")
+    by_visit = ~named & ~by_site & photos["time"].notna().to_numpy()
+    links = _links(photos, classes, named, by_site)
+    groups = _connected_components(len(photos), np.vstack([links, duplicates]))
+
     counts = {"groups": named.sum(), "sites": by_site.sum(), "visits": by_visit.sum()}
+    if sum(counts.values()) < _MIN_GROUPED_SHARE * len(photos):
+        lacking = "no time" if kind == "sites" else "no time, no position"
+        return Grouping(
+            groups, "photos", f"Photos with {lacking} and no `group` may come from a single visit"
+        )
     held_out = max(counts, key=lambda name: counts[name])
-    if sum(counts.values()) < 0.9 * len(photos):
-        lacking = "time" if kind == "sites" else "time or position"
-        return Grouping(groups, "photos", f"Photos with no {lacking} or `group` may come from a single visit")
-    groups[~np.isin(groups, groups[named | by_site | by_visit])] = -1
-    lone = pd.Series(groups).where(groups >= 0).groupby(classes).nunique().to_numpy() <= 1
-    if lone.mean() < 0.5:
+
+    groups[~np.isin(groups, groups[named | by_site | by_visit])] = NO_GROUP
+    groups_per_class = pd.Series(groups).where(groups != NO_GROUP).groupby(classes).nunique().to_numpy()
+    has_one_group = groups_per_class <= 1
+    if has_one_group.mean() < 0.5:
         return Grouping(groups, held_out, None)
+
     # Too few classes would be left to score, so those that cannot be held out whole are split.
-    kept = [pairs[~lone[classes[pairs]].any(axis=1)] for pairs in links[:-1]]
-    caveat = f"{lone.sum()} of {len(lone)} classes come from a single {held_out.removesuffix('s')}"
-    return Grouping(_components(len(photos), np.vstack([*kept, twins])), "photos", caveat)
+    links = links[~has_one_group[classes[links]].any(axis=1)]
+    groups = _connected_components(len(photos), np.vstack([links, duplicates]))
+    unit = held_out.removesuffix("s")
+    caveat = f"{has_one_group.sum()} of {len(has_one_group)} classes come from a single {unit}"
+    return Grouping(groups, "photos", caveat)
 
 
-def _components(count: int, pairs: np.ndarray) -> np.ndarray:
+def _links(photos: pd.DataFrame, classes: np.ndarray, named: np.ndarray, by_site: np.ndarray) -> np.ndarray:
+    """Return pairs of photos that belong together. The masks say which go by name and which by position."""
+    points_m = geocentric_m(photos)
+    located = photos["lon"].notna().to_numpy()
+    names, _ = pd.factorize(photos["group"])
+    # Time links a photo that lacks the group or the GPS fix of its companions, and never overrules those.
+    visits = _same_visit(photos["time"], classes)
+    already_decided = named[visits].all(axis=1) | by_site[visits].all(axis=1)
+    return np.vstack(
+        [
+            _chain(np.flatnonzero(named), names),
+            _same_site(np.flatnonzero(by_site), points_m),
+            _nearest_on_site(np.flatnonzero(by_site), np.flatnonzero(named & located), points_m),
+            visits[~already_decided],
+        ]
+    )
+
+
+def _connected_components(count: int, pairs: np.ndarray) -> np.ndarray:
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
     graph = coo_array((np.ones(len(pairs)), tuple(pairs.T)), shape=(count, count))
-    return connected_components(graph, directed=False)[1]
+    _, components = connected_components(graph, directed=False)
+    return components
 
 
 def _chain(members: np.ndarray, keys: np.ndarray) -> np.ndarray:
-    """Links that join, in their order, the members with equal keys."""
-    order = members[np.argsort(keys[members], kind="stable")]
-    return np.column_stack([order[:-1], order[1:]])[keys[order[:-1]] == keys[order[1:]]]
+    """Link each of `members` to the next one that has the same key."""
+    ordered = members[np.argsort(keys[members], kind="stable")]
+    pairs = np.column_stack([ordered[:-1], ordered[1:]])
+    return pairs[keys[pairs[:, 0]] == keys[pairs[:, 1]]]
 
 
-def _same_visit(members: np.ndarray, classes: np.ndarray, times: np.ndarray) -> np.ndarray:
-    pairs = _chain(members[np.argsort(times[members], kind="stable")], classes)
+def _same_visit(time: pd.Series, classes: np.ndarray) -> np.ndarray:
+    """Link each dated photo to the next of its class, unless a long pause lies between them."""
+    times = time.to_numpy()
+    dated = np.flatnonzero(time.notna())
+    pairs = _chain(dated[np.argsort(times[dated], kind="stable")], classes)
     return pairs[times[pairs[:, 1]] - times[pairs[:, 0]] <= VISIT_GAP]
 
 
 def _nearest_on_site(members: np.ndarray, others: np.ndarray, points_m: np.ndarray) -> np.ndarray:
-    distances, nearest = KDTree(points_m[others]).query(points_m[members])
-    near = distances <= _SAME_SITE_M
+    """Link each of `members` to the nearest of `others`, if that was taken at the same site."""
+    from scipy.spatial import KDTree
+
+    distances_m, nearest = KDTree(points_m[others]).query(points_m[members])
+    near = distances_m <= _SAME_SITE_M
     return np.column_stack([members[near], others[nearest[near]]])
 
 
 def _same_site(members: np.ndarray, points_m: np.ndarray) -> np.ndarray:
-    # One photo stands for each 20 m cell, so that a fixed camera's thousands do not make millions of pairs.
-    _, first, cell = np.unique(points_m[members] // 20, axis=0, return_index=True, return_inverse=True)
-    near = KDTree(points_m[members[first]]).query_pairs(_SAME_SITE_M, output_type="ndarray")
-    return np.vstack([np.column_stack([members, members[first[cell]]]), members[first[near]]])
+    """Link the `members` that were taken near each other."""
+    from scipy.spatial import KDTree
+
+    _, first, cell = np.unique(points_m[members] // _CELL_M, axis=0, return_index=True, return_inverse=True)
+    representatives = members[first]
+    within_cells = np.column_stack([members, representatives[cell]])
+    near = KDTree(points_m[representatives]).query_pairs(_SAME_SITE_M, output_type="ndarray")
+    return np.vstack([within_cells, representatives[near]])
