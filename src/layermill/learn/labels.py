@@ -27,12 +27,23 @@ MAX_CLASSES = 255
 #: In a plane of labels: claimed by two classes.
 CONFLICT = -1
 
+_MAX_CODE = 2e9  # about the most that 32 bits hold
 _USUAL_FIELDS = ("class", "classname", "class_name", "label", "landuse", "landcover", "类别", "地类")
 
 
 @dataclass(frozen=True)
 class LabelClass:
-    """Integer labels keep their code and are named by it. Text labels are numbered from 1 in sorted order."""
+    """One class of a set of labels.
+
+    Attributes
+    ----------
+    code : int
+        An integer label keeps its value. Text labels are numbered from 1 in sorted order.
+    name : str
+        The label as text.
+    colour : str, optional
+        Its colour in the source's legend, as ``#rrggbb``.
+    """
 
     code: int
     name: str
@@ -40,19 +51,34 @@ class LabelClass:
 
     @property
     def is_text(self) -> bool:
+        """Whether the class has a name other than its code."""
         return self.name != str(self.code)
 
 
 @dataclass(frozen=True)
 class Labels:
-    """`plane` holds 1 for `classes[0]`, 2 for `classes[1]`, ..., 0 where unlabelled, or `CONFLICT`."""
+    """Labels on an image's grid.
+
+    Attributes
+    ----------
+    plane : Plane
+        1 for ``classes[0]``, 2 for ``classes[1]`` and so on, 0 where unlabelled, or `CONFLICT`.
+    classes : tuple of LabelClass
+        The classes.
+    name : str
+        What messages call the labels.
+    off_image, without_class : int
+        How many features were left out for each reason.
+    has_codes : bool
+        Whether the codes come from a raster, and so may be matched with another raster's.
+    """
 
     plane: Plane
     classes: tuple[LabelClass, ...]
     name: str
-    off_image: int = 0  # features
-    without_class: int = 0  # features
-    has_codes: bool = True  # as a raster does
+    off_image: int = 0
+    without_class: int = 0
+    has_codes: bool = True
 
 
 def read_labels(
@@ -64,14 +90,36 @@ def read_labels(
     encoding: str | None = None,
     crs: Any = None,
 ) -> Labels:
-    """Labels in any CRS, on `grid`. Those that state no CRS are in `crs`, or else in the grid's."""
+    """Read labels in any CRS onto an image's grid.
+
+    Parameters
+    ----------
+    source : path, GeoDataFrame or array
+        Polygons, points, a table of points, or a raster of class codes.
+    grid : Grid
+        The image's grid.
+    field : str, optional
+        The field that holds the class. By default it is the only one, or one with a usual name.
+    layer : str, optional
+        The layer to read from a file that has several.
+    encoding : str, optional
+        The text encoding of a table or Shapefile.
+    crs : str or CRS, optional
+        The CRS of labels that state none. The default is the grid's.
+
+    Returns
+    -------
+    Labels
+        The classes, and each pixel's class.
+    """
     name = name_of(source, "The labels")
     if not is_vector(source):
         if (bands := len(inspect_raster(source, expand_palette=False).bands)) > 1:
             raise InputError(f"{name}: has {bands} bands. A label raster has one band of class codes.")
         found = read_codes(source, most=MAX_CLASSES, crs=crs)
         named = [
-            LabelClass(c, found.names.get(c, str(c)), found.colours.get(c)) for c in found.codes.tolist()
+            LabelClass(code, found.names.get(code, str(code)), found.colours.get(code))
+            for code in found.codes.tolist()
         ]
         return Labels(on_grid(found.ranks, found.grid, grid, name), tuple(named), name)
     frame = read_vector(source, layer=layer, prefer="landuse", crs=crs, encoding=encoding)
@@ -83,7 +131,7 @@ def rasterize_labels(frame: pd.DataFrame, grid: Grid, name: str, field: str | No
     if frame.empty:
         raise InputError(f"{name}: holds no features. Draw some labelled polygons or points.")
     column = find_field(frame, field, name) if field else _class_field(frame, name)
-    ranks, classes = _ranked(frame[column], name)
+    ranks, classes = _rank_classes(frame[column], name)
     shapes = shapes_on_grid(frame, grid)
     on_image = shapely.intersects(shapes, shapely.box(0, 0, grid.shape[1], grid.shape[0]))
     if not on_image.any():
@@ -92,7 +140,7 @@ def rasterize_labels(frame: pd.DataFrame, grid: Grid, name: str, field: str | No
         )
         raise InputError(f"{name}: none of its {len(frame)} features lies on the image. {fix}.")
     usable = on_image & (ranks > 0)
-    plane = _burned(shapes[usable], ranks[usable], grid.shape)
+    plane = _rasterize_ranks(shapes[usable], ranks[usable], grid.shape)
     return Labels(plane, classes, name, int((~on_image).sum()), int((ranks == 0).sum()), has_codes=False)
 
 
@@ -106,8 +154,8 @@ def _class_field(frame: pd.DataFrame, name: str) -> str:
     raise InputError(f"{name}: which field holds the class? Choose one with `field`: {listing(fields, 30)}.")
 
 
-def _ranked(values: pd.Series, name: str) -> tuple[np.ndarray, tuple[LabelClass, ...]]:
-    """Each feature's rank among the classes from 1, or 0 if it has no class, and the classes."""
+def _rank_classes(values: pd.Series, name: str) -> tuple[np.ndarray, tuple[LabelClass, ...]]:
+    """Return each feature's rank among the classes from 1, or 0 if it has no class, and the classes."""
     texts = values.astype("string").str.strip().str.normalize("NFC").replace("", None)
     # Scores match classes in any letter case, so training does too. The commonest spelling names each.
     keys = texts.str.normalize("NFKC").str.casefold()
@@ -117,7 +165,7 @@ def _ranked(values: pd.Series, name: str) -> tuple[np.ndarray, tuple[LabelClass,
     whole = (
         numbers.count() == texts.count()
         and (numbers.dropna() % 1 == 0).all()
-        and not (numbers.abs() > 2e9).any()
+        and not (numbers.abs() > _MAX_CODE).any()
     )
     ranks, distinct = pd.factorize(numbers if whole else texts, sort=True)
     if len(distinct) > MAX_CLASSES:
@@ -130,7 +178,8 @@ def _ranked(values: pd.Series, name: str) -> tuple[np.ndarray, tuple[LabelClass,
     return ranks + 1, tuple(LabelClass(code, text) for code, text in enumerate(distinct, 1))
 
 
-def _burned(shapes: np.ndarray, ranks: np.ndarray, shape: Shape) -> Plane:
+def _rasterize_ranks(shapes: np.ndarray, ranks: np.ndarray, shape: Shape) -> Plane:
+    """Rasterize with the highest and with the lowest class on top. Where the two differ, classes overlap."""
     # A polygon smaller than a pixel may hold no pixel centre, so it counts as a point.
     tiny = (shapely.get_dimensions(shapes) == 2) & (shapely.area(shapes) < 1)
     shapes = np.where(tiny, shapely.point_on_surface(shapes), shapes)
@@ -139,33 +188,57 @@ def _burned(shapes: np.ndarray, ranks: np.ndarray, shape: Shape) -> Plane:
         Rasterized(shape, shapes[at], ranks[at].astype(np.int32)) for at in (order, order[::-1])
     )
 
-    def burn(window: Window) -> np.ndarray:
+    def ranks_in(window: Window) -> np.ndarray:
         top = highest[window.slices]
         return np.where(top == lowest[window.slices], top, CONFLICT) if top.any() else top
 
-    return Computed(shape, burn)
+    return Computed(shape, ranks_in)
 
 
 def joint_classes(first: Labels, second: Labels) -> tuple[list[LabelClass], np.ndarray, np.ndarray]:
-    """The classes of two maps, and tables from each map's ranks to the joint ones (`CONFLICT` to 0).
+    """Match the classes of two maps.
 
     Classes match by name in any letter case. Between rasters, numbered ones match named ones by code.
+
+    Parameters
+    ----------
+    first, second : Labels
+        The two maps.
+
+    Returns
+    -------
+    classes : list of LabelClass
+        The classes of either map, in order of code.
+    first_table, second_table : ndarray
+        Indexed by a map's plane, they give positions in `classes` from 1. `CONFLICT` becomes 0.
     """
-    sides = first.classes, second.classes
-    named = [any(kind.is_text for kind in side) for side in sides]
-    by_code = first.has_codes and second.has_codes and named[0] != named[1]
-    keys = [[kind.code if by_code else kind.name.casefold() for kind in side] for side in sides]
-    kinds = [dict(zip(*pair, strict=True)) for pair in zip(keys, sides, strict=True)]
-    joint = kinds[0] | kinds[1] if named == [False, True] else kinds[1] | kinds[0]
-    if all(sides) and not kinds[0].keys() & kinds[1].keys():
-        have = [f"{side.name} has {listing(kind.name for kind in side.classes)}" for side in (first, second)]
-        raise InputError(f"No class is in both: {have[0]}, and {have[1]}. Choose a matching `field`.")
-    if by_code:
-        log.warning(
-            "Classes were matched by code: %s.", listing(f"{k.code} = {k.name}" for k in joint.values())
+    first_is_named = any(label.is_text for label in first.classes)
+    second_is_named = any(label.is_text for label in second.classes)
+    by_code = first.has_codes and second.has_codes and first_is_named != second_is_named
+
+    def key_of(label: LabelClass) -> int | str:
+        return label.code if by_code else label.name.casefold()
+
+    in_first = {key_of(label): label for label in first.classes}
+    in_second = {key_of(label): label for label in second.classes}
+    if in_first and in_second and in_first.keys().isdisjoint(in_second):
+        first_names = listing(label.name for label in first.classes)
+        second_names = listing(label.name for label in second.classes)
+        raise InputError(
+            f"No class is in both: {first.name} has {first_names}, and {second.name} has {second_names}. "
+            "Choose a matching `field`."
         )
-    if lone := kinds[0].keys() ^ kinds[1].keys():
-        log.info("Classes on one side only: %s.", listing(sorted(joint[key].name for key in lone)))
+    # The first map names a shared class, unless only the second has names.
+    joint = in_first | in_second if second_is_named and not first_is_named else in_second | in_first
+    if by_code:
+        matched = listing(f"{label.code} = {label.name}" for label in joint.values())
+        log.warning("Classes were matched by code: %s.", matched)
+    if unmatched := in_first.keys() ^ in_second.keys():
+        log.info("Classes on one side only: %s.", listing(sorted(joint[key].name for key in unmatched)))
     order = sorted(joint, key=lambda key: (joint[key].code, joint[key].name))
-    tables = [np.array([0, *(order.index(key) + 1 for key in side), 0], np.int32) for side in keys]
-    return [joint[key] for key in order], tables[0], tables[1]
+
+    def lookup_table(labels: Labels) -> np.ndarray:
+        ranks = [order.index(key_of(label)) + 1 for label in labels.classes]
+        return np.array([0, *ranks, 0], np.int32)
+
+    return [joint[key] for key in order], lookup_table(first), lookup_table(second)

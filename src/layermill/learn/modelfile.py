@@ -29,7 +29,23 @@ _DATA_SUFFIXES = (
 
 @dataclass(frozen=True)
 class Header:
-    """What a model is for. `settings` holds whatever else its workflow needs to rebuild it."""
+    """What a model is for, as its file states in JSON.
+
+    Attributes
+    ----------
+    workflow, method : str
+        What made the model.
+    bands : list
+        The bands that it needs.
+    resolution_m : float, optional
+        The pixel size that it was trained at, in metres.
+    classes : list
+        What it tells apart.
+    scores : dict
+        Its validation scores.
+    settings : dict
+        Whatever else its workflow needs to rebuild it.
+    """
 
     workflow: str
     method: str
@@ -57,6 +73,7 @@ def check_model_name(path: PathLike) -> None:
 def save_model(
     path: PathLike, header: Header, arrays: Arrays, provenance: Provenance, *, overwrite: bool
 ) -> None:
+    """Write a model file, with a checksum of its header and arrays."""
     check_model_name(path)
     text = to_json({"format_version": FORMAT_VERSION, **asdict(header)})
     packed = {name: np.asarray(array, order="C") for name, array in arrays.items()}
@@ -76,7 +93,8 @@ def load_model(path: PathLike, workflow: str | None = None) -> tuple[Header, dic
             raise InputError(
                 f"{path}: has model format {version}, from a later layermill. Upgrade layermill."
             )
-        header, arrays = Header(**fields), {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+        header = Header(**fields)
+        arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
         if metadata["checksum"] != _checksum(metadata["layermill"], arrays):
             raise ValueError("its checksum is wrong")
     if workflow not in (None, header.workflow):
@@ -106,12 +124,12 @@ def rebuilding(path: PathLike) -> Iterator[None]:
 
 
 def prefixed(prefix: str, arrays: Arrays) -> dict[str, np.ndarray]:
-    """One part's arrays, named so that several parts share a file."""
+    """Name one part's arrays so that several parts share a file."""
     return {f"{prefix}.{name}": array for name, array in arrays.items()}
 
 
 def part(prefix: str, arrays: Arrays) -> dict[str, np.ndarray]:
-    """The reverse of `prefixed`."""
+    """Return the arrays that `prefixed` named, under their own names."""
     start = f"{prefix}."
     return {name.removeprefix(start): array for name, array in arrays.items() if name.startswith(start)}
 
@@ -121,7 +139,9 @@ def is_model(path: Path) -> bool:
     if not path.is_file():
         return False
     with path.open("rb") as file:
-        return file.read(10)[5:] == b'\0\0\0{"'
+        start = file.read(10)
+    # The header's length comes first, in eight bytes of which the top three are zero. Then its JSON opens.
+    return start[5:] == b'\0\0\0{"'
 
 
 class StoredModel:

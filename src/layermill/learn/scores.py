@@ -8,14 +8,22 @@ import numpy as np
 
 
 def ratio(part: Any, whole: Any) -> Any:
-    """`part / whole`, and NaN where there is nothing to divide by."""
+    """Return `part / whole`, and NaN where there is nothing to divide by."""
     with np.errstate(divide="ignore", invalid="ignore"):
         return np.where(np.asarray(whole) != 0, np.divide(part, whole), np.nan)[()]
 
 
 @dataclass(frozen=True)
 class Confusion:
-    """`counts[true, predicted]`. Matrices add, so tiles and sheets pool. Per-class scores are arrays."""
+    """A confusion matrix. Matrices add, so tiles and sheets pool. Per-class scores are arrays.
+
+    Attributes
+    ----------
+    counts : ndarray of shape (classes, classes)
+        Samples or their weights, with true classes in rows and predicted ones in columns.
+    classes : tuple
+        The classes' names.
+    """
 
     counts: np.ndarray
     classes: tuple[Any, ...]
@@ -43,6 +51,7 @@ class Confusion:
 
     @property
     def accuracy(self) -> float:
+        """Overall accuracy: the share of all samples that is right."""
         return float(ratio(self.counts.trace(), self.counts.sum()))
 
     @property
@@ -64,10 +73,12 @@ class Confusion:
 
     @property
     def f1(self) -> np.ndarray:
+        """The harmonic mean of each class's precision and recall."""
         return ratio(2 * self.counts.diagonal(), self.counts.sum(axis=0) + self.counts.sum(axis=1))
 
     @property
     def iou(self) -> np.ndarray:
+        """Each class's intersection over union."""
         return self.f1 / (2 - self.f1)
 
 
@@ -97,23 +108,47 @@ def auroc(negatives: np.ndarray, positives: np.ndarray) -> float:
 def accuracy_interval(
     right: np.ndarray, groups: np.ndarray, weights: np.ndarray | None = None, samples: int | None = None
 ) -> tuple[float, float]:
-    """A 95% interval for the share of `right`, given that samples of one group err together.
+    """Compute a 95% interval for an accuracy, given that samples of one group err together.
 
     It is Wilson's interval at the effective sample size that the spread between groups implies
-    (Korn and Graubard). With nothing wrong, each group counts as one sample. If `right` holds
-    shares, `samples` says how many samples they sum up.
+    (Korn and Graubard). With nothing wrong, each group counts as one sample.
+
+    Parameters
+    ----------
+    right : ndarray
+        Whether each sample is right, or the share of it that is.
+    groups : ndarray
+        Each sample's group.
+    weights : ndarray, optional
+        Each sample's weight.
+    samples : int, optional
+        If `right` holds shares, how many samples they sum up.
+
+    Returns
+    -------
+    tuple of float
+        The lower and the upper bound, from 0 to 1.
     """
     from scipy.special import stdtrit
 
     _, group = np.unique(groups, return_inverse=True)
     weights = np.ones(len(right)) if weights is None else weights
-    sizes, hits = np.bincount(group, weights), np.bincount(group, weights * right)
-    count, share = len(sizes), hits.sum() / sizes.sum()
+    sizes = np.bincount(group, weights)
+    hits = np.bincount(group, weights * right)
+    count = len(sizes)
     if count < 2:
         return 0.0, 1.0
-    variance = count / (count - 1) * np.sum((hits - share * sizes) ** 2) / sizes.sum() ** 2
-    size = min(share * (1 - share) / variance, samples or len(right)) if variance > 1e-15 else count
-    z = stdtrit(count - 1, 0.975)
-    centre, reach = share + z**2 / (2 * size), z * np.sqrt(share * (1 - share) / size + (z / (2 * size)) ** 2)
-    low, high = np.clip(np.array([centre - reach, centre + reach]) / (1 + z**2 / size), 0, 1)
+    accuracy = hits.sum() / sizes.sum()
+    variance = count / (count - 1) * np.sum((hits - accuracy * sizes) ** 2) / sizes.sum() ** 2
+    effective_size = count
+    if variance > 1e-15:
+        effective_size = min(accuracy * (1 - accuracy) / variance, samples or len(right))
+    return _wilson_interval(accuracy, effective_size, stdtrit(count - 1, 0.975))
+
+
+def _wilson_interval(share: float, size: float, quantile: float) -> tuple[float, float]:
+    centre = share + quantile**2 / (2 * size)
+    half_width = quantile * np.sqrt(share * (1 - share) / size + (quantile / (2 * size)) ** 2)
+    bounds = np.array([centre - half_width, centre + half_width]) / (1 + quantile**2 / size)
+    low, high = np.clip(bounds, 0, 1)
     return float(low), float(high)
