@@ -44,7 +44,7 @@ def test_a_mutated_coco_file_reads_or_fails_cleanly(geotiff, tmp_path):
 
     def buildings(contents):
         path.write_bytes(contents)
-        return find_examples([image], path)[0].marks(raster).buildings
+        return find_examples([image], path)[0].read_annotations(raster).buildings
 
     assert shapely.area(buildings(clean)).tolist() == [60]
     changed = [json.dumps(coco).encode() for coco in with_each_part_replaced(COCO)]

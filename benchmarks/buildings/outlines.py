@@ -13,16 +13,15 @@ from buildingregulariser import regularize_geodataframe
 
 from benchmarks.buildings.accuracy import TEST, files
 from benchmarks.measuring import best_seconds, data, target
-from layermill.buildings import open_model, regularise
-from layermill.buildings.api import TOLERANCE_PIXELS
+from layermill.buildings import Model, regularise
 from layermill.buildings.imagery.view import ground_pixel_m, view_of
-from layermill.buildings.net.inference import blank_maps, draw
+from layermill.buildings.model import MIN_CONFIDENCE
+from layermill.buildings.net.inference import empty_maps, predict_maps
+from layermill.buildings.polygons.extraction import TOLERANCE_PIXELS
 from layermill.buildings.polygons.footprints import read_footprints, repaired
-from layermill.buildings.polygons.instances import separate
+from layermill.buildings.polygons.instances import separate_instances
 from layermill.buildings.polygons.metrics import Tally, vertex_counts
-from layermill.buildings.results import MIN_CONFIDENCE
 from layermill.buildings.scoring import BAND_M, SMALLEST_M2
-from layermill.buildings.training.scenes import frame_of
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.raster.reader import open_raster
 from layermill.gis.vector.reader import read_vector, shapes_on_grid
@@ -33,14 +32,12 @@ SHOWN = ("f1", "iou", "polis", "median_vertices", "true_median_vertices", "right
 
 def traced(scene):
     """The shipped model's polygons before they are regularised, their directions, and the truth."""
-    (image, truth), model = files(scene), open_model()
+    (image, truth), model = files(scene), Model.load()
     raster = open_raster(image)
     view = view_of(raster, model.pixel_m, ground_pixel_m(raster))
-    maps = blank_maps(view)
-    found = separate(maps, view.shape, Runner(), draw(maps, view, model, "auto", Runner()))
-    true = shapely.intersection(
-        view.from_image(shapes_on_grid(read_vector(truth), raster.grid)), frame_of(view)
-    )
+    maps = empty_maps(view)
+    found = separate_instances(maps, view.shape, Runner(), predict_maps(maps, view, model, "auto", Runner()))
+    true = shapely.intersection(view.from_image(shapes_on_grid(read_vector(truth), raster.grid)), view.frame)
     kept, in_metres = (
         found.confidence >= MIN_CONFIDENCE,
         partial(shapely.transform, transformation=lambda xy: xy * model.pixel_m),

@@ -11,9 +11,9 @@ import torch
 from shapely import affinity
 
 from benchmarks.buildings.train_shipped import labelled
-from layermill.buildings.net.deeplab import Network, loss_of
+from layermill.buildings.net.deeplab import DeepLab, multitask_loss
 from layermill.buildings.net.pyramids import PYRAMIDS
-from layermill.buildings.net.targets import BODY, draw_targets
+from layermill.buildings.net.targets import BODY, rasterize_targets
 from layermill.gis.tiles import Window
 from layermill.learn.scores import Confusion
 from layermill.nets.devices import choose_device
@@ -37,7 +37,9 @@ def encoded(encoder, scene, turns):
     halved = np.array([affinity.scale(polygon, 0.5, 0.5, origin=(0, 0)) for polygon in polygons])
     with DEVICE.autocast():
         features = encoder(standardised(DEVICE.tensor(rgb.transpose(2, 0, 1)[None].copy())))
-    return *features, torch.tensor(draw_targets(halved, np.ones(np.array(rgb.shape[:2]) // 2)))[None].half()
+    return *features, torch.tensor(rasterize_targets(halved, np.ones(np.array(rgb.shape[:2]) // 2)))[
+        None
+    ].half()
 
 
 def batch(scenes, seed, step):
@@ -56,13 +58,13 @@ def batch(scenes, seed, step):
 
 def trial(pyramid, seed, training, test):
     torch.manual_seed(seed)
-    network = Network("resnet18", pyramid)
+    network = DeepLab("resnet18", pyramid)
     del network.encoder
     recipe = Recipe(STEPS, learning_rate=4e-3, weight_decay=0.05, seed=seed)
     train(
         network,
         partial(batch, training, seed),
-        lambda net, *parts: loss_of(net.decode(*parts[:3]), parts[3].float()),
+        lambda net, *parts: multitask_loss(net.decode(*parts[:3]), parts[3].float()),
         recipe,
         device=DEVICE,
     )

@@ -14,10 +14,10 @@ from benchmarks.clusters import seconds_on_workers
 from benchmarks.measuring import LAYERMILL, best_seconds, data, mirrored, process_cost, scratch, target
 from layermill import buildings, open_raster
 from layermill.buildings.imagery.view import view_of
-from layermill.buildings.model import open_model
-from layermill.buildings.net.inference import blank_maps, draw
-from layermill.buildings.net.pyramids import unit
-from layermill.buildings.polygons.instances import separate
+from layermill.buildings.model import Model
+from layermill.buildings.net.inference import empty_maps, predict_maps
+from layermill.buildings.net.pyramids import conv_bn_relu
+from layermill.buildings.polygons.instances import separate_instances
 from layermill.buildings.polygons.metrics import matches
 from layermill.gis.parallel.runner import Runner
 from layermill.nets.devices import PRECISION_VARIABLE, choose_device
@@ -34,7 +34,9 @@ class UNet(nn.Module):
         self.encoder = new_encoder("resnet34")
         self.last = nn.Sequential(_Residual(256, 512, 2), _Residual(512, 512, 1), _Residual(512, 512, 1))
         widths = zip((512 + 256, 256 + 128, 128 + 64, 64 + 64, 32), (256, 128, 64, 32, 16), strict=True)
-        self.blocks = nn.ModuleList(nn.Sequential(unit(i, o, 3), unit(o, o, 3)) for i, o in widths)
+        self.blocks = nn.ModuleList(
+            nn.Sequential(conv_bn_relu(i, o, 3), conv_bn_relu(o, o, 3)) for i, o in widths
+        )
         self.head = nn.Conv2d(16, 2, 3, padding=1)
 
     def forward(self, x):
@@ -119,19 +121,21 @@ def device():
     """From an array in memory to numbered buildings, on the device that `auto` takes."""
     view, model, chosen = (
         view_of(open_raster(open_raster(TOWN).read().pixels), 1, None),
-        open_model(),
+        Model.load(),
         choose_device(),
     )
     megapixels = math.prod(view.shape) / 1e6
 
     def find(name):
-        maps = blank_maps(view)
-        return maps, separate(maps, view.shape, Runner(), draw(maps, view, model, name, Runner())).polygons
+        maps = empty_maps(view)
+        return maps, separate_instances(
+            maps, view.shape, Runner(), predict_maps(maps, view, model, name, Runner())
+        ).polygons
 
     rate = megapixels / best_seconds(lambda: find(chosen.name), 2)
     target(f"MP/s on {chosen.name}", rate, at_least=150 if chosen.kind == "cuda" else None)
     maps, expected = find("cpu")
-    alone = best_seconds(lambda: separate(maps, view.shape, Runner(jobs=1)))
+    alone = best_seconds(lambda: separate_instances(maps, view.shape, Runner(jobs=1)))
     target("MP/s that one core separates and traces", megapixels / alone)
     if chosen.kind != "cpu":
         shared = len(matches(find(chosen.name)[1], expected)[0])

@@ -13,9 +13,9 @@ from scipy import ndimage
 from sklearn.linear_model import LogisticRegression
 from transformers import AutoModel
 
-from layermill.buildings.api import extract
 from layermill.buildings.imagery.view import View
 from layermill.buildings.model import Model
+from layermill.buildings.polygons.extraction import extract
 from layermill.buildings.polygons.footprints import patches
 from layermill.buildings.training.scenes import Scene
 from layermill.gis.ops.rasterize import Rasterized, shape_mask
@@ -67,8 +67,8 @@ class Turned:
 
     model: Model
 
-    def predictor(self, device):
-        network = self.model.predictor(device)
+    def network_on(self, device):
+        network = self.model.network_on(device)
         return lambda rgb: (
             sum(network(device.tensor(rgb.rot90(k, (2, 3)))).float().rot90(-k, (2, 3)) for k in range(4)) / 4
         )

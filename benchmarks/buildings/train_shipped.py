@@ -15,10 +15,11 @@ from scipy import ndimage
 from benchmarks.buildings.teacher import PATCH, Probe, Unlabelled
 from benchmarks.measuring import data, scratch
 from layermill.buildings.imagery.view import ground_pixel_m, view_of
-from layermill.buildings.model import Model, open_model
-from layermill.buildings.net.deeplab import Network
-from layermill.buildings.training.fitting import Batches, chip_scores, fit, validation_chips
-from layermill.buildings.training.scenes import Scene, frame_of
+from layermill.buildings.model import Model
+from layermill.buildings.net.deeplab import DeepLab
+from layermill.buildings.training.dataset import SAMPLING_EXPONENT
+from layermill.buildings.training.fitting import Sampler, chip_scores, fit, validation_chips
+from layermill.buildings.training.scenes import Scene
 from layermill.gis.files import Provenance
 from layermill.gis.ops.rasterize import shape_mask
 from layermill.gis.raster.reader import open_raster
@@ -47,7 +48,7 @@ def labelled(split, pixel_m):
     for path in sorted(data("buildings", "oam", split).glob("*.tif")):
         view = view_at(path, pixel_m)
         shapes = view.from_image(shapes_on_grid(read_vector(path.with_suffix(".geojson")), view.grid))
-        scenes.append(Scene(view, shapely.get_parts(shapes), frame_of(view)))
+        scenes.append(Scene(view, shapely.get_parts(shapes), view.frame))
     return scenes
 
 
@@ -81,17 +82,17 @@ def maryland(name):
     view = view_at(data("landuse", "chesapeake_naip", f"{name}_image.tif"), PIXEL_M)
     cover = open_raster(data("landuse", "chesapeake_naip", f"{name}_reference.tif")).read().pixels[0]
     return Unlabelled(
-        view, frame_of(view), (cover == 5).astype(np.float32), view.shape[0] / len(cover), largest_m2=350
+        view, view.frame, (cover == 5).astype(np.float32), view.shape[0] / len(cover), largest_m2=350
     )
 
 
 def train_round(number, teacher):
     steps, rate, unlabelled_share = ROUNDS[number]
     scenes = [onto_roofs(scene) for scene in labelled("train", PIXEL_M / 1.5)]
-    shares = np.array([len(scene.polygons) ** 0.55 for scene in scenes])
+    shares = np.array([len(scene.polygons) ** SAMPLING_EXPONENT for scene in scenes])
     if teacher is None:
         torch.manual_seed(0)
-        network, extra, extra_shares = Network(ENCODER, "dentate"), [town().open_ground()], [1.0]
+        network, extra, extra_shares = DeepLab(ENCODER, "dentate"), [town().open_ground()], [1.0]
         load_pretrained(network.encoder, ENCODER)
     else:
         network, sources = teacher.network(), [town(), maryland("train"), maryland("test")]
@@ -100,7 +101,7 @@ def train_round(number, teacher):
     shares = np.append(
         shares / shares.sum() * (1 - unlabelled_share), np.multiply(extra_shares, unlabelled_share)
     )
-    batches = Batches([*scenes, *extra].__getitem__, shares, PIXEL_M, seed=number)
+    batches = Sampler([*scenes, *extra].__getitem__, shares, PIXEL_M, seed=number)
     recipe = Recipe(
         steps,
         learning_rate=rate,
@@ -131,5 +132,5 @@ if __name__ == "__main__":
     for number in range(int(sys.argv[1]) if sys.argv[1:] else len(ROUNDS)):
         if not (path := scratch(f"round_{number}.safetensors")).exists():
             train_round(number, model).save(path)
-        model = open_model(path)
+        model = Model.load(path)
         print(path, model.header.scores)

@@ -13,10 +13,10 @@ from affine import Affine
 from layermill import InputError, buildings
 from layermill.buildings.imagery.pansharpen import open_image
 from layermill.buildings.imagery.view import ground_pixel_m, view_of
-from layermill.buildings.net.targets import Maps, draw_targets
+from layermill.buildings.net.targets import Maps, rasterize_targets
 from layermill.buildings.polygons import instances
-from layermill.buildings.polygons.instances import separate
-from layermill.buildings.polygons.watershed import pieces_in
+from layermill.buildings.polygons.instances import separate_instances
+from layermill.buildings.polygons.watershed import watershed_tile
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.raster.reader import open_raster
 from layermill.gis.tiles import Window, tiles
@@ -50,7 +50,7 @@ def test_a_large_scene_in_parts_and_on_disk_gives_the_same_houses(village, aeria
     image = aerial(village().pixels)
     whole = buildings.run(image, model=mini)
     monkeypatch.setattr("layermill.buildings.net.inference.IN_MEMORY_BYTES", 2 * 192 * 192)
-    monkeypatch.setattr("layermill.buildings.polygons.regularisation._AT_ONCE", 5)
+    monkeypatch.setattr("layermill.buildings.polygons.regularisation._CHUNK_POLYGONS", 5)
     parted = buildings.run(image, model=mini)
     assert not isinstance(parted.body, np.ndarray)
     assert shapely.equals_exact(whole.outlines, parted.outlines).all()
@@ -59,26 +59,28 @@ def test_a_large_scene_in_parts_and_on_disk_gives_the_same_houses(village, aeria
 
 def test_a_building_wider_than_the_flood_margin_stays_one():
     truth = np.array([shapely.box(400, 10, 640, 90), shapely.box(640, 10, 660, 50)])
-    targets = (draw_targets(truth, np.ones((100, 700))) * 255).astype(np.uint8)
-    found = separate(Maps(targets[0].clip(1), *targets[1:5]), (200, 1400), Runner())
+    targets = (rasterize_targets(truth, np.ones((100, 700))) * 255).astype(np.uint8)
+    found = separate_instances(Maps(targets[0].clip(1), *targets[1:5]), (200, 1400), Runner())
     assert sorted(shapely.area(found.polygons) / 4) == pytest.approx([800, 19200], rel=0.02)
 
 
-def test_tiles_are_separated_while_later_ones_are_drawn(monkeypatch):
+def test_tiles_are_separated_while_later_ones_are_predicted(monkeypatch):
     corners = np.random.default_rng(0).uniform(0, 25, (14, 14, 2)) + np.mgrid[:14, :14].T * 80
     truth = shapely.box(*corners.reshape(-1, 2).T, *(corners.reshape(-1, 2) + 50).T)
-    targets = (draw_targets(truth, np.ones((1130, 1130))) * 255).astype(np.uint8)
+    targets = (rasterize_targets(truth, np.ones((1130, 1130))) * 255).astype(np.uint8)
     maps, events = np.zeros_like(targets[:5]), []
 
-    def drawing():
+    def predicting():
         for cells in tiles((1130, 1130), 300):
             maps[:, *cells.slices] = targets[:5, *cells.slices]
-            events.append("drawn")
+            events.append("predicted")
             yield cells
 
-    monkeypatch.setattr(instances, "pieces_in", lambda *part: events.append("traced") or pieces_in(*part))
-    found = separate(Maps(*maps), (2260, 2260), Runner(jobs=1), drawing())
-    assert "drawn" in events[events.index("traced") :]
+    monkeypatch.setattr(
+        instances, "watershed_tile", lambda *part: events.append("traced") or watershed_tile(*part)
+    )
+    found = separate_instances(Maps(*maps), (2260, 2260), Runner(jobs=1), predicting())
+    assert "predicted" in events[events.index("traced") :]
     assert shapely.area(found.polygons) / 4 == pytest.approx(np.full(196, 2500), rel=0.04)
 
 
@@ -183,7 +185,7 @@ def test_coarse_images_are_flagged_or_refused(village, aerial, mini):
 
 
 def test_a_model_travels_to_workers_by_name(mini):
-    assert len(pickle.dumps(buildings.open_model(mini))) < 500
+    assert len(pickle.dumps(buildings.Model.load(mini))) < 500
 
 
 def test_the_shipped_model_on_real_ground(data, mini):
@@ -226,7 +228,7 @@ def test_adjoining_files_are_one_image_with_mosaic(village, aerial, mini):
     }
 
 
-def test_another_process_draws_the_same_houses(village, aerial, mini):
+def test_another_process_finds_the_same_houses(village, aerial, mini):
     image, area = aerial(village().pixels), village().labels[:9].buffer(9)
     with ProcessPoolExecutor(1, get_context("spawn")) as pool:
         there, here = (buildings.run(image, model=mini, area=area, executor=each) for each in (pool, None))

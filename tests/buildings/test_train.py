@@ -7,15 +7,15 @@ import shapely
 from PIL import Image
 
 from layermill import Cancelled, InputError, buildings
-from layermill.buildings.net.targets import BODY, DEPTH, WEIGHT
-from layermill.buildings.training.augmentation import random_chip
-from layermill.buildings.training.dataset import Lessons, split
+from layermill.buildings.net.targets import BODY, DISTANCE, WEIGHT
+from layermill.buildings.training.augmentation import augmented_chip
+from layermill.buildings.training.dataset import Dataset, split
 from layermill.buildings.training.examples import find_examples
 from layermill.gis.ops.rasterize import shape_mask
 
 
-def lessons(source, labels=None, suspects=None, **reading):
-    return Lessons(find_examples(source, labels), 0.25, None, False, reading, suspects)
+def dataset_of(source, labels=None, detect=None, **reading):
+    return Dataset(find_examples(source, labels), 0.25, None, False, reading, detect)
 
 
 def picture(path, pixels):
@@ -47,7 +47,7 @@ def test_every_layout_gives_the_same_ground(village, aerial, tmp_path, layout):
         (tmp_path / "annotation.json").write_text(coco(scene))
     if layout == "masks":
         picture(tmp_path / "masks/a.png", shape_mask(scene.shapes, (384, 384))[:, :] * np.uint8(255))
-    read, truth = shapely.union_all(lessons(tmp_path).scene(0).polygons), shapely.union_all(scene.shapes)
+    read, truth = shapely.union_all(dataset_of(tmp_path).scene(0).polygons), shapely.union_all(scene.shapes)
     assert (read ^ truth).area < 0.04 * truth.area
 
 
@@ -59,7 +59,7 @@ def test_damaged_coco_files_fail_cleanly(village, tmp_path):
             text[:at] + random.choice(list('[]{}",9e-n ')) + text[at + 1 :]
         )
         try:
-            lessons(tmp_path).scene(0)
+            dataset_of(tmp_path).scene(0)
         except InputError:
             refused += 1
     assert refused > 20
@@ -67,7 +67,7 @@ def test_damaged_coco_files_fail_cleanly(village, tmp_path):
 
 def test_a_few_labels_do_not_make_the_other_houses_background(village, aerial):
     scene = village()
-    sparse = lessons(aerial(scene.pixels), scene.labels[:1], suspects=lambda view, near: scene.shapes).scene(
+    sparse = dataset_of(aerial(scene.pixels), scene.labels[:1], detect=lambda view, near: scene.shapes).scene(
         0
     )
     assert sparse.ground.contains(scene.shapes[0])
@@ -77,30 +77,30 @@ def test_a_few_labels_do_not_make_the_other_houses_background(village, aerial):
 
 def test_an_area_counts_whole_and_alone(village, aerial):
     scene, area = village(), gpd.GeoSeries([shapely.box(500_000, 2_999_952, 500_048, 3_000_000)], crs=32650)
-    ground = lessons(aerial(scene.pixels), scene.labels, area=area).scene(0).ground
+    ground = dataset_of(aerial(scene.pixels), scene.labels, area=area).scene(0).ground
     assert ground.equals(shapely.box(0, 0, 192, 192))
 
 
 def test_held_out_ground_is_never_trained_on(village, aerial):
     scene = village(768)
-    parts = split(lessons(aerial(scene.pixels), scene.labels), None, seed=0)
+    parts = split(dataset_of(aerial(scene.pixels), scene.labels), None, seed=0)
     assert (parts.scene(0).ground & parts.held_out[0].ground).area == 0
     assert 0.08 < shapely.intersects(parts.held_out[0].ground, scene.shapes).mean() < 0.3
 
 
-def test_many_examples_are_opened_only_when_drawn(village, tmp_path):
+def test_many_examples_are_opened_only_when_sampled(village, tmp_path):
     for number in range(60):
         picture(tmp_path / f"images/{number}.png", np.full((3, 32, 32), number, np.uint8))
         picture(tmp_path / f"masks/{number}.png", np.tri(32, dtype=np.uint8) * 255)
-    parts = split(many := lessons(tmp_path), None, seed=0)
-    assert (many.counts()["images"], len(parts.held_out), parts.shares.sum()) == (10, 10, 50)
+    parts = split(many := dataset_of(tmp_path), None, seed=0)
+    assert (many.label_counts()["images"], len(parts.held_out), parts.weights.sum()) == (10, 10, 50)
 
 
 def test_chips_and_their_targets_turn_together(village, aerial):
-    scene = lessons(aerial(village().pixels), village().labels).scene(0)
+    scene = dataset_of(aerial(village().pixels), village().labels).scene(0)
     for seed in range(12):
-        pixels, targets = random_chip(scene, 0.25, np.random.default_rng(seed), strength=0)
-        inside = (targets[DEPTH] > 0.5) & (targets[WEIGHT] > 0)
+        pixels, targets = augmented_chip(scene, 0.25, np.random.default_rng(seed), strength=0)
+        inside = (targets[DISTANCE] > 0.5) & (targets[WEIGHT] > 0)
         assert (pixels[0, ::2, ::2][inside] > 120).all()
         assert targets[BODY][inside].min() == 1
 
@@ -109,14 +109,14 @@ def test_bad_polygons_are_repaired_or_skipped_and_counted(village, aerial):
     bow_tie = shapely.Polygon([(0, 0), (9, -9), (9, 0), (0, -9)])
     extra = gpd.GeoSeries([bow_tie, shapely.box(50, -50, 50.1, -49.9)]).translate(500_000, 3e6)
     labels = gpd.GeoSeries([*village().labels.geometry, *extra], crs=32650)
-    (read := lessons(aerial(village().pixels), labels)).check()
-    assert read.counts() == {"images": 1, "used": 24, "repaired": 1, "skipped": 1, "rejected": 0}
+    (read := dataset_of(aerial(village().pixels), labels)).check_labels()
+    assert read.label_counts() == {"images": 1, "used": 24, "repaired": 1, "skipped": 1, "rejected": 0}
 
 
 def test_reviewed_candidates_become_labels(village, aerial, mini, tmp_path):
     found = buildings.run(image := aerial(village().pixels), model=mini)
     found.save_labels(tmp_path / "reviewed.gpkg", accept=[0, 1], reject=[15])
-    scene = lessons(image, tmp_path / "reviewed.gpkg").scene(0)
+    scene = dataset_of(image, tmp_path / "reviewed.gpkg").scene(0)
     assert len(scene.polygons) == 2
     assert scene.ground.contains(found.outlines[15])
     assert not scene.ground.intersects(found.outlines[-1])

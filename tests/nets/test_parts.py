@@ -42,7 +42,7 @@ def test_tiles_leave_no_seam():
     whole = predict(network, pixels, Device(), 2)
     assert whole.shape == (3, 45, 70)
     for tile in tiling.tiles((45, 70)):
-        seen = tiling.seen(tile, (45, 70))
+        seen = tiling.with_margin(tile, (45, 70))
         part = predict(network, pixels[:, *seen.slices], Device(), 2)[:, *tile.within(seen)]
         np.testing.assert_allclose(part, whole[:, *tile.slices], atol=1e-5)
 

@@ -7,7 +7,7 @@ __getattr__, __dir__, __all__ = attach_verbs(
     submod_attrs={
         "api": ["change", "run", "score", "train"],
         "change": ["Change"],
-        "model": ["Model", "open_model"],
+        "model": ["Model"],
         "polygons.regularisation": ["regularise"],
         "results": ["Buildings"],
         "scoring": ["Score"],

@@ -1,48 +1,43 @@
 """The verbs: `run`, `train`, `score` and `change`."""
 
-import logging
-from collections.abc import Mapping
 from concurrent.futures import Executor
-from contextlib import closing
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Unpack
 
 import numpy as np
-import shapely
 
 from layermill.buildings.change import TOLERANCE_M, Change, read_date
-from layermill.buildings.imagery.bands import are_band_files, in_given_order, warn_of_band_files
+from layermill.buildings.imagery.bands import (
+    are_band_files,
+    are_separate_images,
+    in_given_order,
+    warn_of_band_files,
+)
 from layermill.buildings.imagery.pansharpen import open_image
-from layermill.buildings.imagery.view import View, ground_pixel_m, view_of
-from layermill.buildings.model import Model, ModelLike, open_model
+from layermill.buildings.imagery.view import ground_pixel_m, resolution_warnings, view_of
+from layermill.buildings.model import MIN_CONFIDENCE, Model, ModelLike, StartingPoint
 from layermill.buildings.polygons.dates import align_dates
 from layermill.buildings.polygons.differences import changed_features
 from layermill.buildings.polygons.footprints import read_footprint_pair
-from layermill.buildings.polygons.instances import separate
-from layermill.buildings.polygons.neighbours import largest_parts
-from layermill.buildings.polygons.regularisation import regularise
-from layermill.buildings.results import MIN_CONFIDENCE, Buildings, check_confidence
+from layermill.buildings.results import Buildings, check_confidence
 from layermill.buildings.scoring import Score, score_footprints, score_spacenet_tables
-from layermill.buildings.training.dataset import Lessons, split
-from layermill.buildings.training.examples import Example, find_examples
-from layermill.buildings.training.scenes import frame_of
+from layermill.buildings.training.dataset import Dataset, split, typical_pixel_m
+from layermill.buildings.training.examples import files_of, training_and_validation
 from layermill.errors import OptionError, require_extra
 from layermill.gis.files import PathLike, Provenance, absolute_paths, paths_in
 from layermill.gis.parallel.runner import Progress, Runner
-from layermill.gis.raster.folders import image_files, is_batch
+from layermill.gis.raster.folders import image_files
 from layermill.gis.raster.reader import RasterLike, ReadOptions, inspect_raster
 from layermill.gis.vector.reader import VectorLike
 from layermill.gis.vector.tables import is_table
 from layermill.gis.verbs import verb
 from layermill.report.batches import Batch
 
-log = logging.getLogger(__name__)
-
-#: The size of the wobbles that are straightened out, in the model's pixels.
-TOLERANCE_PIXELS = 2.8
+STEPS = 1000
 
 
+@verb
 def run(
     image: RasterLike,
     *,
@@ -55,88 +50,94 @@ def run(
     executor: Executor | None = None,
     progress: Progress | None = None,
     **reading: Unpack[ReadOptions],
-) -> Any:
-    """Find the buildings in an image, as `Buildings`. A folder or a list of images gives a `Batch`.
+) -> Buildings | Batch[Buildings]:
+    """Find the buildings in imagery of 1 m or finer, as one squared footprint each.
 
-    `resolution` is the size of a pixel in metres, for an image that does not state it. `pan` is a
-    panchromatic image with which the colour image is sharpened first.
+    Parameters
+    ----------
+    image : path, list of paths or ndarray
+        A colour or grey image. A folder or a list holds separate images, unless they are the tiles of a
+        `mosaic` or the bands of one image.
+    model : path or Model, optional
+        What `train` made. The default is the model that comes with layermill.
+    min_confidence : float
+        Leave out candidates whose mean building probability, from 0 to 1, is lower.
+    resolution : float, optional
+        A pixel's size in metres, for an image that does not state it. The default is the model's own.
+    pan : path, optional
+        A finer panchromatic image with which the colour image is sharpened first.
+
+    Returns
+    -------
+    Buildings or Batch
+        The footprints. Separate images give a `Batch`, which runs as it is saved or iterated.
+
+    Examples
+    --------
+    A pale roof of 10 by 8 m on grass, with its shadow:
+
+    >>> import numpy as np
+    >>> image = np.full((128, 128, 3), (70, 110, 60), np.uint8)
+    >>> image[44:84, 52:84] = 30
+    >>> image[40:80, 48:80] = 200
+    >>> found = layermill.buildings.run(image, resolution=0.25)
+    >>> len(found.buildings)
+    1
+    >>> found.save("buildings.gpkg")
     """
     require_extra("torch", "deep", "layermill buildings")
     check_confidence(min_confidence)
-    trained, runner = open_model(model), Runner(jobs, executor, progress)
-    options = {"model": trained.path, "min_confidence": min_confidence, "resolution": resolution, "pan": pan}
-    if not is_several(image, reading):
-        return _run_one(trained, device, options, reading, image, runner)
+    job = _RunJob(Model.load(model), min_confidence, resolution, pan, device, reading)
+    runner = Runner(jobs, executor, progress)
+    if not are_separate_images(image, reading):
+        return job(image, runner)
     if pan is not None:
         raise OptionError("`pan` belongs to one image. Run the pairs one at a time.")
     warn_of_band_files(image)
-    files = image_files(image)  # type: ignore[arg-type]
-    run_one = partial(_run_one, trained, device, options, absolute_paths(reading))
-    return Batch(files, run_one, Provenance.of("buildings run", files, **options, **reading), runner)
+    files = image_files(paths_in(image))
+    return Batch(files, replace(job, reading=absolute_paths(reading)), job.provenance(files), runner)
 
 
-def _run_one(
-    model: Model, device: str, options: Mapping[str, Any], reading: ReadOptions, image: Any, runner: Runner
-) -> Buildings:
-    raster = in_given_order(open_image(image, options["pan"], **reading), reading.get("bands"))
-    sides_m = ground_pixel_m(raster, options["resolution"])
-    warnings = _warnings(raster.name, sides_m, model)
-    found = extract(view_of(raster, model.pixel_m, sides_m), model, device, runner)
-    provenance = Provenance.of("buildings run", image, raster, **options, **reading)
-    return replace(found.select(options["min_confidence"]), provenance=provenance, warnings=warnings)
+@dataclass(frozen=True)
+class _RunJob:
+    """The options of `run`, ready to be applied to one image here or on a worker."""
 
+    model: Model
+    min_confidence: float
+    resolution: float | None
+    pan: PathLike | None
+    device: str
+    reading: ReadOptions
 
-def is_several(image: Any, reading: Mapping[str, Any]) -> bool:
-    """Whether a source holds separate images, and not the tiles or the bands of one."""
-    return is_batch(image) and not reading.get("mosaic") and not are_band_files(image, reading.get("bands"))
+    def __call__(self, image: RasterLike, runner: Runner) -> Buildings:
+        from layermill.buildings.polygons.extraction import extract  # needs torch
 
+        raster = in_given_order(open_image(image, self.pan, **self.reading), self.reading.get("bands"))
+        sides_m = ground_pixel_m(raster, self.resolution)
+        warnings = resolution_warnings(raster.name, sides_m, self.model.pixel_m, self.model.coarsest_m)
+        view = view_of(raster, self.model.pixel_m, sides_m)
+        outlines, confidence, body = extract(view, self.model, self.device, runner)
+        kept = confidence >= self.min_confidence
+        return Buildings(view, outlines, confidence, kept, body, self.provenance(image, raster), warnings)
 
-def _warnings(name: str, sides_m: tuple[float, float] | None, model: Model) -> list[str]:
-    if sides_m is None:
-        log.info(
-            "%s: its pixels are taken to be %.2g m. Give `resolution` if they are not.", name, model.pixel_m
+    def provenance(self, *sources: object) -> Provenance:
+        return Provenance.of(
+            "buildings run",
+            *sources,
+            model=self.model.path,
+            min_confidence=self.min_confidence,
+            resolution=self.resolution,
+            pan=self.pan,
+            **self.reading,
         )
-    if sides_m is None or max(sides_m) <= 1.05 * model.coarsest_m:
-        return []
-    warning = (
-        f"{name}: its {max(sides_m):.2g} m pixels are too coarse for this model, which knows up to "
-        f"{model.coarsest_m:.2g} m. Expect houses to be missed and merged."
-    )
-    log.warning("%s", warning)
-    return [warning]
 
 
-def extract(view: View, model: Model, device: str, runner: Runner, near: Any = None) -> Buildings:
-    """All candidates in a view that has the model's pixel size; with `near`, those around that geometry."""
-    from layermill.buildings.net.inference import blank_maps, draw
-
-    maps, frame = blank_maps(view), frame_of(view)
-    with closing(draw(maps, view, model, device, runner, near)) as drawing:
-        found = separate(maps, view.shape, runner, drawing)
-    outlines = regularise(found.polygons, TOLERANCE_PIXELS, found.directions, runner)
-    shapely.prepare(frame)
-    beyond = ~shapely.covers(frame, outlines)
-    outlines[beyond] = largest_parts(shapely.intersection(outlines[beyond], frame))
-    solid = shapely.area(outlines) > 0
-    confidence = found.confidence[solid].round(3)
-    return Buildings(
-        view,
-        outlines[solid],
-        confidence,
-        np.ones(len(confidence), bool),
-        maps.body,
-        Provenance("buildings run"),
-    )
-
-
-STEPS = 1000
-
-
+@verb
 def train(
-    images: Any,
+    images: RasterLike,
     *,
-    labels: Any = None,
-    validation: Any = None,
+    labels: VectorLike | RasterLike | None = None,
+    validation: PathLike | None = None,
     complete: bool = False,
     model: ModelLike = None,
     encoder: str | None = None,
@@ -154,80 +155,99 @@ def train(
     progress: Progress | None = None,
     **reading: Unpack[ReadOptions],
 ) -> Model:
-    """Train on images with `labels`, or on folders of images with labels, COCO annotations or masks.
+    """Fine-tune a model on labelled buildings, or train a new one.
 
-    It fine-tunes `model`, by default the shipped one. With another `encoder`, `pyramid` or `weights`, it
-    starts from ImageNet weights. Vector labels count inside `area`, or everywhere if `complete`, or else
-    only near them. A run that is cut short resumes from the file `checkpoint`.
+    With `encoder`, `pyramid` or `weights`, a new network starts from ImageNet weights, which takes several
+    thousand steps.
+
+    Parameters
+    ----------
+    images : path, list of paths or ndarray
+        Images, or folders that hold their labels too: ``NAME.tif`` beside ``NAME.geojson``, or ``images/``
+        beside ``masks/`` or a COCO file. A folder may hold one such set in ``train/`` and one in ``val/``.
+    labels : path, GeoDataFrame or ndarray, optional
+        Footprints, a mask, a COCO file, or a folder of one file for each image. A footprint whose `status`
+        is ``'rejected'`` marks ground that has no building.
+    validation : path, optional
+        A folder of examples to validate on. By default a sixth of the labels is held out.
+    complete : bool
+        Every building in the images is labelled. Otherwise vector labels count inside `area`, or without
+        that only within 12 m of a label.
+    model : path or Model, optional
+        The model to fine-tune. The default is the one that comes with layermill.
+    encoder : {'mini', 'resnet18', 'resnet34', 'resnetv2_101'}, optional
+        The encoder of a new network, by default ``'resnet18'``.
+    pyramid : {'dentate', 'dense', 'augmented'}, optional
+        The pyramid of a new network, by default ``'dentate'``.
+    weights : path or str, optional
+        A new encoder's weights, as a folder or a Hugging Face name.
+    steps : int, optional
+        Stop after so many batches of eight chips. The default is 1,000, or no limit with `minutes`.
+    minutes : float, optional
+        Stop after so many minutes.
+    checkpoint : path, optional
+        A file that keeps the state of the run, so that the same call resumes it after an interruption.
+    resolution : float, optional
+        A pixel's size in metres, for images that do not state it.
+
+    Returns
+    -------
+    Model
+        The weights that scored best on the held-out ground, with those scores.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> roofs = np.zeros((128, 128), np.uint8)
+    >>> roofs[40:80, 48:80] = 1
+    >>> image = 90 + 110 * roofs
+    >>> model = layermill.buildings.train(image, labels=roofs, encoder="mini", steps=2)
+    >>> model.summary()["labels"]["used"]
+    1
+    >>> model.save("city.safetensors")
     """
     require_extra("torch", "deep", "layermill buildings")
-    from layermill.buildings.training.fitting import Start, teach
+    from layermill.buildings.training.fitting import Trainer, training_recipe
     from layermill.nets.devices import choose_device
 
-    runner, chosen = Runner(jobs, None, progress), choose_device(device)
-    start = Start.of(model, encoder, pyramid, weights)
-    recipe = start.recipe(STEPS if steps is None and minutes is None else steps, minutes, seed)
-    find = partial(find_examples, layer=layer, encoding=encoding, crs=reading.get("crs"))
+    runner = Runner(jobs, None, progress)
+    start = StartingPoint.of(model, encoder, pyramid, weights)
+    most_steps = STEPS if steps is None and minutes is None else steps
+    recipe = training_recipe(most_steps, minutes, seed, fine_tuning=start.model is not None)
+    trainer = Trainer(recipe, start.augmentation_strength, choose_device(device), runner, checkpoint)
+
     if reading.pop("mosaic", None):
         images = inspect_raster(images, mosaic=True)
     elif labels is not None and are_band_files(images, reading.get("bands")):
         images = inspect_raster(images)
-    examples, checks = _examples(images, labels, validation, find)
+    examples, held_out = training_and_validation(
+        images, labels, validation, layer=layer, encoding=encoding, crs=reading.get("crs")
+    )
+    examples_m = typical_pixel_m(examples, resolution, reading)
+    pixel_m = start.pixel_m(examples_m)
 
-    native_m = _native_m(examples, resolution, reading) or start.pixel_m
-    # A trained model keeps its scale. For a new one, enlarging more than twice would only cost time.
-    pixel_m = start.pixel_m if start.model else max(start.pixel_m, round(native_m / 2, 3))
-    suspects = partial(_suspects, start.model, device, runner)
-    lessons_of = partial(
-        Lessons,
-        pixel_m=pixel_m,
-        resolution=resolution,
+    detect = partial(Model.load(start.model).detect, device=device, runner=runner)
+    dataset = Dataset(examples, pixel_m, resolution, complete, reading, detect)
+    dataset.check_labels()
+    parts = split(dataset, replace(dataset, examples=held_out) if held_out else None, seed)
+
+    provenance = Provenance.of(
+        "buildings train",
+        files_of([*examples, *held_out]),
+        start.model,
+        encoder=encoder,
+        pyramid=pyramid,
+        weights=weights,
+        steps=steps,
+        minutes=minutes,
         complete=complete,
-        reading=dict(reading),
-        suspects=suspects,
+        resolution=resolution,
+        layer=layer,
+        seed=seed,
+        **reading,
     )
-    (lessons := lessons_of(examples)).check()
-    parts = split(lessons, lessons_of(checks) if checks else None, seed)
-
-    options: dict[str, Any] = {
-        "encoder": encoder,
-        "pyramid": pyramid,
-        "weights": weights,
-        "steps": steps,
-        "minutes": minutes,
-    }
-    options |= {"complete": complete, "resolution": resolution, "layer": layer, "seed": seed, **reading}
-    sources = list(dict.fromkeys(paths_in([[each.image, each.labels] for each in (*examples, *checks)])))
-    provenance = Provenance.of("buildings train", sources, start.model, **options)
-    trained = teach(start, parts, pixel_m, recipe, chosen, runner, provenance, checkpoint)
-    coarsest_m = round(max(1.5 * native_m, start.model.coarsest_m if start.model else 0), 2)
-    trained.header.settings.update(coarsest_m=coarsest_m, labels=lessons.counts())
-    return trained
-
-
-def _examples(images: Any, labels: Any, validation: Any, find: Any) -> tuple[list[Example], list[Example]]:
-    """Examples to train on, and those given for validation. A folder may hold both, as `train` and `val`."""
-    if len(paths := paths_in(images)) == 1 and labels is None and (paths[0] / "train").is_dir():
-        images, beside = paths[0] / "train", paths[0] / "val"
-        validation = validation or (beside if beside.is_dir() else None)
-    return find(images, labels), [] if validation is None else find(validation)
-
-
-def _native_m(examples: list[Example], resolution: float | None, reading: ReadOptions) -> float | None:
-    """The usual size of the examples' pixels, if it is known."""
-    rasters = (inspect_raster(each.image, **reading) for each in examples[:: -(-len(examples) // 8)])
-    sizes = [max(sides) for raster in rasters if (sides := ground_pixel_m(raster, resolution))]
-    return float(np.median(sizes)) if sizes else None
-
-
-def _suspects(start: Model | None, device: str, runner: Runner, view: View, near: Any) -> np.ndarray:
-    model = open_model(start)
-    zoom = view.pixel_m / model.pixel_m
-    own = replace(
-        view, shape=(round(view.shape[0] * zoom), round(view.shape[1] * zoom)), pixel_m=model.pixel_m
-    )
-    found = extract(own, model, device, runner, own.from_image(view.to_image(near)))
-    return view.from_image(own.to_image(found.outlines[found.confidence >= MIN_CONFIDENCE]))
+    fitted = trainer.fit(start.network(seed), parts, pixel_m, provenance)
+    return start.trained_model(fitted, examples_m, dataset.label_counts(), provenance)
 
 
 @verb

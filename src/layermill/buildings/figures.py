@@ -7,45 +7,51 @@ import numpy as np
 import shapely
 from PIL import Image, ImageDraw
 
-from layermill.buildings.imagery.view import View
+from layermill.buildings.imagery.view import View, box_of
 from layermill.gis.tiles import Window, overview_shape
 from layermill.report.figures import new_figure
 
-FOUND, DOUBTFUL, TRUE = "#ffb000", "#e0218a", "#1a85ff"
+FOUND = "#ffb000"
+DOUBTFUL = "#e0218a"
+TRUE = "#1a85ff"
 
-Coloured = Mapping[str, np.ndarray]
+ShapesByColour = Mapping[str, np.ndarray]
 
 
 def _rings(shapes: np.ndarray) -> list[np.ndarray]:
     return [shapely.get_coordinates(ring) for ring in shapely.get_rings(shapely.get_parts(shapes))]
 
 
-def _drawn(rgb: np.ndarray, shapes: Coloured, window: Window) -> np.ndarray:
+def _with_outlines(rgb: np.ndarray, shapes: ShapesByColour, window: Window) -> np.ndarray:
+    """Draw outlines on a picture that shows a window of the view, at any zoom."""
     picture = Image.fromarray(rgb)
-    pen, zoom = ImageDraw.Draw(picture), np.divide(picture.size, window.shape[::-1])
-    frame = shapely.box(window.left, window.top, window.right, window.bottom)
+    canvas = ImageDraw.Draw(picture)
+    zoom = np.divide(picture.size, window.shape[::-1])
+    line_width = 2 if zoom[0] > 1.5 else 1
     for colour, group in shapes.items():
-        for ring in _rings(group[shapely.intersects(frame, group)]):
-            pen.line(
-                ((ring - (window.left, window.top)) * zoom).ravel().tolist(), colour, 1 + int(zoom[0] > 1.5)
-            )
+        for ring in _rings(group[shapely.intersects(box_of(window), group)]):
+            xy = (ring - (window.left, window.top)) * zoom
+            canvas.line(xy.ravel().tolist(), colour, line_width)
     return np.asarray(picture)
 
 
-def overview(view: View, shapes: Coloured, longest: int = 1600) -> np.ndarray:
-    """The whole scene with outlines, which are in the view's pixels."""
+def overview(view: View, shapes: ShapesByColour, longest: int = 1600) -> np.ndarray:
+    """Draw outlines, given in the view's pixels, on the whole image shrunk to `longest` pixels."""
     rgb, valid = view.picture.read(shape=overview_shape(view.shape, longest))
     rgb[~valid] = 255
-    return _drawn(rgb, shapes, Window.whole(view.shape))
+    return _with_outlines(rgb, shapes, Window.whole(view.shape))
 
 
-def close_up(view: View, shapes: Coloured, window: Window, zoom: int = 2) -> np.ndarray:
-    rgb = Image.fromarray(view.read(window)[0])
-    return _drawn(np.asarray(rgb.resize((zoom * rgb.width, zoom * rgb.height))), shapes, window)
+def close_up(view: View, shapes: ShapesByColour, window: Window, zoom: int = 2) -> np.ndarray:
+    """Draw outlines, given in the view's pixels, on a window that is enlarged `zoom` times."""
+    rgb, _ = view.read(window)
+    rows, columns = window.shape
+    enlarged = Image.fromarray(rgb).resize((zoom * columns, zoom * rows))
+    return _with_outlines(np.asarray(enlarged), shapes, window)
 
 
-def plan_figure(shapes: Coloured, *, north_up: bool) -> Any:
-    """Outlines on white."""
+def plan_figure(shapes: ShapesByColour, *, north_up: bool) -> Any:
+    """Plot outlines on white. Unless `north_up`, y runs down, as the rows of an image do."""
     from matplotlib.collections import LineCollection
 
     figure = new_figure(9, 9)

@@ -1,124 +1,207 @@
-"""A trained model: its file, and its network, which each process builds once."""
+"""A trained model, and the point from which training a new one starts."""
 
 import threading
-import uuid
 from dataclasses import dataclass, field
-from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+import shapely
 
-from layermill.errors import require_extra
-from layermill.gis.files import PathLike, Provenance, existing
-from layermill.learn.modelfile import Header, load_model, rebuilding, save_model
-from layermill.report.figures import curves, encode
+from layermill.buildings.imagery.bands import RGB
+from layermill.buildings.imagery.view import View
+from layermill.errors import OptionError, require_extra
+from layermill.gis.files import PathLike, Provenance
+from layermill.gis.parallel.runner import Runner
+from layermill.learn.modelfile import Arrays, Header, StoredModel, rebuilding
+from layermill.report.figures import curves
 from layermill.report.page import Page
+from layermill.report.result import Result
 
+# Whatever needs torch is imported where it is used, so that a model opens without the `deep` extra.
 if TYPE_CHECKING:
-    from layermill.buildings.net.deeplab import Network
+    from layermill.buildings.net.deeplab import DeepLab
+    from layermill.buildings.training.fitting import Fitted
     from layermill.nets.devices import Device
 
 SHIPPED = Path(__file__).with_name("shipped.safetensors")
+#: The default threshold. It balances F1 on the validation scenes against the area found in other cities.
+MIN_CONFIDENCE = 0.75
+#: The pixel size of a new model, in metres, unless its examples are much coarser.
+PIXEL_M = 0.25
 
-_building = threading.Lock()
+_NETWORK_LOCK = threading.Lock()
 
 
-@dataclass(frozen=True, repr=False)
-class Model:
-    """`header.method` is the pyramid. `header.settings` holds the `encoder` and the `coarsest_m` it knows."""
+@dataclass(frozen=True, eq=False, repr=False)
+class Model(StoredModel, Result):
+    """A network that finds buildings. `train` makes one, and `Model.load` opens one.
 
-    header: Header = field(compare=False)
-    arrays: dict[str, np.ndarray] = field(compare=False, repr=False)
-    provenance: Provenance = field(default=Provenance("buildings train"), compare=False)
-    path: Path | None = field(default=None, compare=False)
-    identity: str = field(default_factory=lambda: uuid.uuid4().hex)
+    Attributes
+    ----------
+    header : Header
+        Its `method` is the pyramid. Its `settings` hold the `encoder`, `coarsest_m` and training's record.
+    arrays : dict of ndarray
+        The network's weights.
+    provenance : Provenance
+        The inputs and options that made it.
+    """
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        # A worker opens the file itself, once, so that tasks stay small.
-        if self.path is not None:
-            # The identity is what tells a resumed run that the file has changed.
-            return _reopened, (None if self.path == SHIPPED else self.path, self.identity)
-        return Model, (self.header, self.arrays, self.provenance, None, self.identity)
+    workflow = "buildings"
+    title = "Building model"
 
-    @property
-    def paths(self) -> list[Path]:
-        return [self.path] if self.path else []
+    header: Header
+    arrays: dict[str, np.ndarray]
+    provenance: Provenance
+    _networks: "dict[Device, DeepLab]" = field(default_factory=dict, init=False)
+
+    @classmethod
+    def load(cls, model: "PathLike | Self | None" = None) -> Self:
+        """Open a model file.
+
+        Parameters
+        ----------
+        model : path or Model, optional
+            A file that `train` wrote, or an open model. The default is the one that comes with layermill.
+
+        Returns
+        -------
+        Model
+            The model. Treat it as read-only: it is shared until its file changes.
+        """
+        return super().load(SHIPPED if model is None else model)
+
+    def pack(self) -> tuple[Header, Arrays]:
+        """Return what the model file holds."""
+        return self.header, self.arrays
+
+    @classmethod
+    def unpack(cls, header: Header, arrays: dict[str, np.ndarray], provenance: Provenance) -> Self:
+        """Rebuild a model from what `pack` returned."""
+        model = cls(header, arrays, provenance)
+        if not (model.pixel_m > 0.005 and model.coarsest_m > 0):
+            raise ValueError("its resolution is not a size")
+        return model
 
     @property
     def pixel_m(self) -> float:
+        """The pixel size to which images are resampled, in metres."""
         return float(self.header.resolution_m or "nan")
 
     @property
     def coarsest_m(self) -> float:
+        """The coarsest pixel size that the model was trained for, in metres."""
         return float(self.header.settings["coarsest_m"])
 
-    def network(self) -> "Network":
-        """A fresh copy of the network, which may be trained further."""
+    def network(self) -> "DeepLab":
+        """Build a fresh copy of the network, which may be trained further."""
         require_extra("torch", "deep", "layermill buildings")
-        from layermill.buildings.net.deeplab import Network
+        from layermill.buildings.net.deeplab import DeepLab
         from layermill.nets.weights import load_arrays
 
         with rebuilding(self.path or "the model"):
-            network = Network(self.header.settings["encoder"], self.header.method)
+            network = DeepLab(self.header.settings["encoder"], self.header.method)
             load_arrays(network, self.arrays)
         return network.eval()
 
-    def predictor(self, device: "Device") -> "Network":
-        """The network made ready for inference, shared by all threads."""
-        with _building:
-            return _predictor(self, device)
+    def network_on(self, device: "Device") -> "DeepLab":
+        """Return the network for inference on a device. It is built once, and shared by all threads."""
+        with _NETWORK_LOCK:
+            if device not in self._networks:
+                self._networks[device] = device.place(self.network().fold_batch_norms())
+            return self._networks[device]
 
-    def save(self, path: PathLike, *, overwrite: bool = False) -> None:
-        save_model(path, self.header, self.arrays, self.provenance, overwrite=overwrite)
+    def detect(self, view: View, near: shapely.Geometry, *, device: str, runner: Runner) -> np.ndarray:
+        """Outline the buildings near a geometry, in the pixels of a view that may have any pixel size."""
+        from layermill.buildings.polygons.extraction import extract
+
+        own_view = view.at_pixel_size(self.pixel_m)
+        found = extract(own_view, self, device, runner, own_view.from_image(view.to_image(near)))
+        outlines = found.outlines[found.confidence >= MIN_CONFIDENCE]
+        return view.from_image(own_view.to_image(outlines))
 
     def summary(self) -> dict[str, Any]:
+        """Return the network's build, what became of the labels, and the validation scores."""
         facts = {name: value for name, value in self.header.settings.items() if name != "history"}
         return {"pyramid": self.header.method, "resolution_m": self.pixel_m, **facts, **self.header.scores}
 
-    def _curve(self) -> Any:
+    def picture(self) -> Any:
+        """Plot the validation score against the training step."""
         steps, scores = self.header.settings.get("history", ([], []))
         return curves(steps, {"validation": scores}, "step", "mean of building and outline IoU")
 
-    def report(self) -> Page:
-        summary = self.summary()
-        page = Page("Building model", self.provenance)
-        page.facts({name.replace("_", " "): v for name, v in summary.items() if not isinstance(v, dict)})
-        for name, table in summary.items():
-            if isinstance(table, dict):
-                page.table(
-                    [key.replace("_", " ") for key in table], [list(table.values())], name.replace("_", " ")
-                )
-        return page.figure(self._curve(), "Scores on ground that was held out of training.")
-
-    def _repr_png_(self) -> bytes:
-        return encode(self._curve())
+    def describe(self, page: Page) -> Page:
+        """Add the summary and the validation curve to a page."""
+        summary = {name.replace("_", " "): value for name, value in self.summary().items()}
+        tables = {name: value for name, value in summary.items() if isinstance(value, dict)}
+        page.facts({name: value for name, value in summary.items() if name not in tables})
+        for caption, table in tables.items():
+            page.table([name.replace("_", " ") for name in table], [list(table.values())], caption)
+        return page.figure(self.picture(), "Scores on ground that was held out of training.")
 
 
 ModelLike = PathLike | Model | None
 
 
-def open_model(model: ModelLike = None) -> Model:
-    """A model from its file; by default the one that comes with layermill."""
-    if isinstance(model, Model):
-        return model
-    path = SHIPPED if model is None else existing(model).resolve()
-    return _opened(path, f"{path} {path.stat().st_size} {path.stat().st_mtime_ns}")
+@dataclass(frozen=True)
+class StartingPoint:
+    """A `model` to fine-tune or, without one, a new network on an encoder's pretrained `weights`."""
 
+    model: Model | None
+    encoder: str
+    pyramid: str
+    weights: PathLike | None = None
 
-def _reopened(path: Path | None, identity: str) -> Model:
-    return open_model(path)
+    @classmethod
+    def of(cls, model: ModelLike, encoder: str | None, pyramid: str | None, weights: PathLike | None) -> Self:
+        """Choose the starting point that the options of `train` ask for."""
+        if encoder is None and pyramid is None and weights is None:
+            trained = Model.load(model)
+            return cls(trained, trained.header.settings["encoder"], trained.header.method)
+        if model is not None:
+            raise OptionError("`model` keeps its own network. Leave out `encoder`, `pyramid` and `weights`.")
+        return cls(None, encoder or "resnet18", pyramid or "dentate", weights)
 
+    @property
+    def augmentation_strength(self) -> float:
+        """From 0 to 1. Fine-tuning serves one sensor, so it alters chips less."""
+        return 0.4 if self.model else 0.7
 
-@lru_cache(2)
-def _opened(path: Path, identity: str) -> Model:
-    model = Model(*load_model(path, "buildings"), Provenance.of("buildings train", path), path, identity)
-    with rebuilding(path):
-        if not (model.pixel_m > 0.005 and model.coarsest_m > 0):
-            raise ValueError("its resolution is not a size")
-    return model
+    def pixel_m(self, examples_m: float | None) -> float:
+        """Return the pixel size to train at, given that of the examples if it is known."""
+        if self.model:
+            return self.model.pixel_m
+        # Enlarging the examples more than twice would only cost time.
+        return max(PIXEL_M, round((examples_m or PIXEL_M) / 2, 3))
 
+    def network(self, seed: int) -> "DeepLab":
+        """Build the network with its starting weights."""
+        from layermill.buildings.training.fitting import pretrained_network
 
-@lru_cache(2)
-def _predictor(model: Model, device: "Device") -> "Network":
-    return device.place(model.network().fold())
+        if self.model:
+            return self.model.network()
+        return pretrained_network(self.encoder, self.pyramid, self.weights, seed)
+
+    def trained_model(
+        self, fitted: "Fitted", examples_m: float | None, label_counts: dict[str, int], provenance: Provenance
+    ) -> Model:
+        """Make the model that came of training from here, on examples with pixels of `examples_m`."""
+        pixel_m = self.pixel_m(examples_m)
+        # A model is trusted on pixels half as large again as its examples', and on all that it knew before.
+        coarsest_m = max(1.5 * (examples_m or pixel_m), self.model.coarsest_m if self.model else 0)
+        header = Header(
+            workflow=Model.workflow,
+            method=self.pyramid,
+            bands=list(RGB),
+            resolution_m=pixel_m,
+            classes=["building"],
+            scores=fitted.scores,
+            settings={
+                "encoder": self.encoder,
+                "steps": fitted.history.steps,
+                "history": [fitted.history.scored_steps, fitted.history.scores],
+                "coarsest_m": round(coarsest_m, 2),
+                "labels": label_counts,
+            },
+        )
+        return Model(header, fitted.arrays, provenance)

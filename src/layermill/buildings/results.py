@@ -1,7 +1,9 @@
 """The buildings found in one image."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import geopandas as gpd
@@ -10,39 +12,59 @@ import shapely
 
 from layermill.buildings import figures
 from layermill.buildings.imagery.view import View
+from layermill.buildings.model import MIN_CONFIDENCE
 from layermill.buildings.net.targets import CELL_PIXELS
 from layermill.buildings.polygons.footprints import LAYER, MAPPED_LAYER, Footprints, patches
-from layermill.buildings.training.scenes import frame_of
 from layermill.errors import OptionError
 from layermill.gis.files import PathLike, Provenance, check_output
 from layermill.gis.georef.ground import areas_m2
 from layermill.gis.ops.rasterize import shape_mask
 from layermill.gis.planes import Computed, Plane
-from layermill.gis.raster.geotiff import TIFF_SUFFIXES, RasterLayer, write_geotiff
+from layermill.gis.raster.geotiff import TIFF_SUFFIXES, RasterLayer
 from layermill.gis.tiles import Window, tiles
 from layermill.gis.vector import styles
 from layermill.gis.vector.geopackage import Layer, write_layers
-from layermill.report.figures import encode
 from layermill.report.page import Card, Page
+from layermill.report.result import Result
 
-SUFFIXES = (".gpkg", *TIFF_SUFFIXES)
-MIN_CONFIDENCE = 0.75
-#: Below this, a building is worth a look.
+#: Below this confidence, a building is worth a look.
 SURE_FROM = 0.85
+_CLOSE_UPS = 12
+_CLOSE_UP_MARGIN_PIXELS = 64
 
 
-def check_confidence(level: float) -> float:
-    if not 0 <= level <= 1:
-        raise OptionError(f"`min_confidence` lies between 0 and 1, not at {level}.")
-    return level
+def check_confidence(min_confidence: float) -> None:
+    """Raise `OptionError` unless a threshold lies between 0 and 1."""
+    if not 0 <= min_confidence <= 1:
+        raise OptionError(f"`min_confidence` lies between 0 and 1, not at {min_confidence}.")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Buildings:
-    """All candidates, of which `kept` marks those that count. A candidate's position is its id, from 0.
+class Buildings(Result):
+    """The buildings in one image, with the candidates that were too doubtful to count.
 
-    `outlines` are in the pixels of `view`, and `body` is the network's building map, at half that size.
+    `buildings` is the GeoDataFrame. `save` writes polygons to a ``.gpkg``, or a mask to a ``.tif``.
+
+    Attributes
+    ----------
+    view : View
+        The image as the network saw it.
+    outlines : ndarray of Polygon
+        All candidates, in the view's pixels. A candidate's position is its id, from 0.
+    confidence : ndarray
+        The mean building probability within each candidate.
+    kept : ndarray of bool
+        Which candidates count as buildings.
+    body : Plane
+        The building probability from 1 to 255, or 0 without data, at half the view's resolution.
+    provenance : Provenance
+        The inputs and options that made this result.
+    warnings : list of str
+        Why the image may not suit the model.
     """
+
+    title = "Buildings"
+    forms = (".gpkg", *TIFF_SUFFIXES)
 
     view: View
     outlines: np.ndarray
@@ -52,126 +74,160 @@ class Buildings:
     provenance: Provenance
     warnings: list[str] = field(default_factory=list)
 
-    @property
-    def paths(self) -> tuple[Any, ...]:
-        return self.provenance.inputs
-
     def __len__(self) -> int:
         return int(self.kept.sum())
 
     def select(
-        self, min_confidence: float = MIN_CONFIDENCE, *, accept: Any = (), reject: Any = ()
+        self,
+        min_confidence: float = MIN_CONFIDENCE,
+        *,
+        accept: Iterable[int] = (),
+        reject: Iterable[int] = (),
     ) -> "Buildings":
-        """The candidates at another threshold, plus the ids in `accept`, less those in `reject`."""
-        kept = self.confidence >= check_confidence(min_confidence)
-        kept[list(accept)], kept[list(reject)] = True, False
+        """Choose again which candidates count, without running the network.
+
+        Parameters
+        ----------
+        min_confidence : float
+            The least confidence of a building, from 0 to 1.
+        accept, reject : iterable of int
+            The ids of candidates that count, or do not, whatever their confidence.
+
+        Returns
+        -------
+        Buildings
+        """
+        check_confidence(min_confidence)
+        kept = self.confidence >= min_confidence
+        kept[list(accept)] = True
+        kept[list(reject)] = False
         options = {**self.provenance.options, "min_confidence": min_confidence}
         return replace(self, kept=kept, provenance=replace(self.provenance, options=options))
 
-    def to_world(self, shapes: Any) -> Any:
-        return self.view.grid.shapes_to_world(self.view.to_image(shapes))
-
     @cached_property
     def candidates(self) -> gpd.GeoDataFrame:
-        """Every candidate, however doubtful, indexed by id."""
-        shapes, crs = self.to_world(self.outlines), self.view.grid.crs
+        """Every candidate, however doubtful, indexed by id, with its `confidence` and `area_m2`."""
+        shapes = self._to_world(self.outlines)
+        crs = self.view.grid.crs
         fields = {"confidence": self.confidence, "area_m2": areas_m2(shapes, crs)}
         return gpd.GeoDataFrame(fields, geometry=gpd.GeoSeries(shapes, crs=crs))
 
     @property
     def buildings(self) -> gpd.GeoDataFrame:
+        """The candidates that count, in the image's CRS."""
         return self.candidates[self.kept]
 
     @cached_property
-    def mapped_area(self) -> Any:
+    def mapped_area(self) -> shapely.Geometry:
         """The ground that had data, in the image's CRS."""
-        area = frame_of(self.view)
-        if not all(self.body[window.slices].all() for window in tiles(self.body.shape)):
-            cells = patches(
-                Computed(self.body.shape, lambda window: self.body[window.slices] > 0), smooth=True
-            )
-            area &= shapely.transform(shapely.union_all(cells), lambda xy: xy * CELL_PIXELS)
-        return self.to_world(shapely.segmentize(area, max(self.view.shape) / 16))
+        area = self.view.frame
+        has_data = Computed(self.body.shape, lambda window: self.body[window.slices] > 0)
+        if not all(has_data[window.slices].all() for window in tiles(self.body.shape)):
+            cells = shapely.union_all(patches(has_data, smooth=True))
+            area &= shapely.transform(cells, lambda xy: xy * CELL_PIXELS)
+        # Added vertices let the straight sides bend with the georeferencing.
+        return self._to_world(shapely.segmentize(area, max(self.view.shape) / 16))
 
     @property
     def footprints(self) -> Footprints:
+        """The buildings and the mapped area, as `score` and `change` take them."""
         return Footprints(self.buildings, self.mapped_area, self.view.picture.raster.name, self.view.grid)
 
     @property
     def mask(self) -> Plane:
-        """True within a footprint, on the image's grid. `mask[:, :]` is the array."""
+        """True within a footprint, on the image's grid. ``mask[:, :]`` is the array."""
         return shape_mask(self.view.to_image(self.outlines[self.kept]), self.view.grid.shape)
 
     @property
     def doubt(self) -> float:
         """The share of buildings that are worth a look, or 1 if the image does not suit the model."""
-        unsure = np.count_nonzero(self.confidence[self.kept] < SURE_FROM)
-        return 1.0 if self.warnings else unsure / max(len(self), 1)
+        return 1.0 if self.warnings else int(self._doubtful.sum()) / max(len(self), 1)
+
+    @property
+    def paths(self) -> tuple[Path, ...]:
+        """The files that this result was made from."""
+        return self.provenance.inputs
 
     def summary(self) -> dict[str, Any]:
-        return {
+        """Return the number of buildings, how many are worth a look, and their total area."""
+        summary = {
             "buildings": len(self),
-            "worth_a_look": int(np.count_nonzero(self.confidence[self.kept] < SURE_FROM)),
+            "worth_a_look": int(self._doubtful.sum()),
             "area_m2": float(self.buildings["area_m2"].sum()),
             "units": self.view.grid.units,
-            **({"warnings": self.warnings} if self.warnings else {}),
         }
+        if self.warnings:
+            summary["warnings"] = self.warnings
+        return summary
 
     def layers(self) -> dict[str, Layer]:
-        mapped = gpd.GeoDataFrame(
-            geometry=[shapely.multipolygons(shapely.get_parts(self.mapped_area))], crs=self.view.grid.crs
-        )
+        """Return the layers `buildings` and `mapped_area`."""
+        mapped_area = shapely.multipolygons(shapely.get_parts(self.mapped_area))
+        mapped = gpd.GeoDataFrame(geometry=[mapped_area], crs=self.view.grid.crs)
+        orange = styles.single(styles.fill(figures.FOUND, "#7a3d00", opacity=0.35))
+        hollow = styles.single(styles.fill("#ffffff", "#666666", opacity=0))
         return {
-            LAYER: Layer(
-                self.buildings.reset_index(drop=True),
-                styles.single(styles.fill(figures.FOUND, "#7a3d00", opacity=0.35)),
-                "Polygon",
-            ),
-            MAPPED_LAYER: Layer(
-                mapped, styles.single(styles.fill("#ffffff", "#666666", opacity=0)), "MultiPolygon"
-            ),
+            LAYER: Layer(self.buildings.reset_index(drop=True), orange, "Polygon"),
+            MAPPED_LAYER: Layer(mapped, hollow, "MultiPolygon"),
         }
 
-    def save(self, path: PathLike, *, overwrite: bool = False) -> None:
-        """Write polygons to a `.gpkg`, or a mask on the image's grid to a `.tif`."""
-        path = check_output(path, SUFFIXES, overwrite=overwrite, inputs=self.provenance.inputs)
-        if path.suffix.lower() == ".gpkg":
-            write_layers(path, self.layers(), self.provenance, overwrite=overwrite)
-            return
-        layer = RasterLayer({"building": self.mask}, self.view.grid, valid=self.view.picture.raster.valid)
-        write_geotiff(path, layer, self.provenance, overwrite=overwrite)
+    def raster_layer(self) -> RasterLayer:
+        """Return the mask on the image's grid, with the image's missing pixels masked."""
+        return RasterLayer({"building": self.mask}, self.view.grid, valid=self.view.picture.raster.valid)
 
-    def save_labels(self, path: PathLike, *, accept: Any, reject: Any = (), overwrite: bool = False) -> None:
-        """Write reviewed candidates as labels for `train`. Rejected ones teach that no building is there."""
+    def save_labels(
+        self, path: PathLike, *, accept: Iterable[int], reject: Iterable[int] = (), overwrite: bool = False
+    ) -> None:
+        """Write reviewed candidates as labels for `train`.
+
+        Parameters
+        ----------
+        path : path
+            The GeoPackage to write.
+        accept, reject : iterable of int
+            The ids of candidates that are buildings, and of those where there is none.
+        overwrite : bool
+            Replace the file if it exists.
+        """
         check_output(path, (".gpkg",), overwrite=overwrite, inputs=self.provenance.inputs)
         status = dict.fromkeys(accept, "accepted") | dict.fromkeys(reject, "rejected")
         reviewed = self.candidates.loc[list(status), ["geometry"]].assign(status=list(status.values()))
         layer = Layer(reviewed.reset_index(drop=True), kind="Polygon")
         write_layers(path, {LAYER: layer}, self.provenance, overwrite=overwrite)
 
-    def _coloured(self) -> dict[str, np.ndarray]:
-        sure = self.confidence >= SURE_FROM
-        return {
-            figures.FOUND: self.outlines[self.kept & sure],
-            figures.DOUBTFUL: self.outlines[self.kept & ~sure],
-        }
+    def picture(self) -> np.ndarray:
+        """Draw the outlines on the image."""
+        return figures.overview(self.view, self._outlines_by_colour(), longest=1000)
 
-    def report(self) -> Page:
-        page, coloured = Page("Buildings", self.provenance), self._coloured()
-        page.facts({name.replace("_", " "): v for name, v in self.summary().items() if name != "warnings"})
+    def describe(self, page: Page) -> Page:
+        """Add the summary, an overview and close-ups of the most doubtful buildings to a page."""
+        summary = self.summary()
+        summary.pop("warnings", None)
+        page.facts({name.replace("_", " "): value for name, value in summary.items()})
         for warning in self.warnings:
             page.text(warning, warning=True)
         page.legend({"sure": figures.FOUND, f"worth a look (confidence under {SURE_FROM})": figures.DOUBTFUL})
-        page.figure(figures.overview(self.view, coloured), photo=True)
-        doubtful = [at for at in np.argsort(self.confidence, kind="stable") if self.kept[at]][:12]
+        page.figure(figures.overview(self.view, self._outlines_by_colour()), photo=True)
+        by_confidence = np.argsort(self.confidence, kind="stable")
+        most_doubtful = by_confidence[self.kept[by_confidence]][:_CLOSE_UPS]
         page.heading("The most doubtful buildings")
-        return page.gallery(self._card(at) for at in doubtful)
+        return page.gallery(map(self._close_up, most_doubtful))
 
-    def _card(self, at: int) -> Card:
-        x, y = map(int, self.outlines[at].centroid.coords[0])
-        window = Window(y, x, y, x).grown(64, self.view.shape)
-        picture = figures.close_up(self.view, {figures.DOUBTFUL: self.outlines[[at]]}, window)
-        return Card(picture, f"confidence {self.confidence[at]:.2f}")
+    @property
+    def _doubtful(self) -> np.ndarray:
+        return self.kept & (self.confidence < SURE_FROM)
 
-    def _repr_png_(self) -> bytes:
-        return encode(figures.overview(self.view, self._coloured(), 1000))
+    def _to_world(self, shapes: Any) -> Any:
+        return self.view.grid.shapes_to_world(self.view.to_image(shapes))
+
+    def _outlines_by_colour(self) -> dict[str, np.ndarray]:
+        return {
+            figures.FOUND: self.outlines[self.kept & ~self._doubtful],
+            figures.DOUBTFUL: self.outlines[self._doubtful],
+        }
+
+    def _close_up(self, candidate: int) -> Card:
+        x, y = map(int, self.outlines[candidate].centroid.coords[0])
+        window = Window(y, x, y, x).grown(_CLOSE_UP_MARGIN_PIXELS, self.view.shape)
+        picture = figures.close_up(self.view, {figures.DOUBTFUL: self.outlines[[candidate]]}, window)
+        return Card(picture, f"confidence {self.confidence[candidate]:.2f}")

@@ -33,10 +33,10 @@ def buildings() -> None:
 @verb
 def run(console: Console, image: tuple[Path, ...], form: str, **given: Any) -> None:
     """Find the buildings in imagery of 1 m or finer."""
-    from layermill.buildings.api import is_several
-    from layermill.buildings.results import SUFFIXES
+    from layermill.buildings.imagery.bands import are_separate_images
+    from layermill.buildings.results import Buildings
 
-    batches.expect(console, SUFFIXES, several=is_several(image, given))
+    batches.expect(console, Buildings.forms, several=are_separate_images(image, given))
     batches.finish(console, layermill.buildings.run(image, progress=console.progress, **given), form)
 
 
@@ -53,18 +53,26 @@ def run(console: Console, image: tuple[Path, ...], form: str, **given: Any) -> N
     "--validation", type=options.PATH, help="A folder of examples to validate on.  [default: a sixth]"
 )
 @model
-@click.option("--encoder", help="Start anew from mini, resnet18, resnet34 or the paper's resnetv2_101.")
 @click.option(
-    "--pyramid", type=click.Choice(["dentate", "dense", "augmented"]), help="Start anew with this pyramid."
+    "--encoder", help="Train a new network on mini, resnet18, resnet34 or the paper's resnetv2_101."
+)
+@click.option(
+    "--pyramid",
+    type=click.Choice(["dentate", "dense", "augmented"]),
+    help="Train a new network with this pyramid. A new one has resnet18 and dentate unless told otherwise.",
 )
 @click.option("--weights", help="The encoder's weights: a Hugging Face name or a folder.")
-@click.option("--steps", type=click.IntRange(min=1), help="Stop after so many batches.  [default: 1000]")
-@click.option("--minutes", type=float, help="Train for this long.")
+@click.option(
+    "--steps",
+    type=click.IntRange(min=1),
+    help="Stop after so many batches.  [default: 1000, or no limit with --minutes]",
+)
+@click.option("--minutes", type=float, help="Stop after so many minutes.")
 @options.together(resolution, options.reading, options.layer, options.encoding, options.seed)
 @options.together(options.device, options.jobs, options.report, options.overwrite)
 @verb
 def train(console: Console, images: tuple[Path, ...], **given: Any) -> None:
-    """Teach the model a new city from a few labels.
+    """Fine-tune the model for a new city from a few labels.
 
     DIR holds NAME.tif beside NAME.geojson, or images/ with masks/ or a COCO annotation.json.
     If it is interrupted, the same command resumes it.

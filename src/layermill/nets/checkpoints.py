@@ -20,13 +20,24 @@ Tensors = Mapping[str, torch.Tensor]
 
 @dataclass(frozen=True)
 class Checkpoint:
-    """Where a run keeps its state. `key` stands for its data and options: under another, it starts anew."""
+    """Where a training run keeps its state.
+
+    Attributes
+    ----------
+    path : Path
+        The file.
+    key : str
+        Stands for the run's data and options. A file that was written under another key is ignored.
+    every_s : float
+        The seconds between writes.
+    """
 
     path: Path
     key: str = ""
     every_s: float = 30.0
 
     def write(self, parts: Mapping[str, Tensors], facts: Mapping[str, Any]) -> None:
+        """Store named groups of tensors, and `facts` that JSON can hold."""
         tensors = {
             f"{part}/{name}": tensor.detach().cpu().clone(memory_format=torch.contiguous_format)
             for part, named in parts.items()
@@ -36,7 +47,7 @@ class Checkpoint:
             draft.write_bytes(save(tensors, {"key": self.key, "facts": json.dumps(facts)}))
 
     def read(self) -> tuple[dict[str, dict[str, torch.Tensor]], dict[str, Any]] | None:
-        """What was written under this key, if anything."""
+        """Return the parts and facts that were written under this key, if any."""
         if not self.path.exists():
             return None
         parts: dict[str, dict[str, torch.Tensor]] = {}

@@ -16,7 +16,7 @@ Network = TypeVar("Network", bound=torch.nn.Module)
 #: Set this environment variable to `fp32` to turn mixed precision off everywhere.
 PRECISION_VARIABLE = "LAYERMILL_PRECISION"
 
-_GPU_TURN = threading.RLock()
+_GPU_LOCK = threading.RLock()
 
 
 @dataclass(frozen=True)
@@ -28,18 +28,20 @@ class Device:
 
     @property
     def kind(self) -> str:
+        """The name without its number: `cpu`, `cuda` or `mps`."""
         return self.name.partition(":")[0]
 
     def autocast(self) -> AbstractContextManager[Any]:
+        """Return the context in which networks run in this device's precision."""
         return torch.autocast(self.kind, torch.bfloat16, enabled=self.bf16)
 
     @contextmanager
     def inferring(self) -> Iterator[None]:
-        """Wraps a network's call with its transfers, from any thread.
+        """Wrap a network's call with its transfers, from any thread.
 
         Threads take turns on a GPU: its memory then holds one call, and MPS is not safe between threads.
         """
-        with nullcontext() if self.kind == "cpu" else _GPU_TURN, torch.inference_mode(), self.autocast():
+        with nullcontext() if self.kind == "cpu" else _GPU_LOCK, torch.inference_mode(), self.autocast():
             yield
 
     def place(self, network: Network) -> Network:
@@ -50,25 +52,42 @@ class Device:
         return network
 
     def tensor(self, values: Any) -> torch.Tensor:
-        """An array or tensor on this device."""
+        """Move an array or a tensor here."""
         tensor = torch.as_tensor(values, device=self.name)
-        images = self.bf16 and tensor.ndim == 4
-        return tensor.contiguous(memory_format=torch.channels_last) if images else tensor
+        channels_last = self.bf16 and tensor.ndim == 4
+        return tensor.contiguous(memory_format=torch.channels_last) if channels_last else tensor
 
 
 def choose_device(name: str = "auto") -> Device:
-    """The device for `auto`, `cpu`, `cuda`, `cuda:N` or `mps`. bf16 is used only where hardware has it."""
+    """Find a device, and the precision that suits it.
+
+    Parameters
+    ----------
+    name : str
+        ``'cpu'``, ``'cuda'``, ``'cuda:N'``, ``'mps'``, or ``'auto'`` for a GPU if there is one.
+
+    Returns
+    -------
+    Device
+        It uses bf16 only where the hardware has it.
+    """
     if name == "auto":
-        name = "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
+        name = _best_available()
     kind, _, number = name.partition(":")
     if name not in ("cpu", "mps", "cuda") and not (kind == "cuda" and number.isdigit()):
-        raise OptionError(f"`device` {name} is not known. Use auto, cpu, cuda, cuda:N or mps.")
-    found = {"cpu": 1, "cuda": torch.cuda.device_count(), "mps": int(torch.backends.mps.is_available())}
-    if int(number or 0) >= found[kind]:
+        raise OptionError(f"`device='{name}'` is not known. Use auto, cpu, cuda, cuda:N or mps.")
+    counts = {"cpu": 1, "cuda": torch.cuda.device_count(), "mps": int(torch.backends.mps.is_available())}
+    if int(number or 0) >= counts[kind]:
         raise InputError(
             f"`device='{name}'`: there is no such GPU. Use `device='cpu'`, or install torch's GPU build."
         )
     return Device(name, os.environ.get(PRECISION_VARIABLE) != "fp32" and _has_bf16(kind))
+
+
+def _best_available() -> str:
+    if torch.cuda.is_available():
+        return "cuda"
+    return "mps" if torch.backends.mps.is_available() else "cpu"
 
 
 def _has_bf16(kind: str) -> bool:

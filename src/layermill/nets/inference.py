@@ -1,5 +1,6 @@
 """Running a network over an image of any size, tile by tile."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -12,7 +13,7 @@ from layermill.nets.devices import Device
 
 @dataclass(frozen=True)
 class Tiling:
-    """Tiles of at most `size`, each seen with a `margin` that is then thrown away.
+    """Tiles of at most `size`, each read with a `margin` that is then thrown away.
 
     All start at multiples of `stride`, the network's coarsest step, so that a pixel meets the same
     weights in every tile. If the margin covers the network's reach, the tiling leaves no trace.
@@ -27,24 +28,40 @@ class Tiling:
             raise ValueError("A tile's size and margin must be multiples of the network's stride.")
 
     def tiles(self, shape: tuple[int, ...]) -> list[Window]:
+        """Cut an image of this shape into tiles, row by row."""
         return Window.whole(shape).split(self.size)
 
-    def seen(self, tile: Window, shape: tuple[int, ...]) -> Window:
+    def with_margin(self, tile: Window, shape: tuple[int, ...]) -> Window:
+        """Return the window that the network sees for a tile of an image of this shape."""
         return tile.grown(self.margin, shape)
 
 
 def predict(
     network: Callable[[Tensor], Tensor], pixels: np.ndarray, device: Device, stride: int = 16
 ) -> np.ndarray:
-    """The network's output (channels, rows, columns) for one image (bands, rows, columns) of any shape.
+    """Run a network on one image of any shape.
 
-    The image is mirrored out to a multiple of `stride`, and the output cut back in proportion.
+    Parameters
+    ----------
+    network : callable
+        Takes a batch of images, and returns maps that are smaller by a whole factor, or as large.
+    pixels : ndarray, (bands, rows, columns)
+        The image.
+    device : Device
+        Where the network is.
+    stride : int
+        The image is mirrored out to a multiple of this, and the output cut back in proportion.
+
+    Returns
+    -------
+    ndarray, (channels, rows, columns)
+        The output, as float32 unless it holds integers.
     """
     rows, columns = pixels.shape[1:]
     if rows % stride or columns % stride:
         pixels = np.pad(pixels, ((0, 0), (0, -rows % stride), (0, -columns % stride)), mode="symmetric")
     with device.inferring():
         output = network(device.tensor(pixels[None]))[0]
-        step = pixels.shape[1] // output.shape[1]
-        output = output[:, : -(-rows // step), : -(-columns // step)]
+        downscale = pixels.shape[1] // output.shape[1]
+        output = output[:, : math.ceil(rows / downscale), : math.ceil(columns / downscale)]
         return (output.float() if output.is_floating_point() else output).cpu().numpy()

@@ -26,34 +26,60 @@ Loss = Callable[..., Tensor]
 #: A score of the network, higher being better. It is called in evaluation mode, without gradients.
 Validate = Callable[[Any], float]
 
+_FIRST_RATE_SHARE = 0.05
+_LAST_RATE_SHARE = 0.01
+_LARGEST_GRADIENT_NORM = 5.0
+_STEPS_PER_SEED = 1_000_003  # keeps the random numbers of runs with different seeds apart
+
 
 @dataclass(frozen=True)
 class Recipe:
-    """How to train. The run ends, its rate decayed, at whichever of `steps` and `minutes` comes first."""
+    """How to train.
+
+    Attributes
+    ----------
+    steps, minutes : int and float, optional
+        The run ends, with its learning rate decayed, at whichever comes first. Give at least one.
+    learning_rate, weight_decay : float
+        Those of AdamW. The rate is the peak.
+    warm_up : float
+        The share of the run over which the rate rises.
+    rate_factors : mapping
+        Factors on the rate, for parameters whose names start with these keys.
+    average_steps : int
+        Above 0, the result is a moving average of the weights over about so many steps.
+    validations : int
+        How often the network is scored, besides once at the start.
+    seed : int
+        The seed of torch's random numbers.
+    """
 
     steps: int | None = None
     minutes: float | None = None
     learning_rate: float = 1e-3
     weight_decay: float = 0.01
-    warm_up: float = 0.05  # a share of the run
-    #: Factors on the rate, for parameters whose names start with these keys.
+    warm_up: float = 0.05
     rate_factors: Mapping[str, float] = field(default_factory=dict)
-    #: Above 0, the result is a moving average of the weights over about so many steps.
     average_steps: int = 0
-    validations: int = 8  # after the one of the starting weights
+    validations: int = 8
     seed: int = 0
 
     def __post_init__(self) -> None:
         budgets = [budget for budget in (self.steps, self.minutes) if budget is not None]
         if not budgets or not all(0 < budget < math.inf for budget in budgets):
-            raise OptionError("Training needs a number of steps or of minutes above 0.")
+            raise OptionError("Training needs `steps` or `minutes` above 0.")
 
     def share_done(self, steps: int, seconds: float) -> float:
-        return min(max(steps / (self.steps or math.inf), seconds / 60 / (self.minutes or math.inf)), 1.0)
+        """Return how far the run is, from 0 to 1."""
+        by_steps = steps / (self.steps or math.inf)
+        by_time = seconds / 60 / (self.minutes or math.inf)
+        return min(max(by_steps, by_time), 1.0)
 
     def rate(self, done: float) -> float:
-        rising = min(0.05 + done / self.warm_up, 1.0) if self.warm_up else 1.0
-        return self.learning_rate * rising * (0.01 + 0.99 * math.cos(done * math.pi / 2) ** 2)
+        """Return the learning rate when a share of the run is done."""
+        warming = min(_FIRST_RATE_SHARE + done / self.warm_up, 1.0) if self.warm_up else 1.0
+        decay = _LAST_RATE_SHARE + (1 - _LAST_RATE_SHARE) * math.cos(done * math.pi / 2) ** 2
+        return self.learning_rate * warming * decay
 
 
 @dataclass
@@ -67,10 +93,12 @@ class History:
 
     @property
     def steps(self) -> int:
+        """The number of steps taken."""
         return len(self.losses)
 
     @property
     def best_score(self) -> float | None:
+        """The highest validation score, if there is one."""
         return max((score for score in self.scores if not math.isnan(score)), default=None)
 
 
@@ -78,14 +106,16 @@ class _Run:
     """All that changes during training, and so all that a checkpoint holds."""
 
     def __init__(self, network: nn.Module, recipe: Recipe, device: Device) -> None:
-        self.network, self.recipe, self.device = device.place(network), recipe, device
+        self.network = device.place(network)
+        self.recipe = recipe
+        self.device = device
         self.averaged = copy.deepcopy(network) if recipe.average_steps else network
-        self.optimiser = torch.optim.AdamW(_groups(network, recipe), fused=True)
+        self.optimiser = torch.optim.AdamW(_parameter_groups(network, recipe), fused=True)
         self.best: dict[str, Tensor] = {}
         self.history = History()
 
     def step(self, loss: Loss, batch: Sequence[Any], done: float) -> None:
-        torch.manual_seed(self.recipe.seed * 1_000_003 + self.history.steps)
+        torch.manual_seed(self.recipe.seed * _STEPS_PER_SEED + self.history.steps)
         for group in self.optimiser.param_groups:
             group["lr"] = self.recipe.rate(done) * group["factor"]
         self.network.train()
@@ -95,7 +125,7 @@ class _Run:
             raise LayermillError("Training diverged: the loss is not finite. Check the data for NaN.")
         self.optimiser.zero_grad()
         value.backward()
-        nn.utils.clip_grad_norm_(self.network.parameters(), 5.0, foreach=True)
+        nn.utils.clip_grad_norm_(self.network.parameters(), _LARGEST_GRADIENT_NORM, foreach=True)
         self.optimiser.step()
         self.history.losses.append(value.item())
         if self.averaged is not self.network:
@@ -106,9 +136,12 @@ class _Run:
         share = 1 / min(self.recipe.average_steps, 1 + self.history.steps / 10)
         states = self.averaged.state_dict().values(), self.network.state_dict().values()
         for mean, latest in zip(*states, strict=True):
-            mean.lerp_(latest, share) if mean.is_floating_point() else mean.copy_(latest)
+            if mean.is_floating_point():
+                mean.lerp_(latest, share)
+            else:
+                mean.copy_(latest)
 
-    def judge(self, validate: Validate) -> None:
+    def validate(self, validate: Validate) -> None:
         with torch.no_grad(), self.device.autocast():
             score = float(validate(self.averaged.eval()))
         self.history.scores.append(score)
@@ -118,10 +151,12 @@ class _Run:
             self.best = copy.deepcopy(self.averaged.state_dict())
 
     def save(self, checkpoint: Checkpoint) -> None:
-        moments = self.optimiser.state_dict()["state"]
         parts = {"network": self.network.state_dict(), "best": self.best}
-        parts |= {"averaged": self.averaged.state_dict()} if self.recipe.average_steps else {}
-        checkpoint.write(parts | {str(at): state for at, state in moments.items()}, asdict(self.history))
+        if self.recipe.average_steps:
+            parts["averaged"] = self.averaged.state_dict()
+        for index, moments in self.optimiser.state_dict()["state"].items():
+            parts[str(index)] = moments
+        checkpoint.write(parts, asdict(self.history))
 
     def resume(self, checkpoint: Checkpoint) -> None:
         if (stored := checkpoint.read()) is None:
@@ -131,23 +166,28 @@ class _Run:
         self.averaged.load_state_dict(parts.get("averaged", parts["network"]))
         # The fused optimiser needs each moment laid out in memory as its parameter is.
         moments = {
-            int(at): {name: self.device.tensor(moment) for name, moment in state.items()}
-            for at, state in parts.items()
-            if at.isdigit()
+            int(index): {name: self.device.tensor(moment) for name, moment in state.items()}
+            for index, state in parts.items()
+            if index.isdigit()
         }
         self.optimiser.load_state_dict(self.optimiser.state_dict() | {"state": moments})
-        self.best, self.history = parts.get("best", {}), History(**facts)
+        self.best = parts.get("best", {})
+        self.history = History(**facts)
         log.info("Resuming from step %d of %s.", self.history.steps, checkpoint.path)
 
 
-def _groups(network: nn.Module, recipe: Recipe) -> list[dict[str, Any]]:
-    """Parameters by rate factor and decay. Biases and norms do not decay."""
+def _parameter_groups(network: nn.Module, recipe: Recipe) -> list[dict[str, Any]]:
+    """Group the trainable parameters by rate factor and weight decay. Biases and norms do not decay."""
     groups: dict[tuple[float, float], list[Tensor]] = {}
     for name, parameter in network.named_parameters():
         if parameter.requires_grad:
-            factor = next((f for start, f in recipe.rate_factors.items() if name.startswith(start)), 1.0)
-            groups.setdefault((factor, recipe.weight_decay * (parameter.ndim > 1)), []).append(parameter)
-    return [{"params": p, "factor": factor, "weight_decay": decay} for (factor, decay), p in groups.items()]
+            factors = (factor for prefix, factor in recipe.rate_factors.items() if name.startswith(prefix))
+            decay = recipe.weight_decay if parameter.ndim > 1 else 0.0
+            groups.setdefault((next(factors, 1.0), decay), []).append(parameter)
+    return [
+        {"params": parameters, "factor": factor, "weight_decay": decay}
+        for (factor, decay), parameters in groups.items()
+    ]
 
 
 def train(
@@ -163,15 +203,36 @@ def train(
 ) -> History:
     """Train the parameters that require gradients, in place, and leave the network in evaluation mode.
 
-    With `validate`, it ends with the weights that scored best, which may be those it started with.
-    The `checkpoint` is resumed if it exists, kept up to date, and removed when the run is complete.
+    Parameters
+    ----------
+    network : torch.nn.Module
+        The network, which is moved to `device`.
+    batches : callable
+        Returns the arrays of a step, given its number.
+    loss : callable
+        Called as ``loss(network, *batch)``.
+    recipe : Recipe
+        The budget and the optimiser's settings.
+    validate : callable, optional
+        Scores the network. The run then ends with the best weights, which may be those it started with.
+    device : Device, optional
+        Where to train. The default is a GPU if there is one.
+    checkpoint : Checkpoint, optional
+        It is resumed if it exists, kept up to date, and removed when the run is complete.
+    progress : callable, optional
+        Called with a stage's name and the share of it that is done. Returning False cancels.
+
+    Returns
+    -------
+    History
+        The losses and the validation scores.
     """
     run = _Run(network, recipe, device or choose_device())
     if checkpoint:
         run.resume(checkpoint)
     try:
         with torch.random.fork_rng(devices=[]), torch.enable_grad():
-            _advance(run, batches, loss, validate, checkpoint, Runner(progress=progress))
+            _run_steps(run, batches, loss, validate, checkpoint, Runner(progress=progress))
     except (Cancelled, KeyboardInterrupt):
         if checkpoint:
             run.save(checkpoint)
@@ -183,7 +244,7 @@ def train(
     return run.history
 
 
-def _advance(
+def _run_steps(
     run: _Run,
     batches: Batches,
     loss: Loss,
@@ -191,10 +252,13 @@ def _advance(
     checkpoint: Checkpoint | None,
     runner: Runner,
 ) -> None:
-    recipe, history = run.recipe, run.history
-    started, saved = monotonic() - history.seconds, monotonic()
+    """Step until the budget is spent, validating and writing the checkpoint on the way."""
+    recipe = run.recipe
+    history = run.history
+    started = monotonic() - history.seconds
+    saved = monotonic()
     if validate and not history.scores:
-        run.judge(validate)
+        run.validate(validate)
     done = recipe.share_done(history.steps, history.seconds)
     # A GPU leaves the cores free to prepare the next batches meanwhile.
     loader = Runner(1 if run.device.kind == "cpu" else None)
@@ -202,9 +266,10 @@ def _advance(
     while done < 1:
         run.step(loss, next(upcoming), done)
         history.seconds = monotonic() - started
-        before, done = done, recipe.share_done(history.steps, history.seconds)
-        if validate and int(done * recipe.validations) > int(before * recipe.validations):
-            run.judge(validate)
+        validations_due_before = int(done * recipe.validations)
+        done = recipe.share_done(history.steps, history.seconds)
+        if validate and int(done * recipe.validations) > validations_due_before:
+            run.validate(validate)
         if checkpoint and monotonic() - saved > checkpoint.every_s:
             run.save(checkpoint)
             saved = monotonic()

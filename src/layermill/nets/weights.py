@@ -15,7 +15,7 @@ WEIGHTS_FILE = "model.safetensors"
 
 
 def pretrained_folder(source: PathLike, files: Sequence[str] = (WEIGHTS_FILE,)) -> Path:
-    """A folder that holds `files`: `source` itself, or the local copy of that Hugging Face model."""
+    """Return a folder that holds `files`: `source` itself, or the local copy of that Hugging Face model."""
     if Path(source).is_dir():
         if missing := [name for name in files if not Path(source, name).is_file()]:
             raise InputError(f"{source}: has no {missing[0]}. Give the folder that holds the model's files.")
@@ -39,14 +39,14 @@ def pretrained_folder(source: PathLike, files: Sequence[str] = (WEIGHTS_FILE,)) 
 
 
 def pretrained_tensors(source: PathLike) -> dict[str, torch.Tensor]:
-    """The tensors of a hub model, a folder or a safetensors file."""
+    """Read the tensors of a hub model, a folder or a safetensors file."""
     path = Path(source) if Path(source).is_file() else pretrained_folder(source) / WEIGHTS_FILE
     with rebuilding(path):
         return load_file(path)
 
 
 def to_arrays(network: torch.nn.Module, *, half: bool = False) -> dict[str, np.ndarray]:
-    """A copy of a network's state. With `half`, matrices and kernels are stored as float16."""
+    """Copy a network's state to NumPy. With `half`, matrices and kernels are stored as float16."""
     arrays = {}
     for name, tensor in network.state_dict().items():
         if tensor.is_floating_point():
@@ -56,5 +56,5 @@ def to_arrays(network: torch.nn.Module, *, half: bool = False) -> dict[str, np.n
 
 
 def load_arrays(network: torch.nn.Module, arrays: Mapping[str, np.ndarray]) -> None:
-    """The reverse of `to_arrays`. Arrays that do not fit raise RuntimeError."""
+    """Fill a network with what `to_arrays` returned. Arrays that do not fit raise RuntimeError."""
     network.load_state_dict({name: torch.tensor(array) for name, array in arrays.items()})

@@ -25,98 +25,101 @@ from layermill.gis.raster.reader import (
 )
 from layermill.gis.raster.sources import FileSource
 
-_WHEN_READING = ("bands", "nodata", "mosaic")
+#: Reading options that concern the colour file alone. All others place the panchromatic one.
+_COLOUR_OPTIONS = ("bands", "nodata", "mosaic")
+#: How far, in colour pixels, the two images may be from differing only by a scale and a shift.
+_LARGEST_MISFIT = 2
 
 
 def open_image(image: RasterLike, pan: PathLike | None, **reading: Unpack[ReadOptions]) -> Raster:
-    """The image, sharpened onto the grid of `pan` if that is given."""
+    """Open an image, sharpened onto the grid of the panchromatic file `pan` if that is given."""
     if pan is None:
         return open_raster(image, **reading)
     if len(paths_in(image)) != 1:
         raise OptionError("`pan` sharpens one colour file. Stack its bands into one file first.")
-    placing: Any = {name: value for name, value in reading.items() if name not in _WHEN_READING}
+    placing: Any = {name: value for name, value in reading.items() if name not in _COLOUR_OPTIONS}
     colour = inspect_raster(image, crs=reading.get("crs"), nodata=reading.get("nodata"))
-    fine = open_raster(pan, **placing)
-    if len(fine.bands) != 1 or len(colour.bands) < 3:
+    panchromatic = open_raster(pan, **placing)
+    if len(panchromatic.bands) != 1 or len(colour.bands) < 3:
         raise InputError(
             f"{pan}: `pan` takes a file of one band, beside a colour image of three or more. "
-            f"It has {len(fine.bands)}, and {colour.name} has {len(colour.bands)}."
+            f"It has {len(panchromatic.bands)}, and {colour.name} has {len(colour.bands)}."
         )
-    sharp = open_raster(stack_bands([_Sharpened(colour, fine)]))
+    sharp = open_raster(stack_bands([_PansharpenedSource(colour, panchromatic)]))
     # The pan file brings the grid, `area` and its own gaps; the colour file brings the bands' names.
-    sharp = replace(sharp, grid=fine.grid, bands=colour.bands).restricted(fine.valid)
+    sharp = replace(sharp, grid=panchromatic.grid, bands=colour.bands).restricted(panchromatic.valid)
     return open_raster(sharp, bands=reading.get("bands"))
 
 
-class _Sharpened(FileSource):
-    """The description lies in a temporary folder, so a copy on a worker writes its own."""
+class _PansharpenedSource(FileSource):
+    """A pansharpening VRT in a temporary folder. A copy that is sent to a worker writes its own."""
 
-    def __init__(self, colour: Raster, fine: Raster) -> None:
-        self._from, folder = (colour, fine), Path(tempfile.mkdtemp(prefix="layermill-"))
+    def __init__(self, colour: Raster, pan: Raster) -> None:
+        self._inputs = colour, pan
+        folder = Path(tempfile.mkdtemp(prefix="layermill-"))
         weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
-        super().__init__(_describe(colour, fine, folder), expand_palette=False, alone=True)
+        super().__init__(_write_pansharpening_vrt(colour, pan, folder), expand_palette=False, alone=True)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _Sharpened, self._from
+        return _PansharpenedSource, self._inputs
 
 
-def _colour_to_pan(colour: Raster, fine: Raster) -> Affine:
-    """Where the colour pixels lie among the pan pixels. RPCs and control points are compared as they are."""
+def _colour_to_pan(colour: Raster, pan: Raster) -> Affine:
+    """Fit the scale and shift from colour pixels to pan pixels, however each file is georeferenced."""
     rows, columns = colour.shape
-    if not (colour.grid.georeferenced and fine.grid.georeferenced):
-        return Affine.scale(fine.shape[1] / columns, fine.shape[0] / rows)
-    own = np.array([(x, y) for x in (0.1, 0.9) for y in (0.1, 0.9)]) * (columns, rows)
-    places = colour.grid.shapes_to_world(shapely.points(own))
-    there = shapely.get_coordinates(
-        inspect_raster(fine.paths[0]).grid.shapes_to_pixels(places, colour.grid.crs)
-    )
-    (across, left), (down, top) = (np.polyfit(own[:, axis], there[:, axis], 1) for axis in (0, 1))
-    fit = Affine(across, 0, left, 0, down, top)
-    meets = shapely.box(left, top, *(fit @ (columns, rows))).intersects(shapely.box(0, 0, *fine.shape[::-1]))
-    if (
-        not meets
-        or min(across, down) < 1
-        or np.abs(own * (across, down) + (left, top) - there).max() > 2 * across
-    ):
+    pan_rows, pan_columns = pan.shape
+    if not (colour.grid.georeferenced and pan.grid.georeferenced):
+        return Affine.scale(pan_columns / columns, pan_rows / rows)
+
+    near_corners = np.array([(0.1, 0.1), (0.1, 0.9), (0.9, 0.1), (0.9, 0.9)]) * (columns, rows)
+    on_ground = colour.grid.shapes_to_world(shapely.points(near_corners))
+    # Both files' own RPCs are compared, without the heights or control points that refine the pan file's.
+    stated_grid = inspect_raster(pan.paths[0]).grid
+    in_pan = shapely.get_coordinates(stated_grid.shapes_to_pixels(on_ground, colour.grid.crs))
+    x_scale, left = np.polyfit(near_corners[:, 0], in_pan[:, 0], 1)
+    y_scale, top = np.polyfit(near_corners[:, 1], in_pan[:, 1], 1)
+    transform = Affine(x_scale, 0, left, 0, y_scale, top)
+
+    extent = shapely.box(left, top, *(transform @ (columns, rows)))
+    overlaps = extent.intersects(shapely.box(0, 0, pan_columns, pan_rows))
+    misfit = np.abs(near_corners * (x_scale, y_scale) + (left, top) - in_pan).max()
+    if not overlaps or min(x_scale, y_scale) < 1 or misfit > _LARGEST_MISFIT * x_scale:
         raise InputError(
-            f"{fine.name}: is not a finer image of the ground of {colour.name}, lying the same way. "
+            f"{pan.name}: is not a finer image of the ground of {colour.name}, lying the same way. "
             "Give the colour file as the image and its own panchromatic file as `pan`."
         )
-    return fit
+    return transform
 
 
-def _text(parent: Element, tag: str, text: object, **attributes: str) -> None:
-    SubElement(parent, tag, attributes).text = str(text)
-
-
-def _source(parent: Element, tag: str, path: Path, band: int, **attributes: str) -> Element:
+def _add_band_source(parent: Element, tag: str, path: Path, band: int, **attributes: str) -> None:
     source = SubElement(parent, tag, attributes)
-    _text(source, "SourceFilename", path.resolve())
-    _text(source, "SourceBand", band)
-    return source
+    SubElement(source, "SourceFilename").text = str(path.resolve())
+    SubElement(source, "SourceBand").text = str(band)
 
 
-def _framed(raster: Raster, to_pan: Affine, dtype: np.dtype, path: Path) -> Path:
-    """A VRT of the raster whose map is the pan image's pixels, since GDAL sharpens only north-up grids."""
-    root = Element("VRTDataset", rasterXSize=str(raster.shape[1]), rasterYSize=str(raster.shape[0]))
-    _text(root, "GeoTransform", ",".join(map(str, (Affine.scale(1, -1) @ to_pan).to_gdal())))
+def _write_north_up_vrt(raster: Raster, to_pan: Affine, dtype: np.dtype, path: Path) -> Path:
+    """Georeference a raster in the pan image's pixels, since GDAL sharpens only north-up grids."""
+    rows, columns = raster.shape
+    root = Element("VRTDataset", rasterXSize=str(columns), rasterYSize=str(rows))
+    north_up = Affine.scale(1, -1) @ to_pan
+    SubElement(root, "GeoTransform").text = ",".join(map(str, north_up.to_gdal()))
+    gdal_type = typename_fwd[dtype_rev[dtype.name]]
     for band in range(1, len(raster.bands) + 1):
-        element = SubElement(
-            root, "VRTRasterBand", dataType=typename_fwd[dtype_rev[dtype.name]], band=str(band)
-        )
-        _source(element, "SimpleSource", raster.paths[0], band)
+        element = SubElement(root, "VRTRasterBand", dataType=gdal_type, band=str(band))
+        _add_band_source(element, "SimpleSource", raster.paths[0], band)
     path.write_bytes(tostring(root))
     return path
 
 
-def _describe(colour: Raster, fine: Raster, folder: Path) -> Path:
-    dtype = np.result_type(colour.dtype, fine.dtype)
-    pan = _framed(fine, Affine.identity(), dtype, folder / "pan.vrt")
-    bands = _framed(colour, _colour_to_pan(colour, fine), dtype, folder / "colour.vrt")
+def _write_pansharpening_vrt(colour: Raster, pan: Raster, folder: Path) -> Path:
+    dtype = np.result_type(colour.dtype, pan.dtype)
+    pan_vrt = _write_north_up_vrt(pan, Affine.identity(), dtype, folder / "pan.vrt")
+    colour_vrt = _write_north_up_vrt(colour, _colour_to_pan(colour, pan), dtype, folder / "colour.vrt")
     root = Element("VRTDataset", subClass="VRTPansharpenedDataset")
     options = SubElement(root, "PansharpeningOptions")
-    _source(options, "PanchroBand", pan, 1)
+    _add_band_source(options, "PanchroBand", pan_vrt, 1)
     for band in range(1, len(colour.bands) + 1):
-        _source(options, "SpectralBand", bands, band, dstBand=str(band))
-    (path := folder / f"{colour.paths[0].stem}.vrt").write_bytes(tostring(root))
+        _add_band_source(options, "SpectralBand", colour_vrt, band, dstBand=str(band))
+    path = folder / f"{colour.paths[0].stem}.vrt"
+    path.write_bytes(tostring(root))
     return path

@@ -1,69 +1,105 @@
-"""The network's maps of a whole scene, drawn tile by tile and stored as bytes."""
+"""The network's maps of a whole scene, predicted tile by tile and stored as bytes."""
 
-from collections.abc import Generator
+import math
+from collections.abc import Callable, Generator
 from functools import partial
-from typing import Any, cast
+from typing import Any, Protocol, cast
 
 import numpy as np
 import shapely
+from torch import Tensor
 
-from layermill.buildings.imagery.view import View
-from layermill.buildings.model import Model
+from layermill.buildings.imagery.view import View, box_of
 from layermill.buildings.net.deeplab import STRIDE
-from layermill.buildings.net.targets import BODY, CELL_PIXELS, MAPS, Maps
+from layermill.buildings.net.targets import BODY, CELL_PIXELS, MAP_COUNT, Maps
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.planes import IN_MEMORY_BYTES, DiskPlane
 from layermill.gis.tiles import Window
-from layermill.nets.devices import choose_device, torch_threads
+from layermill.nets.devices import Device, choose_device, torch_threads
 from layermill.nets.inference import Tiling, predict
 
-TILING = Tiling(1280, 64, STRIDE)
+TILING = Tiling(size=1280, margin=64, stride=STRIDE)
 
 
-def blank_maps(view: View) -> Maps:
+class Predictor(Protocol):
+    """What inference needs of a model. To run on a cluster, it must also pickle."""
+
+    def network_on(self, device: Device) -> Callable[[Tensor], Tensor]:
+        """Return the function from images to logits, ready on a device."""
+
+
+def empty_maps(view: View) -> Maps:
+    """Allocate the maps of a view, on disk if together they would not fit the allowance of memory."""
     rows, columns = _in_cells(Window.whole(view.shape)).shape
-    # The maps share one allowance of memory.
-    blank: Any = np.zeros if MAPS * rows * columns <= IN_MEMORY_BYTES else DiskPlane
-    return Maps(*(blank((rows, columns), np.uint8) for _ in range(MAPS)))
+    allocate: Any = np.zeros if MAP_COUNT * rows * columns <= IN_MEMORY_BYTES else DiskPlane
+    return Maps(*(allocate((rows, columns), np.uint8) for _ in range(MAP_COUNT)))
 
 
-def draw(
-    maps: Maps, view: View, model: Model, device: str, runner: Runner, near: Any = None
+def predict_maps(
+    maps: Maps,
+    view: View,
+    model: Predictor,
+    device: str,
+    runner: Runner,
+    near: shapely.Geometry | None = None,
 ) -> Generator[Window, None, None]:
-    """Fill the maps row by row, yielding each tile's cells. Tiles away from a geometry `near` stay blank."""
+    """Fill the maps tile by tile, row by row, as the generator is consumed.
+
+    Parameters
+    ----------
+    maps : Maps
+        What `empty_maps` returned for this view.
+    view : View
+        The image, at the model's pixel size.
+    model : Predictor
+        The model.
+    device : str
+        The name of the device on which it runs.
+    runner : Runner
+        Shares out the tiles.
+    near : Geometry, optional
+        In the view's pixels. Tiles that it does not touch stay empty.
+
+    Yields
+    ------
+    Window
+        The cells of each tile, once they are filled.
+    """
     if not runner.is_remote:
-        model.predictor(choose_device(device))  # a bad model or device fails before any reading
-    windows, planes = TILING.tiles(view.shape), cast("list[DiskPlane]", maps)
+        model.network_on(choose_device(device))  # a bad model or device fails before any reading
+    tiles = TILING.tiles(view.shape)
     if near is not None:
-        windows = [w for w in windows if near.intersects(shapely.box(w.left, w.top, w.right, w.bottom))]
-    drawn = runner.map(partial(_draw_tile, view, model, device), windows, "Finding buildings")
+        tiles = [tile for tile in tiles if near.intersects(box_of(tile))]
+    predictions = runner.map(partial(_predict_tile, view, model, device), tiles, "Finding buildings")
     # A tile to each thread scales better than threads within a tile, and gives one answer for any `jobs`.
     with torch_threads(1):
-        for window, tile_maps in zip(windows, drawn, strict=True):
-            for plane, values in zip(planes, tile_maps, strict=False):
-                plane[_in_cells(window).slices] = values
-            yield _in_cells(window)
+        for tile, prediction in zip(tiles, predictions, strict=True):
+            cells = _in_cells(tile)
+            if prediction is not None:
+                for plane, values in zip(cast("list[DiskPlane]", maps), prediction, strict=True):
+                    plane[cells.slices] = values
+            yield cells
 
 
-def _in_cells(window: Window) -> Window:
-    return Window(*(-(-edge // CELL_PIXELS) for edge in window))
+def _in_cells(pixels: Window) -> Window:
+    return Window(*(math.ceil(edge / CELL_PIXELS) for edge in pixels))
 
 
-def _draw_tile(view: View, model: Model, device_name: str, tile: Window) -> np.ndarray:
-    """One tile's maps, or none if it holds no data."""
-    seen = TILING.seen(tile, view.shape)
-    rgb, valid = view.read(seen)
-    valid = valid[tile.within(seen)][::CELL_PIXELS, ::CELL_PIXELS]
-    if not valid.any():
-        return np.zeros((0, *valid.shape), np.uint8)
+def _predict_tile(view: View, model: Predictor, device_name: str, tile: Window) -> np.ndarray | None:
+    """Return one tile's maps as bytes, (5, rows, columns), or None if the tile holds no data."""
+    context = TILING.with_margin(tile, view.shape)
+    rgb, valid = view.read(context)
+    valid_cells = valid[tile.within(context)][::CELL_PIXELS, ::CELL_PIXELS]
+    if not valid_cells.any():
+        return None
     device = choose_device(device_name)
-    network = model.predictor(device)
-    maps = predict(
-        lambda x: network(x).float().sigmoid_().mul_(255).round_().byte(),
-        rgb.transpose(2, 0, 1),
-        device,
-        STRIDE,
-    )
-    maps = np.ascontiguousarray(maps[:, *_in_cells(tile).within(_in_cells(seen))])
-    maps[BODY] = np.maximum(maps[BODY], 1)
-    return maps * valid
+    network = model.network_on(device)
+
+    def as_bytes(images: Tensor) -> Tensor:
+        return network(images).float().sigmoid_().mul_(255).round_().byte()
+
+    maps = predict(as_bytes, rgb.transpose(2, 0, 1), device, STRIDE)
+    rows, columns = _in_cells(tile).within(_in_cells(context))
+    maps = np.ascontiguousarray(maps[:, rows, columns])
+    maps[BODY] = np.maximum(maps[BODY], 1)  # 0 is kept for missing data
+    return maps * valid_cells

@@ -1,4 +1,7 @@
-"""What the network learns to draw, worked out exactly from polygons. One cell is two input pixels."""
+"""The five maps that the network predicts, and their true values, worked out exactly from polygons.
+
+The maps have half the input's resolution. Their pixels are called cells, and their values run from 0 to 1.
+"""
 
 from typing import NamedTuple
 
@@ -10,82 +13,133 @@ from layermill.gis.planes import Plane
 
 #: The share of a cell that is building.
 BODY = 0
-#: Nearness to any building's outline, shared walls included.
+#: Nearness to any building's outline, shared walls included. It falls to 0 at `OUTLINE_CELLS`.
 OUTLINE = 1
-#: The distance inwards from a building's own outline, reaching 1 at `DEPTH_CELLS`.
-DEPTH = 2
+#: The distance inwards from a building's own outline. It reaches 1 at `DISTANCE_CELLS`.
+DISTANCE = 2
 #: (1 + cos 4θ) / 2 and (1 + sin 4θ) / 2 of the nearest wall, which are the same for all walls of a rectangle.
-DIRECTION = slice(3, 5)
-MAPS = 5
-#: Targets have one more plane: how much each cell counts.
+COSINE = 3
+SINE = 4
+DIRECTION = slice(COSINE, SINE + 1)
+MAP_COUNT = 5
+#: Targets have one more plane than the maps: how much each cell counts in the loss.
 WEIGHT = 5
 
 CELL_PIXELS = 2
-DEPTH_CELLS = 5.0
+DISTANCE_CELLS = 5.0
 OUTLINE_CELLS = 1.6
+_MARGIN_CELLS = 2  # how far outside a polygon its outline map reaches, rounded up
+
+# The columns of an array of edges.
+_X0, _Y0, _X1, _Y1 = range(4)
 
 
 class Maps(NamedTuple):
-    """The network's maps of a scene, from 0 to 255. `body` is 0 only where there is no data."""
+    """The predicted maps of a scene, scaled to bytes. `body` is 0 only where there is no data."""
 
     body: Plane
     outline: Plane
-    depth: Plane
+    distance: Plane
     cosine: Plane
     sine: Plane
 
 
-def walls_of(polygons: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Every edge of every ring as (x0, y0, x1, y1), and where each polygon's edges start and end."""
-    rings, polygon = shapely.get_rings(polygons, return_index=True)
-    xy, ring = shapely.get_coordinates(rings, return_index=True)
-    joined = (ring[1:] == ring[:-1]) & (xy[1:] != xy[:-1]).any(axis=1)
-    starts = np.searchsorted(polygon[ring[1:][joined]], np.arange(len(polygons) + 1))
-    return np.hstack([xy[:-1][joined], xy[1:][joined]]), starts
+def edges_of(polygons: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """List the edges of all rings of single polygons, except those of no length.
+
+    Returns
+    -------
+    edges : ndarray, (edges, 4)
+        Rows of x0, y0, x1, y1.
+    offsets : ndarray of int
+        Polygon ``i`` has the edges from ``offsets[i]`` up to ``offsets[i + 1]``.
+    """
+    rings, polygon_of_ring = shapely.get_rings(polygons, return_index=True)
+    xy, ring_of_point = shapely.get_coordinates(rings, return_index=True)
+    in_one_ring = ring_of_point[1:] == ring_of_point[:-1]
+    is_edge = in_one_ring & (xy[1:] != xy[:-1]).any(axis=1)
+    polygon_of_edge = polygon_of_ring[ring_of_point[1:][is_edge]]
+    offsets = np.searchsorted(polygon_of_edge, np.arange(len(polygons) + 1))
+    return np.hstack([xy[:-1][is_edge], xy[1:][is_edge]]), offsets
 
 
-def draw_targets(polygons: np.ndarray, weight: np.ndarray) -> np.ndarray:
-    """(6, rows, columns) for single polygons whose coordinates are in cells."""
-    targets = np.zeros((MAPS + 1, *weight.shape), np.float32)
-    targets[DIRECTION], targets[WEIGHT] = 0.5, weight
-    _draw(*walls_of(polygons), targets)
+def rasterize_targets(polygons: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    """Compute the maps that the network should predict.
+
+    Parameters
+    ----------
+    polygons : ndarray of Polygon
+        The buildings, with coordinates in cells.
+    weight : ndarray, (rows, columns)
+        How much each cell counts in the loss.
+
+    Returns
+    -------
+    ndarray of float32, (6, rows, columns)
+        The five maps, and then `weight`.
+    """
+    targets = np.zeros((MAP_COUNT + 1, *weight.shape), np.float32)
+    targets[DIRECTION] = 0.5
+    targets[WEIGHT] = weight
+    _rasterize(*edges_of(polygons), targets)
     return targets
 
 
 @inline
-def _nearest_wall(walls: np.ndarray, x: float, y: float) -> tuple[float, int]:
-    """The distance to the outline, negative outside, and which wall is nearest."""
-    least, nearest, inside = np.inf, 0, False
-    for at in range(len(walls)):
-        x0, y0, dx, dy = walls[at, 0], walls[at, 1], walls[at, 2] - walls[at, 0], walls[at, 3] - walls[at, 1]
-        along = min(max(((x - x0) * dx + (y - y0) * dy) / (dx * dx + dy * dy), 0.0), 1.0)
+def _signed_distance(edges: np.ndarray, x: float, y: float) -> tuple[float, int]:
+    """Return a point's distance to a polygon's outline, negative outside, and which edge is nearest."""
+    least_squared = np.inf
+    nearest = 0
+    inside = False
+    for edge in range(len(edges)):
+        x0, y0 = edges[edge, _X0], edges[edge, _Y0]
+        dx, dy = edges[edge, _X1] - x0, edges[edge, _Y1] - y0
+        along = ((x - x0) * dx + (y - y0) * dy) / (dx * dx + dy * dy)
+        along = min(max(along, 0.0), 1.0)
         squared = (x0 + along * dx - x) ** 2 + (y0 + along * dy - y) ** 2
-        if squared < least:
-            least, nearest = squared, at
-        if (y0 > y) != (walls[at, 3] > y) and x < x0 + (y - y0) / dy * dx:
+        if squared < least_squared:
+            least_squared = squared
+            nearest = edge
+        # The even-odd rule, on a ray to the right.
+        spans_row = (y0 > y) != (edges[edge, _Y1] > y)
+        if spans_row and x < x0 + (y - y0) / dy * dx:
             inside = not inside
-    return np.sqrt(least) if inside else -np.sqrt(least), nearest
+    distance = np.sqrt(least_squared)
+    return distance if inside else -distance, nearest
+
+
+@inline
+def _cells_near(coordinates: np.ndarray, size: int) -> tuple[int, int]:
+    """Return the range of cells along one axis that a polygon with these coordinates affects."""
+    start = max(int(coordinates.min()) - _MARGIN_CELLS, 0)
+    stop = min(int(coordinates.max()) + _MARGIN_CELLS + 1, size)
+    return start, stop
 
 
 @kernel
-def _draw(all_walls: np.ndarray, starts: np.ndarray, targets: np.ndarray) -> None:
-    rows, columns = targets.shape[1], targets.shape[2]
-    deepest = np.full((rows, columns), -np.inf)
-    for polygon in range(len(starts) - 1):
-        walls = all_walls[starts[polygon] : starts[polygon + 1]]
-        if not len(walls):
-            continue
-        angles = 4 * np.arctan2(walls[:, 3] - walls[:, 1], walls[:, 2] - walls[:, 0])
-        cosines, sines = np.cos(angles), np.sin(angles)
-        left, right = max(int(walls[:, 0].min()) - 2, 0), min(int(walls[:, 0].max()) + 3, columns)
-        top, bottom = max(int(walls[:, 1].min()) - 2, 0), min(int(walls[:, 1].max()) + 3, rows)
-        for row in range(top, bottom):
-            for column in range(left, right):
-                depth, wall = _nearest_wall(walls, column + 0.5, row + 0.5)
-                cell = targets[:, row, column]
-                cell[BODY] = min(cell[BODY] + max(depth + 0.5, 0.0), 1.0)
-                cell[OUTLINE] = max(cell[OUTLINE], min(OUTLINE_CELLS - abs(depth), 1.0))
-                if depth > deepest[row, column]:
-                    deepest[row, column] = depth
-                    cell[DEPTH] = min(max(depth / DEPTH_CELLS, 0.0), 1.0)
-                    cell[DEPTH + 1], cell[DEPTH + 2] = (1 + cosines[wall]) / 2, (1 + sines[wall]) / 2
+def _add_polygon(edges: np.ndarray, targets: np.ndarray, deepest: np.ndarray) -> None:
+    """Add one building. A cell takes its distance and direction from the building that it lies deepest in."""
+    angles = 4 * np.arctan2(edges[:, _Y1] - edges[:, _Y0], edges[:, _X1] - edges[:, _X0])
+    cosines = np.cos(angles)
+    sines = np.sin(angles)
+    top, bottom = _cells_near(edges[:, _Y0], deepest.shape[0])
+    left, right = _cells_near(edges[:, _X0], deepest.shape[1])
+    for row in range(top, bottom):
+        for column in range(left, right):
+            distance, edge = _signed_distance(edges, column + 0.5, row + 0.5)
+            cell = targets[:, row, column]
+            cell[BODY] = min(cell[BODY] + max(distance + 0.5, 0.0), 1.0)
+            cell[OUTLINE] = max(cell[OUTLINE], min(OUTLINE_CELLS - abs(distance), 1.0))
+            if distance > deepest[row, column]:
+                deepest[row, column] = distance
+                cell[DISTANCE] = min(max(distance / DISTANCE_CELLS, 0.0), 1.0)
+                cell[COSINE] = (1 + cosines[edge]) / 2
+                cell[SINE] = (1 + sines[edge]) / 2
+
+
+@kernel
+def _rasterize(edges: np.ndarray, offsets: np.ndarray, targets: np.ndarray) -> None:
+    deepest = np.full((targets.shape[1], targets.shape[2]), -np.inf)
+    for polygon in range(len(offsets) - 1):
+        if offsets[polygon] < offsets[polygon + 1]:
+            _add_polygon(edges[offsets[polygon] : offsets[polygon + 1]], targets, deepest)

@@ -1,100 +1,159 @@
 """Keeping neighbouring outlines in line with each other, and out of each other."""
 
+from dataclasses import dataclass
+
 import numpy as np
 import shapely
 
-from layermill.buildings.net.targets import walls_of
+from layermill.buildings.net.targets import edges_of
 from layermill.buildings.polygons.footprints import repaired
 
+#: Touching buildings whose directions differ by less are taken to be one row.
 _ALIGNED_WITHIN = np.radians(7)
-_ROUNDS = 4
+_RETREAT_ROUNDS = 4
+_LEAST_AREA_KEPT = 0.8  # by a polygon whose walls retreat
+#: Each of two walls retreats by just over half their overlap, so that they end up apart.
+_RETREAT_SHARE = 0.51
+#: Walls that meet at a smaller sine, about 12°, are taken as parallel.
+_LEAST_CORNER_SINE = 0.2
 
 
 def largest_parts(shapes: np.ndarray) -> np.ndarray:
-    """The largest valid polygon in each shape, or an empty one."""
+    """Return the largest valid polygon within each geometry, or an empty one if it has none."""
     shapes = repaired(shapes)
-    for at in np.flatnonzero(shapely.get_type_id(shapes) != shapely.GeometryType.POLYGON):
-        parts = [part for part in shapely.get_parts(shapely.get_parts(shapes[at])) if part.area]
-        shapes[at] = max(parts, key=shapely.area, default=shapely.Polygon())
+    for index in np.flatnonzero(shapely.get_type_id(shapes) != shapely.GeometryType.POLYGON):
+        parts = shapely.get_parts(shapely.get_parts(shapes[index]))
+        polygons = [part for part in parts if part.area]
+        shapes[index] = max(polygons, key=shapely.area, default=shapely.Polygon())
     return shapes
 
 
-def aligned(polygons: np.ndarray, directions: np.ndarray, tolerance: float) -> np.ndarray:
-    """Directions averaged among touching buildings that lie almost alike, so that a row stays a row."""
+def align_directions(polygons: np.ndarray, directions: np.ndarray, tolerance: float) -> np.ndarray:
+    """Average directions, by area, among touching buildings that lie almost alike, so a row stays a row."""
     one, other = shapely.STRtree(polygons).query(polygons, "dwithin", tolerance / 2)
-    turns, weights = np.exp(4j * directions), shapely.area(polygons)
-    alike = np.abs(np.angle(turns[one] / turns[other])) < 4 * _ALIGNED_WITHIN
-    pooled = np.zeros_like(turns)
-    np.add.at(pooled, one[alike], (turns * weights)[other[alike]])
-    return np.angle(pooled) / 4
+    # With angles taken four times, directions that differ by a quarter turn are equal.
+    phases = np.exp(4j * directions)
+    alike = np.abs(np.angle(phases[one] / phases[other])) < 4 * _ALIGNED_WITHIN
+    weighted = phases * shapely.area(polygons)
+    sums = np.zeros_like(phases)
+    np.add.at(sums, one[alike], weighted[other[alike]])
+    return np.angle(sums) / 4
 
 
-def without_overlaps(polygons: np.ndarray, tolerance: float) -> np.ndarray:
-    """Walls that poke into a neighbour step back, which adds no corner. What still overlaps is cut away."""
+def remove_overlaps(polygons: np.ndarray, tolerance: float) -> np.ndarray:
+    """Part overlapping polygons.
+
+    Walls that reach into a neighbour retreat, by at most `tolerance` a round, which adds no corner.
+    What still overlaps after a few rounds is cut out of the larger polygon.
+    """
     polygons = shapely.orient_polygons(polygons)
     areas = shapely.area(polygons)
-    one, other = shapely.STRtree(polygons).query(polygons)
-    one, other = one[one != other], other[one != other]
-    for _ in range(_ROUNDS):
-        clashing = shapely.intersects(polygons[one], polygons[other])
-        one, other = one[clashing], other[clashing]
-        involved, pairs = np.unique(np.stack([one, other]), return_inverse=True)
-        if len(involved):
-            moved = _stepped_back(polygons[involved], pairs.reshape(2, -1), tolerance)
-            sound = shapely.is_valid(moved) & (shapely.area(moved) > 0.8 * areas[involved])
-            polygons[involved[sound]] = moved[sound]
-    for pair in zip(*shapely.STRtree(polygons).query(polygons, "intersects"), strict=True):
-        if pair[0] < pair[1]:
-            small, large = sorted(pair, key=areas.__getitem__)
-            # The hair's gap survives the rounding of a later change of coordinates.
-            taken = polygons[small].buffer(tolerance / 1000, join_style="mitre")
-            polygons[large] = largest_parts(np.array([polygons[large].difference(taken)]))[0]
+    pairs = shapely.STRtree(polygons).query(polygons)
+    pairs = pairs[:, pairs[0] != pairs[1]]
+    for _ in range(_RETREAT_ROUNDS):
+        pairs = pairs[:, shapely.intersects(*polygons[pairs])]
+        if not pairs.size:
+            break
+        involved, pairs_among_involved = np.unique(pairs, return_inverse=True)
+        moved = _retreat(polygons[involved], pairs_among_involved.reshape(2, -1), tolerance)
+        sound = shapely.is_valid(moved) & (shapely.area(moved) > _LEAST_AREA_KEPT * areas[involved])
+        polygons[involved[sound]] = moved[sound]
+    _cut_overlaps(polygons, areas, tolerance)
     return polygons
 
 
-def _spans(starts: np.ndarray, owners: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Every wall of each of `owners`, and the position in `owners` that it stands for."""
-    counts = np.diff(starts)[owners]
-    row = np.repeat(np.arange(len(owners)), counts)
-    return np.arange(len(row)) + (starts[owners] - np.cumsum(counts) + counts)[row], row
+def _cut_overlaps(polygons: np.ndarray, areas: np.ndarray, tolerance: float) -> None:
+    for one, other in shapely.STRtree(polygons).query(polygons, "intersects").T:
+        if one < other:
+            smaller, larger = sorted((one, other), key=areas.__getitem__)
+            # The slight gap survives the rounding of a later change of coordinates.
+            taken = polygons[smaller].buffer(tolerance / 1000, join_style="mitre")
+            remainder = polygons[larger].difference(taken)
+            polygons[larger] = largest_parts(np.array([remainder]))[0]
 
 
-def _stepped_back(polygons: np.ndarray, pairs: np.ndarray, tolerance: float) -> np.ndarray:
-    """One round: where a corner of `one` lies in `other`, the two walls concerned each give way by half."""
-    polygons, (one, other) = shapely.remove_repeated_points(polygons), pairs
-    walls, starts = walls_of(polygons)
-    rings, owner = shapely.get_rings(polygons, return_index=True)
-    sizes = shapely.get_num_coordinates(rings) - 1
-    before = np.arange(len(walls)) - 1
-    before[np.cumsum(sizes) - sizes] += sizes
-    corners, runs = walls[:, :2], walls[:, 2:] - walls[:, :2]
-    lengths = np.hypot(*runs.T)
-    along = runs / lengths[:, None]
-    inward = along[:, ::-1] * (-1, 1)
+@dataclass(frozen=True)
+class _Walls:
+    """The walls of anticlockwise polygons, one a row. Corner ``i`` is where wall ``i`` starts."""
 
-    corner, pair = _spans(starts, one)
-    inside = shapely.intersects_xy(polygons[other[pair]], corners[corner])
-    corner, host = corner[inside], other[pair[inside]]
-    wall, row = _spans(starts, host)
-    offsets = corners[corner[row]] - corners[wall]
-    reach = np.clip((offsets * along[wall]).sum(axis=1), 0, lengths[wall])
-    depths = np.hypot(*(offsets - reach[:, None] * along[wall]).T)
-    nearest = np.lexsort((depths, row))[np.searchsorted(row, np.arange(len(corner)))]
-    wall, depth = wall[nearest], depths[nearest]
+    corners: np.ndarray
+    lengths: np.ndarray
+    tangents: np.ndarray  # unit vectors along the wall
+    normals: np.ndarray  # unit vectors into the polygon
+    previous: np.ndarray  # the wall that ends at this one's corner
+    offsets: np.ndarray  # where each polygon's walls start
+    ring_of_wall: np.ndarray
+    polygon_of_ring: np.ndarray
 
-    facing_after, facing_before = (
-        -(inward[own] * inward[wall]).sum(axis=1) for own in (corner, before[corner])
-    )
-    steps = np.zeros(len(walls))
-    for yielding in (wall, np.where(facing_after > facing_before, corner, before[corner])):
-        np.maximum.at(steps, yielding, np.minimum(0.51 * depth + tolerance / 200, tolerance))
+    @classmethod
+    def of(cls, polygons: np.ndarray) -> "_Walls":
+        edges, offsets = edges_of(polygons)
+        corners, ends = np.hsplit(edges, 2)
+        lengths = np.hypot(*(ends - corners).T)
+        tangents = (ends - corners) / lengths[:, None]
+        normals = tangents[:, ::-1] * (-1, 1)
 
-    # A corner slides to where its two shifted walls meet; between near-parallel walls it just moves in.
-    sine = (along[before] * inward).sum(axis=1)
-    sharp = np.abs(sine) > 0.2
-    slides = (steps[:, None] * along[before] - steps[before, None] * along) / np.where(sharp, sine, 1)[
-        :, None
-    ]
-    moves = np.where(sharp[:, None], slides, np.maximum(steps, steps[before])[:, None] * inward)
-    moved = shapely.linearrings(corners + moves, indices=np.repeat(np.arange(len(rings)), sizes))
-    return shapely.polygons(moved, indices=owner)
+        rings, polygon_of_ring = shapely.get_rings(polygons, return_index=True)
+        ring_sizes = shapely.get_num_coordinates(rings) - 1
+        first_walls = np.cumsum(ring_sizes) - ring_sizes
+        previous = np.arange(len(edges)) - 1
+        previous[first_walls] += ring_sizes
+        ring_of_wall = np.repeat(np.arange(len(rings)), ring_sizes)
+        return cls(corners, lengths, tangents, normals, previous, offsets, ring_of_wall, polygon_of_ring)
+
+    def belonging_to(self, polygons: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """List all walls of some polygons, given by index, and for each wall its position in that list."""
+        counts = np.diff(self.offsets)[polygons]
+        position = np.repeat(np.arange(len(polygons)), counts)
+        rank_in_polygon = np.arange(len(position)) - (np.cumsum(counts) - counts)[position]
+        return self.offsets[polygons][position] + rank_in_polygon, position
+
+    def nearest(self, points: np.ndarray, polygons: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For each point, find the nearest wall of the polygon that goes with it, and its distance."""
+        wall, point = self.belonging_to(polygons)
+        from_corner = points[point] - self.corners[wall]
+        along = np.clip((from_corner * self.tangents[wall]).sum(axis=1), 0, self.lengths[wall])
+        distances = np.hypot(*(from_corner - along[:, None] * self.tangents[wall]).T)
+        by_distance = np.lexsort((distances, point))
+        closest = by_distance[np.searchsorted(point, np.arange(len(points)))]
+        return wall[closest], distances[closest]
+
+    def facing(self, corners: np.ndarray, opposite: np.ndarray) -> np.ndarray:
+        """Of the two walls at each corner, pick the one that more squarely faces an `opposite` wall."""
+        earlier = self.previous[corners]
+        later_cosine = (self.normals[corners] * self.normals[opposite]).sum(axis=1)
+        earlier_cosine = (self.normals[earlier] * self.normals[opposite]).sum(axis=1)
+        return np.where(later_cosine < earlier_cosine, corners, earlier)
+
+    def inset(self, distances: np.ndarray) -> np.ndarray:
+        """Return the polygons with each wall moved inwards by its own distance."""
+        earlier_tangents = self.tangents[self.previous]
+        earlier_distances = distances[self.previous]
+        sines = (earlier_tangents * self.normals).sum(axis=1)
+        is_corner = np.abs(sines) > _LEAST_CORNER_SINE
+        # A corner slides to where its two moved walls meet. Between parallel walls it just moves inwards.
+        slides = distances[:, None] * earlier_tangents - earlier_distances[:, None] * self.tangents
+        slides /= np.where(is_corner, sines, 1)[:, None]
+        inwards = np.maximum(distances, earlier_distances)[:, None] * self.normals
+        corners = self.corners + np.where(is_corner[:, None], slides, inwards)
+        rings = shapely.linearrings(corners, indices=self.ring_of_wall)
+        return shapely.polygons(rings, indices=self.polygon_of_ring)
+
+
+def _retreat(polygons: np.ndarray, pairs: np.ndarray, tolerance: float) -> np.ndarray:
+    """Where a corner of a pair's first polygon lies in its second, move a wall of each back by half."""
+    polygons = shapely.remove_repeated_points(polygons)
+    walls = _Walls.of(polygons)
+    intruders, hosts = pairs
+
+    corners, pair = walls.belonging_to(intruders)
+    intrudes = shapely.intersects_xy(polygons[hosts[pair]], walls.corners[corners])
+    corners = corners[intrudes]
+    host_walls, depths = walls.nearest(walls.corners[corners], hosts[pair[intrudes]])
+
+    # The small addition also parts walls that only touch.
+    retreats = np.minimum(_RETREAT_SHARE * depths + tolerance / 200, tolerance)
+    distances = np.zeros(len(walls.corners))
+    np.maximum.at(distances, host_walls, retreats)
+    np.maximum.at(distances, walls.facing(corners, host_walls), retreats)
+    return walls.inset(distances)

@@ -1,4 +1,4 @@
-"""Ragged polygons to outlines that a mapper would draw."""
+"""Polygons traced from pixels, turned into outlines that a mapper would draw."""
 
 from collections.abc import Callable
 
@@ -6,30 +6,50 @@ import numpy as np
 import shapely
 
 from layermill.buildings.polygons.metrics import corners_of
-from layermill.buildings.polygons.neighbours import aligned, largest_parts, without_overlaps
+from layermill.buildings.polygons.neighbours import align_directions, largest_parts, remove_overlaps
 from layermill.buildings.polygons.walls import fit_walls, main_directions
 from layermill.errors import OptionError
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.tiles import spans
 
+#: A fit is rejected if it changes a polygon's area by this share, or moves its bounds by so many tolerances.
 _MOST_AREA_CHANGE = 0.25
-_NEEDLE_TURN_DEG = 145
-_MOST_STRAY = 6.0  # in tolerances
+_MOST_BOUNDS_CHANGE = 6.0
+#: A vertex at which the outline turns by more is a spike. It goes if that changes the area by little.
+_SPIKE_TURN_DEG = 145
+_MOST_SPIKE_SHARE = 0.1
 _SMALLEST_COURTYARD = 16.0  # in squared tolerances
-_AT_ONCE = 512  # polygons, since fitting makes several copies of their ragged rings
+_CHUNK_POLYGONS = 512  # fitting makes several copies of the rings, so memory follows this
 
 
 def regularise(
     polygons: np.ndarray, tolerance: float, directions: np.ndarray | None = None, runner: Runner | None = None
 ) -> np.ndarray:
-    """Straighten valid single polygons: right angles where they have them, and no overlaps.
+    """Straighten building outlines, with right angles where they have them, and without overlaps.
 
-    Other angles, circles and courtyards are kept. Coordinates must have one unit on both axes, which
-    is that of `tolerance`, the size of the wobbles to remove. `directions`, in radians, say about how
-    each building lies, where that is known from more than its outline.
+    Other angles, circles and courtyards are kept.
 
-    >>> ragged = shapely.Polygon([(0, 0), (5, 0.2), (10, 0), (10.1, 6), (5, 5.8), (0, 6)])
-    >>> len(regularise(np.array([ragged]), 0.5)[0].exterior.coords) - 1
+    Parameters
+    ----------
+    polygons : array_like of Polygon
+        Valid single polygons, with one unit on both axes.
+    tolerance : float
+        The size of the wobbles to remove, in the unit of the coordinates.
+    directions : array_like of float, optional
+        About how each building's walls run, in radians, if that is known from more than its outline.
+    runner : Runner, optional
+        Gives the number of threads, and reports progress. The default uses all cores.
+
+    Returns
+    -------
+    ndarray of Polygon
+        One outline for each polygon, in the same order.
+
+    Examples
+    --------
+    >>> traced = shapely.Polygon([(0, 0), (5, 0.2), (10, 0), (10.1, 6), (5, 5.8), (0, 6)])
+    >>> (outline,) = regularise([traced], tolerance=0.5)
+    >>> len(outline.exterior.coords) - 1
     4
     """
     polygons = np.asarray(polygons, object)
@@ -37,64 +57,84 @@ def regularise(
         raise OptionError("regularise takes single polygons, and a tolerance above 0.")
     if not len(polygons):
         return polygons
-    hints = np.full(len(polygons), np.nan) if directions is None else np.asarray(directions, float)
-    parts = spans(len(polygons), _AT_ONCE)
+    threads = (runner or Runner()).local
+    chunks = spans(len(polygons), _CHUNK_POLYGONS)
 
-    def by_parts(
+    def in_chunks(
         step: Callable[[np.ndarray, np.ndarray, float], np.ndarray], angles: np.ndarray
     ) -> np.ndarray:
-        done = (runner or Runner()).local.map(
-            lambda part: step(polygons[part], angles[part], tolerance), parts, "Straightening outlines"
+        outcomes = threads.map(
+            lambda chunk: step(polygons[chunk], angles[chunk], tolerance), chunks, "Straightening outlines"
         )
-        return np.concatenate(list(done))
+        return np.concatenate(list(outcomes))
 
-    fitted = by_parts(_fitted, aligned(polygons, by_parts(_directions, hints), tolerance))
-    return _blunted(without_overlaps(fitted, tolerance), may_grow=False)
-
-
-def _directions(polygons: np.ndarray, hints: np.ndarray, tolerance: float) -> np.ndarray:
-    shells, origins = shapely.get_exterior_ring(polygons), shapely.bounds(polygons)[:, :2]
-    return main_directions(*_ragged(shells, origins, tolerance), hints)
-
-
-def _fitted(polygons: np.ndarray, directions: np.ndarray, tolerance: float) -> np.ndarray:
-    """Each polygon with straight walls, whatever its neighbours do."""
-    rings, owner = shapely.get_rings(polygons, return_index=True)
-    is_shell = np.diff(owner, prepend=-1) > 0
-    kept = is_shell | (shapely.area(shapely.polygons(rings)) > _SMALLEST_COURTYARD * tolerance**2)
-    rings, owner = rings[kept], owner[kept]
-    origins = shapely.bounds(polygons)[owner, :2]
-    corners, starts = fit_walls(*_ragged(rings, origins, tolerance), directions[owner])
-    ring = np.repeat(np.arange(len(rings)), np.diff(starts))
-    fitted = shapely.polygons(
-        shapely.linearrings(corners * tolerance + origins[ring], indices=ring), indices=owner
-    )
-    return _blunted(_believed(fitted, polygons, tolerance), may_grow=True)
+    hints = np.full(len(polygons), np.nan) if directions is None else np.asarray(directions, float)
+    directions = in_chunks(_wall_directions, hints)
+    directions = align_directions(polygons, directions, tolerance)
+    outlines = in_chunks(_fit_outlines, directions)
+    outlines = remove_overlaps(outlines, tolerance)
+    return _remove_spikes(outlines, fill_notches=False)
 
 
-def _blunted(polygons: np.ndarray, *, may_grow: bool) -> np.ndarray:
-    """Without the needles and hairline notches that no mapper draws. Filling a notch may cause an overlap."""
-    xy, owner, turns = corners_of(polygons)
-    for at, needle in zip(owner[turns > _NEEDLE_TURN_DEG], xy[turns > _NEEDLE_TURN_DEG], strict=True):
-        polygon, shell = polygons[at], shapely.get_coordinates(polygons[at].exterior)[:-1]
-        if len(rest := shell[(shell != needle).any(axis=1)]) >= 4:
-            blunt = shapely.Polygon(rest, polygon.interiors)
-            growth = blunt.area / polygon.area - 1
-            if blunt.is_valid and -0.1 < growth < 0.1 * may_grow and (may_grow or polygon.covers(blunt)):
-                polygons[at] = blunt
+def _normalised(rings: np.ndarray, origins: np.ndarray, tolerance: float) -> tuple[np.ndarray, np.ndarray]:
+    """Return all rings' points in tolerances from each ring's origin, and the offset of each ring."""
+    xy, ring_of_point = shapely.get_coordinates(rings, return_index=True)
+    offsets = np.searchsorted(ring_of_point, np.arange(len(rings) + 1))
+    return (xy - origins[ring_of_point]) / tolerance, offsets
+
+
+def _wall_directions(polygons: np.ndarray, hints: np.ndarray, tolerance: float) -> np.ndarray:
+    origins = shapely.bounds(polygons)[:, :2]
+    xy, offsets = _normalised(shapely.get_exterior_ring(polygons), origins, tolerance)
+    return main_directions(xy, offsets, hints)
+
+
+def _fit_outlines(polygons: np.ndarray, directions: np.ndarray, tolerance: float) -> np.ndarray:
+    """Give each polygon straight walls, without regard to its neighbours. Small holes are filled."""
+    rings, polygon_of_ring = shapely.get_rings(polygons, return_index=True)
+    is_exterior = np.diff(polygon_of_ring, prepend=-1) > 0
+    is_large = shapely.area(shapely.polygons(rings)) > _SMALLEST_COURTYARD * tolerance**2
+    rings = rings[is_exterior | is_large]
+    polygon_of_ring = polygon_of_ring[is_exterior | is_large]
+
+    origins = shapely.bounds(polygons)[polygon_of_ring, :2]
+    xy, offsets = _normalised(rings, origins, tolerance)
+    corners, corner_offsets = fit_walls(xy, offsets, directions[polygon_of_ring])
+
+    ring_of_corner = np.repeat(np.arange(len(rings)), np.diff(corner_offsets))
+    fitted_rings = shapely.linearrings(corners * tolerance + origins[ring_of_corner], indices=ring_of_corner)
+    fitted = shapely.polygons(fitted_rings, indices=polygon_of_ring)
+    return _remove_spikes(_replace_bad_fits(fitted, polygons, tolerance), fill_notches=True)
+
+
+def _replace_bad_fits(fitted: np.ndarray, traced: np.ndarray, tolerance: float) -> np.ndarray:
+    """Repair fitted outlines. One that strays from its traced polygon gives way to that, simplified."""
+    # The slight simplification drops corners that lie on a straight line.
+    fitted = largest_parts(shapely.simplify(largest_parts(fitted), tolerance / 20))
+    area_change = np.abs(shapely.area(fitted) / shapely.area(traced) - 1)
+    bounds_change = np.abs(shapely.bounds(fitted) - shapely.bounds(traced)).max(axis=1)
+    good = (area_change < _MOST_AREA_CHANGE) & (bounds_change < _MOST_BOUNDS_CHANGE * tolerance)
+    fitted[~good] = shapely.simplify(traced[~good], tolerance / 2)
+    return fitted
+
+
+def _remove_spikes(polygons: np.ndarray, *, fill_notches: bool) -> np.ndarray:
+    """Drop the tips of spikes, in place. Filling notches, which point inwards, may cause overlaps."""
+    xy, polygon_of_corner, turns_deg = corners_of(polygons)
+    is_spike = turns_deg > _SPIKE_TURN_DEG
+    for index, tip in zip(polygon_of_corner[is_spike], xy[is_spike], strict=True):
+        polygons[index] = _without_vertex(polygons[index], tip, may_grow=fill_notches)
     return polygons
 
 
-def _ragged(rings: np.ndarray, origins: np.ndarray, tolerance: float) -> tuple[np.ndarray, np.ndarray]:
-    xy, ring = shapely.get_coordinates(rings, return_index=True)
-    return (xy - origins[ring]) / tolerance, np.searchsorted(ring, np.arange(len(rings) + 1))
-
-
-def _believed(fitted: np.ndarray, sources: np.ndarray, tolerance: float) -> np.ndarray:
-    """The fitted outlines, repaired. Where one strays from its source, the source is merely simplified."""
-    fitted = largest_parts(shapely.simplify(largest_parts(fitted), tolerance / 20))
-    alike = np.abs(shapely.area(fitted) / shapely.area(sources) - 1) < _MOST_AREA_CHANGE
-    near = (np.abs(shapely.bounds(fitted) - shapely.bounds(sources)) < _MOST_STRAY * tolerance).all(axis=1)
-    strays = ~(alike & near)
-    fitted[strays] = shapely.simplify(sources[strays], tolerance / 2)
-    return fitted
+def _without_vertex(polygon: shapely.Polygon, vertex: np.ndarray, *, may_grow: bool) -> shapely.Polygon:
+    """Drop a vertex of the exterior, unless that leaves a triangle or changes the polygon much."""
+    exterior = shapely.get_coordinates(polygon.exterior)[:-1]
+    others = exterior[(exterior != vertex).any(axis=1)]
+    if len(others) < 4:
+        return polygon
+    simpler = shapely.Polygon(others, polygon.interiors)
+    growth = simpler.area / polygon.area - 1
+    if not (simpler.is_valid and abs(growth) < _MOST_SPIKE_SHARE):
+        return polygon
+    return simpler if may_grow or (growth < 0 and polygon.covers(simpler)) else polygon

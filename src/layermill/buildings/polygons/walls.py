@@ -1,223 +1,394 @@
-"""Straight walls for one ragged ring: the cheapest of all ways to cut it into lines.
+"""Straight walls for a traced ring: the cheapest of all ways to cut it into lines.
 
-A wall costs its squared misfit plus a fixed price. Walls along or across the building's direction are
-cheap and all others dear, so right angles appear where the outline bears them out, and only there.
-Lengths are in tolerances, and rings are open: the first point is not repeated.
+A wall costs its squared misfit plus a fixed penalty. The penalty is low for walls along or across the
+building's direction and high for oblique ones, so right angles appear only where the outline bears them out.
+
+Lengths are in units of the regularisation's tolerance. A ring is closed: it repeats its first point. Arrays
+of `points` and `corners` do not. `benchmarks/buildings/outlines.py` measures the effect of the constants.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
 from layermill.gis.kernels import inline, kernel
 
-_ALONG, _ACROSS, _FREE = range(3)
-_SQUARE_PRICE = 2.0
-_FREE_PRICE = 6.0
-_SPACING = 0.6
-_MOST_POINTS = 600
-_CIRCLE_POINTS = 24
+# The kinds of wall. The first two are also their angle to the building's direction, in quarter turns.
+_ALONG, _ACROSS, _OBLIQUE = range(3)
+_KINDS = 3
+# The columns of an array of walls. A wall is fitted to the points from its start up to its stop.
+_START, _STOP, _KIND = range(3)
+# The columns of points, and of their cumulative sums.
 _X, _Y, _XX, _XY, _YY = range(5)
+
+_SQUARE_PENALTY = 2.0
+_OBLIQUE_PENALTY = 6.0
+_POINT_SPACING = 0.6
+_FEWEST_POINTS = 16
+_MOST_POINTS = 600  # the time of a fit grows with the square of this
+
+#: Walls that meet at a smaller sine, about 3°, are parallel.
+_PARALLEL_SINE = 0.05
+#: Two walls form a corner if they cross this near the outline. A right angle earns the second distance more.
+_CORNER_REACH = 1.5
+_RIGHT_ANGLE_REACH = 4
+
+_CIRCLE_CORNERS = 24
+_SMALLEST_CIRCLE_RADIUS = 3.5  # smaller squares are blurred until they look round
+_MOST_RADIUS_SPREAD = 0.035  # the standard deviation over the mean; a square has about 0.1
+_LEAST_AREA_KEPT = 0.7  # by a fit of up to four corners; one that keeps less becomes a rectangle
+
+#: How well a chord must agree with a direction, as the cosine of four times the angle between them:
+#: within 6° in the search for a first guess, then within 18°, 11° and 8° as the guess is refined.
+_SEARCH_COSINE = 0.9
+_REFINING_COSINES = (0.3, 0.7, 0.85)
+_MOST_GUESSES = 32
+
+
+class _Moments(NamedTuple):
+    """The mean of some points, and their sums of squares and products about it."""
+
+    x: float
+    y: float
+    xx: float
+    xy: float
+    yy: float
+
+
+class _Line(NamedTuple):
+    """A point on a line, and the line's unit direction."""
+
+    x: float
+    y: float
+    dx: float
+    dy: float
+
+
+@kernel
+def main_directions(xy: np.ndarray, offsets: np.ndarray, hints: np.ndarray) -> np.ndarray:
+    """Find the direction in which most of each ring runs, up to a quarter turn.
+
+    Parameters
+    ----------
+    xy : ndarray, (points, 2)
+        The points of all rings.
+    offsets : ndarray of int
+        Ring ``i`` has the points from ``offsets[i]`` up to ``offsets[i + 1]``.
+    hints : ndarray
+        A first guess for each ring in radians, or NaN.
+
+    Returns
+    -------
+    ndarray
+        Each ring's direction in radians, from -π/4 to π/4.
+    """
+    directions = np.zeros(len(hints))
+    for ring in range(len(hints)):
+        points, _ = _resample(xy[offsets[ring] : offsets[ring + 1]])
+        chords = _quadrupled_chords(points)
+        mode = _commonest(chords) if np.isnan(hints[ring]) else np.exp(4j * hints[ring])
+        for least_cosine in _REFINING_COSINES:
+            mode = _sum_of_agreeing(chords, mode, least_cosine)
+        directions[ring] = np.arctan2(mode.imag, mode.real) / 4
+    return directions
+
+
+@kernel
+def fit_walls(xy: np.ndarray, offsets: np.ndarray, directions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Replace each ring by straight walls, or by a circle.
+
+    Parameters
+    ----------
+    xy : ndarray, (points, 2)
+        The points of all rings. They must lie near the origin, as their squares are summed.
+    offsets : ndarray of int
+        Ring ``i`` has the points from ``offsets[i]`` up to ``offsets[i + 1]``.
+    directions : ndarray
+        Each ring's main direction, in radians.
+
+    Returns
+    -------
+    corners : ndarray, (corners, 2)
+        The corners of all rings.
+    corner_offsets : ndarray of int
+        Where each ring's corners start, like `offsets`.
+    """
+    corners = np.empty((len(directions) * _CIRCLE_CORNERS + _MOST_POINTS, 2))
+    corner_offsets = np.zeros(len(offsets), np.int64)
+    for ring in range(len(directions)):
+        used = corner_offsets[ring]
+        if used + _MOST_POINTS > len(corners):
+            corners = np.concatenate((corners, corners))
+        points, spacing = _resample(xy[offsets[ring] : offsets[ring + 1]])
+        _rotate(points, -directions[ring])
+        count = _write_outline(points, spacing, corners[used:])
+        _rotate(corners[used : used + count], directions[ring])
+        corner_offsets[ring + 1] = used + count
+    return corners[: corner_offsets[-1]], corner_offsets
 
 
 @inline
-def _resampled(ring: np.ndarray) -> tuple[np.ndarray, float]:
-    """Evenly spaced points round a closed ring, starting at a corner, and their spacing."""
-    steps, start, furthest = len(ring) - 1, 0, 0.0
-    middle_x, middle_y = ring[:-1, 0].mean(), ring[:-1, 1].mean()
-    lengths = np.empty(steps)
-    for at in range(steps):
-        lengths[at] = np.hypot(ring[at + 1, 0] - ring[at, 0], ring[at + 1, 1] - ring[at, 1])
-        reach = np.hypot(ring[at, 0] - middle_x, ring[at, 1] - middle_y)
-        if reach > furthest:
-            start, furthest = at, reach
-    count = min(max(int(lengths.sum() / _SPACING), 16), _MOST_POINTS)
-    points, spacing = np.empty((count, 2)), lengths.sum() / count
-    at, along = start, spacing / 2
+def _furthest_vertex(ring: np.ndarray) -> int:
+    """Find the vertex that lies furthest from the mean of all, which is surely a corner."""
+    mean_x, mean_y = ring[:-1, _X].mean(), ring[:-1, _Y].mean()
+    furthest = 0
+    greatest = 0.0
+    for vertex in range(len(ring) - 1):
+        distance = np.hypot(ring[vertex, _X] - mean_x, ring[vertex, _Y] - mean_y)
+        if distance > greatest:
+            furthest = vertex
+            greatest = distance
+    return furthest
+
+
+@inline
+def _resample(ring: np.ndarray) -> tuple[np.ndarray, float]:
+    """Return evenly spaced points round a ring, starting at a corner, and their spacing."""
+    lengths = np.empty(len(ring) - 1)
+    for edge in range(len(lengths)):
+        lengths[edge] = np.hypot(ring[edge + 1, _X] - ring[edge, _X], ring[edge + 1, _Y] - ring[edge, _Y])
+    perimeter = lengths.sum()
+    count = min(max(int(perimeter / _POINT_SPACING), _FEWEST_POINTS), _MOST_POINTS)
+    spacing = perimeter / count
+
+    points = np.empty((count, 2))
+    edge = _furthest_vertex(ring)
+    along = spacing / 2
     for point in range(count):
-        while along > lengths[at]:
-            along, at = along - lengths[at], (at + 1) % steps
+        while along > lengths[edge]:
+            along -= lengths[edge]
+            edge = (edge + 1) % len(lengths)
         for axis in range(2):
-            points[point, axis] = ring[at, axis] + (ring[at + 1, axis] - ring[at, axis]) * along / lengths[at]
+            extent = ring[edge + 1, axis] - ring[edge, axis]
+            points[point, axis] = ring[edge, axis] + extent * along / lengths[edge]
         along += spacing
     return points, spacing
 
 
 @inline
-def _turn(points: np.ndarray, angle: float) -> None:
-    cos, sin = np.cos(angle), np.sin(angle)
-    for at in range(len(points)):
-        x, y = points[at, 0], points[at, 1]
-        points[at, 0], points[at, 1] = x * cos - y * sin, x * sin + y * cos
+def _quadrupled_chords(points: np.ndarray) -> np.ndarray:
+    """Return short chords as complex numbers to the fourth power, for which a quarter turn is no turn."""
+    span = min(max(len(points) // 10, 4), 10)  # a tenth of the ring, and enough to bridge the pixels' steps
+    chords = np.empty(len(points), np.complex128)
+    for end in range(len(points)):
+        start = end - span
+        chord = complex(points[end, _X] - points[start, _X], points[end, _Y] - points[start, _Y])
+        chords[end] = chord * chord * chord * chord
+    return chords
 
 
 @inline
-def _running_sums(points: np.ndarray) -> np.ndarray:
-    sums = np.zeros((len(points) + 1, 5))
-    for at in range(len(points)):
-        x, y = points[at, 0], points[at, 1]
-        for term, value in enumerate((x, y, x * x, x * y, y * y)):
-            sums[at + 1, term] = sums[at, term] + value
-    return sums
-
-
-@inline
-def _moments(sums: np.ndarray, start: int, end: int) -> tuple[float, float, float, float, float]:
-    """The mean of a run of points, and its sums of squares and products about that mean."""
-    count = end - start
-    x, y = (sums[end, _X] - sums[start, _X]) / count, (sums[end, _Y] - sums[start, _Y]) / count
-    xx = sums[end, _XX] - sums[start, _XX] - count * x * x
-    xy = sums[end, _XY] - sums[start, _XY] - count * x * y
-    return x, y, xx, xy, sums[end, _YY] - sums[start, _YY] - count * y * y
-
-
-@kernel
-def _cheapest_walls(sums: np.ndarray, spacing: float) -> np.ndarray:
-    """Rows of (first point, end point, kind), by dynamic programming over where each wall ends."""
-    count = len(sums) - 1
-    # `entry[at, kind]`: the least cost of all before `at`, if a wall of that kind starts there.
-    entry, previous = np.full((count + 1, 3), np.inf), np.zeros((count + 1, 3), np.int64)
-    cost, first = np.full((count + 1, 3), np.inf), np.zeros((count + 1, 3), np.int64)
-    entry[0] = 0.0
-    for end in range(2, count + 1):
-        for start in range(end - 1):
-            _, _, xx, xy, yy = _moments(sums, start, end)
-            free = (xx + yy) / 2 - np.sqrt((xx - yy) ** 2 / 4 + xy * xy)
-            prices = yy * spacing + _SQUARE_PRICE, xx * spacing + _SQUARE_PRICE, free * spacing + _FREE_PRICE
-            for kind in range(3):
-                if entry[start, kind] + prices[kind] < cost[end, kind]:
-                    cost[end, kind], first[end, kind] = entry[start, kind] + prices[kind], start
-        for kind in range(3):
-            for before in range(3):
-                # Two parallel walls need a third between them.
-                total = cost[end, before] + _SQUARE_PRICE * (kind == before != _FREE)
-                if total < entry[end, kind]:
-                    entry[end, kind], previous[end, kind] = total, before
-    walls, made = np.empty((count, 3), np.int64), count
-    end, kind = count, previous[count, _FREE]
-    while end:
-        made -= 1
-        start = first[end, kind]
-        walls[made, 0], walls[made, 1], walls[made, 2] = start, end, kind
-        end, kind = start, previous[start, kind]
-    return walls[made:]
-
-
-@inline
-def _line(sums: np.ndarray, wall: np.ndarray) -> tuple[float, float, float, float]:
-    """A point on a wall, and its unit direction."""
-    x, y, xx, xy, yy = _moments(sums, wall[0], wall[1])
-    angle = 0.5 * np.arctan2(2 * xy, xx - yy) if wall[2] == _FREE else wall[2] * np.pi / 2
-    return x, y, np.cos(angle), np.sin(angle)
-
-
-@kernel
-def _corners(points: np.ndarray, sums: np.ndarray, walls: np.ndarray, corners: np.ndarray) -> int:
-    """Write where each wall meets the next, or a short step if they run almost parallel."""
-    made = 0
-    for at in range(len(walls)):
-        x0, y0, dx0, dy0 = _line(sums, walls[at - 1])
-        x1, y1, dx1, dy1 = _line(sums, walls[at])
-        joint = walls[at, 0]
-        x, y = (points[joint - 1, 0] + points[joint, 0]) / 2, (points[joint - 1, 1] + points[joint, 1]) / 2
-        sine = dx0 * dy1 - dy0 * dx1
-        along = ((x1 - x0) * dy1 - (y1 - y0) * dx1) / sine if abs(sine) > 0.05 else np.inf
-        meets = np.hypot(x0 + along * dx0 - x, y0 + along * dy0 - y) < 1.5 + 4 * abs(sine)
-        along = along if meets else (x - x0) * dx0 + (y - y0) * dy0
-        corners[made, 0], corners[made, 1] = x0 + along * dx0, y0 + along * dy0
-        made += 1
-        if not meets:
-            along = (x - x1) * dx1 + (y - y1) * dy1
-            corners[made, 0], corners[made, 1] = x1 + along * dx1, y1 + along * dy1
-            made += 1
-    return made
-
-
-@inline
-def _circle(points: np.ndarray, corners: np.ndarray) -> int:
-    """Write a circle if the points lie on one. Small blurred squares look round too, so those never count."""
-    x, y = points[:, 0].mean(), points[:, 1].mean()
-    total = squares = 0.0
-    for at in range(len(points)):
-        reach = np.hypot(points[at, 0] - x, points[at, 1] - y)
-        total, squares = total + reach, squares + reach * reach
-    radius = total / len(points)
-    if radius < 3.5 or squares / len(points) - radius**2 > (0.035 * radius) ** 2:
-        return 0
-    for at in range(_CIRCLE_POINTS):
-        angle = 2 * np.pi * at / _CIRCLE_POINTS
-        corners[at, 0], corners[at, 1] = x + radius * np.cos(angle), y + radius * np.sin(angle)
-    return _CIRCLE_POINTS
-
-
-@kernel
-def main_directions(xy: np.ndarray, starts: np.ndarray, hints: np.ndarray) -> np.ndarray:
-    """The direction of each closed ring's walls, up to a quarter turn: near its hint, unless that is NaN."""
-    directions = np.zeros(len(hints))
-    for ring in range(len(hints)):
-        points, _ = _resampled(xy[starts[ring] : starts[ring + 1]])
-        # Chords as complex numbers to the fourth power, for which a quarter turn is no turn.
-        chords, span = np.empty(len(points), np.complex128), min(max(len(points) // 10, 4), 10)
-        for at in range(len(points)):
-            chord = complex(points[at, 0] - points[at - span, 0], points[at, 1] - points[at - span, 1])
-            chords[at] = chord * chord * chord * chord
-        pull = np.exp(4j * hints[ring])
-        if np.isnan(hints[ring]):
-            pull = 0j
-            for at in range(0, len(chords), 1 + len(chords) // 32):
-                bunch = _bunch(chords, chords[at], 0.9)
-                pull = bunch if abs(bunch) > abs(pull) else pull
-        for least_cosine in (0.3, 0.7, 0.85):
-            pull = _bunch(chords, pull, least_cosine)
-        directions[ring] = np.arctan2(pull.imag, pull.real) / 4
-    return directions
-
-
-@inline
-def _bunch(chords: np.ndarray, centre: complex, least_cosine: float) -> complex:
-    """The sum of the chords that point about as `centre` does, so that a slanted wall turns no others."""
-    total = 1e-9 * centre
+def _sum_of_agreeing(chords: np.ndarray, guess: complex, least_cosine: float) -> complex:
+    """Sum the chords that point about as `guess` does: a step of mean shift, which oblique walls miss."""
+    total = 1e-9 * guess  # keeps the direction if no chord agrees
     for chord in chords:
-        turn = chord * centre.conjugate()
-        if turn.real > 0 and turn.real**2 > least_cosine**2 * (turn.real**2 + turn.imag**2):
+        relative = chord * guess.conjugate()
+        squared_length = relative.real**2 + relative.imag**2
+        if relative.real > 0 and relative.real**2 > least_cosine**2 * squared_length:
             total += chord
     return total
 
 
+@inline
+def _commonest(chords: np.ndarray) -> complex:
+    """Try some chords as the main direction, and return the largest sum of those that agree with one."""
+    best = 0j
+    for guess in range(0, len(chords), 1 + len(chords) // _MOST_GUESSES):
+        agreeing = _sum_of_agreeing(chords, chords[guess], _SEARCH_COSINE)
+        if abs(agreeing) > abs(best):
+            best = agreeing
+    return best
+
+
+@inline
+def _rotate(points: np.ndarray, angle: float) -> None:
+    cos, sin = np.cos(angle), np.sin(angle)
+    for point in range(len(points)):
+        x, y = points[point, _X], points[point, _Y]
+        points[point, _X] = x * cos - y * sin
+        points[point, _Y] = x * sin + y * cos
+
+
+@inline
+def _write_outline(points: np.ndarray, spacing: float, corners: np.ndarray) -> int:
+    """Fit points whose main direction is the x axis. Like each `_write_`, fill `corners` and count them."""
+    count = _write_circle(points, corners)
+    if count:
+        return count
+    sums = _cumulative_sums(points)
+    count = _write_corners(points, sums, _cheapest_walls(sums, spacing), corners)
+    if count < 3 or (count <= 4 and _area(corners[:count]) < _LEAST_AREA_KEPT * _area(points)):
+        return _write_rectangle(points, corners)
+    return count
+
+
+@inline
+def _cumulative_sums(points: np.ndarray) -> np.ndarray:
+    """Sum x, y, x², xy and y² over the points before each, so that any run's moments take constant time."""
+    sums = np.zeros((len(points) + 1, 5))
+    for point in range(len(points)):
+        x, y = points[point, _X], points[point, _Y]
+        for column, term in enumerate((x, y, x * x, x * y, y * y)):
+            sums[point + 1, column] = sums[point, column] + term
+    return sums
+
+
+@inline
+def _moments(sums: np.ndarray, start: int, stop: int) -> _Moments:
+    count = stop - start
+    x = (sums[stop, _X] - sums[start, _X]) / count
+    y = (sums[stop, _Y] - sums[start, _Y]) / count
+    xx = sums[stop, _XX] - sums[start, _XX] - count * x * x
+    xy = sums[stop, _XY] - sums[start, _XY] - count * x * y
+    yy = sums[stop, _YY] - sums[start, _YY] - count * y * y
+    return _Moments(x, y, xx, xy, yy)
+
+
+@inline
+def _wall_costs(run: _Moments, spacing: float) -> tuple[float, float, float]:
+    """Return the cost of one wall through a run of points, for each kind of wall."""
+    # The misfit of the best line of any direction is the smaller eigenvalue of the scatter matrix.
+    least_misfit = (run.xx + run.yy) / 2 - np.sqrt((run.xx - run.yy) ** 2 / 4 + run.xy * run.xy)
+    along = run.yy * spacing + _SQUARE_PENALTY
+    across = run.xx * spacing + _SQUARE_PENALTY
+    oblique = least_misfit * spacing + _OBLIQUE_PENALTY
+    return along, across, oblique
+
+
 @kernel
-def fit_walls(xy: np.ndarray, starts: np.ndarray, directions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The corners of closed rings that lie near the origin, and where each ring's corners start."""
-    corners = np.empty((len(directions) * _CIRCLE_POINTS + _MOST_POINTS, 2))
-    ends = np.zeros(len(starts), np.int64)
-    for ring in range(len(directions)):
-        if ends[ring] + _MOST_POINTS > len(corners):
-            corners = np.concatenate((corners, corners))
-        points, spacing = _resampled(xy[starts[ring] : starts[ring + 1]])
-        _turn(points, -directions[ring])
-        room = corners[ends[ring] :]
-        made = _circle(points, room)
-        if not made:
-            sums = _running_sums(points)
-            made = _corners(points, sums, _cheapest_walls(sums, spacing), room)
-        if made < 3 or (made < 5 and _area(room[:made]) < 0.7 * _area(points)):
-            made = _box(points, room)
-        _turn(room[:made], directions[ring])
-        ends[ring + 1] = ends[ring] + made
-    return corners[: ends[-1]], ends
+def _cheapest_walls(sums: np.ndarray, spacing: float) -> np.ndarray:
+    """Cut a ring's points into walls at the least total cost, by dynamic programming."""
+    count = len(sums) - 1
+    # By point and kind: the least cost of all earlier points if such a wall stops there, and where it starts.
+    cost_to_stop = np.full((count + 1, _KINDS), np.inf)
+    best_start = np.zeros((count + 1, _KINDS), np.int64)
+    # Likewise if such a wall starts there, and the kind of the wall before it.
+    cost_to_start = np.full((count + 1, _KINDS), np.inf)
+    kind_before = np.zeros((count + 1, _KINDS), np.int64)
+    cost_to_start[0] = 0.0
+    for stop in range(2, count + 1):
+        for start in range(stop - 1):
+            costs = _wall_costs(_moments(sums, start, stop), spacing)
+            for kind in range(_KINDS):
+                total = cost_to_start[start, kind] + costs[kind]
+                if total < cost_to_stop[stop, kind]:
+                    cost_to_stop[stop, kind] = total
+                    best_start[stop, kind] = start
+        for kind in range(_KINDS):
+            for earlier in range(_KINDS):
+                needs_step = kind == earlier and kind != _OBLIQUE  # parallel walls need a third between them
+                total = cost_to_stop[stop, earlier] + _SQUARE_PENALTY * needs_step
+                if total < cost_to_start[stop, kind]:
+                    cost_to_start[stop, kind] = total
+                    kind_before[stop, kind] = earlier
+    return _backtrack(best_start, kind_before)
+
+
+@inline
+def _backtrack(best_start: np.ndarray, kind_before: np.ndarray) -> np.ndarray:
+    """Read the cheapest walls off the tables of `_cheapest_walls`, from the last to the first."""
+    stop = len(best_start) - 1
+    kind = kind_before[stop, _OBLIQUE]  # any wall may precede an oblique one at no extra cost
+    walls = np.empty((stop, 3), np.int64)
+    first = len(walls)
+    while stop:
+        start = best_start[stop, kind]
+        first -= 1
+        walls[first, _START] = start
+        walls[first, _STOP] = stop
+        walls[first, _KIND] = kind
+        kind = kind_before[start, kind]
+        stop = start
+    return walls[first:]
+
+
+@inline
+def _line_of(sums: np.ndarray, wall: np.ndarray) -> _Line:
+    """Fit a wall's line through the mean of its points. An oblique one follows their principal axis."""
+    run = _moments(sums, wall[_START], wall[_STOP])
+    is_oblique = wall[_KIND] == _OBLIQUE
+    angle = 0.5 * np.arctan2(2 * run.xy, run.xx - run.yy) if is_oblique else wall[_KIND] * np.pi / 2
+    return _Line(run.x, run.y, np.cos(angle), np.sin(angle))
+
+
+@inline
+def _point_along(line: _Line, distance: float) -> tuple[float, float]:
+    return line.x + distance * line.dx, line.y + distance * line.dy
+
+
+@inline
+def _projection(line: _Line, x: float, y: float) -> tuple[float, float]:
+    return _point_along(line, (x - line.x) * line.dx + (y - line.y) * line.dy)
+
+
+@inline
+def _append(corners: np.ndarray, count: int, corner: tuple[float, float]) -> int:
+    corners[count, _X], corners[count, _Y] = corner
+    return count + 1
+
+
+@kernel
+def _write_corners(points: np.ndarray, sums: np.ndarray, walls: np.ndarray, corners: np.ndarray) -> int:
+    """Write where each wall crosses the next. If that is far from the outline, a short step joins them."""
+    count = 0
+    for wall in range(len(walls)):
+        earlier = _line_of(sums, walls[wall - 1])
+        later = _line_of(sums, walls[wall])
+        start = walls[wall, _START]
+        joint_x = (points[start - 1, _X] + points[start, _X]) / 2
+        joint_y = (points[start - 1, _Y] + points[start, _Y]) / 2
+
+        sine = earlier.dx * later.dy - earlier.dy * later.dx
+        if abs(sine) > _PARALLEL_SINE:
+            to_crossing = ((later.x - earlier.x) * later.dy - (later.y - earlier.y) * later.dx) / sine
+            x, y = _point_along(earlier, to_crossing)
+            if np.hypot(x - joint_x, y - joint_y) < _CORNER_REACH + _RIGHT_ANGLE_REACH * abs(sine):
+                count = _append(corners, count, (x, y))
+                continue
+        count = _append(corners, count, _projection(earlier, joint_x, joint_y))
+        count = _append(corners, count, _projection(later, joint_x, joint_y))
+    return count
+
+
+@inline
+def _write_circle(points: np.ndarray, corners: np.ndarray) -> int:
+    """Write a regular polygon if the points lie on a circle, and otherwise nothing."""
+    x, y = points[:, _X].mean(), points[:, _Y].mean()
+    total = 0.0
+    total_squared = 0.0
+    for point in range(len(points)):
+        distance = np.hypot(points[point, _X] - x, points[point, _Y] - y)
+        total += distance
+        total_squared += distance * distance
+    radius = total / len(points)
+    variance = total_squared / len(points) - radius**2
+    if radius < _SMALLEST_CIRCLE_RADIUS or variance > (_MOST_RADIUS_SPREAD * radius) ** 2:
+        return 0
+    for corner in range(_CIRCLE_CORNERS):
+        angle = 2 * np.pi * corner / _CIRCLE_CORNERS
+        corners[corner, _X] = x + radius * np.cos(angle)
+        corners[corner, _Y] = y + radius * np.sin(angle)
+    return _CIRCLE_CORNERS
+
+
+@inline
+def _write_rectangle(points: np.ndarray, corners: np.ndarray) -> int:
+    """Write a rectangle of the ring's proportions and area, for a ring too small to pay for four walls."""
+    left, right = points[:, _X].min(), points[:, _X].max()
+    top, bottom = points[:, _Y].min(), points[:, _Y].max()
+    shrink = np.sqrt(_area(points) / ((right - left) * (bottom - top)))
+    half_width = shrink * (right - left) / 2
+    half_height = shrink * (bottom - top) / 2
+    for corner, (x_sign, y_sign) in enumerate(((-1, -1), (1, -1), (1, 1), (-1, 1))):
+        corners[corner, _X] = (left + right) / 2 + x_sign * half_width
+        corners[corner, _Y] = (top + bottom) / 2 + y_sign * half_height
+    return 4
 
 
 @inline
 def _area(points: np.ndarray) -> float:
-    twice = 0.0
-    for at in range(len(points)):
-        twice += points[at - 1, 0] * points[at, 1] - points[at, 0] * points[at - 1, 1]
-    return abs(twice) / 2
-
-
-@inline
-def _box(points: np.ndarray, corners: np.ndarray) -> int:
-    """A rectangle of the ring's proportions and area, for one too small to pay for four walls."""
-    left, right, top, bottom = points[:, 0].min(), points[:, 0].max(), points[:, 1].min(), points[:, 1].max()
-    scale = np.sqrt(_area(points) / ((right - left) * (bottom - top))) / 2
-    for at, (across, down) in enumerate(((-1, -1), (1, -1), (1, 1), (-1, 1))):
-        corners[at, 0] = (left + right) / 2 + across * scale * (right - left)
-        corners[at, 1] = (top + bottom) / 2 + down * scale * (bottom - top)
-    return 4
+    """Return a polygon's area by the shoelace formula."""
+    twice_area = 0.0
+    for point in range(len(points)):
+        twice_area += points[point - 1, _X] * points[point, _Y] - points[point, _X] * points[point - 1, _Y]
+    return abs(twice_area) / 2

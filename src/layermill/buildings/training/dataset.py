@@ -1,10 +1,11 @@
-"""Examples as scenes to learn from: which ground counts, and which is held out for validation."""
+"""Examples opened as scenes: which ground counts, and which is held out for validation."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import shapely
@@ -12,159 +13,215 @@ import shapely
 from layermill.buildings.imagery.bands import in_given_order
 from layermill.buildings.imagery.view import View, ground_pixel_m, view_of
 from layermill.buildings.polygons.metrics import overlaps
-from layermill.buildings.training.examples import Example, Marks
-from layermill.buildings.training.scenes import Scene, frame_of
+from layermill.buildings.training.examples import Annotations, Example
+from layermill.buildings.training.scenes import Scene
 from layermill.errors import InputError
 from layermill.gis.files import name_of
-from layermill.gis.raster.reader import Raster, open_raster
+from layermill.gis.raster.reader import ReadOptions, inspect_raster, open_raster
 from layermill.gis.vector.reader import read_area, shapes_on_grid
 from layermill.learn.splits import group_folds
 
+Item = TypeVar("Item")
+
 #: Without `area` or `complete=True`, ground counts only so near to a label.
 NEAR_M = 12.0
-#: With more examples than this, whole ones are held out and all are read as they are needed.
-FEW = 24
+#: With more examples than this, whole ones are held out, and each is read only when it is needed.
+FEW_EXAMPLES = 24
+#: A scene is sampled in proportion to its building count to this power. At 0 all scenes would weigh the
+#: same, and at 1 all buildings. The shipped model was trained with this compromise.
+SAMPLING_EXPONENT = 0.55
+
 _HELD_OUT_ONE_IN = 6
-_MOST_HELD_OUT = 24
-_BLOCK_PIXELS = 192
-_FEWEST_TO_SPLIT = 12
+_MOST_HELD_OUT = 24  # scenes
+_FEWEST_TO_SPLIT = 12  # buildings
+_BLOCK_PIXELS = 192  # one chip
+_MOST_CHECKED = 300  # examples, in the search for one that has a label
+_MOST_MEASURED = 8  # examples, for their pixel size
+_LABEL_MARGIN_PIXELS = 2
+_DETECTION_MARGIN_PIXELS = 4
 
 
 @dataclass
-class Lessons:
-    """Opens examples as scenes. `suspects` gives the outlines of probable buildings near a geometry."""
+class Dataset:
+    """Opens examples as scenes, and counts what becomes of their labels.
+
+    Attributes
+    ----------
+    examples : sequence of Example
+        The images with their labels.
+    pixel_m : float
+        The pixel size of the scenes, in metres.
+    resolution : float or None
+        The images' pixel size in metres, if the user gave it.
+    complete : bool
+        Every building is labelled, also in examples whose labels are vectors.
+    reading : ReadOptions
+        How to read the images. Its `area` is the ground that counts.
+    detect : callable, optional
+        Returns the outlines of probable buildings near a geometry in a view. Unlabelled ones do not count.
+    """
 
     examples: Sequence[Example]
     pixel_m: float
     resolution: float | None
     complete: bool
-    reading: dict[str, Any]
-    suspects: Callable[[View, Any], np.ndarray] | None = None
-    _counts: dict[int, Counter[str]] = field(default_factory=dict)
+    reading: ReadOptions
+    detect: Callable[[View, shapely.Geometry], np.ndarray] | None = None
+    _label_counts: dict[int, Counter[str]] = field(default_factory=dict, init=False)
 
     @cached_property
     def scene(self) -> Callable[[int], Scene]:
-        return lru_cache(2 * FEW)(self._open)
+        """The function that opens an example by its index, and keeps the latest ones open."""
+        return lru_cache(2 * FEW_EXAMPLES)(self._open)
 
-    @cached_property
-    def _area(self) -> Any:
-        return (
-            None
-            if self.reading.get("area") is None
-            else read_area(self.reading["area"], crs=self.reading.get("crs"))
-        )
+    def label_counts(self) -> dict[str, int]:
+        """Count the images that were read, and their labels by what became of them."""
+        total = sum(self._label_counts.values(), Counter())
+        fates = {fate: total[fate] for fate in ("used", "repaired", "skipped", "rejected")}
+        return {"images": len(self._label_counts), **fates}
 
-    def counts(self) -> dict[str, int]:
-        """What became of the labels in the images that were read."""
-        total = sum(self._counts.values(), Counter())
-        return {
-            "images": len(self._counts),
-            **{name: total[name] for name in ("used", "repaired", "skipped", "rejected")},
-        }
-
-    def _open(self, at: int) -> Scene:
-        example = self.examples[at]
-        # Pixels beyond the area still give context; they only do not count.
-        reading: dict[str, Any] = self.reading | {"area": None}
-        raster = in_given_order(open_raster(example.image, **reading), reading.get("bands"))
-        view = view_of(raster, self.pixel_m, ground_pixel_m(raster, self.resolution))
-        marks = example.marks(raster)
-        parts = shapely.get_parts(shapely.get_parts(marks.buildings))
-        polygons = view.from_image(parts[shapely.area(parts) >= 1])
-        ground = self._ground(view, raster, polygons, marks, example.complete or self.complete)
-        ground -= shapely.union_all(view.from_image(np.array(marks.unknown, object)))
-        skipped = np.count_nonzero(shapely.area(marks.buildings) < 1) + len(marks.unknown)
-        scene = Scene(view, polygons, ground)
-        self._counts[at] = Counter(
-            used=scene.building_count,
-            repaired=marks.repaired,
-            skipped=int(skipped),
-            rejected=len(marks.rejected),
-        )
-        return scene
-
-    def _ground(self, view: View, raster: Raster, polygons: np.ndarray, marks: Marks, complete: bool) -> Any:
-        frame = frame_of(view)
-        if self._area is not None:
-            return frame & shapely.union_all(view.from_image(shapes_on_grid(self._area, raster.grid)))
-        if complete:
-            return frame
-        rejected = view.from_image(np.array(marks.rejected, object))
-        near = frame & shapely.union_all(shapely.buffer(polygons, NEAR_M / view.pixel_m, quad_segs=2))
-        if self.suspects is not None and not near.is_empty:
-            # Even near a label, what looks like a building and has none may just not have been drawn.
-            suspects = self.suspects(view, near)
-            suspect, _, shared = overlaps(suspects, polygons)
-            unlabelled = np.bincount(suspect, shared, len(suspects)) < 0.5 * shapely.area(suspects)
-            near -= shapely.union_all(shapely.buffer(suspects[unlabelled], 4, quad_segs=1))
-        marked = shapely.buffer(np.concatenate([polygons, rejected]), 2, quad_segs=1)
-        return frame & shapely.union_all([near, *marked])
-
-    def usable(self) -> list[Scene]:
-        """All scenes that have ground to learn from. For few examples only."""
-        return [scene for scene in map(self.scene, range(len(self.examples))) if scene.ground.area]
-
-    def check(self) -> None:
-        """Refuse labels that miss the imagery. Of very many examples, the first few hundred must tell."""
-        for at in range(min(len(self.examples), 300)):
-            self.scene(at)
-            if self._counts[at]["used"] or self._counts[at]["rejected"]:
+    def check_labels(self) -> None:
+        """Raise `InputError` if no label lies on the imagery."""
+        for index in range(min(len(self.examples), _MOST_CHECKED)):
+            self.scene(index)
+            if self._label_counts[index]["used"] or self._label_counts[index]["rejected"]:
                 return
-        first, where = self.examples[0], "" if self._area is None else " inside `area`"
+        first = self.examples[0]
+        where = "" if self._area is None else " inside `area`"
         raise InputError(
             f"{name_of(first.labels, 'The labels')}: no building polygon lies on "
             f"{name_of(first.image, 'the image')}{where}. Check that they show one place, and their CRS."
         )
 
+    @cached_property
+    def _area(self) -> Any:
+        area = self.reading.get("area")
+        return None if area is None else read_area(area, crs=self.reading.get("crs"))
+
+    def _open(self, index: int) -> Scene:
+        example = self.examples[index]
+        # Pixels beyond the area still give context; they only do not count.
+        reading: ReadOptions = {**self.reading, "area": None}
+        raster = in_given_order(open_raster(example.image, **reading), reading.get("bands"))
+        view = view_of(raster, self.pixel_m, ground_pixel_m(raster, self.resolution))
+
+        annotations = example.read_annotations(raster)
+        parts = shapely.get_parts(shapely.get_parts(annotations.buildings))
+        polygons = view.from_image(parts[shapely.area(parts) >= 1])
+        ground = self._labelled_ground(view, polygons, annotations, example.complete or self.complete)
+        ground -= shapely.union_all(view.from_image(np.array(annotations.unknown, object)))
+        scene = Scene(view, polygons, ground)
+
+        under_a_pixel = int(np.count_nonzero(shapely.area(annotations.buildings) < 1))
+        self._label_counts[index] = Counter(
+            used=scene.building_count,
+            repaired=annotations.repaired,
+            skipped=under_a_pixel + len(annotations.unknown),
+            rejected=len(annotations.rejected),
+        )
+        return scene
+
+    def _labelled_ground(
+        self, view: View, polygons: np.ndarray, annotations: Annotations, complete: bool
+    ) -> shapely.Geometry:
+        """Return the area in which a pixel without a label can be taken for background."""
+        if self._area is not None:
+            return view.frame & shapely.union_all(view.from_image(shapes_on_grid(self._area, view.grid)))
+        if complete:
+            return view.frame
+        near = view.frame & shapely.union_all(shapely.buffer(polygons, NEAR_M / view.pixel_m, quad_segs=2))
+        if self.detect is not None and not near.is_empty:
+            # Even near a label, what looks like a building and has none may just not have been drawn.
+            near -= _unlabelled_area(self.detect(view, near), polygons)
+        rejected = view.from_image(np.array(annotations.rejected, object))
+        labelled = shapely.buffer(np.concatenate([polygons, rejected]), _LABEL_MARGIN_PIXELS, quad_segs=1)
+        return view.frame & shapely.union_all([near, *labelled])
+
+
+def _unlabelled_area(detections: np.ndarray, labels: np.ndarray) -> shapely.Geometry:
+    """Unite the detections of which labels cover less than half, each with a margin."""
+    detection, _, shared_area = overlaps(detections, labels)
+    labelled_area = np.bincount(detection, shared_area, len(detections))
+    unlabelled = detections[labelled_area < 0.5 * shapely.area(detections)]
+    return shapely.union_all(shapely.buffer(unlabelled, _DETECTION_MARGIN_PIXELS, quad_segs=1))
+
+
+def thinned(items: Sequence[Item], most: int) -> Sequence[Item]:
+    """Return at most `most` items, at even steps."""
+    step = max(math.ceil(len(items) / most), 1)
+    return items[::step]
+
+
+def typical_pixel_m(
+    examples: Sequence[Example], resolution: float | None, reading: ReadOptions
+) -> float | None:
+    """Return the median size in metres of some examples' pixels, or None if none states it."""
+    rasters = (inspect_raster(example.image, **reading) for example in thinned(examples, _MOST_MEASURED))
+    sizes_m = [max(sides_m) for raster in rasters if (sides_m := ground_pixel_m(raster, resolution))]
+    return float(np.median(sizes_m)) if sizes_m else None
+
 
 @dataclass(frozen=True)
 class Split:
-    """Scenes to train on, by position, with how often each is drawn; and scenes of held-out ground."""
+    """The ground to train on, and the ground to validate on."""
 
+    #: Opens a training scene by its index.
     scene: Callable[[int], Scene]
-    shares: np.ndarray
+    #: How often each training scene is sampled, in proportion.
+    weights: np.ndarray
     held_out: list[Scene]
 
 
-def split(lessons: Lessons, validation: Lessons | None, seed: int) -> Split:
+def split(dataset: Dataset, validation: Dataset | None, seed: int) -> Split:
     """Hold out the `validation` examples, else whole examples if there are many, else blocks of ground."""
-    count = len(lessons.examples)
-    held_out = [] if validation is None else _sampled(validation, np.arange(len(validation.examples)))
-    if count > FEW:
-        shares = np.ones(count)
+    count = len(dataset.examples)
+    held_out = []
+    if validation is not None:
+        held_out = _usable_scenes(validation, thinned(range(len(validation.examples)), _MOST_HELD_OUT))
+    if count > FEW_EXAMPLES:
+        weights = np.ones(count)
         if validation is None:
-            picks = np.random.default_rng(seed).permutation(count)[
-                : min(count // _HELD_OUT_ONE_IN, _MOST_HELD_OUT)
-            ]
-            shares[picks], held_out = 0, _sampled(lessons, picks)
-        return Split(lessons.scene, shares, held_out)
-    scenes = lessons.usable()
+            shuffled = np.random.default_rng(seed).permutation(count)
+            chosen = shuffled[: min(count // _HELD_OUT_ONE_IN, _MOST_HELD_OUT)].tolist()
+            weights[chosen] = 0
+            held_out = _usable_scenes(dataset, chosen)
+        return Split(dataset.scene, weights, held_out)
+    scenes = _usable_scenes(dataset, range(count))
     if validation is None:
-        scenes, held_out = _by_blocks(scenes, seed)
-    return Split(
-        scenes.__getitem__, np.array([(1 + len(scene.polygons)) ** 0.55 for scene in scenes]), held_out
-    )
+        scenes, held_out = _split_by_blocks(scenes, seed)
+    weights = np.array([(1 + len(scene.polygons)) ** SAMPLING_EXPONENT for scene in scenes])
+    return Split(scenes.__getitem__, weights, held_out)
 
 
-def _sampled(lessons: Lessons, positions: np.ndarray) -> list[Scene]:
-    scenes = (lessons.scene(int(at)) for at in positions[:: -(-len(positions) // _MOST_HELD_OUT)])
-    return [scene for scene in scenes if scene.ground.area]
+def _usable_scenes(dataset: Dataset, indices: Sequence[int]) -> list[Scene]:
+    return [scene for scene in map(dataset.scene, indices) if scene.ground.area]
 
 
-def _by_blocks(scenes: list[Scene], seed: int) -> tuple[list[Scene], list[Scene]]:
-    """Square blocks that hold about a sixth of the buildings are held out, if there are enough to spare."""
-    places = []
-    for at, scene in enumerate(scenes):
-        side = min(_BLOCK_PIXELS, np.sqrt(scene.ground.envelope.area) / 2)
-        built = scene.polygons[shapely.intersects(scene.ground, scene.polygons)]
-        corners = shapely.get_coordinates(shapely.centroid(built)) // side * side
-        places += [(at, x, y, x + side, y + side) for x, y in corners]
-    if len(places) < _FEWEST_TO_SPLIT or len(set(places)) < 2:
+def _blocks_of_buildings(scene: Scene) -> list[tuple[float, float, float, float]]:
+    """Return the bounds of the square block in which each building lies. A small scene has smaller blocks."""
+    side = min(_BLOCK_PIXELS, np.sqrt(scene.ground.envelope.area) / 2)
+    buildings = scene.polygons[shapely.intersects(scene.ground, scene.polygons)]
+    corners = shapely.get_coordinates(shapely.centroid(buildings)) // side * side
+    return [(x, y, x + side, y + side) for x, y in corners]
+
+
+def _split_by_blocks(scenes: list[Scene], seed: int) -> tuple[list[Scene], list[Scene]]:
+    """Hold out square blocks with about a sixth of the buildings, if there are enough to spare."""
+    blocks = [
+        (index, *bounds) for index, scene in enumerate(scenes) for bounds in _blocks_of_buildings(scene)
+    ]
+    if len(blocks) < _FEWEST_TO_SPLIT or len(set(blocks)) < 2:
         return scenes, []
-    _, block = np.unique(places, axis=0, return_inverse=True)
-    fold = group_folds(np.zeros(len(block)), block.ravel(), _HELD_OUT_ONE_IN, seed)
-    chosen = np.unique(np.array(places)[fold == fold.max()], axis=0)
-    blocks = [shapely.union_all(shapely.box(*chosen[chosen[:, 0] == at, 1:].T)) for at in range(len(scenes))]
-    kept = [replace(scene, ground=scene.ground - block) for scene, block in zip(scenes, blocks, strict=True)]
-    held = [replace(scene, ground=scene.ground & block) for scene, block in zip(scenes, blocks, strict=True)]
-    return [scene for scene in kept if scene.ground.area], [scene for scene in held if scene.ground.area]
+    _, block_of_building = np.unique(blocks, axis=0, return_inverse=True)
+    folds = group_folds(np.zeros(len(blocks)), block_of_building.ravel(), _HELD_OUT_ONE_IN, seed)
+    scene_of_block, *bounds = np.unique(np.array(blocks)[folds == folds.max()], axis=0).T
+    boxes = shapely.box(*bounds)
+
+    training, held_out = [], []
+    for index, scene in enumerate(scenes):
+        reserved = shapely.union_all(boxes[scene_of_block == index])
+        if (ground := scene.ground - reserved).area:
+            training.append(replace(scene, ground=ground))
+        if (ground := scene.ground & reserved).area:
+            held_out.append(replace(scene, ground=ground))
+    return training, held_out

@@ -1,218 +1,207 @@
-"""One training run: where it starts, its recipe, and the model that comes of it."""
+"""Fitting a network to labelled scenes, through the shared training loop."""
 
 import hashlib
 import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from torch import Tensor
 
-from layermill.buildings.model import Model, ModelLike, open_model
-from layermill.buildings.net.deeplab import Network, loss_of
+from layermill.buildings.net.deeplab import DeepLab, multitask_loss
 from layermill.buildings.net.targets import BODY, OUTLINE, WEIGHT
-from layermill.buildings.training.augmentation import CHIP, Chip, inside, plain_chip, random_chip
-from layermill.buildings.training.dataset import Split
+from layermill.buildings.training.augmentation import (
+    CHIP_PIXELS,
+    Chip,
+    augmented_chip,
+    moved_inside,
+    plain_chip,
+)
+from layermill.buildings.training.dataset import Split, thinned
 from layermill.buildings.training.scenes import Scene
-from layermill.errors import OptionError
 from layermill.gis.files import PathLike, Provenance, to_json
-from layermill.gis.parallel.runner import Runner
+from layermill.gis.parallel.runner import Progress, Runner
 from layermill.gis.resuming import fingerprint
-from layermill.learn.modelfile import Header
+from layermill.gis.tiles import spans
 from layermill.learn.scores import Confusion
-from layermill.nets import training
 from layermill.nets.checkpoints import Checkpoint
 from layermill.nets.devices import Device, torch_threads
 from layermill.nets.encoders import load_pretrained
-from layermill.nets.training import Recipe
+from layermill.nets.training import History, Recipe, train
 from layermill.nets.weights import to_arrays
-
-BATCH = 8
-MOST_VALIDATION_CHIPS = 96
-
-
-def stacked(chips: Sequence[Chip]) -> Chip:
-    pixels, targets = zip(*chips, strict=True)
-    return np.stack(pixels), np.stack(targets)
-
-
-@dataclass(frozen=True)
-class Batches:
-    """Random chips by step. `scene(i)` gives a scene, and `shares` how often each is drawn."""
-
-    scene: Callable[[int], Scene]
-    shares: np.ndarray
-    pixel_m: float
-    strength: float = 1.0
-    seed: int = 0
-    size: int = BATCH
-
-    def __call__(self, step: int) -> Chip:
-        random = np.random.default_rng([self.seed, step])
-        picks = random.choice(len(self.shares), self.size, p=self.shares / self.shares.sum())
-        return stacked(
-            [random_chip(self.scene(int(at)), self.pixel_m, random, self.strength) for at in picks]
-        )
-
-
-def validation_chips(scenes: Sequence[Scene], pixel_m: float) -> list[Chip]:
-    """Plain chips that tile the scenes' ground, thinned evenly if there are many."""
-    places = []
-    for scene in scenes:
-        side = round(CHIP * pixel_m / scene.view.pixel_m)
-        cells = {(int(x // side), int(y // side)) for x, y in np.vstack(scene.anchors)}
-        places += [(scene, inside(scene, (np.array(cell) + 0.5) * side, side / 2)) for cell in sorted(cells)]
-    step = -(-len(places) // MOST_VALIDATION_CHIPS) or 1
-    return [plain_chip(scene, centre, pixel_m) for scene, centre in places[::step]]
-
-
-def chip_scores(network: Callable[[Any], Any], chips: Sequence[Chip], device: Device) -> dict[str, float]:
-    """Pixel precision, recall and IoU of the buildings, and the IoU of their outlines."""
-    counts = np.zeros((2, 2, 2))
-    for start in range(0, len(chips), BATCH):
-        pixels, targets = stacked(chips[start : start + BATCH])
-        with torch.no_grad(), device.autocast():
-            found = (network(device.tensor(pixels)) > 0).cpu().numpy()
-        known = targets[:, WEIGHT] > 0
-        counts += [
-            Confusion.of_masks(targets[:, at][known] > 0.5, found[:, at][known]).counts
-            for at in (BODY, OUTLINE)
-        ]
-    body, outline = (Confusion(pairs, ("other", "found")) for pairs in counts)
-    scores = {"precision": body.precision, "recall": body.recall, "iou": body.iou, "outline_iou": outline.iou}
-    return {name: float(both[1]) for name, both in scores.items()}
-
-
-def fit(
-    network: Network,
-    batches: Batches,
-    held_out: Sequence[Chip],
-    recipe: training.Recipe,
-    device: Device,
-    **options: Any,
-) -> training.History:
-    """Train in place, keeping the weights whose building and outline IoU are best on `held_out`."""
-
-    def validate(candidate: Network) -> float:
-        scores = chip_scores(candidate, held_out, device)
-        return (scores["iou"] + scores["outline_iou"]) / 2
-
-    return training.train(
-        network,
-        batches,
-        lambda net, pixels, targets: loss_of(net(pixels), targets),
-        recipe,
-        validate=validate if held_out else None,
-        device=device,
-        **options,
-    )
-
 
 log = logging.getLogger(__name__)
 
-PIXEL_M = 0.25
-_FEWEST_JUDGES = 10
+BATCH_SIZE = 8
+_MOST_VALIDATION_CHIPS = 96
+#: Fewer held-out buildings can report on a model, but would pick among its versions by chance.
+_FEWEST_TO_SELECT = 10
 
 
 @dataclass(frozen=True)
-class Start:
-    """A `model` to fine-tune or, without one, a new network on an encoder's pretrained `weights`."""
+class Sampler:
+    """Makes the batch of augmented chips for each step. The same step always gives the same batch."""
 
-    model: Model | None
-    encoder: str
-    pyramid: str
-    weights: PathLike | None = None
+    #: Opens a scene by its index.
+    scene: Callable[[int], Scene]
+    #: How often each scene is sampled, in proportion.
+    weights: np.ndarray
+    pixel_m: float
+    #: Of the augmentation, from 0 to 1.
+    strength: float = 1.0
+    seed: int = 0
 
-    @classmethod
-    def of(
-        cls, model: ModelLike, encoder: str | None, pyramid: str | None, weights: PathLike | None
-    ) -> "Start":
-        if encoder is None and pyramid is None and weights is None:
-            trained = open_model(model)
-            return cls(trained, trained.header.settings["encoder"], trained.header.method)
-        if model is not None:
-            raise OptionError("`model` keeps its own build. Leave out `encoder`, `pyramid` and `weights`.")
-        return cls(None, encoder or "resnet18", pyramid or "dentate", weights)
-
-    @property
-    def pixel_m(self) -> float:
-        return self.model.pixel_m if self.model else PIXEL_M
-
-    @property
-    def strength(self) -> float:
-        """Of the augmentation. Fine-tuning serves one sensor, so it alters chips less."""
-        return 0.4 if self.model else 0.7
-
-    def recipe(self, steps: int | None, minutes: float | None, seed: int) -> Recipe:
-        rate, factors = 1e-3 if self.model else 2e-3, {"encoder": 0.4}
-        return Recipe(
-            steps, minutes, rate, 0.05, rate_factors=factors, average_steps=100, validations=6, seed=seed
-        )
-
-    def network(self, seed: int) -> Network:
-        if self.model:
-            return self.model.network()
-        with torch.random.fork_rng(devices=[]):
-            torch.manual_seed(seed)
-            network = Network(self.encoder, self.pyramid)
-        load_pretrained(network.encoder, self.encoder, self.weights)
-        return network.eval()
+    def __call__(self, step: int) -> Chip:
+        rng = np.random.default_rng([self.seed, step])
+        indices = rng.choice(len(self.weights), BATCH_SIZE, p=self.weights / self.weights.sum())
+        scenes = map(self.scene, indices.tolist())
+        return _as_batch([augmented_chip(scene, self.pixel_m, rng, self.strength) for scene in scenes])
 
 
-def teach(
-    start: Start,
-    parts: Split,
-    pixel_m: float,
+def _as_batch(chips: Sequence[Chip]) -> Chip:
+    pixels, targets = zip(*chips, strict=True)
+    return Chip(np.stack(pixels), np.stack(targets))
+
+
+def validation_chips(scenes: Sequence[Scene], pixel_m: float) -> list[Chip]:
+    """Cut plain chips that tile the scenes' labelled ground, thinned evenly if there are many."""
+    places = []
+    for scene in scenes:
+        side = round(CHIP_PIXELS * pixel_m / scene.view.pixel_m)
+        squares = np.unique(np.vstack(scene.chip_centres) // side, axis=0)
+        places += [(scene, moved_inside(scene, (square + 0.5) * side, side / 2)) for square in squares]
+    return [plain_chip(scene, centre, pixel_m) for scene, centre in thinned(places, _MOST_VALIDATION_CHIPS)]
+
+
+def chip_scores(network: DeepLab, chips: Sequence[Chip], device: Device) -> dict[str, float]:
+    """Measure the pixel precision, recall and IoU of the buildings, and the IoU of their outlines."""
+    counts = {BODY: np.zeros((2, 2)), OUTLINE: np.zeros((2, 2))}
+    for span in spans(len(chips), BATCH_SIZE):
+        pixels, targets = _as_batch(chips[span])
+        with torch.no_grad(), device.autocast():
+            predicted = (network(device.tensor(pixels)) > 0).cpu().numpy()
+        labelled = targets[:, WEIGHT] > 0
+        for plane in counts:
+            truth = targets[:, plane][labelled] > 0.5
+            counts[plane] += Confusion.of_masks(truth, predicted[:, plane][labelled]).counts
+    body = Confusion(counts[BODY], ("other", "building"))
+    outline = Confusion(counts[OUTLINE], ("other", "outline"))
+    return {
+        "precision": float(body.precision[1]),
+        "recall": float(body.recall[1]),
+        "iou": float(body.iou[1]),
+        "outline_iou": float(outline.iou[1]),
+    }
+
+
+def fit(
+    network: DeepLab,
+    sampler: Sampler,
+    held_out: Sequence[Chip],
     recipe: Recipe,
     device: Device,
-    runner: Runner,
-    provenance: Provenance,
-    checkpoint: PathLike | None,
-) -> Model:
-    """Train, and score on the held-out ground before and after."""
-    network, held_out = device.place(start.network(recipe.seed)), validation_chips(parts.held_out, pixel_m)
-    if not held_out:
-        log.warning("There are too few labels to hold any out, so this model's quality is not measured.")
-    # A handful of buildings can report on a model, but would pick among its versions by chance.
-    judges = sum(scene.building_count for scene in parts.held_out) >= _FEWEST_JUDGES
-    batches = Batches(parts.scene, parts.shares, pixel_m, start.strength, recipe.seed)
-    state = Checkpoint(Path(checkpoint), _checkpoint_key(provenance, batches(0))) if checkpoint else None
-    with torch_threads(runner.threads):
-        before = chip_scores(network, held_out, device)
-        history = fit(
-            network,
-            batches,
-            held_out if judges else [],
-            recipe,
-            device,
-            checkpoint=state,
-            progress=runner.progress,
-        )
-        scores = {"validation_before": before, "validation": chip_scores(network, held_out, device)}
-    if history.scores and history.best_score == history.scores[0]:
-        log.warning("Training gained nothing on the held-out ground, so the starting weights are kept.")
-    settings = {
-        "encoder": start.encoder,
-        "steps": history.steps,
-        "history": [history.scored_steps, history.scores],
-    }
-    header = Header(
-        "buildings",
-        start.pyramid,
-        ["red", "green", "blue"],
-        pixel_m,
-        ["building"],
-        scores if held_out else {},
-        settings,
+    *,
+    checkpoint: Checkpoint | None = None,
+    progress: Progress | None = None,
+) -> History:
+    """Train in place. With `held_out` chips, keep the weights with the best building and outline IoU."""
+
+    def loss(current: DeepLab, pixels: Tensor, targets: Tensor) -> Tensor:
+        return multitask_loss(current(pixels), targets)
+
+    def validate(current: DeepLab) -> float:
+        scores = chip_scores(current, held_out, device)
+        return (scores["iou"] + scores["outline_iou"]) / 2
+
+    return train(
+        network,
+        sampler,
+        loss,
+        recipe,
+        validate=validate if held_out else None,
+        device=device,
+        checkpoint=checkpoint,
+        progress=progress,
     )
-    return Model(header, to_arrays(network, half=True), provenance)
 
 
-def _checkpoint_key(provenance: Provenance, first_batch: tuple[np.ndarray, ...]) -> str:
-    """What a checkpoint must match. The first batch stands in for inputs that are not files."""
-    digest = hashlib.sha256(to_json([fingerprint(provenance.inputs), provenance.options]).encode())
-    for array in first_batch:
-        digest.update(array.tobytes())
-    return digest.hexdigest()
+def pretrained_network(encoder: str, pyramid: str, weights: PathLike | None, seed: int) -> DeepLab:
+    """Make a new network whose encoder has `weights`, by default those from ImageNet."""
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(seed)
+        network = DeepLab(encoder, pyramid)
+    load_pretrained(network.encoder, encoder, weights)
+    return network.eval()
+
+
+class Fitted(NamedTuple):
+    """The outcome of training. `scores` is empty if no ground was held out."""
+
+    arrays: dict[str, np.ndarray]
+    history: History
+    scores: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Trainer:
+    """How and where one run trains."""
+
+    recipe: Recipe
+    #: Of the augmentation, from 0 to 1.
+    strength: float
+    device: Device
+    runner: Runner
+    #: The file from which an interrupted run resumes.
+    checkpoint: PathLike | None
+
+    def fit(self, network: DeepLab, parts: Split, pixel_m: float, provenance: Provenance) -> Fitted:
+        """Train a network at a pixel size, and score it on the held-out ground before and after."""
+        self.device.place(network)
+        held_out = validation_chips(parts.held_out, pixel_m)
+        if not held_out:
+            log.warning("There are too few labels to hold any out, so this model's quality is not measured.")
+        can_select = sum(scene.building_count for scene in parts.held_out) >= _FEWEST_TO_SELECT
+        sampler = Sampler(parts.scene, parts.weights, pixel_m, self.strength, self.recipe.seed)
+        checkpoint = self._checkpoint_for(provenance, sampler)
+        with torch_threads(self.runner.threads):
+            before = chip_scores(network, held_out, self.device)
+            history = fit(
+                network,
+                sampler,
+                held_out if can_select else [],
+                self.recipe,
+                self.device,
+                checkpoint=checkpoint,
+                progress=self.runner.progress,
+            )
+            after = chip_scores(network, held_out, self.device)
+        if history.scores and history.best_score == history.scores[0]:
+            log.warning("Training gained nothing on the held-out ground, so the starting weights are kept.")
+        scores = {"validation_before": before, "validation": after} if held_out else {}
+        return Fitted(to_arrays(network, half=True), history, scores)
+
+    def _checkpoint_for(self, provenance: Provenance, sampler: Sampler) -> Checkpoint | None:
+        """Key the checkpoint to the inputs and options. The first batch stands in for inputs in memory."""
+        if not self.checkpoint:
+            return None
+        digest = hashlib.sha256(to_json([fingerprint(provenance.inputs), provenance.options]).encode())
+        for array in sampler(0):
+            digest.update(array.tobytes())
+        return Checkpoint(Path(self.checkpoint), digest.hexdigest())
+
+
+def training_recipe(steps: int | None, minutes: float | None, seed: int, *, fine_tuning: bool) -> Recipe:
+    """Return the optimiser's settings. Weights that are trained already move more slowly."""
+    return Recipe(
+        steps,
+        minutes,
+        learning_rate=1e-3 if fine_tuning else 2e-3,
+        weight_decay=0.05,
+        rate_factors={"encoder": 0.4},
+        average_steps=100,
+        validations=6,
+        seed=seed,
+    )

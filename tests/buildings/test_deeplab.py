@@ -4,9 +4,9 @@ import shapely
 
 torch = pytest.importorskip("torch")
 
-from layermill.buildings.net.deeplab import Network  # noqa: E402
+from layermill.buildings.net.deeplab import DeepLab  # noqa: E402
 from layermill.buildings.net.pyramids import PYRAMIDS  # noqa: E402
-from layermill.buildings.net.targets import BODY, DEPTH, DIRECTION, OUTLINE, draw_targets  # noqa: E402
+from layermill.buildings.net.targets import BODY, DIRECTION, DISTANCE, OUTLINE, rasterize_targets  # noqa: E402
 
 
 def reached(chain):
@@ -31,19 +31,19 @@ def test_the_dentate_chains_reach_what_their_rates_allow():
 )
 def test_folding_changes_no_output(encoder, pyramid):
     torch.manual_seed(0)
-    network, rgb = Network(encoder, pyramid), torch.rand(2, 3, 32, 48) * 255
+    network, rgb = DeepLab(encoder, pyramid), torch.rand(2, 3, 32, 48) * 255
     with torch.no_grad():
         network(rgb)  # gives the batch norms something to fold
         expected = network.eval()(rgb)
         assert expected.shape == (2, 5, 16, 24)
-        torch.testing.assert_close(network.fold()(rgb), expected, atol=1e-3, rtol=1e-3)
+        torch.testing.assert_close(network.fold_batch_norms()(rgb), expected, atol=1e-3, rtol=1e-3)
 
 
 def test_targets_of_two_houses_with_one_wall():
-    targets = draw_targets(
+    targets = rasterize_targets(
         np.array([shapely.box(2, 2, 12, 18), shapely.box(12, 2, 22.5, 18)]), np.ones((20, 26))
     )
     assert targets[BODY, 10].sum() == pytest.approx(20.5)
     assert targets[OUTLINE, 10, [7, 11, 12, 17]].tolist() == [0, 1, 1, 0]
-    assert targets[DEPTH, 10, [6, 11]].tolist() == pytest.approx([0.9, 0.1])
+    assert targets[DISTANCE, 10, [6, 11]].tolist() == pytest.approx([0.9, 0.1])
     assert targets[DIRECTION, 10, 7].tolist() == pytest.approx([1, 0.5])
