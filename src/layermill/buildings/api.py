@@ -74,12 +74,12 @@ def run(
 
     Examples
     --------
-    A pale roof of 10 by 8 m on grass, with its shadow:
+    A blue roof of 10 by 8 m on grass, with its shadow:
 
     >>> import numpy as np
     >>> image = np.full((128, 128, 3), (70, 110, 60), np.uint8)
     >>> image[44:84, 52:84] = 30
-    >>> image[40:80, 48:80] = 200
+    >>> image[40:80, 48:80] = (70, 130, 210)
     >>> found = layermill.buildings.run(image, resolution=0.25)
     >>> len(found.buildings)
     1

@@ -132,6 +132,7 @@ class View:
 
 def _resized(pixels: np.ndarray, corners: np.ndarray, shape: Shape, method: Image.Resampling) -> np.ndarray:
     """Resample the box between two (x, y) corners, which may lie between pixels, to `shape`."""
+    # GDAL's warper makes `run` slower: see benchmarks/buildings/resampling.py.
     return np.array(Image.fromarray(pixels).resize(shape[::-1], method, tuple(corners.ravel())))
 
 
