@@ -130,7 +130,7 @@ def test_s102_may_declare_heights(tmp_path):
 def test_s102_edition_2_0_holds_heights(tmp_path):
     with h5py.File(path := s102(tmp_path / "grid.h5"), "r+") as file:
         file.attrs["productSpecification"] = np.bytes_("INT.IHO.S-102.2.0.0")
-    with pytest.raises(InputError, match="`positive`"):
+    with pytest.raises(InputError, match="`positive="):
         read(path)
     assert read(path, positive="up")[0].depth.tolist() == [-7.43, 0.5, -9]
     with h5py.File(path, "r+") as file:

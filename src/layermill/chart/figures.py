@@ -35,7 +35,8 @@ def picture(
 
 
 def before_and_after(comparison: Comparison, findings: gpd.GeoDataFrame) -> tuple[Figure, Figure]:
-    source, area = comparison.seabed.features, comparison.seabed.water.area
+    source = comparison.seabed.features
+    area = comparison.seabed.water.area
     if len(source.depth) > _MOST_FIGURES:
         source = source.take_soundings(
             shoalest_per_cell(source.xy, source.depth, np.sqrt(area / _MOST_FIGURES))

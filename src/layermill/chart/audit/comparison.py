@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import geopandas as gpd
 import numpy as np
@@ -12,7 +12,13 @@ from scipy.spatial import cKDTree
 from layermill.chart.audit.surface_tests import SurfaceTests, surface_tests
 from layermill.chart.source.depths import TOLERANCE_M
 from layermill.chart.source.features import Features, layer, shapes_of
-from layermill.chart.source.geometry import dissolve, parts_of, polygon_at, union
+from layermill.chart.source.geometry import (
+    dissolve,
+    inner_points,
+    parts_of,
+    polygon_at,
+    union,
+)
 from layermill.chart.source.seabed import Seabed
 from layermill.chart.source.threads import parallel_map
 
@@ -33,6 +39,14 @@ def solid(shapes: Any, width_mm: float = TOLERANCE_MM) -> tuple[np.ndarray, np.n
     doubtful = wide & (shapely.area(parts) < width_mm * shapely.length(parts))
     wide[doubtful] = ~shapely.is_empty(shapely.buffer(parts[doubtful], -width_mm / 2, quad_segs=1))
     return parts[wide], owner[wide]
+
+
+class Deepened(NamedTuple):
+    """Polygons, with their least depth in the source (-inf on land) and on the chart."""
+
+    polygons: np.ndarray
+    source_depth: np.ndarray
+    chart_depth: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -57,9 +71,11 @@ class Comparison:
 
     @cached_property
     def shown_face(self) -> np.ndarray:
+        """The chart's area at each of its own soundings, or -1."""
         return polygon_at(self.faces, self.chart.xy, TOLERANCE_MM / 10)
 
     def limit(self, name: str, face: np.ndarray) -> np.ndarray:
+        """Return the `min_depth` or `max_depth` of each face, and NaN for -1."""
         return np.append(self.chart.areas[name].to_numpy(float), np.nan)[face]
 
     @cached_property
@@ -70,14 +86,15 @@ class Comparison:
     @cached_property
     def shown_source(self) -> np.ndarray:
         """The source sounding that each shown one stands for, or -1: in its place, and at most rounded."""
-        source, found = self.seabed.features, np.full(len(self.chart.xy), -1)
+        source = self.seabed.features
+        found = np.full(len(self.chart.xy), -1)
         if not len(found) or not len(source.xy):
             return found
         near = cKDTree(source.xy, 64, balanced_tree=False, compact_nodes=False).query_ball_point(
             self.chart.xy, TOLERANCE_MM
         )
         for shown, (depth, others) in enumerate(zip(self.chart.depth, near, strict=True)):
-            step = 0.1 if depth < 21 else 0.5 if depth < 31 else 1.0
+            step = 0.1 if depth < 21 else 0.5 if depth < 31 else 1.0  # how charts round, by IHO S-4
             cut = source.depth[others] - depth
             if (fits := (cut > -1e-3) & (cut < step)).any():
                 found[shown] = others[fits.argmax()]
@@ -90,34 +107,33 @@ class Comparison:
 
     @cached_property
     def blank(self) -> Any:
+        """What the source has as unsurveyed."""
         return union(shapes_of(self.seabed.features.unsurveyed))
 
     @cached_property
     def extent(self) -> Any:
+        """All that the source covers: water, land and unsurveyed areas."""
         return union([self.seabed.water, self.seabed.land, self.blank])
 
     @cached_property
-    def deepened(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Where the chart promises more water than a source's area or land: the polygons and both depths."""
-        stated, land = self.seabed.stated_areas, parts_of(self.seabed.land)
-        shapes = np.concatenate([shapes_of(stated), land])
-        was, now = (
-            np.append(stated["min_depth"], [-np.inf] * len(land)),
-            self.chart.areas["min_depth"].to_numpy(),
-        )
-        faces, pieces, depths = self.faces, [np.empty(0, object)], [np.empty((0, 2))]
+    def deepened(self) -> Deepened:
+        """Where the chart promises more water than a source's depth area or land."""
+        land = parts_of(self.seabed.land)
+        shapes = np.concatenate([shapes_of(self.seabed.stated_areas), land])
+        stated = np.append(self.seabed.stated_areas["min_depth"], [-np.inf] * len(land))
+        charted = self.chart.areas["min_depth"].to_numpy()
+        faces = self.faces
 
         def overlap(depth: float) -> tuple[np.ndarray, np.ndarray]:
-            deeper, shoaler = dissolve(faces[now == depth]), np.flatnonzero(was < depth - TOLERANCE_M)
+            deeper = dissolve(faces[charted == depth])
+            shoaler = np.flatnonzero(stated < depth - TOLERANCE_M)
             shoaler = shoaler[shapely.intersects(deeper, shapes[shoaler])]
-            return solid(deeper & dissolve(shapes[shoaler]))[0], shoaler
+            polygons, _ = solid(deeper & dissolve(shapes[shoaler]))
+            return polygons, shoaler
 
-        for depth, (found, shoaler) in zip(
-            np.unique(now), list(parallel_map(overlap, np.unique(now))), strict=True
-        ):
-            places = shapely.get_coordinates(shapely.point_on_surface(found))
-            pieces.append(found)
-            depths.append(
-                np.column_stack([was[shoaler][polygon_at(shapes[shoaler], places)], [depth] * len(found)])
-            )
-        return np.concatenate(pieces), np.vstack(depths)[:, 0], np.vstack(depths)[:, 1]
+        levels = np.unique(charted)
+        found = [Deepened(np.empty(0, object), np.empty(0), np.empty(0))]
+        for depth, (polygons, shoaler) in zip(levels, list(parallel_map(overlap, levels)), strict=True):
+            beneath = shoaler[polygon_at(shapes[shoaler], inner_points(polygons))]
+            found.append(Deepened(polygons, stated[beneath], np.full(len(polygons), depth)))
+        return Deepened._make(map(np.concatenate, zip(*found, strict=True)))

@@ -15,7 +15,8 @@ from layermill.chart.source.threads import parallel_map
 
 FEATURE_POINT_MM = 3.0
 STATION_SPACING_MM = 15.0
-BEND_REACH_MM, STRAIGHT_REACH_MM = 4.0, 3.0
+BEND_REACH_MM = 4.0
+STRAIGHT_REACH_MM = 3.0
 
 
 def accuracy(comparison: Comparison) -> dict[str, float]:
@@ -38,8 +39,10 @@ def accuracy(comparison: Comparison) -> dict[str, float]:
 
 def deepened_length_cm(comparison: Comparison) -> float:
     """The length of contour that runs inside what the source has as shoaler than it."""
-    contours, stated, length_mm = comparison.chart.contours, comparison.seabed.stated_areas, 0.0
-    for depth in np.unique(contours["depth"]) if len(comparison.deepened[0]) else ():
+    contours = comparison.chart.contours
+    stated = comparison.seabed.stated_areas
+    length_mm = 0.0
+    for depth in np.unique(contours["depth"]) if len(comparison.deepened.polygons) else ():
         shoal = union([comparison.seabed.land, *shapes_of(stated[stated["min_depth"] < depth - TOLERANCE_M])])
         length_mm += (
             linework(shapes_of(contours[contours["depth"] == depth])) & shoal.buffer(-TOLERANCE_MM)
@@ -49,16 +52,16 @@ def deepened_length_cm(comparison: Comparison) -> float:
 
 def water_shoaled(comparison: Comparison) -> float:
     """The share of the source's water that is charted in a shoaler band than it could be."""
-    source, least = comparison.seabed.features.areas, comparison.chart.areas["min_depth"].to_numpy()
+    source = comparison.seabed.features.areas
+    least = comparison.chart.areas["min_depth"].to_numpy()
     levels = np.unique([*least, *comparison.seabed.levels])
     due = levels[np.maximum(np.searchsorted(levels, source["min_depth"].to_numpy() + TOLERANCE_M) - 1, 0)]
-    faces, is_safe = (
-        comparison.faces,
-        not len(comparison.deepened[0]) and len(comparison.seabed.stated_areas) > 0,
-    )
+    faces = comparison.faces
+    is_safe = not len(comparison.deepened.polygons) and len(comparison.seabed.stated_areas) > 0
 
     def kept(depth: float) -> float:
-        own, as_deep = shapes_of(source)[due == depth], least > depth - TOLERANCE_M
+        own = shapes_of(source)[due == depth]
+        as_deep = least > depth - TOLERANCE_M
         if depth < 0:
             return shapely.area(own).sum()
         if is_safe:
@@ -72,7 +75,8 @@ class Legibility:
     """Where labels overlap or are cut by a contour, and how well soundings serve the contours."""
 
     def __init__(self, comparison: Comparison) -> None:
-        self.comparison, self.shown = comparison, np.flatnonzero(comparison.surveyed)
+        self.comparison = comparison
+        self.shown = np.flatnonzero(comparison.surveyed)
         self.depth = comparison.chart.depth[self.shown]
         self.inks = labels.outlines_of(comparison.chart.xy[self.shown], self.depth)
         one, other = shapely.STRtree(self.inks).query(self.inks, "intersects")
@@ -125,5 +129,6 @@ class Legibility:
 
 def contour_vertices(contours: gpd.GeoDataFrame, water: Any) -> int:
     """Those within the bounds of the source's water, since a chart may reach far beyond its source."""
-    xy, (left, bottom, right, top) = shapely.get_coordinates(shapes_of(contours)), water.bounds
+    xy = shapely.get_coordinates(shapes_of(contours))
+    left, bottom, right, top = water.bounds
     return int(((xy >= (left - 1, bottom - 1)) & (xy <= (right + 1, top + 1))).all(axis=1).sum())

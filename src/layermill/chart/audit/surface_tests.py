@@ -52,7 +52,8 @@ def surface_tests(chart: Features, xy: np.ndarray, depth: np.ndarray, area_depth
 
     def test(block: np.ndarray) -> None:
         corners = triangles[triangle[block]]
-        at, values = made.xy[corners] - xy[block, None], made.depth[corners]
+        at = made.xy[corners] - xy[block, None]
+        values = made.depth[corners]
         following = np.roll(at, -1, 1)
         twice_area = at[..., 0] * following[..., 1] - at[..., 1] * following[..., 0]
         weights = np.maximum(twice_area, 0) + 1e-300
@@ -63,7 +64,8 @@ def surface_tests(chart: Features, xy: np.ndarray, depth: np.ndarray, area_depth
             depth[block] < np.where(flat, np.fmin(area_depth[block], least), least) - TOLERANCE_M
         )
         side = following - at
-        squared, foot = (side**2).sum(axis=2), -(at * side).sum(axis=2)
+        squared = (side**2).sum(axis=2)
+        foot = -(at * side).sum(axis=2)
         between = (foot >= 0) & (foot <= squared) & (np.abs(twice_area) <= EDGE_WIDTH * squared)
         between &= is_sounding[corners] & is_sounding[np.roll(corners, -1, 1)]
         shoaler = depth[block, None] < np.minimum(values, np.roll(values, -1, 1)) - TOLERANCE_M
@@ -76,7 +78,8 @@ def surface_tests(chart: Features, xy: np.ndarray, depth: np.ndarray, area_depth
 
 def _triangles_at(triangles: np.ndarray, xy: np.ndarray) -> np.ndarray:
     """The triangle that holds each point, or -1. Points are sorted into rows, which each triangle scans."""
-    low, size = xy.min(axis=0), np.ptp(xy, axis=0) + 1
+    low = xy.min(axis=0)
+    size = np.ptp(xy, axis=0) + 1
     height = size[1] / np.sqrt(len(xy) / 16 + 1)
     keys = np.floor((xy[:, 1] - low[1]) / height) * size[0] + (xy[:, 0] - low[0])
     order = np.argsort(keys)
@@ -91,17 +94,22 @@ def _scan(
 ) -> np.ndarray:
     found = np.full(len(xy), -1, np.int32)
     for number in range(len(triangles)):
-        (ax, ay), (bx, by), (cx, cy) = triangles[number, 0], triangles[number, 1], triangles[number, 2]
-        left, right = max(min(ax, bx, cx), 0.0) - 1e-6, min(max(ax, bx, cx), width - 0.5) + 1e-6
+        ax, ay = triangles[number, 0]
+        bx, by = triangles[number, 1]
+        cx, cy = triangles[number, 2]
+        left = max(min(ax, bx, cx), 0.0) - 1e-6
+        right = min(max(ax, bx, cx), width - 0.5) + 1e-6
         for row in range(
             int(max(min(ay, by, cy), 0.0) / height), int(min(max(ay, by, cy), top) / height) + 1
         ):
-            point, past = 0, len(keys)
+            point = 0
+            past = len(keys)
             while point < past:
                 middle = (point + past) // 2
                 point, past = (middle + 1, past) if keys[middle] < row * width + left else (point, middle)
             while point < len(keys) and keys[point] <= row * width + right:
-                x, y = xy[point, 0], xy[point, 1]
+                x = xy[point, 0]
+                y = xy[point, 1]
                 sides = (
                     (ax - x) * (by - y) - (ay - y) * (bx - x),
                     (bx - x) * (cy - y) - (by - y) * (cx - x),

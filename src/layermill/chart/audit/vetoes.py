@@ -13,8 +13,11 @@ from layermill.chart.audit.comparison import TOLERANCE_MM, Comparison, findings,
 from layermill.chart.source.depths import TOLERANCE_M, round_shoal
 from layermill.chart.source.features import concat_layers, shapes_of
 from layermill.chart.source.geometry import (
+    LINES,
     buffer_union,
     connected_groups,
+    first_of_each,
+    inner_points,
     linework,
     parts_of,
     polygon_at,
@@ -27,10 +30,12 @@ from layermill.chart.source.threads import parallel_calls
 UNSURVEYED_TOLERANCE_MM = 0.05
 
 # One sounding stands for all in its cell. The slack allows for that, and for a thinned survey's rim.
-_SUPPORT_CELL_MM, _SUPPORT_SLACK_MM = 0.5, 1.5
+_SUPPORT_CELL_MM = 0.5
+_SUPPORT_SLACK_MM = 1.5
 
 
 def deepened_area(comparison: Comparison) -> gpd.GeoDataFrame:
+    """Water that is charted in a deeper area than the source states, or over its land."""
     pieces, was, now = comparison.deepened
     source = ["land" if np.isinf(depth) else f"{depth:g} m" for depth in was]
     areas = findings(pieces, "charted as at least {:g} m where the source has {}", now, source)
@@ -39,12 +44,13 @@ def deepened_area(comparison: Comparison) -> gpd.GeoDataFrame:
 
 def _overrun_contours(comparison: Comparison) -> Iterator[gpd.GeoDataFrame]:
     """Where a source has contours but no areas: those whose shoal side is charted as deep as they are."""
-    contours, least = comparison.seabed.loose_contours, comparison.chart.areas["min_depth"].to_numpy()
+    contours = comparison.seabed.loose_contours
+    least = comparison.chart.areas["min_depth"].to_numpy()
     for depth in np.unique(contours["depth"]):
         deeper = buffer_union(
             union(comparison.faces[least > depth - TOLERANCE_M]), -TOLERANCE_MM, quad_segs=1
         )
-        lines = parts_of(linework(shapes_of(contours[contours["depth"] == depth])) & deeper, 1)
+        lines = parts_of(linework(shapes_of(contours[contours["depth"] == depth])) & deeper, LINES)
         yield findings(lines, f"the shoal side of the source's {depth:g} m contour is charted as deeper")
 
 
@@ -53,17 +59,17 @@ def unsupported_depth(comparison: Comparison) -> gpd.GeoDataFrame:
 
     No interpolation could give that. This looks at the raw depths, not at the surface that was made of them.
     """
-    seabed, least = comparison.seabed, comparison.chart.areas["min_depth"].to_numpy()
+    seabed = comparison.seabed
+    least = comparison.chart.areas["min_depth"].to_numpy()
     if seabed.max_gap_m is None:
         return findings([], "")
-    reach_mm, source = seabed.max_gap_m * seabed.sheet.mm_per_m + _SUPPORT_SLACK_MM, seabed.unclipped
+    reach_mm = seabed.max_gap_m * seabed.sheet.mm_per_m + _SUPPORT_SLACK_MM
+    source = seabed.unclipped
     lines, line = shapely.get_coordinates(
         shapely.segmentize(shapes_of(source.contours), 0.5), return_index=True
     )
-    xy, depth = (
-        np.vstack([source.xy, lines]),
-        np.append(source.depth, source.contours["depth"].to_numpy()[line]),
-    )
+    xy = np.vstack([source.xy, lines])
+    depth = np.append(source.depth, source.contours["depth"].to_numpy()[line])
     deepest = shoalest_per_cell(xy, -depth, _SUPPORT_CELL_MM)
     places, face = shapely.get_coordinates(shapely.segmentize(comparison.faces, 1.0), return_index=True)
     lacking = np.zeros(len(places), bool)
@@ -76,14 +82,15 @@ def unsupported_depth(comparison: Comparison) -> gpd.GeoDataFrame:
     wrong = wrong[
         polygon_at(shapes_of(seabed.stated_areas), places[wrong], TOLERANCE_MM) < 0
     ]  # see `deepened_area`
-    wrong = wrong[np.unique(face[wrong], return_index=True)[1]]
+    wrong = wrong[first_of_each(face[wrong])]
     detail = "charted as at least {:g} m, but no depth surveyed near here is that great"
     return findings(shapely.points(places[wrong]), detail, least[face[wrong]])
 
 
 def unsafe_sounding(comparison: Comparison) -> gpd.GeoDataFrame:
     """A source sounding shoaler than its depth area. One that is so in the source must be shown."""
-    source, floor = comparison.seabed.features, comparison.limit("min_depth", comparison.source_face)
+    source = comparison.seabed.features
+    floor = comparison.limit("min_depth", comparison.source_face)
     unsafe = source.depth < floor - 1e-3
     silted = comparison.seabed.silted
     shown = (
@@ -105,16 +112,19 @@ def _failures(comparison: Comparison, failing: np.ndarray, where: str) -> gpd.Ge
 
 
 def triangle_test(comparison: Comparison) -> gpd.GeoDataFrame:
+    """A source sounding shoaler than all corners of the chart's triangle around it."""
     return _failures(comparison, comparison.tests.fails_triangle, "all three charted depths around it")
 
 
 def edge_test(comparison: Comparison) -> gpd.GeoDataFrame:
+    """A source sounding shoaler than both shown soundings that it lies between."""
     return _failures(comparison, comparison.tests.fails_edge, "the two soundings that it lies between")
 
 
 def contradiction(comparison: Comparison) -> gpd.GeoDataFrame:
     """A shown sounding outside its area's range, unless it is so in the source, on the same side."""
-    depth, stated = comparison.chart.depth, comparison.seabed.stated_areas.sort_values("min_depth")
+    depth = comparison.chart.depth
+    stated = comparison.seabed.stated_areas.sort_values("min_depth")
     least, most = (comparison.limit(name, comparison.shown_face) for name in ("min_depth", "max_depth"))
     area = polygon_at(shapes_of(stated), comparison.chart.xy)
     was_least, was_most = (
@@ -133,6 +143,7 @@ def contradiction(comparison: Comparison) -> gpd.GeoDataFrame:
 
 
 def invented_depth(comparison: Comparison) -> gpd.GeoDataFrame:
+    """A shown sounding that is no source sounding, in its place and rounded toward shoal."""
     wrong = comparison.surveyed & (comparison.shown_source < 0)
     detail = "the source has no sounding here that rounds, toward shoal, to {:g} m"
     return findings(shapely.points(comparison.chart.xy[wrong]), detail, comparison.chart.depth[wrong])
@@ -140,10 +151,12 @@ def invented_depth(comparison: Comparison) -> gpd.GeoDataFrame:
 
 def lost_danger(comparison: Comparison) -> gpd.GeoDataFrame:
     """Each danger must be shown whole and no deeper. One of unknown depth must not gain a depth."""
-    source, shown = comparison.seabed.features.dangers, comparison.chart.dangers
+    source = comparison.seabed.features.dangers
+    shown = comparison.chart.dangers
     reach = shapely.buffer(shapes_of(shown), 10 * TOLERANCE_MM, quad_segs=2)
     danger, symbol = shapely.STRtree(reach).query(shapes_of(source), "covered_by")
-    was, now = source["depth"].to_numpy(float)[danger], shown["depth"].to_numpy(float)[symbol]
+    was = source["depth"].to_numpy(float)[danger]
+    now = shown["depth"].to_numpy(float)[symbol]
     lost = source.iloc[
         np.setdiff1d(np.arange(len(source)), danger[np.isnan(now) | (now < was + TOLERANCE_M)])
     ]
@@ -159,9 +172,7 @@ def missing_least_depth(comparison: Comparison) -> gpd.GeoDataFrame:
     )
     ashore = shapely.dwithin(shores, comparison.faces, TOLERANCE_MM)
     dangers = comparison.chart.dangers.dropna(subset="depth")
-    danger_face = polygon_at(
-        comparison.faces, shapely.get_coordinates(shapely.point_on_surface(shapes_of(dangers)))
-    )
+    danger_face = polygon_at(comparison.faces, inner_points(shapes_of(dangers)))
     in_source, on_chart = np.full((2, len(least) + 1), np.inf)
     np.minimum.at(in_source, comparison.source_face, comparison.seabed.depth)
     np.minimum.at(
@@ -174,8 +185,8 @@ def missing_least_depth(comparison: Comparison) -> gpd.GeoDataFrame:
         within = least < level
         joined = within[one] & within[other]
         shoal = connected_groups(len(least), one[joined], other[joined])
-        open_ = np.append(shoal[ashore], shoal[ending[within[ending] & ~within[beyond]]])
-        for number in np.setdiff1d(shoal[one[within[one] & ~within[other]]], open_):
+        unclosed = np.append(shoal[ashore], shoal[ending[within[ending] & ~within[beyond]]])
+        for number in np.setdiff1d(shoal[one[within[one] & ~within[other]]], unclosed):
             members = np.flatnonzero(shoal == number)
             if in_source[members].min() < min(level + TOLERANCE_M, on_chart[members].min() - TOLERANCE_M):
                 face = members[in_source[members].argmin()]
@@ -207,14 +218,9 @@ def crossing_contours(comparison: Comparison) -> gpd.GeoDataFrame:
     """Contours may end on each other or touch, but not pass through each other or themselves."""
     lines = shapes_of(comparison.chart.contours)
     segments, _ = segments_of(lines)
-    one, other = (
-        shapely.STRtree(pieces := shapely.linestrings(segments)).query(pieces, "crosses")
-        if len(lines)
-        else np.empty((2, 0), int)
-    )
-    spots = shapely.intersection(
-        shapely.linestrings(segments[one[one < other]]), shapely.linestrings(segments[other[one < other]])
-    )
+    pieces = shapely.linestrings(segments)
+    one, other = shapely.STRtree(pieces).query(pieces, "crosses")
+    spots = shapely.intersection(pieces[one[one < other]], pieces[other[one < other]])
     spots = np.concatenate([spots, _crossings_at_vertices(lines)])
     ends = shapely.multipoints(shapely.get_coordinates(shapely.boundary(lines)))
     return findings(spots[~shapely.dwithin(ends, spots, TOLERANCE_MM)], "contours cross here")
@@ -227,7 +233,8 @@ def _crossings_at_vertices(lines: np.ndarray) -> np.ndarray:
     inner = np.flatnonzero(line[:-2] == line[2:]) + 1
     inner = inner[np.argsort(place[inner])]
     same = (place[inner[1:]] == place[inner[:-1]]) & (np.abs(np.diff(inner)) > 1)
-    one, other = inner[:-1][same], inner[1:][same]
+    one = inner[:-1][same]
+    other = inner[1:][same]
     arms = np.array([place[one + 1], place[other - 1], place[other + 1]]) - place[one]
     onward, *others = np.angle(arms * (place[one - 1] - place[one]).conj()) % (2 * np.pi)
     apart = np.abs(np.sin((np.array([*others, *(others - onward)])) / 2)).min(axis=0) > 1e-9
@@ -240,14 +247,13 @@ def misplaced_contour(comparison: Comparison) -> gpd.GeoDataFrame:
     With the areas safe, this keeps the lines safe too.
     """
     segments, line = segments_of(shapely.segmentize(shapes_of(comparison.chart.contours), 1.0))
-    middles, depth = segments.mean(axis=1), comparison.chart.contours["depth"].to_numpy()[line]
+    middles = segments.mean(axis=1)
+    depth = comparison.chart.contours["depth"].to_numpy()[line]
     along = segments[:, 1] - segments[:, 0]
     across = TOLERANCE_MM * along[:, ::-1] * [1, -1] / np.hypot(*along.T)[:, None]
     sides = polygon_at(comparison.faces, np.vstack([middles + across, middles - across])).reshape(2, -1)
-    least, most = (
-        comparison.limit("min_depth", sides),
-        np.nan_to_num(comparison.limit("max_depth", sides), nan=np.inf),
-    )
+    least = comparison.limit("min_depth", sides)
+    most = np.nan_to_num(comparison.limit("max_depth", sides), nan=np.inf)
     # A line may be no deeper than its deeper side promises, unless it runs within one area's range.
     within = (sides[0] == sides[1]) & (depth < most[0] - TOLERANCE_M)
     wrong = np.flatnonzero((depth > least.max(axis=0) + TOLERANCE_M) & ~within)
@@ -258,7 +264,7 @@ def misplaced_contour(comparison: Comparison) -> gpd.GeoDataFrame:
         wrong = np.delete(
             wrong, point[comparison.limit("min_depth", face) > depth[wrong[point]] - TOLERANCE_M]
         )
-    wrong = wrong[np.unique(line[wrong], return_index=True)[1]]
+    wrong = wrong[first_of_each(line[wrong])]
     return findings(
         shapely.points(middles[wrong]), "the {:g} m contour does not fit the depth areas here", depth[wrong]
     )
@@ -267,7 +273,8 @@ def misplaced_contour(comparison: Comparison) -> gpd.GeoDataFrame:
 def gap_or_overlap(comparison: Comparison) -> gpd.GeoDataFrame:
     """Depth areas cover the source's water once, and land stays land. Charted land may cover water."""
     land = union(shapes_of(comparison.chart.land))
-    water, source_land = comparison.water, comparison.seabed.land
+    water = comparison.water
+    source_land = comparison.seabed.land
     gaps, lost = parallel_calls(
         lambda: solid(comparison.seabed.water - water - land)[0], lambda: solid(source_land - land - water)[0]
     )
@@ -285,6 +292,7 @@ def gap_or_overlap(comparison: Comparison) -> gpd.GeoDataFrame:
 
 
 def charted_gap(comparison: Comparison) -> gpd.GeoDataFrame:
+    """A depth area over water that the source has not surveyed."""
     spanned, _ = solid(comparison.water & comparison.blank, UNSURVEYED_TOLERANCE_MM)
     return findings(spanned, "a depth area spans water that the source has not surveyed")
 

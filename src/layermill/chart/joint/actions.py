@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from enum import IntEnum
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import shapely
@@ -21,11 +22,15 @@ from layermill.chart.source.threads import parallel_map
 REACH_MM = 4.0  # the paper's distance within which a sounding serves a bend
 APART_MM = 2.5 * REACH_MM
 WATER_COST = 0.15  # for each mm² handed to a shoaler band
-LOGIC_COST = 1.0
+LOGIC_COST = 1.0  # of a move that is impossible, or that makes a sounding fail a test
 STEPS = 8
+
+_LEAST_GAIN = 1e-3  # an action must beat stopping by this much
 
 
 class Action(IntEnum):
+    """The paper's five actions, in the order of the value network's outputs."""
+
     SELECT = 0
     DROP = 1
     REMOVE_BEND = 2
@@ -48,6 +53,13 @@ class Move:
         chosen = np.union1d(np.setdiff1d(chosen, self.dropped[where]), self.added[where])
         cuts = [self.cuts[at] for at in np.flatnonzero(where)]
         return chosen[chosen >= 0], np.concatenate([np.empty(0, int), *cuts])
+
+
+class _Nearest(NamedTuple):
+    """The nearest bend to each probe."""
+
+    distance_mm: np.ndarray
+    bend: np.ndarray
 
 
 @dataclass
@@ -74,61 +86,64 @@ class Step:
         return cKDTree(self.centres)
 
     @cached_property
-    def _probe_bend(self) -> tuple[np.ndarray, np.ndarray]:
-        return self._nearest_bend.query(self.soundings.xy[: self.soundings.probes])
+    def _probe_bend(self) -> _Nearest:
+        return _Nearest(*self._nearest_bend.query(self.soundings.xy[: self.soundings.probes]))
 
     @cached_property
     def _offers(self) -> tuple[np.ndarray, np.ndarray]:
         """The probes near a bend that are worth choosing if no contour is in the way, and their gains."""
         near = np.flatnonzero(
-            (self._probe_bend[0] < REACH_MM) & self.constraints.agrees[: self.soundings.probes]
+            (self._probe_bend.distance_mm < REACH_MM) & self.constraints.agrees[: self.soundings.probes]
         )
         gains = self.selection.offer(near)
         return near[gains > 0], gains[gains > 0]
 
     def _best_offers(self, constraints: Constraints, allowed: np.ndarray) -> np.ndarray:
+        """Return each bend's most rewarding sounding among the `allowed` ones of `_offers`, or -1."""
         points, gains = (values[allowed] for values in self._offers)
         best = np.full(len(self.bends), -1)
         order = points[np.argsort(gains - constraints.cost(points), kind="stable")]
-        best[self._probe_bend[1][order]] = order
+        best[self._probe_bend.bend[order]] = order
         return best
 
     @cached_property
     def moves(self) -> list[Move]:
         """One for each action but STOP."""
-        none, count = np.full(len(self.bends), -1), len(self.bends)
-        still = Move(np.zeros(count, bool), none, none, [none[:0]] * count, np.zeros(count))
-        clear = self.constraints.legible(self._offers[0])
-        added, dropped = self._best_offers(self.constraints, clear), none
-        if len(optional := np.setdiff1d(self.chosen, self.required)):
-            distance, nearest = cKDTree(self.soundings.xy[optional]).query(self.centres)
-            dropped = np.where(distance < REACH_MM, optional[nearest], -1)
+        count = len(self.bends)
+        none = np.full(count, -1)
+        idle = Move(np.zeros(count, bool), none, none, [np.empty(0, int)] * count, np.zeros(count))
+        useful, _ = self._offers
+        legible = self.constraints.legible(useful)
+        added = self._best_offers(self.constraints, legible)
+        dropped = self._nearest_optional()
         moves = [
-            replace(still, possible=added >= 0, added=added),
-            replace(still, possible=dropped >= 0, dropped=dropped),
+            replace(idle, possible=added >= 0, added=added),
+            replace(idle, possible=dropped >= 0, dropped=dropped),
         ]
         cuts = [cut(bend) for cut in (self.contours.whole, self.contours.one) for bend in self.bends]
         patches = self.contours.patches(cuts)
-        for part in (slice(count), slice(count, None)):
-            move = replace(
-                still,
-                possible=~shapely.is_missing(patches[part]),
-                cuts=cuts[part],
-                water_mm2=np.nan_to_num(shapely.area(patches[part])),
-            )
+        for part in (slice(count), slice(count, None)):  # whole bends, then single vertices
+            possible = ~shapely.is_missing(patches[part])
+            water_mm2 = np.nan_to_num(shapely.area(patches[part]))
+            move = replace(idle, possible=possible, cuts=cuts[part], water_mm2=water_mm2)
             # The contour gives way: a sounding for which the cut makes room is part of the move.
-            after = self._constraints_without(move.applied(self.chosen, move.possible)[1])
-            moves.append(
-                replace(
-                    move,
-                    added=self._best_offers(after, ~clear & after.legible(self._offers[0])),
-                )
-            )
+            _, removed = move.applied(self.chosen, possible)
+            after = self._constraints_without(removed)
+            freed = ~legible & after.legible(useful)
+            moves.append(replace(move, added=self._best_offers(after, freed)))
         return moves
+
+    def _nearest_optional(self) -> np.ndarray:
+        """Return the sounding that each bend could drop, or -1."""
+        optional = np.setdiff1d(self.chosen, self.required)
+        if not len(optional):
+            return np.full(len(self.bends), -1)
+        distance, nearest = cKDTree(self.soundings.xy[optional]).query(self.centres)
+        return np.where(distance < REACH_MM, optional[nearest], -1)
 
     @property
     def possible(self) -> np.ndarray:
-        """(bends, 5)."""
+        """Whether each action is open at each bend, as a (bends, 5) array."""
         return np.column_stack([*(move.possible for move in self.moves), np.ones(len(self.bends), bool)])
 
     def _constraints_without(self, vertices: np.ndarray) -> Constraints:
@@ -159,17 +174,19 @@ class Step:
 
     def rewards(self) -> np.ndarray:
         """(bends, 5): the feedback channel. Accuracy plus legibility plus logic, squeezed into -1 to 1."""
-        rewards, probes = np.zeros((len(self.bends), len(Action))), slice(self.soundings.probes)
-        losses, clutter = self.selection.losses(), self._clutter(self.chosen, self.constraints)
+        rewards = np.zeros((len(self.bends), len(Action)))
+        probes = slice(self.soundings.probes)
+        losses = self.selection.losses()
+        clutter = self._clutter(self.chosen, self.constraints)
         actions = [action for action, move in enumerate(self.moves) if move.possible.any()]
         for action, after in zip(
             actions, parallel_map(self._after, [self.moves[at] for at in actions]), strict=True
         ):
-            gained = self._per_bend(losses - after.losses(), self._probe_bend[1])
+            gained = self._per_bend(losses - after.losses(), self._probe_bend.bend)
             accuracy = gained - WATER_COST * self.moves[action].water_mm2
             legibility = clutter - self._clutter(after.chosen, after.constraints)
             broken = after.points.failing[probes] & ~self.selection.points.failing[probes]
-            broken = self._per_bend(broken, self._probe_bend[1]) > 0
+            broken = self._per_bend(broken, self._probe_bend.bend) > 0
             rewards[:, action] = np.where(broken, -LOGIC_COST, np.tanh(accuracy + legibility))
         return np.where(self.possible, rewards, -LOGIC_COST)
 
@@ -182,7 +199,8 @@ def optimise(
     selection: Selection, required: np.ndarray, contours: EditableContours, policy: Policy, steps: int = STEPS
 ) -> np.ndarray:
     """Take the best action at bend after bend, changing `contours`. Returns the soundings then chosen."""
-    soundings, chosen = selection.soundings, selection.chosen
+    soundings = selection.soundings
+    chosen = selection.chosen
     # The coast only bounds triangles here, so its detail is not needed.
     constraints = replace(selection.constraints, coast=shapely.simplify(selection.constraints.coast, 0.3))
     waiting = sorted(contours.bends(), key=lambda bend: -bend.area_mm2)
@@ -191,7 +209,7 @@ def optimise(
         step = Step(soundings, constraints, contours, chosen, required, [waiting[at] for at in turn])
         values = np.where(step.possible, policy(step), -np.inf)
         actions = np.where(
-            values.max(axis=1) > values[:, Action.STOP] + 1e-3, values.argmax(axis=1), Action.STOP
+            values.max(axis=1) > values[:, Action.STOP] + _LEAST_GAIN, values.argmax(axis=1), Action.STOP
         )
         for action, move in enumerate(step.moves):
             chosen, cut = move.applied(chosen, actions == action)

@@ -6,7 +6,12 @@ from typing import Any
 import numpy as np
 import shapely
 
-from layermill.chart.source.geometry import as_complex, segments_of
+from layermill.chart.source.geometry import (
+    as_complex,
+    inner_vertices,
+    segments_of,
+    turning_angles,
+)
 
 BEND_AREA_MM2 = 4.0
 BEND_HEIGHT_MM = 1.4  # the paper prints 14 mm, which cannot go with an area of 4 mm²
@@ -32,7 +37,8 @@ class EditableContours:
     def __init__(self, lines: np.ndarray, obstacles: Any) -> None:
         """Nothing changes near the prepared geometry `obstacles`."""
         self.xy, self.line = shapely.get_coordinates(lines, return_index=True)
-        self.place, self.obstacles = as_complex(self.xy), obstacles
+        self.place = as_complex(self.xy)
+        self.obstacles = obstacles
         self.alive = np.ones(len(self.xy), bool)
 
     def lines(self, without: Any = ()) -> np.ndarray:
@@ -44,19 +50,22 @@ class EditableContours:
 
     def bends(self) -> list[Bend]:
         """Each run of vertices that turn the same way."""
-        inner = np.flatnonzero(self.line[:-2] == self.line[2:]) + 1
-        turn = _turns(self.place)[inner - 1]
-        breaks = np.flatnonzero((np.diff(inner) > 1) | (np.diff(turn < 0) != 0)) + 1
-        found = []
-        for run, turns in zip(np.split(inner, breaks), np.split(turn, breaks), strict=True):
-            if len(run):
-                ring = self.place[run[0] - 1 : run[-1] + 2] - self.place[run[0] - 1]
-                heights = np.abs((ring * ring[-1].conjugate()).imag / abs(ring[-1]) if ring[-1] else ring)[
-                    1:-1
-                ]
-                area = abs((ring[:-1].conj() * ring[1:]).imag.sum()) / 2
-                found.append(Bend(run, run[heights.argmax()], area, heights.max(), turns[0] < 0))
-        return found
+        inner = inner_vertices(self.line)
+        turns_right = turning_angles(self.place)[inner - 1] < 0
+        inflections = np.flatnonzero((np.diff(inner) > 1) | np.diff(turns_right)) + 1
+        runs = zip(np.split(inner, inflections), np.split(turns_right, inflections), strict=True)
+        return [self._bend(vertices, deep=right[0]) for vertices, right in runs if len(vertices)]
+
+    def _bend(self, vertices: np.ndarray, deep: bool) -> Bend:
+        """Measure a bend against the chord between the vertices before and after it."""
+        before = vertices[0] - 1
+        after = vertices[-1] + 1
+        ring = self.place[before : after + 1] - self.place[before]
+        chord = ring[-1]
+        offsets = (ring * chord.conjugate()).imag / abs(chord) if chord else ring
+        heights = np.abs(offsets[1:-1])
+        area = abs((ring[:-1].conj() * ring[1:]).imag.sum()) / 2
+        return Bend(vertices, vertices[heights.argmax()], area, heights.max(), deep)
 
     def whole(self, bend: Bend) -> np.ndarray:
         """The vertices to take out to remove a bend; none if it is too large or not deep."""
@@ -71,11 +80,12 @@ class EditableContours:
     def patches(self, cuts: list[np.ndarray]) -> np.ndarray:
         """The water that each cut hands to the shoal side; None where it is unsafe or leaves a kink."""
         alive = np.flatnonzero(self.alive)
-        patches, spans = np.full(len(cuts), None), np.zeros((len(cuts), 2), int)
+        patches = np.full(len(cuts), None)
+        spans = np.zeros((len(cuts), 2), int)
         for at, cut in enumerate(cuts):
             if len(cut):
                 first, last = spans[at] = np.searchsorted(alive, cut[[0, -1]]) + np.array([-1, 1])
-                if self._is_fair(alive, first, last):
+                if self._is_safe_and_smooth(alive, first, last):
                     patches[at] = shapely.Polygon(self.xy[alive[first : last + 1]])
         patches[~shapely.is_valid(patches) | shapely.dwithin(self.obstacles, patches, _CLEARANCE_MM)] = None
         segments, line = segments_of(self.lines())
@@ -84,16 +94,10 @@ class EditableContours:
         patches[patch[(start[near] < spans[patch, 0] - 1) | (start[near] > spans[patch, 1])]] = None
         return patches
 
-    def _is_fair(self, alive: np.ndarray, first: int, last: int) -> bool:
+    def _is_safe_and_smooth(self, alive: np.ndarray, first: int, last: int) -> bool:
         """Whether the chord runs on the deep side of all that it replaces, and joins on gently."""
         if first < 1 or last + 1 >= len(alive) or self.line[alive[first - 1]] != self.line[alive[last + 1]]:
             return False
         run = self.place[alive[first - 1 : last + 2]]
         shoal_side = ((run[2:-2] - run[1]) * (run[-2] - run[1]).conjugate()).imag > 0
-        return bool(shoal_side.all() and (np.abs(_turns(run[[0, 1, -2, -1]])) < MAX_KINK).all())
-
-
-def _turns(points: np.ndarray) -> np.ndarray:
-    """The angle at each inner point, positive to the left."""
-    sides = np.diff(points)
-    return np.angle(sides[1:] * sides[:-1].conj())
+        return bool(shoal_side.all() and (np.abs(turning_angles(run[[0, 1, -2, -1]])) < MAX_KINK).all())

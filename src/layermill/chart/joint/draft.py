@@ -17,7 +17,12 @@ from layermill.chart.soundings.repair import repair
 from layermill.chart.soundings.selection import SHOAL_SPACING_MM, Selection
 from layermill.chart.source.depths import TOLERANCE_M, band_of_sounding, round_shoal
 from layermill.chart.source.features import Features, layer, shapes_of
-from layermill.chart.source.geometry import linework, polygon_at, union
+from layermill.chart.source.geometry import (
+    inner_points,
+    linework,
+    polygon_at,
+    union,
+)
 from layermill.chart.source.seabed import Seabed
 from layermill.gis.parallel.runner import Runner
 
@@ -111,7 +116,8 @@ class Draft:
 
     def features(self, chosen: np.ndarray) -> Features:
         """The chart, on the sheet."""
-        source, (lines, depth) = self.seabed.features, self.areas.contours
+        source = self.seabed.features
+        lines, depth = self.areas.contours
         shown = source.take_soundings(np.sort(self.soundings.source[chosen]))
         return replace(
             shown,
@@ -128,16 +134,15 @@ def least_depths(
     soundings: Soundings, areas: DepthAreas, face: np.ndarray, constraints: Constraints
 ) -> np.ndarray:
     """Each closed shoal's least sounding, unless a danger there is as shoal. Of equals, a legible one."""
-    levels, dangers = soundings.seabed.levels, soundings.seabed.features.dangers.dropna(subset="depth")
+    levels = soundings.seabed.levels
+    dangers = soundings.seabed.features.dangers.dropna(subset="depth")
     least = np.full(len(areas.faces) + 1, np.inf)
     np.minimum.at(least, face, soundings.depth)
     rivals = np.flatnonzero((soundings.depth == least[face]) & (face >= 0))
     rivals = rivals[
         np.lexsort([~constraints.legible(rivals), ~constraints.agrees[rivals], soundings.depth[rivals]])
     ]
-    danger_face = polygon_at(
-        areas.faces, shapely.get_coordinates(shapely.point_on_surface(shapes_of(dangers)))
-    )
+    danger_face = polygon_at(areas.faces, inner_points(shapes_of(dangers)))
     required = np.empty(0, int)
     for band in range(min(areas.band.max(), len(levels))):
         shoal = np.append(areas.closed_shoals(band), -1)
@@ -155,10 +160,8 @@ def _spare(soundings: Soundings, points: np.ndarray, envelopes: Envelopes) -> No
     """Open a notch in the shoaler bands to each point, so that it lies in its own."""
     bands = band_of_sounding(soundings.depth[points], soundings.seabed.levels)
     for band in np.unique(bands):
-        shoaler, places = (
-            union(envelopes.generalised[:band]),
-            shapely.points(soundings.xy[points[bands == band]]),
-        )
+        shoaler = union(envelopes.generalised[:band])
+        places = shapely.points(soundings.xy[points[bands == band]])
         places = places[shapely.intersects(shoaler, places)]
         notches = shapely.shortest_line(linework(shoaler), places)
         envelopes.clear(union(shapely.buffer(notches, _SPARED_MM, quad_segs=2)), band)

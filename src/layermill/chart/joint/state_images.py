@@ -6,6 +6,9 @@ from scipy.spatial import cKDTree
 
 from layermill.chart.joint.actions import Action, Step
 from layermill.chart.render import labels
+from layermill.chart.source.geometry import (
+    OUTWARD,
+)
 
 SIZE = 128
 SIDE_MM = 20.0
@@ -20,7 +23,8 @@ def samples(step: Step) -> np.ndarray:
     contours, shown, error, moves, cuts = (
         _Canvas(pictures[:, at], step.centres) for at in range(len(CHANNELS))
     )
-    soundings, probes = step.soundings, slice(step.soundings.probes)
+    soundings = step.soundings
+    probes = slice(step.soundings.probes)
     contours.dots(shapely.get_coordinates(shapely.segmentize(step.constraints.lines, 0.3)), 127, 1)
     shown.boxes(labels.bounds_of(soundings.xy[step.chosen], soundings.depth[step.chosen]), 127)
     too_shoal = np.sign(soundings.depth[probes] - step.selection.points.surface[probes])
@@ -38,9 +42,10 @@ def samples(step: Step) -> np.ndarray:
         )
     for move, value in ((whole, 127), (one, -127)):
         for bend in np.flatnonzero(move.possible):
-            corners = np.tile(step.contours.xy[move.cuts[bend]], 2) + (
-                0.2 + np.sqrt(move.water_mm2[bend]) / 2
-            ) * np.array([-1, -1, 1, 1])
+            corners = (
+                np.tile(step.contours.xy[move.cuts[bend]], 2)
+                + (0.2 + np.sqrt(move.water_mm2[bend]) / 2) * OUTWARD
+            )
             cuts.paint(np.full(len(corners), bend), corners, value)
     return pictures
 
@@ -49,7 +54,8 @@ class _Canvas:
     """One channel of every bend's picture."""
 
     def __init__(self, pictures: np.ndarray, centres: np.ndarray) -> None:
-        self.pictures, self.centres = pictures, centres
+        self.pictures = pictures
+        self.centres = centres
 
     def _near(self, xy: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Pairs of a bend and a point in or just beside its picture."""

@@ -22,22 +22,24 @@ MOST_SAMPLES = 12_000  # 1 GB of pictures
 
 _TEST_BLOCK_MM = 50.0
 _SCORED, _SCORED_FOR_THE_CURVE = 1000, 300  # samples
-_STEPS_A_MARK = 50
+_STEPS_PER_VALIDATION = 50
 
 
-class _Experience:
+class _ReplayBuffer:
     """States with the reward of every action. A fifth of the sheet, in blocks, is kept for the test."""
 
     def __init__(self, seed: int) -> None:
         self.rng = np.random.default_rng(seed)
         self.pictures: list[np.ndarray] = []
-        self.rewards, self.possible = np.empty((0, len(Action)), np.float32), np.empty((0, len(Action)), bool)
+        self.rewards = np.empty((0, len(Action)), np.float32)
+        self.possible = np.empty((0, len(Action)), bool)
         self.held_out = np.empty(0, bool)
 
     def gather(self, drafts: Sequence[Draft], policy: LearnedPolicy, exploration: float) -> None:
         def act(step: Step) -> np.ndarray:
             worth = np.flatnonzero(step.possible[:, : Action.STOP].any(axis=1))
-            pictures, values = samples(step)[worth], np.zeros((len(step.bends), len(Action)))
+            pictures = samples(step)[worth]
+            values = np.zeros((len(step.bends), len(Action)))
             values[worth] = policy.values(pictures) + exploration * self.rng.normal(
                 size=(len(worth), len(Action))
             )
@@ -66,11 +68,9 @@ class _Experience:
         rows = np.flatnonzero(self.held_out == held_out)
         if not len(rows := rows[:: len(rows) // most + 1]):
             return {"reward": np.nan, "best_reward": np.nan, "rmse": np.nan}
-        values, rewards, possible = (
-            policy.values(np.stack([self.pictures[row] for row in rows])),
-            self.rewards[rows],
-            self.possible[rows],
-        )
+        values = policy.values(np.stack([self.pictures[row] for row in rows]))
+        rewards = self.rewards[rows]
+        possible = self.possible[rows]
         taken = np.where(possible, values, -np.inf).argmax(axis=1)
         return {
             "reward": float(rewards[np.arange(len(rows)), taken].mean()),
@@ -91,31 +91,30 @@ def train_policy(
     """Gather samples and fit to them in turn. Returns the weights, scores and curve that `Model` holds."""
     if steps < ROUNDS:
         raise OptionError(f"`steps` must be {ROUNDS} or more, not {steps}.")
-    chosen, experience, curve = choose_device(device), _Experience(seed), []
+    chosen = choose_device(device)
+    buffer = _ReplayBuffer(seed)
+    curve = []
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)
         policy = LearnedPolicy(chosen.place(ValueNetwork()), chosen)
 
     def record(_: object) -> float:
         curve.append(
-            [
-                experience.scores(policy, held_out, _SCORED_FOR_THE_CURVE)["reward"]
-                for held_out in (False, True)
-            ]
+            [buffer.scores(policy, held_out, _SCORED_FOR_THE_CURVE)["reward"] for held_out in (False, True)]
         )
         return len(curve)  # the test blocks must not choose the weights, so the latest count as best
 
     marks: list[int] = []
-    validations = int(np.clip(steps // ROUNDS // _STEPS_A_MARK, 1, 3))
+    validations = int(np.clip(steps // ROUNDS // _STEPS_PER_VALIDATION, 1, 3))
     recipe = Recipe(steps // ROUNDS, learning_rate=1e-3, weight_decay=0.1, validations=validations, seed=seed)
     for turn in range(ROUNDS):
         runner.report("Gathering samples", turn / ROUNDS)
-        experience.gather(drafts, policy, exploration=0.3 / (1 + turn) ** 2)
-        if (~experience.held_out).sum() < 8:
+        buffer.gather(drafts, policy, exploration=0.3 / (1 + turn) ** 2)
+        if (~buffer.held_out).sum() < 8:
             raise InputError("These sources have too few bends to learn from. Give more, or a larger scale.")
         history = train(
             policy.network,
-            experience.batch,
+            buffer.batch,
             _loss,
             recipe,
             validate=record,
@@ -126,8 +125,8 @@ def train_policy(
     weights = policy.arrays()
     policy = LearnedPolicy.from_arrays(weights, chosen)  # score what the file will hold
     scores = {
-        "samples": len(experience.pictures),
-        "train": experience.scores(policy, False),
-        "test": experience.scores(policy, True),
+        "samples": len(buffer.pictures),
+        "train": buffer.scores(policy, False),
+        "test": buffer.scores(policy, True),
     }
     return weights, scores, np.column_stack([marks, curve])

@@ -37,7 +37,8 @@ class LearnedPolicy:
 
     def __call__(self, step: Step) -> np.ndarray:
         """Where stopping is the only action, the network is not asked."""
-        values, open_ = np.zeros((len(step.bends), len(Action))), step.possible[:, : Action.STOP].any(axis=1)
+        values = np.zeros((len(step.bends), len(Action)))
+        open_ = step.possible[:, : Action.STOP].any(axis=1)
         values[open_] = self.values(samples(step)[open_])
         return values
 

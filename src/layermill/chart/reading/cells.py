@@ -75,7 +75,8 @@ def _record_count(content: bytes) -> float:
     while (digits := content[start : start + 5]).isdigit():
         if not int(digits):
             return np.inf
-        count, start = count + 1, start + int(digits)
+        count = count + 1
+        start = start + int(digits)
     return count
 
 

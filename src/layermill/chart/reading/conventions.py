@@ -119,7 +119,8 @@ def _sign(name: str, values: np.ndarray, own: str | None, given: str | None) -> 
         log.warning("%s states that it is positive %s, so `positive` does not apply to it.", name, own)
     if sign := own or given:
         return sign
-    above, below = int((values > 0).sum()), int((values < 0).sum())
+    above = int((values > 0).sum())
+    below = int((values < 0).sum())
     if bool(above) == bool(below):
         raise InputError(
             f"{name}: has {above:,} positive and {below:,} negative values, and does not say which are under "

@@ -87,7 +87,8 @@ def _files_under(folder: Path) -> list[Path]:
             f"{error.filename}: cannot be opened ({error.strerror}). Mend or move it."
         ) from error
 
-    files, seen = [], set()
+    files = []
+    seen = set()
     for parent, folders, names in os.walk(folder, onerror=refuse, followlinks=True):
         if (real := os.path.realpath(parent)) in seen:
             folders.clear()
@@ -126,7 +127,8 @@ def _zipped_cells(path: Path) -> list[Cell | Unusable]:
 def _grouped(files: Iterable[PurePath], archive: Path | None = None) -> list[Cell | Unusable]:
     """Each base file with the updates of its name, wherever they lie; and updates that have no base."""
     files = sorted(filter(_is_cell_file, files), key=lambda file: (file.suffix, file))
-    last, bases = {file.stem: file for file in files}, [file for file in files if file.suffix == ".000"]
+    last = {file.stem: file for file in files}
+    bases = [file for file in files if file.suffix == ".000"]
     found: list[Cell | Unusable] = [
         Cell(archive or Path(base), str(base) if archive else None, int(last[base.stem].suffix[1:]))
         for base in bases

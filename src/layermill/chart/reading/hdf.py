@@ -11,6 +11,9 @@ from layermill.chart.reading.conventions import Stated, check_count, interpreted
 from layermill.chart.reading.datums import datum_of_code, datum_of_crs
 from layermill.chart.reading.surveys import grid_nodes
 from layermill.chart.source.features import Features
+from layermill.chart.source.geometry import (
+    repeat_with_rank,
+)
 from layermill.errors import InputError, one_line
 from layermill.gis.georef.grid import Grid
 from layermill.gis.raster.reader import inspect_raster
@@ -48,7 +51,7 @@ def _refined_nodes(root: Any, grid: Grid) -> tuple[np.ndarray, np.ndarray]:
     check_count(counts.sum(), root.file.filename)
     # The file's rows run from the south, the grid's from the north.
     south_west = grid.to_world(np.column_stack([columns, grid.shape[0] - rows]))
-    node = np.arange(counts.sum()) - np.repeat(np.cumsum(counts) - counts, counts)
+    _, node = repeat_with_rank(counts)
     cells = np.repeat(cells, counts)
     north, east = np.divmod(node, cells["dimensions_x"])
     offsets = np.column_stack(
@@ -64,7 +67,8 @@ def _refined_nodes(root: Any, grid: Grid) -> tuple[np.ndarray, np.ndarray]:
 def _s102(path: Path, file: Any, stated: Stated) -> list[Features]:
     """One survey for each coverage instance that has depths, since each may have its own datum."""
     code = int(file.attrs.get("horizontalCRS", file.attrs.get("horizontalDatumValue", -1)))
-    coverage, surveys = file["BathymetryCoverage"], []
+    coverage = file["BathymetryCoverage"]
+    surveys = []
     for instance in (member for member in coverage.values() if isinstance(member, h5py.Group)):
         xy, depths = _s102_nodes(path, instance, {**coverage.attrs, **instance.attrs})
         if len(depths):

@@ -26,7 +26,8 @@ log = logging.getLogger(__name__)
 
 Layers: TypeAlias = Path | gpd.GeoDataFrame | Mapping[str, gpd.GeoDataFrame]
 
-SCALE_TAG, DATUM_TAG = "CHART_SCALE", "CHART_DATUM"
+SCALE_TAG = "CHART_SCALE"
+DATUM_TAG = "CHART_DATUM"
 
 _ROLES = {
     "soundings": ("soundings", "sounding", "soundg"),
@@ -59,10 +60,8 @@ def read_layers(source: Layers, stated: Stated) -> Features:
                 notes.append((heading or "Z", column_notes(part, heading or "")))
     layers: dict[str, Any] = {role: concat_layers(parts) for role, parts in found.items() if parts}
     if (soundings := layers.pop("soundings", None)) is not None:
-        layers["xy"], layers["depth"] = (
-            shapely.get_coordinates(shapes_of(soundings)),
-            soundings["depth"].to_numpy(),
-        )
+        layers["xy"] = shapely.get_coordinates(shapes_of(soundings))
+        layers["depth"] = soundings["depth"].to_numpy()
         layers["quality"] = pd.DataFrame(soundings.drop(columns=["depth", "geometry"]))
     tags = _tags(source, frames[0][0])
     raw = Features(name, crs, datum=tags.get(DATUM_TAG) or None, **layers)
@@ -137,7 +136,8 @@ def _check_no_depths(source: Path, titles: list[str]) -> None:
 
 
 def _by_role(title: str, frame: gpd.GeoDataFrame, name: str) -> list[tuple[str, gpd.GeoDataFrame]]:
-    role, dimension = _role(title), shapely.get_dimensions(shapes_of(frame))
+    role = _role(title)
+    dimension = shapely.get_dimensions(shapes_of(frame))
     if role == "dangers":
         return [(role, frame)] if len(frame) else []
     if role == "land":

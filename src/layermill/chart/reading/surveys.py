@@ -101,7 +101,8 @@ def read_survey_table(path: Path, stated: Stated) -> Features:
     depth = stated.field or _ANY_DEPTH
     columns = {**X_Y, depth: () if stated.field else DEPTH_NAMES}
     table = read_table(path, columns, numbers=columns, headerless=True, encoding=stated.encoding)
-    headings, crs = table.attrs["headers"], parse_crs(stated.crs)
+    headings = table.attrs["headers"]
+    crs = parse_crs(stated.crs)
     if in_degrees(table) and not (crs and pyproj.CRS(crs).is_geographic):
         crs = 4326
     heading = "" if headings[depth] == _ANY_DEPTH else headings[depth]
@@ -138,7 +139,10 @@ def grid_nodes(raster: Raster, nodata: float | None = None) -> tuple[np.ndarray,
     if not raster.grid.georeferenced:
         raise InputError(f"{raster.name}: is not georeferenced, so it has no CRS. Place it in a GIS first.")
     check_count(np.prod(raster.shape, dtype=float) / 10, raster.name)
-    xy, values, stored, count = [], [], [], 0
+    xy = []
+    values = []
+    stored = []
+    count = 0
     packed = raster.dtype.kind in "iu" or (raster.bands[0].scale, raster.bands[0].offset) != (1, 0)
     for image in map(raster.read, tiles(raster.shape)):
         rows, columns = np.nonzero(image.valid & (image.pixels[0] != nodata))

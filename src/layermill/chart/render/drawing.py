@@ -1,6 +1,7 @@
 """The chart on paper, true to scale: tints, contours, figures with subscript decimetres, and a border."""
 
 from functools import cache
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,13 @@ from layermill.chart.render import labels
 from layermill.chart.render.palette import CONTOUR, INK, LAND, NOTICE, UNSURVEYED, tints
 from layermill.chart.render.smoothing import smooth_contours
 from layermill.chart.source.features import Features, shapes_of
-from layermill.chart.source.geometry import linework, parts_of, union
+from layermill.chart.source.geometry import (
+    LINES,
+    inner_points,
+    linework,
+    parts_of,
+    union,
+)
 from layermill.chart.source.sheet import Sheet, reproject
 from layermill.gis.georef.ground import is_on_earth
 
@@ -28,13 +35,16 @@ FOOT_MM = 20.0
 
 _LEVEL_FIGURE_MM = 1.5
 _LEVEL_SPACING_MM = 70.0
+_GRADUATION_SPACING_MM = 28
+_STEPS_MINUTES = (0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 20, 30, 60, 120, 300, 600, 1800)
 _DOTTED = (0, (0.1, 2.2))
 
 
 def draw_sheet(chart: Features, sheet: Sheet, title: str) -> Figure:
     """A page on which a millimetre is a millimetre of the chart."""
     left, bottom, right, top = extent(chart)
-    width, height = max(right - left, 130) + 2 * MARGIN_MM, top - bottom + 2 * MARGIN_MM + FOOT_MM
+    width = max(right - left, 130) + 2 * MARGIN_MM
+    height = top - bottom + 2 * MARGIN_MM + FOOT_MM
     figure = Figure(figsize=(width / 25.4, height / 25.4))
     axes = figure.add_axes((0, 0, 1, 1), frameon=False, xticks=[], yticks=[])
     middle = (left + right) / 2
@@ -87,7 +97,7 @@ def _fill(axes: Axes, shapes: Any, colour: str, edge: str, width_mm: float, **st
 
 
 def _stroke(axes: Axes, lines: Any, colour: str, width_mm: float, **style: Any) -> None:
-    runs = [shapely.get_coordinates(line) for line in parts_of(lines, 1)]
+    runs = [shapely.get_coordinates(line) for line in parts_of(lines, LINES)]
     width = width_mm * POINTS_PER_MM
     axes.add_collection(
         LineCollection(runs, colors=colour, linewidths=width, capstyle="round", joinstyle="round", **style),
@@ -113,38 +123,34 @@ def _placed(path: Outline, x: float, y: float, height: float, narrowing: float =
 
 
 def _figures(xy: np.ndarray, depth: np.ndarray, size: float = 1.0) -> list[Outline]:
-    """Each sounding's digits, all within the ink that the selection allowed for."""
-    paths, height, pitch = [], 2.15 * size, 1.5 * size
-    for (x, y), whole, tenth, first, last, drying in zip(
-        xy, *labels.figures(depth), *labels.digit_columns(depth), depth < 0, strict=True
-    ):
+    """Set each sounding's digits, all within the outline that the selection allowed for."""
+    height = 2.15 * size
+    pitch = 1.5 * size
+    paths = []
+    rows = zip(xy, *labels.figures(depth), *labels.digit_columns(depth), depth < 0, strict=True)
+    for (x, y), whole, tenth, first, last, drying in rows:
         digits = str(whole)
-        start = (
-            x + size * ((first + last) / 2 + 0.4 * (tenth >= 0) * len(digits)) - pitch * (len(digits) - 1) / 2
-        )
+        toward_subscript = 0.4 * len(digits) if tenth >= 0 else 0.0
+        middle = x + size * ((first + last) / 2 + toward_subscript)
+        start = middle - pitch * (len(digits) - 1) / 2
         paths += [_placed(_glyph(digit), start + pitch * at, y, height) for at, digit in enumerate(digits)]
         if tenth > 0:
             paths.append(_placed(_glyph(str(tenth)), x + 0.75 * size, y - 1.0 * size, 0.72 * height))
         if drying:
-            left, right, level = start - pitch / 2, start + pitch * (len(digits) - 0.6), y - 1.5 * size
-            paths.append(
-                Outline(
-                    [
-                        (left, level),
-                        (right, level),
-                        (right, level - 0.16 * size),
-                        (left, level - 0.16 * size),
-                        (0, 0),
-                    ],
-                    closed=True,
-                )
-            )
+            right = start + pitch * (len(digits) - 0.6)
+            paths.append(_underline(start - pitch / 2, right, y - 1.5 * size, 0.16 * size))
     return paths
+
+
+def _underline(left: float, right: float, top: float, thickness: float) -> Outline:
+    bottom = top - thickness
+    return Outline([(left, top), (right, top), (right, bottom), (left, bottom), (left, top)], closed=True)
 
 
 def _labelled_contours(chart: Features) -> tuple[np.ndarray, list[Outline]]:
     """The contours with a gap for each figure of their depth, and those figures, wherever there is room."""
-    lines, paths = shapes_of(chart.contours), []
+    lines = shapes_of(chart.contours)
+    paths = []
     others = [
         *labels.outlines_of(chart.xy, chart.depth),
         *shapely.buffer(shapes_of(chart.dangers), 1.2, quad_segs=2),
@@ -153,7 +159,9 @@ def _labelled_contours(chart: Features) -> tuple[np.ndarray, list[Outline]]:
     tree = shapely.STRtree([*lines, *others])
     taken: list[Any] = []
     for number in np.flatnonzero(shapely.length(lines) > 20):
-        line, text, last = lines[number], f"{chart.contours['depth'].iloc[number]:g}", -np.inf
+        line = lines[number]
+        text = f"{chart.contours['depth'].iloc[number]:g}"
+        last = -np.inf
         half = 0.33 * len(text) * _LEVEL_FIGURE_MM + 0.35
         for distance in np.arange(6, line.length - 6, 3.0):
             if distance - last < _LEVEL_SPACING_MM:
@@ -171,20 +179,20 @@ def _labelled_contours(chart: Features) -> tuple[np.ndarray, list[Outline]]:
                 slope = (np.arctan2(*(end - start)[::-1]) + np.pi / 2) % np.pi - np.pi / 2
                 upright = _placed(_glyph(text, slanted=False), 0, 0, _LEVEL_FIGURE_MM)
                 paths.append(upright.transformed(Affine2D().rotate(slope).translate(*(start + end) / 2)))
-                lines[number], last = lines[number] - box, distance
+                lines[number] = lines[number] - box
+                last = distance
                 taken.append(box)
     return lines, paths
 
 
 def _dangers(axes: Axes, chart: Features, size: float) -> None:
     """A cross for a rock, a hull for a wreck, a dotted danger line for the rest; with the depth, if known."""
-    shapes, kind, depth = (
-        shapes_of(chart.dangers),
-        chart.dangers["kind"].to_numpy(),
-        chart.dangers["depth"].to_numpy(float),
-    )
-    spot, known = shapely.get_dimensions(shapes) == 0, ~np.isnan(depth)
-    xy = shapely.get_coordinates(shapely.point_on_surface(shapes))
+    shapes = shapes_of(chart.dangers)
+    kind = chart.dangers["kind"].to_numpy()
+    depth = chart.dangers["depth"].to_numpy(float)
+    spot = shapely.get_dimensions(shapes) == 0
+    known = ~np.isnan(depth)
+    xy = inner_points(shapes)
     symbols = {
         "rock": [[(-0.7, 0), (0.7, 0)], [(0, -0.7), (0, 0.7)]],
         "wreck": [
@@ -201,7 +209,7 @@ def _dangers(axes: Axes, chart: Features, size: float) -> None:
     _fill(axes, shapely.buffer(shapes[islet], 0.22 * size), LAND, INK, 0.18 * size, zorder=3)
     ringed = spot & ~islet & (known | ~np.isin(kind, list(symbols)))
     rings = shapely.buffer(shapes[ringed], size * np.where(known[ringed], 1.3, 0.7))
-    limits = linework([union([*rings, *shapes[~spot & ~islet]]), *parts_of(shapes[~islet], 1)])
+    limits = linework([union([*rings, *shapes[~spot & ~islet]]), *parts_of(shapes[~islet], LINES)])
     _stroke(axes, limits, INK, 0.2 * size, linestyles=[_DOTTED], zorder=3)
     _ink(axes, _figures(xy[known] + [0, 0.15 * size], depth[known], 0.52 * size), INK)
 
@@ -218,36 +226,36 @@ def _border(axes: Axes, sheet: Sheet, bounds: tuple[float, ...]) -> None:
     _stroke(axes, [frame.exterior, frame.buffer(1.2, join_style="mitre").exterior], INK, 0.15)
     _stroke(axes, frame.buffer(7, join_style="mitre").exterior, INK, 0.6)
     corners = shapely.get_coordinates(frame.exterior)
-    for start, end in zip(corners, corners[1:] if is_on_earth(sheet.crs) else [], strict=False):
-        along, xy = int(start[0] == end[0]), np.linspace(start, end, 50)
-        outward = (end - start)[::-1] * [1, -1] / np.hypot(*(end - start))
-        minutes = 60 * np.unwrap(
-            reproject(sheet.to_ground(xy), sheet.crs, pyproj.CRS(4326))[:, along], period=360
-        )
-        order = np.argsort(minutes)
-        per_mm = np.ptp(minutes) / np.hypot(*(end - start))
-        step = next(
-            (
-                s
-                for s in (0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 20, 30, 60, 120, 300, 600)
-                if s > 28 * per_mm
-            ),
-            1800,
-        )
-        fifths = np.arange(np.floor(5 * minutes.min() / step), np.ceil(5 * minutes.max() / step) + 1)
-        marks = np.column_stack([np.interp(fifths * step / 5, minutes[order], axis[order]) for axis in xy.T])
-        dashes = np.stack([marks[:-1], marks[1:]], 1)[fifths[:-1] % 2 == 0] + 0.6 * outward
-        _stroke(axes, shapely.linestrings(dashes), INK, 0.35)
-        for fifth, mark in zip(fifths[1:-1], marks[1:-1], strict=True):
-            if fifth % 5 == 0:
-                _stroke(axes, shapely.LineString([mark - 1.5 * outward, mark + 2.2 * outward]), INK, 0.15)
-                x, y = mark + 4.2 * outward
-                _write(
-                    axes, x, y, _angle(fifth * step / 5, "NS" if along else "EW"), 6.5, rotation=90 * along
-                )
+    if is_on_earth(sheet.crs):
+        for start, end in pairwise(corners):
+            _graduate(axes, sheet, start, end)
+
+
+def _graduate(axes: Axes, sheet: Sheet, start: np.ndarray, end: np.ndarray) -> None:
+    """Label one side of the border at round intervals, and dash every other fifth of an interval."""
+    is_meridian = bool(start[0] == end[0])
+    length_mm = np.hypot(*(end - start))
+    outward = (end - start)[::-1] * [1, -1] / length_mm
+    xy = np.linspace(start, end, 50)
+    longitude, latitude = reproject(sheet.to_ground(xy), sheet.crs, pyproj.CRS(4326)).T
+    minutes = 60 * np.unwrap(latitude if is_meridian else longitude, period=360)
+    least_step = _GRADUATION_SPACING_MM * np.ptp(minutes) / length_mm
+    step = next((step for step in _STEPS_MINUTES if step > least_step), _STEPS_MINUTES[-1])
+    fifths = np.arange(np.floor(5 * minutes.min() / step), np.ceil(5 * minutes.max() / step) + 1)
+    order = np.argsort(minutes)
+    marks = np.column_stack([np.interp(fifths * step / 5, minutes[order], axis[order]) for axis in xy.T])
+    dashes = np.stack([marks[:-1], marks[1:]], 1)[fifths[:-1] % 2 == 0] + 0.6 * outward
+    _stroke(axes, shapely.linestrings(dashes), INK, 0.35)
+    for fifth, mark in zip(fifths[1:-1], marks[1:-1], strict=True):
+        if fifth % 5 == 0:
+            _stroke(axes, shapely.LineString([mark - 1.5 * outward, mark + 2.2 * outward]), INK, 0.15)
+            x, y = mark + 4.2 * outward
+            text = _angle(fifth * step / 5, "NS" if is_meridian else "EW")
+            _write(axes, x, y, text, 6.5, rotation=90 * is_meridian)
 
 
 def _angle(minutes: float, sides: str) -> str:
+    """Write an angle as degrees and minutes. `sides` has the letters for positive and for negative."""
     minutes = round((minutes + 10_800) % 21_600 - 10_800, 2)
     degrees, rest = divmod(abs(minutes), 60)
     written = f"{rest:05.2f}".rstrip("0").rstrip(".") + "′" if rest else ""

@@ -12,6 +12,7 @@ from layermill.chart.render import labels
 from layermill.chart.source.depths import TOLERANCE_M, round_shoal
 from layermill.chart.source.features import shapes_of
 from layermill.chart.source.geometry import (
+    OUTWARD,
     distances,
     linework,
     polygon_at,
@@ -36,11 +37,16 @@ DANGER_RADIUS_MM = 1.0
 PROBE_CELL_MM = 1.2
 
 _LABELS_A_TASK = 2000
+_LARGEST_SAMPLE = 0.4  # where the probes would be a larger share of the soundings, all are probes
+_STRIP_MM = 4
 
 
 @dataclass(frozen=True)
 class Soundings:
-    """The source's soundings, probes first and neighbours together. `source` indexes the seabed."""
+    """The source's soundings, with neighbours together. `source` gives each one's index in the seabed.
+
+    The first `probes` of them are an even sample, on which rewards are computed. All are tested for safety.
+    """
 
     seabed: Seabed
     source: np.ndarray
@@ -50,16 +56,16 @@ class Soundings:
 
     @classmethod
     def of(cls, seabed: Seabed) -> "Soundings":
-        xy, depth = seabed.features.xy, seabed.depth
+        xy = seabed.features.xy
         probes = shoalest_per_cell(xy, seabed.features.depth, PROBE_CELL_MM)
-        other = np.full(len(xy), len(probes) < 0.4 * len(xy))
-        other[probes] = False
-        strip = np.floor(xy[:, 1] / 4)
-        width = 2 * np.abs(xy).max(initial=0) + 8
-        order = np.argsort(
-            (other * width + strip) * width + np.where(strip % 2, xy[:, 0], -xy[:, 0]), kind="stable"
-        )
-        return cls(seabed, order, xy[order], depth[order], int((~other).sum()))
+        is_probe = np.full(len(xy), len(probes) >= _LARGEST_SAMPLE * len(xy))
+        is_probe[probes] = True
+        # Strips are run to and fro, so that a walk through the mesh from one point to the next is short.
+        strip = np.floor(xy[:, 1] / _STRIP_MM)
+        along = np.where(strip % 2, xy[:, 0], -xy[:, 0])
+        width = 2 * (np.abs(xy).max(initial=0) + _STRIP_MM)
+        order = np.argsort((~is_probe * width + strip) * width + along, kind="stable")
+        return cls(seabed, order, xy[order], seabed.depth[order], int(is_probe.sum()))
 
     @cached_property
     def kind(self) -> np.ndarray:
@@ -93,12 +99,13 @@ class Constraints:
     lines: np.ndarray
     line_depth: np.ndarray
     coast: Any
-    floor: np.ndarray
-    agrees: np.ndarray
+    floor: np.ndarray  # the least depth of each sounding's depth area
+    agrees: np.ndarray  # whether each sounding is within its area's range
 
     @classmethod
     def of(cls, soundings: Soundings, areas: DepthAreas, face: np.ndarray) -> "Constraints":
-        floor, ceiling = np.append(areas.min_depth, np.inf)[face], np.append(areas.max_depth, np.inf)[face]
+        floor = np.append(areas.min_depth, np.inf)[face]
+        ceiling = np.append(areas.max_depth, np.inf)[face]
         agrees = (face < 0) | (
             (soundings.depth > floor + TOLERANCE_M) & (soundings.depth < ceiling + TOLERANCE_M)
         )
@@ -130,7 +137,7 @@ class Constraints:
         for lines in trees:
             at = np.flatnonzero(clear)
             boxes = labels.boxes_of(self.soundings.xy[points[at]], self.soundings.depth[points[at]])
-            boxes += CONTOUR_CLEARANCE_MM * np.array([-1, -1, 1, 1])
+            boxes += CONTOUR_CLEARANCE_MM * OUTWARD
             boxes[0, :, 2] = np.maximum(boxes[0, :, 2], boxes[1, :, 0])  # the space before the subscript
             shapes = shapely.box(*boxes.T)
             clear[at[lines.query(shapes.ravel(), "intersects")[0] // shapes.shape[1]]] = False
@@ -156,4 +163,5 @@ class Constraints:
 
 
 def faces_of(soundings: Soundings, areas: DepthAreas) -> np.ndarray:
+    """Return the depth area of each sounding, or -1."""
     return polygon_at(areas.faces, soundings.xy, reach_mm=1e-3)

@@ -9,7 +9,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from layermill.chart.soundings.mesh_arrays import (
+    BOTTOM,
     LARGEST_CAVITY,
+    LEFT,
+    PROBES,
+    RIGHT,
+    TO_END,
+    TO_START,
+    TOP,
+    TRIANGLES,
+    VERTICES,
     Candidates,
     Cavity,
     Labels,
@@ -19,13 +28,14 @@ from layermill.chart.soundings.mesh_arrays import (
 )
 from layermill.gis.kernels import inline, kernel
 
-PROBES = 0  # the first kind of point
 LABEL_CELL_MM = 12.0
 
-_SAME_M = 0.01
+_TOLERANCE_M = 0.01
 _EDGE_WIDTH = 0.102  # a little over the audit's tenth, so that rounding cannot tip a verdict
-_TIE = 1e-5
-_UNCHARTED_LOSS = 0.25
+_TIE = 1e-5  # a place this near to a circumcircle may be on either side of it
+_UNCHARTED_LOSS = 0.25  # of a sounding outside all the chart's triangles
+_DEPTH_OFFSET_M = 2  # keeps a relative error finite near the datum
+_LEAST_DEEP_ERROR = 0.05  # what the slightest error toward deep counts as
 
 
 @inline
@@ -40,9 +50,9 @@ def _square(step: complex) -> float:
 
 @inline
 def loss(depth: Any, surface: Any, deep_penalty: float) -> Any:
-    """A suggested depth's error as a share of the depth. Too deep costs `caution` more, however slightly."""
-    error = (surface - depth) / (np.abs(depth) + 2)
-    return np.abs(error) + deep_penalty * (surface > depth + _SAME_M) * (error + 0.05)
+    """A suggested depth's error as a share of the depth. Too deep costs `deep_penalty` more."""
+    error = (surface - depth) / (np.abs(depth) + _DEPTH_OFFSET_M)
+    return np.abs(error) + deep_penalty * (surface > depth + _TOLERANCE_M) * (error + _LEAST_DEEP_ERROR)
 
 
 class Corner(NamedTuple):
@@ -58,7 +68,8 @@ def _corner(mesh: Mesh, vertex: int) -> Corner:
 
 @inline
 def _fails_edge(start: Corner, end: Corner, place: complex, depth: float) -> bool:
-    if not (start.printed and end.printed) or depth > min(start.depth, end.depth) - _SAME_M:
+    """Tell whether a sounding lies between two printed depths, and is shoaler than both."""
+    if not (start.printed and end.printed) or depth > min(start.depth, end.depth) - _TOLERANCE_M:
         return False
     edge = end.place - start.place
     along = (place - start.place) * edge.conjugate()
@@ -72,24 +83,30 @@ def _test_point(
     """The depth that a triangle suggests at a place, and whether a sounding there fails a test."""
     for corner in (a, b, c):
         if corner.place == place:
-            return corner.depth, depth < corner.depth - _SAME_M
-    least, most = min(a.depth, b.depth, c.depth), max(a.depth, b.depth, c.depth)
+            return corner.depth, depth < corner.depth - _TOLERANCE_M
+    least = min(a.depth, b.depth, c.depth)
+    most = max(a.depth, b.depth, c.depth)
     on_edge = (
         _fails_edge(a, b, place, depth) or _fails_edge(b, c, place, depth) or _fails_edge(c, a, place, depth)
     )
     if most == np.inf:  # outside the chart's own triangles, which is a loss in itself
-        return depth - _UNCHARTED_LOSS * (abs(depth) + 2), on_edge
-    to_b, to_c, to_place = b.place - a.place, c.place - a.place, place - a.place
+        return depth - _UNCHARTED_LOSS * (abs(depth) + _DEPTH_OFFSET_M), on_edge
+    to_b = b.place - a.place
+    to_c = c.place - a.place
+    to_place = place - a.place
     rise = _cross(to_place, to_c) * (b.depth - a.depth) + _cross(to_b, to_place) * (c.depth - a.depth)
     surface = min(most, max(least, a.depth + rise / (_cross(to_b, to_c) + 1e-300)))
     flat = least == most and not (a.printed or b.printed or c.printed)
-    return surface, on_edge or depth < (min(least, floor) if flat else least) - _SAME_M
+    return surface, on_edge or depth < (min(least, floor) if flat else least) - _TOLERANCE_M
 
 
 @inline
 def _assess(mesh: Mesh, points: Points, point: int, triangle: int) -> None:
-    a, b = _corner(mesh, mesh.corners[triangle, 0]), _corner(mesh, mesh.corners[triangle, 1])
-    c, place = _corner(mesh, mesh.corners[triangle, 2]), points.place[point]
+    """Record a point's triangle, the depth that this suggests there, and whether the point fails."""
+    a = _corner(mesh, mesh.corners[triangle, 0])
+    b = _corner(mesh, mesh.corners[triangle, 1])
+    c = _corner(mesh, mesh.corners[triangle, 2])
+    place = points.place[point]
     points.surface[point], points.failing[point] = _test_point(
         a, b, c, place, points.depth[point], points.floor[point]
     )
@@ -98,8 +115,10 @@ def _assess(mesh: Mesh, points: Points, point: int, triangle: int) -> None:
 
 @inline
 def _file(mesh: Mesh, points: Points, point: int) -> None:
-    triangle, kind = points.triangle[point], points.kind[point]
-    points.following[point], mesh.first[triangle, kind] = mesh.first[triangle, kind], point
+    triangle = points.triangle[point]
+    kind = points.kind[point]
+    points.following[point] = mesh.first[triangle, kind]
+    mesh.first[triangle, kind] = point
 
 
 @kernel
@@ -109,39 +128,44 @@ def file_points(mesh: Mesh, points: Points, count: int) -> None:
         _file(mesh, points, point)
 
 
+@inline
+def _step_toward(mesh: Mesh, triangle: int, place: complex, first_side: int) -> int:
+    """Return a neighbour that lies toward `place`, or the triangle itself if it holds that place."""
+    for turn in range(3):
+        side = (first_side + turn) % 3
+        start = mesh.place[mesh.corners[triangle, side]]
+        end = mesh.place[mesh.corners[triangle, (side + 1) % 3]]
+        if mesh.neighbours[triangle, side] >= 0 and _cross(start - place, end - place) < 0:
+            return mesh.neighbours[triangle, side]
+    return triangle
+
+
 @kernel
 def locate_points(mesh: Mesh, points: Points, first: int, past: int) -> None:
     """Find and test some points, walking from one to the next. Random turns keep a walk from circling."""
-    triangle, rng = 0, 1
+    triangle = 0
+    random = 1
     for point in range(first, past):
-        for _ in range(4 * mesh.sizes[1]):
-            rng, before = (rng * 48271) % 2147483647, triangle
-            for turn in range(3):
-                side = (rng + turn) % 3
-                start, end = (
-                    mesh.place[mesh.corners[triangle, side]],
-                    mesh.place[mesh.corners[triangle, (side + 1) % 3]],
-                )
-                if (
-                    mesh.beside[triangle, side] >= 0
-                    and _cross(start - points.place[point], end - points.place[point]) < 0
-                ):
-                    triangle = mesh.beside[triangle, side]
-                    break
-            if triangle == before:
+        for _ in range(4 * mesh.sizes[TRIANGLES]):
+            random = (random * 48271) % 2147483647  # the Park-Miller generator
+            onward = _step_toward(mesh, triangle, points.place[point], random)
+            if onward == triangle:
                 break
+            triangle = onward
         _assess(mesh, points, point, triangle)
 
 
 @inline
 def _in_circle(mesh: Mesh, triangle: int, place: complex) -> float:
     """Positive inside the triangle's circumcircle, and within -1 to 1."""
-    total, size = 0.0, 1e-300
+    total = 0.0
+    size = 1e-300
     for corner in range(3):
         a = mesh.place[mesh.corners[triangle, corner]] - place
         b = mesh.place[mesh.corners[triangle, (corner + 1) % 3]] - place
         term = _square(mesh.place[mesh.corners[triangle, (corner + 2) % 3]] - place) * _cross(a, b)
-        total, size = total + term, size + abs(term)
+        total = total + term
+        size = size + abs(term)
     return total / size
 
 
@@ -151,28 +175,38 @@ def _find_cavity(mesh: Mesh, cavity: Cavity, triangle: int, place: complex) -> i
 
     Four vertices on one circle can be triangulated two ways, and another program might test the other.
     """
-    cavity.triangles[0], cavity.inside[triangle] = triangle, True
-    count, done, sides, sure = 1, 0, 0, True
+    cavity.triangles[0] = triangle
+    cavity.inside[triangle] = True
+    count = 1
+    done = 0
+    sides = 0
+    sure = True
     while sure and done < count:
-        triangle, done = cavity.triangles[done], done + 1
+        triangle = cavity.triangles[done]
+        done = done + 1
         for side in range(3):
-            outer, constrained = mesh.beside[triangle, side], mesh.constrained[triangle, side]
+            outer = mesh.neighbours[triangle, side]
+            constrained = mesh.constrained[triangle, side]
             if outer >= 0 and not constrained and cavity.inside[outer]:
                 continue
             margin = -1.0 if outer < 0 or constrained else _in_circle(mesh, outer, place)
-            start, end = mesh.corners[triangle, side], mesh.corners[triangle, (side + 1) % 3]
+            start = mesh.corners[triangle, side]
+            end = mesh.corners[triangle, (side + 1) % 3]
             if abs(margin) < _TIE or max(count, sides) >= LARGEST_CAVITY:
                 sure = False
             elif margin > 0:
-                cavity.triangles[count], cavity.inside[outer], count = outer, True, count + 1
+                cavity.triangles[count] = outer
+                cavity.inside[outer] = True
+                count = count + 1
             else:
-                cavity.spokes[sides, 0], cavity.spokes[sides, 1] = (
-                    mesh.place[start] - place,
-                    mesh.place[end] - place,
-                )
-                sure &= _cross(cavity.spokes[sides, 0], cavity.spokes[sides, 1]) > 1e-9
-                cavity.start[sides], cavity.end[sides] = start, end
-                cavity.outer[sides], cavity.constrained[sides], sides = outer, constrained, sides + 1
+                cavity.spokes[sides, TO_START] = mesh.place[start] - place
+                cavity.spokes[sides, TO_END] = mesh.place[end] - place
+                sure &= _cross(cavity.spokes[sides, TO_START], cavity.spokes[sides, TO_END]) > 1e-9
+                cavity.start[sides] = start
+                cavity.end[sides] = end
+                cavity.outer[sides] = outer
+                cavity.constrained[sides] = constrained
+                sides = sides + 1
     for at in range(count):
         cavity.inside[cavity.triangles[at]] = False
     return count if sure and sides == count + 2 else 0
@@ -183,7 +217,7 @@ def _sector(spokes: np.ndarray, sides: int, offset: complex, guess: int) -> int:
     """Which of the new triangles holds the point at `offset` from their common vertex."""
     side = guess
     for _ in range(sides):
-        if _cross(spokes[side, 0], offset) >= 0 and _cross(spokes[side, 1], offset) <= 0:
+        if _cross(spokes[side, TO_START], offset) >= 0 and _cross(spokes[side, TO_END], offset) <= 0:
             break
         side = side + 1 if side + 1 < sides else 0
     return side
@@ -192,31 +226,39 @@ def _sector(spokes: np.ndarray, sides: int, offset: complex, guess: int) -> int:
 @inline
 def _harmless_depth(mesh: Mesh, cavity: Cavity, count: int) -> float:
     """No point this deep can fail a test in the new triangles."""
-    depth = mesh.depth[mesh.sizes[0]]
+    depth = mesh.depth[mesh.sizes[VERTICES]]
     for side in range(count + 2 if count else 0):
-        start, end = _corner(mesh, cavity.start[side]), _corner(mesh, cavity.end[side])
+        start = _corner(mesh, cavity.start[side])
+        end = _corner(mesh, cavity.end[side])
         if start.printed and end.printed:
             depth = max(depth, min(start.depth, end.depth))
     return depth
 
 
 @kernel
-def _try(
+def _try_vertex(
     mesh: Mesh, points: Points, cavity: Cavity, new: int, deep_penalty: float, kinds: int
 ) -> tuple[int, float, bool]:
     """The cavity's size, the loss saved on probes, and whether the first `kinds` kinds of point pass."""
-    vertex, centre = mesh.sizes[0], points.place[new]
-    mesh.place[vertex], mesh.depth[vertex], mesh.printed[vertex] = centre, points.depth[new], True
-    count, saved, side = _find_cavity(mesh, cavity, points.triangle[new], centre), 0.0, 0
+    vertex = mesh.sizes[VERTICES]
+    centre = points.place[new]
+    mesh.place[vertex] = centre
+    mesh.depth[vertex] = points.depth[new]
+    mesh.printed[vertex] = True
+    count = _find_cavity(mesh, cavity, points.triangle[new], centre)
+    saved = 0.0
+    side = 0
     harmless = _harmless_depth(mesh, cavity, count)
     for kind in range(kinds):
         for at in range(count):
             point = mesh.first[cavity.triangles[at], kind]
             while point >= 0:
-                place, depth = points.place[point], points.depth[point]
+                place = points.place[point]
+                depth = points.depth[point]
                 if kind == PROBES or depth < harmless:
                     side = _sector(cavity.spokes, count + 2, place - centre, side)
-                    start, end = _corner(mesh, cavity.start[side]), _corner(mesh, cavity.end[side])
+                    start = _corner(mesh, cavity.start[side])
+                    end = _corner(mesh, cavity.end[side])
                     surface, fails = _test_point(
                         _corner(mesh, vertex), start, end, place, depth, points.floor[point]
                     )
@@ -231,23 +273,25 @@ def _try(
 
 
 @kernel
-def _borderers_pass(mesh: Mesh, points: Points, cavity: Cavity, count: int) -> bool:
+def _points_on_sides_pass(mesh: Mesh, points: Points, cavity: Cavity, count: int) -> bool:
     """On a grid, points lie exactly on the new triangles' sides. They must pass on both sides."""
-    new, sides = _corner(mesh, mesh.sizes[0]), count + 2
+    new = _corner(mesh, mesh.sizes[VERTICES])
+    sides = count + 2
     harmless = _harmless_depth(mesh, cavity, count)
-    for at in range(2 * (count + sides)):
-        triangle = cavity.triangles[at // 2] if at < 2 * count else cavity.outer[at // 2 - count]
-        point = mesh.first[triangle, at % 2] if triangle >= 0 else -1
+    for at in range(2 * (count + sides)):  # both lists of each triangle in and around the cavity
+        number, kind = divmod(at, 2)
+        triangle = cavity.triangles[number] if number < count else cavity.outer[number - count]
+        point = mesh.first[triangle, kind] if triangle >= 0 else -1
         while point >= 0:
-            place, depth = points.place[point], points.depth[point]
+            place = points.place[point]
+            depth = points.depth[point]
             for side in range(sides if depth < harmless else 0):
-                a, b, c = (
-                    new.place - place,
-                    new.place - place + cavity.spokes[side, 0],
-                    new.place - place + cavity.spokes[side, 1],
-                )
+                a = new.place - place
+                b = new.place - place + cavity.spokes[side, TO_START]
+                c = new.place - place + cavity.spokes[side, TO_END]
                 if abs(min(_cross(a, b), _cross(b, c), _cross(c, a))) < 1e-6:
-                    start, end = _corner(mesh, cavity.start[side]), _corner(mesh, cavity.end[side])
+                    start = _corner(mesh, cavity.start[side])
+                    end = _corner(mesh, cavity.end[side])
                     if _test_point(new, start, end, place, depth, points.floor[point])[1]:
                         return False
             point = points.following[point]
@@ -255,26 +299,29 @@ def _borderers_pass(mesh: Mesh, points: Points, cavity: Cavity, count: int) -> b
 
 
 @kernel
-def _fill(mesh: Mesh, points: Points, cavity: Cavity, count: int) -> None:
+def _insert_vertex(mesh: Mesh, points: Points, cavity: Cavity, count: int) -> None:
     """Replace the cavity that was last tried by a fan of triangles around the new vertex."""
-    vertex, sides = mesh.sizes[0], count + 2
-    cavity.triangles[count], cavity.triangles[count + 1] = mesh.sizes[1], mesh.sizes[1] + 1
-    mesh.sizes[0], mesh.sizes[1] = vertex + 1, mesh.sizes[1] + 2
+    vertex = mesh.sizes[VERTICES]
+    sides = count + 2
+    cavity.triangles[count] = mesh.sizes[TRIANGLES]
+    cavity.triangles[count + 1] = mesh.sizes[TRIANGLES] + 1
+    mesh.sizes[VERTICES], mesh.sizes[TRIANGLES] = vertex + 1, mesh.sizes[TRIANGLES] + 2
     waiting = np.empty(2 * sides, np.int32)
     for side in range(sides):
-        triangle, outer = cavity.triangles[side], cavity.outer[side]
-        mesh.corners[triangle, 0], mesh.corners[triangle, 1] = cavity.start[side], cavity.end[side]
-        mesh.corners[triangle, 2], mesh.beside[triangle, 0] = vertex, outer
+        triangle = cavity.triangles[side]
+        outer = cavity.outer[side]
+        mesh.corners[triangle, 0] = cavity.start[side]
+        mesh.corners[triangle, 1] = cavity.end[side]
+        mesh.corners[triangle, 2] = vertex
+        mesh.neighbours[triangle, 0] = outer
         for at in range(3):
             mesh.constrained[triangle, at] = at == 0 and cavity.constrained[side]
             if outer >= 0 and mesh.corners[outer, at] == cavity.end[side]:
-                mesh.beside[outer, at] = triangle
+                mesh.neighbours[outer, at] = triangle
         for other in range(sides):
             if cavity.start[other] == cavity.end[side]:
-                mesh.beside[triangle, 1], mesh.beside[cavity.triangles[other], 2] = (
-                    cavity.triangles[other],
-                    triangle,
-                )
+                mesh.neighbours[triangle, 1] = cavity.triangles[other]
+                mesh.neighbours[cavity.triangles[other], 2] = triangle
         for kind in range(2):
             waiting[2 * side + kind] = mesh.first[triangle, kind] if side < count else -1
             mesh.first[triangle, kind] = -1
@@ -304,12 +351,8 @@ def _nearest_label(labels: Labels, points: Points, point: int, bounds: np.ndarra
         label = labels.first[row - 1 + near // 3, column - 1 + near % 3]
         while label >= 0:
             other = labels.bounds[label]
-            if (
-                other[0] < bounds[2]
-                and bounds[0] < other[2]
-                and other[1] < bounds[3]
-                and bounds[1] < other[3]
-            ):
+            across = other[LEFT] < bounds[RIGHT] and bounds[LEFT] < other[RIGHT]
+            if across and other[BOTTOM] < bounds[TOP] and bounds[BOTTOM] < other[TOP]:
                 return -1.0
             nearest = min(nearest, _square(points.place[labels.point[label]] - points.place[point]))
             label = labels.following[label]
@@ -318,30 +361,37 @@ def _nearest_label(labels: Labels, points: Points, point: int, bounds: np.ndarra
 
 @kernel
 def place_label(labels: Labels, points: Points, point: int, bounds: np.ndarray) -> None:
-    label, (row, column) = labels.placed[0], _cell(labels, points.place[point])
-    labels.point[label], labels.following[label] = point, labels.first[row, column]
+    """File a point's label under its cell."""
+    label = labels.placed[0]
+    row, column = _cell(labels, points.place[point])
+    labels.point[label] = point
+    labels.following[label] = labels.first[row, column]
     for side in range(4):
         labels.bounds[label, side] = bounds[side]
-    labels.first[row, column], labels.placed[0] = label, label + 1
+    labels.first[row, column] = label
+    labels.placed[0] = label + 1
 
 
 @kernel
-def offer(
-    mesh: Mesh, points: Points, labels: Labels, cavity: Cavity, offers: Candidates, terms: Weights
+def score_candidates(
+    mesh: Mesh, points: Points, labels: Labels, cavity: Cavity, candidates: Candidates, weights: Weights
 ) -> np.ndarray:
     """Each candidate's reward: -inf without room, NaN if unsafe. May add those that earn enough."""
-    rewards = np.full(len(offers.point), -np.inf)
-    for at, point in enumerate(offers.point):
-        nearest = _nearest_label(labels, points, point, offers.bounds[at])
-        if nearest < terms.spacing_mm:
+    rewards = np.full(len(candidates.point), -np.inf)
+    for at, point in enumerate(candidates.point):
+        nearest = _nearest_label(labels, points, point, candidates.bounds[at])
+        if nearest < weights.spacing_mm:
             continue
-        count, saved, safe = _try(mesh, points, cavity, point, terms.deep_penalty, 1 + terms.adding)
-        crowding = terms.crowding_cost * max(0.0, 1 - nearest / terms.crowding_mm)
-        rewards[at] = terms.worth * saved - offers.cost[at] - crowding if safe else np.nan
+        kinds = 2 if weights.adding else 1  # a score needs only the probes
+        count, saved, safe = _try_vertex(mesh, points, cavity, point, weights.deep_penalty, kinds)
+        crowding = weights.crowding_cost * max(0.0, 1 - nearest / weights.crowding_mm)
+        rewards[at] = weights.probe_area_mm2 * saved - candidates.cost[at] - crowding if safe else np.nan
         wanted = (
-            terms.adding and rewards[at] >= offers.least_reward[at] and labels.placed[0] < len(labels.point)
+            weights.adding
+            and rewards[at] >= candidates.least_reward[at]
+            and labels.placed[0] < len(labels.point)
         )
-        if wanted and _borderers_pass(mesh, points, cavity, count):
-            _fill(mesh, points, cavity, count)
-            place_label(labels, points, point, offers.bounds[at])
+        if wanted and _points_on_sides_pass(mesh, points, cavity, count):
+            _insert_vertex(mesh, points, cavity, count)
+            place_label(labels, points, point, candidates.bounds[at])
     return rewards

@@ -6,6 +6,15 @@ import numpy as np
 
 LARGEST_CAVITY = 4096
 
+#: The entries of `Mesh.sizes`.
+VERTICES, TRIANGLES = range(2)
+#: The kinds of point, each with a list of its own under every triangle.
+PROBES, OTHERS = range(2)
+#: The entries of a label's bounds.
+LEFT, BOTTOM, RIGHT, TOP = range(4)
+#: The columns of `Cavity.spokes`.
+TO_START, TO_END = range(2)
+
 
 class Mesh(NamedTuple):
     """Vertices and triangles, with room to grow. Far corners of infinite depth take in every point."""
@@ -13,9 +22,9 @@ class Mesh(NamedTuple):
     place: np.ndarray  # complex
     depth: np.ndarray
     printed: np.ndarray  # a sounding or danger, rather than a vertex of a line
-    corners: np.ndarray
-    beside: np.ndarray
-    constrained: np.ndarray
+    corners: np.ndarray  # (triangles, 3) vertices, anticlockwise
+    neighbours: np.ndarray  # the triangle across each side, or -1
+    constrained: np.ndarray  # whether each side lies on a breakline
     first: np.ndarray  # (triangles, 2): where its lists of probes and of other points start
     sizes: np.ndarray  # vertices and triangles in use
 
@@ -26,11 +35,11 @@ class Points(NamedTuple):
     place: np.ndarray
     depth: np.ndarray
     floor: np.ndarray  # the least depth of its depth area
-    kind: np.ndarray
-    following: np.ndarray
+    kind: np.ndarray  # PROBES or OTHERS
+    following: np.ndarray  # the next point in its triangle's list, or -1
     triangle: np.ndarray
     surface: np.ndarray  # the depth that the chart suggests here
-    failing: np.ndarray
+    failing: np.ndarray  # whether it fails the triangle or the edge test
 
 
 class Labels(NamedTuple):
@@ -38,9 +47,9 @@ class Labels(NamedTuple):
 
     point: np.ndarray
     bounds: np.ndarray
-    following: np.ndarray
-    first: np.ndarray
-    corner: complex
+    following: np.ndarray  # the next label in its cell's list, or -1
+    first: np.ndarray  # (rows, columns): where each cell's list starts
+    corner: complex  # of the first cell
     placed: np.ndarray  # one number: how many there are
 
 
@@ -48,15 +57,16 @@ class Cavity(NamedTuple):
     """Work space: the triangles that a new vertex would replace, and the sides around them."""
 
     triangles: np.ndarray
-    inside: np.ndarray
-    start: np.ndarray
+    inside: np.ndarray  # whether each triangle of the mesh is one of them
+    start: np.ndarray  # each side's vertices
     end: np.ndarray
-    outer: np.ndarray
+    outer: np.ndarray  # the triangle beyond each side
     constrained: np.ndarray
     spokes: np.ndarray  # from the new vertex to each side's start and end
 
 
 def new_cavity(mesh: Mesh) -> Cavity:
+    """Allocate the work space for one mesh."""
     triangles, start, end, outer = np.empty((4, LARGEST_CAVITY + 2), np.int32)
     return Cavity(
         triangles,
@@ -79,9 +89,11 @@ class Candidates(NamedTuple):
 
 
 class Weights(NamedTuple):
+    """How candidates are scored."""
+
     spacing_mm: float  # the least distance to any label; below -1, even an overlap is allowed
     crowding_mm: float  # T1, under which a neighbour costs
     crowding_cost: float
-    worth: float  # the area that a probe stands for
-    deep_penalty: float
-    adding: bool
+    probe_area_mm2: float  # the area that a probe stands for
+    deep_penalty: float  # the extra weight of a surface that is too deep
+    adding: bool  # whether to add candidates, or only score them

@@ -9,20 +9,23 @@ from scipy.spatial import cKDTree
 from layermill.chart.render import labels
 from layermill.chart.soundings.candidates import Constraints, Soundings
 from layermill.chart.soundings.selection import ANY_REWARD, LABEL_GAP_MM, SOUNDING_DISTANCE_MM, Selection
+from layermill.chart.source.geometry import (
+    first_of_each,
+)
 
-_REPAIRS = 8
+_REPAIRS = 8  # rounds in which failing soundings are simply shown
+_OVERLAP_ALLOWED = -2  # a spacing below the -1 that marks an overlap
 
 
 def repair(constraints: Constraints, required: np.ndarray, optional: np.ndarray) -> Selection:
-    """A selection that passes every test.
+    """Return a selection that has all `required` soundings, and that passes every test.
 
     Failing soundings are shown where they are legible, in place of deeper neighbours if need be. Then
     optional soundings are dropped, and only last does legibility give way.
     """
     optional = optional[constraints.legible(optional)]
-    if constraints.soundings.probes < len(
-        constraints.soundings.depth
-    ):  # most failures show on the probes, and cheaply
+    soundings = constraints.soundings
+    if soundings.probes < len(soundings.depth):  # most failures show on the probes, and cheaply
         rough, required = _repaired(constraints, required, optional, thorough=False)
         optional = rough.chosen
     return _repaired(constraints, required, optional, thorough=True)[0]
@@ -33,25 +36,26 @@ def _repaired(
 ) -> tuple[Selection, np.ndarray]:
     """The selection, and the soundings in it that cannot be done without."""
     soundings = constraints.soundings
-    given, tried, released = required, optional[:0], optional[:0]
+    given = required
+    tried = optional[:0]
+    released = optional[:0]
     for attempt in itertools.count():
         optional = _uncrowded(soundings, required, np.setdiff1d(optional, required))
         selection = Selection(constraints, np.concatenate([required, optional]), thorough=thorough)
         if not len(failing := selection.failing):
             break
-        worst = failing[np.sort(np.unique(selection.points.triangle[failing], return_index=True)[1])]
+        worst = failing[np.sort(first_of_each(selection.points.triangle[failing]))]  # one a triangle
         if attempt < _REPAIRS and len(fresh := np.setdiff1d(worst[constraints.legible(worst)], tried)):
-            optional, tried = np.union1d(optional, fresh), np.union1d(tried, fresh)
+            optional = np.union1d(optional, fresh)
+            tried = np.union1d(tried, fresh)
         elif len(blamed := _deepest_corners(selection, worst, optional)):
             optional = np.setdiff1d(optional, blamed)
         elif len(forced := np.setdiff1d(_forced(selection, worst), required)):
             # One that was forced in earlier may be needless beside a shoaler one. If not, it returns.
             earlier = np.setdiff1d(required, np.union1d(given, released))
             covered = np.setdiff1d(earlier, _uncrowded(soundings, forced, earlier))
-            required, released = (
-                np.union1d(np.setdiff1d(required, covered), forced),
-                np.union1d(released, covered),
-            )
+            required = np.union1d(np.setdiff1d(required, covered), forced)
+            released = np.union1d(released, covered)
         else:
             break  # the audit has the last word
     return selection, required
@@ -74,7 +78,8 @@ def _uncrowded(soundings: Soundings, required: np.ndarray, optional: np.ndarray)
 
 def _forced(selection: Selection, failing: np.ndarray) -> np.ndarray:
     """Soundings that mend failures: legible ones if any do, or else the shoalest failure in each triangle."""
-    before, soundings = len(selection.chosen), selection.soundings
+    before = len(selection.chosen)
+    soundings = selection.soundings
     points, _ = selection.candidates
     tree = cKDTree(soundings.xy[points])
     for point, clear in zip(failing, selection.constraints.legible(failing), strict=True):
@@ -85,7 +90,7 @@ def _forced(selection: Selection, failing: np.ndarray) -> np.ndarray:
             if selection.points.failing[point]:
                 selection.offer(np.array([helper]), least_reward=ANY_REWARD)
         if selection.points.failing[point] and selection.constraints.agrees[point]:
-            selection.offer(np.array([point]), least_reward=ANY_REWARD, spacing_mm=-2)
+            selection.offer(np.array([point]), least_reward=ANY_REWARD, spacing_mm=_OVERLAP_ALLOWED)
     added = selection.chosen[before:]
     if len(added):
         return added

@@ -10,85 +10,90 @@ from layermill.chart.soundings import mesh
 from layermill.chart.soundings.candidates import Constraints
 from layermill.chart.soundings.mesh_arrays import Candidates, Labels, Mesh, Points, Weights, new_cavity
 from layermill.chart.source.depths import TOLERANCE_M
-from layermill.chart.source.geometry import as_complex
+from layermill.chart.source.geometry import (
+    OUTWARD,
+    as_complex,
+)
 from layermill.chart.source.threads import parallel_map
 from layermill.chart.source.triangulation import triangulate
 from layermill.gis.tiles import spans
 
 #: The paper's T1: a sounding closer than this to another crowds the chart.
 SOUNDING_DISTANCE_MM = 2 * labels.LABEL_WIDTH_MM
-CROWDING_COST = 0.2
-DEEP_PENALTY = 0.2
+CROWDING_COST = 0.2  # of a sounding right on top of another
+DEEP_PENALTY = 0.2  # the extra weight of a surface that is too deep
 
-SHOAL_SPACING_MM = 11.9
+SHOAL_SPACING_MM = 11.9  # the widest blank that is left between soundings
 LABEL_GAP_MM = 0.35
 ANY_REWARD = -1e30
 
 _ROUNDS = 6
+_FRESH_SHARE = 0.7  # a reward that has fallen below this share waits for the next round
 _POINTS_A_WALK = 50_000
 
 
 class Selection:
-    """Chosen soundings and their triangulation. Unless `thorough`, only probes are tested."""
+    """Chosen soundings and their triangulation, to which more can be added.
+
+    Parameters
+    ----------
+    constraints : Constraints
+        The source's soundings, and the lines among which they stand.
+    chosen : ndarray
+        The indices of the soundings to start with.
+    thorough : bool
+        Test every source sounding. Otherwise only the probes are tested.
+    """
 
     def __init__(self, constraints: Constraints, chosen: np.ndarray, *, thorough: bool = True) -> None:
         self.soundings = soundings = constraints.soundings
         self.constraints = constraints
         count = len(soundings.depth)
         self.points = Points(
-            as_complex(soundings.xy), soundings.depth, constraints.floor, soundings.kind,
-            np.empty(count, np.int32), np.empty(count, np.int32), np.empty(count), np.zeros(count, bool),
-        )  # fmt: skip
+            place=as_complex(soundings.xy),
+            depth=soundings.depth,
+            floor=constraints.floor,
+            kind=soundings.kind,
+            following=np.empty(count, np.int32),
+            triangle=np.empty(count, np.int32),
+            surface=np.empty(count),
+            failing=np.zeros(count, bool),
+        )
         room = len(chosen) + min(count, 2 * soundings.probes + 1000)
-        self.mesh, self.vertex_point = self._triangulated(chosen, room)
+        self.mesh, self.vertex_point = self._triangulate(chosen, room)
         self._file_points(count if thorough else soundings.probes)
-        self.cavity, self.labels = new_cavity(self.mesh), self._no_labels(room)
-        for point, bounds in zip(
-            chosen, labels.bounds_of(soundings.xy[chosen], soundings.depth[chosen]), strict=True
-        ):
+        self.cavity = new_cavity(self.mesh)
+        self.labels = self._no_labels(room)
+        label_bounds = labels.bounds_of(soundings.xy[chosen], soundings.depth[chosen])
+        for point, bounds in zip(chosen, label_bounds, strict=True):
             mesh.place_label(self.labels, self.points, point, bounds)
 
     def _file_points(self, count: int) -> None:
-        walks = spans(count, _POINTS_A_WALK)
-        list(
-            parallel_map(
-                lambda walk: mesh.locate_points(self.mesh, self.points, walk.start, walk.stop), walks
-            )
-        )
+        def locate(walk: slice) -> None:
+            mesh.locate_points(self.mesh, self.points, walk.start, walk.stop)
+
+        list(parallel_map(locate, spans(count, _POINTS_A_WALK)))
         mesh.file_points(self.mesh, self.points, count)
 
-    def _triangulated(self, chosen: np.ndarray, room: int) -> tuple[Mesh, np.ndarray]:
-        (danger_xy, danger_depth), (breaklines, breakline_depth) = (
-            self.soundings.dangers,
-            self.constraints.breaklines,
-        )
+    def _triangulate(self, chosen: np.ndarray, room: int) -> tuple[Mesh, np.ndarray]:
+        """Return a mesh with room for more vertices, and the sounding at each vertex, or -1."""
+        danger_xy, danger_depth = self.soundings.dangers
         xy = np.vstack([self.soundings.xy[chosen], danger_xy])
-        made = triangulate(
-            xy,
-            np.append(self.soundings.depth[chosen], danger_depth),
-            breaklines,
-            breakline_depth,
-            framed=True,
+        depth = np.append(self.soundings.depth[chosen], danger_depth)
+        made = triangulate(xy, depth, *self.constraints.breaklines, framed=True)
+        is_printed = (made.origin >= 0) & (made.origin < len(xy))
+        is_sounding = is_printed & (made.origin < len(chosen))
+        growing = Mesh(
+            place=_padded(as_complex(made.xy), room + 1),
+            depth=_padded(made.depth, room + 1),
+            printed=_padded(is_printed, room + 1),
+            corners=_padded(made.corners, 2 * room),
+            neighbours=_padded(made.neighbours, 2 * room),
+            constrained=_padded(made.constrained, 2 * room),
+            first=_padded(np.full((len(made.corners), 2), -1, np.int32), 2 * room),
+            sizes=np.array([len(made.xy), len(made.corners)]),
         )
-
-        def roomy(values: np.ndarray, extra: int) -> np.ndarray:
-            grown = np.empty((len(values) + extra, *values.shape[1:]), values.dtype)
-            grown[: len(values)] = values
-            return grown
-
-        vertices = as_complex(made.xy), made.depth, (made.origin >= 0) & (made.origin < len(xy))
-        triangles = (
-            made.corners,
-            made.neighbours,
-            made.constrained,
-            np.full((len(made.corners), 2), -1, np.int32),
-        )
-        sizes = np.array([len(made.xy), len(made.corners)])
-        point = np.append(chosen, -1)[
-            np.where((made.origin >= 0) & (made.origin < len(chosen)), made.origin, -1)
-        ]
-        arrays = [*(roomy(v, room + 1) for v in vertices), *(roomy(t, 2 * room) for t in triangles), sizes]
-        return Mesh._make(arrays), point
+        return growing, np.append(chosen, -1)[np.where(is_sounding, made.origin, -1)]
 
     @cached_property
     def _reach(self) -> float:
@@ -110,14 +115,15 @@ class Selection:
         return failing[np.argsort(self.soundings.depth[failing], kind="stable")]
 
     def losses(self, deep_penalty: float = DEEP_PENALTY) -> np.ndarray:
+        """Return the loss at each probe, weighted by the area that it stands for."""
         probes = slice(self.soundings.probes)
         loss = mesh.loss.py_func(self.points.depth[probes], self.points.surface[probes], deep_penalty)  # type: ignore[attr-defined]
         return loss * self.soundings.probe_area_mm2
 
     def assurance(self) -> float:
-        return 1 - np.count_nonzero(self.points.surface > self.points.depth + TOLERANCE_M) / max(
-            len(self.points.depth), 1
-        )
+        """Return the share of source soundings that are at least as deep as the chart suggests."""
+        unassured = np.count_nonzero(self.points.surface > self.points.depth + TOLERANCE_M)
+        return 1 - unassured / max(len(self.points.depth), 1)
 
     def offer(
         self,
@@ -128,24 +134,23 @@ class Selection:
         spacing_mm: float = 0.0,
         deep_penalty: float = DEEP_PENALTY,
     ) -> np.ndarray:
-        """The reward of each point in turn. With `least_reward`, those that earn it safely are chosen."""
+        """Return each point's reward in turn. With `least_reward`, those that earn it safely are chosen."""
         bounds = labels.bounds_of(self.soundings.xy[points], self.soundings.depth[points])
-        costs, least = (
-            np.full(len(points), value, float)
-            for value in (cost, 0 if least_reward is None else least_reward)
+        candidates = Candidates(
+            point=points.astype(np.int64),
+            bounds=bounds + LABEL_GAP_MM * OUTWARD,
+            cost=np.full(len(points), cost, float),
+            least_reward=np.full(len(points), 0 if least_reward is None else least_reward, float),
         )
-        offers = Candidates(
-            points.astype(np.int64), bounds + LABEL_GAP_MM * np.array([-1, -1, 1, 1]), costs, least
+        weights = Weights(
+            spacing_mm=float(spacing_mm),
+            crowding_mm=SOUNDING_DISTANCE_MM,
+            crowding_cost=CROWDING_COST,
+            probe_area_mm2=self.soundings.probe_area_mm2,
+            deep_penalty=float(deep_penalty),
+            adding=least_reward is not None,
         )
-        terms = Weights(
-            float(spacing_mm),
-            SOUNDING_DISTANCE_MM,
-            CROWDING_COST,
-            self.soundings.probe_area_mm2,
-            float(deep_penalty),
-            least_reward is not None,
-        )
-        return mesh.offer(self.mesh, self.points, self.labels, self.cavity, offers, terms)
+        return mesh.score_candidates(self.mesh, self.points, self.labels, self.cavity, candidates, weights)
 
     @property
     def candidates(self) -> tuple[np.ndarray, np.ndarray]:
@@ -163,14 +168,25 @@ class Selection:
             best = np.argsort(-rewards, kind="stable")[: int((rewards > 0).sum())]
             if not len(best):
                 break
-            # A reward goes stale as neighbours are added. One that has fallen much waits for the next round.
+            # A reward goes stale as neighbours are added.
             self.offer(
-                points[best], cost[best], rewards[best] * (0.7 if remaining else 0), deep_penalty=deep_penalty
+                points[best],
+                cost[best],
+                rewards[best] * (_FRESH_SHARE if remaining else 0),
+                deep_penalty=deep_penalty,
             )
-            points, cost = points[rewards != -np.inf], cost[rewards != -np.inf]
+            points = points[rewards != -np.inf]
+            cost = cost[rewards != -np.inf]
 
     def assure(self, rate: float) -> None:
         """Weigh a surface that is too deep ever more, until `rate` is assured or no room is left."""
         for deep_penalty in (10 * DEEP_PENALTY, 40 * DEEP_PENALTY):
             if self.assurance() < rate:
                 self.add_best(deep_penalty)
+
+
+def _padded(values: np.ndarray, extra: int) -> np.ndarray:
+    """Copy an array into one with `extra` unset rows after it."""
+    padded = np.empty((len(values) + extra, *values.shape[1:]), values.dtype)
+    padded[: len(values)] = values
+    return padded
