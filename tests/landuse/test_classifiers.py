@@ -10,12 +10,19 @@ from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils.estimator_checks import check_estimator
 
 from layermill import landuse, open_raster
-from layermill.landuse.classify.classifiers import Examples, Forest, Linear, Neighbours, Radial
+from layermill.landuse.classify.classifiers import (
+    Forest,
+    KernelLogistic,
+    Logistic,
+    NearestNeighbours,
+    TrainingSet,
+)
 from layermill.landuse.classify.levels import fuse
-from layermill.landuse.classify.sieve import without_slivers
+from layermill.landuse.classify.sieve import sieve
 from layermill.landuse.classify.trees import Nodes, grow, vote
-from layermill.landuse.features.components import Spectra
-from layermill.landuse.features.pixels import Evidence
+from layermill.landuse.features.components import Components
+from layermill.landuse.features.pixels import PixelFeatures
+from layermill.landuse.features.zonal import Borders
 from layermill.landuse.figures import class_colours
 from layermill.learn.labels import LabelClass
 
@@ -25,18 +32,18 @@ def test_the_classifiers_predict_what_scikit_learn_does(present):
     rng = np.random.default_rng(0)
     classes, weights = rng.choice(present, 200), rng.uniform(0.5, 1.5, 200)
     samples, unseen = (rng.normal(size=(2, 200, 5)) + np.eye(5)[classes] * 2).astype(np.float32)
-    examples = Examples(samples, classes, weights, 5)
+    examples = TrainingSet(samples, classes, weights, 5)
     gain = 2 if len(present) == 2 else 1  # scikit-learn gives two classes one set of slopes, not two
-    radial = Radial.fit(examples, 3, 0)
-    kernel = Nystroem(gamma=float(radial.sharpness), n_components=200).fit(samples)
+    radial = KernelLogistic.fit(examples, 3, 0)
+    kernel = Nystroem(gamma=float(radial.gamma), n_components=200).fit(samples)
     logistic = LogisticRegression(C=3 * gain, tol=1e-8).fit(kernel.transform(samples), classes, weights)
     twins = [
         (
-            Linear.fit(examples, 0.1),
+            Logistic.fit(examples, 0.1),
             LogisticRegression(C=0.1 * gain, tol=1e-8).fit(samples, classes, weights),
         ),
         (radial, make_pipeline(kernel, logistic)),
-        (Neighbours.fit(examples), KNeighborsClassifier().fit(samples, classes)),
+        (NearestNeighbours.fit(examples), KNeighborsClassifier().fit(samples, classes)),
     ]
     for own, theirs in twins:
         assert own.predict_proba(unseen)[:, present] == pytest.approx(theirs.predict_proba(unseen), abs=0.02)
@@ -62,14 +69,14 @@ def test_surroundings_are_weighted_means_of_valid_pixels_whatever_else_is_asked_
     image = np.random.default_rng(0).uniform(1, 9, (3, 40, 50)).astype(np.float32)
     image[:, 10:20, 10:20] = np.nan
     raster, valid = open_raster(image), np.isfinite(image[0])
-    spectra, (rows, columns) = Spectra.of(raster), np.nonzero(valid)
-    everywhere = Evidence.of(raster, spectra, rows, columns)
-    smooth = spectra.views(np.nan_to_num(image).reshape(3, -1))[1][-1].reshape(40, 50) * valid
+    spectra, (rows, columns) = Components.fit(raster), np.nonzero(valid)
+    everywhere = PixelFeatures.in_tile(raster, spectra, rows, columns)
+    smooth = spectra.transform(np.nan_to_num(image).reshape(3, -1))[1][-1].reshape(40, 50) * valid
     sums, weights = (
         ndimage.gaussian_filter(p, 1.5, mode="constant", radius=2) for p in (smooth, valid * 1.0)
     )
     assert everywhere.denoised[:, -1] == pytest.approx(sums[valid] / weights[valid], abs=1e-4)
-    alone = Evidence.of(raster, spectra, rows[[900]], columns[[900]])
+    alone = PixelFeatures.in_tile(raster, spectra, rows[[900]], columns[[900]])
     assert alone.context[0] == pytest.approx(everywhere.context[900], abs=1e-3)
 
 
@@ -84,11 +91,11 @@ def test_a_coarse_object_settles_only_the_classes_of_its_level():
     assert fuse([fine, coarse], np.array([0, 1, 0])).argmax(axis=1).tolist() == [1, 0, 2]
 
 
-def test_a_sliver_joins_the_neighbour_that_it_borders_most():
+def test_the_sieve_joins_a_small_patch_to_its_longest_border():
     ranks, areas = np.array([0, 1, 2, 3, 4]), np.array([0, 100, 3, 100, 1.0])
-    pairs, lengths = np.array([[1, 2], [2, 3], [2, 4]]), np.array([2, 5, 9])
-    assert without_slivers(ranks, areas, pairs, lengths, 10).tolist() == [0, 1, 3, 3, 3]
-    assert without_slivers(ranks, areas, pairs, lengths, 4).tolist() == [0, 1, 2, 3, 2]
+    borders = Borders(np.array([[1, 2], [2, 3], [2, 4]]), np.array([2, 5, 9]))
+    assert sieve(ranks, areas, borders, 10).tolist() == [0, 1, 3, 3, 3]
+    assert sieve(ranks, areas, borders, 4).tolist() == [0, 1, 2, 3, 2]
 
 
 def test_the_estimator_passes_scikit_learns_checks():

@@ -80,13 +80,13 @@ import pathlib, time
 from layermill.cli.main import main
 from layermill.landuse import labelling
 
-def held(raster, criterion, runner, read=labelling.read_history):
+def held(raster, criterion, runner, read=labelling.merge_history):
     while pathlib.Path("hold").exists():
         runner.report("Working hard", 0.5)
         time.sleep(0.1)
     return read(raster, criterion, runner)
 
-labelling.read_history = held
+labelling.merge_history = held
 main()
 """
 

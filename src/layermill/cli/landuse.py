@@ -26,13 +26,25 @@ _size = options.together(
     ),
     click.option("--object-size", type=_NUMBERS, help="The mean object size in pixels, in place of --scale."),
 )
-_likeness = options.together(
-    click.option("--shape", type=float, help="The weight of shape against colour.  [default: 0.1]"),
-    click.option(
-        "--compactness", type=float, help="Within shape, compactness against smoothness.  [default: 0.5]"
-    ),
-    click.option("--band-weights", type=_NUMBERS, help="One weight a band.  [default: all 1]"),
-)
+
+
+def _criterion(shape: str = "0.1", compactness: str = "0.5") -> options.Decorator:
+    """The weights of the merging cost, with the words that describe their defaults."""
+    return options.together(
+        click.option("--shape", type=float, help=f"The weight of shape against colour.  [default: {shape}]"),
+        click.option(
+            "--compactness",
+            type=float,
+            help=f"Within shape, compactness against smoothness.  [default: {compactness}]",
+        ),
+        click.option(
+            "--band-weights",
+            type=_NUMBERS,
+            help="One weight a band.  [default: 1, or 10,000 for reflectance]",
+        ),
+    )
+
+
 _label_file = options.together(
     click.option("--field", help="The field that holds the class."), options.layer, options.encoding
 )
@@ -57,7 +69,10 @@ def _training(*, required: bool) -> options.Decorator:
             "--skip-validation", is_flag=True, default=None, help="Faster, with no accuracy figures."
         ),
         _size,
-        _likeness,
+        _criterion(
+            shape="0.3 for auto without --scale or --band-weights, 0.5 for paper, else 0.1",
+            compactness="0.3 for paper, else 0.5",
+        ),
         _segments(required=False),
         options.device,
         options.seed,
@@ -77,7 +92,7 @@ def landuse() -> None:
 
 
 @landuse.command()
-@options.together(_image, _size, _likeness, options.output("ids.tif or objects.gpkg"))
+@options.together(_image, _size, _criterion(), options.output("ids.tif or objects.gpkg"))
 @options.together(options.report, options.overwrite, options.running)
 @verb
 def segment(console: Console, image: tuple[Path, ...], **given: Any) -> None:
@@ -86,7 +101,7 @@ def segment(console: Console, image: tuple[Path, ...], **given: Any) -> None:
 
 
 @landuse.command()
-@options.together(_image, _likeness)
+@options.together(_image, _criterion())
 @click.option("--steps", type=int, help="How many scales to try.  [default: 100]")
 @click.option("--step", type=float, help="The distance between them.  [default: to suit the image]")
 @options.together(
@@ -101,7 +116,7 @@ def scales(console: Console, image: tuple[Path, ...], **given: Any) -> None:
 @landuse.command()
 @options.together(_image, _segments(required=True))
 @click.option("--level", type=int, help="Which band of the segments to measure.  [default: 1]")
-@click.option("--texture-band", help="The band for textures.  [default: near infrared]")
+@click.option("--texture-band", help="The band for textures.  [default: near infrared, else the most varied]")
 @click.option("--grey-levels", type=int, help="Grey levels for textures.  [default: 32]")
 @options.together(options.output("objects.gpkg or objects.csv"), options.overwrite, options.running)
 @verb

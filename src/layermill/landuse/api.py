@@ -1,78 +1,166 @@
-"""The verbs that need no labels: `segment`, `scales` and `features`."""
+"""The land-use verbs.
+
+Those that learn import their stages when called, so that segmenting starts without loading geopandas.
+"""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
-from dataclasses import fields
 from typing import TYPE_CHECKING, Any, Unpack
 
-import numpy as np
-
-from layermill.errors import InputError, OptionError, listing
-from layermill.gis.files import PathLike, Provenance, name_of
+from layermill.errors import OptionError, listing
+from layermill.gis.files import PathLike, Provenance
 from layermill.gis.parallel.runner import Progress, Runner
-from layermill.gis.raster.reader import Raster, RasterLike, ReadOptions
+from layermill.gis.raster.reader import RasterLike, ReadOptions
 from layermill.gis.verbs import verb
-from layermill.landuse.inputs import ImageOptions, SegmentsLike, open_image, read_hierarchy, read_objects
-from layermill.landuse.model import Model
-from layermill.landuse.results import LandUse, ObjectFeatures, Scales, Segments, classified
-from layermill.landuse.segmentation.esp import Numbers, choose_scales, read_history
-from layermill.landuse.segmentation.multiresolution import Criterion, Hierarchy, segment_levels
-from layermill.landuse.training import Training
-from layermill.learn.labels import LabelsLike
+from layermill.landuse.features.indices import missing_indices
+from layermill.landuse.features.objects import measure_levels
+from layermill.landuse.features.texture import GreyScale
+from layermill.landuse.inputs import ImageOptions, SegmentsLike, open_image, read_objects
+from layermill.landuse.results import LandUse, ObjectFeatures, Scales, Segments
+from layermill.landuse.segmentation.criterion import DEFAULT_COMPACTNESS, DEFAULT_SHAPE, Criterion
+from layermill.landuse.segmentation.esp import Numbers, choose_scales, merge_history
+from layermill.landuse.segmentation.hierarchy import Hierarchy
+from layermill.landuse.segmentation.multiresolution import segment_levels
+
+if TYPE_CHECKING:
+    from layermill.landuse.change import Change
+    from layermill.landuse.map_pairs import MapLike
+    from layermill.landuse.model import Model
+    from layermill.landuse.scoring import Score
+    from layermill.learn.labels import LabelsLike
 
 log = logging.getLogger(__name__)
 
 
+class TrainOptions(ImageOptions, total=False):
+    """The options of `train` and `run` that have no fixed default. Both verbs describe them."""
+
+    field: str | None
+    layer: str | None
+    encoding: str | None
+    scale: Numbers | None
+    object_size: Numbers | None
+    segments: SegmentsLike | None
+    shape: float | None
+    compactness: float | None
+    band_weights: Sequence[float] | None
+
+
+@verb
 def segment(
     image: RasterLike,
     *,
     scale: Numbers | None = None,
     object_size: Numbers | None = None,
-    shape: float = 0.1,
-    compactness: float = 0.5,
+    shape: float = DEFAULT_SHAPE,
+    compactness: float = DEFAULT_COMPACTNESS,
     band_weights: Sequence[float] | None = None,
     jobs: int | None = None,
     executor: Executor | None = None,
     progress: Progress | None = None,
     **reading: Unpack[ImageOptions],
 ) -> Segments:
-    """Cut an image into objects. Several scales or sizes (mean pixels an object) give nested levels.
+    """Cut an image into objects, by multiresolution segmentation (Baatz and Schäpe 2000).
 
-    With neither, the scale is estimated.
+    Parameters
+    ----------
+    image : path, list of paths or ndarray
+        The image. Several files, or a folder, are its bands. An array is (bands, rows, columns).
+    scale : float or sequence of float, optional
+        Regions merge while that costs less than its square. Several scales give nested levels.
+    object_size : float or sequence of float, optional
+        The mean size of the objects in pixels, in place of `scale`. With neither, the scale is estimated.
+    shape : float
+        The weight of shape against colour, from 0 to 0.99.
+    compactness : float
+        Within shape, the weight of compactness against smoothness, from 0 to 1.
+    band_weights : sequence of float, optional
+        A weight for each band. The default is 1, or 10,000 for reflectance from 0 to 1.
+    sensor : str, optional
+        Whose wavelengths the bands have: ohs-2, ohs-3, sentinel-2, landsat-7, landsat-8, rgbn or bgrn.
+    mask : path, GeoDataFrame or ndarray, optional
+        Cloud to leave out: polygons, or a raster that is 0 where the ground is clear.
 
-    >>> segment(np.array([[10, 20]]), scale=2.26, shape=0.5, compactness=0.3).ids.tolist()
-    [[1, 1]]
+    Returns
+    -------
+    Segments
+        The objects of each level, as `ids` or `polygons`. Save them as .tif or .gpkg.
+
+    Examples
+    --------
+    >>> from layermill import landuse
+    >>> from layermill.landuse import sample
+    >>> objects = landuse.segment(sample.IMAGE, object_size=200)
+    >>> round(objects.summary()["levels"][0]["mean_pixels"], -2)
+    200.0
+    >>> objects.save("ids.tif")
     """
-    raster, runner = open_image(image, **reading), Runner(jobs, executor, progress)
+    raster = open_image(image, **reading)
+    runner = Runner(jobs, executor, progress)
     criterion = Criterion.of(raster, shape, compactness, band_weights)
     chosen, curve = choose_scales(raster, criterion, scale, object_size, runner)
+    hierarchy = segment_levels(raster, criterion, chosen, runner)
     options = {"scale": chosen, "shape": shape, "compactness": compactness, "band_weights": band_weights}
     provenance = Provenance.of("landuse segment", raster, object_size=object_size, **options, **reading)
-    return Segments(raster, segment_levels(raster, criterion, chosen, runner), provenance, runner, curve)
+    return Segments(raster, hierarchy, provenance, runner, curve)
 
 
+@verb
 def scales(
     image: RasterLike,
     *,
     steps: int = 100,
     step: float | None = None,
-    shape: float = 0.1,
-    compactness: float = 0.5,
+    shape: float = DEFAULT_SHAPE,
+    compactness: float = DEFAULT_COMPACTNESS,
     band_weights: Sequence[float] | None = None,
     jobs: int | None = None,
     progress: Progress | None = None,
     **reading: Unpack[ImageOptions],
 ) -> Scales:
-    """Local variance and its rate of change over `steps` scales, `step` apart, and the candidate peaks."""
+    """Find the scales at which objects match things on the ground (ESP, Drăguţ et al. 2010).
+
+    Parameters
+    ----------
+    image : path, list of paths or ndarray
+        The image. Several files, or a folder, are its bands. An array is (bands, rows, columns).
+    steps : int
+        How many scales to try.
+    step : float, optional
+        The first scale, and the distance between them. The default suits the image.
+    shape : float
+        The weight of shape against colour, from 0 to 0.99.
+    compactness : float
+        Within shape, the weight of compactness against smoothness, from 0 to 1.
+    band_weights : sequence of float, optional
+        A weight for each band. The default is 1, or 10,000 for reflectance from 0 to 1.
+    sensor : str, optional
+        Whose wavelengths the bands have: ohs-2, ohs-3, sentinel-2, landsat-7, landsat-8, rgbn or bgrn.
+    mask : path, GeoDataFrame or ndarray, optional
+        Cloud to leave out: polygons, or a raster that is 0 where the ground is clear.
+
+    Returns
+    -------
+    Scales
+        Local variance and its rate of change at each scale, and the peaks. Save it as .csv or .png.
+
+    Examples
+    --------
+    >>> from layermill import landuse
+    >>> from layermill.landuse import sample
+    >>> found = landuse.scales(sample.IMAGE, steps=20, step=5)
+    >>> found.table["scale"].tolist()[:3]
+    [5, 10, 15]
+    """
     raster = open_image(image, **reading)
-    history = read_history(
-        raster, Criterion.of(raster, shape, compactness, band_weights), Runner(jobs, None, progress)
-    )
+    criterion = Criterion.of(raster, shape, compactness, band_weights)
+    history = merge_history(raster, criterion, Runner(jobs, progress=progress))
     options = {"shape": shape, "compactness": compactness, "band_weights": band_weights}
     return Scales(history.curve(steps, step), Provenance.of("landuse scales", raster, **options, **reading))
 
 
+@verb
 def features(
     image: RasterLike,
     *,
@@ -85,20 +173,50 @@ def features(
     progress: Progress | None = None,
     **reading: Unpack[ImageOptions],
 ) -> ObjectFeatures:
-    """Each object's band means and deviations, indices, textures and geometry. `level` counts from 1."""
+    """Measure each object's band means and deviations, indices, textures and geometry.
+
+    Parameters
+    ----------
+    image : path, list of paths or ndarray
+        The image. Several files, or a folder, are its bands. An array is (bands, rows, columns).
+    segments : path, Segments or ndarray
+        Object ids on the image's grid, such as `segment` gives. 0 is no object.
+    level : int
+        Which level of the segments to measure, from 1, the finest.
+    texture_band : int or str, optional
+        A band's name, or its number from 1. The default is near infrared, or the band that varies most.
+    grey_levels : int
+        The number of grey levels for textures, from 2 to 256.
+    sensor : str, optional
+        Whose wavelengths the bands have: ohs-2, ohs-3, sentinel-2, landsat-7, landsat-8, rgbn or bgrn.
+    mask : path, GeoDataFrame or ndarray, optional
+        Cloud to leave out: polygons, or a raster that is 0 where the ground is clear.
+
+    Returns
+    -------
+    ObjectFeatures
+        Its `table` has one row for each object. Save it as .gpkg or .csv.
+
+    Examples
+    --------
+    >>> from layermill import landuse
+    >>> from layermill.landuse import sample
+    >>> objects = landuse.segment(sample.IMAGE, scale=50)
+    >>> table = landuse.features(sample.IMAGE, segments=objects).table
+    >>> {"id", "glcm_contrast", "area_m2"} <= set(table.columns)
+    True
+    """
     from pandas import DataFrame
 
-    from layermill.landuse.features.indices import missing_indices
-    from layermill.landuse.features.objects import measure_levels
-    from layermill.landuse.features.texture import GreyScale
-
-    raster, runner = open_image(image, **reading), Runner(jobs, executor, progress)
+    raster = open_image(image, **reading)
+    runner = Runner(jobs, executor, progress)
     ranks, ids = read_objects(segments, raster, level - 1)
-    objects = Hierarchy(ranks, (np.arange(len(ids) + 1, dtype=np.int32),), (), 0)
-    measured = measure_levels(raster, objects, GreyScale.of(raster, texture_band, grey_levels), runner)[0]
-    if missing := missing_indices(raster.bands):
+    grey = GreyScale.of(raster, texture_band, grey_levels)
+    (measured,) = measure_levels(raster, Hierarchy.of_one_level(ranks, len(ids)), grey, runner)
+    missing = missing_indices(raster.bands)
+    if missing:
         log.info(
-            "Indices left out for want of their bands: %s. `sensor` or `bands` can name bands.",
+            "Indices left out for want of their bands: %s. Name the bands with `sensor` or `bands`.",
             listing(missing),
         )
     options = {"level": level, "texture_band": texture_band, "grey_levels": grey_levels}
@@ -106,88 +224,198 @@ def features(
     return ObjectFeatures(raster, ranks, DataFrame({"id": ids, **measured}), missing, provenance, runner)
 
 
-if TYPE_CHECKING:
-    from layermill.landuse.change import Change
-    from layermill.landuse.map_pairs import MapLike
-    from layermill.landuse.scoring import Score
-
-
-def _parted(options: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The options that were given: those for training, and those for reading the image."""
-    names = {field.name for field in fields(Training)}
-    given = {name: value for name, value in options.items() if value is not None}
-    return {n: v for n, v in given.items() if n in names}, {n: v for n, v in given.items() if n not in names}
-
-
+@verb
 def train(
     image: RasterLike,
     *,
-    labels: LabelsLike,
+    labels: "LabelsLike",
+    method: str = "auto",
+    select_features: bool = False,
+    skip_validation: bool = False,
+    device: str = "auto",
+    seed: int = 0,
     jobs: int | None = None,
     executor: Executor | None = None,
     progress: Progress | None = None,
-    **options: Any,
-) -> Model:
-    """Learn from labelled polygons, points or pixels, and validate on ground that was held out.
+    **options: Unpack[TrainOptions],
+) -> "Model":
+    """Learn a model from labels, and validate it on ground that was held out.
 
-    `options` are the fields of `Training` (`field`, `method`, `scale`, ...) and of `ImageOptions`.
+    Parameters
+    ----------
+    image : path, list of paths or ndarray
+        The image. Several files, or a folder, are its bands. An array is (bands, rows, columns).
+    labels : path, GeoDataFrame or ndarray
+        Polygons, points, a table of points or a raster, in any CRS, of at least two classes.
+    method : str
+        "auto" classifies pixels and lets objects vote. "forest", "knn", "cnn" and "octc" classify objects by
+        their features, and "paper" is "octc" with feature selection. The networks need the extra "deep".
+    select_features : bool
+        Keep only the features that best separate the classes. It is not for "auto".
+    skip_validation : bool
+        Save the time that the accuracy figures take. The classes on the map stay the same.
+    field : str, optional
+        The labels' field that holds the class. The default is one with a name such as "class".
+    scale : float or sequence of float, optional
+        Regions merge while that costs less than its square. Several scales give nested levels.
+    object_size : float or sequence of float, optional
+        The mean size of the objects in pixels, in place of `scale`. With neither, the scale is estimated.
+    segments : path, Segments or ndarray, optional
+        Object ids from `segment`, in place of segmenting the image.
+    shape, compactness : float, optional
+        As for `segment`. The defaults are 0.1 and 0.5; for "paper" 0.5 and 0.3; and for "auto", unless
+        `scale` or `band_weights` is given, 0.3 and 0.5.
+    band_weights : sequence of float, optional
+        As for `segment`. Without these or `scale`, "auto" segments principal components, not bands.
+    sensor : str, optional
+        Whose wavelengths the bands have: ohs-2, ohs-3, sentinel-2, landsat-7, landsat-8, rgbn or bgrn.
+    mask : path, GeoDataFrame or ndarray, optional
+        Cloud to leave out: polygons, or a raster that is 0 where the ground is clear.
+
+    Returns
+    -------
+    Model
+        The model, with its accuracy in `summary`. Save it under any name, and give it to `run`.
+
+    Examples
+    --------
+    >>> from layermill import landuse
+    >>> from layermill.landuse import sample
+    >>> model = landuse.train(sample.IMAGE, labels=sample.LABELS)
+    >>> model.summary()["validation"]["overall_accuracy"] > 0.7
+    True
+    >>> model.save("landuse.model")
     """
-    training, reading = _parted(options)
-    return Training(labels, **training).fit(
-        open_image(image, **reading), Runner(jobs, executor, progress), reading
-    )[0]
+    from layermill.landuse.training import Training
+
+    chosen, reading = _split_options(options)
+    training = Training(
+        method=method,
+        select_features=select_features,
+        skip_validation=skip_validation,
+        device=device,
+        seed=seed,
+        **chosen,
+    )
+    runner = Runner(jobs, executor, progress)
+    model, _, _ = training.fit(open_image(image, **reading), labels, runner, reading)
+    return model
 
 
+@verb
 def run(
     image: RasterLike,
     *,
-    labels: LabelsLike | None = None,
-    model: Model | PathLike | None = None,
+    labels: "LabelsLike | None" = None,
+    model: "Model | PathLike | None" = None,
     match: bool = False,
     min_area: float | None = None,
+    method: str = "auto",
+    select_features: bool = False,
+    skip_validation: bool = False,
+    device: str = "auto",
+    seed: int = 0,
     jobs: int | None = None,
     executor: Executor | None = None,
     progress: Progress | None = None,
-    **options: Any,
+    **options: Unpack[TrainOptions],
 ) -> LandUse:
-    """Map land use, learning from `labels` (with the options of `train`) or applying a `model`.
+    """Map land use, learning from labels or applying a model.
 
-    `match` fits the image's bands and tonal range to the model's. Patches under `min_area` square
-    metres join their neighbours.
+    Parameters
+    ----------
+    image : path, list of paths or ndarray
+        The image. Several files, or a folder, are its bands. An array is (bands, rows, columns).
+    labels : path, GeoDataFrame or ndarray, optional
+        Polygons, points, a table of points or a raster to learn from, as `train` does.
+    model : path or Model, optional
+        A model from `train`, in place of `labels`. Of the training options, it takes only `segments`.
+    match : bool
+        Fit the image's bands and tonal range to the model's. Without it, an unlike image is refused.
+    min_area : float, optional
+        Patches under so many square metres join the neighbour that they border most.
+    method : str
+        "auto" classifies pixels and lets objects vote. "forest", "knn", "cnn" and "octc" classify objects by
+        their features, and "paper" is "octc" with feature selection. The networks need the extra "deep".
+    select_features : bool
+        Keep only the features that best separate the classes. It is not for "auto".
+    skip_validation : bool
+        Save the time that the accuracy figures take. The classes on the map stay the same.
+    field : str, optional
+        The labels' field that holds the class. The default is one with a name such as "class".
+    scale : float or sequence of float, optional
+        Regions merge while that costs less than its square. Several scales give nested levels.
+    object_size : float or sequence of float, optional
+        The mean size of the objects in pixels, in place of `scale`. With neither, the scale is estimated.
+    segments : path, Segments or ndarray, optional
+        Object ids from `segment`, in place of segmenting the image.
+    shape, compactness : float, optional
+        As for `segment`. The defaults are 0.1 and 0.5; for "paper" 0.5 and 0.3; and for "auto", unless
+        `scale` or `band_weights` is given, 0.3 and 0.5.
+    band_weights : sequence of float, optional
+        As for `segment`. Without these or `scale`, "auto" segments principal components, not bands.
+    sensor : str, optional
+        Whose wavelengths the bands have: ohs-2, ohs-3, sentinel-2, landsat-7, landsat-8, rgbn or bgrn.
+    mask : path, GeoDataFrame or ndarray, optional
+        Cloud to leave out: polygons, or a raster that is 0 where the ground is clear.
+
+    Returns
+    -------
+    LandUse
+        The map, as `polygons`, `codes` and `confidence`, with its `model`. Save it as .tif or .gpkg.
+
+    Examples
+    --------
+    >>> from layermill import landuse
+    >>> from layermill.landuse import sample
+    >>> mapped = landuse.run(sample.IMAGE, labels=sample.LABELS, min_area=25)
+    >>> round(float(sum(row["share"] for row in mapped.areas)), 6)
+    1.0
+    >>> mapped.save("map.tif")
     """
-    (training, reading), runner = _parted(options), Runner(jobs, executor, progress)
+    from layermill.landuse.model import Model
+    from layermill.landuse.training import Training, prepare_for_model
+
+    chosen, reading = _split_options(options)
+    training = Training(
+        method=method,
+        select_features=select_features,
+        skip_validation=skip_validation,
+        device=device,
+        seed=seed,
+        **chosen,
+    )
+    runner = Runner(jobs, executor, progress)
     if labels is not None and model is None:
-        trained, raster, hierarchy = Training(labels, **training).fit(
-            open_image(image, **reading), runner, reading
-        )
+        trained, raster, hierarchy = training.fit(open_image(image, **reading), labels, runner, reading)
+        recorded = vars(training)
     elif model is not None and labels is None:
-        if unused := [
-            f"--{name.replace('_', '-')}" for name in training if name not in ("segments", "device", "seed")
-        ]:
-            raise OptionError(f"A model is already trained, so leave out {listing(unused)}.")
-        trained = model if isinstance(model, Model) else Model.load(model, training.get("device", "auto"))
+        training.check_unused()
+        trained = Model.load(model).on_device(device)
         raster = trained.imagery.conform(open_image(image, **reading), match)
-        raster, hierarchy = _objects_for(trained, raster, training.get("segments"), runner)
+        raster, hierarchy = prepare_for_model(trained, raster, training.segments, runner)
+        recorded = {"segments": training.segments, "device": device}
     else:
-        raise OptionError("Give either `labels` to learn from, or a `model` to apply.")
-    how = {"labels": labels, "model": model, "match": match or None, "min_area": min_area}
-    provenance = Provenance.of("landuse run", raster, **how, **training, **reading)
-    mapped = classified(trained, raster, hierarchy, provenance, runner)
-    return mapped.without_slivers(min_area) if min_area else mapped
+        raise OptionError("Give either `labels` to learn from, or `model` to apply.")
+    provenance = Provenance.of(
+        "landuse run",
+        raster,
+        labels=labels,
+        model=model,
+        match=match or None,
+        min_area=min_area,
+        **recorded,
+        **reading,
+    )
+    mapped = LandUse.classify(trained, raster, hierarchy, provenance, runner)
+    return mapped.sieved(min_area) if min_area else mapped
 
 
-def _objects_for(
-    model: Model, raster: Raster, segments: SegmentsLike | None, runner: Runner
-) -> tuple[Raster, Hierarchy]:
-    if segments is None:
-        return raster, segment_levels(raster, model.criterion, model.scales, runner)
-    raster, hierarchy = read_hierarchy(segments, raster, runner)
-    if model.method != "auto" and len(hierarchy.tables) != len(model.scales):
-        raise InputError(
-            f"{name_of(segments, 'The segments')}: has {len(hierarchy.tables)} levels, and the model uses "
-            f"{len(model.scales)}. Leave out `segments`."
-        )
-    return raster, hierarchy
+def _split_options(options: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Part the options that were given into those for training and those for reading the image."""
+    given = {name: value for name, value in options.items() if value is not None}
+    reading = {name: given.pop(name) for name in ImageOptions.__annotations__ if name in given}
+    return given, reading
 
 
 @verb

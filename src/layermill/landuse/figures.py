@@ -38,10 +38,11 @@ _CUSTOMARY = {
 
 def class_colours(classes: "Sequence[LabelClass]") -> list[str]:
     """The labels' own colours; else customary ones for familiar names; else ones unlike all those."""
-    customary, named = dict(_CUSTOMARY), []
-    for kind in classes:
-        words = next((words for words in customary if re.search(words, kind.name, re.IGNORECASE)), None)
-        named.append(kind.colour or (customary.pop(words) if words else None))
+    customary = dict(_CUSTOMARY)
+    named = []
+    for each in classes:
+        words = next((words for words in customary if re.search(words, each.name, re.IGNORECASE)), None)
+        named.append(each.colour or (customary.pop(words) if words else None))
     taken = list(filter(None, named))
     spare = sorted(distinct_colours(len(classes) + 16), key=lambda one: any(_alike(one, t) for t in taken))
     return [colour or spare.pop(0) for colour in named]
@@ -86,7 +87,8 @@ def confidence_picture(confidence: Plane, ranks: Plane) -> np.ndarray:
 
 def objects_picture(raster: Raster, ids: Plane) -> np.ndarray:
     """The middle of the image with its objects outlined, close enough to see them."""
-    row, column = raster.shape[0] // 2, raster.shape[1] // 2
+    row = raster.shape[0] // 2
+    column = raster.shape[1] // 2
     window = Window(row, column, row, column).grown(_LONGEST_SIDE // 4, raster.shape)
     return outlined(image_picture(raster, window), overview(ids[window.slices], _shown(window.shape)))
 
@@ -132,7 +134,8 @@ def add_selection(page: Page, selection: "Selection", names: Sequence[str]) -> P
 
 
 def add_assessment(page: Page, assessment: "Assessment") -> Page:
-    confusion, (low, high) = assessment.confusion, assessment.interval
+    confusion = assessment.confusion
+    (low, high) = assessment.interval
     page.facts(
         {
             "overall accuracy": percent(confusion.accuracy),

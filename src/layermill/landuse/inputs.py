@@ -14,7 +14,7 @@ from layermill.gis.raster.reader import Raster, RasterLike, ReadOptions, inspect
 from layermill.gis.tiles import Window, tiles
 from layermill.landuse.features.sensors import with_wavelengths
 from layermill.landuse.results import Segments
-from layermill.landuse.segmentation.multiresolution import Hierarchy
+from layermill.landuse.segmentation.hierarchy import Hierarchy
 
 log = logging.getLogger(__name__)
 
@@ -27,8 +27,10 @@ class ImageOptions(ReadOptions, total=False):
 
 
 def open_image(image: RasterLike, **options: Unpack[ImageOptions]) -> Raster:
+    """Open an image, give its bands their wavelengths, and hide what `mask` covers."""
     reading: Any = dict(options)
-    sensor, mask = reading.pop("sensor", None), reading.pop("mask", None)
+    sensor = reading.pop("sensor", None)
+    mask = reading.pop("mask", None)
     raster = with_wavelengths(open_raster(image, **reading), sensor)
     if mask is None:
         return raster
@@ -64,10 +66,12 @@ def read_objects(segments: SegmentsLike, raster: Raster, level: int = 0) -> tupl
     from layermill.gis.raster.codes import read_codes
 
     if isinstance(segments, Segments):
-        grid, levels = segments.raster.grid, len(segments.scales)
+        grid = segments.raster.grid
+        levels = len(segments.scales)
     else:
         whole = inspect_raster(segments, expand_palette=False)
-        grid, levels = whole.grid, len(whole.bands)
+        grid = whole.grid
+        levels = len(whole.bands)
     name = name_of(segments, "The segments")
     if not 0 <= level < levels:
         raise InputError(f"{name}: has {levels} levels. Choose `level` from 1 to {levels}.")
@@ -77,13 +81,16 @@ def read_objects(segments: SegmentsLike, raster: Raster, level: int = 0) -> tupl
         else grid.shape == raster.shape
     ):
         raise InputError(
-            f"{name}: is not on the grid of {raster.name}. Segment this image with: landuse segment."
+            f"{name}: is not on the grid of {raster.name}. Segment this image, and give those ids."
         )
     if isinstance(segments, Segments):
-        given, ids = segments.hierarchy.ids(level), np.arange(1, segments.hierarchy.count(level) + 1)
+        given = segments.hierarchy.ids(level)
+        ids = np.arange(1, segments.hierarchy.count(level) + 1)
     else:
-        given, ids = (found := read_codes(segments, level)).ranks, found.codes
-    kept, present = new_plane(raster.shape, np.int32), np.zeros(len(ids) + 1, bool)
+        given = (found := read_codes(segments, level)).ranks
+        ids = found.codes
+    kept = new_plane(raster.shape, np.int32)
+    present = np.zeros(len(ids) + 1, bool)
     for tile in tiles(raster.shape):
         kept[tile.slices] = ranks = np.where(raster.read(tile).valid, given[tile.slices], 0)
         present[ranks] = True
@@ -95,14 +102,14 @@ def read_objects(segments: SegmentsLike, raster: Raster, level: int = 0) -> tupl
 def read_hierarchy(segments: SegmentsLike, raster: Raster, runner: Runner) -> tuple[Raster, Hierarchy]:
     """Given objects as connected, nested levels with no scales yet, and the image where it has objects."""
     from layermill.gis.ops.components import label_components
-    from layermill.landuse.features.zonal import localise
+    from layermill.landuse.features.zonal import renumber
 
     pieces = label_components(read_objects(segments, raster)[0], runner)
     count = len(segments.scales) if isinstance(segments, Segments) else len(inspect_raster(segments).bands)
     tables = [np.arange(pieces.count + 1, dtype=np.int32)]
     rows, columns = np.zeros((2, pieces.count + 1), np.intp)
     for tile in tiles(raster.shape) if count > 1 else ():
-        _, present, firsts = localise(pieces.ids[tile.slices])
+        _, present, firsts = renumber(pieces.ids[tile.slices])
         rows[present], columns[present] = np.add(np.divmod(firsts, tile.shape[1]), [[tile.top], [tile.left]])
     for level in range(1, count):
         holders = values_at(read_objects(segments, raster, level)[0], rows[1:], columns[1:])

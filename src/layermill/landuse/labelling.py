@@ -23,20 +23,25 @@ from layermill.gis.vector.geopackage import Layer, write_layers
 from layermill.gis.vector.reader import find_field, read_vector, shapes_on_grid
 from layermill.landuse.classify.assessment import Assessment
 from layermill.landuse.classify.imagery import Imagery
-from layermill.landuse.classify.objectwise import Objects, ObjectTraining
+from layermill.landuse.classify.objectwise import ObjectTraining
 from layermill.landuse.classify.samples import Samples, draw_samples
+from layermill.landuse.features.objects import FeatureTables
 from layermill.landuse.features.texture import GreyScale
 from layermill.landuse.figures import colours_for
 from layermill.landuse.inputs import ImageOptions, open_image
 from layermill.landuse.model import Model
-from layermill.landuse.results import LandUse, classified
-from layermill.landuse.segmentation.esp import History, Numbers, read_history
-from layermill.landuse.segmentation.multiresolution import Criterion, segment_levels
+from layermill.landuse.results import LandUse
+from layermill.landuse.segmentation.criterion import Criterion
+from layermill.landuse.segmentation.esp import MergeHistory, Numbers, merge_history
+from layermill.landuse.segmentation.multiresolution import segment_levels
 from layermill.learn.labels import read_labels
 
 METHOD = "forest"
 
-_LEVELS, _FINEST_PX, _MOST_OBJECTS, _FEWEST_OBJECTS = 8, 32, 100_000, 12
+_LEVELS = 8
+_FINEST_PX = 32
+_MOST_OBJECTS = 100_000
+_FEWEST_OBJECTS = 12
 # A level moves onto a peak of the ESP curve that lies within this share of its scale.
 _SNAP = 0.12
 _SURVEY_SIDE = 500
@@ -65,7 +70,8 @@ def uncovered(marks: Sequence[Mark]) -> list[Mark]:
 
 def changes(before: Sequence[Mark], after: Sequence[Mark]) -> list[Mark]:
     """The marks that turn one set of labels into another: erasures, then what is new."""
-    old, new = set(before), set(after)
+    old = set(before)
+    new = set(after)
     # A trip through map coordinates shifts edges by a hair, which must leave no sliver behind.
     gone = [Mark(mark.shape.buffer(_HAIR_PX, join_style="mitre"), None) for mark in before if mark not in new]
     return [*gone, *(mark for mark in after if mark not in old)]
@@ -82,7 +88,14 @@ class Doubt(NamedTuple):
 class Labelling:
     """Nested objects to click on, and the map that `run` gives with `METHOD` and these `scales`.
 
-    Without `scale`, the objects double in size from level to level. Levels count from 0.
+    Parameters
+    ----------
+    image : path, list of paths or ndarray
+        The image.
+    scale : float or sequence of float, optional
+        The scale of each level. By default objects double in size from level to level. Levels count from 0.
+    jobs, progress, **reading
+        As for `segment`.
     """
 
     def __init__(
@@ -94,16 +107,18 @@ class Labelling:
         progress: Progress | None = None,
         **reading: Unpack[ImageOptions],
     ) -> None:
-        self.raster, self._reading = open_image(image, **reading), reading
+        self.raster = open_image(image, **reading)
+        self._reading = reading
         self._runner = Runner(jobs, None, progress)
-        self._criterion = Criterion.of(self.raster, 0.1, 0.5)
-        history = read_history(self.raster, self._criterion, self._runner)
+        self._criterion = Criterion.of(self.raster)
+        history = merge_history(self.raster, self._criterion, self._runner)
         self.curve = history.curve()
         scales = self._doubling_scales(history) if scale is None else np.ravel(scale).tolist()
         self.hierarchy = segment_levels(self.raster, self._criterion, scales, self._runner)
 
-    def _doubling_scales(self, history: History) -> list[float]:
-        pixels, peaks = int(np.prod(self.raster.shape)), self.curve.candidates
+    def _doubling_scales(self, history: MergeHistory) -> list[float]:
+        pixels = int(np.prod(self.raster.shape))
+        peaks = self.curve.candidates
         sizes = max(_FINEST_PX, pixels / _MOST_OBJECTS) * 2.0 ** np.arange(_LEVELS)
         scales = [history.scale_for(size) for size in np.minimum(sizes, max(pixels / _FEWEST_OBJECTS, 1))]
         return [
@@ -122,7 +137,9 @@ class Labelling:
 
     def outline(self, level: int, column: float, row: float) -> shapely.Polygon | None:
         """The object at a position, along its pixels' edges. None off the image and on nodata."""
-        ids, shape, reach = self.hierarchy.ids(level), self.raster.shape, 64
+        ids = self.hierarchy.ids(level)
+        shape = self.raster.shape
+        reach = 64
         if not (0 <= row < shape[0] and 0 <= column < shape[1]):
             return None
         pixel = Window(int(row), int(column), int(row) + 1, int(column) + 1)
@@ -138,7 +155,8 @@ class Labelling:
 
     def labels(self, marks: Sequence[Mark]) -> gpd.GeoDataFrame:
         """The marks on the map, with `class`. Where they overlap, the later one counts."""
-        kept, grid = uncovered(marks), self.raster.grid
+        kept = uncovered(marks)
+        grid = self.raster.grid
         shapes = grid.shapes_to_world(np.array([mark.shape for mark in kept], object))
         names = pd.array([mark.name for mark in kept], "string")
         return gpd.GeoDataFrame({"class": names}, geometry=shapes, crs=grid.crs)
@@ -164,9 +182,9 @@ class Labelling:
         ]
 
     @cached_property
-    def _measures(self) -> tuple[Objects, Imagery]:
+    def _measures(self) -> tuple[FeatureTables, Imagery]:
         grey = GreyScale.of(self.raster)
-        return Objects.of(self.raster, self.hierarchy, grey, self._runner), Imagery.of(self.raster)
+        return FeatureTables.of(self.raster, self.hierarchy, grey, self._runner), Imagery.of(self.raster)
 
     def measured(self) -> "Labelling":
         """This labelling with its objects' features worked out now, and not at the first `classify`."""
@@ -186,9 +204,19 @@ class Labelling:
         samples = self._samples(labels)
         learner, _ = self._training(replace(samples, validates=False)).run(self._runner)
         made = Provenance.of("landuse run", self.raster, method=METHOD, scale=self.scales, **self._reading)
-        segmenting = self._measures[1], self._criterion, self.scales
-        model = Model(METHOD, samples.classes, *segmenting, learner, None, samples.counts, self.curve, made)
-        return classified(model, self.raster, self.hierarchy, made, self._runner)
+        model = Model(
+            method=METHOD,
+            classes=samples.classes,
+            imagery=self._measures[1],
+            criterion=self._criterion,
+            scales=self.scales,
+            learner=learner,
+            validation=None,
+            labels=samples.counts,
+            curve=self.curve,
+            provenance=made,
+        )
+        return LandUse.classify(model, self.raster, self.hierarchy, made, self._runner)
 
     def validate(self, labels: gpd.GeoDataFrame) -> Assessment | None:
         """The accuracy on held-out labels. None until some class is labelled in two separate places."""

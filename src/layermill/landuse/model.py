@@ -1,96 +1,137 @@
 """A trained land-use model, and its file."""
 
-from dataclasses import asdict, dataclass
-from typing import Any
+from dataclasses import asdict, dataclass, replace
+from typing import Any, Self
 
-from layermill.gis.files import PathLike, Provenance
+import numpy as np
+
+from layermill.gis.files import Provenance
 from layermill.gis.raster.bands import Band
 from layermill.landuse import figures
 from layermill.landuse.classify.assessment import Assessment
-from layermill.landuse.classify.auto import Auto
+from layermill.landuse.classify.auto import AutoLearner
 from layermill.landuse.classify.imagery import Imagery
-from layermill.landuse.classify.objectwise import Objectwise
+from layermill.landuse.classify.objectwise import NETWORKS, ObjectLearner
+from layermill.landuse.segmentation.criterion import Criterion
 from layermill.landuse.segmentation.esp import ScaleCurve
-from layermill.landuse.segmentation.multiresolution import Criterion
 from layermill.learn.labels import LabelClass
-from layermill.learn.modelfile import Header, load_model, part, prefixed, rebuilding, save_model
+from layermill.learn.modelfile import (
+    Arrays,
+    Header,
+    StoredModel,
+    part,
+    prefixed,
+)
 from layermill.report.page import Page
+from layermill.report.result import Result
 
 _NOT_VALIDATED = "skipped, or not possible: it needs a class labelled in two separate places"
 
 
 @dataclass(frozen=True, repr=False)
-class Model:
-    """How to segment an image like `imagery`, how to classify its objects, and how well that validated."""
+class Model(StoredModel, Result):
+    """How to segment an image and classify its objects. `train` makes one, and `Model.load` opens one.
+
+    Attributes
+    ----------
+    method : str
+        The method that trained it.
+    classes : tuple of LabelClass
+        The classes, with their names and codes.
+    imagery : Imagery
+        The bands, values and pixel size of the training image.
+    criterion, scales
+        How an image is segmented.
+    learner : AutoLearner or ObjectLearner
+        What classifies the objects.
+    validation : Assessment or None
+        The accuracy on held-out labels, if that could be measured.
+    labels : dict
+        How many labelled pixels were usable, and how many were left out for each reason.
+    curve : ScaleCurve or None
+        The ESP curve of the training image, unless the scales were given.
+    """
+
+    workflow = "landuse"
+    title = "Land-use model"
 
     method: str
     classes: tuple[LabelClass, ...]
     imagery: Imagery
     criterion: Criterion
     scales: tuple[float, ...]
-    learner: Auto | Objectwise
+    learner: AutoLearner | ObjectLearner
     validation: Assessment | None
     labels: dict[str, int]
     curve: ScaleCurve | None
     provenance: Provenance
 
-    def save(self, path: PathLike, *, overwrite: bool = False) -> None:
-        learned, arrays = self.learner.pack()
-        segmenting = {
-            "shape": self.criterion.shape,
-            "compactness": self.criterion.compactness,
-            "scales": self.scales,
-        }
+    def pack(self) -> tuple[Header, Arrays]:
+        """Return what the model file holds."""
+        learner_settings, learner_arrays = self.learner.pack()
         header = Header(
-            "landuse",
+            self.workflow,
             self.method,
             bands=[asdict(band) for band in self.imagery.bands],
             resolution_m=self.imagery.resolution_m,
-            classes=[asdict(kind) for kind in self.classes],
+            classes=[asdict(each) for each in self.classes],
             scores=self.validation.summary() if self.validation else {},
             settings={
-                **segmenting,
-                "learner": learned,
+                "shape": self.criterion.shape,
+                "compactness": self.criterion.compactness,
+                "scales": self.scales,
+                "learner": learner_settings,
                 "labels": self.labels,
                 "dropped_bands": self.imagery.dropped,
             },
         )
-        own = {"mixing": self.criterion.mixing, "percentiles": self.imagery.percentiles}
-        own |= prefixed("learner", arrays) | prefixed("curve", vars(self.curve) if self.curve else {})
-        save_model(path, header, own, self.provenance, overwrite=overwrite)
+        arrays = {"mixing": self.criterion.mixing, "percentiles": self.imagery.percentiles}
+        arrays |= prefixed("learner", learner_arrays)
+        if self.curve:
+            arrays |= prefixed("curve", vars(self.curve))
+        return header, arrays
 
     @classmethod
-    def load(cls, path: PathLike, device: str = "auto") -> "Model":
-        header, arrays = load_model(path, "landuse")
-        with rebuilding(path):
-            settings, bands = header.settings, tuple(Band(**band) for band in header.bands)
-            learned, curve = (settings["learner"], part("learner", arrays)), part("curve", arrays)
-            model = cls(
-                header.method,
-                tuple(LabelClass(**kind) for kind in header.classes),
-                Imagery(bands, arrays["percentiles"], header.resolution_m, settings["dropped_bands"]),
-                Criterion(arrays["mixing"], settings["shape"], settings["compactness"]),
-                tuple(settings["scales"]),
-                Auto.unpack(*learned) if header.method == "auto" else Objectwise.unpack(*learned, device),
-                Assessment.from_summary(header.scores) if header.scores else None,
-                settings["labels"],
-                ScaleCurve(**curve) if curve else None,
-                Provenance.of("landuse train", path),
-            )
-            if isinstance(model.learner, Auto):
-                model.learner.rehearse(len(bands), len(model.classes))
-        return model
+    def unpack(cls, header: Header, arrays: dict[str, np.ndarray], provenance: Provenance) -> Self:
+        """Rebuild a model from what `pack` returned."""
+        settings = header.settings
+        bands = tuple(Band(**band) for band in header.bands)
+        learner_type = AutoLearner if header.method == "auto" else ObjectLearner
+        learner = learner_type.unpack(settings["learner"], part("learner", arrays))
+        if isinstance(learner, AutoLearner):
+            learner.check_shapes(len(bands), len(header.classes))
+        curve = part("curve", arrays)
+        return cls(
+            method=header.method,
+            classes=tuple(LabelClass(**each) for each in header.classes),
+            imagery=Imagery(bands, arrays["percentiles"], header.resolution_m, settings["dropped_bands"]),
+            criterion=Criterion(arrays["mixing"], settings["shape"], settings["compactness"]),
+            scales=tuple(settings["scales"]),
+            learner=learner,
+            validation=Assessment.from_summary(header.scores) if header.scores else None,
+            labels=settings["labels"],
+            curve=ScaleCurve(**curve) if curve else None,
+            provenance=provenance,
+        )
+
+    def on_device(self, device: str) -> "Model":
+        """Return a model whose network, if it has one, runs on this device."""
+        if isinstance(self.learner, AutoLearner) or self.learner.method not in NETWORKS:
+            return self
+        network = self.learner.classifier.on_device(device)
+        return replace(self, learner=replace(self.learner, classifier=network))
 
     @property
     def class_scales(self) -> dict[str, float]:
         """The scale of the objects that each class is mapped by."""
         learner = self.learner
-        levels = [0] * len(self.classes) if isinstance(learner, Auto) else learner.levels
-        return {kind.name: self.scales[level] for kind, level in zip(self.classes, levels, strict=True)}
+        levels = [0] * len(self.classes) if isinstance(learner, AutoLearner) else learner.levels
+        return {each.name: self.scales[level] for each, level in zip(self.classes, levels, strict=True)}
 
     def summary(self) -> dict[str, Any]:
+        """Return the method, the scales, the counts of labels and the accuracy."""
         facts: dict[str, Any] = {"method": self.method, "scales": sorted(set(self.class_scales.values()))}
-        if isinstance(self.learner, Objectwise):
+        if isinstance(self.learner, ObjectLearner):
             facts["features"] = f"{len(self.learner.columns)} of {len(self.learner.features)}"
         return facts | {
             "labels": self.labels,
@@ -116,9 +157,6 @@ class Model:
         if self.curve:
             figures.add_scale_curve(page, self.curve, sorted(set(self.class_scales.values())))
         page.table(["Class", "Mapped at scale"], self.class_scales.items())
-        if isinstance(self.learner, Objectwise) and self.learner.selection:
+        if isinstance(self.learner, ObjectLearner) and self.learner.selection:
             figures.add_selection(page.heading("Features"), self.learner.selection, self.learner.features)
         return page
-
-    def report(self) -> Page:
-        return self.describe(Page("Land-use model", self.provenance))

@@ -1,52 +1,60 @@
-"""The results of segmenting: objects, their scale curve and their features."""
+"""What the verbs return: objects, their scale curve, their features, and the map.
+
+geopandas is imported on demand, since it doubles the time of a small segmentation.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from geopandas import GeoDataFrame
 
-from layermill.gis.files import PathLike, Provenance, check_output
-from layermill.gis.ops.polygons import concat_batches, polygon_batches
+from layermill.gis.files import Provenance
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.planes import Plane, load, looked_up
-from layermill.gis.raster.geotiff import TIFF_SUFFIXES, RasterLayer, write_geotiff
+from layermill.gis.raster.geotiff import TIFF_SUFFIXES, RasterLayer
 from layermill.gis.raster.reader import Raster
 from layermill.gis.vector import styles
-from layermill.gis.vector.geopackage import streamed, write_layers
 from layermill.landuse import figures
-from layermill.landuse.classify.sieve import class_patches, without_slivers
-from layermill.landuse.features.zonal import Extents, object_borders, object_extents, tally
-from layermill.landuse.model import Model
+from layermill.landuse.features.zonal import Borders, Extents, object_borders, object_extents, tally
 from layermill.landuse.segmentation.esp import ScaleCurve
-from layermill.landuse.segmentation.multiresolution import Hierarchy
-from layermill.report.figures import encode
+from layermill.landuse.segmentation.hierarchy import Hierarchy
 from layermill.report.page import Page, percent
+from layermill.report.result import Result
 
 if TYPE_CHECKING:
+    from geopandas import GeoDataFrame
+    from matplotlib.figure import Figure
     from pandas import DataFrame
 
-SEGMENTS_SUFFIXES = (*TIFF_SUFFIXES, ".gpkg")
-FEATURES_SUFFIXES = (".gpkg", ".csv")
+    from layermill.gis.vector.geopackage import Parts
+    from layermill.landuse.model import Model
 
 
-def _write_outlines(
-    path: PathLike, layers: "dict[str, Iterator[GeoDataFrame]]", provenance: Provenance, overwrite: bool
-) -> None:
-    from layermill.gis.vector import styles
-    from layermill.gis.vector.geopackage import streamed, write_layers
+def _outline_layer(name: str, batches: "Iterator[GeoDataFrame]") -> "Parts":
+    """Make a layer of yellow outlines, through which the image shows."""
+    from layermill.gis.vector.geopackage import streamed
 
-    style = styles.single(styles.fill("#ffe100", "#ffe100", opacity=0))
-    parts = (part for name, frames in layers.items() for part in streamed(name, frames, style))
-    write_layers(path, parts, provenance, overwrite=overwrite)
+    return streamed(name, batches, styles.single(styles.fill("#ffe100", "#ffe100", opacity=0)))
 
 
 @dataclass(frozen=True, repr=False)
-class Segments:
-    """Objects at one or more nested levels, finest first. Ids start at 1; 0 is nodata."""
+class Segments(Result):
+    """Objects at one or more nested levels. Levels count from 0, the finest. Ids start at 1; 0 is nodata.
+
+    Attributes
+    ----------
+    raster : Raster
+        The image.
+    hierarchy : Hierarchy
+        The objects of all levels.
+    curve : ScaleCurve or None
+        The ESP curve, unless the scales were given.
+    """
+
+    title = "Segmentation"
+    forms = (*TIFF_SUFFIXES, ".gpkg")
 
     raster: Raster
     hierarchy: Hierarchy
@@ -56,18 +64,20 @@ class Segments:
 
     @property
     def scales(self) -> tuple[float, ...]:
+        """The scale parameter of each level."""
         return self.hierarchy.scales
 
     @property
     def ids(self) -> np.ndarray:
-        """The finest level as an array."""
+        """Each pixel's object id at the finest level."""
         return self.level(0)
 
     def level(self, level: int) -> np.ndarray:
+        """Return each pixel's object id at a level."""
         return load(self.hierarchy.ids(level))
 
     def polygons(self, level: int = 0) -> "GeoDataFrame":
-        """One level's objects with `id`, `area_m2` and, if there is a coarser level, their `parent`."""
+        """Return a level's objects with `id`, `area_m2` and, if there is a coarser level, `parent`."""
         from layermill.gis.ops.polygons import concat_batches
 
         return concat_batches(self._batches(level))
@@ -80,80 +90,101 @@ class Segments:
             columns["parent"] = self.hierarchy.parents(level + 1, level)[1:]
         return polygon_batches(self.hierarchy.ids(level), self.raster.grid, columns, self.runner)
 
-    def save(self, path: PathLike, *, overwrite: bool = False) -> None:
-        """A GeoTIFF with one band a level, or a GeoPackage with one layer a level."""
-        check_output(path, SEGMENTS_SUFFIXES, overwrite=overwrite, inputs=self.provenance.inputs)
-        if Path(path).suffix.lower() in TIFF_SUFFIXES:
-            bands = {f"scale {scale:g}": self.hierarchy.ids(level) for level, scale in enumerate(self.scales)}
-            write_geotiff(path, RasterLayer(bands, self.raster.grid, 0), self.provenance, overwrite=overwrite)
-            return
-        names = [f"objects_{scale:g}" for scale in self.scales] if len(self.scales) > 1 else ["objects"]
-        _write_outlines(
-            path, {name: self._batches(at) for at, name in enumerate(names)}, self.provenance, overwrite
-        )
+    def raster_layer(self) -> RasterLayer:
+        """Return one band of ids for each level."""
+        bands = {f"scale {scale:g}": self.hierarchy.ids(level) for level, scale in enumerate(self.scales)}
+        return RasterLayer(bands, self.raster.grid, 0)
+
+    def layers(self) -> "Parts":
+        """Yield one layer of outlines for each level."""
+        for level, scale in enumerate(self.scales):
+            name = f"objects_{scale:g}" if len(self.scales) > 1 else "objects"
+            yield from _outline_layer(name, self._batches(level))
 
     def summary(self) -> dict[str, Any]:
-        counts = map(self.hierarchy.count, range(len(self.scales)))
-        levels = [
-            {"scale": scale, "objects": count, "mean_pixels": self.hierarchy.pixels / count}
-            for scale, count in zip(self.scales, counts, strict=True)
-        ]
+        """Return each level's scale, number of objects and their mean size."""
+        levels = []
+        for level, scale in enumerate(self.scales):
+            count = self.hierarchy.count(level)
+            levels.append({"scale": scale, "objects": count, "mean_pixels": self.hierarchy.pixels / count})
         return {"levels": levels}
 
-    def report(self) -> Page:
-        page = Page("Segmentation", self.provenance)
-        page.table(["Scale", "Objects", "Mean pixels"], [[*row.values()] for row in self.summary()["levels"]])
+    def picture(self) -> np.ndarray:
+        """Return the middle of the image with its finest objects outlined."""
+        return figures.objects_picture(self.raster, self.hierarchy.ids())
+
+    def describe(self, page: Page) -> Page:
+        """Add the table of levels, a picture of each, and the ESP curve."""
+        page.table(
+            ["Scale", "Objects", "Mean pixels"], [list(row.values()) for row in self.summary()["levels"]]
+        )
         for level, scale in enumerate(self.scales):
             picture = figures.objects_picture(self.raster, self.hierarchy.ids(level))
             page.figure(picture, f"The middle of the image at scale {scale:g}.", photo=True)
         return figures.add_scale_curve(page, self.curve, self.scales) if self.curve else page
 
-    def _repr_png_(self) -> bytes:
-        return encode(figures.objects_picture(self.raster, self.hierarchy.ids()))
-
 
 @dataclass(frozen=True, repr=False)
-class Scales:
-    """The ESP curve of an image."""
+class Scales(Result):
+    """The ESP curve of an image.
+
+    Attributes
+    ----------
+    curve : ScaleCurve
+        The curve, with its `candidates` and its `estimate`.
+    """
+
+    title = "Scale estimation"
+    forms = (".csv", ".png")
 
     curve: ScaleCurve
     provenance: Provenance
 
     @property
     def table(self) -> "DataFrame":
+        """One row for each `scale`, with `object_px`, `local_variance` and `rate_of_change`."""
         from pandas import DataFrame
 
         columns = {**vars(self.curve), "rate_of_change": self.curve.rate_of_change}
         return DataFrame(columns).rename(columns={"scales": "scale"})
 
-    def save(self, path: PathLike, *, overwrite: bool = False) -> None:
-        """The curve as a table (.csv) or a plot (.png)."""
-        from layermill.gis.files import writing
-        from layermill.gis.vector.tables import write_table
-
-        if check_output(path, (".csv", ".png"), overwrite=overwrite).suffix.lower() == ".csv":
-            write_table(path, self.table, self.provenance, overwrite=overwrite)
-            return
-        with writing(path, self.provenance, overwrite=overwrite) as draft:
-            draft.write_bytes(self._repr_png_())
+    def to_table(self) -> "DataFrame":
+        """Return `table`."""
+        return self.table
 
     def summary(self) -> dict[str, Any]:
+        """Return the estimated scale, and the rows of the candidates."""
         peaks = self.table[np.isin(self.curve.scales, self.curve.candidates)]
         return {"estimate": self.curve.estimate, "candidates": peaks.to_dict("records")}
 
-    def report(self) -> Page:
-        page = Page("Scale estimation", self.provenance).facts({"estimated scale": self.curve.estimate})
+    def picture(self) -> "Figure":
+        """Return the plot of the curve."""
+        return figures.scale_figure(self.curve, self.curve.candidates)
+
+    def describe(self, page: Page) -> Page:
+        """Add the estimate, the plot and the table of candidates."""
+        page.facts({"estimated scale": self.curve.estimate})
         figures.add_scale_curve(page, self.curve, self.curve.candidates)
         header = ["Candidate scale", "Mean pixels", "Local variance", "Rate of change (%)"]
-        return page.table(header, [[*row.values()] for row in self.summary()["candidates"]])
-
-    def _repr_png_(self) -> bytes:
-        return encode(figures.scale_figure(self.curve, self.curve.candidates))
+        return page.table(header, [list(row.values()) for row in self.summary()["candidates"]])
 
 
 @dataclass(frozen=True, repr=False)
-class ObjectFeatures:
-    """`table` has one row an object: its `id`, then its features."""
+class ObjectFeatures(Result):
+    """The measurements of one level's objects.
+
+    Attributes
+    ----------
+    ranks : Plane
+        Each pixel's row of `table`, counted from 1.
+    table : DataFrame
+        One row for each object: its `id`, then its features.
+    missing_indices : list of str
+        The indices for which the image lacks the bands.
+    """
+
+    title = "Object features"
+    forms = (".gpkg", ".csv")
 
     raster: Raster
     ranks: Plane
@@ -164,6 +195,7 @@ class ObjectFeatures:
 
     @cached_property
     def polygons(self) -> "GeoDataFrame":
+        """The table with each object's outline."""
         from layermill.gis.ops.polygons import concat_batches
 
         return concat_batches(self._batches())
@@ -174,174 +206,199 @@ class ObjectFeatures:
         columns = {name: values.to_numpy() for name, values in self.table.items()}
         return value_batches(self.ranks, self.raster.grid, columns, self.runner)
 
-    def save(self, path: PathLike, *, overwrite: bool = False) -> None:
-        from layermill.gis.vector.tables import write_table
+    def to_table(self) -> "DataFrame":
+        """Return `table`."""
+        return self.table
 
-        if check_output(path, FEATURES_SUFFIXES, overwrite=overwrite).suffix.lower() == ".csv":
-            write_table(path, self.table, self.provenance, overwrite=overwrite)
-        else:
-            _write_outlines(path, {"objects": self._batches()}, self.provenance, overwrite)
+    def layers(self) -> "Parts":
+        """Return the layer "objects"."""
+        return _outline_layer("objects", self._batches())
 
     def summary(self) -> dict[str, Any]:
+        """Return the numbers of objects and features, and the indices that were left out."""
         counts = {"objects": len(self.table), "features": self.table.shape[1] - 1}
         return counts | {"indices_left_out": self.missing_indices, "units": self.raster.grid.units}
 
-    def _repr_png_(self) -> bytes:
-        return encode(figures.objects_picture(self.raster, self.ranks))
-
-
-MAP_SUFFIXES = (*TIFF_SUFFIXES, ".gpkg")
+    def picture(self) -> np.ndarray:
+        """Return the middle of the image with its objects outlined."""
+        return figures.objects_picture(self.raster, self.ranks)
 
 
 @dataclass(frozen=True, repr=False)
-class LandUse:
-    """Classified objects. `ranks` gives each id's place in `model.classes` from 1; id 0 is nodata."""
+class LandUse(Result):
+    """A land-use map: objects, each with a class.
+
+    Attributes
+    ----------
+    model : Model
+        The model that classified them.
+    objects : Plane
+        Each pixel's object id. 0 is nodata.
+    probabilities : ndarray of shape (ids, classes)
+        The probability of each class, for each id.
+    ranks : ndarray
+        Each id's class, as its position in ``model.classes`` counted from 1.
+    """
+
+    title = "Land use"
+    forms = (*TIFF_SUFFIXES, ".gpkg")
 
     raster: Raster
-    model: Model
+    model: "Model"
     objects: Plane
     probabilities: np.ndarray
     ranks: np.ndarray
     provenance: Provenance
     runner: Runner
 
+    @classmethod
+    def classify(
+        cls, model: "Model", raster: Raster, hierarchy: Hierarchy, provenance: Provenance, runner: Runner
+    ) -> "LandUse":
+        """Give each object the class that the model finds most probable."""
+        level, probabilities = model.learner.predict_objects(raster, hierarchy, runner)
+        ranks = probabilities.argmax(axis=1).astype(np.int32) + 1
+        ranks[0] = 0
+        return cls(raster, model, hierarchy.ids(level), probabilities, ranks, provenance, runner)
+
+    def sieved(self, min_area_m2: float) -> "LandUse":
+        """Return the map in which each patch under this area has joined a neighbour."""
+        from layermill.landuse.classify.sieve import sieve
+
+        areas_m2 = self._extents.counts * self.raster.grid.pixel_areas_m2(self._extents.centroids)
+        return replace(self, ranks=sieve(self.ranks, areas_m2, self._borders, min_area_m2))
+
+    @property
+    def colours(self) -> list[str]:
+        """The colour of each class, as "#rrggbb"."""
+        return figures.class_colours(self.model.classes)
+
+    @property
+    def nodata(self) -> int:
+        """The code of missing pixels: 0, unless that is a class."""
+        if 0 not in self._class_codes:
+            return 0
+        highest = max(self._class_codes)
+        return next(spare for spare in (255, 65535, highest + 1) if spare > highest)
+
+    @property
+    def codes(self) -> np.ndarray:
+        """The class code of each pixel."""
+        return load(self._code_plane)
+
+    @property
+    def object_confidence(self) -> np.ndarray:
+        """The probability of each id's class."""
+        ids = np.arange(len(self.ranks))
+        return self.probabilities[ids, self.ranks - 1] * (self.ranks > 0)
+
+    @property
+    def confidence(self) -> np.ndarray:
+        """The probability of each pixel's class."""
+        return load(looked_up(self.objects, self.object_confidence))
+
+    @cached_property
+    def polygons(self) -> "GeoDataFrame":
+        """One smoothed polygon for each patch of a class, with `class`, `confidence` and `area_m2`."""
+        from layermill.gis.ops.polygons import concat_batches
+
+        return concat_batches(self._batches())
+
+    @cached_property
+    def areas(self) -> list[dict[str, Any]]:
+        """One row for each class, with `class`, `code`, `area_m2` and its `share` of the map."""
+        _, areas_m2 = tally(self._rank_plane, len(self.model.classes) + 1, self.raster.grid, self.runner)
+        areas_m2 = areas_m2[1:]
+        return [
+            {"class": each.name, "code": each.code, "area_m2": area, "share": area / areas_m2.sum()}
+            for each, area in zip(self.model.classes, areas_m2, strict=True)
+        ]
+
+    def raster_layer(self) -> RasterLayer:
+        """Return the class codes, with their names and colours."""
+        coloured = zip(self.model.classes, self.colours, strict=True)
+        legend = {each.code: (each.name, colour) for each, colour in coloured}
+        return RasterLayer({"class": self._code_plane}, self.raster.grid, self.nodata, legend=legend)
+
+    def layers(self) -> "Parts":
+        """Return the layer "landuse", coloured by class."""
+        from layermill.gis.vector.geopackage import streamed
+
+        coloured = zip(self._class_values, self.colours, strict=True)
+        style = styles.categorised("class", {value: styles.fill(colour) for value, colour in coloured})
+        return streamed("landuse", self._batches(), style, "Polygon")
+
+    def summary(self) -> dict[str, Any]:
+        """Return the model's summary, the number of objects and the area of each class."""
+        mapped = {"objects": len(self.ranks) - 1, "units": self.raster.grid.units, "areas": self.areas}
+        return self.model.summary() | mapped
+
+    def picture(self) -> np.ndarray:
+        """Return the map in its colours."""
+        return figures.class_picture(self._rank_plane, self.colours)
+
+    def describe(self, page: Page) -> Page:
+        """Add the map, the image, the confidence, the areas and the model's accuracy."""
+        page.legend(
+            {each.name: colour for each, colour in zip(self.model.classes, self.colours, strict=True)}
+        )
+        page.figure(self.picture(), "The map.")
+        page.figure(figures.image_picture(self.raster), "The image.", photo=True)
+        confidence = figures.confidence_picture(
+            looked_up(self.objects, self.object_confidence), self._rank_plane
+        )
+        caption = "Confidence, from dark (none) to light (full). Label the dark places next."
+        page.figure(confidence, caption, photo=True)
+        rows = [(row["class"], row["code"], row["area_m2"], percent(row["share"])) for row in self.areas]
+        page.heading("Areas").table(["Class", "Code", f"Square {self.raster.grid.units}", "Share"], rows)
+        if "model" in self.provenance.options:
+            caveat = "The accuracy below is the model's on the image that it learned from, not on this one."
+            page.text(caveat, warning=True)
+        return self.model.describe(page)
+
     @cached_property
     def _extents(self) -> Extents:
         return object_extents(self.objects, len(self.ranks) - 1)
 
     @cached_property
-    def _borders(self) -> tuple[np.ndarray, np.ndarray]:
+    def _borders(self) -> Borders:
         return object_borders(self.objects, self.runner)
 
-    def without_slivers(self, min_area_m2: float) -> "LandUse":
-        areas = self._extents.counts * self.raster.grid.pixel_areas_m2(self._extents.centroids)
-        return replace(self, ranks=without_slivers(self.ranks, areas, *self._borders, min_area_m2))
+    @property
+    def _class_codes(self) -> list[int]:
+        return [each.code for each in self.model.classes]
 
     @property
-    def colours(self) -> list[str]:
-        return figures.class_colours(self.model.classes)
+    def _class_values(self) -> list[Any]:
+        """Each class as the labels gave it: text or a number."""
+        if any(each.is_text for each in self.model.classes):
+            return [each.name for each in self.model.classes]
+        return self._class_codes
 
     @property
-    def object_confidence(self) -> np.ndarray:
-        """The probability of each id's class."""
-        return self.probabilities[np.arange(len(self.ranks)), self.ranks - 1] * (self.ranks > 0)
+    def _rank_plane(self) -> Plane:
+        return looked_up(self.objects, self.ranks)
 
     @property
-    def nodata(self) -> int:
-        """0, unless that is a class."""
-        codes = [kind.code for kind in self.model.classes]
-        return (
-            0
-            if 0 not in codes
-            else next(spare for spare in (255, 65535, max(codes) + 1) if spare > max(codes))
-        )
-
-    @property
-    def _codes(self) -> Plane:
-        codes = np.array([self.nodata, *(kind.code for kind in self.model.classes)])
+    def _code_plane(self) -> Plane:
+        codes = np.array([self.nodata, *self._class_codes])
         dtype = np.min_scalar_type(codes.max()) if codes.min() >= 0 else np.int32
         return looked_up(self.objects, codes.astype(dtype)[self.ranks])
 
-    @property
-    def codes(self) -> np.ndarray:
-        """The class code of each pixel."""
-        return load(self._codes)
+    def _batches(self) -> "Iterator[GeoDataFrame]":
+        from layermill.gis.ops.polygons import polygon_batches
+        from layermill.landuse.classify.sieve import class_patches
 
-    @property
-    def confidence(self) -> np.ndarray:
-        return load(looked_up(self.objects, self.object_confidence))
-
-    @cached_property
-    def polygons(self) -> GeoDataFrame:
-        """One smoothed polygon for each patch of a class, with `class`, `confidence` and `area_m2`."""
-        return concat_batches(self._batches())
-
-    def _batches(self) -> Iterator[GeoDataFrame]:
-        patch, pixels, classes = (
-            class_patches(self.ranks, self._borders[0]),
-            self._extents.counts,
-            self.model.classes,
+        patch_of_object, patch_ranks = class_patches(self.ranks, self._borders)
+        pixels = self._extents.counts
+        summed_confidence = np.bincount(patch_of_object, pixels * self.object_confidence)[1:]
+        confidence = summed_confidence / np.bincount(patch_of_object, pixels)[1:]
+        class_indices = patch_ranks[1:] - 1
+        columns = {
+            "class": np.array(self._class_values)[class_indices],
+            "confidence": confidence.round(4),
+            "code": np.array(self._class_codes)[class_indices],
+        }
+        return polygon_batches(
+            looked_up(self.objects, patch_of_object), self.raster.grid, columns, self.runner
         )
-        ranks = np.zeros(patch.max() + 1, np.intp)
-        ranks[patch] = self.ranks
-        confidence = np.bincount(patch, pixels * self.object_confidence)[1:] / np.bincount(patch, pixels)[1:]
-        columns = {"class": np.array(self._values)[ranks[1:] - 1], "confidence": confidence.round(4)}
-        columns["code"] = np.array([kind.code for kind in classes])[ranks[1:] - 1]
-        return polygon_batches(looked_up(self.objects, patch), self.raster.grid, columns, self.runner)
-
-    @property
-    def _values(self) -> list[Any]:
-        """Each class as the labels gave it: text or a number."""
-        is_text = any(kind.is_text for kind in self.model.classes)
-        return [kind.name if is_text else kind.code for kind in self.model.classes]
-
-    @cached_property
-    def areas(self) -> list[dict[str, Any]]:
-        plane = looked_up(self.objects, self.ranks)
-        areas = tally(plane, len(self.model.classes) + 1, self.raster.grid, self.runner)[1][1:]
-        rows = zip(self.model.classes, areas, strict=True)
-        return [
-            {"class": k.name, "code": k.code, "area_m2": area, "share": area / areas.sum()}
-            for k, area in rows
-        ]
-
-    def save(self, path: PathLike, *, overwrite: bool = False) -> None:
-        """A GeoTIFF with its colours and names, or a GeoPackage that opens styled in QGIS."""
-        check_output(path, MAP_SUFFIXES, overwrite=overwrite, inputs=self.provenance.inputs)
-        if Path(path).suffix.lower() in TIFF_SUFFIXES:
-            legend = {
-                k.code: (k.name, colour) for k, colour in zip(self.model.classes, self.colours, strict=True)
-            }
-            layer = RasterLayer({"class": self._codes}, self.raster.grid, self.nodata, legend=legend)
-            write_geotiff(path, layer, self.provenance, overwrite=overwrite)
-        else:
-            style = styles.categorised(
-                "class", dict(zip(self._values, map(styles.fill, self.colours), strict=True))
-            )
-            write_layers(
-                path,
-                streamed("landuse", self._batches(), style, "Polygon"),
-                self.provenance,
-                overwrite=overwrite,
-            )
-
-    def summary(self) -> dict[str, Any]:
-        mapped = {"objects": len(self.ranks) - 1, "units": self.raster.grid.units, "areas": self.areas}
-        return self.model.summary() | mapped
-
-    def picture(self) -> np.ndarray:
-        return figures.class_picture(looked_up(self.objects, self.ranks), self.colours)
-
-    def report(self) -> Page:
-        page, ranks = Page("Land use", self.provenance), looked_up(self.objects, self.ranks)
-        page.legend(
-            {kind.name: colour for kind, colour in zip(self.model.classes, self.colours, strict=True)}
-        )
-        page.figure(self.picture(), "The map.").figure(
-            figures.image_picture(self.raster), "The image.", photo=True
-        )
-        confidence = figures.confidence_picture(looked_up(self.objects, self.object_confidence), ranks)
-        page.figure(
-            confidence,
-            "Confidence, from dark (none) to light (full). Label the dark places next.",
-            photo=True,
-        )
-        rows = [(row["class"], row["code"], row["area_m2"], percent(row["share"])) for row in self.areas]
-        page.heading("Areas").table(["Class", "Code", f"Square {self.raster.grid.units}", "Share"], rows)
-        if "model" in self.provenance.options:
-            page.text(
-                "The accuracy below is the model's on the image that it learned from, not on this one.",
-                warning=True,
-            )
-        return self.model.describe(page)
-
-    def _repr_png_(self) -> bytes:
-        return encode(self.picture())
-
-
-def classified(
-    model: Model, raster: Raster, hierarchy: Hierarchy, provenance: Provenance, runner: Runner
-) -> LandUse:
-    level, chances = model.learner.classify(raster, hierarchy, runner)
-    ranks = np.insert(chances[1:].argmax(axis=1) + 1, 0, 0).astype(np.int32)
-    return LandUse(raster, model, hierarchy.ids(level), chances, ranks, provenance, runner)

@@ -1,9 +1,10 @@
 """Classifiers that are nothing but arrays once fitted, so that they are saved without pickling.
 
-Classes are 0 to `count - 1`, and a class without samples gets no probability. Importing scikit-learn would
-take longer than fitting these does; the tests hold them to its results.
+Classes are 0 to `count - 1`, and a class without samples gets no probability. These fits make a whole run
+faster than scikit-learn's do (benchmarks/landuse/classifiers.py), and the tests hold them to its results.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any, Protocol
@@ -17,14 +18,18 @@ _NEIGHBOURS = 5
 _LANDMARKS = 200
 # A sample's typical p(1 - p) near the optimum. It sets only how fast the search ends.
 _CURVATURE = 0.02
+# The fields that a model file knows by another name.
+_STORED_NAMES = {"gamma": "sharpness"}
 
 
 class Classifier(Protocol):
+    """Anything that turns (n, features) samples into (n, classes) probabilities."""
+
     def predict_proba(self, samples: np.ndarray) -> np.ndarray: ...
 
 
 @dataclass(frozen=True)
-class Examples:
+class TrainingSet:
     """Training samples as float32 (n, features), their classes below `count`, and their weights."""
 
     samples: np.ndarray
@@ -33,7 +38,7 @@ class Examples:
     count: int
 
     @classmethod
-    def half_even(cls, samples: np.ndarray, classes: np.ndarray, count: int) -> "Examples":
+    def half_balanced(cls, samples: np.ndarray, classes: np.ndarray, count: int) -> "TrainingSet":
         """Each class weighs the root of its number of samples."""
         return cls(samples, classes, np.bincount(classes)[classes] ** -0.5, count)
 
@@ -45,89 +50,91 @@ def _softmax(logits: np.ndarray) -> np.ndarray:
 
 
 @dataclass(frozen=True)
-class Linear:
+class Logistic:
     """Multinomial logistic regression."""
 
     slopes: np.ndarray
     intercepts: np.ndarray
 
     @classmethod
-    def fit(cls, examples: Examples, firmness: float) -> "Linear":
-        """Minimise `firmness` times the weighted log loss, plus half the sum of the squared slopes."""
+    def fit(cls, examples: TrainingSet, C: float) -> "Logistic":
+        """Minimise `C` times the weighted log loss, plus half the sum of the squared slopes."""
         from scipy.optimize import minimize
 
         weights = examples.weights.astype(np.float32)
-        seen, kinds = np.unique(examples.classes, return_inverse=True)
+        seen, targets = np.unique(examples.classes, return_inverse=True)
         centre = np.average(examples.samples, 0, weights)
-        centred, wanted = examples.samples - centre, np.eye(len(seen), dtype=np.float32)[kinds].T.copy()
+        centred = examples.samples - centre
+        one_hot = np.eye(len(seen), dtype=np.float32)[targets].T.copy()
         # On axes along which the loss curves about equally, the search needs a tenth of the steps.
         scatter, axes = np.linalg.eigh((centred.T * weights) @ centred)
-        reach = (_CURVATURE * scatter.clip(0) + 1 / firmness) ** -0.5
-        level = np.float32((_CURVATURE * weights.sum()) ** -0.5)
-        inputs = np.vstack([(axes * reach).T @ centred.T, np.full(len(kinds), level)])
-        penalty = np.append(reach**2 / firmness, 0)
+        axis_scales = (_CURVATURE * scatter.clip(0) + 1 / C) ** -0.5
+        intercept_scale = np.float32((_CURVATURE * weights.sum()) ** -0.5)
+        inputs = np.vstack([(axes * axis_scales).T @ centred.T, np.full(len(targets), intercept_scale)])
+        penalty = np.append(axis_scales**2 / C, 0)
 
         def loss(flat: np.ndarray) -> tuple[float, np.ndarray]:
             trial = flat.reshape(len(seen), -1)
-            chances = _softmax(trial.astype(np.float32) @ inputs)
-            misfit = -weights @ np.log((chances * wanted).sum(axis=0))
-            gradient = ((chances - wanted) * weights) @ inputs.T + penalty * trial
+            predicted = _softmax(trial.astype(np.float32) @ inputs)
+            misfit = -weights @ np.log((predicted * one_hot).sum(axis=0))
+            gradient = ((predicted - one_hot) * weights) @ inputs.T + penalty * trial
             return misfit + np.sum(penalty * trial**2) / 2, gradient.ravel()
 
         start = np.zeros(len(seen) * len(inputs))
-        found = minimize(loss, start, jac=True, method="L-BFGS-B", tol=1e-4, options={"maxiter": 100}).x
-        best = found.reshape(len(seen), -1).T
+        solution = minimize(loss, start, jac=True, method="L-BFGS-B", tol=1e-4, options={"maxiter": 100}).x
+        best = solution.reshape(len(seen), -1).T
         slopes = np.zeros((len(centre), examples.count), np.float32)
         intercepts = np.full(examples.count, -1e30, np.float32)
-        slopes[:, seen] = (axes * reach) @ best[:-1]
-        intercepts[seen] = level * best[-1] - centre @ slopes[:, seen]
+        slopes[:, seen] = (axes * axis_scales) @ best[:-1]
+        intercepts[seen] = intercept_scale * best[-1] - centre @ slopes[:, seen]
         return cls(slopes, intercepts)
 
     def predict_proba(self, samples: np.ndarray) -> np.ndarray:
         return _softmax(self.slopes.T @ samples.T + self.intercepts[:, None]).T
 
 
-def _likeness(samples: np.ndarray, landmarks: np.ndarray, sharpness: np.ndarray) -> np.ndarray:
+def _rbf_kernel(samples: np.ndarray, landmarks: np.ndarray, gamma: np.ndarray) -> np.ndarray:
     exponents = squared_distances(samples, landmarks)
-    exponents *= -sharpness
+    exponents *= -gamma
     return np.exp(exponents.clip(-30, 0, out=exponents), out=exponents)
 
 
 @dataclass(frozen=True)
-class Radial:
+class KernelLogistic:
     """Logistic regression with a Gaussian kernel, on a fixed number of landmarks (Nyström's method)."""
 
     landmarks: np.ndarray
-    sharpness: np.ndarray
+    gamma: np.ndarray
     slopes: np.ndarray
     intercepts: np.ndarray
 
     @classmethod
-    def fit(cls, examples: Examples, firmness: float, seed: int) -> "Radial":
+    def fit(cls, examples: TrainingSet, C: float, seed: int) -> "KernelLogistic":
+        """Fit a `Logistic` with this `C` to the kernel's values at random samples."""
         samples = examples.samples
         landmarks = samples[np.random.default_rng(seed).permutation(len(samples))[:_LANDMARKS]]
-        sharpness = np.array(0.5 / max(samples.var(axis=0).sum(), 1e-3), np.float32)
-        strengths, axes = np.linalg.eigh(_likeness(landmarks, landmarks, sharpness))
-        basis = axes[:, strengths > 1e-3] / np.sqrt(strengths[strengths > 1e-3])
-        linear = Linear.fit(
-            replace(examples, samples=_likeness(samples, landmarks, sharpness) @ basis), firmness
-        )
-        return cls(landmarks, sharpness, basis @ linear.slopes, linear.intercepts)
+        # Half of what scikit-learn calls gamma="scale".
+        gamma = np.array(0.5 / max(samples.var(axis=0).sum(), 1e-3), np.float32)
+        eigenvalues, axes = np.linalg.eigh(_rbf_kernel(landmarks, landmarks, gamma))
+        stable = eigenvalues > 1e-3
+        basis = axes[:, stable] / np.sqrt(eigenvalues[stable])
+        linear = Logistic.fit(replace(examples, samples=_rbf_kernel(samples, landmarks, gamma) @ basis), C)
+        return cls(landmarks, gamma, basis @ linear.slopes, linear.intercepts)
 
     def predict_proba(self, samples: np.ndarray) -> np.ndarray:
-        likeness = _likeness(samples, self.landmarks, self.sharpness)
-        return Linear(self.slopes, self.intercepts).predict_proba(likeness)
+        kernel_values = _rbf_kernel(samples, self.landmarks, self.gamma)
+        return Logistic(self.slopes, self.intercepts).predict_proba(kernel_values)
 
 
 @dataclass(frozen=True)
-class Neighbours:
+class NearestNeighbours:
     """The vote of the five nearest training samples, or of as many as a typical class has."""
 
     samples: np.ndarray
     votes: np.ndarray
 
     @classmethod
-    def fit(cls, examples: Examples) -> "Neighbours":
+    def fit(cls, examples: TrainingSet) -> "NearestNeighbours":
         return cls(examples.samples, np.eye(examples.count, dtype=np.float32)[examples.classes])
 
     def predict_proba(self, samples: np.ndarray) -> np.ndarray:
@@ -161,20 +168,24 @@ class Forest:
             raise ValueError("a tree's nodes do not fit together")
 
     @classmethod
-    def fit(cls, examples: Examples, trees: int, seed: int, *, extra_random: bool = False) -> "Forest":
+    def fit(cls, examples: TrainingSet, trees: int, seed: int, *, extra_random: bool = False) -> "Forest":
         """A random forest or, with `extra_random`, extremely randomised trees with fuller leaves."""
-        columns, size = np.ascontiguousarray(examples.samples.T, np.float32), len(examples.classes)
-        classes, rng, grown = examples.classes.astype(np.int64), np.random.default_rng(seed), []
-        least = int(np.clip(size // 100, 2, 8)) if extra_random else 2
+        columns = np.ascontiguousarray(examples.samples.T, np.float32)
+        classes = examples.classes.astype(np.int64)
+        size = len(classes)
+        min_split = int(np.clip(size // 100, 2, 8)) if extra_random else 2
+        best_split = None if extra_random else True  # None lets numba leave the search uncompiled
+        rng = np.random.default_rng(seed)
+        grown = []
         for _ in range(trees):
-            drawn = 1.0 if extra_random else np.bincount(rng.integers(size, size=size), minlength=size)
-            weights, nodes = (
-                (examples.weights * drawn).astype(np.float64),
-                Nodes.blank(2 * size, examples.count),
+            bootstrap = 1.0 if extra_random else np.bincount(rng.integers(size, size=size), minlength=size)
+            weights = (examples.weights * bootstrap).astype(np.float64)
+            nodes = Nodes.blank(2 * size, examples.count)
+            tree_seed = int(rng.integers(2**31))
+            used = grow(
+                columns, classes, weights, np.flatnonzero(weights), nodes, min_split, tree_seed, best_split
             )
-            how = least, int(rng.integers(2**31)), None if extra_random else True
-            used = grow(columns, classes, weights, np.flatnonzero(weights), nodes, *how)
-            grown.append([part[:used].copy() for part in nodes])
+            grown.append([array[:used].copy() for array in nodes])
         features, thresholds, children, shares = map(np.concatenate, zip(*grown, strict=True))
         sizes = [len(tree[0]) for tree in grown]
         roots = np.cumsum([0, *sizes[:-1]], dtype=np.uint32)
@@ -193,7 +204,17 @@ class Forest:
 
 def packed(classifier: Any) -> dict[str, np.ndarray]:
     """The arrays that a classifier of this module is made from."""
-    return {field.name: getattr(classifier, field.name) for field in fields(classifier)}
+    return {
+        _STORED_NAMES.get(field.name, field.name): getattr(classifier, field.name)
+        for field in fields(classifier)
+    }
+
+
+def unpacked(classifier_type: Any, arrays: Mapping[str, np.ndarray]) -> Classifier:
+    """Rebuild a classifier from what `packed` returned."""
+    return classifier_type(
+        *(arrays[_STORED_NAMES.get(field.name, field.name)] for field in fields(classifier_type))
+    )
 
 
 def probabilities(classifier: Classifier, samples: np.ndarray, batch: int = 512) -> np.ndarray:

@@ -7,22 +7,36 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from layermill.landuse.classify.classifiers import Examples, probabilities
+from layermill.landuse.classify.classifiers import TrainingSet, probabilities
 from layermill.landuse.classify.objectwise import centre_and_spread, fit_classifier, standardised
 
 
 class ObjectClassifier(ClassifierMixin, BaseEstimator):
-    """`method` is octc, cnn, forest or knn. Features are standardised, and classes evened out half way."""
+    """Classify the rows of a feature table. Features are standardised, and classes evened out half way.
+
+    Parameters
+    ----------
+    method : str
+        "forest", "knn", "cnn" or "octc". The networks need the extra "deep".
+    device : str
+        Where networks run: "auto", "cpu", "cuda" or "mps".
+    seed : int
+        The seed of all random choices.
+    """
 
     def __init__(self, method: str = "forest", *, device: str = "auto", seed: int = 0) -> None:
-        self.method, self.device, self.seed = method, device, seed
+        self.method = method
+        self.device = device
+        self.seed = seed
 
     def fit(self, X: Any, y: Any) -> "ObjectClassifier":
         table, classes = validate_data(self, X, y)
         check_classification_targets(classes)
-        self.classes_, kinds = np.unique(classes, return_inverse=True)
+        self.classes_, class_indices = np.unique(classes, return_inverse=True)
         self.scaling_ = centre_and_spread(table)
-        examples = Examples.half_even(standardised(table, *self.scaling_), kinds, len(self.classes_))
+        examples = TrainingSet.half_balanced(
+            standardised(table, *self.scaling_), class_indices, len(self.classes_)
+        )
         self.classifier_ = fit_classifier(self.method, examples, self.seed, self.device)
         return self
 

@@ -13,7 +13,8 @@ from layermill.landuse.features.sensors import band_label
 log = logging.getLogger(__name__)
 
 _PERCENTILES = (0.5, 10, 50, 90, 99.5)
-_SAME_BAND_NM, _MATCHABLE_NM = 12, 60
+_SAME_BAND_NM = 12
+_MATCHABLE_NM = 60
 _SAME_PIXEL_RATIO = 1.5
 
 
@@ -47,14 +48,16 @@ class Imagery:
                 np.array([(band.scale, band.offset) for band in bands]).T
                 for bands in (raster.bands, self.bands)
             )
-            gain, bias = scale / own_scale, (offset - own_offset) / own_scale
+            gain = scale / own_scale
+            bias = (offset - own_offset) / own_scale
             self._check_values(found * gain + bias, raster.name)
         self._check_resolution(raster, match)
         return raster.rescaled(gain, bias, self.bands)
 
     def _check_resolution(self, raster: Raster, match: bool) -> None:
         """Textures and objects are measured in pixels, so they mean something else at another size."""
-        own, other = self.resolution_m, raster.grid.resolution_m if raster.grid.crs else None
+        own = self.resolution_m
+        other = raster.grid.resolution_m if raster.grid.crs else None
         if not (own and other) or max(own / other, other / own) <= _SAME_PIXEL_RATIO:
             return
         problem = f"{raster.name}: has {other:.3g} m pixels, and the model learned from {own:.3g} m."
@@ -63,7 +66,8 @@ class Imagery:
         log.warning("%s Expect errors.", problem)
 
     def _positions(self, raster: Raster, match: bool) -> list[int]:
-        theirs, names = raster.bands, [band.name.lower() for band in raster.bands]
+        theirs = raster.bands
+        names = [band.name.lower() for band in raster.bands]
         positions: list[int] | None = None
         if all(band.wavelength_nm for band in (*self.bands, *theirs)):
             own, other = (np.array([band.wavelength_nm for band in bands]) for bands in (self.bands, theirs))
@@ -94,7 +98,8 @@ class Imagery:
 
     def _check_values(self, found: np.ndarray, name: str) -> None:
         """Other ground has other values, so only a shift or stretch that no landscape explains is refused."""
-        low, high = self.percentiles[0], self.percentiles[-1]
+        low = self.percentiles[0]
+        high = self.percentiles[-1]
         reach = np.maximum(high - low, 0.05 * abs(high) + 1e-12)
         shifted = (found[2] < low - reach / 2) | (found[2] > high + reach / 2)
         stretched = (found[3] - found[1] > 3 * reach) | (

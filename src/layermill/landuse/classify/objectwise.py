@@ -14,55 +14,34 @@ from layermill.gis.raster.reader import Raster
 from layermill.landuse.classify.assessment import Assessment
 from layermill.landuse.classify.classifiers import (
     Classifier,
-    Examples,
     Forest,
-    Neighbours,
+    NearestNeighbours,
+    TrainingSet,
     packed,
     probabilities,
 )
-from layermill.landuse.classify.levels import class_levels, fuse, holders_at, majorities
+from layermill.landuse.classify.levels import class_levels, fuse, majorities
 from layermill.landuse.classify.samples import Fold, Samples
-from layermill.landuse.features.objects import measure_levels
+from layermill.landuse.features.objects import FeatureTables
 from layermill.landuse.features.selection import Selection, select_features
 from layermill.landuse.features.texture import GreyScale
-from layermill.landuse.segmentation.multiresolution import Hierarchy
+from layermill.landuse.segmentation.hierarchy import Hierarchy
 from layermill.learn.modelfile import Arrays, part, prefixed
 
 NETWORKS = ("octc", "cnn")
 
-_MOST_OBJECTS = 10_000
+_MAX_OBJECTS = 10_000
 _TREES = 200
-_MOST_DEVIATIONS = 6
-
-
-@dataclass(frozen=True)
-class Objects:
-    """The features of a hierarchy's objects, as a float32 (objects, features) for each level."""
-
-    hierarchy: Hierarchy
-    grey: GreyScale
-    names: list[str]
-    tables: list[np.ndarray]
-
-    @classmethod
-    def of(cls, raster: Raster, hierarchy: Hierarchy, grey: GreyScale, runner: Runner) -> "Objects":
-        levels = measure_levels(raster, hierarchy, grey, runner)
-        return cls(
-            hierarchy,
-            grey,
-            list(levels[0]),
-            [np.stack([*each.values()], 1, dtype=np.float32) for each in levels],
-        )
+_MAX_DEVIATIONS = 6
 
 
 def standardised(table: np.ndarray, centre: np.ndarray, spread: np.ndarray) -> np.ndarray:
     """Ratios run wild where their divisor nears zero, so values are clipped; a missing one is typical."""
-    return (
-        np.nan_to_num((table - centre) / spread).clip(-_MOST_DEVIATIONS, _MOST_DEVIATIONS).astype(np.float32)
-    )
+    return np.nan_to_num((table - centre) / spread).clip(-_MAX_DEVIATIONS, _MAX_DEVIATIONS).astype(np.float32)
 
 
 def centre_and_spread(table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return each column's mean and deviation in a sample of the rows, with the extreme 0.5% clipped."""
     sample = np.nan_to_num(table[:: len(table) // 20_000 + 1].astype(np.float64), posinf=0, neginf=0)
     sample = sample.clip(*np.percentile(sample, [0.5, 99.5], axis=0))
     spread = sample.std(axis=0)
@@ -70,8 +49,10 @@ def centre_and_spread(table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 @dataclass(frozen=True)
-class Objectwise:
-    kind: str  # of classifier
+class ObjectLearner:
+    """A classifier of objects, which sees the `columns` of their `features`, less `centre`, over `spread`."""
+
+    method: str
     classifier: Any
     grey: GreyScale
     features: list[str]
@@ -80,28 +61,30 @@ class Objectwise:
     spread: np.ndarray
     levels: np.ndarray  # of each class
     selection: Selection | None = None
-    measured: Objects | None = field(default=None, compare=False)  # spares measuring the training image again
+    measured: FeatureTables | None = field(
+        default=None, compare=False
+    )  # spares measuring the training image again
 
-    def chances(self, objects: Objects, holders: list[np.ndarray]) -> np.ndarray:
-        """Fused probabilities of the things whose object at each level `holders` gives."""
-        used, found = np.unique(self.levels), []
+    def predict_proba(self, objects: FeatureTables, object_ids: list[np.ndarray]) -> np.ndarray:
+        """Fused probabilities of the things whose object at each level `object_ids` gives."""
+        used = np.unique(self.levels)
+        found = []
         for level in used:
-            present, place = np.unique(holders[level], return_inverse=True)
-            table = standardised(
-                objects.tables[level][present - 1][:, self.columns], self.centre, self.spread
-            )
-            found.append(probabilities(self.classifier, table)[place])
+            present, object_index = np.unique(object_ids[level], return_inverse=True)
+            table = standardised(objects.rows(level, present)[:, self.columns], self.centre, self.spread)
+            found.append(probabilities(self.classifier, table)[object_index])
         return fuse(found, np.searchsorted(used, self.levels))
 
-    def classify(self, raster: Raster, hierarchy: Hierarchy, runner: Runner) -> tuple[int, np.ndarray]:
+    def predict_objects(self, raster: Raster, hierarchy: Hierarchy, runner: Runner) -> tuple[int, np.ndarray]:
         """The level that is mapped, and the (ids, classes) probabilities of its objects."""
         known = self.measured if self.measured and self.measured.hierarchy is hierarchy else None
-        objects, finest = known or Objects.of(raster, hierarchy, self.grey, runner), int(self.levels.min())
-        holders = [hierarchy.parents(max(level, finest), finest) for level in range(len(hierarchy.tables))]
-        return finest, self.chances(objects, holders)
+        objects = known or FeatureTables.of(raster, hierarchy, self.grey, runner)
+        finest = int(self.levels.min())
+        object_ids = [hierarchy.parents(max(level, finest), finest) for level in range(len(hierarchy.tables))]
+        return finest, self.predict_proba(objects, object_ids)
 
     def pack(self) -> tuple[dict[str, Any], Arrays]:
-        fitted = self.classifier.arrays() if self.kind in NETWORKS else packed(self.classifier)
+        fitted = self.classifier.arrays() if self.method in NETWORKS else packed(self.classifier)
         arrays = {
             "columns": self.columns,
             "centre": self.centre,
@@ -111,57 +94,63 @@ class Objectwise:
         arrays |= prefixed("classifier", fitted) | prefixed(
             "selection", vars(self.selection) if self.selection else {}
         )
-        return {"classifier": self.kind, "grey": asdict(self.grey), "features": self.features}, arrays
+        return {"classifier": self.method, "grey": asdict(self.grey), "features": self.features}, arrays
 
     @classmethod
-    def unpack(cls, settings: dict[str, Any], arrays: Arrays, device: str) -> "Objectwise":
-        kind, fitted, searched = settings["classifier"], part("classifier", arrays), part("selection", arrays)
+    def unpack(cls, settings: dict[str, Any], arrays: Arrays) -> "ObjectLearner":
+        method = settings["classifier"]
+        fitted = part("classifier", arrays)
+        selected = part("selection", arrays)
         classifier: Classifier
-        if kind in NETWORKS:
+        if method in NETWORKS:
             sizes = len(arrays["columns"]), len(arrays["levels"])
-            classifier = _network(kind).restore(fitted, *sizes, kind == "octc", device)
+            classifier = _network(method).restore(fitted, *sizes, method == "octc")
         else:
-            classifier = Forest(**fitted) if kind == "forest" else Neighbours(**fitted)
+            classifier = Forest(**fitted) if method == "forest" else NearestNeighbours(**fitted)
         columns, centre, spread, levels = (arrays[name] for name in ("columns", "centre", "spread", "levels"))
-        grey, selection = GreyScale(**settings["grey"]), Selection(**searched) if searched else None
-        return cls(kind, classifier, grey, settings["features"], columns, centre, spread, levels, selection)
+        grey = GreyScale(**settings["grey"])
+        selection = Selection(**selected) if selected else None
+        return cls(method, classifier, grey, settings["features"], columns, centre, spread, levels, selection)
 
 
-def _network(kind: str) -> Any:
-    require_extra("torch", "deep", f"The {kind} classifier")
+def _network(method: str) -> Any:
+    require_extra("torch", "deep", f"The {method} classifier")
     from layermill.landuse.classify.octc import Network
 
     return Network
 
 
-def fit_classifier(kind: str, examples: Examples, seed: int, device: str) -> Classifier:
-    if kind in NETWORKS:
-        return _network(kind).fit(examples, kind == "octc", seed, device)
-    if kind not in ("forest", "knn"):
-        raise OptionError(f"The classifier {kind} is not known. Use octc, cnn, forest or knn.")
-    return Forest.fit(examples, _TREES, seed) if kind == "forest" else Neighbours.fit(examples)
+def fit_classifier(method: str, examples: TrainingSet, seed: int, device: str) -> Classifier:
+    """Fit the classifier that `method` names: octc, cnn, forest or knn."""
+    if method in NETWORKS:
+        return _network(method).fit(examples, method == "octc", seed, device)
+    if method not in ("forest", "knn"):
+        raise OptionError(f"`method='{method}'` is not known. Use octc, cnn, forest or knn.")
+    return Forest.fit(examples, _TREES, seed) if method == "forest" else NearestNeighbours.fit(examples)
 
 
 @dataclass(frozen=True)
 class ObjectTraining:
-    """One image's objects and labels, ready to train classifiers of one `kind`."""
+    """One image's objects and labels, ready to train classifiers of one `method`."""
 
-    objects: Objects
+    objects: FeatureTables
     samples: Samples
-    kind: str
-    selects: bool = False
+    method: str
+    selects_features: bool = False
     device: str = "auto"
     seed: int = 0
 
-    def run(self, runner: Runner) -> tuple[Objectwise, Assessment | None]:
-        hierarchy, samples = self.objects.hierarchy, self.samples
-        holders = holders_at(hierarchy, samples.rows, samples.columns)
-        folds = samples.folds(3 if self.kind in NETWORKS else 5, self.seed)
+    def run(self, runner: Runner) -> tuple[ObjectLearner, Assessment | None]:
+        """Fit to all the samples, and cross-validate if some can be held out."""
+        hierarchy = self.objects.hierarchy
+        samples = self.samples
+        object_ids = hierarchy.ids_at(samples.rows, samples.columns)
+        folds = samples.folds(3 if self.method in NETWORKS else 5, self.seed)
         # Torch's random state is shared, so networks train one at a time.
-        trainer = Runner(1, progress=runner.progress) if self.kind in NETWORKS else runner.local
-        with nullcontext() if self.kind in NETWORKS else threadpool_limits(1):
+        trainer = Runner(1, progress=runner.progress) if self.method in NETWORKS else runner.local
+        with nullcontext() if self.method in NETWORKS else threadpool_limits(1):
             learner, *others = trainer.map(
-                partial(self._fit, holders), [samples.everything, *folds], "Training and validating"
+                partial(self._fit, object_ids), [samples.everything, *folds], "Training and validating"
             )
         if learner is None:
             raise InputError(
@@ -171,45 +160,50 @@ class ObjectTraining:
         if not scored:
             return learner, None
         predicted = [
-            other.chances(self.objects, [each[rows] for each in holders]).argmax(axis=1)
+            other.predict_proba(self.objects, [each[rows] for each in object_ids]).argmax(axis=1)
             for rows, other in scored
         ]
         held_out = np.concatenate([rows for rows, _ in scored])
         return learner, Assessment.of_samples(samples, held_out, np.concatenate(predicted))
 
-    def _fit(self, holders: list[np.ndarray], fold: Fold) -> Objectwise | None:
+    def _fit(self, object_ids: list[np.ndarray], fold: Fold) -> ObjectLearner | None:
         """Choose levels and features and fit, all without the fold's held-out samples and their objects."""
-        tables, samples = self.objects.tables, self.samples
-        sizes = [np.insert(table[:, self.objects.names.index("pixels")], 0, 0) for table in tables]
-        levels = class_levels(samples, fold.train, holders, sizes)
-        found = []
-        for level in np.unique(levels):
-            rows = fold.train[~np.isin(holders[level][fold.train], holders[level][fold.held_out])]
-            if len(rows):
-                present, kinds, place = majorities(
-                    holders[level][rows], samples.kinds[rows], samples.weights[rows]
-                )
-                groups = np.empty(len(present), np.int64)
-                groups[place] = samples.groups[rows]
-                found.append((tables[level][present - 1], kinds, groups))
-        if len({kind for _, kinds, _ in found for kind in kinds}) < 2:
+        objects = self.objects
+        sizes = [objects.sizes(level) for level in objects.hierarchy.levels]
+        levels = class_levels(self.samples, fold.train, object_ids, sizes)
+        parts = [self._labelled_objects(level, object_ids[level], fold) for level in np.unique(levels)]
+        table, classes, groups = map(np.concatenate, zip(*parts, strict=True))
+        if len(np.unique(classes)) < 2:
             return None
-        table, kinds, groups = map(np.concatenate, zip(*found, strict=True))
-        taken = np.random.default_rng(self.seed).permutation(len(kinds))[:_MOST_OBJECTS]
-        centre, spread = centre_and_spread(tables[levels.min()])
-        table, kinds, groups = standardised(table[taken], centre, spread), kinds[taken], groups[taken]
-        selection = select_features(table, kinds, groups, self.seed) if self.selects else None
-        columns = selection.chosen if selection else np.arange(table.shape[1])
-        examples = Examples.half_even(table[:, columns], kinds, len(samples.classes))
-        scaling = columns, centre[columns], spread[columns]
-        classifier = fit_classifier(self.kind, examples, self.seed, self.device)
-        return Objectwise(
-            self.kind,
-            classifier,
-            self.objects.grey,
-            self.objects.names,
-            *scaling,
-            levels,
-            selection,
-            self.objects,
+        taken = np.random.default_rng(self.seed).permutation(len(classes))[:_MAX_OBJECTS]
+        centre, spread = centre_and_spread(objects.tables[levels.min()])
+        table = standardised(table[taken], centre, spread)
+        classes = classes[taken]
+        selection = (
+            select_features(table, classes, groups[taken], self.seed) if self.selects_features else None
         )
+        columns = selection.chosen if selection else np.arange(table.shape[1])
+        examples = TrainingSet.half_balanced(table[:, columns], classes, len(self.samples.classes))
+        return ObjectLearner(
+            method=self.method,
+            classifier=fit_classifier(self.method, examples, self.seed, self.device),
+            grey=objects.grey,
+            features=objects.names,
+            columns=columns,
+            centre=centre[columns],
+            spread=spread[columns],
+            levels=levels,
+            selection=selection,
+            measured=objects,
+        )
+
+    def _labelled_objects(self, level: int, ids: np.ndarray, fold: Fold) -> tuple[np.ndarray, ...]:
+        """Return the features, classes and groups of a level's objects that hold only training samples."""
+        samples = self.samples
+        train = fold.train[~np.isin(ids[fold.train], ids[fold.held_out])]
+        present, classes, object_index = majorities(
+            ids[train], samples.class_indices[train], samples.weights[train]
+        )
+        groups = np.empty(len(present), np.int64)
+        groups[object_index] = samples.groups[train]
+        return self.objects.rows(level, present), classes, groups

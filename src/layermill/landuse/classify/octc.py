@@ -1,13 +1,14 @@
 """The paper's networks over an object's feature vector: a plain 1-D CNN, and OCTC, which adds a
 Transformer encoder and a one-dimensional CBAM (Woo et al. 2018) after the convolutions."""
 
+from copy import deepcopy
 from dataclasses import dataclass
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from layermill.landuse.classify.classifiers import Examples
+from layermill.landuse.classify.classifiers import TrainingSet
 from layermill.learn.modelfile import Arrays
 from layermill.nets.devices import Device, choose_device, torch_threads
 from layermill.nets.training import Recipe, train
@@ -15,7 +16,8 @@ from layermill.nets.weights import load_arrays, to_arrays
 
 _WIDTH = 32
 _MOST_TOKENS = 24
-_BATCH, _STEPS = 48, 400
+_BATCH = 48
+_STEPS = 400
 
 
 class BlockAttention(nn.Module):
@@ -72,15 +74,15 @@ class Network:
     device: Device
 
     @classmethod
-    def fit(cls, examples: Examples, attention: bool, seed: int, device: str) -> "Network":
+    def fit(cls, examples: TrainingSet, attention: bool, seed: int, device: str) -> "Network":
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(seed)
             module = build_network(examples.samples.shape[1], examples.count, attention)
-        chances = examples.weights / examples.weights.sum()
+        probabilities = examples.weights / examples.weights.sum()
 
         def batch(step: int) -> tuple[np.ndarray, np.ndarray]:
             rng = np.random.default_rng([seed, step])
-            picks = rng.choice(len(chances), _BATCH, p=chances)
+            picks = rng.choice(len(probabilities), _BATCH, p=probabilities)
             noise = 0.1 * rng.standard_normal((_BATCH, examples.samples.shape[1]), np.float32)
             return examples.samples[picks] + noise, examples.classes[picks].astype(np.int64)
 
@@ -94,10 +96,16 @@ class Network:
         return cls(module, place)
 
     @classmethod
-    def restore(cls, arrays: Arrays, features: int, classes: int, attention: bool, device: str) -> "Network":
-        module, place = build_network(features, classes, attention), _in_full_precision(device)
+    def restore(cls, arrays: Arrays, features: int, classes: int, attention: bool) -> "Network":
+        """Rebuild a network on the CPU from its `arrays`."""
+        module = build_network(features, classes, attention)
         load_arrays(module, arrays)
-        return cls(place.place(module).eval(), place)
+        return cls(module.eval(), Device())
+
+    def on_device(self, name: str) -> "Network":
+        """Return a copy on another device, or this network if it is already there."""
+        device = _in_full_precision(name)
+        return self if device == self.device else Network(device.place(deepcopy(self.module)), device)
 
     def arrays(self) -> Arrays:
         return to_arrays(self.module)

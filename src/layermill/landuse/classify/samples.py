@@ -35,7 +35,7 @@ class Samples:
 
     rows: np.ndarray
     columns: np.ndarray
-    kinds: np.ndarray  # positions in `classes`
+    class_indices: np.ndarray  # positions in `classes`
     weights: np.ndarray
     patches: np.ndarray
     patch_sizes: np.ndarray
@@ -56,7 +56,7 @@ class Samples:
     @property
     def everything(self) -> Fold:
         """The fold that the model itself learns from."""
-        return Fold(np.arange(len(self.kinds)), np.empty(0, np.intp))
+        return Fold(np.arange(len(self.class_indices)), np.empty(0, np.intp))
 
     def folds(self, count: int, seed: int) -> list[Fold]:
         """A sample is held out only where its class is left in training, so some may never be."""
@@ -64,14 +64,20 @@ class Samples:
 
         if not self.validates:
             return []
-        groups, xy, folds = self.groups, np.column_stack([self.columns, self.rows]), []
-        lone = [kind for kind in np.unique(self.kinds) if np.ptp(groups[self.kinds == kind]) == 0]
-        numbers = np.where(np.isin(self.kinds, lone), -1, group_folds(self.kinds, groups, count, seed))
+        groups = self.groups
+        xy = np.column_stack([self.columns, self.rows])
+        folds = []
+        lone = [
+            each for each in np.unique(self.class_indices) if np.ptp(groups[self.class_indices == each]) == 0
+        ]
+        numbers = np.where(
+            np.isin(self.class_indices, lone), -1, group_folds(self.class_indices, groups, count, seed)
+        )
         for number in np.unique(numbers[numbers >= 0]):
             held = numbers == number
             train = np.isinf(KDTree(xy[held]).query(xy, distance_upper_bound=BUFFER_PX + 0.01)[0])
-            held &= np.isin(self.kinds, self.kinds[train])
-            if held.any() and len(np.unique(self.kinds[train])) > 1:
+            held &= np.isin(self.class_indices, self.class_indices[train])
+            if held.any() and len(np.unique(self.class_indices[train])) > 1:
                 folds.append(Fold(np.flatnonzero(train), np.flatnonzero(held)))
         return folds
 
@@ -80,7 +86,10 @@ def draw_samples(labels: Labels, raster: Raster, runner: Runner, seed: int) -> S
     """Every usable labelled pixel or, of many, a random share that keeps enough of each rare class."""
     labelled, usable = (new_plane(raster.shape, np.uint8) for _ in range(2))
     size = len(labels.classes) + 1
-    counts, filled, conflicting, on_nodata = np.zeros(size, np.int64), [], 0, 0
+    counts = np.zeros(size, np.int64)
+    filled = []
+    conflicting = 0
+    on_nodata = 0
 
     def read(tile: Window) -> tuple[Window, np.ndarray, np.ndarray | None]:
         ranks = labels.plane[tile.slices]
@@ -105,7 +114,8 @@ def draw_samples(labels: Labels, raster: Raster, runner: Runner, seed: int) -> S
     rates = np.minimum(np.maximum(_MOST_SAMPLES / counts.sum(), _LEAST_PER_CLASS / counts.clip(1)), 1) * (
         counts > 0
     )
-    rng, found = np.random.default_rng(seed), []
+    rng = np.random.default_rng(seed)
+    found = []
     for tile in filled:
         rows, columns = np.nonzero(ranks := usable[tile.slices])
         taken = rng.random(len(rows)) < rates[ranks[rows, columns]]
@@ -117,18 +127,24 @@ def draw_samples(labels: Labels, raster: Raster, runner: Runner, seed: int) -> S
     # In a wall-to-wall map, one patch may be most of its class and border on all others.
     sprawling = patches.count > 100 and patches.sizes.max() > 0.15 * np.prod(raster.shape)
     by_polygon = bool(in_polygons and not sprawling)
-    kinds, classes = (
-        np.cumsum(counts > 0)[ranks] - 1,
-        [c for c, n in zip(labels.classes, counts[1:], strict=True) if n],
-    )
+    class_indices = np.cumsum(counts > 0)[ranks] - 1
+    classes = [c for c, n in zip(labels.classes, counts[1:], strict=True) if n]
     tally = {"pixels": int(counts.sum()), **skipped}
     return Samples(
-        rows, columns, kinds, 1 / rates[ranks], patch, patches.sizes[patch], tuple(classes), by_polygon, tally
+        rows,
+        columns,
+        class_indices,
+        1 / rates[ranks],
+        patch,
+        patches.sizes[patch],
+        tuple(classes),
+        by_polygon,
+        tally,
     )
 
 
 def _check_classes(labels: Labels, counts: np.ndarray, skipped: dict[str, int]) -> None:
-    present = [kind.name for kind, count in zip(labels.classes, counts, strict=True) if count]
+    present = [each.name for each, count in zip(labels.classes, counts, strict=True) if count]
     losses = listing(f"{count} {what.replace('_', ' ')}" for what, count in skipped.items() if count)
     if not present:
         raise InputError(
@@ -142,5 +158,5 @@ def _check_classes(labels: Labels, counts: np.ndarray, skipped: dict[str, int]) 
         )
     if any(skipped.values()):
         log.warning("Labels left out: %s.", losses)
-    if absent := [kind.name for kind in labels.classes if kind.name not in present]:
+    if absent := [each.name for each in labels.classes if each.name not in present]:
         log.warning("Classes with no usable label, which the map cannot show: %s.", listing(absent))

@@ -6,86 +6,127 @@ import numpy as np
 
 from layermill.gis.raster.reader import Raster
 from layermill.gis.tiles import sample_tiles
-from layermill.landuse.segmentation.multiresolution import Criterion
+from layermill.landuse.segmentation.criterion import Criterion
 
-_PRINCIPAL, _SMOOTH, _SHAPE, _SEGMENTING = 40, 24, 20, 8
-_MOST_PIXELS = 30_000
-_BATCH = 2000  # pixels, to stay in the processor's cache
-# The bands' deviations add up to this in ordinary 8-bit imagery, for which the shape terms were made.
+# How many components are kept. Like all of `auto`'s settings, these were chosen on validation folds of the
+# benchmark scenes (docs/figures.md).
+_MAX_PRINCIPAL = 40
+_MAX_MNF = 24
+_MAX_NORMALISED = 20
+_MAX_SEGMENTED = 8
+
+_MAX_SAMPLE_PIXELS = 30_000
+_NOISE_TILE_PX = 128
+_NOISE_TILES = 16
+_BATCH_PIXELS = 2000  # to stay in the processor's cache
+# Four 8-bit bands with a deviation of 40 each: the ordinary imagery that the shape terms were made for.
 _USUAL_CONTRAST = 160
+# Relative to a band's mean or to the largest variance, less than this is the rounding of float32.
+_ROUNDING = 1e-7
 
 
-def _axes(samples: np.ndarray, most: int, noise: np.ndarray | None = None) -> np.ndarray:
-    """An affine map (components, bands + 1) onto the axes of most variance, or of most variance over `noise`.
+@dataclass(frozen=True)
+class Components:
+    """Three transforms of a pixel's spectrum. Each is an affine map of shape (components, bands + 1).
 
-    They are half whitened: weak ones count for more than they would, but still for less than strong ones.
+    Attributes
+    ----------
+    principal : ndarray
+        Onto the principal components.
+    mnf : ndarray
+        Onto the minimum noise fraction components, the first of which vary most smoothly over the ground.
+    normalised : ndarray
+        Onto the principal components of the spectrum divided by its brightness, which leaves its shape.
+    """
+
+    principal: np.ndarray
+    mnf: np.ndarray
+    normalised: np.ndarray
+
+    @classmethod
+    def fit(cls, raster: Raster) -> "Components":
+        """Find the components of a sample of an image's pixels."""
+        stride = raster.sample.shape[1] // _MAX_SAMPLE_PIXELS + 1
+        sample = raster.sample[:, ::stride].astype(np.float64)
+        return cls(
+            principal=_fit_transform(sample, _MAX_PRINCIPAL),
+            mnf=_fit_transform(sample, _MAX_MNF, _noise_covariance(raster)),
+            normalised=_fit_transform(sample / _brightness(sample), _MAX_NORMALISED),
+        )
+
+    @property
+    def band_count(self) -> int:
+        """The number of bands that the transforms take."""
+        return self.principal.shape[1] - 1
+
+    def first(self, principal: int, mnf: int, normalised: int) -> "Components":
+        """Keep only so many components of each sort."""
+        return Components(self.principal[:principal], self.mnf[:mnf], self.normalised[:normalised])
+
+    def transform(self, pixels: np.ndarray) -> list[np.ndarray]:
+        """Turn (bands, n) stored values into the (components, n) of each of the three sorts."""
+        affine = np.vstack([self.principal, self.mnf, self.normalised])
+        matrix = affine[:, :-1]
+        offsets = affine[:, -1:]
+        first_normalised = len(self.principal) + len(self.mnf)
+        transformed = np.empty((len(affine), pixels.shape[1]), np.float32)
+        for start in range(0, pixels.shape[1], _BATCH_PIXELS):
+            span = slice(start, start + _BATCH_PIXELS)
+            batch = pixels[:, span].astype(np.float32)
+            components = matrix @ batch
+            components[first_normalised:] /= _brightness(batch)
+            np.add(components, offsets, out=transformed[:, span])
+        return np.split(transformed, [len(self.principal), first_normalised])
+
+    def criterion(self, raster: Raster, shape: float, compactness: float) -> Criterion:
+        """Make a criterion for the first principal components, at the contrast of ordinary imagery."""
+        mixing = self.principal[:_MAX_SEGMENTED, :-1]
+        contrast = (mixing @ raster.sample.astype(np.float64)).std(axis=1).sum()
+        gain = _USUAL_CONTRAST / (contrast or 1)
+        return Criterion((mixing * gain).astype(np.float32), shape, compactness)
+
+
+def _fit_transform(samples: np.ndarray, max_components: int, noise: np.ndarray | None = None) -> np.ndarray:
+    """Find the affine map of (bands, n) samples onto their axes of most variance, or of most over `noise`.
+
+    The components are half whitened: weak ones count for more than they would, but for less than strong ones.
     """
     from scipy.linalg import eigh
 
-    centre, spread = samples.mean(axis=1), samples.std(axis=1)
-    spread[spread <= 1e-7 * np.abs(centre)] = np.inf
-    standard = (samples - centre[:, None]) / spread[:, None]
+    mean = samples.mean(axis=1)
+    deviation = samples.std(axis=1)
+    deviation[deviation <= _ROUNDING * np.abs(mean)] = np.inf  # a constant band gets no weight
+    standardised = (samples - mean[:, None]) / deviation[:, None]
+    correlation = standardised @ standardised.T / samples.shape[1]
     if noise is not None:
-        noise = noise / spread[:, None] / spread
-        noise += (1e-3 * noise.trace() / len(noise) + 1e-9) * np.eye(len(noise))
-    variances, axes = eigh(standard @ standard.T / samples.shape[1], noise)
-    kept = np.arange(len(variances))[::-1][: np.clip(np.sum(variances > 1e-7 * variances.max()), 1, most)]
+        noise = _regularised(noise / deviation[:, None] / deviation)
+    variances, axes = eigh(correlation, noise)
+    rank = np.sum(variances > _ROUNDING * variances.max())
+    strongest_first = np.arange(len(variances))[::-1]
+    kept = strongest_first[: np.clip(rank, 1, max_components)]
     variances = variances[kept].clip(1e-12)
-    matrix = (axes[:, kept] / variances**0.25).T / spread / np.sqrt(np.sqrt(variances).mean())
-    return np.column_stack([matrix, -matrix @ centre]).astype(np.float32)
+    half_whitened = (axes[:, kept] / variances**0.25).T
+    matrix = half_whitened / deviation / np.sqrt(np.sqrt(variances).mean())  # to a mean variance of 1
+    return np.column_stack([matrix, -matrix @ mean]).astype(np.float32)
 
 
-def _neighbour_noise(raster: Raster) -> np.ndarray:
-    """The covariance of the bands' noise, judged by how much neighbouring pixels differ."""
-    gaps = []
-    for image in map(raster.read, sample_tiles(raster.shape, 128, 16)):
-        both = (image.valid[:, 1:] & image.valid[:, :-1])[::2]
-        gaps.append(np.diff(image.pixels[:, ::2].astype(np.float64), axis=2)[:, both])
-    steps = np.hstack(gaps)
-    return steps @ steps.T / max(2 * steps.shape[1], 1)
+def _regularised(covariance: np.ndarray) -> np.ndarray:
+    """Add a thousandth of the mean variance to each band's, so that the matrix has an inverse."""
+    ridge = 1e-3 * covariance.trace() / len(covariance) + 1e-9
+    return covariance + ridge * np.eye(len(covariance))
+
+
+def _noise_covariance(raster: Raster) -> np.ndarray:
+    """Estimate the covariance of the bands' noise from how neighbouring pixels differ, in every other row."""
+    parts = []
+    for window in sample_tiles(raster.shape, _NOISE_TILE_PX, _NOISE_TILES):
+        image = raster.read(window)
+        valid = image.valid[::2]
+        steps = np.diff(image.pixels[:, ::2].astype(np.float64), axis=2)
+        parts.append(steps[:, valid[:, 1:] & valid[:, :-1]])
+    differences = np.hstack(parts)
+    return differences @ differences.T / max(2 * differences.shape[1], 1)
 
 
 def _brightness(pixels: np.ndarray) -> np.ndarray:
     return np.abs(pixels).mean(axis=0) + np.float32(1e-12)
-
-
-@dataclass(frozen=True)
-class Spectra:
-    """Three views of a pixel: its principal components; the components that vary smoothly over the ground
-    (minimum noise fraction); and its spectrum's shape, without brightness."""
-
-    principal: np.ndarray
-    smooth: np.ndarray
-    shape: np.ndarray
-
-    @classmethod
-    def of(cls, raster: Raster) -> "Spectra":
-        sample = raster.sample[:, :: raster.sample.shape[1] // _MOST_PIXELS + 1].astype(np.float64)
-        smooth = _axes(sample, _SMOOTH, _neighbour_noise(raster))
-        return cls(_axes(sample, _PRINCIPAL), smooth, _axes(sample / _brightness(sample), _SHAPE))
-
-    @property
-    def band_count(self) -> int:
-        return self.principal.shape[1] - 1
-
-    def first(self, principal: int, smooth: int, shape: int) -> "Spectra":
-        return Spectra(self.principal[:principal], self.smooth[:smooth], self.shape[:shape])
-
-    def views(self, pixels: np.ndarray) -> list[np.ndarray]:
-        """Each view's (components, n), for (bands, n) stored values."""
-        affine = np.vstack([self.principal, self.smooth, self.shape])
-        found, unlit = np.empty((len(affine), pixels.shape[1]), np.float32), len(affine) - len(self.shape)
-        for start in range(0, pixels.shape[1], _BATCH):
-            batch = pixels[:, start : start + _BATCH].astype(np.float32)
-            components = affine[:, :-1] @ batch
-            components[unlit:] /= _brightness(batch)
-            np.add(components, affine[:, -1:], out=found[:, start : start + _BATCH])
-        return np.split(found, [len(self.principal), unlit])
-
-    def criterion(self, raster: Raster, shape: float, compactness: float) -> Criterion:
-        """Segment on the first components, at the contrast of ordinary imagery."""
-        mixing = self.principal[:_SEGMENTING, :-1]
-        contrast = (mixing @ raster.sample.astype(np.float64)).std(axis=1).sum()
-        return Criterion(
-            (mixing * (_USUAL_CONTRAST / (contrast or 1))).astype(np.float32), shape, compactness
-        )

@@ -12,30 +12,127 @@ from layermill.gis.georef.grid import Grid
 from layermill.gis.kernels import inline, kernel
 from layermill.landuse.features.zonal import Extents
 
-_PIXEL_VARIANCE = 1 / 12  # keeps the ellipse of a line or a single pixel finite
+_PIXEL_VARIANCE = 1 / 12  # that of a unit square; it keeps the ellipse of a line or a single pixel finite
 _TOLERANCE = 1e-9
 
 
-class Outlines(NamedTuple):
-    """What the measures need from the pixels, in pixels. Each field has one value an object."""
+class Shapes(NamedTuple):
+    """What the measures need from the pixels. Each field has one value an object, in pixels."""
 
     major_variance: np.ndarray
     minor_variance: np.ndarray
-    angle: np.ndarray
-    along_major: np.ndarray
+    angle: np.ndarray  # of the major axis, in radians from the rows
+    along_major: np.ndarray  # the sides of the enclosing rectangle
     along_minor: np.ndarray
-    level_edges: np.ndarray
-    upright_edges: np.ndarray
-    in_ellipse: np.ndarray
+    horizontal_edges: np.ndarray  # the pixel edges of the border
+    vertical_edges: np.ndarray
+    in_ellipse: np.ndarray  # the pixels inside the ellipse and the rectangle of the object's area
     in_rectangle: np.ndarray
-    nearest_outside: np.ndarray
+    nearest_outside: np.ndarray  # the least ε outside the object, and the greatest inside
     furthest_inside: np.ndarray
 
 
-_FIELDS = len(Outlines._fields)
+_FIELD_COUNT = len(Shapes._fields)
+
+
+def geometry_features(shapes: Shapes, extents: Extents, grid: Grid) -> dict[str, np.ndarray]:
+    """Work out the seventeen measures.
+
+    Parameters
+    ----------
+    shapes : Shapes
+        From `measure_shapes`, for the objects from id 1 up.
+    extents : Extents
+        Where the objects lie.
+    grid : Grid
+        It gives the size of a pixel on the ground.
+
+    Returns
+    -------
+    dict of ndarray
+        Each measure by name. Those with a unit in their name are on the ground, and ratios are in pixels.
+    """
+    count = extents.counts[1:]
+    steps_m = grid.pixel_steps_m(extents.centroids[1:])
+    across_m = steps_m[:, 0]
+    down_m = steps_m[:, 1]
+    cosine = np.cos(shapes.angle)[:, None]
+    sine = np.sin(shapes.angle)[:, None]
+    major_m = shapes.along_major * _lengths(cosine * across_m + sine * down_m)
+    minor_m = shapes.along_minor * _lengths(cosine * down_m - sine * across_m)
+    length_m = np.maximum(major_m, minor_m)
+    width_m = np.minimum(major_m, minor_m)
+    border = shapes.horizontal_edges + shapes.vertical_edges
+    border_m = shapes.horizontal_edges * _lengths(across_m) + shapes.vertical_edges * _lengths(down_m)
+    variance = shapes.major_variance + shapes.minor_variance
+    return {
+        "pixels": count,
+        "area_m2": count * np.abs(np.linalg.det(steps_m)),
+        "volume": count,  # in voxels, of an image that is one voxel deep
+        "border_length_m": border_m,
+        "length_m": length_m,
+        "width_m": width_m,
+        "length_width": length_m / width_m,
+        "asymmetry": (shapes.major_variance - shapes.minor_variance) / np.maximum(variance, _TOLERANCE),
+        "border_index": border / (2 * (shapes.along_major + shapes.along_minor)),
+        "compactness": shapes.along_major * shapes.along_minor / count,
+        "density": np.sqrt(count) / (1 + np.sqrt(variance)),
+        "shape_index": border / (4 * np.sqrt(count)),
+        "elliptic_fit": np.maximum(2 * shapes.in_ellipse / count - 1, 0),
+        "enclosed_ellipse_radius": shapes.nearest_outside,
+        "enclosing_ellipse_radius": shapes.furthest_inside,
+        "roundness": np.maximum(shapes.furthest_inside - shapes.nearest_outside, 0),
+        "rectangular_fit": shapes.in_rectangle / count,
+    }
+
+
+def _lengths(vectors: np.ndarray) -> np.ndarray:
+    return np.hypot(vectors[:, 0], vectors[:, 1])
+
+
+@kernel
+def measure_shapes(ids: np.ndarray, pixels: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    """Measure whole objects.
+
+    Parameters
+    ----------
+    ids, pixels, starts : ndarray
+        The fields of `ObjectPixels`.
+
+    Returns
+    -------
+    ndarray
+        One row for each object, whose columns are the fields of `Shapes`.
+    """
+    table = np.empty((len(starts) - 1, _FIELD_COUNT))
+    for owner in range(len(table)):
+        own_pixels = pixels[starts[owner] : starts[owner + 1]]
+        axes = _principal_axes(own_pixels)
+        ellipse = _equivalent_ellipse(axes, len(own_pixels))
+        along_major, along_minor = _enclosing_rectangle(own_pixels, axes)
+        in_ellipse, in_rectangle, furthest = _fits(own_pixels, axes, ellipse, along_major / along_minor)
+        horizontal, vertical, nearest = _border(ids, own_pixels, axes, ellipse)
+        fields = (
+            axes.major_variance,
+            axes.minor_variance,
+            np.arctan2(axes.sine, axes.cosine),
+            along_major,
+            along_minor,
+            horizontal,
+            vertical,
+            in_ellipse,
+            in_rectangle,
+            np.sqrt(nearest),
+            np.sqrt(furthest),
+        )
+        for field, value in enumerate(fields):
+            table[owner, field] = value
+    return table
 
 
 class _Axes(NamedTuple):
+    """An object's centroid, the direction of its major axis, and the variance along each axis."""
+
     row: float
     column: float
     cosine: float
@@ -44,122 +141,105 @@ class _Axes(NamedTuple):
     minor_variance: float
 
 
+class _Ellipse(NamedTuple):
+    """1/a² and 1/b², for the semi-axes a and b."""
+
+    major_factor: float
+    minor_factor: float
+
+
 @inline
-def _axes(pixels: np.ndarray) -> _Axes:
-    count, row, column = len(pixels), 0.0, 0.0
-    for at in range(count):
-        row, column = row + pixels[at, 0], column + pixels[at, 1]
-    row, column, xx, yy, xy = row / count, column / count, 0.0, 0.0, 0.0
-    for at in range(count):
-        y, x = pixels[at, 0] - row, pixels[at, 1] - column
-        xx, yy, xy = xx + x * x, yy + y * y, xy + x * y
-    middle, reach = (xx + yy) / 2 / count, np.hypot((xx - yy) / 2, xy) / count
-    angle = np.arctan2(2 * xy, xx - yy) / 2 if reach > _TOLERANCE else 0.0
-    return _Axes(row, column, np.cos(angle), np.sin(angle), middle + reach, max(middle - reach, 0.0))
+def _principal_axes(pixels: np.ndarray) -> _Axes:
+    count = len(pixels)
+    row = column = 0.0
+    for index in range(count):
+        row += pixels[index, 0]
+        column += pixels[index, 1]
+    row /= count
+    column /= count
+    xx = yy = xy = 0.0
+    for index in range(count):
+        y = pixels[index, 0] - row
+        x = pixels[index, 1] - column
+        xx += x * x
+        yy += y * y
+        xy += x * y
+    # The eigenvalues of a 2 x 2 covariance lie on either side of their mean.
+    mean = (xx + yy) / 2 / count
+    half_gap = np.hypot((xx - yy) / 2, xy) / count
+    angle = np.arctan2(2 * xy, xx - yy) / 2 if half_gap > _TOLERANCE else 0.0
+    return _Axes(row, column, np.cos(angle), np.sin(angle), mean + half_gap, max(mean - half_gap, 0.0))
+
+
+@inline
+def _equivalent_ellipse(axes: _Axes, area: int) -> _Ellipse:
+    elongation = np.sqrt((axes.major_variance + _PIXEL_VARIANCE) / (axes.minor_variance + _PIXEL_VARIANCE))
+    return _Ellipse(np.pi / area / elongation, np.pi / area * elongation)
 
 
 @inline
 def _project(axes: _Axes, row: int, column: int) -> tuple[float, float]:
-    y, x = row - axes.row, column - axes.column
+    """Return how far a pixel lies from the centroid along the major axis and along the minor one."""
+    y = row - axes.row
+    x = column - axes.column
     return x * axes.cosine + y * axes.sine, y * axes.cosine - x * axes.sine
 
 
 @inline
-def _epsilon_squared(axes: _Axes, row: int, column: int, ellipse: tuple[float, float]) -> float:
-    p, q = _project(axes, row, column)
-    return p * p * ellipse[0] + q * q * ellipse[1]
+def _epsilon_squared(axes: _Axes, ellipse: _Ellipse, row: int, column: int) -> float:
+    major, minor = _project(axes, row, column)
+    return major * major * ellipse.major_factor + minor * minor * ellipse.minor_factor
 
 
 @inline
-def _sides(pixels: np.ndarray, axes: _Axes) -> tuple[float, float]:
-    """The sides of the enclosing rectangle along the axes."""
-    low_p = high_p = low_q = high_q = 0.0
-    for at in range(len(pixels)):
-        p, q = _project(axes, pixels[at, 0], pixels[at, 1])
-        low_p, high_p, low_q, high_q = min(low_p, p), max(high_p, p), min(low_q, q), max(high_q, q)
-    return high_p - low_p + 1, high_q - low_q + 1
+def _enclosing_rectangle(pixels: np.ndarray, axes: _Axes) -> tuple[float, float]:
+    """Return the sides, along the major and the minor axis, of the rectangle that encloses the pixels."""
+    major_low = major_high = minor_low = minor_high = 0.0
+    for index in range(len(pixels)):
+        major, minor = _project(axes, pixels[index, 0], pixels[index, 1])
+        major_low = min(major_low, major)
+        major_high = max(major_high, major)
+        minor_low = min(minor_low, minor)
+        minor_high = max(minor_high, minor)
+    return major_high - major_low + 1, minor_high - minor_low + 1
 
 
 @inline
 def _fits(
-    pixels: np.ndarray, axes: _Axes, ellipse: tuple[float, float], ratio: float
+    pixels: np.ndarray, axes: _Axes, ellipse: _Ellipse, side_ratio: float
 ) -> tuple[float, float, float]:
-    """The pixels inside the ellipse and the rectangle of the object's area, and the largest ε²."""
-    half_p, half_q = np.sqrt(len(pixels) * ratio) / 2, np.sqrt(len(pixels) / ratio) / 2
+    """Count the pixels inside the ellipse and the rectangle of the object's area, and find the largest ε²."""
+    half_length = np.sqrt(len(pixels) * side_ratio) / 2
+    half_width = np.sqrt(len(pixels) / side_ratio) / 2
     in_ellipse = in_rectangle = furthest = 0.0
-    for at in range(len(pixels)):
-        p, q = _project(axes, pixels[at, 0], pixels[at, 1])
-        distance = _epsilon_squared(axes, pixels[at, 0], pixels[at, 1], ellipse)
+    for index in range(len(pixels)):
+        major, minor = _project(axes, pixels[index, 0], pixels[index, 1])
+        distance = _epsilon_squared(axes, ellipse, pixels[index, 0], pixels[index, 1])
         in_ellipse += distance <= 1
-        in_rectangle += (abs(p) <= half_p + _TOLERANCE) & (abs(q) <= half_q + _TOLERANCE)
+        in_rectangle += (abs(major) <= half_length + _TOLERANCE) & (abs(minor) <= half_width + _TOLERANCE)
         furthest = max(furthest, distance)
     return in_ellipse, in_rectangle, furthest
 
 
 @inline
 def _border(
-    ids: np.ndarray, pixels: np.ndarray, axes: _Axes, ellipse: tuple[float, float]
+    ids: np.ndarray, pixels: np.ndarray, axes: _Axes, ellipse: _Ellipse
 ) -> tuple[float, float, float]:
-    """The level and upright pixel edges of the border, and the least ε² just outside it."""
-    owner, level, upright, nearest = ids[pixels[0, 0], pixels[0, 1]], 0, 0, np.inf
-    for at in range(len(pixels)):
-        row, column = pixels[at, 0], pixels[at, 1]
-        open_level = int(ids[row - 1, column] != owner) + int(ids[row + 1, column] != owner)
-        open_upright = int(ids[row, column - 1] != owner) + int(ids[row, column + 1] != owner)
-        level, upright = level + open_level, upright + open_upright
-        for near in range(9 if open_level + open_upright else 0):
-            y, x = row + near // 3 - 1, column + near % 3 - 1
-            nearest = min(nearest, _epsilon_squared(axes, y, x, ellipse) if ids[y, x] != owner else np.inf)
+    """Count the border's horizontal and vertical pixel edges, and find the least ε² just outside it."""
+    owner = ids[pixels[0, 0], pixels[0, 1]]
+    horizontal = vertical = 0
+    nearest = np.inf
+    for index in range(len(pixels)):
+        row = pixels[index, 0]
+        column = pixels[index, 1]
+        above_or_below = int(ids[row - 1, column] != owner) + int(ids[row + 1, column] != owner)
+        beside = int(ids[row, column - 1] != owner) + int(ids[row, column + 1] != owner)
+        horizontal += above_or_below
+        vertical += beside
+        if above_or_below + beside:
+            for y in range(row - 1, row + 2):
+                for x in range(column - 1, column + 2):
+                    distance = _epsilon_squared(axes, ellipse, y, x)
+                    nearest = min(nearest, distance if ids[y, x] != owner else np.inf)
     holds_centroid = ids[int(axes.row + 0.5), int(axes.column + 0.5)] == owner
-    return float(level), float(upright), nearest if holds_centroid else 0.0
-
-
-@kernel
-def outlines(ids: np.ndarray, pixels: np.ndarray, starts: np.ndarray) -> np.ndarray:
-    """One row of the fields of `Outlines` for each object of `Members`."""
-    found = np.empty((len(starts) - 1, _FIELDS))
-    for owner in range(len(found)):
-        own = pixels[starts[owner] : starts[owner + 1]]
-        axes = _axes(own)
-        stretch = np.sqrt((axes.major_variance + _PIXEL_VARIANCE) / (axes.minor_variance + _PIXEL_VARIANCE))
-        ellipse = (np.pi / len(own) / stretch, np.pi / len(own) * stretch)  # 1/a², 1/b²
-        along_major, along_minor = _sides(own, axes)
-        in_ellipse, in_rectangle, furthest = _fits(own, axes, ellipse, along_major / along_minor)
-        level, upright, nearest = _border(ids, own, axes, ellipse)
-        spread = (axes.major_variance, axes.minor_variance, np.arctan2(axes.sine, axes.cosine))
-        size = (along_major, along_minor, level, upright)
-        for at, value in enumerate(
-            spread + size + (in_ellipse, in_rectangle, np.sqrt(nearest), np.sqrt(furthest))
-        ):
-            found[owner, at] = value
-    return found
-
-
-def geometry(found: Outlines, extents: Extents, grid: Grid) -> dict[str, np.ndarray]:
-    """The seventeen measures. Ratios are in pixels; names with a unit are on the ground."""
-    count, steps = extents.counts[1:], grid.pixel_steps_m(extents.centroids[1:])
-    across, down = steps[:, 0], steps[:, 1]
-    cosine, sine = np.cos(found.angle)[:, None], np.sin(found.angle)[:, None]
-    major_m = found.along_major * np.hypot(*(cosine * across + sine * down).T)
-    minor_m = found.along_minor * np.hypot(*(cosine * down - sine * across).T)
-    length_m, width_m = np.maximum(major_m, minor_m), np.minimum(major_m, minor_m)
-    border, variance = found.level_edges + found.upright_edges, found.major_variance + found.minor_variance
-    return {
-        "pixels": count,
-        "area_m2": count * np.abs(np.linalg.det(steps)),
-        "volume": count,  # in voxels, of an image that is one voxel deep
-        "border_length_m": found.level_edges * np.hypot(*across.T) + found.upright_edges * np.hypot(*down.T),
-        "length_m": length_m,
-        "width_m": width_m,
-        "length_width": length_m / width_m,
-        "asymmetry": (found.major_variance - found.minor_variance) / np.maximum(variance, _TOLERANCE),
-        "border_index": border / (2 * (found.along_major + found.along_minor)),
-        "compactness": found.along_major * found.along_minor / count,
-        "density": np.sqrt(count) / (1 + np.sqrt(variance)),
-        "shape_index": border / (4 * np.sqrt(count)),
-        "elliptic_fit": np.maximum(2 * found.in_ellipse / count - 1, 0),
-        "enclosed_ellipse_radius": found.nearest_outside,
-        "enclosing_ellipse_radius": found.furthest_inside,
-        "roundness": np.maximum(found.furthest_inside - found.nearest_outside, 0),
-        "rectangular_fit": found.in_rectangle / count,
-    }
+    return float(horizontal), float(vertical), nearest if holds_centroid else 0.0

@@ -1,4 +1,7 @@
-"""What `auto` knows of a pixel: its spectrum, and the colour and texture of the ground around it."""
+"""The features of single pixels, for `auto`: the spectrum, and the colour and texture of the ground around.
+
+The constants were chosen on validation folds of the benchmark scenes (docs/figures.md).
+"""
 
 from typing import NamedTuple
 
@@ -8,17 +11,44 @@ from layermill.gis.kernels import inline, kernel
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.raster.reader import Raster
 from layermill.gis.tiles import Window, by_tile
-from layermill.landuse.features.components import Spectra
+from layermill.landuse.features.components import Components
 
-# A neighbourhood is 5 x 5 pixels with Gaussian weights, which lie 1 px apart (near) or 3 (wide).
-_STEPS = (1, 3)
-_TAPS = np.exp(-(np.arange(-2, 3) ** 2) / 4.5).astype(np.float32)
-_REACH_PX = 2 * max(_STEPS) + 1
-_TEXTURED, _FEW, _SMOOTH = 3, 10, 24
+# A neighbourhood is 5 x 5 pixels with Gaussian weights. They lie side by side, or spread out.
+_RADIUS = 2
+_SIGMA = 1.5
+_TAPS = np.exp(-(np.arange(-_RADIUS, _RADIUS + 1) ** 2) / (2 * _SIGMA**2)).astype(np.float32)
+_NEAR_SPACING_PX = 1
+_WIDE_SPACING_PX = 3
+_MARGIN_PX = _RADIUS * _WIDE_SPACING_PX + 1
+
+# How many components give texture, are shown to the trees, and are averaged to take out noise.
+_TEXTURE_COMPONENTS = 3
+_TREE_COMPONENTS = 10
+_AVERAGED_MNF_COMPONENTS = 24
+
+# Texture is a logarithm, since it spans orders of magnitude. The floors keep flat ground finite, and the
+# gain makes it vary about as much as the components, whose deviations are near 1.
+_ROUGHNESS_FLOOR = 0.02
+_ROUGHNESS_GAIN = 1.5
+_DEVIATION_FLOOR = 0.05
 
 
-class Evidence(NamedTuple):
-    """The (pixels, features) that each member of a `Panel` is shown."""
+class PixelFeatures(NamedTuple):
+    """Five tables of (pixels, features), one for each classifier of the ensemble.
+
+    Attributes
+    ----------
+    colour : ndarray
+        The first ten components of each sort.
+    texture : ndarray
+        `colour`, then the roughness and deviation in both neighbourhoods.
+    context : ndarray
+        `texture`, then the mean components in both neighbourhoods.
+    denoised : ndarray
+        All components, then the mean MNF components in the near neighbourhood.
+    spectrum : ndarray
+        The principal components, then the normalised ones.
+    """
 
     colour: np.ndarray
     texture: np.ndarray
@@ -27,111 +57,168 @@ class Evidence(NamedTuple):
     spectrum: np.ndarray
 
     @classmethod
-    def of(cls, raster: Raster, spectra: Spectra, rows: np.ndarray, columns: np.ndarray) -> "Evidence":
-        """For valid pixels that lie within about a tile of each other, best row by row."""
+    def in_tile(
+        cls, raster: Raster, components: Components, rows: np.ndarray, columns: np.ndarray
+    ) -> "PixelFeatures":
+        """Measure pixels that lie within about a tile of each other.
+
+        Parameters
+        ----------
+        raster : Raster
+            The image.
+        components : Components
+            The transforms of its bands.
+        rows, columns : ndarray
+            Valid pixels. It is fastest if they come row by row.
+
+        Returns
+        -------
+        PixelFeatures
+        """
         box = Window(int(rows.min()), int(columns.min()), int(rows.max()) + 1, int(columns.max()) + 1)
-        image = raster.read(box.grown(_REACH_PX, raster.shape))
-        rows, columns = rows - image.window.top, columns - image.window.left
-        principal, smooth, shape = (view.T for view in spectra.views(image.pixels[:, rows, columns]))
-        colour = np.hstack([principal[:, :_FEW], smooth[:, :_FEW], shape[:, :_FEW]])
-        near, wide = _surroundings(image.pixels, image.valid, spectra, rows, columns)
-        spectrum, texture = np.hstack([principal, shape]), np.hstack([colour, near.texture, wide.texture])
-        context = [near.smooth[:, :_FEW], near.shape, wide.smooth[:, :_FEW], wide.shape]
-        denoised = np.hstack([spectrum, smooth, near.smooth])
-        return cls(colour, texture, np.hstack([texture, *context]), denoised, spectrum)
+        image = raster.read(box.grown(_MARGIN_PX, raster.shape))
+        rows = rows - image.window.top
+        columns = columns - image.window.left
+        principal, mnf, normalised = (part.T for part in components.transform(image.pixels[:, rows, columns]))
+        planes = _planes(image.pixels, image.valid, components)
+        near = _neighbourhoods(planes, rows, columns, _NEAR_SPACING_PX)
+        wide = _neighbourhoods(planes, rows, columns, _WIDE_SPACING_PX)
+
+        first = np.s_[:, :_TREE_COMPONENTS]
+        colour = np.hstack([principal[first], mnf[first], normalised[first]])
+        texture = np.hstack([colour, near.texture, wide.texture])
+        context = np.hstack([texture, near.mnf[first], near.normalised, wide.mnf[first], wide.normalised])
+        spectrum = np.hstack([principal, normalised])
+        denoised = np.hstack([spectrum, mnf, near.mnf])
+        return cls(colour, texture, context, denoised, spectrum)
 
     @classmethod
     def anywhere(
-        cls, raster: Raster, spectra: Spectra, rows: np.ndarray, columns: np.ndarray, runner: Runner
-    ) -> "Evidence":
-        groups = [inside for _, inside in by_tile(raster.shape, rows, columns)]
-        parts = runner.local.map(
-            lambda at: cls.of(raster, spectra, rows[at], columns[at]), groups, "Reading samples"
-        )
-        return cls(*map(np.concatenate, zip(*parts, strict=True))).take(np.argsort(np.concatenate(groups)))
+        cls, raster: Raster, components: Components, rows: np.ndarray, columns: np.ndarray, runner: Runner
+    ) -> "PixelFeatures":
+        """Do as `in_tile` for pixels all over the image, a tile at a time on the runner's threads."""
 
-    def transplant(self, moved: np.ndarray, hosts: np.ndarray) -> None:
-        """Show the trees some pixels in the surroundings of others."""
-        for view in (self.texture, self.context):
-            view[moved, self.colour.shape[1] :] = view[hosts, self.colour.shape[1] :]
+        def measure(group: np.ndarray) -> PixelFeatures:
+            return cls.in_tile(raster, components, rows[group], columns[group])
 
-    def take(self, rows: np.ndarray) -> "Evidence":
-        return Evidence(*(view[rows] for view in self))
+        groups = [indices for _, indices in by_tile(raster.shape, rows, columns)]
+        parts = runner.local.map(measure, groups, "Reading samples")
+        in_tile_order = cls(*(np.concatenate(tables) for tables in zip(*parts, strict=True)))
+        return in_tile_order.take(np.argsort(np.concatenate(groups)))
+
+    def take(self, indices: np.ndarray) -> "PixelFeatures":
+        """Return a copy of the features of some of the pixels."""
+        return PixelFeatures(*(table[indices] for table in self))
+
+    def swap_surroundings(self, targets: np.ndarray, sources: np.ndarray) -> None:
+        """Give some pixels the surroundings of others in the tables that the trees see, as augmentation."""
+        own_columns = self.colour.shape[1]
+        for table in (self.texture, self.context):
+            table[targets, own_columns:] = table[sources, own_columns:]
 
 
-class _Surroundings(NamedTuple):
-    """Means of the smooth and the shape components, and the grain and deviation of the principal ones."""
+class _Planes(NamedTuple):
+    """What is averaged over neighbourhoods. Each is (planes, rows, columns), and 0 on nodata."""
 
-    smooth: np.ndarray
-    shape: np.ndarray
+    mnf: np.ndarray
+    normalised: np.ndarray
+    principal: np.ndarray
+    principal_squared: np.ndarray
+    roughness: np.ndarray
+    valid: np.ndarray
+
+
+class _Neighbourhoods(NamedTuple):
+    """The mean components around each pixel, and the texture there. Each is (pixels, features)."""
+
+    mnf: np.ndarray
+    normalised: np.ndarray
     texture: np.ndarray
 
 
-def _surroundings(
-    pixels: np.ndarray, valid: np.ndarray, spectra: Spectra, rows: np.ndarray, columns: np.ndarray
-) -> list[_Surroundings]:
-    views = spectra.first(_TEXTURED, _SMOOTH, _FEW).views(pixels.reshape(len(pixels), -1))
-    principal, smooth, shape = (view.reshape(-1, *valid.shape) for view in views)
+def _planes(pixels: np.ndarray, valid: np.ndarray, components: Components) -> _Planes:
+    needed = components.first(_TEXTURE_COMPONENTS, _AVERAGED_MNF_COMPONENTS, _TREE_COMPONENTS)
+    flat = needed.transform(pixels.reshape(len(pixels), -1))
+    principal, mnf, normalised = (part.reshape(-1, *valid.shape) for part in flat)
     framed = np.pad(np.where(valid, principal, np.nan), ((0, 0), (1, 1), (1, 1)), constant_values=np.nan)
-    counted = valid[None].astype(np.float32, order="C")
-    parts, found = [smooth, shape, principal, principal**2, _grain(framed), counted], []
-    if not valid.all():
-        parts = [part * counted for part in parts]
-    for step in _STEPS:
-        *sums, weights = (_local_sums(part, rows, columns, step) for part in parts)
-        smooth, shape, principal, squares, grain = (each / weights for each in sums)
-        deviations = np.sqrt(np.maximum(squares - principal**2, 0))
-        # Logarithms, at about the size of the components beside them.
-        found.append(
-            _Surroundings(smooth, shape, np.hstack([1.5 * np.log(grain + 0.02), np.log(deviations + 0.05)]))
-        )
-    return found
+    mask = valid[None].astype(np.float32, order="C")
+    planes = _Planes(mnf, normalised, principal, principal**2, _roughness(framed), mask)
+    return planes if valid.all() else _Planes(*(plane * mask for plane in planes))
+
+
+def _neighbourhoods(planes: _Planes, rows: np.ndarray, columns: np.ndarray, spacing: int) -> _Neighbourhoods:
+    weights = _weighted_sums(planes.valid, rows, columns, spacing)
+
+    def means(values: np.ndarray) -> np.ndarray:
+        return _weighted_sums(values, rows, columns, spacing) / weights
+
+    variances = np.maximum(means(planes.principal_squared) - means(planes.principal) ** 2, 0)
+    log_deviations = np.log(np.sqrt(variances) + _DEVIATION_FLOOR)
+    log_roughness = _ROUGHNESS_GAIN * np.log(means(planes.roughness) + _ROUGHNESS_FLOOR)
+    texture = np.hstack([log_roughness, log_deviations])
+    return _Neighbourhoods(means(planes.mnf), means(planes.normalised), texture)
 
 
 @inline
 def _lesser_step(value: np.float32, one: np.float32, other: np.float32) -> np.float32:
-    """NaN is a neighbour that is missing."""
+    """Return the difference from the more alike of two neighbours. A missing neighbour is NaN."""
     step = np.fmin(abs(value - one), abs(value - other))
     return step if step > 0 else np.float32(0)
 
 
 @kernel
-def _grain(framed: np.ndarray) -> np.ndarray:
-    """How much each pixel differs from its neighbours, for planes with a frame of NaN around them.
+def _roughness(framed: np.ndarray) -> np.ndarray:
+    """Measure how much each pixel differs from its neighbours, in planes with a frame of NaN around them.
 
-    Of two opposite neighbours the more alike counts, so that the edge of a field is not grain.
+    Of two opposite neighbours the more alike counts, so that the edge of a smooth field is not rough.
     """
-    grain = np.empty((len(framed), framed.shape[1] - 2, framed.shape[2] - 2), np.float32)
-    for plane in range(len(grain)):
-        for row in range(grain.shape[1]):
-            above, level, below = framed[plane, row], framed[plane, row + 1], framed[plane, row + 2]
-            for column in range(grain.shape[2]):
-                down = _lesser_step(level[column + 1], above[column + 1], below[column + 1])
-                grain[plane, row, column] = down + _lesser_step(
-                    level[column + 1], level[column], level[column + 2]
-                )
-    return grain
+    roughness = np.empty((len(framed), framed.shape[1] - 2, framed.shape[2] - 2), np.float32)
+    for plane in range(len(roughness)):
+        for row in range(roughness.shape[1]):
+            above = framed[plane, row]
+            middle = framed[plane, row + 1]
+            below = framed[plane, row + 2]
+            for column in range(roughness.shape[2]):
+                value = middle[column + 1]
+                vertical = _lesser_step(value, above[column + 1], below[column + 1])
+                horizontal = _lesser_step(value, middle[column], middle[column + 2])
+                roughness[plane, row, column] = vertical + horizontal
+    return roughness
 
 
 @kernel
-def _local_sums(planes: np.ndarray, rows: np.ndarray, columns: np.ndarray, step: int) -> np.ndarray:
-    """The (n, planes) weighted sums over each neighbourhood. Pixels in one row share the work."""
-    count, height, width = planes.shape
-    sums, line = np.empty((len(rows), count), np.float32), np.zeros(width + 4 * step, np.float32)
-    start, inside = 0, line[2 * step : 2 * step + width]
+def _weighted_sums(planes: np.ndarray, rows: np.ndarray, columns: np.ndarray, spacing: int) -> np.ndarray:
+    """Return the (pixels, planes) Gaussian sums around some pixels.
+
+    The filter is separable, so successive pixels of one row share its vertical pass.
+    """
+    count, _, width = planes.shape
+    sums = np.empty((len(rows), count), np.float32)
+    margin = _RADIUS * spacing
+    padded_line = np.zeros(width + 2 * margin, np.float32)
+    line = padded_line[margin : margin + width]
+    start = 0
     for stop in range(1, len(rows) + 1):
         if stop < len(rows) and rows[stop] == rows[start]:
             continue
         for plane in range(count):
-            inside[:] = 0
-            for tap in range(len(_TAPS)):
-                row = rows[start] + (tap - 2) * step
-                for column in range(width if 0 <= row < height else 0):
-                    inside[column] += _TAPS[tap] * planes[plane, row, column]
-            for at in range(start, stop):
+            _vertical_pass(planes, plane, rows[start], spacing, line)
+            for pixel in range(start, stop):
                 total = np.float32(0)
                 for tap in range(len(_TAPS)):
-                    total += _TAPS[tap] * line[np.uint32(columns[at] + tap * step)]
-                sums[np.uint32(at), plane] = total
+                    total += _TAPS[tap] * padded_line[np.uint32(columns[pixel] + tap * spacing)]
+                sums[np.uint32(pixel), plane] = total
         start = stop
     return sums
+
+
+@inline
+def _vertical_pass(planes: np.ndarray, plane: int, centre_row: int, spacing: int, line: np.ndarray) -> None:
+    """Fill `line` with the weighted sum of one plane's rows around `centre_row`."""
+    _, height, width = planes.shape
+    line[:] = 0
+    for tap in range(len(_TAPS)):
+        row = centre_row + (tap - _RADIUS) * spacing
+        if 0 <= row < height:
+            for column in range(width):
+                line[column] += _TAPS[tap] * planes[plane, row, column]

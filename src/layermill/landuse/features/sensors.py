@@ -51,59 +51,90 @@ _FILE_NAMES = {
 
 
 def band_label(band: Band) -> str | None:
-    """The `B7` in names such as `B07` and `HFM2_..._B07_CMOS3`."""
-    labels = re.findall(r"(?:^|[_.-])B0*(\d+A?)(?=[_.-]|$)", band.name)
-    return f"B{labels[-1]}" if labels else None
-
-
-def _recognised(raster: Raster) -> str | None:
-    if all(band.wavelength_nm for band in raster.bands) or not all(map(band_label, raster.bands)):
-        return None
-    names = [name for path in raster.paths[:1] for name in (path.name, path.parent.name)]
-    by_name = [
-        sensor for sensor, start in _FILE_NAMES.items() if any(re.match(start, name) for name in names)
-    ]
-    return by_name[0] if by_name else "sentinel-2" if "B8A" in map(band_label, raster.bands) else None
+    """Return the "B7" in a band name such as "B07" or "HFM2_..._B07_CMOS3", or None if it has none."""
+    numbers = re.findall(r"(?:^|[_.-])B0*(\d+A?)(?=[_.-]|$)", band.name)
+    return f"B{numbers[-1]}" if numbers else None
 
 
 def with_wavelengths(raster: Raster, sensor: str | None = None) -> Raster:
-    """Give bands their wavelengths, from `sensor`, from a product's names, or from their colours."""
+    """Give an image's bands their wavelengths.
+
+    Parameters
+    ----------
+    raster : Raster
+        The image.
+    sensor : str, optional
+        A key of `SENSORS`. Without it, wavelengths come from the file, from a product's file names, or
+        from the bands' colours.
+
+    Returns
+    -------
+    Raster
+        The same pixels. A band has no wavelength if nothing tells it.
+    """
     if sensor is not None and sensor not in SENSORS:
-        raise OptionError(f"`sensor` {sensor} is not known. Use one of: {listing(SENSORS)}.")
-    if sensor := sensor or _recognised(raster):
-        labels = _labels(raster, sensor)
-        centres = [SENSORS[sensor][label] for label in labels]
-        log.info("Wavelengths are those of %s: %s nm. `sensor` changes that.", sensor, listing(centres, 32))
-        named = zip(raster.bands, labels, centres, strict=True)
-        return replace(
-            raster, bands=tuple(replace(b, name=n, wavelength_nm=nm, colour=None) for b, n, nm in named)
-        )
+        raise OptionError(f"`sensor='{sensor}'` is not known. Use one of: {listing(SENSORS)}.")
+    sensor = sensor or _recognise_sensor(raster)
+    bands = _sensor_bands(raster, sensor) if sensor else _colour_bands(raster)
+    return raster if bands == raster.bands else replace(raster, bands=bands)
+
+
+def _recognise_sensor(raster: Raster) -> str | None:
+    """Tell the sensor from the names of a product's files and bands, if its wavelengths are not stated."""
+    labels = [band_label(band) for band in raster.bands]
+    if all(band.wavelength_nm for band in raster.bands) or not all(labels):
+        return None
+    names = [name for path in raster.paths[:1] for name in (path.name, path.parent.name)]
+    for sensor, pattern in _FILE_NAMES.items():
+        if any(re.match(pattern, name) for name in names):
+            return sensor
+    return "sentinel-2" if "B8A" in labels else None
+
+
+def _sensor_bands(raster: Raster, sensor: str) -> tuple[Band, ...]:
+    labels = _sensor_labels(raster, sensor)
+    centres_nm = [SENSORS[sensor][label] for label in labels]
+    listed = listing(centres_nm, len(centres_nm))
+    log.info("Wavelengths are those of %s: %s nm. Give `sensor` to change that.", sensor, listed)
+    return tuple(
+        replace(band, name=label, wavelength_nm=centre_nm, colour=None)
+        for band, label, centre_nm in zip(raster.bands, labels, centres_nm, strict=True)
+    )
+
+
+def _colour_bands(raster: Raster) -> tuple[Band, ...]:
+    """Give each colour its usual wavelength. An unnamed fourth band after three colours is near infrared."""
     bands = list(raster.bands)
-    if [band.colour is None for band in bands] == [False, False, False, True] and bands[3].name == "b4":
+    has_colour = [band.colour is not None for band in bands]
+    if has_colour == [True, True, True, False] and bands[3].name == "b4":
         bands[3] = replace(bands[3], name="nir", colour="nir")
-    known = [replace(b, wavelength_nm=b.wavelength_nm or _COLOUR_NM.get(b.colour or "")) for b in bands]
-    return raster if tuple(known) == raster.bands else replace(raster, bands=tuple(known))
+    return tuple(
+        replace(band, wavelength_nm=band.wavelength_nm or _COLOUR_NM.get(band.colour or "")) for band in bands
+    )
 
 
-def _labels(raster: Raster, sensor: str) -> list[str]:
-    """Which of the sensor's bands the raster holds: by their names, or else by their number."""
-    table, stated = SENSORS[sensor], [band_label(band) or "" for band in raster.bands]
-    if all(label in table for label in stated) and len(set(stated)) == len(stated):
+def _sensor_labels(raster: Raster, sensor: str) -> list[str]:
+    """Say which of the sensor's bands the raster holds: by their names, or else by how many they are."""
+    stated = [band_label(band) or "" for band in raster.bands]
+    if all(label in SENSORS[sensor] for label in stated) and len(set(stated)) == len(stated):
         return stated
 
-    def stack(count: int) -> list[str]:
-        return [label for label in table if label not in _LEFT_OUT.get((sensor, count), ())]
+    # Bands may have been picked or dropped. Names such as "b4" still tell their place in the file.
+    count_in_file = sum(len(source.bands) for source in raster.sources)
+    in_file = _usual_stack(sensor, count_in_file)
+    numbers = [band.name[1:] for band in raster.bands]
+    if len(in_file) == count_in_file and all(number.isdigit() for number in numbers):
+        return [in_file[int(number) - 1] for number in numbers]
 
-    # Bands may have been picked or dropped, and still have the numbers that they had in the file.
-    in_file, numbers = (
-        sum(len(source.bands) for source in raster.sources),
-        [band.name[1:] for band in raster.bands],
-    )
-    if len(whole := stack(in_file)) == in_file and all(map(str.isdigit, numbers)):
-        return [whole[int(number) - 1] for number in numbers]
-    usual = stack(len(stated))
+    usual = _usual_stack(sensor, len(stated))
     if len(usual) != len(stated):
         raise InputError(
-            f"{raster.name}: its {len(stated)} bands do not fit {sensor}. Name them, as in `bands` B2=1,B3=2."
+            f"{raster.name}: its {len(stated)} bands do not fit {sensor}. Name them: `bands='B2=1,B3=2'`."
         )
     return usual
+
+
+def _usual_stack(sensor: str, count: int) -> list[str]:
+    """Return the bands that a stack of so many usually holds, or all of the sensor's if none is usual."""
+    left_out = _LEFT_OUT.get((sensor, count), ())
+    return [label for label in SENSORS[sensor] if label not in left_out]

@@ -24,12 +24,23 @@ TEXTURES = (
     "second_moment",
 )
 
+_MAX_LEVELS = 256
 _NEIGHBOURS = ((0, 1), (1, -1), (1, 0), (1, 1))
 
 
 @dataclass(frozen=True)
 class GreyScale:
-    """One band cut into `levels` equal steps between two stored values, the same for all objects."""
+    """One band cut into equal steps, the same for all objects.
+
+    Attributes
+    ----------
+    band : int
+        The band's position, from 0.
+    low, high : float
+        The stored values at which the steps begin and end.
+    levels : int
+        The number of steps.
+    """
 
     band: int
     low: float
@@ -38,52 +49,108 @@ class GreyScale:
 
     @classmethod
     def of(cls, raster: Raster, band: int | str | None = None, levels: int = 32) -> "GreyScale":
-        """By default near infrared, or else the band that varies most. The extreme 0.1% are clipped."""
-        if not 2 <= levels <= 256:
-            raise OptionError(f"`grey_levels` runs from 2 to 256, not {levels}.")
-        position = band_roles(raster.bands).get("nir")
-        if band is not None:
-            position = next(iter(choose_bands(raster.bands, [band], raster.name)))
-        elif position is None:
-            position = int(raster.sample.std(axis=1, dtype=float).argmax())
+        """Span a band's values, less the extreme 0.1% at each end.
+
+        Parameters
+        ----------
+        raster : Raster
+            The image.
+        band : int or str, optional
+            A band's name, or its number from 1. The default is near infrared, or the band that varies most.
+        levels : int
+            The number of grey levels, from 2 to 256.
+
+        Returns
+        -------
+        GreyScale
+        """
+        if not 2 <= levels <= _MAX_LEVELS:
+            raise OptionError(f"`grey_levels` runs from 2 to {_MAX_LEVELS}, not {levels}.")
+        position = _texture_band(raster, band)
         low, high = np.percentile(raster.sample[position].astype(float), [0.1, 99.9]).tolist()
         return cls(position, low, high, levels)
 
     def quantise(self, values: np.ndarray) -> np.ndarray:
-        steps = (values.astype(np.float32) - self.low) * (self.levels / ((self.high - self.low) or 1))
+        """Turn the band's stored values into grey levels from 0."""
+        span = (self.high - self.low) or 1
+        steps = (values.astype(np.float32) - self.low) * (self.levels / span)
         return np.clip(steps, 0, self.levels - 1).astype(np.uint8)
+
+
+def _texture_band(raster: Raster, band: int | str | None) -> int:
+    if band is not None:
+        return next(iter(choose_bands(raster.bands, [band], raster.name)))
+    roles = band_roles(raster.bands)
+    if "nir" in roles:
+        return roles["nir"]
+    return int(raster.sample.std(axis=1, dtype=float).argmax())
+
+
+@kernel
+def measure_textures(ids: np.ndarray, pixels: np.ndarray, starts: np.ndarray, grey: np.ndarray) -> np.ndarray:
+    """Measure the textures of whole objects.
+
+    Parameters
+    ----------
+    ids, pixels, starts : ndarray
+        The fields of `ObjectPixels`.
+    grey : ndarray
+        The grey level of each pixel of `ids`.
+
+    Returns
+    -------
+    ndarray
+        One row for each object, whose columns are the `TEXTURES`.
+    """
+    table = np.empty((len(starts) - 1, len(TEXTURES)))
+    matrix = np.zeros((_MAX_LEVELS, _MAX_LEVELS), np.int64)
+    filled = np.empty((_MAX_LEVELS * _MAX_LEVELS, 2), np.int64)
+    for owner in range(len(table)):
+        own_pixels = pixels[starts[owner] : starts[owner + 1]]
+        cells = _count_pairs(ids, grey, own_pixels, matrix, filled)
+        for column, value in enumerate(_haralick_measures(matrix, filled[:cells])):
+            table[owner, column] = value
+    return table
 
 
 @inline
 def _count_pairs(
-    ids: np.ndarray, grey: np.ndarray, pixels: np.ndarray, matrix: np.ndarray, used: np.ndarray
+    ids: np.ndarray, grey: np.ndarray, pixels: np.ndarray, matrix: np.ndarray, filled: np.ndarray
 ) -> int:
-    """Fill the upper half of `matrix`, list its filled cells in `used`, and return their number."""
+    """Count one object's pairs in the upper half of `matrix`. List the cells in `filled`, and count them."""
     cells = 0
-    for at in range(len(pixels)):
-        row, column = pixels[at, 0], pixels[at, 1]
+    for index in range(len(pixels)):
+        row = pixels[index, 0]
+        column = pixels[index, 1]
         for down, across in _NEIGHBOURS:
             if ids[row + down, column + across] == ids[row, column]:
-                here, there = grey[row, column], grey[row + down, column + across]
-                low, high = min(here, there), max(here, there)
-                used[cells, 0], used[cells, 1] = low, high
+                here = grey[row, column]
+                there = grey[row + down, column + across]
+                low = min(here, there)
+                high = max(here, there)
+                filled[cells, 0] = low
+                filled[cells, 1] = high
                 cells += matrix[low, high] == 0
                 matrix[low, high] += 1
     if cells == 0:  # a lone pixel is its own neighbour
         level = grey[pixels[0, 0], pixels[0, 1]]
-        used[0, 0], used[0, 1], matrix[level, level], cells = level, level, 1, 1
+        filled[0, 0] = filled[0, 1] = level
+        matrix[level, level] = 1
+        return 1
     return cells
 
 
 @inline
-def _summarise(matrix: np.ndarray, used: np.ndarray) -> tuple[float, ...]:
-    """The measures in the order of TEXTURES. `matrix` is left empty."""
-    pairs = homogeneity = contrast = dissimilarity = entropy = second_moment = mean = square = 0.0
-    for cell in range(len(used)):
-        pairs += matrix[used[cell, 0], used[cell, 1]]
-    for cell in range(len(used)):
-        low, high = used[cell, 0], used[cell, 1]
-        share, gap = matrix[low, high] / pairs, high - low
+def _haralick_measures(matrix: np.ndarray, filled: np.ndarray) -> tuple[float, ...]:
+    """Return the `TEXTURES` of a matrix with these filled cells, and empty it for the next object."""
+    pairs = homogeneity = contrast = dissimilarity = entropy = second_moment = mean = mean_square = 0.0
+    for cell in range(len(filled)):
+        pairs += matrix[filled[cell, 0], filled[cell, 1]]
+    for cell in range(len(filled)):
+        low = filled[cell, 0]
+        high = filled[cell, 1]
+        gap = high - low
+        share = matrix[low, high] / pairs
         probability = share / 2 if gap else share  # a cell off the diagonal stands for two
         homogeneity += share / (1 + gap**2)
         contrast += share * gap**2
@@ -91,20 +158,8 @@ def _summarise(matrix: np.ndarray, used: np.ndarray) -> tuple[float, ...]:
         entropy -= share * np.log(probability)
         second_moment += share * probability
         mean += share * (low + high) / 2
-        square += share * (low**2 + high**2) / 2
+        mean_square += share * (low**2 + high**2) / 2
         matrix[low, high] = 0
-    variance = max(square - mean**2, 0.0)
+    variance = max(mean_square - mean**2, 0.0)
     correlation = 1 - contrast / (2 * variance) if variance > 1e-10 else 1.0
     return homogeneity, contrast, dissimilarity, entropy, mean, np.sqrt(variance), correlation, second_moment
-
-
-@kernel
-def textures(ids: np.ndarray, pixels: np.ndarray, starts: np.ndarray, grey: np.ndarray) -> np.ndarray:
-    """(objects, 8), for the fields of `Members` and grey levels framed as their ids are."""
-    found = np.empty((len(starts) - 1, len(TEXTURES)))
-    matrix, used = np.zeros((256, 256), np.int64), np.empty((256 * 256, 2), np.int64)
-    for owner in range(len(found)):
-        cells = _count_pairs(ids, grey, pixels[starts[owner] : starts[owner + 1]], matrix, used)
-        for at, value in enumerate(_summarise(matrix, used[:cells])):
-            found[owner, at] = value
-    return found

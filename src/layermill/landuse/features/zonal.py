@@ -1,4 +1,7 @@
-"""Sums over the pixels of each object, gathered tile by tile. Arrays are indexed by id; row 0 is nodata."""
+"""Zonal statistics: sums over the pixels of each object, gathered tile by tile.
+
+Arrays are indexed by object id, so their row 0 is nodata.
+"""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -14,98 +17,129 @@ from layermill.gis.planes import Plane
 from layermill.gis.raster.reader import Raster
 from layermill.gis.tiles import Window, by_tile, tiles
 
+_AREA_CELL_PX = 64  # pixels this near each other are taken to have one ground area
+
+
+def sum_rows(rows: np.ndarray, groups: np.ndarray, count: int) -> np.ndarray:
+    """Return the (count, columns) sums of the rows in each group, given each row's group."""
+    sums = np.empty((count, rows.shape[1]), rows.dtype)
+    for column in range(rows.shape[1]):
+        sums[:, column] = np.bincount(groups, rows[:, column], minlength=count)
+    return sums
+
+
+def tiles_with_ids(ids: Plane, windows: list[Window]) -> Iterator[tuple[Window, np.ndarray]]:
+    """Pair each window with its ids, because a cluster's workers cannot reach the plane."""
+    return ((window, ids[window.slices]) for window in windows)
+
+
+@kernel
+def renumber(ids: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Number a tile's objects from 0 as they appear, so that sums over them need only small arrays.
+
+    Parameters
+    ----------
+    ids : ndarray
+        The object id of each pixel.
+
+    Returns
+    -------
+    local_ids : ndarray
+        Each pixel's new number.
+    present : ndarray
+        The id that each number stands for.
+    first_pixels : ndarray
+        The flat index of each number's first pixel.
+    """
+    flat = ids.ravel()
+    local_ids = np.empty(ids.size, np.int32)
+    present = np.empty(ids.size, np.int32)
+    first_pixels = np.empty(ids.size, np.int32)
+    highest = 0
+    for value in flat:
+        highest = max(highest, value)
+    numbers = np.full(highest + 1, -1, np.int32)
+    count = 0
+    for pixel in range(len(flat)):
+        value = flat[pixel]
+        if numbers[value] < 0:
+            numbers[value] = count
+            present[count] = value
+            first_pixels[count] = pixel
+            count += 1
+        local_ids[pixel] = numbers[value]
+    return local_ids.reshape(ids.shape), present[:count].copy(), first_pixels[:count].copy()
+
 
 @dataclass(frozen=True)
 class Moments:
-    """Each object's number of pixels, and the sums of their (objects, bands) values and squares."""
+    """Each object's number of pixels, and the (objects, bands) sums of their values and their squares."""
 
     counts: np.ndarray
     sums: np.ndarray
     squares: np.ndarray
 
+    @classmethod
+    def zeros(cls, objects: int, bands: int) -> "Moments":
+        """Make the moments of objects that have no pixels yet."""
+        return cls(np.zeros(objects), np.zeros((objects, bands)), np.zeros((objects, bands)))
+
     @property
     def means(self) -> np.ndarray:
+        """The mean of each band in each object."""
         return self.sums / np.maximum(self.counts, 1)[:, None]
 
     @property
     def deviations(self) -> np.ndarray:
-        """Population standard deviations."""
-        return np.sqrt(np.maximum(self.squares / np.maximum(self.counts, 1)[:, None] - self.means**2, 0))
+        """The population standard deviation of each band in each object."""
+        mean_squares = self.squares / np.maximum(self.counts, 1)[:, None]
+        return np.sqrt(np.maximum(mean_squares - self.means**2, 0))
 
     def pooled(self, parents: np.ndarray) -> "Moments":
-        """The moments of the coarser objects that hold these."""
+        """Return the moments of coarser objects, given the one that holds each of these."""
         count = int(parents.max()) + 1
-        counts = np.bincount(parents, self.counts, count)
+        counts = np.bincount(parents, self.counts, minlength=count)
         return Moments(counts, sum_rows(self.sums, parents, count), sum_rows(self.squares, parents, count))
 
 
-def sum_rows(rows: np.ndarray, groups: np.ndarray, count: int) -> np.ndarray:
-    """The (count, columns) sums of the rows in each group."""
-    sums = np.empty((count, rows.shape[1]), rows.dtype)
-    for column in range(rows.shape[1]):
-        sums[:, column] = np.bincount(groups, rows[:, column], count)
-    return sums
-
-
-def with_ids(ids: Plane, windows: list[Window]) -> Iterator[tuple[Window, np.ndarray]]:
-    """Tasks that carry their own ids, because a cluster's workers cannot reach the plane."""
-    return ((window, ids[window.slices]) for window in windows)
-
-
-@kernel
-def localise(ids: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """A tile's ids renumbered from 0 as they appear; the ids in that order; each one's first pixel."""
-    flat, local = ids.ravel(), np.empty(ids.size, np.int32)
-    present, firsts, count = np.empty(ids.size, np.int32), np.empty(ids.size, np.int32), 0
-    highest = 0
-    for value in flat:
-        highest = max(highest, value)
-    numbers = np.full(highest + 1, -1, np.int32)
-    for pixel in range(len(flat)):
-        value = flat[pixel]
-        if numbers[value] < 0:
-            numbers[value], present[count], firsts[count] = count, value, pixel
-            count += 1
-        local[pixel] = numbers[value]
-    return local.reshape(ids.shape), present[:count].copy(), firsts[:count].copy()
-
-
-@kernel
-def _add_up(local: np.ndarray, values: np.ndarray, sums: np.ndarray, squares: np.ndarray) -> None:
-    channels, height, width = values.shape
-    line = np.empty((width, channels))
-    for row in range(height):
-        for channel in range(channels):
-            for column in range(width):
-                line[column, channel] = values[channel, row, column]
-        for column in range(width):
-            owner = np.uint32(local[row, column])
-            for channel in range(channels):
-                sums[owner, channel] += line[column, channel]
-                squares[owner, channel] += line[column, channel] ** 2
-
-
-def _tile_moments(raster: Raster, task: tuple[Window, np.ndarray]) -> tuple[np.ndarray, Moments]:
-    local, present, _ = localise(task[1])
-    values = np.ascontiguousarray(raster.read(task[0]).pixels, np.float32)
-    sums, squares = np.zeros((2, len(present), len(values)))
-    _add_up(local, values, sums, squares)
-    return present, Moments(np.bincount(local.ravel()), sums, squares)
-
-
 def object_moments(raster: Raster, ids: Plane, count: int, runner: Runner) -> Moments:
-    """The moments of the stored values in each of `count` objects."""
-    total = Moments(np.zeros(count + 1), *np.zeros((2, count + 1, len(raster.bands))))
-    windows, task = tiles(raster.shape), partial(_tile_moments, raster)
-    for present, part in runner.map(task, with_ids(ids, windows), "Measuring objects", len(windows)):
+    """Sum an image's stored values over the objects of `ids`, which are numbered from 1 to `count`."""
+    total = Moments.zeros(count + 1, len(raster.bands))
+    windows = tiles(raster.shape)
+    tasks = tiles_with_ids(ids, windows)
+    for present, part in runner.map(partial(_tile_moments, raster), tasks, "Measuring objects", len(windows)):
         total.counts[present] += part.counts
         total.sums[present] += part.sums
         total.squares[present] += part.squares
     return total
 
 
-@dataclass(frozen=True)
-class Extents:
+def _tile_moments(raster: Raster, task: tuple[Window, np.ndarray]) -> tuple[np.ndarray, Moments]:
+    window, ids = task
+    local_ids, present, _ = renumber(ids)
+    values = np.ascontiguousarray(raster.read(window).pixels, np.float32)
+    moments = Moments.zeros(len(present), len(values))
+    moments.counts[:] = np.bincount(local_ids.ravel())
+    _add_values(local_ids, values, moments.sums, moments.squares)
+    return present, moments
+
+
+@kernel
+def _add_values(ids: np.ndarray, values: np.ndarray, sums: np.ndarray, squares: np.ndarray) -> None:
+    bands, height, width = values.shape
+    line = np.empty((width, bands))  # one row with its bands last, so that the sums vectorise
+    for row in range(height):
+        for band in range(bands):
+            for column in range(width):
+                line[column, band] = values[band, row, column]
+        for column in range(width):
+            owner = np.uint32(ids[row, column])
+            for band in range(bands):
+                sums[owner, band] += line[column, band]
+                squares[owner, band] += line[column, band] ** 2
+
+
+class Extents(NamedTuple):
     """Each object's number of pixels, centroid (column, row), and box (top, left, bottom, right)."""
 
     counts: np.ndarray
@@ -113,82 +147,92 @@ class Extents:
     boxes: np.ndarray
 
 
+def object_extents(ids: Plane, count: int) -> Extents:
+    """Locate the objects of `ids`, which are numbered from 1 to `count`."""
+    counts = np.zeros(count + 1, np.int64)
+    centre_sums = np.zeros((count + 1, 2))
+    boxes = np.zeros((count + 1, 4), np.int32)
+    boxes[:, :2] = ids.shape
+    for tile in tiles(ids.shape):
+        _add_runs(ids[tile.slices], tile.top, tile.left, counts, centre_sums, boxes)
+    return Extents(counts, centre_sums / np.maximum(counts, 1)[:, None], boxes)
+
+
 @kernel
-def _extend(ids: np.ndarray, top: int, left: int, totals: np.ndarray, boxes: np.ndarray) -> None:
+def _add_runs(
+    ids: np.ndarray, top: int, left: int, counts: np.ndarray, centre_sums: np.ndarray, boxes: np.ndarray
+) -> None:
+    """Add each run of one id along a tile's rows to that object's count, sum of pixel centres and box."""
     height, width = ids.shape
     for row in range(height):
         start = 0
-        for end in range(1, width + 1):
+        for stop in range(1, width + 1):
             owner = ids[row, start]
-            if end < width and ids[row, end] == owner:
+            if stop < width and ids[row, stop] == owner:
                 continue
-            totals[owner, 0] += end - start
-            totals[owner, 1] += (end - start) * (left + (start + end) / 2)
-            totals[owner, 2] += (end - start) * (top + row + 0.5)
+            length = stop - start
+            counts[owner] += length
+            centre_sums[owner, 0] += length * (left + (start + stop) / 2)
+            centre_sums[owner, 1] += length * (top + row + 0.5)
             box = boxes[owner]
-            box[0], box[2] = min(box[0], top + row), max(box[2], top + row + 1)
-            box[1], box[3] = min(box[1], left + start), max(box[3], left + end)
-            start = end
+            box[0] = min(box[0], top + row)
+            box[1] = min(box[1], left + start)
+            box[2] = max(box[2], top + row + 1)
+            box[3] = max(box[3], left + stop)
+            start = stop
 
 
-def object_extents(ids: Plane, count: int) -> Extents:
-    totals, boxes = np.zeros((count + 1, 3)), np.zeros((count + 1, 4), np.int32)
-    boxes[:, :2] = ids.shape
-    for tile, values in with_ids(ids, tiles(ids.shape)):
-        _extend(values, tile.top, tile.left, totals, boxes)
-    return Extents(totals[:, 0].astype(np.int64), totals[:, 1:] / np.maximum(totals[:, :1], 1), boxes)
+class Borders(NamedTuple):
+    """The (n, 2) pairs of objects that touch, and along how many pixel edges. A pair may come again."""
+
+    pairs: np.ndarray
+    lengths: np.ndarray
 
 
-def object_borders(ids: Plane, runner: Runner) -> tuple[np.ndarray, np.ndarray]:
-    """The (n, 2) pairs of objects that touch, and over how many pixel edges. A pair may come again."""
-
-    def borders(tile: Window) -> tuple[np.ndarray, np.ndarray]:
-        values, (height, width) = ids[tile.top : tile.bottom + 1, tile.left : tile.right + 1], tile.shape
-        keys = []
-        for one, other in (
-            (values[:-1, :width], values[1:, :width]),
-            (values[:height, :-1], values[:height, 1:]),
-        ):
-            low, high = np.minimum(one, other), np.maximum(one, other)
-            touching = (low != high) & (low > 0)
-            keys.append(low[touching].astype(np.int64) << 32 | high[touching])
-        pairs, lengths = np.unique(np.concatenate(keys), return_counts=True)
-        return np.column_stack([pairs >> 32, pairs & 0xFFFFFFFF]).astype(np.int32), lengths.astype(np.int32)
-
-    pairs, lengths = zip(*runner.local.map(borders, tiles(ids.shape), "Finding neighbours"), strict=True)
-    return np.concatenate(pairs), np.concatenate(lengths)
+def object_borders(ids: Plane, runner: Runner) -> Borders:
+    """Find which objects touch each other."""
+    parts = runner.local.map(partial(_tile_borders, ids), tiles(ids.shape), "Finding neighbours")
+    pairs, lengths = zip(*parts, strict=True)
+    return Borders(np.concatenate(pairs), np.concatenate(lengths))
 
 
-_AREA_CELL = 64  # pixels this near each other have one ground area
+def _tile_borders(ids: Plane, tile: Window) -> Borders:
+    """Find the borders below and to the right of a tile's pixels."""
+    values = ids[tile.top : tile.bottom + 1, tile.left : tile.right + 1]
+    height, width = tile.shape
+    above_and_below = values[:-1, :width], values[1:, :width]
+    side_by_side = values[:height, :-1], values[:height, 1:]
+    keys = []
+    for one, other in (above_and_below, side_by_side):
+        low = np.minimum(one, other)
+        high = np.maximum(one, other)
+        touching = (low != high) & (low > 0)
+        keys.append(pair_keys(low[touching], high[touching]))
+    distinct, lengths = np.unique(np.concatenate(keys), return_counts=True)
+    return Borders(np.column_stack(key_pairs(distinct)).astype(np.int32), lengths.astype(np.int32))
 
 
-def tally(
-    codes: Plane, count: int, grid: Grid, runner: Runner | None = None
-) -> tuple[np.ndarray, np.ndarray]:
-    """The number of pixels and the ground area of each code below `count`."""
-    pixels, areas = np.zeros(count, np.int64), np.zeros(count)
-
-    whole = Window.whole(codes.shape)
-    edges = [np.append(np.arange(0, side, _AREA_CELL), side) for side in whole.shape[::-1]]
-    centres = np.dstack(np.meshgrid(*((edge[1:] + edge[:-1]) / 2 for edge in edges)))
-    pixel_areas = np.nan_to_num(grid.pixel_areas_m2(centres.reshape(-1, 2))).reshape(centres.shape[:2])
-
-    def measure(tile: Window) -> tuple[np.ndarray, np.ndarray]:
-        values, cells = codes[tile.slices], tile.split(_AREA_CELL)
-        counts = np.array([np.bincount(values[cell.within(tile)].ravel(), minlength=count) for cell in cells])
-        each = np.array([pixel_areas[cell.top // _AREA_CELL, cell.left // _AREA_CELL] for cell in cells])
-        return counts.sum(axis=0), np.einsum("c,ck->k", each, counts)
-
-    for counted, measured in (runner or Runner()).local.map(measure, whole.split(), "Measuring areas"):
-        pixels += counted
-        areas += measured
-    return pixels, areas
+def pair_keys(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Pack pairs of ids into single integers, which `np.unique` sorts far faster than it sorts rows."""
+    return first.astype(np.int64) << 32 | second
 
 
-class Members(NamedTuple):
-    """`ids` is a window with a frame of 0 around it. Object k has `pixels[starts[k]:starts[k + 1]]`.
+def key_pairs(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Unpack what `pair_keys` packed."""
+    return keys >> 32, keys & 0xFFFFFFFF
 
-    Pixels are (row, column) in `ids`.
+
+class ObjectPixels(NamedTuple):
+    """Whole objects, for the measures that need all of an object's pixels at once.
+
+    Attributes
+    ----------
+    ids : ndarray
+        A window of object ids with a frame of 0 around it.
+    pixels : ndarray of shape (n, 2)
+        Rows and columns in `ids`, sorted by object.
+    starts : ndarray
+        Object k has ``pixels[starts[k]:starts[k + 1]]``.
     """
 
     ids: np.ndarray
@@ -196,34 +240,107 @@ class Members(NamedTuple):
     starts: np.ndarray
 
 
-@kernel
-def _sort_pixels(ids: np.ndarray, places: np.ndarray, lowest: int, starts: np.ndarray) -> np.ndarray:
-    pixels, filled = np.empty((starts[-1], 2), np.int32), starts.copy()
-    for row in range(ids.shape[0]):
-        for column in range(ids.shape[1]):
-            offset = ids[row, column] - lowest
-            if 0 <= offset < len(places) and places[offset] >= 0:
-                at = filled[places[offset]]
-                pixels[at, 0], pixels[at, 1] = row, column
-                filled[places[offset]] += 1
-    return pixels
-
-
 def measure_objects(
-    ids: Plane, extents: Extents, measure: Callable[[Members, Window], np.ndarray], runner: Runner
+    ids: Plane, extents: Extents, measure: Callable[[ObjectPixels, Window], np.ndarray], runner: Runner
 ) -> np.ndarray:
-    """The rows that `measure` gives for every object, in the order of their ids from 1."""
-    boxes = extents.boxes[1:]
-    groups = [group + 1 for _, group in by_tile(ids.shape, boxes[:, 0], boxes[:, 1])]
+    """Apply a measure to whole objects, about a tile's worth at a time.
+
+    Parameters
+    ----------
+    ids : Plane
+        Objects numbered from 1.
+    extents : Extents
+        Where they lie.
+    measure : callable
+        Given some objects and the window that holds them, it returns one row for each object.
+    runner : Runner
+        Its threads share the work.
+
+    Returns
+    -------
+    ndarray
+        The rows of all objects, in the order of their ids from 1.
+    """
+    tops, lefts, _, _ = extents.boxes[1:].T
+    groups = [indices + 1 for _, indices in by_tile(ids.shape, tops, lefts)]
 
     def measure_group(group: np.ndarray) -> np.ndarray:
-        around = extents.boxes[group]
-        window = Window(*around[:, :2].min(axis=0).tolist(), *around[:, 2:].max(axis=0).tolist())
-        framed = np.pad(ids[window.slices], 1)
-        places = np.full(group[-1] - group[0] + 1, -1, np.int32)
-        places[group - group[0]] = np.arange(len(group))
-        starts = np.concatenate([[0], np.cumsum(extents.counts[group])])
-        return measure(Members(framed, _sort_pixels(framed, places, int(group[0]), starts), starts), window)
+        return measure(*_gather(ids, extents, group))
 
     rows = np.concatenate(list(runner.local.map(measure_group, groups, "Measuring shapes and textures")))
     return rows[np.argsort(np.concatenate(groups))]
+
+
+def _gather(ids: Plane, extents: Extents, group: np.ndarray) -> tuple[ObjectPixels, Window]:
+    """Read the window around the objects whose rising ids are `group`, and list their pixels."""
+    tops, lefts, bottoms, rights = extents.boxes[group].T
+    window = Window(int(tops.min()), int(lefts.min()), int(bottoms.max()), int(rights.max()))
+    framed = np.pad(ids[window.slices], 1)
+    lowest = int(group[0])
+    index_in_group = np.full(group[-1] - lowest + 1, -1, np.int32)
+    index_in_group[group - lowest] = np.arange(len(group))
+    starts = np.concatenate([[0], np.cumsum(extents.counts[group])])
+    return ObjectPixels(framed, _sort_pixels(framed, index_in_group, lowest, starts), starts), window
+
+
+@kernel
+def _sort_pixels(ids: np.ndarray, index_in_group: np.ndarray, lowest: int, starts: np.ndarray) -> np.ndarray:
+    """Counting-sort pixels by object. `index_in_group[id - lowest]` is -1 for an unwanted object."""
+    pixels = np.empty((starts[-1], 2), np.int32)
+    next_free = starts.copy()
+    for row in range(ids.shape[0]):
+        for column in range(ids.shape[1]):
+            offset = ids[row, column] - lowest
+            if 0 <= offset < len(index_in_group) and index_in_group[offset] >= 0:
+                owner = index_in_group[offset]
+                pixels[next_free[owner], 0] = row
+                pixels[next_free[owner], 1] = column
+                next_free[owner] += 1
+    return pixels
+
+
+def tally(
+    codes: Plane, count: int, grid: Grid, runner: Runner | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Count the pixels of each code, and measure the ground that they cover.
+
+    Parameters
+    ----------
+    codes : Plane
+        Whole numbers from 0 to ``count - 1``.
+    count : int
+        The number of codes.
+    grid : Grid
+        Where the plane lies.
+    runner : Runner, optional
+        Its threads share the work.
+
+    Returns
+    -------
+    pixels, areas_m2 : ndarray
+        One value for each code.
+    """
+    pixel_areas = _pixel_area_by_cell(grid, codes.shape)
+
+    def measure(tile: Window) -> tuple[np.ndarray, np.ndarray]:
+        values = codes[tile.slices]
+        cells = tile.split(_AREA_CELL_PX)
+        counts = np.array([np.bincount(values[cell.within(tile)].ravel(), minlength=count) for cell in cells])
+        areas = [pixel_areas[cell.top // _AREA_CELL_PX, cell.left // _AREA_CELL_PX] for cell in cells]
+        return counts.sum(axis=0), np.einsum("c,ck->k", areas, counts)
+
+    pixels = np.zeros(count, np.int64)
+    areas_m2 = np.zeros(count)
+    threads = (runner or Runner()).local
+    for tile_pixels, tile_areas in threads.map(measure, tiles(codes.shape), "Measuring areas"):
+        pixels += tile_pixels
+        areas_m2 += tile_areas
+    return pixels, areas_m2
+
+
+def _pixel_area_by_cell(grid: Grid, shape: tuple[int, ...]) -> np.ndarray:
+    """Return the ground area of a pixel in the middle of each square of `_AREA_CELL_PX`."""
+    row_edges, column_edges = (np.append(np.arange(0, side, _AREA_CELL_PX), side) for side in shape)
+    x, y = np.meshgrid((column_edges[1:] + column_edges[:-1]) / 2, (row_edges[1:] + row_edges[:-1]) / 2)
+    areas = grid.pixel_areas_m2(np.column_stack([x.ravel(), y.ravel()]))
+    return np.nan_to_num(areas).reshape(x.shape)
