@@ -61,3 +61,10 @@ def test_an_affine_fit_is_ordinary_least_squares_also_far_from_the_origin():
     design = np.column_stack([pixels, np.ones(8)])
     expected = design @ np.linalg.lstsq(design, world)[0]
     assert apply_affine(fit_affine(pixels, world), pixels) == pytest.approx(expected, abs=1e-5)
+
+
+def test_a_rotated_grid_reads_the_same_in_any_window():
+    plane = np.random.default_rng(0).integers(1, 256, (600, 600), np.uint8)
+    source = Grid(plane.shape, UTM.transform, UTM.crs)
+    view = on_grid(plane, source, Grid(plane.shape, UTM.transform @ Affine.rotation(1.5), UTM.crs), "plane")
+    assert (view[300:, 250:] == view[:, :][300:, 250:]).all()

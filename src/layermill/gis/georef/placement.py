@@ -36,7 +36,9 @@ def fit_affine(source: np.ndarray, target: np.ndarray) -> Affine:
 
 def apply_affine(transform: Affine, points: np.ndarray) -> np.ndarray:
     """Return (n, 2) points after a transform."""
-    return np.column_stack(transform @ (points[:, 0], points[:, 1]))
+    a, b, c, d, e, f = transform[:6]
+    x, y = points.T
+    return np.column_stack([a * x + b * y + c, d * x + e * y + f])
 
 
 def _as_gcps(pixels: np.ndarray, world: np.ndarray) -> list[GroundControlPoint]:

@@ -1,7 +1,8 @@
 """The one warper: a plane as seen from another grid, read window by window.
 
 GDAL's warper does not serve here. It cannot warp onto an image that is placed by control points or RPCs,
-and between two CRSs its result depends on the window. `benchmarks/warping.py` compares the two.
+and between two CRSs it misses by up to an eighth of a pixel.
+`benchmarks/warping.py` compares the two.
 """
 
 from collections.abc import Callable
@@ -67,12 +68,15 @@ def between_grids(start: Grid, end: Grid) -> Affine | PixelMapping:
     Returns
     -------
     Affine or callable
-        A transform if one is exact, and otherwise a function of (n, 2) pixel coordinates.
+        A transform for a mere shift or change of scale, and otherwise a function of (n, 2) pixel coordinates.
     """
     reprojects = bool(start.crs and end.crs and start.crs != end.crs)
-    if reprojects or start.placement or end.placement:
+    transform = ~end.transform @ start.transform
+    # Pillow steps through a rotation in fixed point, so that its rounding would depend on the window.
+    rotates = bool(transform.b or transform.d)
+    if reprojects or rotates or start.placement or end.placement:
         return partial(_through_the_world, start, end, reprojects)
-    return Affine.translation(_TIE_PX, _TIE_PX) @ ~end.transform @ start.transform
+    return Affine.translation(_TIE_PX, _TIE_PX) @ transform
 
 
 def warp(
