@@ -21,6 +21,7 @@ def picture(
     bounds: np.ndarray | None = None,
     figure_size: float = 1.0,
 ) -> Figure:
+    """Draw features on the sheet within `bounds`, with a ring at each finding."""
     left, bottom, right, top = extent(chart) if bounds is None else bounds
     size_in = np.array([right - left, top - bottom]) / 25.4
     figure = Figure(figsize=tuple(size_in), dpi=min(220, _LONGEST_SIDE_PX / size_in.max()))
@@ -35,6 +36,7 @@ def picture(
 
 
 def before_and_after(comparison: Comparison, findings: gpd.GeoDataFrame) -> tuple[Figure, Figure]:
+    """Draw the source, with its figures shrunk to fit, and the chart, within the same bounds."""
     source = comparison.seabed.features
     area = comparison.seabed.water.area
     if len(source.depth) > _MOST_FIGURES:

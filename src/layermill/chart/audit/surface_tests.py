@@ -92,30 +92,27 @@ def _triangles_at(triangles: np.ndarray, xy: np.ndarray) -> np.ndarray:
 def _scan(
     triangles: np.ndarray, xy: np.ndarray, keys: np.ndarray, width: float, top: float, height: float
 ) -> np.ndarray:
+    """Give each point the triangle that holds it. A point's key is its row times `width`, plus its x."""
     found = np.full(len(xy), -1, np.int32)
-    for number in range(len(triangles)):
-        ax, ay = triangles[number, 0]
-        bx, by = triangles[number, 1]
-        cx, cy = triangles[number, 2]
+    for number, corners in enumerate(triangles):
+        ax, ay = corners[0]
+        bx, by = corners[1]
+        cx, cy = corners[2]
         left = max(min(ax, bx, cx), 0.0) - 1e-6
         right = min(max(ax, bx, cx), width - 0.5) + 1e-6
-        for row in range(
-            int(max(min(ay, by, cy), 0.0) / height), int(min(max(ay, by, cy), top) / height) + 1
-        ):
-            point = 0
-            past = len(keys)
-            while point < past:
-                middle = (point + past) // 2
-                point, past = (middle + 1, past) if keys[middle] < row * width + left else (point, middle)
+        first_row = int(max(min(ay, by, cy), 0.0) / height)
+        last_row = int(min(max(ay, by, cy), top) / height)
+        for row in range(first_row, last_row + 1):
+            point = np.searchsorted(keys, row * width + left)
             while point < len(keys) and keys[point] <= row * width + right:
                 x = xy[point, 0]
                 y = xy[point, 1]
-                sides = (
+                twice_areas = (
                     (ax - x) * (by - y) - (ay - y) * (bx - x),
                     (bx - x) * (cy - y) - (by - y) * (cx - x),
                     (cx - x) * (ay - y) - (cy - y) * (ax - x),
                 )
-                if min(sides) >= 0 and max(sides) > 0:
+                if min(twice_areas) >= 0 and max(twice_areas) > 0:
                     found[point] = number
                 point += 1
     return found

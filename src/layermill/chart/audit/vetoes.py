@@ -165,39 +165,45 @@ def lost_danger(comparison: Comparison) -> gpd.GeoDataFrame:
 
 def missing_least_depth(comparison: Comparison) -> gpd.GeoDataFrame:
     """A shoal that a contour rings, and that holds no land, shows its least depth or a shoaler area."""
-    least = comparison.chart.areas["min_depth"].to_numpy()
-    (one, other), (ending, beyond) = _neighbours(comparison.faces, linework(comparison.water))
-    shores = linework(
-        [*shapes_of(comparison.chart.land), *shapely.get_exterior_ring(parts_of(comparison.water))]
-    )
-    ashore = shapely.dwithin(shores, comparison.faces, TOLERANCE_MM)
+    depth = comparison.seabed.depth
+    in_source, on_chart = _least_depth_per_face(comparison)
+    missing = set()
+    for level, faces in _ringed_shoals(comparison):
+        face = faces[in_source[faces].argmin()]
+        least = in_source[face]
+        is_unshown = least < min(level + TOLERANCE_M, on_chart[faces].min() - TOLERANCE_M)
+        area_is_shoaler = least > comparison.limit("max_depth", face) + TOLERANCE_M
+        if is_unshown and not area_is_shoaler:
+            missing.add(np.flatnonzero((comparison.source_face == face) & (depth == least))[0])
+    return _failures(comparison, np.array(sorted(missing), int), "any depth shown on its shoal")
+
+
+def _least_depth_per_face(comparison: Comparison) -> tuple[np.ndarray, np.ndarray]:
+    """Return the least source sounding in each face, and the least sounding or danger shown there."""
     dangers = comparison.chart.dangers.dropna(subset="depth")
     danger_face = polygon_at(comparison.faces, inner_points(shapes_of(dangers)))
-    in_source, on_chart = np.full((2, len(least) + 1), np.inf)
+    in_source, on_chart = np.full((2, len(comparison.faces) + 1), np.inf)  # the last takes the face -1
     np.minimum.at(in_source, comparison.source_face, comparison.seabed.depth)
-    np.minimum.at(
-        on_chart,
-        np.append(comparison.shown_face, danger_face),
-        np.append(comparison.chart.depth, round_shoal(dangers["depth"])),
-    )
-    missing = set()
+    np.minimum.at(on_chart, comparison.shown_face, comparison.chart.depth)
+    np.minimum.at(on_chart, danger_face, round_shoal(dangers["depth"]))
+    return in_source, on_chart
+
+
+def _ringed_shoals(comparison: Comparison) -> Iterator[tuple[float, np.ndarray]]:
+    """Yield the level and the faces of each shoal that deeper water surrounds."""
+    least = comparison.chart.areas["min_depth"].to_numpy()
+    (one, other), (at_limit, beyond) = _neighbours(comparison.faces, linework(comparison.water))
+    outer_limits = shapely.get_exterior_ring(parts_of(comparison.water))
+    shores = linework([*shapes_of(comparison.chart.land), *outer_limits])
+    ashore = shapely.dwithin(shores, comparison.faces, TOLERANCE_MM)
     for level in np.unique(least)[1:]:
         within = least < level
         joined = within[one] & within[other]
         shoal = connected_groups(len(least), one[joined], other[joined])
-        unclosed = np.append(shoal[ashore], shoal[ending[within[ending] & ~within[beyond]]])
-        for number in np.setdiff1d(shoal[one[within[one] & ~within[other]]], unclosed):
-            members = np.flatnonzero(shoal == number)
-            if in_source[members].min() < min(level + TOLERANCE_M, on_chart[members].min() - TOLERANCE_M):
-                face = members[in_source[members].argmin()]
-                if in_source[face] > comparison.limit("max_depth", face) + TOLERANCE_M:
-                    continue
-                missing.add(
-                    np.flatnonzero(
-                        (comparison.source_face == face) & (comparison.seabed.depth == in_source[face])
-                    )[0]
-                )
-    return _failures(comparison, np.array(sorted(missing), int), "any depth shown on its shoal")
+        contoured = shoal[one[within[one] & ~within[other]]]
+        contour_ends = shoal[at_limit[within[at_limit] & ~within[beyond]]]
+        for number in np.setdiff1d(contoured, np.append(shoal[ashore], contour_ends)):
+            yield level, np.flatnonzero(shoal == number)
 
 
 def _neighbours(faces: np.ndarray, limit: Any) -> tuple[np.ndarray, np.ndarray]:

@@ -42,6 +42,7 @@ class EditableContours:
         self.alive = np.ones(len(self.xy), bool)
 
     def lines(self, without: Any = ()) -> np.ndarray:
+        """Return the lines as they now are, less the vertices `without`."""
         kept = self.alive.copy()
         kept[np.asarray(without, int)] = False
         return (

@@ -77,6 +77,7 @@ class Draft:
         return wanted[~self.constraints.agrees[wanted]]
 
     def base_selection(self, spacing_mm: float = SHOAL_SPACING_MM) -> Selection:
+        """Select from shoal to deep at this spacing, repair that, and add what earns a reward."""
         selection = repair(
             self.constraints, self.required, self.constraints.shoalest(self.required, spacing_mm)
         )

@@ -65,6 +65,7 @@ class _Canvas:
         return pairs["i"], pairs["j"]
 
     def dots(self, xy: np.ndarray, values: np.ndarray | int, radius: int) -> None:
+        """Paint a square of `radius` pixels at each point, in every image that it falls in."""
         bend, point = self._near(xy)
         pixel = np.rint((xy[point] - self.centres[bend]) * _PIXELS_PER_MM).astype(int) + SIZE // 2
         values = np.broadcast_to(values, len(xy))[point]
@@ -74,10 +75,12 @@ class _Canvas:
             self.pictures[bend[inside], row[inside], column[inside]] = values[inside]
 
     def boxes(self, bounds: np.ndarray, value: int) -> None:
+        """Paint each box in every image that it falls in."""
         bend, box = self._near((bounds[:, :2] + bounds[:, 2:]) / 2)
         self.paint(bend, bounds[box], value)
 
     def paint(self, bends: np.ndarray, bounds: np.ndarray, value: int) -> None:
+        """Paint each box in the image of its own bend."""
         pixels = np.rint((bounds - np.tile(self.centres[bends], 2)) * _PIXELS_PER_MM).astype(int) + SIZE // 2
         for bend, (left, bottom, right, top) in zip(bends, np.clip(pixels, 0, SIZE), strict=True):
             self.pictures[bend, bottom:top, left:right] = value

@@ -36,6 +36,8 @@ class _ReplayBuffer:
         self.held_out = np.empty(0, bool)
 
     def gather(self, drafts: Sequence[Draft], policy: LearnedPolicy, exploration: float) -> None:
+        """Play through each draft with noise on the policy's values, and keep the states that it meets."""
+
         def act(step: Step) -> np.ndarray:
             worth = np.flatnonzero(step.possible[:, : Action.STOP].any(axis=1))
             pictures = samples(step)[worth]
@@ -66,22 +68,25 @@ class _ReplayBuffer:
     def scores(self, policy: LearnedPolicy, held_out: bool, most: int = _SCORED) -> dict[str, float]:
         """The mean reward of the network's choices and of the best ones, and the error of its estimates."""
         rows = np.flatnonzero(self.held_out == held_out)
-        if not len(rows := rows[:: len(rows) // most + 1]):
+        stride = len(rows) // most + 1
+        rows = rows[::stride]
+        if not len(rows):
             return {"reward": np.nan, "best_reward": np.nan, "rmse": np.nan}
         values = policy.values(np.stack([self.pictures[row] for row in rows]))
         rewards = self.rewards[rows]
         possible = self.possible[rows]
         taken = np.where(possible, values, -np.inf).argmax(axis=1)
+        is_move = possible[:, : Action.STOP]
+        errors = (values - rewards)[:, : Action.STOP][is_move]
         return {
             "reward": float(rewards[np.arange(len(rows)), taken].mean()),
             "best_reward": float(rewards.max(axis=1).mean()),
-            "rmse": float(
-                np.sqrt(np.mean((values - rewards)[:, : Action.STOP][possible[:, : Action.STOP]] ** 2))
-            ),
+            "rmse": float(np.sqrt(np.mean(errors**2))),
         }
 
 
 def _loss(network: ValueNetwork, pictures: Tensor, rewards: Tensor, possible: Tensor) -> Tensor:
+    """The mean squared error of the estimated rewards, over the actions that were possible."""
     return ((network(pictures) - rewards) ** 2)[possible].mean()
 
 

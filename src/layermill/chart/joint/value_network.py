@@ -32,17 +32,20 @@ class ValueNetwork(nn.Module):
 
 @dataclass(frozen=True)
 class LearnedPolicy:
+    """A `Policy` that values each action by the network's estimate of its reward."""
+
     network: ValueNetwork
     device: Device
 
     def __call__(self, step: Step) -> np.ndarray:
         """Where stopping is the only action, the network is not asked."""
         values = np.zeros((len(step.bends), len(Action)))
-        open_ = step.possible[:, : Action.STOP].any(axis=1)
-        values[open_] = self.values(samples(step)[open_])
+        has_choice = step.possible[:, : Action.STOP].any(axis=1)
+        values[has_choice] = self.values(samples(step)[has_choice])
         return values
 
     def values(self, pictures: np.ndarray) -> np.ndarray:
+        """Estimate the (n, 5) rewards of the actions in some state images."""
         batches = np.array_split(pictures, len(pictures) // _BATCH + 1)
         with torch.no_grad():
             return np.vstack([self.network(self.device.tensor(batch)).cpu().numpy() for batch in batches])
@@ -58,6 +61,7 @@ class LearnedPolicy:
 
     @classmethod
     def from_arrays(cls, stored: Arrays, device: Device) -> "LearnedPolicy":
+        """Rebuild a policy from what `arrays` returned. The layers' widths follow the arrays."""
         arrays = dict(stored)
         arrays["dense.weight"] = arrays["dense.weight"] * arrays.pop("dense.step")
         network = ValueNetwork(*(len(arrays[f"{name}.weight"]) for name in ("first", "second", "dense")))

@@ -28,6 +28,7 @@ _listening = threading.Lock()
 
 
 def read_cell(cell: Cell) -> Features:
+    """Read a cell with its updates. One that is encrypted, cancelled or damaged is refused."""
     content = cell.content()
     if content[5:7] != b"3L":  # every ISO 8211 file starts so
         raise InputError(
@@ -81,6 +82,7 @@ def _record_count(content: bytes) -> float:
 
 
 def _check_edition(cell: Cell, header: pd.Series) -> None:
+    """Refuse a cancelled cell, and one whose updates were not all applied."""
     if str(header["DSID_EDTN"]).strip() == "0":
         raise InputError(f"{cell.name}: has been cancelled by its producer. Get the cell that replaces it.")
     applied = int(header["DSID_UPDN"] or 0)
@@ -92,6 +94,7 @@ def _check_edition(cell: Cell, header: pd.Series) -> None:
 
 
 def _features(cell: Cell, header: pd.Series) -> Features:
+    """Gather the S-57 object classes that a chart needs, with their depths as stored."""
     present = {name for name, _ in pyogrio.list_layers(cell.address)}
 
     def read(name: str, *columns: str) -> gpd.GeoDataFrame:

@@ -42,6 +42,7 @@ class Stated:
 
 
 def check_count(count: float, name: object) -> None:
+    """Refuse a source with more than `MAX_SOUNDINGS`."""
     if count > MAX_SOUNDINGS:
         raise InputError(f"{name}: is past the limit of {MAX_SOUNDINGS:,} soundings. Cut it up first.")
 
@@ -92,6 +93,7 @@ def check_stored(stored: np.ndarray, name: object) -> None:
 
 
 def _horizontal_crs(raw: Features, stated: Stated) -> pyproj.CRS:
+    """Return the source's own CRS, or else the stated one, without its vertical part."""
     if (given := raw.crs or parse_crs(stated.crs)) is None:
         raise InputError(f"{raw.name}: states no CRS. Give one, such as `crs='EPSG:32631'`.")
     crs = pyproj.CRS(given)
@@ -105,6 +107,7 @@ def _horizontal_crs(raw: Features, stated: Stated) -> pyproj.CRS:
 
 
 def _unit(name: str, crs: pyproj.CRS, own: str | None, given: str | None) -> str:
+    """Choose the unit: the file's `own`, then the one `given` by the user, then metres."""
     if own == "other":
         raise InputError(f"{name}: its depths are not plain metres, feet or fathoms. Convert them first.")
     if own and given and own != given:
@@ -115,6 +118,7 @@ def _unit(name: str, crs: pyproj.CRS, own: str | None, given: str | None) -> str
 
 
 def _sign(name: str, values: np.ndarray, own: str | None, given: str | None) -> str:
+    """Choose 'down' or 'up': the file's `own`, then the one `given`, then what all values agree on."""
     if own and given and own != given:
         log.warning("%s states that it is positive %s, so `positive` does not apply to it.", name, own)
     if sign := own or given:

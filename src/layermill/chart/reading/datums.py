@@ -79,6 +79,7 @@ def datum_of_crs(crs: Any) -> str | None:
 
 
 def vertical_part(crs: Any) -> pyproj.CRS | None:
+    """Return the vertical part of a compound CRS, or None."""
     return next((part for part in pyproj.CRS(crs).sub_crs_list if part.is_vertical), None) if crs else None
 
 

@@ -24,6 +24,7 @@ _REGULAR_GRIDS = (2, 9)  # its codes for a plain grid, and for one whose nodes r
 
 
 def read_hdf(path: Path, stated: Stated) -> list[Features]:
+    """Read a BAG as one survey, or an S-102 file as one for each coverage."""
     try:
         with h5py.File(path) as file:
             return [_bag(path, file["BAG_root"], stated)] if "BAG_root" in file else _s102(path, file, stated)

@@ -105,10 +105,12 @@ def _joint_notes(layers: list[tuple[str, Notes]], stated: Stated, name: str) -> 
 
 
 def _role(title: str) -> str | None:
+    """Return what a layer of this name holds, or None if the name is not known."""
     return next((role for role, names in _ROLES.items() if column_key(title) in names), None)
 
 
 def _frames(source: Layers, stated: Stated) -> list[tuple[str, gpd.GeoDataFrame]]:
+    """Read each layer that is to be used, with its name."""
     if isinstance(source, Mapping):
         return [(title, read_vector(frame)) for title, frame in source.items()]
     if not isinstance(source, Path):
@@ -136,6 +138,7 @@ def _check_no_depths(source: Path, titles: list[str]) -> None:
 
 
 def _by_role(title: str, frame: gpd.GeoDataFrame, name: str) -> list[tuple[str, gpd.GeoDataFrame]]:
+    """Split a layer into its points, lines and polygons, each with the role that it plays."""
     role = _role(title)
     dimension = shapely.get_dimensions(shapes_of(frame))
     if role == "dangers":
@@ -148,10 +151,11 @@ def _by_role(title: str, frame: gpd.GeoDataFrame, name: str) -> list[tuple[str, 
         )
     else:
         roles = ["soundings", "contours", "unsurveyed" if role == "unsurveyed" else "areas"]
-    return [(roles[d], frame[dimension == d]) for d in np.unique(dimension)]
+    return [(roles[each], frame[dimension == each]) for each in np.unique(dimension)]
 
 
 def _field(frame: gpd.GeoDataFrame, names: Any) -> str | None:
+    """Return the first of these columns that the layer has, in any case of letters."""
     columns = {str(column).casefold(): column for column in frame.columns}
     return next((columns[name.casefold()] for name in names if name.casefold() in columns), None)
 
@@ -168,6 +172,7 @@ def _depth_field(frame: gpd.GeoDataFrame, field: str | None, name: str) -> str |
 
 
 def _numbers(frame: gpd.GeoDataFrame, field: str | None, name: str, *, needed: bool) -> np.ndarray:
+    """Return a field as numbers. Text is refused, and so are blanks if values are `needed`."""
     if field is None:
         return np.full(len(frame), np.nan)
     values = pd.to_numeric(frame[field], errors="coerce").to_numpy(float, na_value=np.nan)

@@ -30,6 +30,7 @@ Sources: TypeAlias = SourceLike | Sequence[SourceLike]
 
 
 def as_list(sources: Sources) -> list[SourceLike]:
+    """Return one source, or several, as a list."""
     return list(sources) if isinstance(sources, list | tuple) else [sources]
 
 
@@ -69,6 +70,7 @@ def pieces_of(source: SourceLike) -> Sequence[SourceLike]:
 
 
 def _tried(stated: Stated, piece: SourceLike) -> list[Features] | InputError:
+    """Read a source, and return any error in place of raising it, so that all can be named."""
     try:
         return _read(piece, stated)
     except InputError as error:

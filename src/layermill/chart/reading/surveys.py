@@ -48,6 +48,7 @@ def survey(raw: Features, stated: Stated, heading: str = "", notes: Notes = _NO_
 
 
 def _unit(name: str, heading: str, notes: Notes, stated: Stated) -> str | None:
+    """Return the unit that a heading or the notes state, and refuse one that is in doubt."""
     if len(units := set(map(unit_in, notes.units))) > 1:
         raise InputError(
             f"{name}: its rows are in several units ({listing(notes.units)}). Convert them to one."
@@ -90,6 +91,7 @@ def _hint_of_heights(heading: str, notes: Notes, datum: str | None) -> str | Non
 
 
 def read_array(points: np.ndarray, stated: Stated) -> Features:
+    """Read a survey from rows of x, y and z."""
     if points.ndim != 2 or points.shape[1] != 3 or not np.isfinite(points).all():
         raise InputError(f"An array of soundings has rows of finite x, y and z; this one is {points.shape}.")
     return survey(
@@ -98,6 +100,7 @@ def read_array(points: np.ndarray, stated: Stated) -> Features:
 
 
 def read_survey_table(path: Path, stated: Stated) -> Features:
+    """Read a survey from a text table, with or without headings."""
     depth = stated.field or _ANY_DEPTH
     columns = {**X_Y, depth: () if stated.field else DEPTH_NAMES}
     table = read_table(path, columns, numbers=columns, headerless=True, encoding=stated.encoding)
@@ -117,6 +120,7 @@ def read_survey_table(path: Path, stated: Stated) -> Features:
 
 
 def read_survey_raster(path: Path, stated: Stated) -> Features:
+    """Read a survey from the centres of a raster's cells."""
     raster = inspect_raster(path)
     band = _depth_band(raster, stated.field)
     with open_dataset(path) as dataset:

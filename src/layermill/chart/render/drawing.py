@@ -106,6 +106,7 @@ def _stroke(axes: Axes, lines: Any, colour: str, width_mm: float, **style: Any) 
 
 
 def _ink(axes: Axes, paths: list[Outline], colour: str) -> None:
+    """Fill glyphs, above everything else."""
     axes.add_collection(PathCollection(paths, facecolors=colour, linewidths=0, zorder=3), autolim=False)
 
 
@@ -119,6 +120,7 @@ def _glyph(text: str, slanted: bool = True) -> Outline:
 
 
 def _placed(path: Outline, x: float, y: float, height: float, narrowing: float = 0.8) -> Outline:
+    """Scale a glyph to a height in millimetres, and centre it on a position."""
     return Outline(np.asarray(path.vertices) * [height * narrowing, height] + [x, y], path.codes)
 
 
@@ -263,6 +265,7 @@ def _angle(minutes: float, sides: str) -> str:
 
 
 def _foot(axes: Axes, chart: Features, sheet: Sheet, title: str, x: float, y: float) -> None:
+    """Write the title, the scale, the datum, a scale bar and the notice under the chart."""
     _write(axes, x, y + 2, title, 10, family="DejaVu Serif")
     datum = f"below {chart.datum}" if chart.datum else "(the source states no datum)"
     _write(axes, x, y - 2.6, f"Scale 1:{sheet.scale:,.0f}  ·  Depths in metres {datum}", 6.5)

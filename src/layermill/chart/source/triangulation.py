@@ -1,6 +1,6 @@
 """Constrained Delaunay triangulation, with exact predicates."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pythoncdt
@@ -68,7 +68,7 @@ def triangulate(
     return Triangulation(vertices, depth, origin, corners, neighbours, _sides_among(corners, edges))
 
 
-def _delaunay(xy: np.ndarray, edges: np.ndarray) -> pythoncdt.Triangulation:
+def _delaunay(xy: Any, edges: Any) -> pythoncdt.Triangulation:
     """Triangulate distinct points. Edges that cross are split at a new vertex."""
     cdt = pythoncdt.Triangulation(
         pythoncdt.VertexInsertionOrder.AUTO, pythoncdt.IntersectingConstraintEdges.TRY_RESOLVE, _SNAP_MM
