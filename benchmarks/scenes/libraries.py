@@ -1,6 +1,6 @@
 """Whole commands with layermill's folds and AUROC, and with scikit-learn's in their place.
 
-Code of our own is kept only where it makes a command at least 20% faster, imports included.
+The target for code of our own is a command that is at least 20% faster, imports included.
 """
 
 import sys
@@ -20,14 +20,16 @@ def peer_auroc(negatives: np.ndarray, positives: np.ndarray) -> float:
 
 
 def peer_folds(classes: np.ndarray, groups: np.ndarray, count: int = 5, seed: int = 0) -> np.ndarray:
-    """StratifiedGroupKFold refuses more folds than the largest class has samples, so it gets fewer."""
+    """StratifiedGroupKFold refuses classes that are all smaller than `count`, so samples are repeated."""
     from sklearn.model_selection import StratifiedGroupKFold
 
-    splitter = StratifiedGroupKFold(min(count, np.bincount(classes).max()), shuffle=True, random_state=seed)
-    folds = np.empty(len(classes), np.intp)
-    for fold, (_, held_out) in enumerate(splitter.split(classes, classes, groups)):
+    repeats = int(np.ceil(count / np.bincount(classes).max()))
+    repeated = np.tile(classes, repeats)
+    splitter = StratifiedGroupKFold(count, shuffle=True, random_state=seed)
+    folds = np.empty(len(repeated), np.intp)
+    for fold, (_, held_out) in enumerate(splitter.split(repeated, repeated, np.tile(groups, repeats))):
         folds[held_out] = fold
-    return folds
+    return folds[: len(classes)]
 
 
 def run_command(replaced: str, arguments: list[str]) -> None:

@@ -184,7 +184,8 @@ class StoredModel:
             return model
         path = existing(cast(PathLike, model))
         status = path.stat()
-        return cast(Self, _loaded(cls, path, path.resolve(), (status.st_size, status.st_mtime_ns)))
+        stamp = status.st_size, status.st_mtime_ns
+        return cast(Self, _loaded(cast(Any, cls), path, path.resolve(), stamp))
 
     @property
     def paths(self) -> list[Path]:

@@ -43,7 +43,7 @@ def pair_photos(predicted: pd.DataFrame, true: pd.DataFrame) -> np.ndarray:
     rows_at_path = _rows_by_key(true_paths)
     paired = np.array([_only(rows_at_path[path]) for path in paths], int)
 
-    moved = [row for row in np.flatnonzero(paired == UNPAIRED) if digests[row]]
+    moved = [row for row in np.flatnonzero(paired == UNPAIRED).tolist() if digests[row]]
     copies_of = _rows_by_name_and_content(true_paths, true_digest, {paths[row][-1:] for row in moved})
     for row in moved:
         copies = copies_of[paths[row][-1:], digests[row]]

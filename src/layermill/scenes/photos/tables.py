@@ -2,6 +2,7 @@
 
 import logging
 from pathlib import Path
+from typing import TypeAlias
 
 import pandas as pd
 
@@ -11,7 +12,7 @@ from layermill.gis.vector.tables import column_key, read_table
 
 log = logging.getLogger(__name__)
 
-Table = PathLike | pd.DataFrame
+Table: TypeAlias = PathLike | pd.DataFrame
 
 # The other headings that each column goes by.
 _FILE_SYNONYMS = ("filename", "path", "filepath", "photo", "image", "picture", "文件", "照片")
