@@ -1,0 +1,184 @@
+"""A network's definition as an ONNX graph, which runs without torch."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+from onnx import TensorProto, helper, numpy_helper
+
+from layermill.nets.ops import BATCH_NORM_EPSILON, Definition
+
+_OPSET = 20  # the first with Gelu
+_IR_VERSION = 9
+
+
+@dataclass(frozen=True)
+class Value:
+    """A tensor in a graph that is being written."""
+
+    ops: "OnnxOps"
+    name: str
+
+    def __add__(self, other: "Value | float") -> "Value":
+        return self.ops.node("Add", self, other)
+
+    def __sub__(self, other: "Value | float") -> "Value":
+        return self.ops.node("Sub", self, other)
+
+    def __mul__(self, other: "Value | float") -> "Value":
+        return self.ops.node("Mul", self, other)
+
+    def __truediv__(self, other: "Value | float") -> "Value":
+        return self.ops.node("Div", self, other)
+
+    def __matmul__(self, other: "Value") -> "Value":
+        return self.ops.node("MatMul", self, other)
+
+
+class OnnxOps:
+    """`Ops` that write a graph around the given weights. A weight that is missing raises KeyError."""
+
+    def __init__(self, arrays: Mapping[str, np.ndarray]) -> None:
+        self._arrays = arrays
+        self._nodes: list[Any] = []
+        self._constants: list[Any] = []
+
+    def serialise(self, define: Definition, input_types: Sequence[DTypeLike]) -> bytes:
+        """Write a definition's graph. Its inputs are named ``input0``, ``input1``..., and take any shape."""
+        inputs = [
+            helper.make_tensor_value_info(f"input{at}", helper.np_dtype_to_tensor_dtype(np.dtype(kind)), None)
+            for at, kind in enumerate(input_types)
+        ]
+        returned = define(self, *(Value(self, each.name) for each in inputs))
+        values = returned if isinstance(returned, tuple | list) else [returned]
+        outputs = [helper.make_empty_tensor_value_info(value.name) for value in values]
+        graph = helper.make_graph(self._nodes, "network", inputs, outputs, self._constants)
+        opsets = [helper.make_opsetid("", _OPSET)]
+        return helper.make_model(graph, opset_imports=opsets, ir_version=_IR_VERSION).SerializeToString()
+
+    def node(self, operator: str, *inputs: "Value | ArrayLike | None", **attributes: Any) -> Value:
+        """Add an ONNX operator. A number is float32, an array keeps its type, and None skips an input."""
+        names = [self._name_of(each) for each in inputs]
+        output = Value(self, f"value{len(self._nodes)}")
+        self._nodes.append(helper.make_node(operator, names, [output.name], **attributes))
+        return output
+
+    def _name_of(self, value: "Value | ArrayLike | None") -> str:
+        if value is None:
+            return ""
+        if isinstance(value, Value):
+            return value.name
+        array = value if isinstance(value, np.ndarray) else np.asarray(value, np.float32)
+        self._constants.append(numpy_helper.from_array(array, f"constant{len(self._constants)}"))
+        return self._constants[-1].name
+
+    def weights(self, name: str) -> np.ndarray:
+        """Return the array of this name as float32."""
+        return np.asarray(self._arrays[name], np.float32)
+
+    def _norm_as_line(self, name: str) -> tuple[np.ndarray, np.ndarray]:
+        """Return the gain and offset of each channel, which is all that a trained batch norm applies."""
+        deviation = np.sqrt(self.weights(f"{name}.running_var") + BATCH_NORM_EPSILON)
+        gain = self.weights(f"{name}.weight") / deviation
+        return gain, self.weights(f"{name}.bias") - gain * self.weights(f"{name}.running_mean")
+
+    def conv(
+        self,
+        x: Value,
+        name: str,
+        outputs: int,
+        size: int = 1,
+        *,
+        stride: int = 1,
+        rate: int = 1,
+        padding: Literal["zeros", "replicate"] = "zeros",
+        norm: str | None = None,
+        bias: bool = False,
+    ) -> Value:
+        kernel = self.weights(f"{name}.weight").reshape(outputs, -1, size, size)
+        offset = self.weights(f"{name}.bias") if bias else np.zeros(outputs, np.float32)
+        if norm:
+            gain, norm_offset = self._norm_as_line(norm)
+            kernel = kernel * gain[:, None, None, None]
+            offset = offset * gain + norm_offset
+        reach = rate * (size // 2)
+        if padding == "replicate":
+            x = self.node("Pad", x, _integers([0, 0, reach, reach] * 2), mode="edge")
+            reach = 0
+        return self.node(
+            "Conv", x, kernel, offset, strides=[stride] * 2, dilations=[rate] * 2, pads=[reach] * 4
+        )
+
+    def batch_norm(self, x: Value, name: str) -> Value:
+        gain, offset = self._norm_as_line(name)
+        return x * self.constant(gain[:, None, None]) + self.constant(offset[:, None, None])
+
+    def linear(self, x: Value, name: str, outputs: int) -> Value:
+        matrix = self.weights(f"{name}.weight").reshape(outputs, -1)
+        return x @ self.constant(matrix.T) + self.constant(self.weights(f"{name}.bias"))
+
+    def layer_norm(self, x: Value, name: str, epsilon: float) -> Value:
+        gain = self.weights(f"{name}.weight")
+        return self.node("LayerNormalization", x, gain, self.weights(f"{name}.bias"), epsilon=epsilon)
+
+    def constant(self, values: ArrayLike) -> Value:
+        return Value(self, self._name_of(np.asarray(values, np.float32)))
+
+    def to_float(self, x: Value) -> Value:
+        return self.node("Cast", x, to=TensorProto.FLOAT)
+
+    def to_bytes(self, x: Value) -> Value:
+        return self.node("QuantizeLinear", x, 1.0)
+
+    def relu(self, x: Value) -> Value:
+        return self.node("Relu", x)
+
+    def gelu(self, x: Value, approximate: Literal["none", "tanh"] = "none") -> Value:
+        return self.node("Gelu", x, approximate=approximate)
+
+    def sigmoid(self, x: Value) -> Value:
+        return self.node("Sigmoid", x)
+
+    def softmax(self, x: Value, axis: int) -> Value:
+        return self.node("Softmax", x, axis=axis)
+
+    def mean(self, x: Value, axis: int) -> Value:
+        return self.node("ReduceMean", x, _integers([axis]))
+
+    def concat(self, parts: Sequence[Value], axis: int = 1) -> Value:
+        return self.node("Concat", *parts, axis=axis)
+
+    def reshape(self, x: Value, shape: Sequence[int]) -> Value:
+        return self.node("Reshape", x, _integers(shape))
+
+    def transpose(self, x: Value, axes: Sequence[int]) -> Value:
+        return self.node("Transpose", x, perm=list(axes))
+
+    def max_pool(self, x: Value) -> Value:
+        return self.node("MaxPool", x, kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4)
+
+    def mean_pool(self, x: Value, window: tuple[int, int]) -> Value:
+        rows, columns = window
+        return self.node("AveragePool", x, kernel_shape=[rows, columns], pads=[rows // 2, columns // 2] * 2)
+
+    def upsample(self, x: Value, factor: int, mode: Literal["nearest", "bilinear"]) -> Value:
+        factors = [1, 1, factor, factor]
+        if mode == "bilinear":
+            return self.node("Resize", x, None, factors, mode="linear")
+        repeating = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
+        return self.node("Resize", x, None, factors, mode="nearest", **repeating)
+
+    def pixel_shuffle(self, x: Value, factor: int) -> Value:
+        return self.node("DepthToSpace", x, blocksize=factor, mode="CRD")
+
+    def pixel_unshuffle(self, x: Value, factor: int, channels: int) -> Value:
+        # ONNX orders the new channels by position in the square, and torch by the old channel.
+        torch_order = np.arange(factor**2 * channels).reshape(factor**2, channels).T.ravel()
+        stacked = self.node("SpaceToDepth", x, blocksize=factor)
+        return self.node("Gather", stacked, _integers(torch_order), axis=1)
+
+
+def _integers(values: ArrayLike) -> np.ndarray:
+    return np.asarray(values, np.int64)
