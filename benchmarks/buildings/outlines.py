@@ -18,10 +18,11 @@ from layermill.buildings.imagery.view import ground_pixel_m, view_of
 from layermill.buildings.model import MIN_CONFIDENCE
 from layermill.buildings.net.inference import empty_maps, predict_maps
 from layermill.buildings.polygons.extraction import TOLERANCE_PIXELS
-from layermill.buildings.polygons.footprints import read_footprints, repaired
+from layermill.buildings.polygons.footprints import read_footprints
 from layermill.buildings.polygons.instances import separate_instances
 from layermill.buildings.polygons.metrics import Tally, vertex_counts
 from layermill.buildings.scoring import BAND_M, SMALLEST_M2
+from layermill.gis.ops.common_ground import repaired
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.raster.reader import open_raster
 from layermill.gis.vector.reader import read_vector, shapes_on_grid

@@ -14,10 +14,11 @@ from layermill.buildings import figures
 from layermill.buildings.imagery.view import View
 from layermill.buildings.model import MIN_CONFIDENCE
 from layermill.buildings.net.targets import CELL_PIXELS
-from layermill.buildings.polygons.footprints import LAYER, MAPPED_LAYER, Footprints, patches
+from layermill.buildings.polygons.footprints import LAYER, Footprints, patches
 from layermill.errors import OptionError
 from layermill.gis.files import PathLike, Provenance, check_output
 from layermill.gis.georef.ground import areas_m2
+from layermill.gis.ops.common_ground import MAPPED_LAYER
 from layermill.gis.ops.rasterize import shape_mask
 from layermill.gis.planes import Computed, Plane
 from layermill.gis.raster.geotiff import TIFF_SUFFIXES, RasterLayer

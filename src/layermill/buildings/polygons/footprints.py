@@ -13,9 +13,7 @@ import shapely
 from layermill.buildings.imagery.view import View
 from layermill.errors import InputError
 from layermill.gis.files import paths_in
-from layermill.gis.ops.common_ground import MAPPED_LAYER as MAPPED_LAYER
-from layermill.gis.ops.common_ground import VectorInput, read_layer, read_pair, shared_layer
-from layermill.gis.ops.common_ground import repaired as repaired
+from layermill.gis.ops.common_ground import VectorInput, read_layer, read_pair, repaired, shared_layer
 from layermill.gis.ops.components import label_components
 from layermill.gis.ops.polygonize import polygonize
 from layermill.gis.planes import Computed, Plane

@@ -6,7 +6,7 @@ import numpy as np
 import shapely
 
 from layermill.buildings.net.targets import edges_of
-from layermill.buildings.polygons.footprints import repaired
+from layermill.gis.ops.common_ground import repaired
 
 #: Touching buildings whose directions differ by less are taken to be one row.
 _ALIGNED_WITHIN = np.radians(7)

@@ -12,9 +12,10 @@ import geopandas as gpd
 import numpy as np
 import shapely
 
-from layermill.buildings.polygons.footprints import LAYER, mask_patches, repaired
+from layermill.buildings.polygons.footprints import LAYER, mask_patches
 from layermill.errors import InputError, listing, one_line
 from layermill.gis.files import existing, name_of, paths_in
+from layermill.gis.ops.common_ground import repaired
 from layermill.gis.raster.folders import IMAGE_SUFFIXES, image_files, is_batch
 from layermill.gis.raster.reader import Raster, open_raster
 from layermill.gis.vector.reader import VECTOR_SUFFIXES, is_vector, read_vector, shapes_on_grid
