@@ -130,8 +130,8 @@ def _watershed(body: np.ndarray, heights: np.ndarray, markers: np.ndarray) -> np
 def _initial_labels(markers: np.ndarray, body_cells: np.ndarray, body_pixels: np.ndarray) -> np.ndarray:
     """Label each building pixel with the marker that it lies in, or else as unclaimed."""
     labels = np.zeros(body_pixels.shape, np.int32)
-    for row in range(labels.shape[0]):
-        for column in range(labels.shape[1]):
+    for row in range(body_pixels.shape[0]):
+        for column in range(body_pixels.shape[1]):
             cell = row // CELL_PIXELS, column // CELL_PIXELS
             has_data = body_cells[cell] > 0
             if body_pixels[row, column] >= BODY_THRESHOLD and has_data:

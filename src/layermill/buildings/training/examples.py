@@ -227,7 +227,7 @@ def _coco_images(coco: dict[str, Any]) -> list[_CocoImage]:
     """Gather each image's buildings. If no category is called a building, all annotations count."""
     categories = coco.get("categories", ())
     wanted = {category["id"] for category in categories if "building" in str(category["name"]).lower()}
-    rings = defaultdict(list)
+    rings: dict[Any, list[_CocoRing]] = defaultdict(list)
     for annotation in coco["annotations"]:
         if not wanted or annotation["category_id"] in wanted:
             rings[annotation["image_id"]] += _coco_rings(annotation)
