@@ -67,16 +67,19 @@ def _shown(shape: tuple[int, ...]) -> Shape:
 
 
 def image_picture(raster: Raster, window: Window | None = None) -> np.ndarray:
+    """Draw an image, or a window of it, with nodata in white."""
     rgb, valid = stretched(raster).read(window, _shown((window or raster).shape), smooth=False)
     rgb[~valid] = 255
     return rgb
 
 
 def class_picture(ranks: Plane, colours: Sequence[str]) -> np.ndarray:
+    """Draw a map of class ranks from 1 in the classes' colours."""
     return painted(overview(ranks, _shown(ranks.shape)), ["#ffffff", *colours])
 
 
 def confidence_picture(confidence: Plane, ranks: Plane) -> np.ndarray:
+    """Draw confidence from dark to light, with unmapped pixels in white."""
     from matplotlib import colormaps
 
     shape = _shown(ranks.shape)
@@ -108,6 +111,7 @@ def _twin_curves(x: np.ndarray, x_label: str, lines: dict[str, np.ndarray], mark
 
 
 def scale_figure(curve: "ScaleCurve", marks: Sequence[float]) -> Any:
+    """Plot the ESP curve, with dotted lines at some scales."""
     lines = {"Local variance": curve.local_variance, "Rate of change (%)": curve.rate_of_change}
     figure = _twin_curves(curve.scales, "Scale", lines, marks)
     # The first steps rise so steeply that they would flatten the peaks.
@@ -118,11 +122,13 @@ def scale_figure(curve: "ScaleCurve", marks: Sequence[float]) -> Any:
 
 
 def add_scale_curve(page: Page, curve: "ScaleCurve", marks: Sequence[float]) -> Page:
+    """Add the ESP curve to a page."""
     caption = "The mean deviation within objects, and its rise from scale to scale. Dotted: "
     return page.figure(scale_figure(curve, marks), caption + ", ".join(f"{mark:g}" for mark in marks) + ".")
 
 
 def add_selection(page: Page, selection: "Selection", names: Sequence[str]) -> Page:
+    """Add the course of a feature selection to a page."""
     lines = {"Separation / √features": selection.separation, "Held-out accuracy": selection.accuracy}
     figure = _twin_curves(
         np.arange(1, len(selection.order) + 1), "Number of features", lines, [selection.size]
@@ -134,6 +140,7 @@ def add_selection(page: Page, selection: "Selection", names: Sequence[str]) -> P
 
 
 def add_assessment(page: Page, assessment: "Assessment") -> Page:
+    """Add the accuracy tables and the confusion matrix to a page."""
     confusion = assessment.confusion
     (low, high) = assessment.interval
     page.facts(

@@ -227,21 +227,25 @@ class Labelling:
     ) -> list[Doubt]:
         """The unmarked objects of a level, scraps aside, where the map's mean confidence is lowest."""
         lattice = overview_shape(self.raster.shape, _SURVEY_SIDE)
-        ids, parts = (
-            overview(plane, lattice).ravel() for plane in (self.hierarchy.ids(level), mapped.objects)
+        ids = overview(self.hierarchy.ids(level), lattice).ravel()
+        mapped_ids = overview(mapped.objects, lattice).ravel()
+        present, first_pixels, object_index, sizes = np.unique(
+            ids, return_index=True, return_inverse=True, return_counts=True
         )
+        confidence = np.bincount(object_index, mapped.object_confidence[mapped_ids]) / sizes
+
         rows, columns = map(nearest_indices, self.raster.shape, lattice)
-        present, firsts, place, sizes = np.unique(ids, True, True, True)
-        confidence = np.bincount(place, mapped.object_confidence[parts]) / sizes
-        xy = np.column_stack([columns[firsts % lattice[1]], rows[firsts // lattice[1]]]) + 0.5
-        offered = (present > 0) & (sizes >= np.median(sizes))
+        lattice_rows, lattice_columns = np.divmod(first_pixels, lattice[1])
+        xy = np.column_stack([columns[lattice_columns], rows[lattice_rows]]) + 0.5
         labelled = shapely.STRtree([mark.shape for mark in uncovered(marks)])
-        offered[labelled.query(shapely.points(xy), "within")[0]] = False
-        return [
-            Doubt(
-                self.outline(level, *xy[at]),
-                mapped.model.classes[np.bincount(mapped.ranks[parts[place == at]]).argmax() - 1].name,
-                float(confidence[at]),
-            )
-            for at in np.flatnonzero(offered)[np.argsort(confidence[offered], kind="stable")[:count]]
-        ]
+        already_labelled, _ = labelled.query(shapely.points(xy), "within")
+        offered = (present > 0) & (sizes >= np.median(sizes))
+        offered[already_labelled] = False
+
+        doubts = []
+        least_confident = np.argsort(confidence[offered], kind="stable")[:count]
+        for index in np.flatnonzero(offered)[least_confident]:
+            commonest_rank = np.bincount(mapped.ranks[mapped_ids[object_index == index]]).argmax()
+            guess = mapped.model.classes[commonest_rank - 1].name
+            doubts.append(Doubt(self.outline(level, *xy[index]), guess, float(confidence[index])))
+        return doubts

@@ -16,6 +16,10 @@ _PERCENTILES = (0.5, 10, 50, 90, 99.5)
 _SAME_BAND_NM = 12
 _MATCHABLE_NM = 60
 _SAME_PIXEL_RATIO = 1.5
+# Rules of thumb for values that no landscape explains, in units of the training image's range.
+_MAX_SHIFT = 0.5
+_MAX_SPREAD = 3
+_WILD_SHIFT = 10
 
 
 def _percentiles(raster: Raster) -> np.ndarray:
@@ -33,6 +37,7 @@ class Imagery:
 
     @classmethod
     def of(cls, raster: Raster) -> "Imagery":
+        """Describe an image."""
         resolution = raster.grid.resolution_m if raster.grid.crs else None
         return cls(raster.bands, _percentiles(raster), resolution, len(raster.dropped))
 
@@ -44,12 +49,9 @@ class Imagery:
             gain = np.ptp(self.percentiles[1:4], axis=0) / np.ptp(found[1:4], axis=0).clip(1e-12)
             bias = self.percentiles[2] - gain * found[2]
         else:
-            (scale, offset), (own_scale, own_offset) = (
-                np.array([(band.scale, band.offset) for band in bands]).T
-                for bands in (raster.bands, self.bands)
-            )
-            gain = scale / own_scale
-            bias = (offset - own_offset) / own_scale
+            pairs = list(zip(raster.bands, self.bands, strict=True))
+            gain = np.array([band.scale / own.scale for band, own in pairs])
+            bias = np.array([(band.offset - own.offset) / own.scale for band, own in pairs])
             self._check_values(found * gain + bias, raster.name)
         self._check_resolution(raster, match)
         return raster.rescaled(gain, bias, self.bands)
@@ -66,11 +68,11 @@ class Imagery:
         log.warning("%s Expect errors.", problem)
 
     def _positions(self, raster: Raster, match: bool) -> list[int]:
-        theirs = raster.bands
+        offered = raster.bands
         names = [band.name.lower() for band in raster.bands]
         positions: list[int] | None = None
-        if all(band.wavelength_nm for band in (*self.bands, *theirs)):
-            own, other = (np.array([band.wavelength_nm for band in bands]) for bands in (self.bands, theirs))
+        if all(band.wavelength_nm for band in (*self.bands, *offered)):
+            own, other = (np.array([band.wavelength_nm for band in bands]) for bands in (self.bands, offered))
             gaps = np.abs(own[:, None] - other)
             if len(own) == len(other) and gaps.diagonal().max() <= 1:
                 positions = list(range(len(own)))
@@ -78,13 +80,13 @@ class Imagery:
                 positions = gaps.argmin(axis=1).tolist()
         elif all(band.name.lower() in names for band in self.bands):
             positions = [names.index(band.name.lower()) for band in self.bands]
-        elif len(theirs) == len(self.bands) and (match or not self._contradicted(raster)):
-            positions = list(range(len(theirs)))
-        alike = len(theirs) + len(raster.dropped) in (len(self.bands), len(self.bands) + self.dropped)
+        elif len(offered) == len(self.bands) and (match or not self._contradicted(raster)):
+            positions = list(range(len(offered)))
+        alike = len(offered) + len(raster.dropped) in (len(self.bands), len(self.bands) + self.dropped)
         if positions is None or not (alike or match):
-            nearest = "name their `sensor`" if match else "add `match=True` to take the nearest"
+            nearest = "give `sensor` to name them" if match else "add `match=True` to take the nearest"
             raise InputError(
-                f"{raster.name}: its {len(theirs)} bands ({_described(theirs)}) are not the model's "
+                f"{raster.name}: its {len(offered)} bands ({_described(offered)}) are not the model's "
                 f"{len(self.bands)} ({_described(self.bands)}). Pick them with `bands`, {nearest}, "
                 "or train on this image."
             )
@@ -98,19 +100,20 @@ class Imagery:
 
     def _check_values(self, found: np.ndarray, name: str) -> None:
         """Other ground has other values, so only a shift or stretch that no landscape explains is refused."""
-        low = self.percentiles[0]
-        high = self.percentiles[-1]
-        reach = np.maximum(high - low, 0.05 * abs(high) + 1e-12)
-        shifted = (found[2] < low - reach / 2) | (found[2] > high + reach / 2)
-        stretched = (found[3] - found[1] > 3 * reach) | (
-            np.abs(found).max(axis=0) < np.abs(self.percentiles[2]) / 8
-        )
-        far = shifted | stretched
-        if np.mean(far) >= 0.25 or (abs(found[2] - low) > 10 * reach).any():
-            at = int(far.argmax())
+        low, _, median, _, high = self.percentiles
+        found_low, found_p10, found_median, found_p90, found_high = found
+        span = np.maximum(high - low, 0.05 * abs(high) + 1e-12)  # a flat band gets some room too
+        shifted = (found_median < low - _MAX_SHIFT * span) | (found_median > high + _MAX_SHIFT * span)
+        stretched = found_p90 - found_p10 > _MAX_SPREAD * span
+        shrunken = np.abs(found).max(axis=0) < np.abs(median) / 8
+        far = shifted | stretched | shrunken
+        wild = abs(found_median - low) > _WILD_SHIFT * span
+        if np.mean(far) >= 0.25 or wild.any():
+            first = int(far.argmax())
             raise InputError(
-                f"{name}: its values lie far outside the model's (band {self.bands[at].name}: "
-                f"{found[0, at]:.4g} to {found[-1, at]:.4g}, against {low[at]:.4g} to {high[at]:.4g}). "
+                f"{name}: its values lie far outside the model's (band {self.bands[first].name}: "
+                f"{found_low[first]:.4g} to {found_high[first]:.4g}, "
+                f"against {low[first]:.4g} to {high[first]:.4g}). "
                 "Add `match=True` to stretch them to the model's, or train on this image."
             )
 

@@ -9,7 +9,7 @@ import numpy as np
 from layermill.errors import InputError, listing
 from layermill.gis.ops.components import label_components
 from layermill.gis.parallel.runner import Runner
-from layermill.gis.planes import new_plane, values_at
+from layermill.gis.planes import Plane, new_plane, values_at
 from layermill.gis.raster.reader import Raster
 from layermill.gis.tiles import Window, tiles
 from layermill.learn.labels import CONFLICT, LabelClass, Labels
@@ -17,14 +17,23 @@ from layermill.learn.splits import group_folds
 
 log = logging.getLogger(__name__)
 
-_MOST_SAMPLES = 20_000
-_LEAST_PER_CLASS = 400
+_MAX_SAMPLES = 20_000
+_MIN_PER_CLASS = 400
 _BLOCKS_ACROSS = 6
+_MIN_BLOCK_PX = 16
+# Rules of thumb. Labels are polygons if nearly all lie in patches of 3 x 3 pixels or more. They are a
+# wall-to-wall map if there are many patches, and one covers much of the image.
+_MIN_POLYGON_PX = 9
+_MIN_SHARE_IN_POLYGONS = 0.9
+_MAP_PATCH_COUNT = 100
+_MAP_PATCH_SHARE = 0.15
 #: Training pixels this near a held-out one sit out its fold.
 BUFFER_PX = 3
 
 
 class Fold(NamedTuple):
+    """The indices of the samples to learn from, and of those to test on."""
+
     train: np.ndarray
     held_out: np.ndarray
 
@@ -49,8 +58,11 @@ class Samples:
         """What validation holds out whole: each polygon or, for points and for sprawling maps, blocks."""
         if self.by_polygon:
             return self.patches
-        side = max(np.sqrt((np.ptp(self.rows) + 1.0) * (np.ptp(self.columns) + 1)) / _BLOCKS_ACROSS, 16)
-        down, across = ((axis - axis.min()) // side for axis in (self.rows, self.columns))
+        height = np.ptp(self.rows) + 1.0
+        width = np.ptp(self.columns) + 1.0
+        side = max(np.sqrt(height * width) / _BLOCKS_ACROSS, _MIN_BLOCK_PX)
+        down = (self.rows - self.rows.min()) // side
+        across = (self.columns - self.columns.min()) // side
         return (down * (across.max() + 1) + across).astype(np.int64)
 
     @property
@@ -83,64 +95,104 @@ class Samples:
 
 
 def draw_samples(labels: Labels, raster: Raster, runner: Runner, seed: int) -> Samples:
-    """Every usable labelled pixel or, of many, a random share that keeps enough of each rare class."""
-    labelled, usable = (new_plane(raster.shape, np.uint8) for _ in range(2))
-    size = len(labels.classes) + 1
-    counts = np.zeros(size, np.int64)
-    filled = []
-    conflicting = 0
-    on_nodata = 0
+    """Take every usable labelled pixel or, of many, a random share that keeps enough of each rare class.
+
+    Parameters
+    ----------
+    labels : Labels
+        Labels on the image's grid.
+    raster : Raster
+        The image. Labels on its nodata are left out.
+    runner : Runner
+        Its threads read the tiles.
+    seed : int
+        The seed of the draw.
+
+    Returns
+    -------
+    Samples
+        Its classes are those that have a usable label.
+    """
+    survey = _survey_labels(labels, raster, runner)
+    counts = survey.counts
+    _check_classes(labels, counts[1:], survey.skipped)
+    rates = np.maximum(_MAX_SAMPLES / counts.sum(), _MIN_PER_CLASS / counts.clip(1))
+    rates = np.where(counts > 0, np.minimum(rates, 1), 0)
+    rows, columns, ranks = _draw_pixels(survey, rates, seed)
+    weights = 1 / rates[ranks]
+
+    patches = label_components(survey.labelled, runner)  # before masking, which would cut a polygon in two
+    patch_ids = values_at(patches.ids, rows, columns)
+    patch_sizes = patches.sizes[patch_ids]
+    are_polygons = np.average(patch_sizes >= _MIN_POLYGON_PX, weights=weights) > _MIN_SHARE_IN_POLYGONS
+    # In a wall-to-wall map, one patch may be most of its class and border on all others.
+    is_map = patches.count > _MAP_PATCH_COUNT and patches.sizes.max() > _MAP_PATCH_SHARE * np.prod(
+        raster.shape
+    )
+    return Samples(
+        rows=rows,
+        columns=columns,
+        class_indices=np.cumsum(counts > 0)[ranks] - 1,
+        weights=weights,
+        patches=patch_ids,
+        patch_sizes=patch_sizes,
+        classes=tuple(each for each, count in zip(labels.classes, counts[1:], strict=True) if count),
+        by_polygon=bool(are_polygons and not is_map),
+        counts={"pixels": int(counts.sum()), **survey.skipped},
+    )
+
+
+class _Survey(NamedTuple):
+    """The class ranks of all labels and of the usable ones, their tiles, and their counts."""
+
+    labelled: Plane
+    usable: Plane
+    tiles: list[Window]
+    counts: np.ndarray
+    skipped: dict[str, int]
+
+
+def _survey_labels(labels: Labels, raster: Raster, runner: Runner) -> _Survey:
+    labelled = new_plane(raster.shape, np.uint8)
+    usable = new_plane(raster.shape, np.uint8)
+    counts = np.zeros(len(labels.classes) + 1, np.int64)
+    labelled_tiles = []
+    skipped = {
+        "features_off_image": labels.off_image,
+        "features_without_class": labels.without_class,
+        "pixels_in_conflict": 0,
+        "pixels_on_nodata": 0,
+    }
 
     def read(tile: Window) -> tuple[Window, np.ndarray, np.ndarray | None]:
         ranks = labels.plane[tile.slices]
         return tile, ranks, raster.valid[tile.slices] if ranks.any() else None
 
     for tile, ranks, valid in runner.local.map(read, tiles(raster.shape), "Reading labels"):
-        if valid is not None:
-            labelled[tile.slices] = ranks.clip(0)
-            usable[tile.slices] = kept = np.where(valid, ranks.clip(0), 0)
-            counts += np.bincount(kept.ravel(), minlength=size)
-            conflicting += int(np.sum(ranks == CONFLICT))
-            on_nodata += int(np.sum(ranks[~valid] > 0))
-            filled.append(tile)
+        if valid is None:
+            continue
+        kept = np.where(valid, ranks.clip(0), 0)
+        labelled[tile.slices] = ranks.clip(0)
+        usable[tile.slices] = kept
+        counts += np.bincount(kept.ravel(), minlength=len(counts))
+        skipped["pixels_in_conflict"] += int(np.sum(ranks == CONFLICT))
+        skipped["pixels_on_nodata"] += int(np.sum(ranks[~valid] > 0))
+        labelled_tiles.append(tile)
     counts[0] = 0
-    skipped = {
-        "features_off_image": labels.off_image,
-        "features_without_class": labels.without_class,
-        "pixels_in_conflict": conflicting,
-        "pixels_on_nodata": on_nodata,
-    }
-    _check_classes(labels, counts[1:], skipped)
-    rates = np.minimum(np.maximum(_MOST_SAMPLES / counts.sum(), _LEAST_PER_CLASS / counts.clip(1)), 1) * (
-        counts > 0
-    )
+    return _Survey(labelled, usable, labelled_tiles, counts, skipped)
+
+
+def _draw_pixels(survey: _Survey, rates: np.ndarray, seed: int) -> np.ndarray:
+    """Draw usable pixels, each class at its own rate. Return their (3, n) rows, columns and class ranks."""
     rng = np.random.default_rng(seed)
-    found = []
-    for tile in filled:
-        rows, columns = np.nonzero(ranks := usable[tile.slices])
-        taken = rng.random(len(rows)) < rates[ranks[rows, columns]]
-        found.append(np.stack([rows + tile.top, columns + tile.left, ranks[rows, columns]])[:, taken])
-    rows, columns, ranks = np.hstack(found)
-    patches = label_components(labelled, runner)  # before masking, which would cut a polygon in two
-    patch = values_at(patches.ids, rows, columns)
-    in_polygons = np.average(patches.sizes[patch] >= 9, weights=1 / rates[ranks]) > 0.9
-    # In a wall-to-wall map, one patch may be most of its class and border on all others.
-    sprawling = patches.count > 100 and patches.sizes.max() > 0.15 * np.prod(raster.shape)
-    by_polygon = bool(in_polygons and not sprawling)
-    class_indices = np.cumsum(counts > 0)[ranks] - 1
-    classes = [c for c, n in zip(labels.classes, counts[1:], strict=True) if n]
-    tally = {"pixels": int(counts.sum()), **skipped}
-    return Samples(
-        rows,
-        columns,
-        class_indices,
-        1 / rates[ranks],
-        patch,
-        patches.sizes[patch],
-        tuple(classes),
-        by_polygon,
-        tally,
-    )
+    drawn = []
+    for tile in survey.tiles:
+        usable = survey.usable[tile.slices]
+        rows, columns = np.nonzero(usable)
+        ranks = usable[rows, columns]
+        taken = rng.random(len(rows)) < rates[ranks]
+        drawn.append(np.stack([rows + tile.top, columns + tile.left, ranks])[:, taken])
+    return np.hstack(drawn)
 
 
 def _check_classes(labels: Labels, counts: np.ndarray, skipped: dict[str, int]) -> None:

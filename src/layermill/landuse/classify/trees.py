@@ -62,8 +62,8 @@ def _random_split(
         low = min(low, value)
         high = max(high, value)
     threshold = _between(low, high, np.random.random())
-    for at in range(len(values)):
-        left[targets[at]] += weights[at] * (values[at] <= threshold)
+    for index in range(len(values)):
+        left[targets[index]] += weights[index] * (values[index] <= threshold)
     return _purity(left, totals) * (low < high), threshold
 
 
@@ -72,17 +72,17 @@ def _rising_order(values: np.ndarray) -> np.ndarray:
     """Shell's sort. numba takes seconds to compile `np.argsort`."""
     order = np.empty(len(values), np.int64)
     gap = len(values)
-    for at in range(len(order)):
-        order[at] = at
+    for index in range(len(order)):
+        order[index] = index
     while gap > 1:
         gap = (gap + 1) // 3 | 1
-        for at in range(gap, len(order)):
-            moving = order[at]
-            place = at
-            while place >= gap and values[order[place - gap]] > values[moving]:
-                order[place] = order[place - gap]
-                place = place - gap
-            order[place] = moving
+        for index in range(gap, len(order)):
+            moving = order[index]
+            position = index
+            while position >= gap and values[order[position - gap]] > values[moving]:
+                order[position] = order[position - gap]
+                position = position - gap
+            order[position] = moving
     return order
 
 
@@ -93,14 +93,14 @@ def _best_split(
     order = _rising_order(values)
     best = 0.0
     threshold = values[0]
-    for place in range(len(order) - 1):
-        at = order[place]
-        above = values[order[place + 1]]
-        left[targets[at]] += weights[at]
+    for position in range(len(order) - 1):
+        index = order[position]
+        above = values[order[position + 1]]
+        left[targets[index]] += weights[index]
         purity = _purity(left, totals)
-        if values[at] < above and purity > best:
+        if values[index] < above and purity > best:
             best = purity
-            threshold = _between(values[at], above, 0.5)
+            threshold = _between(values[index], above, 0.5)
     return best, threshold
 
 
@@ -141,21 +141,21 @@ def grow(
         total = 0.0
         mixed = False
         totals[:] = 0
-        for at in range(size):
-            targets[at] = classes[rows[start + at]]
-            node_weights[at] = weights[rows[start + at]]
-            totals[targets[at]] += node_weights[at]
-            total = total + node_weights[at]
-            mixed = mixed or targets[at] != targets[0]
+        for index in range(size):
+            targets[index] = classes[rows[start + index]]
+            node_weights[index] = weights[rows[start + index]]
+            totals[targets[index]] += node_weights[index]
+            total = total + node_weights[index]
+            mixed = mixed or targets[index] != targets[0]
         for target in range(len(totals)):
             nodes.shares[node, target] = totals[target] / total
         best = 0.0
         tried = 0
-        for place in range(len(order) if mixed and size >= min_split else 0):
-            other = place + int(np.random.random() * (len(order) - place))
-            order[place], order[other] = order[other], order[place]
-            for at in range(size):
-                values[at] = columns[order[place], rows[start + at]]
+        for position in range(len(order) if mixed and size >= min_split else 0):
+            other = position + int(np.random.random() * (len(order) - position))
+            order[position], order[other] = order[other], order[position]
+            for index in range(size):
+                values[index] = columns[order[position], rows[start + index]]
             left[:] = 0
             if best_split is None:
                 purity, threshold = _random_split(values[:size], targets, node_weights, totals, left)
@@ -163,7 +163,7 @@ def grow(
                 purity, threshold = _best_split(values[:size], targets, node_weights, totals, left)
             if purity > best:
                 best = purity
-                nodes.features[node] = order[place]
+                nodes.features[node] = order[position]
                 nodes.thresholds[node] = threshold
             tried += purity > 0
             if (tried + 1) ** 2 > len(order):
@@ -171,9 +171,9 @@ def grow(
         nodes.children[node, 0] = nodes.children[node, 1] = node
         if best > 0:
             middle = start
-            for at in range(start, stop):
-                if columns[nodes.features[node], rows[at]] <= nodes.thresholds[node]:
-                    rows[at], rows[middle] = rows[middle], rows[at]
+            for index in range(start, stop):
+                if columns[nodes.features[node], rows[index]] <= nodes.thresholds[node]:
+                    rows[index], rows[middle] = rows[middle], rows[index]
                     middle += 1
             nodes.children[node, 0] = free
             nodes.children[node, 1] = free + 1
@@ -200,11 +200,11 @@ def vote(samples: np.ndarray, roots: np.ndarray, nodes: Nodes) -> np.ndarray:
             moving = True
             while moving:
                 moving = False
-                for at in range(len(group)):
-                    node = reached[at]
-                    reached[at] = children[node, np.uint8(group[at, features[node]] > thresholds[node])]
-                    moving |= reached[at] != node
-            for at in range(len(group)):
+                for index in range(len(group)):
+                    node = reached[index]
+                    reached[index] = children[node, np.uint8(group[index, features[node]] > thresholds[node])]
+                    moving |= reached[index] != node
+            for index in range(len(group)):
                 for target in range(shares.shape[1]):
-                    tally[at, target] += shares[reached[at], target]
+                    tally[index, target] += shares[reached[index], target]
     return votes
