@@ -76,7 +76,7 @@ def select_features(table: np.ndarray, classes: np.ndarray, groups: np.ndarray, 
     same_group_penalty = np.where(groups[:, None] == groups, np.inf, 0)
     squared_distances = np.zeros((len(taken), len(taken)), np.float32)
     remaining = list(range(len(columns)))
-    order = []
+    order: list[int] = []
     separation = []
     accuracy = []
     while remaining and len(order) < _MAX_FEATURES:
