@@ -1,24 +1,30 @@
-"""How water is drawn: QGIS styles, overlays and report pages."""
+"""How water is drawn: QGIS styles, overlays, close-ups and maps of the colour clusters."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
 
 import numpy as np
 import shapely
 from PIL import Image, ImageDraw
 
-from layermill.gis.ops.rasterize import shape_mask
-from layermill.gis.tiles import Window, overview_shape
+from layermill.gis.ops.rasterize import covered
+from layermill.gis.planes import Plane
+from layermill.gis.tiles import Window, shrunk
 from layermill.gis.vector import styles
 from layermill.report.figures import rgb_of, side_by_side, tinted
-from layermill.report.page import Card, Page, percent
+from layermill.report.page import Card, percent
 from layermill.water.sheet.ink import descreened
+from layermill.water.sheet.measurement import Sheet
+from layermill.water.sheet.palette import Cluster
 from layermill.water.sheet.planes import strongest
-
-if TYPE_CHECKING:
-    from layermill.water.results import Water
+from layermill.water.vector.river_network import Network
 
 KIND_COLOURS = {"lake": "#00b4d8", "river": "#1f5fff", "channel": "#0a2a9a"}
-BODY_STYLE = styles.categorised("kind", {k: styles.fill(c, opacity=0.6) for k, c in KIND_COLOURS.items()})
+CENTRELINE_COLOUR = "#ffe100"
+FRAME_COLOUR = "#ff7a00"
+
+BODY_STYLE = styles.categorised(
+    "kind", {kind: styles.fill(colour, opacity=0.6) for kind, colour in KIND_COLOURS.items()}
+)
 WATERWAY_STYLE = styles.categorised(
     "kind",
     {
@@ -28,86 +34,68 @@ WATERWAY_STYLE = styles.categorised(
 )
 MASK_LEGEND = {0: ("other", "#ffffff"), 1: ("water", KIND_COLOURS["river"])}
 
-_CLOSE_UP = 400
+_OVERLAY_PX = 1400
+_CLOSE_UP_PX = 400
+_CARD_PX = 420
+_SAMPLES_PER_CARD_PX = 5
 
 
-def overlay(water: "Water", longest: int = 1400) -> np.ndarray:
-    """The whole scan with its water in blue and its frame in orange."""
-    scan = water.sheet.whole.overview(longest)
-    picture = Image.fromarray(
-        tinted(scan, strongest(water.plane, scan.shape[:2]), KIND_COLOURS["river"], 0.75)
-    )
-    if water.sheet.frame is not None:
-        corners = water.sheet.frame * picture.width / water.grid.shape[1]
-        ImageDraw.Draw(picture).polygon(corners.ravel().tolist(), outline="#ff7a00", width=2)
+def overlay(sheet: Sheet, mask: Plane) -> np.ndarray:
+    """Draw the whole scan with its water in blue and its frame in orange."""
+    scan = sheet.whole.overview(_OVERLAY_PX)
+    picture = Image.fromarray(tinted(scan, strongest(mask, scan.shape[:2]), KIND_COLOURS["river"], 0.75))
+    if sheet.frame is not None:
+        corners = sheet.frame * picture.width / sheet.grid.shape[1]
+        ImageDraw.Draw(picture).polygon(corners.ravel().tolist(), outline=FRAME_COLOUR, width=2)
     return np.asarray(picture)
 
 
-def close_up(water: "Water", window: Window) -> np.ndarray:
-    """A window at full size, with each kind of water in its colour and the centrelines in yellow."""
-    picture, (bodies, waterways) = water.sheet.whole.read(window)[0], water.network
-    for kind, colour in KIND_COLOURS.items():
-        shapes = bodies["shape"][bodies["kind"] == kind].to_numpy()
-        picture = tinted(picture, shape_mask(shapes, water.grid.shape)[window.slices], colour, 0.6)
-    drawn = Image.fromarray(picture)
-    lines = waterways["shape"].to_numpy()
-    for line in lines[
-        shapely.intersects(lines, shapely.box(window.left, window.top, window.right, window.bottom))
-    ]:
-        ImageDraw.Draw(drawn).line(
-            (shapely.get_coordinates(line) - (window.left, window.top)).ravel().tolist(), "#ffe100"
-        )
-    return np.asarray(drawn)
-
-
-def _busiest(water: "Water", count: int) -> list[Window]:
-    """The windows with most outline in them."""
-    xy = shapely.get_coordinates(water.network.bodies["shape"].to_numpy())
-    cells, sizes = np.unique(xy.astype(int) // _CLOSE_UP * _CLOSE_UP, axis=0, return_counts=True)
+def busiest_windows(sheet: Sheet, network: Network, count: int) -> list[Window]:
+    """Choose the windows for close-ups: those that hold most of the shores' vertices."""
+    xy = shapely.get_coordinates(network.bodies["shape"].to_numpy())
+    corners, vertices = np.unique(xy.astype(int) // _CLOSE_UP_PX * _CLOSE_UP_PX, axis=0, return_counts=True)
+    whole = Window.whole(sheet.grid.shape)
     return [
-        Window(top, left, top + _CLOSE_UP, left + _CLOSE_UP).overlap(Window.whole(water.grid.shape))
-        for left, top in cells[np.argsort(-sizes)[:count]].tolist()
+        Window(top, left, top + _CLOSE_UP_PX, left + _CLOSE_UP_PX).overlap(whole)
+        for left, top in corners[np.argsort(-vertices)[:count]].tolist()
     ]
 
 
-def _cluster_cards(water: "Water") -> list[Card]:
-    """Where each cluster lies. Pixels are picked, not averaged, so that they keep their colours."""
-    sheet = water.sheet
-    planes, valid = sheet.picture.planes(shape=overview_shape(water.grid.shape, 2100), smooth=False)
-    clusters = sheet.palette.classify(planes if water.method == "paper" else descreened(planes, 1))
-    cards = []
-    for cluster in water.clusters:
-        present = Image.fromarray(((clusters == cluster.number - 1) & valid).astype(np.float32))
-        density = (
-            np.asarray(present.resize(overview_shape(valid.shape, 420)[::-1], Image.Resampling.BOX)) ** 0.5
-        )
-        ink = rgb_of(cluster.colour)
-        backdrop = 255 if ink.mean() < 170 else 40
-        picture = (backdrop + density[..., None] * (ink.astype(float) - backdrop)).astype(np.uint8)
-        cards.append(
-            Card(picture, f"{cluster.number}: {cluster.role}, {percent(cluster.share)}", cluster.water)
-        )
-    return cards
+def close_up(sheet: Sheet, network: Network, window: Window) -> np.ndarray:
+    """Draw a window at full size, beside a copy with its water in colour by kind and its centrelines."""
+    scan, _ = sheet.whole.read(window)
+    coloured = scan
+    for kind, colour in KIND_COLOURS.items():
+        shapes = network.bodies["shape"][network.bodies["kind"] == kind].to_numpy()
+        coloured = tinted(coloured, covered(shapes, sheet.grid.shape)[window.slices], colour, 0.6)
+    picture = Image.fromarray(coloured)
+    lines = network.waterways["shape"].to_numpy()
+    bounds = shapely.box(window.left, window.top, window.right, window.bottom)
+    for line in lines[shapely.intersects(lines, bounds)]:
+        xy = shapely.get_coordinates(line) - (window.left, window.top)
+        ImageDraw.Draw(picture).line(xy.ravel().tolist(), CENTRELINE_COLOUR)
+    return side_by_side(scan, np.asarray(picture))
 
 
-def water_page(water: "Water") -> Page:
-    summary = water.summary()
-    page = Page(f"Water on {water.sheet.stem}", water.provenance)
-    page.facts(
-        {key.replace("_", " "): value for key, value in summary.items() if not isinstance(value, list)}
-    )
-    if not len(water.water_bodies):
-        page.text("No water was found. If the sheet has some, mark it with `prompts`.", warning=True)
-    page.figure(overlay(water), "Water in blue; the map frame, if one was found, in orange.", photo=True)
-    page.heading("At full size").legend(KIND_COLOURS | {"centreline": "#ffe100"})
-    for window in _busiest(water, 3):
-        pair = side_by_side(water.sheet.whole.read(window)[0], close_up(water, window))
-        page.figure(pair, f"From column {window.left}, row {window.top}.", photo=True)
-    page.heading("Colour clusters")
-    page.text("Marked clusters are taken as water. Choose others with `water_clusters` or `prompts`.")
-    page.legend({f"{c.number}: {c.role}{' (taken)' if c.water else ''}": c.colour for c in water.clusters})
-    page.gallery(_cluster_cards(water))
-    if "control_point_residuals_px" in summary:
-        page.heading("Control points")
-        page.table(["point", "residual, pixels"], enumerate(summary["control_point_residuals_px"], 1))
-    return page
+def cluster_cards(sheet: Sheet, clusters: Sequence[Cluster], *, descreen: bool) -> list[Card]:
+    """Map where each cluster lies. Pixels are sampled, not averaged, so that they keep their colours."""
+    shape = shrunk(sheet.grid.shape, _SAMPLES_PER_CARD_PX * _CARD_PX)
+    rgb, valid = sheet.picture.planes(shape=shape, smooth=False)
+    numbers = sheet.palette.classify(descreened(rgb, 1) if descreen else rgb) + 1
+    return [
+        Card(
+            _density_map((numbers == cluster.number) & valid, rgb_of(cluster.colour)),
+            f"{cluster.number}: {cluster.role}, {percent(cluster.share)}",
+            cluster.water,
+        )
+        for cluster in clusters
+    ]
+
+
+def _density_map(present: np.ndarray, ink: np.ndarray) -> np.ndarray:
+    """A small picture of a mask in the ink's colour: on white, or for a pale ink on dark grey."""
+    height, width = shrunk(present.shape, _CARD_PX)
+    density = Image.fromarray(present.astype(np.float32)).resize((width, height), Image.Resampling.BOX)
+    opacity = np.asarray(density)[..., None] ** 0.5  # the root keeps thin lines visible
+    backdrop = 255 if ink.mean() < 170 else 40
+    return (backdrop + opacity * (ink.astype(float) - backdrop)).astype(np.uint8)

@@ -1,8 +1,9 @@
-"""The water found on one sheet. It can be corrected, drawn and saved."""
+"""What `run` and `label` return."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import geopandas as gpd
@@ -10,38 +11,63 @@ import numpy as np
 import shapely
 
 from layermill.errors import OptionError
-from layermill.gis.files import PathLike, Provenance, check_output
+from layermill.gis.files import PathLike, Provenance
 from layermill.gis.georef.grid import Grid
 from layermill.gis.georef.placement import ControlPoints
 from layermill.gis.ops.components import label_components
-from layermill.gis.ops.polygons import concat_batches, polygon_batches
+from layermill.gis.ops.polygons import joined, polygon_batches
+from layermill.gis.parallel.batches import Batch
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.planes import Plane, load
-from layermill.gis.raster.geotiff import TIFF_SUFFIXES, RasterLayer, write_geotiff
+from layermill.gis.raster.geotiff import TIFF_SUFFIXES, RasterLayer
 from layermill.gis.vector import styles
-from layermill.gis.vector.geopackage import Layer, write_layers
-from layermill.report.figures import encode
+from layermill.gis.vector.geopackage import Layer
+from layermill.report.page import Page
+from layermill.report.result import Result
 from layermill.water import figures
-from layermill.water.mask.components import Cleaned, as_prompted, cleaned
-from layermill.water.mask.evidence import cluster_mask, first_mask, gather_evidence
-from layermill.water.mask.prompts import Prompt, water_clusters, write_prompts
+from layermill.water.mask.components import WaterMask
+from layermill.water.mask.extraction import LevelCache, cluster_mask, colour_mask, finish_mask
+from layermill.water.mask.prompt_files import write_prompts
+from layermill.water.mask.prompts import Prompt, water_clusters
+from layermill.water.mask.training_tiles import LABELLED_BY, LabelledSheet, write_tiles
 from layermill.water.sheet.measurement import Sheet
 from layermill.water.sheet.palette import Cluster, hex_colour
 from layermill.water.vector.river_network import Network, build_network
 
 if TYPE_CHECKING:
-    from layermill.report.page import Page
     from layermill.water.model import Model
 
-SUFFIXES = (".gpkg", *TIFF_SUFFIXES)
+# The paper keeps two clusters: water and faded water.
+_PAPER_CLUSTERS = 2
+# A river or channel whose outline is shorter than this many line widths is a scrap.
+_SCRAP_OUTLINE = 80
+_MOST_RESIDUALS = 100
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Water:
-    """`plane` is the mask, by windows. The vector layers are made when first asked for.
+class Water(Result):
+    """The water found on one sheet.
 
-    `corrected` and `switched` return a new result without measuring or clustering the sheet again.
+    `save` writes the layers to a ``.gpkg``, or the mask to a ``.tif``. `corrected` and `switched` return
+    a new result without measuring the sheet again.
+
+    Attributes
+    ----------
+    mask : bool array
+        True on water, on the scan's grid.
+    water_bodies : GeoDataFrame
+        Polygons with `kind` (lake, river or channel), `symbol` and `area_m2`.
+    waterways : GeoDataFrame
+        Connected centrelines with `kind`, `width_m` and `length_m`.
+    clusters : list of Cluster
+        The sheet's colours, and which of them are taken as water.
+    prompts : tuple of Prompt
+        The corrections that were applied.
+    doubt : float
+        From 0 to 1: how much this result needs a look.
     """
+
+    forms = (".gpkg", *TIFF_SUFFIXES)
 
     sheet: Sheet
     method: str
@@ -49,134 +75,185 @@ class Water:
     provenance: Provenance
     runner: Runner = field(default_factory=Runner)
     model: "Model | None" = None
+    device: str = "auto"
     also: Mapping[str, Sequence[int]] = field(default_factory=dict)
-    _last_inked: dict[bytes, tuple[Plane, Plane]] = field(default_factory=dict)
+    # A corrected copy shares this with its original.
+    _level_cache: LevelCache = field(default_factory=dict)
 
     @cached_property
-    def _chosen(self) -> np.ndarray:
-        blue = self.sheet.palette.blue
-        # The paper keeps two clusters, water and faded water.
-        automatic = blue & (np.arange(len(blue)) < 2) if self.method == "paper" else blue
+    def _water_clusters(self) -> np.ndarray:
+        automatic = self.sheet.palette.blue.copy()
+        if self.method == "paper":
+            automatic[_PAPER_CLUSTERS:] = False
         return water_clusters(self.prompts, self.sheet, automatic)
 
     @cached_property
-    def _found(self) -> Cleaned:
-        sheet, runner = self.sheet, self.runner
+    def _found(self) -> WaterMask:
         if self.method == "paper":
-            found = Cleaned(cluster_mask(sheet, self._chosen, runner, raw=True))
+            found = WaterMask(cluster_mask(self.sheet, self._water_clusters, self.runner, descreen=False))
         else:
-            found = cleaned(*self._inked(), sheet.line_width, self.prompts, runner)
+            found = colour_mask(self.sheet, self._water_clusters, self.prompts, self.runner, self._level_cache)
+        plane = found.plane
         if self.model is not None:
-            found = found._replace(mask=self.model.predict(sheet, found.mask, self.prompts, runner))
-        mapped = sheet.picture.raster.valid
-        return found._replace(mask=as_prompted(found.mask, self.prompts, mapped, sheet.line_width, runner))
-
-    def _inked(self) -> tuple[Plane, Plane]:
-        """The first mask and the evidence. Corrections that leave the clusters alone share them."""
-        if (inked := self._last_inked.get(key := self._chosen.tobytes())) is None:
-            evidence = gather_evidence(self.sheet, self._chosen, self.runner)
-            inked = first_mask(evidence, self.sheet.line_width, self.runner), evidence
-            self._last_inked.clear()
-            self._last_inked[key] = inked
-        return inked
+            plane = self.model.predict(self.sheet, plane, self.prompts, self.device, self.runner)
+        return WaterMask(finish_mask(plane, self.sheet, self.prompts, self.runner), found.ring_lakes)
 
     def computed(self) -> "Water":
-        """This result, with its mask worked out now."""
+        """Work out the mask now rather than when it is first used, and return this result."""
         _ = self._found
         return self
 
     @property
     def grid(self) -> Grid:
+        """The scan's size and place."""
         return self.sheet.grid
 
     @property
     def plane(self) -> Plane:
-        return self._found.mask
+        """The mask, to be read by windows."""
+        return self._found.plane
 
     @property
     def mask(self) -> np.ndarray:
+        """The whole mask as an array."""
         return load(self.plane)
 
     @property
     def clusters(self) -> list[Cluster]:
-        return self.sheet.palette.swatches(self._chosen)
-
-    def corrected(self, prompts: Sequence[Prompt]) -> "Water":
-        """The result for these prompts in place of the present ones."""
-        return replace(self, prompts=tuple(prompts)).computed()
-
-    def switched(self, cluster: int, *, water: bool) -> "Water":
-        """The result with the cluster of this number taken as water, or not. The switch is a prompt."""
-        switch = Prompt.switch(self.sheet, cluster_index(self.sheet, cluster), water=water)
-        return self.corrected(
-            [*(prompt for prompt in self.prompts if prompt.colour != switch.colour), switch]
-        )
-
-    def save_prompts(self, path: PathLike, *, overwrite: bool = False) -> None:
-        """Write the prompts and switches to a GeoPackage that `prompts=` reads."""
-        write_prompts(path, self.prompts, self.sheet, self.provenance, overwrite=overwrite)
-
-    def save_tiles(self, folder: PathLike, *, overwrite: bool = False) -> int:
-        """Add this sheet's training tiles to a folder that `train` reads, and return their number."""
-        from layermill.water.mask.training_tiles import write_tiles
-
-        return write_tiles(self, folder, overwrite=overwrite)
+        """The sheet's colour clusters, bluest first."""
+        return self.sheet.palette.swatches(self._water_clusters)
 
     @cached_property
     def network(self) -> Network:
+        """The polygons and centrelines in pixel coordinates."""
         return build_network(self.plane, self.sheet.extent, self.sheet.line_width, self.runner)
 
     @cached_property
-    def _placed(self) -> tuple[gpd.GeoDataFrame, gpd.GeoDataFrame]:
-        return self.network.placed(self.grid, self._found.rings)
-
-    @property
     def water_bodies(self) -> gpd.GeoDataFrame:
-        return self._placed[0]
+        """The water's polygons."""
+        return self.network.bodies_on(self.grid, self._found.ring_lakes)
+
+    @cached_property
+    def waterways(self) -> gpd.GeoDataFrame:
+        """The water's centrelines."""
+        return self.network.waterways_on(self.grid)
 
     @property
-    def waterways(self) -> gpd.GeoDataFrame:
-        return self._placed[1]
+    def doubt(self) -> float:
+        """The share of the water's outline that lies in short scraps, or 1 if there is no water."""
+        bodies = self.network.bodies
+        if not len(bodies):
+            return 1.0
+        outlines = shapely.length(bodies["shape"].to_numpy())
+        is_scrap = (outlines < _SCRAP_OUTLINE * self.sheet.line_width) & (bodies["kind"] != "lake").to_numpy()
+        return round(float(outlines[is_scrap].sum() / outlines.sum()), 3)
+
+    def corrected(self, prompts: Sequence[Prompt]) -> "Water":
+        """Find the water again with other prompts.
+
+        Parameters
+        ----------
+        prompts : sequence of Prompt
+            They replace the present ones.
+
+        Returns
+        -------
+        Water
+            A new result.
+        """
+        return replace(self, prompts=tuple(prompts)).computed()
+
+    def switched(self, cluster: int, *, water: bool) -> "Water":
+        """Find the water again with one colour cluster switched on or off.
+
+        Parameters
+        ----------
+        cluster : int
+            Its number in `clusters`.
+        water : bool
+            Whether to take it as water.
+
+        Returns
+        -------
+        Water
+            A new result, which has the switch among its `prompts`.
+        """
+        switch = Prompt.switch(self.sheet, self.sheet.cluster_index(cluster), water=water)
+        others = [prompt for prompt in self.prompts if prompt.colour != switch.colour]
+        return self.corrected([*others, switch])
 
     def cluster_layer(self, *numbers: int) -> gpd.GeoDataFrame:
-        """The polygons of any clusters, such as the contours' or the roads'."""
-        chosen = np.isin(np.arange(len(self._chosen)), [cluster_index(self.sheet, n) for n in numbers])
-        mask = cluster_mask(self.sheet, chosen, self.runner, raw=self.method == "paper")
-        return concat_batches(
-            polygon_batches(label_components(mask, self.runner).ids, self.grid, {}, self.runner)
-        )
+        """Vectorise any colour clusters, such as those of the contours or the roads.
+
+        Parameters
+        ----------
+        *numbers : int
+            Their numbers in `clusters`.
+
+        Returns
+        -------
+        GeoDataFrame
+            One polygon for each connected patch.
+        """
+        selected = np.zeros(len(self._water_clusters), bool)
+        selected[[self.sheet.cluster_index(number) for number in numbers]] = True
+        mask = cluster_mask(self.sheet, selected, self.runner, descreen=self.method != "paper")
+        patches = label_components(mask, self.runner)
+        return joined(polygon_batches(patches.ids, self.grid, {}, self.runner))
+
+    def save_prompts(self, path: PathLike, *, overwrite: bool = False) -> None:
+        """Write the prompts and switches, for ``run(prompts=...)`` to read.
+
+        Parameters
+        ----------
+        path : path
+            A ``.gpkg`` file.
+        overwrite : bool
+            Replace the prompts in it if it exists.
+        """
+        write_prompts(path, self.prompts, self.sheet, self.provenance, overwrite=overwrite)
+
+    def save_tiles(self, folder: PathLike, *, overwrite: bool = False, name: str | None = None) -> int:
+        """Add this sheet's training tiles to a folder that `train` reads.
+
+        Parameters
+        ----------
+        folder : path
+            It gets ``images/``, ``masks/`` and ``tiles.csv``.
+        overwrite : bool
+            Replace this sheet's tiles if they exist, with any corrections in them.
+        name : str, optional
+            What the tiles' names start with. The default is the scan's name.
+
+        Returns
+        -------
+        int
+            The number of tiles.
+        """
+        labelled = LabelledSheet(self.sheet, self.plane, self.network.bodies, self.prompts)
+        name = name or self.sheet.stem
+        return write_tiles(labelled, name, Path(folder), self.provenance, self.runner, overwrite)
 
     def layers(self) -> dict[str, Layer]:
+        """Return `water_bodies`, `waterways` and the `also` layers, with their styles."""
         layers = {
             "water_bodies": Layer(self.water_bodies, figures.BODY_STYLE, "Polygon"),
             "waterways": Layer(self.waterways, figures.WATERWAY_STYLE, "LineString"),
         }
         for name, numbers in self.also.items():
-            style = styles.single(styles.fill(self.clusters[numbers[0] - 1].colour))
-            layers[name] = Layer(self.cluster_layer(*numbers), style, "Polygon")
+            colour = self.clusters[numbers[0] - 1].colour
+            layers[name] = Layer(self.cluster_layer(*numbers), styles.single(styles.fill(colour)), "Polygon")
         return layers
 
-    def save(self, path: PathLike, *, overwrite: bool = False) -> None:
-        """Write the layers to a `.gpkg`, or the mask to a `.tif`."""
-        path = check_output(path, SUFFIXES, overwrite=overwrite, inputs=self.provenance.inputs)
-        if path.suffix.lower() == ".gpkg":
-            write_layers(path, self.layers(), self.provenance, overwrite=overwrite)
-            return
+    def raster_layer(self) -> RasterLayer:
+        """Return the mask, with the scan's missing pixels masked."""
         if self.also:
-            raise OptionError(f"{path}: a mask holds only water. Write a .gpkg to get the `also` layers.")
+            raise OptionError("A mask holds only water. Write a .gpkg to get the layers that `also` names.")
         valid = self.sheet.whole.raster.valid
-        layer = RasterLayer({"water": self.plane}, self.grid, valid=valid, legend=figures.MASK_LEGEND)
-        write_geotiff(path, layer, self.provenance, overwrite=overwrite)
-
-    @property
-    def doubt(self) -> float:
-        """From 0 to 1: the share of the water's outline that lies in scraps, or 1 if there is no water."""
-        outline = shapely.length(self.network.bodies["shape"].to_numpy())
-        scraps = (outline < 80 * self.sheet.line_width) & (self.network.bodies["kind"] != "lake").to_numpy()
-        return round(float(outline[scraps].sum() / outline.sum()), 3) if len(outline) else 1.0
+        return RasterLayer({"water": self.plane}, self.grid, valid=valid, legend=figures.MASK_LEGEND)
 
     def summary(self) -> dict[str, Any]:
-        bodies, placement = self.water_bodies, self.grid.placement
+        """Return what was measured on the sheet, and the water's counts, area and length."""
         summary = {
             "method": self.method if self.model is None else "model",
             "units": self.grid.units,
@@ -184,29 +261,89 @@ class Water:
             "paper": hex_colour(self.sheet.palette.paper),
             "line_width_px": self.sheet.line_width,
             "water_clusters": [cluster.number for cluster in self.clusters if cluster.water],
-            "water_bodies": len(bodies),
-            "lakes": int((bodies["kind"] == "lake").sum()),
-            "water_area_m2": float(bodies["area_m2"].sum()),
+            "water_bodies": len(self.water_bodies),
+            "lakes": int((self.water_bodies["kind"] == "lake").sum()),
+            "water_area_m2": float(self.water_bodies["area_m2"].sum()),
             "waterways": len(self.waterways),
             "waterway_length_m": float(self.waterways["length_m"].sum()),
         }
+        placement = self.grid.placement
         if isinstance(placement, ControlPoints):
-            misses = placement.residuals_px()
-            summary |= {"placed_by": placement.description, "residual_px": float(np.sqrt(np.mean(misses**2)))}
-            summary |= {"control_point_residuals_px": misses.round(2).tolist()[:100]}
+            residuals = placement.residuals_px()
+            summary |= {
+                "placed_by": placement.description,
+                "residual_px": float(np.sqrt(np.mean(residuals**2))),
+                "control_point_residuals_px": residuals[:_MOST_RESIDUALS].round(2).tolist(),
+            }
         return summary
 
-    def report(self) -> "Page":
-        return figures.water_page(self)
+    @property
+    def title(self) -> str:  # type: ignore[override]
+        """The heading of the report."""
+        return f"Water on {self.sheet.stem}"
 
-    def _repr_png_(self) -> bytes:
-        return encode(figures.overlay(self))
+    def picture(self) -> np.ndarray:
+        """Draw the water in blue over the whole scan."""
+        return figures.overlay(self.sheet, self.plane)
+
+    def describe(self, page: Page) -> Page:
+        """Add the summary, the overlay, close-ups, the colour clusters and any control points to a page."""
+        summary = self.summary()
+        facts = {name: value for name, value in summary.items() if not isinstance(value, list)}
+        page.facts({name.replace("_", " "): value for name, value in facts.items()})
+        if not len(self.water_bodies):
+            page.text("No water was found. If the sheet has some, mark it with prompts.", warning=True)
+        page.figure(self.picture(), "Water in blue; the map frame, if one was found, in orange.", photo=True)
+
+        page.heading("At full size").legend(figures.KIND_COLOURS | {"centreline": figures.CENTRELINE_COLOUR})
+        for window in figures.busiest_windows(self.sheet, self.network, count=3):
+            caption = f"From column {window.left}, row {window.top}."
+            page.figure(figures.close_up(self.sheet, self.network, window), caption, photo=True)
+
+        page.heading("Colour clusters")
+        page.text("Marked clusters are taken as water. To choose others, give their numbers or prompts.")
+        page.legend({_legend_entry(cluster): cluster.colour for cluster in self.clusters})
+        page.gallery(figures.cluster_cards(self.sheet, self.clusters, descreen=self.method != "paper"))
+
+        if "control_point_residuals_px" in summary:
+            page.heading("Control points")
+            page.table(["point", "residual, pixels"], enumerate(summary["control_point_residuals_px"], 1))
+        return page
 
 
-def cluster_index(sheet: Sheet, number: int) -> int:
-    count = len(sheet.palette.shares)
-    if not 1 <= number <= count:
-        raise OptionError(
-            f"{sheet.name} has no cluster {number}. Its clusters are 1 to {count}: see `report`."
-        )
-    return int(number) - 1
+def _legend_entry(cluster: Cluster) -> str:
+    return f"{cluster.number}: {cluster.role}{' (taken)' if cluster.water else ''}"
+
+
+@dataclass(frozen=True, repr=False)
+class Labels:
+    """Model-labelled training tiles, which are cut when they are saved.
+
+    Attributes
+    ----------
+    found : Water or Batch of Water
+        The water that labels them.
+    """
+
+    found: Water | Batch[Water]
+
+    def save(self, folder: PathLike, *, overwrite: bool = False) -> dict[str, Any]:
+        """Write the tiles of every sheet.
+
+        Parameters
+        ----------
+        folder : path
+            It gets ``images/``, ``masks/`` and ``tiles.csv``. Tiles of other sheets in it stay.
+        overwrite : bool
+            Replace tiles that exist, with any corrections in them.
+
+        Returns
+        -------
+        dict
+            The numbers of `sheets` and `tiles` written, and the names of the scans that `failed`.
+        """
+        found = self.found
+        sheets: Iterable[tuple[str, Water]] = found if isinstance(found, Batch) else [(found.sheet.stem, found)]
+        counts = [water.save_tiles(folder, overwrite=overwrite, name=name) for name, water in sheets]
+        failed = list(found.failures) if isinstance(found, Batch) else []
+        return {"sheets": len(counts), "tiles": sum(counts), "labels": LABELLED_BY, "failed": failed}

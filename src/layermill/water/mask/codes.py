@@ -28,50 +28,59 @@ LEGEND = {
 }
 CODES = {name: code for code, (name, _) in LEGEND.items()}
 COLOURS = np.stack([rgb_of(colour) for _, colour in LEGEND.values()])
-_STRAY_COLOUR = 24
+
+# A colour is none of the legend's if its three channels miss them all by more than this in total.
+_STRAY_DISTANCE = 24
 
 
 def is_water(codes: np.ndarray) -> np.ndarray:
+    """Return which codes are some kind of water."""
     return ((codes >= CODES["channel"]) & (codes <= CODES["lake"])) | (codes == CODES["water"])
 
 
 def open_mask(source: Any, **reading: Unpack[ReadOptions]) -> Raster:
+    """Open an image that may be a mask, keeping a palette's indices as they are."""
     return inspect_raster(source, expand_palette=False, **reading)
 
 
 def is_mask(raster: Raster) -> bool:
-    """Whether an image holds a few codes rather than a picture."""
-    return len(raster.bands) == 1 and _are_codes(
-        raster.read(shape=tuple(np.minimum(raster.shape, 512))).pixels
-    )
+    """Tell whether an image holds a few codes rather than a picture."""
+    if len(raster.bands) != 1:
+        return False
+    overview = raster.read(shape=tuple(np.minimum(raster.shape, 512)))
+    return _are_codes(overview.pixels)
+
+
+def read_codes(source: Any, window: Window | None = None) -> np.ndarray:
+    """Read a mask's codes, whole or in a window."""
+    codes = code_plane(open_mask(source))
+    return codes[(window or Window.whole(codes.shape)).slices]
 
 
 def code_plane(raster: Raster) -> Plane:
-    """A mask's codes as uint8, whether it stores them or an image editor has saved their colours."""
-    if len(raster.bands) != 1 and (len(raster.bands) not in (3, 4) or raster.dtype != np.uint8):
+    """Return a mask's codes as uint8, whether it stores them or an image editor has saved their colours."""
+    is_painted = len(raster.bands) in (3, 4) and raster.dtype == np.uint8
+    if len(raster.bands) != 1 and not is_painted:
         raise InputError(
             f"{raster.name}: has {len(raster.bands)} bands, so it is no mask. Give one band of 0 and 1."
         )
-    from_gis = raster.grid.georeferenced or all(p.suffix.lower() in TIFF_SUFFIXES for p in raster.paths[:1])
-    by_index = None if from_gis else _codes_of_palette(raster)
+    from_editor = any(path.suffix.lower() not in TIFF_SUFFIXES for path in raster.paths[:1])
+    from_gis = raster.grid.georeferenced or not from_editor
+    code_of_index = None if from_gis else _codes_of_palette(raster)
     # What is transparent in a painting was left unpainted.
     missing = np.uint8(CODES["ignored" if from_gis and raster.nodata[0] != 0 else "other"])
 
     def read(window: Window) -> np.ndarray:
         image = raster.read(window)
-        codes = image.pixels[0] if by_index is None else by_index[image.pixels[0]]
-        if len(image.pixels) > 1:
+        if is_painted:
             codes = _codes_of_colours(image.pixels[:3], raster.name)
+        else:
+            codes = image.pixels[0] if code_of_index is None else code_of_index[image.pixels[0]]
         if not _are_codes(codes):
             unknown = listing(np.setdiff1d(codes, list(LEGEND)))
-            raise InputError(
-                f"{raster.name}: holds the values {unknown}. Use 1 for water and 0 for the rest."
-            )
-        return (
-            codes.astype(np.uint8)
-            if image.valid.all()
-            else np.where(image.valid, codes.astype(np.uint8), missing)
-        )
+            raise InputError(f"{raster.name}: holds the values {unknown}. Use 1 for water and 0 for the rest.")
+        codes = codes.astype(np.uint8)
+        return codes if image.valid.all() else np.where(image.valid, codes, missing)
 
     return Computed(raster.shape, read)
 
@@ -81,28 +90,26 @@ def _are_codes(values: np.ndarray) -> bool:
 
 
 def _codes_of_palette(raster: Raster) -> np.ndarray | None:
-    """Each index's code, if only the legend's colours are used. Editors change a palette's order."""
-    if not (palette := raster.sources[0].colormap):
+    """Each palette index's code, if only the legend's colours are used. Editors change a palette's order."""
+    palette = raster.sources[0].colormap
+    if not palette:
         return None
-    code_of = dict(zip(map(tuple, COLOURS.tolist()), LEGEND, strict=True))
-    codes = np.array([code_of.get(palette.get(index, ())[:3], -1) for index in range(256)], np.int16)
-    images = map(raster.read, tiles(raster.shape))
-    return codes if all((codes[image.pixels[0][image.valid]] >= 0).all() for image in images) else None
+    code_of_colour = dict(zip(map(tuple, COLOURS.tolist()), LEGEND, strict=True))
+    codes = np.array([code_of_colour.get(palette.get(index, ())[:3], -1) for index in range(256)], np.int16)
+    for image in map(raster.read, tiles(raster.shape)):
+        if (codes[image.pixels[0][image.valid]] < 0).any():
+            return None
+    return codes
 
 
 def _codes_of_colours(rgb: np.ndarray, name: str) -> np.ndarray:
+    """The code of the legend's nearest colour, unless the picture is codes saved as grey."""
     if (rgb == rgb[0]).all() and _are_codes(rgb[0]):
         return rgb[0]
-    misses = [
-        np.abs(rgb - colour[:, None, None]).sum(axis=0, dtype=np.int16) for colour in COLOURS.astype(np.int16)
-    ]
-    strays = np.min(misses, axis=0) > _STRAY_COLOUR
+    legend = COLOURS.astype(np.int16)[:, :, None, None]
+    distances = [np.abs(rgb - colour).sum(axis=0, dtype=np.int16) for colour in legend]
+    strays = np.min(distances, axis=0) > _STRAY_DISTANCE
     # A soft brush leaves other colours only along its edges, and a wrong paint is only one colour.
     if strays.mean() > 0.25 and Image.fromarray(rgb.transpose(1, 2, 0)).getcolors() is None:
         raise InputError(f"{name}: is a picture, not a mask. Give a mask, such as water run writes.")
-    return np.array(list(LEGEND), np.uint8)[np.argmin(misses, axis=0)]
-
-
-def read_codes(source: Any, window: Window | None = None) -> np.ndarray:
-    codes = code_plane(open_mask(source))
-    return codes[(window or Window.whole(codes.shape)).slices]
+    return np.array(list(LEGEND), np.uint8)[np.argmin(distances, axis=0)]

@@ -1,71 +1,85 @@
-"""Which holes in the water are water too: gaps in the ink, and lakes drawn as rings."""
+"""Which holes in the water are water too: gaps in the ink, and lakes drawn as rings. The rest are land."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import shapely
 
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.planes import Plane
-from layermill.water.mask.prompts import Prompt, shapes_of
-from layermill.water.sheet.ink import Evidence
+from layermill.water.mask.prompts import Prompt, collection_of
+from layermill.water.sheet.ink import InkLevel
 from layermill.water.sheet.planes import values_under
 
-# In line widths.
+# Lengths in line widths, set by hand. A hole's width is twice its area over its outline: a disc's radius.
 _NARROW_HOLE = 2.5
 _WIDEST_OVERPRINT = 20
-_SMALLEST_RING = 6
+_SMALLEST_RING = 3
 _LARGEST_TANK = 10
+_WIDEST_OUTFLOW = 3.5
+
+_SAMPLES_PER_SIDE = 12
 
 
-def watery_holes(
-    polygons: np.ndarray, evidence: Plane, prompts: Sequence[Prompt], line_width: float, runner: Runner
-) -> tuple[np.ndarray, np.ndarray]:
-    """The holes that are gaps in the ink, and those that are lakes drawn as rings. The rest are land."""
-    outlines, owner = shapely.get_rings(polygons, return_index=True)
-    inner = np.diff(owner, prepend=-1) == 0
-    holes, owner = shapely.polygons(outlines[inner]), owner[inner]
+class Holes(NamedTuple):
+    """The polygons to fill: `gaps` in the ink, and the insides of `ring_lakes`."""
+
+    gaps: np.ndarray
+    ring_lakes: np.ndarray
+
+
+def holes_to_fill(
+    polygons: np.ndarray, levels: Plane, prompts: Sequence[Prompt], line_width: float, runner: Runner
+) -> Holes:
+    """Sort the holes of water polygons by their width, shape and print. A point prompt in a hole decides."""
+    rings, owner = shapely.get_rings(polygons, return_index=True)
+    is_interior = np.diff(owner, prepend=-1) == 0
+    holes = shapely.polygons(rings[is_interior])
+    around = polygons[owner[is_interior]]
     widths = 2 * shapely.area(holes) / shapely.length(holes) / line_width
-    printed = _printed_share(holes, evidence)
-    gaps = (widths < _NARROW_HOLE) | (
-        (widths < _WIDEST_OVERPRINT) & (printed > np.minimum(0.07 * widths, 0.7))
-    )
-    points = [
-        shapely.geometrycollections(shapes_of(prompts, ("point",), water=w) or [shapely.Point()])
-        for w in (True, False)
-    ]
-    rings = ~gaps & shapely.intersects(holes, points[0])
-    blank = np.flatnonzero(~gaps & ~rings & (2 * widths > _SMALLEST_RING) & (printed < 0.25))
-    rings[blank] = list(
-        runner.local.map(
-            lambda at: _is_shore(holes[at], polygons[owner[at]], line_width), blank, "Finding lakes"
-        )
-    )
-    land = shapely.intersects(holes, points[1])
-    return holes[gaps & ~land], holes[rings & ~land]
+    printed = _printed_share(holes, levels)
+
+    # The wider a hole, the more of it must be printed for it to be lettering on water.
+    is_overprint = (widths < _WIDEST_OVERPRINT) & (printed > np.minimum(0.07 * widths, 0.7))
+    is_gap = (widths < _NARROW_HOLE) | is_overprint
+
+    is_lake = ~is_gap & shapely.intersects(holes, collection_of(prompts, ("point",), water=True))
+    blank = np.flatnonzero(~is_gap & ~is_lake & (widths > _SMALLEST_RING) & (printed < 0.25))
+
+    def is_ring_lake(hole: int) -> bool:
+        return _is_ring_lake(holes[hole], around[hole], line_width)
+
+    is_lake[blank] = list(runner.local.map(is_ring_lake, blank, "Finding lakes"))
+    is_land = shapely.intersects(holes, collection_of(prompts, ("point",), water=False))
+    return Holes(holes[is_gap & ~is_land], holes[is_lake & ~is_land])
 
 
-def _printed_share(holes: np.ndarray, evidence: Plane) -> np.ndarray:
-    """By 144 points spread over each hole's bounding box."""
-    bounds, steps = shapely.bounds(holes), (np.indices((12, 12)).reshape(2, -1).T + 0.5) / 12
-    xy = bounds[:, None, :2] + steps * (bounds[:, None, 2:] - bounds[:, None, :2])
+def _printed_share(holes: np.ndarray, levels: Plane) -> np.ndarray:
+    """The share of each hole that is not bare paper, from a lattice of points over its bounding box."""
+    lattice = (np.indices((_SAMPLES_PER_SIDE,) * 2).reshape(2, -1).T + 0.5) / _SAMPLES_PER_SIDE
+    lowest, highest = np.split(shapely.bounds(holes)[:, None], 2, axis=2)
+    xy = lowest + lattice * (highest - lowest)
     shapely.prepare(holes)
     inside = shapely.contains_xy(holes[:, None], xy[..., 0], xy[..., 1])
-    printed = values_under(evidence, xy.reshape(-1, 2)).reshape(inside.shape) > Evidence.BARE
+    printed = values_under(levels, xy.reshape(-1, 2)).reshape(inside.shape) > InkLevel.BARE
     return (printed & inside).sum(axis=1) / np.maximum(inside.sum(axis=1), 1)
 
 
-def _is_shore(hole: shapely.Polygon, water: shapely.Polygon, line_width: float) -> bool:
-    """Whether a loop is a lake's outline: a small lone tank, or rounded with at most two lines leaving.
+def _is_ring_lake(hole: shapely.Polygon, water: shapely.Polygon, line_width: float) -> bool:
+    """Whether a loop is a lake's shore: a small lone tank, or rounded with at most two lines leaving it.
 
     A field between ditches has corners and more lines leaving it, and an island has wide water around it.
     """
     radius = 2 * hole.area / hole.length
     outline = hole.simplify(line_width / 2)
-    around = outline.buffer(max(radius / 2, 3 * line_width), quad_segs=3).exterior
-    leaving = shapely.intersection(around, shapely.clip_by_rect(water, *around.buffer(2).bounds))
-    crossings = shapely.length(shapely.get_parts(shapely.line_merge(leaving)))
-    if not crossings.any() and radius < _LARGEST_TANK * line_width:
+    circuit = outline.buffer(max(radius / 2, 3 * line_width), quad_segs=3).exterior
+    nearby_water = shapely.clip_by_rect(water, *circuit.buffer(2).bounds)
+    crossings = shapely.get_parts(shapely.line_merge(shapely.intersection(circuit, nearby_water)))
+    outflow_widths = shapely.length(crossings)
+    if not outflow_widths.any() and radius < _LARGEST_TANK * line_width:
         return True
-    rounded = outline.buffer(-0.7 * radius).buffer(0.7 * radius).area > 0.96 * outline.area
-    return bool(rounded and len(crossings) <= 2 and crossings.max(initial=0) < 3.5 * line_width)
+    without_corners = outline.buffer(-0.7 * radius).buffer(0.7 * radius)
+    is_rounded = without_corners.area > 0.96 * outline.area
+    only_lines_leave = outflow_widths.max(initial=0) < _WIDEST_OUTFLOW * line_width
+    return bool(is_rounded and len(outflow_widths) <= 2 and only_lines_leave)

@@ -1,123 +1,164 @@
-"""`water label`: training tiles from the colour method, in a folder that a user can correct."""
+"""The folder of training tiles: written from a sheet's water, corrected by the user, and read for training."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from PIL import Image
 from PIL.PngImagePlugin import PngInfo
 
-from layermill.errors import InputError
-from layermill.gis.files import PathLike, Provenance, check_output, writing
-from layermill.gis.ops.rasterize import Rasterized
+from layermill.errors import InputError, listing
+from layermill.gis.files import PathLike, Provenance, check_output, existing, writing
+from layermill.gis.ops.rasterize import Burned
+from layermill.gis.parallel.batches import image_files
+from layermill.gis.parallel.runner import Runner
+from layermill.gis.planes import Plane
+from layermill.gis.raster.reader import open_raster
 from layermill.gis.tiles import Window, tiles
 from layermill.gis.vector.tables import read_table, write_table
-from layermill.report.batches import Batch
-from layermill.water.mask.codes import CODES, COLOURS, LEGEND
-from layermill.water.mask.prompts import OTHER_LABELS, cluster_of
-from layermill.water.results import Water
-from layermill.water.sam.inputs import SIDE
+from layermill.water.mask.codes import CODES, COLOURS, LEGEND, open_mask
+from layermill.water.mask.prompts import OTHER_LABELS, Prompt, cluster_of
 from layermill.water.sheet.ink import descreened
+from layermill.water.sheet.measurement import Sheet
 from layermill.water.sheet.morphology import opened
 
+#: The side of a training tile, and of the network's input, in pixels.
+TILE_SIDE = 512
 INDEX_FILE = "tiles.csv"
 LABELLED_BY = "model-labelled"
 
 _LABEL_OF_ROLE = {"black": "lettering", "brown": "contours", "red": "roads", "purple": "stamps"}
 _DRY_TILES_PER_WET = 0.25
+_SMALLEST_TILE_PX = 64
 
 
-@dataclass(frozen=True, repr=False)
-class Labels:
-    """Training tiles, which are cut when they are saved."""
+class Tile(NamedTuple):
+    """A window of an image file and of its mask file."""
 
-    found: Water | Batch[Water]
+    image: Path
+    mask: Path
+    window: Window
 
-    def save(self, folder: PathLike, *, overwrite: bool = False) -> dict[str, Any]:
-        """Write `images/`, `masks/` and `tiles.csv`, and return what was written."""
-        sheets: Iterable[tuple[str, Water]] = (
-            self.found if isinstance(self.found, Batch) else [(self.found.sheet.stem, self.found)]
+    @property
+    def sheet(self) -> str:
+        """The name of the sheet that it was cut from."""
+        return re.sub(r"_r\d+_c\d+$", "", self.image.stem)
+
+
+def find_tiles(folder: PathLike) -> list[Tile]:
+    """Pair the files of one name in `images/` and `masks/`. Large ones are cut into tiles."""
+    folder = existing(folder)
+    if not ((folder / "images").is_dir() and (folder / "masks").is_dir()):
+        raise InputError(f"{folder}: has no images/ and masks/. Make them with: layermill water label.")
+    masks = {mask.stem: mask for mask in image_files(folder / "masks")}
+    images = image_files(folder / "images")
+    if unpaired := [image.name for image in images if image.stem not in masks]:
+        raise InputError(
+            f"{folder}: masks/ has nothing for {listing(unpaired)}. Add the masks, or remove the images."
         )
-        counts = [write_tiles(water, folder, overwrite=overwrite, name=name) for name, water in sheets]
-        failures = self.found.failures if isinstance(self.found, Batch) else {}
-        return {"sheets": len(counts), "tiles": sum(counts), "labels": LABELLED_BY, "failed": list(failures)}
+    return [tile for image in images for tile in _tiles_of_pair(image, masks[image.stem])]
 
 
-def write_tiles(water: Water, folder: PathLike, *, overwrite: bool, name: str | None = None) -> int:
-    """Add one sheet's tiles to a folder. Tiles that exist may hold corrections, so they need `overwrite`."""
-    folder, name = Path(folder), name or water.sheet.stem
+def _tiles_of_pair(image: Path, mask: Path) -> list[Tile]:
+    height, width = shape = open_raster(image).shape
+    if open_mask(mask).shape != shape:
+        raise InputError(f"{mask}: is not the size of its image, {width} x {height}. Save it at that size.")
+    smallest = min(_SMALLEST_TILE_PX, height, width)
+    return [Tile(image, mask, window) for window in tiles(shape, TILE_SIDE) if min(window.shape) >= smallest]
+
+
+@dataclass(frozen=True)
+class LabelledSheet:
+    """A sheet with a label for every pixel: its water by kind, and the rest by the colour of its ink."""
+
+    sheet: Sheet
+    water: Plane
+    #: As in `Network`.
+    bodies: pd.DataFrame
+    prompts: Sequence[Prompt]
+
+    def windows(self) -> list[Window]:
+        """Choose every tile with water, and some without. Those at the edges move in to stay whole."""
+        whole = [
+            Window(max(tile.bottom - TILE_SIDE, 0), max(tile.right - TILE_SIDE, 0), tile.bottom, tile.right)
+            for tile in tiles(self.sheet.grid.shape, TILE_SIDE)
+        ]
+        mapped = self.sheet.picture.raster.valid
+        wet = [window for window in whole if self.water[window.slices].any()]
+        dry = [window for window in sorted(set(whole) - set(wet)) if mapped[window.slices].mean() > 0.5]
+        dry_wanted = max(round(len(wet) * _DRY_TILES_PER_WET), 1)
+        step = max(len(dry) // dry_wanted, 1)
+        return sorted(wet + dry[::step])
+
+    def read(self, window: Window) -> tuple[np.ndarray, np.ndarray]:
+        """Return a window's (rows, columns, 3) colours and its codes."""
+        sheet = self.sheet
+        rgb, valid = sheet.read(window)
+        codes = self._code_of_cluster[sheet.palette.classify(descreened(rgb, sheet.line_width))]
+        # Roads and houses share their red; houses are the parts too thick for a line.
+        codes[opened(codes == CODES["roads"], round(1.5 * sheet.line_width))] = CODES["settlements"]
+        water_codes = np.maximum(self._kinds[window.slices], CODES["channel"])
+        codes = np.where(self.water[window.slices], water_codes, codes)
+        codes[~valid] = CODES["ignored"]
+        return np.ascontiguousarray(rgb.transpose(1, 2, 0)), codes
+
+    @cached_property
+    def _kinds(self) -> Plane:
+        codes = self.bodies["kind"].map(CODES).to_numpy(np.uint8)
+        return Burned(self.sheet.grid.shape, self.bodies["shape"].to_numpy(), codes)
+
+    @cached_property
+    def _code_of_cluster(self) -> np.ndarray:
+        """Each cluster's code where it is not water: by its colour, or as the prompts name it."""
+        palette = self.sheet.palette
+        roles = map(palette.role, range(len(palette.shares)))
+        labels = np.array([_LABEL_OF_ROLE.get(role, "other") for role in roles], object)
+        if palette.shares[labels == "stamps"].sum() > 0.01:  # so much purple is a grid
+            labels[labels == "stamps"] = "other"
+        for prompt in self.prompts:
+            if prompt.label in OTHER_LABELS and (index := cluster_of(prompt, self.sheet)) is not None:
+                labels[palette.same_ink(index)] = prompt.label
+        return np.array([CODES[label] for label in labels], np.uint8)
+
+
+def write_tiles(
+    labelled: LabelledSheet, name: str, folder: Path, provenance: Provenance, runner: Runner, overwrite: bool
+) -> int:
+    """Add one sheet's tiles to a folder, and return their number.
+
+    Tiles that exist may hold corrections, so all are checked before any is written.
+    """
     if folder.is_file():
         raise InputError(f"{folder}: is a file. Name a folder for the tiles.")
-    windows = {f"{name}_r{window.top:05}_c{window.left:05}": window for window in _windows(water)}
+    windows = {f"{name}_r{window.top:05}_c{window.left:05}": window for window in labelled.windows()}
     for tile in windows:
         for part in ("images", "masks"):
-            check_output(folder / part / f"{tile}.png", overwrite=overwrite, inputs=water.provenance.inputs)
-    bodies, others = water.network.bodies, _other_codes(water)
-    kinds = Rasterized(
-        water.grid.shape, bodies["shape"].to_numpy(), bodies["kind"].map(CODES).to_numpy(np.uint8)
-    )
+            check_output(folder / part / f"{tile}.png", overwrite=overwrite, inputs=provenance.inputs)
 
     def write(tile: str) -> None:
-        rgb, codes = _tile(water, windows[tile], kinds, others)
-        _write_png(folder / "images" / f"{tile}.png", Image.fromarray(rgb), water.provenance)
-        _write_png(folder / "masks" / f"{tile}.png", _paletted(codes), water.provenance)
+        rgb, codes = labelled.read(windows[tile])
+        _write_png(folder / "images" / f"{tile}.png", Image.fromarray(rgb), provenance)
+        _write_png(folder / "masks" / f"{tile}.png", _paletted(codes), provenance)
 
-    list(water.runner.local.map(write, list(windows), "Writing tiles"))
+    list(runner.local.map(write, list(windows), "Writing tiles"))
     rows = pd.DataFrame({"name": list(windows), "sheet": name, "labels": LABELLED_BY})
     if (folder / INDEX_FILE).exists():
-        rows = pd.concat([read_table(folder / INDEX_FILE, {"name": ()}), rows]).drop_duplicates(
-            "name", keep="last"
-        )
-    write_table(folder / INDEX_FILE, rows, water.provenance, overwrite=True)
+        earlier = read_table(folder / INDEX_FILE, {"name": ()})
+        rows = pd.concat([earlier, rows]).drop_duplicates("name", keep="last")
+    write_table(folder / INDEX_FILE, rows, provenance, overwrite=True)
     return len(windows)
 
 
-def _windows(water: Water) -> list[Window]:
-    """Every tile with water, and some of the rest of the map. Those at the edges move in to stay whole."""
-    height, width = water.grid.shape
-    whole = [
-        Window(max(t.bottom - SIDE, 0), max(t.right - SIDE, 0), t.bottom, t.right)
-        for t in tiles((height, width), SIDE)
-    ]
-    wet = [window for window in whole if water.plane[window.slices].any()]
-    dry = [
-        w for w in sorted(set(whole) - set(wet)) if water.sheet.picture.raster.valid[w.slices].mean() > 0.5
-    ]
-    return sorted(wet + dry[:: max(len(dry) // max(round(len(wet) * _DRY_TILES_PER_WET), 1), 1)])
-
-
-def _other_codes(water: Water) -> np.ndarray:
-    """Each cluster's label other than water: by its colour, or as the prompts name it."""
-    palette = water.sheet.palette
-    names = np.array([_LABEL_OF_ROLE.get(cluster.role, "other") for cluster in water.clusters], object)
-    if palette.shares[names == "stamps"].sum() > 0.01:  # so much purple is a grid
-        names[names == "stamps"] = "other"
-    for prompt in water.prompts:
-        if prompt.label in OTHER_LABELS and (at := cluster_of(prompt, water.sheet)) is not None:
-            names[palette.same_ink(at)] = prompt.label
-    return np.array([CODES[name] for name in names], np.uint8)
-
-
-def _tile(
-    water: Water, window: Window, kinds: Rasterized, others: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    sheet = water.sheet
-    rgb, valid = sheet.read(window)
-    codes = others[sheet.palette.classify(descreened(rgb, sheet.line_width))]
-    # Roads and houses share their red; houses are the parts too thick for a line.
-    codes[opened(codes == CODES["roads"], round(1.5 * sheet.line_width))] = CODES["settlements"]
-    codes = np.where(water.plane[window.slices], np.maximum(kinds[window.slices], 1), codes)
-    return np.ascontiguousarray(rgb.transpose(1, 2, 0)), np.where(valid, codes, np.uint8(CODES["ignored"]))
-
-
 def _paletted(codes: np.ndarray) -> Image.Image:
-    table = np.zeros((256, 3), np.uint8)
-    table[list(LEGEND)] = COLOURS
+    palette = np.zeros((256, 3), np.uint8)
+    palette[list(LEGEND)] = COLOURS
     image = Image.fromarray(codes.astype(np.uint8))
-    image.putpalette(table.tobytes())
+    image.putpalette(palette.tobytes())
     return image
 
 

@@ -1,88 +1,151 @@
-"""`water train`: fine-tune slim SAM on a folder of tiles."""
+"""From a folder of tiles to training and validation examples."""
 
 import logging
+import math
 import zlib
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from layermill.errors import InputError
 from layermill.gis.files import PathLike
 from layermill.gis.parallel.runner import Runner
-from layermill.water.mask.codes import is_water, read_codes
-from layermill.water.sam.inputs import Example, Tile, examples_of, find_tiles
-
-if TYPE_CHECKING:
-    pass
+from layermill.gis.planes import load
+from layermill.gis.raster.pictures import true_colour
+from layermill.gis.raster.reader import open_raster
+from layermill.gis.tiles import Window
+from layermill.water.mask.codes import CODES, is_water, read_codes
+from layermill.water.mask.extraction import colour_mask, finish_mask
+from layermill.water.mask.training_tiles import Tile, find_tiles
+from layermill.water.sam.augmentation import VARIANTS, aged
+from layermill.water.sam.inputs import BLUENESS, Example, input_channels, mask_prompt
+from layermill.water.sam.snapping import snapped
+from layermill.water.sheet.measurement import measure_sheet
+from layermill.water.sheet.morphology import dilated
+from layermill.water.sheet.palette import Clustering
 
 log = logging.getLogger(__name__)
 
-BASE_WEIGHTS = "facebook/sam-vit-base"
-DEFAULT_STEPS = 900
-
-_HELD_OUT_SHARE = 0.15
-_MOST_HELD_OUT = 16
+_VALIDATION_SHARE = 0.15
+_MOST_VALIDATION_TILES = 16
 _ALL_WATER = 0.97
-# An example takes 2 MB.
-_EXAMPLES, _MOST_TILES, _VARIANTS = 96, 400, 8
+# An example takes 2 MB. A few tiles are augmented up to the first number.
+_EXAMPLES_WANTED = 96
+_MOST_TILES = 400
 
 
 @dataclass(frozen=True)
-class Lessons:
-    """The examples to learn from, and those kept aside to score on."""
+class Dataset:
+    """The `training` and `validation` examples, and `facts` about the split for the model's header."""
 
-    examples: list[Example]
-    held_out: list[Example]
+    training: list[Example]
+    validation: list[Example]
     facts: dict[str, Any]
 
     @classmethod
     def read(
-        cls, folder: PathLike, seed: int, snap: bool, runner: Runner, steps: int | None = None
-    ) -> "Lessons":
-        """A run of few `steps` gets few examples."""
-        tiles = find_tiles(folder)
-        shares = [is_water(read_codes(tile.mask, tile.window)).mean() for tile in tiles]
-        # A tile of nothing but water has its tint taken for paper, and would teach that paper is water.
-        tiles = [tile for tile, share in zip(tiles, shares, strict=True) if share < _ALL_WATER]
-        wet = [bool(share > 0) for share in shares if share < _ALL_WATER]
-        if sum(wet) < 2:
-            raise InputError(
-                f"{folder}: fewer than two masks show water. Label at least two tiles with water."
-            )
-        aside, split = _held_out(tiles, wet)
-        random = np.random.default_rng(seed)
-        learn = [tiles[at] for at in random.permutation(len(tiles)) if tiles[at] not in aside]
-        used = min(len(learn), _MOST_TILES, steps or _MOST_TILES)
-        if used < len(learn):
-            log.info("Learning from %d of the %d tiles, picked at random.", used, len(learn))
-        count = int(np.clip(min(_EXAMPLES, steps or _EXAMPLES) // used, 1, _VARIANTS))
-        # With many tiles, each gets fewer variants, and different ones.
-        plan = [(learn[at], [(at * count + n) % _VARIANTS for n in range(count)]) for at in range(used)]
-        plan += [(tile, [0]) for tile in aside[:: -(-len(aside) // _MOST_HELD_OUT)]]
-        made = list(runner.map(partial(_made, seed, snap), plan, "Preparing tiles"))
-        facts = {"training_tiles": used, "held_out_tiles": len(made) - used, "held_out_by": split}
-        return cls([e for part in made[:used] for e in part], [part[0] for part in made[used:]], facts)
+        cls, folder: PathLike, runner: Runner, *, seed: int, snap: bool, steps: int | None = None
+    ) -> "Dataset":
+        """Split and augment the tiles in a folder. A run of few `steps` gets few examples."""
+        tiles, wet_tiles = _usable_tiles(folder)
+        held_out, held_out_by = _hold_out(tiles, wet_tiles)
+        shuffled = [tiles[index] for index in np.random.default_rng(seed).permutation(len(tiles))]
+        training = _with_variants([tile for tile in shuffled if tile not in held_out], steps)
+        step = math.ceil(len(held_out) / _MOST_VALIDATION_TILES)
+        validation = [(tile, [0]) for tile in held_out[::step]]
+        prepare = partial(_prepare, seed, snap)
+        by_tile = list(runner.map(prepare, training + validation, "Preparing tiles"))
+        return cls(
+            [example for examples in by_tile[: len(training)] for example in examples],
+            [example for examples in by_tile[len(training) :] for example in examples],
+            {"training_tiles": len(training), "held_out_tiles": len(validation), "held_out_by": held_out_by},
+        )
 
     @property
-    def key(self) -> int:
-        return sum(zlib.crc32(e.layers.tobytes(), zlib.crc32(e.water.tobytes())) for e in self.examples)
+    def checksum(self) -> int:
+        """Tells a resumed run whether the training examples have changed."""
+        return sum(
+            zlib.crc32(example.channels.tobytes(), zlib.crc32(example.water.tobytes()))
+            for example in self.training
+        )
 
 
-def _made(seed: int, snap: bool, planned: tuple[Tile, list[int]]) -> list[Example]:
+def _usable_tiles(folder: PathLike) -> tuple[list[Tile], list[Tile]]:
+    """All the tiles that can be learnt from, and those among them that have water."""
+    shares = {tile: is_water(read_codes(tile.mask, tile.window)).mean() for tile in find_tiles(folder)}
+    # A tile of nothing but water has its tint taken for paper, and would teach that paper is water.
+    tiles = [tile for tile, share in shares.items() if share < _ALL_WATER]
+    wet_tiles = [tile for tile in tiles if shares[tile] > 0]
+    if len(wet_tiles) < 2:
+        raise InputError(f"{folder}: fewer than two masks show water. Label at least two tiles with water.")
+    return tiles, wet_tiles
+
+
+def _hold_out(tiles: Sequence[Tile], wet_tiles: list[Tile]) -> tuple[list[Tile], str]:
+    """The validation tiles, and how they were chosen: whole sheets, or the last rows of the only one."""
+    sizes = Counter(tile.sheet for tile in wet_tiles)
+    wanted = _VALIDATION_SHARE * len(wet_tiles)
+    if len(sizes) == 1:
+        count = max(round(wanted), 1)
+        return wet_tiles[-count:], "place on the sheet"
+    best_fit_first = sorted(sizes, key=lambda sheet: abs(sizes[sheet] - wanted))
+    held_out: list[str] = []
+    for sheet in best_fit_first[:-1]:
+        if sum(sizes[name] for name in held_out) < 0.75 * wanted:
+            held_out.append(sheet)
+    return [tile for tile in tiles if tile.sheet in held_out], "sheet"
+
+
+def _with_variants(tiles: list[Tile], steps: int | None) -> list[tuple[Tile, list[int]]]:
+    """The tiles to train on, each with its variants. With many tiles, each gets fewer, and different ones."""
+    used = tiles[: min(_MOST_TILES, steps or _MOST_TILES)]
+    if len(used) < len(tiles):
+        log.info("Training on %d of the %d tiles, picked at random.", len(used), len(tiles))
+    examples = min(_EXAMPLES_WANTED, steps or _EXAMPLES_WANTED)
+    per_tile = int(np.clip(examples // len(used), 1, VARIANTS))
+    return [
+        (tile, [(position * per_tile + number) % VARIANTS for number in range(per_tile)])
+        for position, tile in enumerate(used)
+    ]
+
+
+def _prepare(seed: int, snap: bool, planned: tuple[Tile, list[int]]) -> list[Example]:
     return examples_of(*planned, seed, snap=snap)
 
 
-def _held_out(tiles: Sequence[Tile], wet: Sequence[bool]) -> tuple[list[Tile], str]:
-    """Whole sheets if there are several with water, else the last rows of the only one."""
-    with_water = [tile for tile, has in zip(tiles, wet, strict=True) if has]
-    sizes, wanted = Counter(tile.sheet for tile in with_water), _HELD_OUT_SHARE * len(with_water)
-    if len(sizes) == 1:
-        return with_water[-max(round(wanted), 1) :], "place on the sheet"
-    aside: list[str] = []
-    for sheet in sorted(sizes, key=lambda sheet: abs(sizes[sheet] - wanted))[:-1]:
-        aside += [sheet] if sum(sizes[name] for name in aside) < 0.75 * wanted else []
-    return [tile for tile in tiles if tile.sheet in aside], "sheet"
+def examples_of(tile: Tile, variants: list[int], seed: int, *, snap: bool) -> list[Example]:
+    """Make an example of each of a tile's `aged` variants. The odd ones are also mirrored."""
+    rgb, valid = true_colour(open_raster(tile.image)).read(tile.window)
+    codes = read_codes(tile.mask, tile.window)
+    channels, prompt = _inputs(rgb)
+    water = is_water(codes)
+    if snap:
+        water = snapped(water, channels[BLUENESS].max(axis=0).clip(0, 100))
+    valid = valid & (codes != CODES["ignored"]) & ~_ink_beside_centrelines(water, prompt > 0)
+    examples = []
+    for variant in variants:
+        rng = np.random.default_rng([seed, variant, *tile.image.stem.encode()])
+        inputs = _inputs(aged(rgb, variant, rng)) if variant else (channels, prompt)
+        flip = -1 if variant % 2 else 1
+        examples.append(Example(*(np.ascontiguousarray(part[..., ::flip]) for part in (*inputs, water, valid))))
+    return examples
+
+
+def _inputs(rgb: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A picture's channels and mask prompt, made exactly as in a run."""
+    runner = Runner(1)
+    sheet = measure_sheet(open_raster(rgb.transpose(2, 0, 1)), Clustering(), runner, framed=False)
+    found = colour_mask(sheet, sheet.palette.blue, (), runner, cache={})
+    mask = finish_mask(found.plane, sheet, (), runner)
+    return input_channels(sheet, Window.whole(sheet.grid.shape)), load(mask_prompt(mask, sheet))
+
+
+def _ink_beside_centrelines(labels: np.ndarray, ink: np.ndarray) -> np.ndarray:
+    """Labels one pixel wide say where a stream runs, but not that the rest of its ink is land."""
+    # Dilating by a pixel triples such a line, and only doubles one that is two pixels wide.
+    are_centrelines = np.count_nonzero(dilated(labels, 1)) > 2.2 * np.count_nonzero(labels)
+    return ink & ~labels & dilated(labels, 4) & are_centrelines

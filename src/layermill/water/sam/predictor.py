@@ -1,5 +1,6 @@
 """Slim SAM on a device: arrays in, arrays out."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -10,64 +11,77 @@ from torch import Tensor
 
 from layermill.nets.devices import Device
 from layermill.water.mask.prompts import Prompt, shapes_of
-from layermill.water.sam.inputs import SIDE, mirrored_out
-from layermill.water.sam.slim_sam import COARSER, SlimSam, Top, enlarged
+from layermill.water.mask.training_tiles import TILE_SIDE
+from layermill.water.sam.augmentation import SparsePrompts
+from layermill.water.sam.inputs import RGB, padded_to_square
+from layermill.water.sam.slim_sam import DECODER_STRIDE, SlimSam, TrainableLayers, upsampled
+
+_MOST_POINTS = 64
+_MOST_BOXES = 16
 
 
 @dataclass(frozen=True)
 class Predictor:
-    """A network, parted into its frozen blocks and the `top` that can be trained."""
+    """A network on a device, split into its frozen blocks and its `trainable` layers."""
 
     network: SlimSam
-    top: Top
+    trainable: TrainableLayers
     device: Device
 
     @classmethod
     def of(cls, network: SlimSam, device: Device, tuned_blocks: int = 0) -> "Predictor":
+        """Move a network to a device, and freeze its encoder but for the last `tuned_blocks`."""
         device.place(network.eval())
         frozen = network.sam.vision_encoder.layers[: network.blocks - tuned_blocks]
         for module in frozen.modules():
             # Mixed precision would convert the weights for every tile.
             if device.bf16 and isinstance(module, torch.nn.Linear):
                 module.bfloat16()
-        return cls(network, network.top(tuned_blocks).eval(), device)
+        return cls(network, TrainableLayers(network.sam, network.head, tuned_blocks).eval(), device)
 
-    def tokens(self, layers: np.ndarray) -> Tensor:
-        """What the frozen blocks make of a tile of at most 512 px."""
+    def encode(self, channels: np.ndarray) -> Tensor:
+        """Return the frozen blocks' tokens for a tile of at most 512 px."""
         with self.device.inferring():
-            return self.network.tokens(
-                self.device.tensor(mirrored_out(layers[:3])[None]), len(self.top.blocks)
-            )
+            rgb = self.device.tensor(padded_to_square(channels[RGB])[None])
+            return self.network.tokens(rgb, len(self.trainable.blocks))
 
-    def coarse(self, tokens: Tensor, prompt: np.ndarray, prompts: Sequence[Prompt] = ()) -> np.ndarray:
-        """The decoder's logits for a tile, with `prompts` in its own pixels."""
-        marks = [
-            (*xy, p.water) for p in prompts if p.kind == "point" for xy in shapely.get_coordinates(p.shape)
-        ]
-        points = np.array([marks[:64] or [(0, 0, -1)]], np.float32)
-        boxes = shapely.bounds(shapes_of(prompts, ("box",), water=True)[:16]).reshape(1, -1, 4).clip(0, SIDE)
-        given = (
-            mirrored_out(prompt)[None, None],
-            points[..., :2],
-            points[..., 2].astype(int),
-            boxes.astype(np.float32),
-        )
+    def decode(self, tokens: Tensor, prompt: np.ndarray, marks: Sequence[Prompt] = ()) -> np.ndarray:
+        """Return the decoder's coarse logits for a tile. The user's `marks` are in the tile's pixels."""
+        inputs = (tokens, padded_to_square(prompt)[None, None], *_sparse_prompts(marks))
         with self.device.inferring():
-            logits = self.top(*map(self.device.tensor, (tokens, *given)))[0, 0].float().cpu().numpy()
-        return logits[: -(-prompt.shape[0] // COARSER), : -(-prompt.shape[1] // COARSER)]
+            logits = self.trainable(*map(self.device.tensor, inputs))[0, 0].float().cpu().numpy()
+        rows, columns = (math.ceil(side / DECODER_STRIDE) for side in prompt.shape)
+        return logits[:rows, :columns]
 
-    def fine(self, layers: np.ndarray, prompt: np.ndarray, coarse: np.ndarray) -> np.ndarray:
-        """Logits for every pixel of a window of any size."""
-        parts = (layers[None], prompt[None, None], coarse[None, None])
+    def refine(self, channels: np.ndarray, prompt: np.ndarray, coarse: np.ndarray) -> np.ndarray:
+        """Return the detail head's logits for every pixel of a window of any size."""
+        rows, columns = prompt.shape
         with self.device.inferring():
-            layers_in, prompt_in, coarse_in = (
-                self.device.tensor(np.ascontiguousarray(part)) for part in parts
-            )
-            up = enlarged(coarse_in)[..., : prompt.shape[0], : prompt.shape[1]]
-            return self.network.head(layers_in, prompt_in, up)[0, 0].float().cpu().numpy()
+            decoded = upsampled(self._batch_of_one(coarse[None]))[..., :rows, :columns]
+            logits = self.network.head(self._batch_of_one(channels), self._batch_of_one(prompt[None]), decoded)
+            return logits[0, 0].float().cpu().numpy()
 
-    def logits(self, layers: np.ndarray, prompt: np.ndarray, tokens: Tensor | None = None) -> np.ndarray:
-        """Logits for every pixel of a tile, whose `tokens` may be known."""
-        return self.fine(
-            layers, prompt, self.coarse(self.tokens(layers) if tokens is None else tokens, prompt)
-        )
+    def logits(self, channels: np.ndarray, prompt: np.ndarray, tokens: Tensor | None = None) -> np.ndarray:
+        """Encode, decode and refine one tile. Encoding is skipped if its `tokens` are given."""
+        tokens = self.encode(channels) if tokens is None else tokens
+        return self.refine(channels, prompt, self.decode(tokens, prompt))
+
+    def _batch_of_one(self, planes: np.ndarray) -> Tensor:
+        return self.device.tensor(np.ascontiguousarray(planes[None]))
+
+
+def _sparse_prompts(marks: Sequence[Prompt]) -> SparsePrompts:
+    labelled = [
+        (x, y, mark.water)
+        for mark in marks
+        if mark.kind == "point"
+        for x, y in shapely.get_coordinates(mark.shape)
+    ]
+    no_point = (0, 0, -1)
+    points = np.array([labelled[:_MOST_POINTS] or [no_point]], np.float32)
+    boxes = shapely.bounds(shapes_of(marks, ("box",), water=True)[:_MOST_BOXES])
+    return SparsePrompts(
+        points=points[..., :2],
+        labels=points[..., 2].astype(int),
+        boxes=boxes.reshape(1, -1, 4).clip(0, TILE_SIDE).astype(np.float32),
+    )

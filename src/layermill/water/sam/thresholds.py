@@ -8,7 +8,10 @@ import numpy as np
 from layermill.water.sam.inputs import CORE, Example
 
 _NEVER = 1e6
-_LEVELS = np.array([-_NEVER, *np.arange(-10, 10.5, 0.5), _NEVER])
+_CANDIDATES = np.array([-_NEVER, *np.arange(-10, 10.5, 0.5), _NEVER])
+
+#: Examples, each with a model's logits for it.
+Predictions = Iterable[tuple[Example, np.ndarray]]
 
 
 class Thresholds(NamedTuple):
@@ -18,31 +21,34 @@ class Thresholds(NamedTuple):
     keep: float
 
     def water(self, logits: np.ndarray, prompt: np.ndarray) -> np.ndarray:
-        """The mask's core always stays: a network that learned from streams leaves holes in wide rivers."""
-        return (logits > np.where(prompt > 0, np.float32(self.keep), np.float32(self.add))) | (prompt == CORE)
+        """Threshold logits. The prompt's core stays: a network trained on streams leaves holes in rivers."""
+        threshold = np.where(prompt > 0, np.float32(self.keep), np.float32(self.add))
+        return (logits > threshold) | (prompt == CORE)
 
 
-Answers = Iterable[tuple[Example, np.ndarray]]
-
-
-def best_thresholds(learned: Answers, held_out: Answers) -> Thresholds:
-    """Those with the best mean of the two sets' IoU, but no worse than colour alone on the held-out set."""
-    known, unseen = _ious(learned), _ious(held_out)
+def best_thresholds(training: Predictions, validation: Predictions) -> Thresholds:
+    """Maximise the mean of the two sets' IoU, but never do worse than colour alone on the validation set."""
+    training_iou = _iou_grid(training)
+    validation_iou = _iou_grid(validation)
+    colour_alone = validation_iou[-1, 0]  # add nothing, and keep everything
     # Of equally good thresholds, the least extreme.
-    nearness = 1e-5 * np.minimum(np.abs(_LEVELS), 11)
-    worth = np.where(unseen >= unseen[-1, 0], known + unseen - nearness - nearness[:, None], -1)
-    add, keep = np.unravel_index(worth.argmax(), worth.shape)
-    return Thresholds(float(_LEVELS[add]), float(_LEVELS[keep]))
+    tie_break = 1e-5 * np.minimum(np.abs(_CANDIDATES), 11)
+    scores = training_iou + validation_iou - tie_break - tie_break[:, None]
+    scores[validation_iou < colour_alone] = -1
+    add, keep = np.unravel_index(scores.argmax(), scores.shape)
+    return Thresholds(float(_CANDIDATES[add]), float(_CANDIDATES[keep]))
 
 
-def _ious(answers: Answers) -> np.ndarray:
-    """[add, keep]: the pooled IoU at each pair of levels."""
-    counts = np.zeros((CORE + 1, 2, len(_LEVELS)), np.int64)  # [prompt, truth, highest level passed]
-    for example, logits in answers:
-        counted = example.counted
-        passed = np.searchsorted(_LEVELS, logits[counted]) - 1
-        cells = np.ravel_multi_index((example.prompt[counted], example.water[counted], passed), counts.shape)
+def _iou_grid(predictions: Predictions) -> np.ndarray:
+    """[add, keep]: the pooled IoU for each pair of candidate thresholds."""
+    counts = np.zeros((CORE + 1, 2, len(_CANDIDATES)), np.int64)  # [prompt, label, highest candidate passed]
+    for example, logits in predictions:
+        valid = example.valid
+        passed = np.searchsorted(_CANDIDATES, logits[valid]) - 1
+        cells = np.ravel_multi_index((example.prompt[valid], example.water[valid], passed), counts.shape)
         counts += np.bincount(cells, minlength=counts.size).reshape(counts.shape)
+    # Each of these is [label, candidate]: the pixels that pass it.
     added, kept, core = counts[..., ::-1].cumsum(axis=2)[..., ::-1]
-    false, true = added[:, :, None] + kept[:, None] + core[:, :1, None]
-    return true / np.maximum(counts[:, 1].sum() + false, 1)
+    false_positives, true_positives = added[:, :, None] + kept[:, None] + core[:, :1, None]
+    labelled_water = counts[:, 1].sum()
+    return true_positives / np.maximum(labelled_water + false_positives, 1)

@@ -1,4 +1,4 @@
-"""The steps of fine-tuning slim SAM on cached tokens, and the controls that show what it learned."""
+"""Fine-tuning slim SAM on cached tokens, and validating it against three controls."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -16,47 +16,54 @@ from layermill.nets.checkpoints import Checkpoint
 from layermill.nets.devices import Device
 from layermill.nets.losses import binary_cross_entropy, binary_focal, dice
 from layermill.nets.training import History, Recipe, train
-from layermill.water.sam.augmentation import CROP, Crops, whole_tile
-from layermill.water.sam.inputs import Example, blank_like
+from layermill.water.sam.augmentation import CROP_SIDE, PROMPT, WATER, CropSampler, decoder_batch
+from layermill.water.sam.inputs import CHANNELS, Example, blank_like
 from layermill.water.sam.predictor import Predictor
-from layermill.water.sam.slim_sam import COARSER, Top, enlarged, slimmed
+from layermill.water.sam.slim_sam import DECODER_STRIDE, TrainableLayers, from_pretrained, upsampled
 from layermill.water.sam.thresholds import Thresholds, best_thresholds
 
+# The head's learning rate. The pretrained parts learn more slowly, by these factors.
+_LEARNING_RATE = 3e-3
+_RATE_FACTORS = {"blocks": 0.01, "neck": 0.1, "decoder": 0.04, "prompt_encoder": 0.1}
 # A step of the decoder costs as much as six of the head.
 _DECODER_EVERY = 3
 # Encoding a tile costs as much as six steps of the decoder, so each is used about as often.
 _USES_OF_TILE = 6
-_COARSE_WEIGHT = 10
-_MOST_JUDGED = 16
+_DECODER_LOSS_WEIGHT = 10
+# One of the decoder's cells is water if this share of its pixels is, so that thin lines count.
+_WATER_CELL_SHARE = 0.3
+_MOST_TILES_FOR_THRESHOLDS = 16
 
 
 @dataclass(frozen=True)
-class Fit:
-    """A network and its examples. What the frozen blocks make of an example is kept once it is needed."""
+class Trainer:
+    """A network and its training examples. The frozen blocks encode each example once, when first needed."""
 
     predictor: Predictor
     examples: Sequence[Example]
     runner: Runner
     seed: int
-    _tokens: dict[int, Tensor] = field(default_factory=dict)
+    _token_cache: dict[int, Tensor] = field(default_factory=dict)
 
     @classmethod
     def prepare(
         cls,
         weights: PathLike,
         examples: Sequence[Example],
-        blocks: int,
+        tuned_blocks: int,
         device: Device,
         runner: Runner,
         seed: int,
-    ) -> "Fit":
+    ) -> "Trainer":
+        """Start from pretrained SAM weights, with the examples shuffled."""
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(seed)
-            network = slimmed(weights)
-        shuffled = [examples[at] for at in np.random.default_rng(seed).permutation(len(examples))]
-        return cls(Predictor.of(network, device, min(blocks, network.blocks)), shuffled, runner, seed)
+            network = from_pretrained(weights)
+        predictor = Predictor.of(network, device, min(tuned_blocks, network.blocks))
+        shuffled = [examples[index] for index in np.random.default_rng(seed).permutation(len(examples))]
+        return cls(predictor, shuffled, runner, seed)
 
-    def run(
+    def fit(
         self,
         alpha: float,
         gamma: float,
@@ -64,96 +71,106 @@ class Fit:
         minutes: float | None,
         checkpoint: Checkpoint | None = None,
     ) -> History:
-        slower = {"blocks": 0.01, "neck": 0.1, "decoder": 0.04, "prompt_encoder": 0.1}
-        recipe = Recipe(steps, minutes, learning_rate=3e-3, rate_factors=slower, seed=self.seed)
-        batch = partial(self._batch, Crops(self.examples), self._tiles_for(steps))
-        loss, device = partial(self._loss, alpha=alpha, gamma=gamma), self.predictor.device
+        """Train for so many `steps` or `minutes`. `alpha` and `gamma` set the decoder's focal loss."""
         return train(
-            self.predictor.top,
-            batch,
-            loss,
-            recipe,
-            device=device,
+            self.predictor.trainable,
+            partial(self._batch, CropSampler(self.examples), self._decoder_tiles(steps)),
+            partial(self._loss, alpha=alpha, gamma=gamma),
+            Recipe(steps, minutes, learning_rate=_LEARNING_RATE, rate_factors=_RATE_FACTORS, seed=self.seed),
+            device=self.predictor.device,
             checkpoint=checkpoint,
             progress=self.runner.progress,
         )
 
+    def validate(self, validation: Sequence[Example], steps: int) -> tuple[Thresholds, dict[str, float]]:
+        """Choose the thresholds. Return them, with the validation IoU of the model and of its controls."""
+        training = self.examples[: min(self._decoder_tiles(steps), _MOST_TILES_FOR_THRESHOLDS)]
+        on_training = [
+            (example, self.predictor.logits(example.channels, example.prompt, self._tokens(index)))
+            for index, example in enumerate(training)
+        ]
+        logits = _control_logits(self.predictor, validation, self.runner)
+        thresholds = best_thresholds(on_training, zip(validation, logits["model"], strict=True))
+        prompts = [example.prompt for example in validation]
+        masks = {
+            "prompt_alone": (prompt > 0 for prompt in prompts),
+            "model": map(thresholds.water, logits["model"], prompts),
+            "blank_image": map(thresholds.water, logits["blank_image"], prompts),
+            "no_prompt": map(thresholds.water, logits["no_prompt"], map(np.zeros_like, prompts)),
+        }
+        return thresholds, {name: _iou(validation, predicted) for name, predicted in masks.items()}
+
     @cached_property
     def _decoder_every(self) -> int:
         """Where colour misses most of the water, the head has little to correct, and SAM must find it."""
-        return _DECODER_EVERY if _iou(self.examples, (e.prompt > 0 for e in self.examples)) > 0.4 else 1
+        colour_iou = _iou(self.examples, (example.prompt > 0 for example in self.examples))
+        return _DECODER_EVERY if colour_iou > 0.4 else 1
 
-    def _tiles_for(self, steps: int | None) -> int:
+    def _decoder_tiles(self, steps: int | None) -> int:
         """How many of the examples the decoder sees."""
-        count = len(self.examples)
-        return min(count, steps // (_USES_OF_TILE * self._decoder_every) + 1) if steps else count
+        if not steps:
+            return len(self.examples)
+        return min(len(self.examples), steps // (_USES_OF_TILE * self._decoder_every) + 1)
 
-    def _batch(self, crops: Crops, tiles: int, step: int) -> list[np.ndarray]:
-        random = np.random.default_rng([self.seed, step])
+    def _batch(self, sampler: CropSampler, decoder_tiles: int, step: int) -> list[np.ndarray]:
+        """Crops for the head and, in some steps, an example's index and its `decoder_batch`."""
+        rng = np.random.default_rng([self.seed, step])
         if step % self._decoder_every:
-            return [crops.draw(random)]
-        at = int(random.integers(tiles))
-        return [crops.draw(random), np.array(at), *whole_tile(self.examples[at], random)]
+            return [sampler.draw(rng)]
+        index = int(rng.integers(decoder_tiles))
+        return [sampler.draw(rng), np.array(index), *decoder_batch(self.examples[index], rng)]
 
-    def _encoded(self, at: int) -> Tensor:
-        if at not in self._tokens:
-            self._tokens[at] = self.predictor.tokens(self.examples[at].layers).half().cpu()
-        return self._tokens[at]
+    def _tokens(self, index: int) -> Tensor:
+        if index not in self._token_cache:
+            self._token_cache[index] = self.predictor.encode(self.examples[index].channels).half().cpu()
+        return self._token_cache[index]
 
-    def _loss(self, top: Top, crops: Tensor, *tile: Tensor, alpha: float, gamma: float) -> Tensor:
-        """Most crops lack the decoder's opinion, or the head would trust what that has learned by heart."""
-        opinions = torch.zeros_like(crops[:, :1], dtype=torch.float32)
+    def _loss(self, layers: TrainableLayers, crops: Tensor, *tile: Tensor, alpha: float, gamma: float) -> Tensor:
+        """Most crops come without the decoder's logits, or the head would trust what that has memorised."""
+        decoded = torch.zeros_like(crops[:, :1], dtype=torch.float32)
         if not tile:
-            return _head_loss(top, crops, opinions)
-        at, planes, corners, *sparse = tile
-        coarse = top(self.predictor.device.tensor(self._encoded(int(at))), planes[:, 5:6], *sparse)
-        wet, known = functional.avg_pool2d(planes[:, 6:].float(), COARSER).split(1, 1)
-        crops = torch.cat([crops, _crops(planes, corners)])
-        opinions = torch.cat([opinions, _crops(enlarged(coarse.detach()), corners)])
-        focal = binary_focal(coarse, wet > 0.3, known, alpha=alpha, gamma=gamma)
-        return _head_loss(top, crops, opinions) + _COARSE_WEIGHT * focal
-
-    def judged(self, held_out: Sequence[Example], steps: int) -> tuple[Thresholds, dict[str, float]]:
-        """The thresholds, and with them the held-out IoU of the model and of the three controls."""
-        predictor, seen = self.predictor, self.examples[: min(self._tiles_for(steps), _MOST_JUDGED)]
-        learned = [predictor.logits(e.layers, e.prompt, self._encoded(at)) for at, e in enumerate(seen)]
-        answers = control_logits(predictor, held_out, self.runner)
-        thresholds = best_thresholds(
-            zip(seen, learned, strict=True), zip(held_out, answers["model"], strict=True)
-        )
-        masks = {"prompt_alone": [example.prompt > 0 for example in held_out]}
-        for name, logits in answers.items():
-            prompts = (example.prompt * (name != "no_prompt") for example in held_out)
-            masks[name] = list(map(thresholds.water, logits, prompts))
-        return thresholds, {name: _iou(held_out, found) for name, found in masks.items()}
+            return _head_loss(layers, crops, decoded)
+        index, planes, corners, *sparse_prompts = tile
+        tokens = self.predictor.device.tensor(self._tokens(int(index)))
+        coarse = layers(tokens, planes[:, PROMPT : PROMPT + 1], *sparse_prompts)
+        water_share, valid_share = functional.avg_pool2d(planes[:, WATER:].float(), DECODER_STRIDE).split(1, 1)
+        crops = torch.cat([crops, _crops_at(planes, corners)])
+        decoded = torch.cat([decoded, _crops_at(upsampled(coarse.detach()), corners)])
+        focal = binary_focal(coarse, water_share > _WATER_CELL_SHARE, valid_share, alpha=alpha, gamma=gamma)
+        return _head_loss(layers, crops, decoded) + _DECODER_LOSS_WEIGHT * focal
 
 
-def control_logits(
+def _crops_at(tile: Tensor, corners: Tensor) -> Tensor:
+    crops = [tile[0, :, top : top + CROP_SIDE, left : left + CROP_SIDE] for top, left in corners.tolist()]
+    return torch.stack(crops)
+
+
+def _head_loss(layers: TrainableLayers, crops: Tensor, decoded: Tensor) -> Tensor:
+    channels, prompt, water, valid = crops.split([CHANNELS, 1, 1, 1], dim=1)
+    logits = layers.head(channels, prompt, decoded)
+    return binary_cross_entropy(logits, water, valid) + dice(logits, water, valid)
+
+
+def _control_logits(
     predictor: Predictor, examples: Sequence[Example], runner: Runner
 ) -> dict[str, list[np.ndarray]]:
-    """A model that only copies its prompt scores as well on a blank image, and fails without the prompt."""
-    blank = predictor.tokens(blank_like(examples[0].layers))
-    answers: dict[str, list[np.ndarray]] = {"model": [], "blank_image": [], "no_prompt": []}
+    """The logits for each example as it is, with a blank image, and without its prompt.
+
+    A model that only copies its prompt scores as well on a blank image, and fails without the prompt.
+    """
+    blank_tokens = predictor.encode(blank_like(examples[0].channels))
+    logits: dict[str, list[np.ndarray]] = {"model": [], "blank_image": [], "no_prompt": []}
     for done, example in enumerate(examples):
         runner.report("Scoring", done / len(examples))
-        layers, prompt, tokens = example.layers, example.prompt, predictor.tokens(example.layers)
-        answers["model"].append(predictor.logits(layers, prompt, tokens))
-        answers["blank_image"].append(predictor.logits(blank_like(layers), prompt, blank))
-        answers["no_prompt"].append(predictor.logits(layers, np.zeros_like(prompt), tokens))
-    return answers
+        channels = example.channels
+        tokens = predictor.encode(channels)
+        logits["model"].append(predictor.logits(channels, example.prompt, tokens))
+        logits["blank_image"].append(predictor.logits(blank_like(channels), example.prompt, blank_tokens))
+        logits["no_prompt"].append(predictor.logits(channels, np.zeros_like(example.prompt), tokens))
+    return logits
 
 
 def _iou(examples: Sequence[Example], masks: Iterable[np.ndarray]) -> float:
-    true = np.concatenate([example.water[example.counted] for example in examples])
-    found = np.concatenate([mask[e.counted] for e, mask in zip(examples, masks, strict=True)])
-    return round(float(Confusion.of_masks(true, found).iou[1]), 4)
-
-
-def _crops(values: Tensor, corners: Tensor) -> Tensor:
-    return torch.stack([values[0, :, top : top + CROP, left : left + CROP] for top, left in corners.tolist()])
-
-
-def _head_loss(top: Top, crops: Tensor, opinions: Tensor) -> Tensor:
-    layers, prompt, water, counted = crops.split([5, 1, 1, 1], 1)
-    logits = top.head(layers, prompt, opinions)
-    return binary_cross_entropy(logits, water, counted) + dice(logits, water, counted)
+    true = np.concatenate([example.water[example.valid] for example in examples])
+    predicted = np.concatenate([mask[example.valid] for example, mask in zip(examples, masks, strict=True)])
+    return round(float(Confusion.of_masks(true, predicted).iou[1]), 4)

@@ -1,10 +1,14 @@
-"""Fuzzy C-means on a colour histogram: the pixels' own objective, at the cost of their distinct colours."""
+"""Fuzzy C-means on a colour histogram.
+
+Weighting each distinct colour by its count gives the same objective as clustering every pixel, and a scan
+has far fewer colours than pixels.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from layermill.gis.kernels import kernel, vectorised
+from layermill.gis.kernels import inline, kernel, vectorised
 
 _STARTS = 4
 _START_POINTS = 1500
@@ -19,28 +23,37 @@ class Histogram(NamedTuple):
     counts: np.ndarray
 
 
+class _Solution(NamedTuple):
+    centres: np.ndarray
+    objective: float
+
+
 def colour_bins(rgb: np.ndarray, bits: int) -> np.ndarray:
-    """The bin of each uint8 colour in (3, ...), with `bits` for each channel."""
+    """Return the histogram bin of each uint8 colour in (3, ...), keeping `bits` of each channel."""
     bins = np.empty(rgb.shape[1:], np.intp)
-    _bin(np.ascontiguousarray(rgb).reshape(3, -1), bits, bins.ravel())
+    _fill_bins(np.ascontiguousarray(rgb).reshape(3, -1), bits, bins.ravel())
     return bins
 
 
 @kernel
-def _bin(rgb: np.ndarray, bits: int, bins: np.ndarray) -> None:
-    for at in range(len(bins)):
-        red, green, blue = rgb[0, at] >> (8 - bits), rgb[1, at] >> (8 - bits), rgb[2, at] >> (8 - bits)
-        bins[at] = (red << bits | green) << bits | blue
+def _fill_bins(rgb: np.ndarray, bits: int, bins: np.ndarray) -> None:
+    dropped_bits = 8 - bits
+    for pixel in range(len(bins)):
+        red = rgb[0, pixel] >> dropped_bits
+        green = rgb[1, pixel] >> dropped_bits
+        blue = rgb[2, pixel] >> dropped_bits
+        bins[pixel] = (red << bits | green) << bits | blue
 
 
 def bin_centres(bits: int) -> np.ndarray:
-    """The colour in the middle of every bin, as (n, 3)."""
-    side = 256 >> bits
-    return np.indices((1 << bits,) * 3).reshape(3, -1).T * side + (side - 1) / 2
+    """Return the colour in the middle of every histogram bin, as (n, 3)."""
+    bin_width = 256 >> bits
+    positions = np.indices((1 << bits,) * 3).reshape(3, -1).T
+    return positions * bin_width + (bin_width - 1) / 2
 
 
 def histogram(rgb: np.ndarray, bits: int) -> Histogram:
-    """Bin (3, n) uint8 colours."""
+    """Count (3, n) uint8 colours in bins that keep `bits` of each channel."""
     bins = colour_bins(rgb, bits)
     counts = np.bincount(bins)
     used = np.flatnonzero(counts)
@@ -51,85 +64,136 @@ def histogram(rgb: np.ndarray, bits: int) -> Histogram:
 def fuzzy_c_means(
     points: np.ndarray, weights: np.ndarray, clusters: int = 12, fuzziness: float = 2.0, seed: int = 0
 ) -> np.ndarray:
-    """The centres c that minimise J = Σⱼ wⱼ Σᵢ uᵢⱼᵐ |xⱼ − cᵢ|² (Bezdek) for (n, 3) points x.
+    """Find the centres c that minimise Bezdek's objective, J = Σⱼ wⱼ Σᵢ uᵢⱼᵐ |xⱼ − cᵢ|².
 
-    The best of a few seeded starts on a sample is refined on all points. With fewer points than
-    clusters, the points are the centres.
+    A few k-means++ starts are tried on a sample, and the best is refined on all points.
+
+    Parameters
+    ----------
+    points : (n, 3) array
+        The colours x.
+    weights : (n,) array
+        Their weights w, such as pixel counts.
+    clusters : int
+        The number of centres.
+    fuzziness : float
+        The exponent m, above 1.
+    seed : int
+        The seed of the sample and the starts.
+
+    Returns
+    -------
+    (clusters, 3) array
+        The centres. With fewer points than clusters, the points themselves.
     """
     if len(points) <= clusters:
         return points.astype(float)
-    random = np.random.default_rng(seed)
-    drawn, times = np.unique(
-        random.choice(len(points), _START_POINTS, p=weights / weights.sum()), return_counts=True
-    )
-    starts = [_spread_out(points, weights, clusters, random) for _ in range(_STARTS)]
-    tried = [_converged(points[drawn], times, start, fuzziness) for start in starts]
-    return _converged(points, weights, min(tried, key=lambda trial: trial[1])[0], fuzziness)[0]
+    rng = np.random.default_rng(seed)
+    drawn = rng.choice(len(points), _START_POINTS, p=weights / weights.sum())
+    sample, sample_weights = np.unique(drawn, return_counts=True)
+    starts = [_k_means_plus_plus(points, weights, clusters, rng) for _ in range(_STARTS)]
+    trials = [_converge(points[sample], sample_weights, start, fuzziness) for start in starts]
+    best = min(trials, key=lambda trial: trial.objective)
+    return _converge(points, weights, best.centres, fuzziness).centres
 
 
-def _spread_out(
-    points: np.ndarray, weights: np.ndarray, count: int, random: np.random.Generator
+def _k_means_plus_plus(
+    points: np.ndarray, weights: np.ndarray, count: int, rng: np.random.Generator
 ) -> np.ndarray:
-    """Starting centres by k-means++."""
-    centres, nearest = np.empty((count, 3)), np.full(len(points), 1e9)
+    """Draw starting centres, each with odds that grow with its squared distance from those before it.
+
+    scikit-learn has this too, but importing it would take as long as a whole run on a small sheet.
+    """
+    centres = np.empty((count, 3))
+    squared_distances = np.full(len(points), 1e9)
     for centre in centres:
-        odds = np.cumsum(weights * nearest)
-        centre[:] = points[np.searchsorted(odds, random.random() * odds[-1])]
-        nearest = np.minimum(nearest, np.einsum("ij,ij->i", points - centre, points - centre))
+        odds = np.cumsum(weights * squared_distances)
+        centre[:] = points[np.searchsorted(odds, rng.random() * odds[-1])]
+        offsets = points - centre
+        squared_distances = np.minimum(squared_distances, np.einsum("ij,ij->i", offsets, offsets))
     return centres
 
 
-def _converged(
-    points: np.ndarray, weights: np.ndarray, centres: np.ndarray, fuzziness: float
-) -> tuple[np.ndarray, float]:
-    channels, masses = np.ascontiguousarray(points.T, np.float32), weights.astype(np.float32)
-    centres, last = centres.astype(np.float32), np.inf
+def _converge(points: np.ndarray, weights: np.ndarray, centres: np.ndarray, fuzziness: float) -> _Solution:
+    channels = np.ascontiguousarray(points.T, np.float32)
+    weights = weights.astype(np.float32)
+    centres = centres.astype(np.float32)
     closeness = np.empty((len(centres), len(points)), np.float32)
+    previous = np.inf
     for _ in range(_MAX_ITERATIONS):
-        objective = _iterate(channels, masses, centres, np.float32(fuzziness), closeness)
-        if last - objective <= _TOLERANCE * objective:
+        objective = _iterate(channels, weights, centres, np.float32(fuzziness), closeness)
+        if previous - objective <= _TOLERANCE * objective:
             break
-        last = objective
-    return centres.astype(float), objective
-
-
-@vectorised
-def _moments(channels: np.ndarray, pull: np.ndarray) -> tuple[float, float, float, float]:
-    total = first = second = third = np.float32(0)
-    for at in range(len(pull)):
-        total += pull[at]
-        first += pull[at] * channels[0, at]
-        second += pull[at] * channels[1, at]
-        third += pull[at] * channels[2, at]
-    return float(total), float(first), float(second), float(third)
+        previous = objective
+    return _Solution(centres.astype(float), objective)
 
 
 @kernel
 def _iterate(
     channels: np.ndarray, weights: np.ndarray, centres: np.ndarray, m: np.float32, closeness: np.ndarray
 ) -> float:
-    """Move the centres once, and return J as it was. uᵢⱼ is dᵢⱼ^(−2/(m−1)) over its sum for all i."""
-    count, one = len(weights), np.float32(1)
-    totals, pull = np.zeros(count, np.float32), np.empty(count, np.float32)
+    """Move the centres once, in place, and return J as it was before.
+
+    The membership uᵢⱼ is point j's closeness to centre i, over its total closeness to all centres.
+    """
+    count = len(weights)
+    totals = np.zeros(count, np.float32)
     for cluster in range(len(centres)):
-        x, y, z, near = centres[cluster, 0], centres[cluster, 1], centres[cluster, 2], closeness[cluster]
-        for at in range(count):
-            dx, dy, dz = channels[0, at] - x, channels[1, at] - y, channels[2, at] - z
-            near[at] = one / (dx * dx + dy * dy + dz * dz + np.float32(1e-3))
-        for at in range(0 if m == 2 else count):
-            near[at] **= one / (m - one)
-        for at in range(count):
-            totals[at] += near[at]
+        _fill_closeness(channels, centres[cluster], m, closeness[cluster])
+        for point in range(count):
+            totals[point] += closeness[cluster, point]
+    pull = np.empty(count, np.float32)
     for cluster in range(len(centres)):
-        for at in range(count if m == 2 else 0):
-            pull[at] = weights[at] * (closeness[cluster, at] / totals[at]) ** 2
-        for at in range(0 if m == 2 else count):
-            pull[at] = weights[at] * (closeness[cluster, at] / totals[at]) ** m
-        total, first, second, third = _moments(channels, pull)
-        if total > 0:
-            centres[cluster, 0], centres[cluster, 1] = first / total, second / total
-            centres[cluster, 2] = third / total
+        _fill_pull(weights, closeness[cluster], totals, m, pull)
+        _move_to_weighted_mean(channels, pull, centres[cluster])
     objective = 0.0
-    for at in range(count):
-        objective += weights[at] / totals[at] if m == 2 else weights[at] * totals[at] ** (one - m)
+    for point in range(count):
+        if m == 2:
+            objective += weights[point] / totals[point]
+        else:
+            objective += weights[point] * totals[point] ** (np.float32(1) - m)
     return objective
+
+
+@inline
+def _fill_closeness(channels: np.ndarray, centre: np.ndarray, m: np.float32, closeness: np.ndarray) -> None:
+    """Each point's distance from the centre, to the power −2 / (m − 1)."""
+    one = np.float32(1)
+    x = centre[0]
+    y = centre[1]
+    z = centre[2]
+    for point in range(len(closeness)):
+        dx = channels[0, point] - x
+        dy = channels[1, point] - y
+        dz = channels[2, point] - z
+        closeness[point] = one / (dx * dx + dy * dy + dz * dz + np.float32(1e-3))
+    if m != 2:
+        for point in range(len(closeness)):
+            closeness[point] **= one / (m - one)
+
+
+@inline
+def _fill_pull(
+    weights: np.ndarray, closeness: np.ndarray, totals: np.ndarray, m: np.float32, pull: np.ndarray
+) -> None:
+    """Each point's wⱼ uᵢⱼᵐ. The usual m = 2 has its own loop, since a square vectorises."""
+    if m == 2:
+        for point in range(len(pull)):
+            pull[point] = weights[point] * (closeness[point] / totals[point]) ** 2
+    else:
+        for point in range(len(pull)):
+            pull[point] = weights[point] * (closeness[point] / totals[point]) ** m
+
+
+@vectorised
+def _move_to_weighted_mean(channels: np.ndarray, pull: np.ndarray, centre: np.ndarray) -> None:
+    total = x = y = z = np.float32(0)
+    for point in range(len(pull)):
+        total += pull[point]
+        x += pull[point] * channels[0, point]
+        y += pull[point] * channels[1, point]
+        z += pull[point] * channels[2, point]
+    if total > 0:
+        centre[0] = x / total
+        centre[1] = y / total
+        centre[2] = z / total

@@ -1,4 +1,9 @@
-"""The neatline: four long, straight, dark lines with a margin outside them."""
+"""The map frame: four long, straight, dark lines with a blank margin outside them.
+
+Lines are found on an overview by a Hough transform. The largest box among them is the outer frame, and the
+neatline is the innermost line near each of its sides. Lengths are in the overview's pixels, and the shares
+are set by hand, not fitted.
+"""
 
 from typing import NamedTuple
 
@@ -7,19 +12,27 @@ import shapely
 from scipy import ndimage
 
 from layermill.gis.raster.pictures import Picture
-from layermill.gis.tiles import overview_shape
+from layermill.gis.tiles import shrunk
 from layermill.water.sheet.morphology import dilated
 
-_OVERVIEW = 1400
-_SMALLEST_SHEET = 400
-_MAX_SLOPE = 0.09
+_OVERVIEW_PX = 1400
+_SMALLEST_SHEET_PX = 400
+_MAX_SLOPE = 0.09  # 5°
 _STRIPS = 28
+_MAX_LINES = 48
 _MIN_LENGTH = 0.2  # of the sheet's side
+_MIN_AREA = 0.2  # of the sheet
 _MAX_BORDER = 0.06  # from the outer frame to the neatline, as a share of the frame
+# A line is drawn where a stroke lies within these many pixels of it.
+_NEAR = np.arange(-2, 3)
+
+# Sides are listed in this order, so `side % 2` is 0 for a horizontal one and 1 for a vertical one.
+_SIDES = range(4)
+_TOP, _LEFT, _BOTTOM, _RIGHT = _SIDES
 
 
 class _Line(NamedTuple):
-    """across = offset + slope * along."""
+    """across = offset + slope * along. For a vertical line, `along` is the row."""
 
     offset: float
     slope: float
@@ -28,12 +41,30 @@ class _Line(NamedTuple):
         return self.offset + self.slope * along
 
 
+class _Direction(NamedTuple):
+    """The strokes that run one way, and the long lines among them. Vertical ones are held transposed."""
+
+    strokes: np.ndarray
+    lines: list[_Line]
+
+
 def find_frame(picture: Picture) -> np.ndarray | None:
-    """The map's corners in pixels, clockwise from the top left; None if the scan shows no whole frame."""
+    """Find the neatline of a scanned map.
+
+    Parameters
+    ----------
+    picture : Picture
+        The whole scan, turned by less than 5°.
+
+    Returns
+    -------
+    (4, 2) array or None
+        The corners in pixels, clockwise from the top left. None if the scan shows no whole frame.
+    """
     shape = picture.raster.shape
-    if min(shape) < _SMALLEST_SHEET:
+    if min(shape) < _SMALLEST_SHEET_PX:
         return None
-    rgb, valid = picture.planes(shape=overview_shape(shape, _OVERVIEW))
+    rgb, valid = picture.planes(shape=shrunk(shape, _OVERVIEW_PX))
     rgb[:, ~valid] = 255
     corners = _frame_of(rgb)
     return None if corners is None else corners * np.divide(shape, valid.shape)[::-1]
@@ -41,164 +72,201 @@ def find_frame(picture: Picture) -> np.ndarray | None:
 
 def _frame_of(rgb: np.ndarray) -> np.ndarray | None:
     brightest = rgb.max(axis=0)  # coloured grids are bright in some channel, and so drop out
-    # Upright lines are handled as level ones.
-    views = [_level_strokes(brightest), _level_strokes(brightest.T)]
-    lines = [_long_lines(view) for view in views]
-    outer = _outermost(views, lines)
-    if outer is None:
+    strokes = [_horizontal_strokes(brightest), _horizontal_strokes(brightest.T)]
+    directions = [_Direction(each, _hough_lines(each)) for each in strokes]
+    outer = _largest_box(*directions)
+    if outer is None or _is_grid(directions, outer):
         return None
-    corners = _corners(outer)
-    if shapely.area(shapely.Polygon(corners)) < 0.2 * brightest.size:
+    if shapely.area(shapely.Polygon(_corners(outer))) < _MIN_AREA * brightest.size:
         return None
-    margin = _margin_colour(rgb, outer)
-    printed = np.abs(rgb.astype(np.int16) - margin[:, None, None]).max(axis=0) > 16
-    marks = [printed, printed.T]
-    outside = sorted(_printed_between(marks, outer, side, -14, -4) for side in range(4))
-    inside = np.mean([_printed_between(marks, outer, side, 40, 200) for side in range(4)])
-    if outside[3] > 0.6 or outside[1] > 0.4 * inside + 0.02:  # the map goes on, so the box is no frame
+    margin_colour = _margin_colour(rgb, outer)
+    printed = np.abs(rgb.astype(np.int16) - margin_colour[:, None, None]).max(axis=0) > 16
+    if _map_continues_outside(printed, outer):
         return None
-    return _corners([_neatline(views, marks, lines, outer, side) for side in range(4)]) + 0.5
+    neatline = [_neatline(directions[side % 2], printed, outer, side) for side in _SIDES]
+    return _corners(neatline) + 0.5
 
 
-def _level_strokes(grey: np.ndarray) -> np.ndarray:
+def _horizontal_strokes(grey: np.ndarray) -> np.ndarray:
     """Where the picture is darker than above and below, for some way. Contours and letters average out."""
-    along = ndimage.uniform_filter1d(np.ascontiguousarray(grey), 11, axis=1)
-    return ndimage.grey_closing(along, (9, 1)) - along > 0.05 * np.percentile(grey[::4, ::4], 90)
+    averaged = ndimage.uniform_filter1d(np.ascontiguousarray(grey), 11, axis=1)
+    darkness = ndimage.grey_closing(averaged, (9, 1)) - averaged
+    paper = np.percentile(grey[::4, ::4], 90)
+    return darkness > 0.05 * paper
 
 
-def _long_lines(strokes: np.ndarray) -> list[_Line]:
-    """A Hough transform for nearly level lines, top to bottom. Strips of columns are shifted, not pixels."""
+def _hough_lines(strokes: np.ndarray) -> list[_Line]:
+    """The long, nearly horizontal lines, from top to bottom."""
+    width = strokes.shape[1]
+    slopes = np.arange(-_MAX_SLOPE, _MAX_SLOPE, 1 / width)
+    votes = _hough_votes(strokes, slopes)
+    best_of_row = votes.max(axis=0)
+    lines: list[_Line] = []
+    while best_of_row.max() > _MIN_LENGTH and len(lines) < _MAX_LINES:
+        row = int(best_of_row.argmax())
+        slope = slopes[votes[:, row].argmax()]
+        lines.append(_refined(strokes, _Line(row - slope * width / 2, slope)))
+        best_of_row[max(row - 4, 0) : row + 5] = 0
+    return sorted(lines)
+
+
+def _hough_votes(strokes: np.ndarray, slopes: np.ndarray) -> np.ndarray:
+    """[slope, row in the middle column]: how much of each line is drawn. Whole strips of columns vote."""
     height, width = strokes.shape
     edges = np.linspace(0, width, _STRIPS + 1).astype(int)
-    thick = strokes | np.roll(strokes, 1, axis=0) | np.roll(strokes, -1, axis=0)
-    # The power favours unbroken lines over lettering and hachures.
-    filled = (np.add.reduceat(thick, edges[:-1], axis=1, dtype=np.float32) / np.diff(edges)) ** 4
-    slopes = np.arange(-_MAX_SLOPE, _MAX_SLOPE, 1 / width)
-    rises = np.rint(slopes[:, None] * ((edges[:-1] + edges[1:]) / 2 - width / 2)).astype(int)
+    thickened = strokes | np.roll(strokes, 1, axis=0) | np.roll(strokes, -1, axis=0)
+    inked = np.add.reduceat(thickened, edges[:-1], axis=1, dtype=np.float32) / np.diff(edges)
+    unbroken = inked**4  # the power favours solid lines over lettering and hachures
+    strip_centres = (edges[:-1] + edges[1:]) / 2 - width / 2
+    rises = np.rint(slopes[:, None] * strip_centres).astype(int)
     margin = np.abs(rises).max()
-    windows = np.lib.stride_tricks.sliding_window_view(
-        np.pad(filled.T, ((0, 0), (margin, margin))), height, 1
-    )
-    votes = np.stack([windows[np.arange(_STRIPS), rise + margin].mean(axis=0) for rise in rises])
-    votes -= ndimage.minimum_filter1d(votes, 13, axis=1)  # a line, unlike a busy area, stands out
-    best = votes.max(axis=0)
-    found: list[_Line] = []
-    while best.max() > _MIN_LENGTH and len(found) < 48:
-        row = int(best.argmax())
-        slope = slopes[votes[:, row].argmax()]
-        found.append(_centred(strokes, _Line(row - slope * width / 2, slope)))
-        best[max(row - 4, 0) : row + 5] = 0
-    return sorted(found)
+    padded = np.pad(unbroken.T, ((0, 0), (margin, margin)))
+    shifted = np.lib.stride_tricks.sliding_window_view(padded, height, axis=1)
+    votes = np.stack([shifted[np.arange(_STRIPS), rise + margin].mean(axis=0) for rise in rises])
+    return votes - ndimage.minimum_filter1d(votes, 13, axis=1)  # a line, unlike a busy area, stands out
 
 
-def _band(mask: np.ndarray, line: _Line, along: np.ndarray, steps: np.ndarray) -> np.ndarray:
-    """(steps, along): the mask on lines parallel to this one; false beyond the picture."""
-    rows = np.rint(line.at(along)).astype(int) + steps[:, None]
-    inside = (rows >= 0) & (rows < mask.shape[0]) & (along >= 0) & (along < mask.shape[1])
-    return inside & mask[rows.clip(0, mask.shape[0] - 1), along.clip(0, mask.shape[1] - 1)]
+def _band(mask: np.ndarray, line: _Line, along: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    """[offset, along]: the mask on lines parallel to this one. It is false beyond the picture."""
+    height, width = mask.shape
+    rows = np.rint(line.at(along)).astype(int) + offsets[:, None]
+    inside = (rows >= 0) & (rows < height) & (along >= 0) & (along < width)
+    return inside & mask[rows.clip(0, height - 1), along.clip(0, width - 1)]
 
 
-def _centred(strokes: np.ndarray, line: _Line) -> _Line:
+def _refined(strokes: np.ndarray, line: _Line) -> _Line:
+    """The least-squares line through the strokes near this one."""
     along = np.arange(strokes.shape[1])
     for _ in range(4):  # a line that was met at a slant settles on it bit by bit
-        step, at = np.nonzero(_band(strokes, line, along, np.arange(-2, 3)))
-        if len(at) and np.ptp(at):
-            slope, offset = np.polyfit(at, np.rint(line.at(at)) + step - 2, 1)
+        offsets, columns = np.nonzero(_band(strokes, line, along, _NEAR))
+        if len(columns) and np.ptp(columns):
+            rows = np.rint(line.at(columns)) + _NEAR[offsets]
+            slope, offset = np.polyfit(columns, rows, 1)
             line = _Line(float(offset), float(slope))
     return line
 
 
-def _meeting(level: _Line, upright: _Line) -> tuple[float, float]:
-    x = (upright.offset + upright.slope * level.offset) / (1 - upright.slope * level.slope)
-    return x, level.offset + level.slope * x
+def _intersection(line: _Line, crossing: _Line) -> tuple[float, float]:
+    """Where two lines of different directions meet, as (along, across) of the first."""
+    along = (crossing.offset + crossing.slope * line.offset) / (1 - crossing.slope * line.slope)
+    return along, line.offset + line.slope * along
 
 
-def _corners(sides: list[_Line]) -> np.ndarray:
-    """Sides are top, left, bottom, right."""
-    top, left, bottom, right = sides
-    return np.array(
-        [_meeting(*pair) for pair in ((top, left), (top, right), (bottom, right), (bottom, left))]
-    )
+def _corners(box: list[_Line]) -> np.ndarray:
+    """The corners of a box, clockwise from the top left."""
+    top, left, bottom, right = box
+    pairs = (top, left), (top, right), (bottom, right), (bottom, left)
+    return np.array([_intersection(*pair) for pair in pairs])
 
 
-def _span(sides: list[_Line], side: int) -> np.ndarray:
-    ends = _corners(sides)[[(0, 1), (0, 3), (3, 2), (1, 2)][side], side % 2]
-    return np.arange(int(ends[0]), int(ends[1]) + 1)
+def _span(box: list[_Line], side: int) -> np.ndarray:
+    """The positions along one side of a box, from corner to corner."""
+    end_corners = {_TOP: [0, 1], _LEFT: [0, 3], _BOTTOM: [3, 2], _RIGHT: [1, 2]}[side]
+    first, last = _corners(box)[end_corners, side % 2]
+    return np.arange(int(first), int(last) + 1)
 
 
-def _drawn(view: np.ndarray, line: _Line, along: np.ndarray) -> float:
-    return float(_band(view, line, along, np.arange(-2, 3)).any(axis=0).mean()) if len(along) else 0
+def _inward(side: int) -> int:
+    return 1 if side in (_TOP, _LEFT) else -1
 
 
-def _outermost(views: list[np.ndarray], lines: list[list[_Line]]) -> list[_Line] | None:
+def _drawn_share(strokes: np.ndarray, line: _Line, along: np.ndarray) -> float:
+    return float(_band(strokes, line, along, _NEAR).any(axis=0).mean()) if len(along) else 0
+
+
+def _largest_box(horizontal: _Direction, vertical: _Direction) -> list[_Line] | None:
     """The largest box whose four sides are drawn right up to its corners."""
-    if min(map(len, lines)) < 2:
+    if len(horizontal.lines) < 2 or len(vertical.lines) < 2:
         return None
-    level, upright = (_drawn_between(views[way], lines[way], lines[1 - way]) for way in (0, 1))
-    boxes = (
-        level[:, None]
-        & level[None]
-        & upright.transpose(1, 2, 0)[..., None]
-        & upright.transpose(1, 2, 0)[:, :, None]
-    )
-    top, bottom, left, right = np.nonzero(boxes)
+    across = _drawn_between(horizontal, vertical.lines)  # [line, left, right]
+    down = _drawn_between(vertical, horizontal.lines).transpose(1, 2, 0)  # [top, bottom, line]
+    is_box = across[:, None] & across[None] & down[:, :, :, None] & down[:, :, None, :]
+    top, bottom, left, right = np.nonzero(is_box)
     if not len(top):
         return None
-    rows, columns = (np.array([line.offset for line in found]) for found in lines)
+    rows = np.array([line.offset for line in horizontal.lines])
+    columns = np.array([line.offset for line in vertical.lines])
     best = np.argmax((rows[bottom] - rows[top]) * (columns[right] - columns[left]))
-    sides = [lines[0][top[best]], lines[1][left[best]], lines[0][bottom[best]], lines[1][right[best]]]
-    return None if _is_grid(views, sides) else sides
+    return [
+        horizontal.lines[top[best]],
+        vertical.lines[left[best]],
+        horizontal.lines[bottom[best]],
+        vertical.lines[right[best]],
+    ]
 
 
-def _drawn_between(strokes: np.ndarray, lines: list[_Line], crossing: list[_Line]) -> np.ndarray:
-    """[line, first, last]: whether the line is drawn from one crossing line to a later one."""
-    along, drawn = np.arange(strokes.shape[1]), []
-    for line in lines:
-        inked = np.cumsum(_band(strokes, line, along, np.arange(-2, 3)).any(axis=0))
-        meets = np.array([_meeting(line, other)[0] for other in crossing]).clip(0, along[-1]).astype(int)
-        first, last = meets[:, None], meets[None]
-        end = np.maximum(last - first, 0) // 25
-        parts = ((first, last, 0.85), (first, first + end, 0.6), (last - end, last, 0.6))
-        drawn.append(np.all([inked[b] - inked[a] > share * abs(b - a) for a, b, share in parts], axis=0))
+def _drawn_between(direction: _Direction, crossing: list[_Line]) -> np.ndarray:
+    """[line, first, last]: whether each line is drawn from one crossing line to a later one."""
+    along = np.arange(direction.strokes.shape[1])
+    drawn = []
+    for line in direction.lines:
+        inked_so_far = np.cumsum(_band(direction.strokes, line, along, _NEAR).any(axis=0))
+        crossings = np.array([_intersection(line, other)[0] for other in crossing])
+        crossings = crossings.clip(0, along[-1]).astype(int)
+        first = crossings[:, None]
+        last = crossings[None]
+        end_length = np.maximum(last - first, 0) // 25
+        drawn.append(
+            _is_inked(inked_so_far, first, last, 0.85)
+            & _is_inked(inked_so_far, first, first + end_length, 0.6)
+            & _is_inked(inked_so_far, last - end_length, last, 0.6)
+        )
     return np.array(drawn)
 
 
-def _is_grid(views: list[np.ndarray], sides: list[_Line]) -> bool:
+def _is_inked(inked_so_far: np.ndarray, start: np.ndarray, stop: np.ndarray, share: float) -> np.ndarray:
+    return inked_so_far[stop] - inked_so_far[start] > share * abs(stop - start)
+
+
+def _is_grid(directions: list[_Direction], box: list[_Line]) -> bool:
+    """Whether the box's sides run on past its corners, at half of their eight ends or more."""
     running_on = 0
-    for side, line in enumerate(sides):
-        span, view = _span(sides, side), views[side % 2]
-        for beyond in (np.arange(3, span[0] - 3), np.arange(span[-1] + 4, view.shape[1] - 3)):
-            running_on += _drawn(view, line, beyond) > 0.85
+    for side, line in enumerate(box):
+        strokes = directions[side % 2].strokes
+        span = _span(box, side)
+        before = np.arange(3, span[0] - 3)
+        after = np.arange(span[-1] + 4, strokes.shape[1] - 3)
+        running_on += sum(_drawn_share(strokes, line, beyond) > 0.85 for beyond in (before, after))
     return running_on >= 4
 
 
-def _margin_colour(rgb: np.ndarray, sides: list[_Line]) -> np.ndarray:
+def _margin_colour(rgb: np.ndarray, box: list[_Line]) -> np.ndarray:
+    """The median colour just outside a box."""
     from skimage.draw import polygon2mask
 
-    inside = polygon2mask(np.array(rgb[0, ::8, ::8].shape), _corners(sides)[:, ::-1] / 8)
+    step = 8
+    coarse = rgb[:, ::step, ::step]
+    inside = polygon2mask(np.array(coarse.shape[1:]), _corners(box)[:, ::-1] / step)
     around = dilated(inside, 3) & ~inside
-    return np.median(rgb[:, ::8, ::8][:, around if around.any() else inside], axis=1).astype(np.int16)
+    return np.median(coarse[:, around if around.any() else inside], axis=1).astype(np.int16)
 
 
-def _printed_between(views: list[np.ndarray], sides: list[_Line], side: int, start: int, stop: int) -> float:
-    """The printed share of the band from `start` to `stop` pixels inside a side."""
-    steps = np.arange(start, stop) * (1 if side < 2 else -1)
-    return float(np.median(_band(views[side % 2], sides[side], _span(sides, side), steps).mean(axis=1)))
+def _printed_share(printed: np.ndarray, box: list[_Line], side: int, start: int, stop: int) -> float:
+    """The printed share of the band from `start` to `stop` pixels inside one side of a box."""
+    offsets = np.arange(start, stop) * _inward(side)
+    band = _band(printed.T if side % 2 else printed, box[side], _span(box, side), offsets)
+    return float(np.median(band.mean(axis=1)))
 
 
-def _neatline(
-    views: list[np.ndarray], marks: list[np.ndarray], lines: list[list[_Line]], outer: list[_Line], side: int
-) -> _Line:
+def _map_continues_outside(printed: np.ndarray, box: list[_Line]) -> bool:
+    """Whether one side has dense print outside it, or three have nearly as much outside as inside."""
+    outside = sorted(_printed_share(printed, box, side, -14, -4) for side in _SIDES)
+    inside = np.mean([_printed_share(printed, box, side, 40, 200) for side in _SIDES])
+    return bool(outside[-1] > 0.6 or outside[-3] > 0.4 * inside + 0.02)
+
+
+def _neatline(direction: _Direction, printed: np.ndarray, outer: list[_Line], side: int) -> _Line:
     """The innermost line near a side of the outer frame that has only a blank border outside it."""
     span = _span(outer, side)
-    middle, inward = span[len(span) // 2 : len(span) // 2 + 1], 1 if side < 2 else -1
-    most = _MAX_BORDER * len(_span(outer, 1 - side % 2))
-    core, best = span[len(span) // 12 : -len(span) // 12], outer[side]
-    for line in lines[side % 2][::inward]:
-        depth = int((line.at(middle) - outer[side].at(middle))[0] * inward)
-        if 3 < depth < most and _drawn(views[side % 2], line, core) > 0.8:
-            blank = _printed_between(marks, outer, side, 1, depth)
-            inside = _printed_between(marks, outer, side, depth + 3, depth + 40)
-            if depth < 12 or blank < 0.5 * inside + 0.02:
-                best = line
-    return best
+    middle = span[len(span) // 2]
+    away_from_corners = span[len(span) // 12 : -len(span) // 12]
+    widest_border = _MAX_BORDER * len(_span(outer, _TOP if side % 2 else _LEFT))
+    innermost = outer[side]
+    for line in direction.lines[:: _inward(side)]:
+        depth = int((line.at(middle) - outer[side].at(middle)) * _inward(side))
+        if 3 < depth < widest_border and _drawn_share(direction.strokes, line, away_from_corners) > 0.8:
+            border = _printed_share(printed, outer, side, 1, depth)
+            inside = _printed_share(printed, outer, side, depth + 3, depth + 40)
+            if depth < 12 or border < 0.5 * inside + 0.02:
+                innermost = line
+    return innermost

@@ -1,12 +1,14 @@
 """What is measured once for a scan, on a sample of its windows: frame, line width, colours and noise."""
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import shapely
 
+from layermill.errors import OptionError
 from layermill.gis.georef.grid import Grid
-from layermill.gis.ops.rasterize import shape_mask
+from layermill.gis.ops.rasterize import covered
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.raster.pictures import Picture, true_colour
 from layermill.gis.raster.reader import Raster
@@ -14,22 +16,52 @@ from layermill.gis.tiles import Window, sample_tiles, tiles
 from layermill.water.sheet.frame import find_frame
 from layermill.water.sheet.ink import BLUE_STEPS, Inks, descreened
 from layermill.water.sheet.morphology import closed, dilated, eroded
-from layermill.water.sheet.palette import Palette, paper_colour
+from layermill.water.sheet.palette import Clustering, Palette, paper_colour
 
-_SAMPLE_SIDE, _SAMPLES = 192, 72
-_RIM = 0.08
-_LINE_WIDTHS_PX = (1.5, 16.0)
-_LIKELY_BLUENESS = (0.04, 0.14)
+_SAMPLES = 72
+_SAMPLE_SIDE_PX = 192
+_RIM_SHARE = 0.08
+_LINE_WIDTH_RANGE_PX = (1.5, 16.0)
+
+# The noise level is a little above the blueness that nearly all land stays below, within these bounds.
 _NOISE_PERCENTILE = 99.5
+_NOISE_MARGIN = 1.25
+_LEAST_NOISE = 0.04
+_MOST_NOISE = 0.14
 
+#: A window's uint8 (3, rows, columns) colours, and which of its pixels are valid.
 Sample = tuple[np.ndarray, np.ndarray]
+
+
+class Noise(NamedTuple):
+    """The blueness, as a tint and as a line, that a sheet's land seldom reaches. See `Inks`."""
+
+    tint: int
+    line: int
 
 
 @dataclass(frozen=True)
 class Sheet:
-    """A scan and its measures. `picture` is missing outside the frame, and `whole` is not.
+    """A scan and its measurements.
 
-    `noise` holds the blueness, as a tint and as a line, that this sheet's land seldom reaches.
+    Attributes
+    ----------
+    whole : Picture
+        The scan with its margin.
+    picture : Picture
+        The map alone: pixels outside the frame are missing.
+    grid : Grid
+        Where the scan lies.
+    frame : (4, 2) array or None
+        The neatline's corners in pixels, clockwise from the top left, if one was found.
+    line_width : float
+        The usual width of a printed line, in pixels. All other lengths are multiples of it.
+    palette : Palette
+        The paper's colour and the colour clusters.
+    noise : Noise
+        How blue the land gets.
+    grey : bool
+        Whether the scan has no colour.
     """
 
     whole: Picture
@@ -38,109 +70,162 @@ class Sheet:
     frame: np.ndarray | None
     line_width: float
     palette: Palette
-    noise: tuple[int, int]
+    noise: Noise
     grey: bool
 
     @property
     def name(self) -> str:
+        """What messages call the scan."""
         return self.whole.raster.name
 
     @property
     def stem(self) -> str:
-        """What prompts and sheet indexes call it."""
+        """What prompts and sheet indexes call the scan."""
         paths = self.whole.raster.paths
         return paths[0].stem if paths else "scan"
 
     @property
     def extent(self) -> shapely.Polygon:
         """The map's outline in pixels."""
-        whole = shapely.box(0, 0, *self.grid.shape[::-1])
+        height, width = self.grid.shape
+        whole = shapely.box(0, 0, width, height)
         return whole if self.frame is None else whole & shapely.Polygon(self.frame)
 
     def read(self, window: Window) -> Sample:
-        """uint8 (3, rows, columns) with paper where pixels are missing, and where they are not."""
+        """Read a window of the map, with the paper's colour where pixels are missing."""
         rgb, valid = self.picture.planes(window)
         if not valid.all():
             np.copyto(rgb, self.palette.paper[:, None, None], where=~valid)
         return rgb, valid
 
+    def cluster_index(self, number: int) -> int:
+        """Turn a cluster's number, as the user gives it, into its index in the palette."""
+        count = len(self.palette.shares)
+        if not 1 <= number <= count:
+            raise OptionError(
+                f"{self.name} has no cluster {number}. Choose from 1 to {count}, which `report` shows."
+            )
+        return int(number) - 1
 
-def measure_sheet(
-    raster: Raster, runner: Runner, *, framed: bool, plain: bool, clusters: int, fuzziness: float, seed: int
-) -> Sheet:
+
+def measure_sheet(raster: Raster, clustering: Clustering, runner: Runner, *, framed: bool) -> Sheet:
+    """Measure a scan, from an overview and a sample of its windows.
+
+    Parameters
+    ----------
+    raster : Raster
+        The scan.
+    clustering : Clustering
+        How to cluster its colours.
+    runner : Runner
+        Threads and progress.
+    framed : bool
+        Look for a map frame, and leave out what lies outside it.
+
+    Returns
+    -------
+    Sheet
+        The scan with its measurements.
+    """
     runner.report("Measuring the sheet", 0)
-    whole = picture = true_colour(raster)
+    whole = true_colour(raster)
     frame = find_frame(whole) if framed else None
-    if frame is not None:
-        picture = replace(
-            whole, raster=whole.raster.restricted(shape_mask([shapely.Polygon(frame)], raster.shape))
-        )
+    picture = whole if frame is None else _inside(whole, frame)
     # Without a frame, the rim may be the scanner's lid. A small picture needs it for its rarer inks.
-    inner = _samples(picture, frame, _RIM)
-    small = frame is None and len(tiles(raster.shape, _SAMPLE_SIDE)) <= 2 * _SAMPLES
-    samples = _samples(picture, frame, 0) if small else inner
-    width = line_width(samples)
-    smooth = [(descreened(rgb, width), valid) for rgb, valid in samples]
-    paper = paper_colour(
-        _pixels([(descreened(rgb, width), valid) for rgb, valid in inner] if small else smooth, 3)
-    )
-    pixels = _pixels(samples if plain else smooth, 1)
-    palette = Palette.of(pixels, paper, plain=plain, clusters=clusters, fuzziness=fuzziness, seed=seed)
-    noise = _noise(samples, palette, width, runner)
-    return Sheet(whole, picture, raster.grid, frame, width, palette, noise, _is_grey(pixels))
+    inner = _samples(picture, frame, _RIM_SHARE)
+    needs_rim = frame is None and len(tiles(raster.shape, _SAMPLE_SIDE_PX)) <= 2 * _SAMPLES
+    samples = _samples(picture, frame, 0) if needs_rim else inner
+    line_width = _line_width(samples)
+    smooth = _descreened(samples, line_width)
+    paper = paper_colour(_pixels(_descreened(inner, line_width) if needs_rim else smooth, step=3))
+    pixels = _pixels(samples if clustering.plain_rgb else smooth, step=1)
+    palette = Palette.of(pixels, paper, clustering)
+    noise = _noise(samples, palette, line_width, runner)
+    return Sheet(whole, picture, raster.grid, frame, line_width, palette, noise, _is_grey(pixels))
+
+
+def _inside(picture: Picture, frame: np.ndarray) -> Picture:
+    raster = picture.raster
+    return replace(picture, raster=raster.restricted(covered([shapely.Polygon(frame)], raster.shape)))
 
 
 def _samples(picture: Picture, frame: np.ndarray | None, rim_share: float) -> list[Sample]:
-    """Windows from all over the map. Without a frame, a share of each side is left out."""
+    """Windows from all over the map. Without a frame, `rim_share` of each side is left out."""
     shape = picture.raster.shape
-    rim = np.floor(np.multiply(shape, rim_share))[::-1]
-    corners = np.array([rim, shape[::-1] - rim]) if frame is None else frame.clip(0, shape[::-1])
-    (left, top), (right, bottom) = corners.min(axis=0).astype(int), corners.max(axis=0).astype(int)
-    spread = sample_tiles((bottom - top, right - left), _SAMPLE_SIDE, _SAMPLES)
-    moved = [Window(*np.add(window, (top, left, top, left)).tolist()) for window in spread]
-    samples = [sample for window in moved if (sample := picture.planes(window))[1].any()]
-    if len(samples) >= len(moved) / 3:
+    size = np.array(shape[::-1])
+    rim = np.floor(size * rim_share)
+    corners = np.array([rim, size - rim]) if frame is None else frame.clip(0, size)
+    left, top = corners.min(axis=0).astype(int).tolist()
+    right, bottom = corners.max(axis=0).astype(int).tolist()
+    windows = sample_windows(Window(top, left, bottom, right), _SAMPLE_SIDE_PX, _SAMPLES)
+    samples = [(rgb, valid) for rgb, valid in map(picture.planes, windows) if valid.any()]
+    if len(samples) >= len(windows) / 3:
         return samples
-    windows = [window for window in tiles(shape, _SAMPLE_SIDE) if picture.raster.valid[window.slices].any()]
-    return [picture.planes(window) for window in windows[:: len(windows) // _SAMPLES + 1]]
+    # Most of the scan is missing, so look for the parts that are not.
+    windows = [tile for tile in tiles(shape, _SAMPLE_SIDE_PX) if picture.raster.valid[tile.slices].any()]
+    step = len(windows) // _SAMPLES + 1
+    return [picture.planes(window) for window in windows[::step]]
+
+
+def sample_windows(bounds: Window, side: int, count: int) -> list[Window]:
+    """Spread up to `count` square windows of `side` pixels over part of a scan."""
+    top, left = bounds.top, bounds.left
+    return [
+        Window(top + tile.top, left + tile.left, top + tile.bottom, left + tile.right)
+        for tile in sample_tiles(bounds.shape, side, count)
+    ]
+
+
+def _descreened(samples: list[Sample], line_width: float) -> list[Sample]:
+    return [(descreened(rgb, line_width), valid) for rgb, valid in samples]
 
 
 def _pixels(samples: list[Sample], step: int) -> np.ndarray:
+    """Every `step`th valid pixel as (3, n), if possible without those that border on missing ones."""
     inner = [(rgb, valid if valid.all() else eroded(valid, 3)) for rgb, valid in samples]
-    chosen = inner if any(valid.any() for _, valid in inner) else samples
-    return np.hstack([rgb.reshape(3, -1).compress(valid.ravel(), 1)[:, ::step] for rgb, valid in chosen])
+    if any(valid.any() for _, valid in inner):
+        samples = inner
+    return np.hstack([rgb.reshape(3, -1).compress(valid.ravel(), 1)[:, ::step] for rgb, valid in samples])
 
 
-def line_width(samples: list[Sample]) -> float:
-    """The usual width of strokes at half their darkness: twice their area over their outline."""
-    widths, outlines = [], []
+def _line_width(samples: list[Sample]) -> float:
+    """The median width of the dark strokes, in pixels. A stroke's width is twice its area over its outline."""
+    widths = []
+    outlines = []
     for rgb, valid in samples:
-        green = np.where(valid, rgb[1], np.uint8(255))
-        darkness = closed(green, 12) - green
-        peak = dilated(darkness, 2)
-        strokes = (darkness > peak // 2) & (peak > max(0.55 * darkness.max(), 40)) & eroded(valid, 2)
-        steps = np.count_nonzero(strokes[1:] != strokes[:-1]) + np.count_nonzero(
-            strokes[:, 1:] != strokes[:, :-1]
-        )
-        if steps > 20:
-            widths.append(2 * np.count_nonzero(strokes) / (steps * np.pi / 4))
-            outlines.append(steps)
-    usual = np.quantile(widths, 0.5, weights=outlines, method="inverted_cdf") if widths else 2
-    return round(float(np.clip(usual, *_LINE_WIDTHS_PX)), 2)
+        strokes = _dark_strokes(rgb, valid)
+        pixel_edges = np.count_nonzero(np.diff(strokes, axis=0)) + np.count_nonzero(np.diff(strokes, axis=1))
+        if pixel_edges > 20:
+            outline = pixel_edges * np.pi / 4  # a staircase is 4 / π times as long as the curve it follows
+            widths.append(2 * np.count_nonzero(strokes) / outline)
+            outlines.append(pixel_edges)
+    median = np.quantile(widths, 0.5, weights=outlines, method="inverted_cdf") if widths else 2
+    return round(float(np.clip(median, *_LINE_WIDTH_RANGE_PX)), 2)
 
 
-def _noise(samples: list[Sample], palette: Palette, width: float, runner: Runner) -> tuple[int, int]:
-    def on_land(sample: Sample) -> np.ndarray:
+def _dark_strokes(rgb: np.ndarray, valid: np.ndarray) -> np.ndarray:
+    """The window's darker strokes, out to half their darkness, from a black top-hat transform."""
+    green = np.where(valid, rgb[1], np.uint8(255))
+    darkness = closed(green, 12) - green
+    peak = dilated(darkness, 2)
+    is_dark = peak > max(0.55 * darkness.max(), 40)
+    return is_dark & (darkness > peak // 2) & eroded(valid, 2)
+
+
+def _noise(samples: list[Sample], palette: Palette, line_width: float, runner: Runner) -> Noise:
+    def land_histograms(sample: Sample) -> np.ndarray:
         rgb, valid = sample
-        inks = Inks.of(np.where(valid, rgb, palette.paper[:, None, None]), palette.paper, width)
-        water = palette.shows(palette.blue, inks.rgb) | (inks.line > _LIKELY_BLUENESS[1] * BLUE_STEPS)
-        land = valid & ~dilated(water, round(2 * width))
-        return np.stack([np.bincount(blue[land], minlength=256) for blue in (inks.tint, inks.line)])
+        inks = Inks.of(np.where(valid, rgb, palette.paper[:, None, None]), palette.paper, line_width)
+        water = palette.pixels_in(palette.blue, inks.rgb) | (inks.line > _MOST_NOISE * BLUE_STEPS)
+        land = valid & ~dilated(water, round(2 * line_width))
+        return np.stack([np.bincount(blueness[land], minlength=256) for blueness in (inks.tint, inks.line)])
 
-    below = np.sum(list(runner.local.map(on_land, samples, "Measuring the sheet")), axis=0).cumsum(axis=1)
-    levels = (below < below[:, -1:] * _NOISE_PERCENTILE / 100).sum(axis=1) * 1.25
-    tint, line = np.clip(levels, *np.multiply(_LIKELY_BLUENESS, (palette.contrast * BLUE_STEPS, BLUE_STEPS)))
-    return int(tint), int(line)
+    histograms = np.sum(list(runner.local.map(land_histograms, samples, "Measuring the sheet")), axis=0)
+    cumulative = histograms.cumsum(axis=1)
+    percentiles = (cumulative < cumulative[:, -1:] * _NOISE_PERCENTILE / 100).sum(axis=1)
+    least = _LEAST_NOISE * (palette.contrast * BLUE_STEPS)
+    tint, line = np.clip(percentiles * _NOISE_MARGIN, least, _MOST_NOISE * BLUE_STEPS)
+    return Noise(int(tint), int(line))
 
 
 def _is_grey(pixels: np.ndarray) -> bool:

@@ -1,4 +1,7 @@
-"""A sheet's colours: its paper, its clusters, and which of them are water."""
+"""A sheet's colours: its paper, its colour clusters, and which of them are water.
+
+The thresholds that name an ink by its colour are set by hand, not fitted.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,13 +15,30 @@ _WATER_BLUENESS = 0.065
 # Counts to this power let a rare ink have a cluster. Plain counts spend all twelve on shades of paper.
 _TEMPERING = 0.25
 _LIGHTNESS_WEIGHT = 0.25
+# On a sheet that has not faded, the darkest ink absorbs at least this share of the green light.
+_FRESH_BLACK = 0.55
+# Two clusters are one ink if the cosine between their absorptions exceeds this: an angle of 10°.
+_SAME_HUE = 0.985
 
 
 @dataclass(frozen=True)
 class Cluster:
-    """One swatch. Numbers run from 1, bluest first; `share` is of the pixels inside the frame.
+    """One colour cluster of a sheet, as the report shows it.
 
-    `role` is what its colour suggests: water, faded water, paper, tint, black, red, brown, purple or other.
+    Attributes
+    ----------
+    number : int
+        From 1, bluest first. `water_clusters`, `also` and `Water.switched` take these numbers.
+    colour : str
+        Its mean colour, as ``#rrggbb``.
+    share : float
+        Its share of the pixels inside the map frame.
+    blueness : float
+        The share of the paper's blue light that it keeps, less its share of the red.
+    role : str
+        What its colour suggests: water, faded water, paper, tint, black, red, brown, purple or other.
+    water : bool
+        Whether it is taken as water.
     """
 
     number: int
@@ -29,75 +49,76 @@ class Cluster:
     water: bool
 
 
-def hex_colour(rgb: np.ndarray) -> str:
-    return "#" + np.clip(np.rint(rgb), 0, 255).astype(np.uint8).tobytes().hex()
+@dataclass(frozen=True)
+class Clustering:
+    """How to cluster a sheet's colours: in Lab with tempered counts, or as the paper does, in `plain_rgb`."""
 
-
-def paper_colour(rgb: np.ndarray) -> np.ndarray:
-    """The uint8 colour of bare paper among (3, n) pixels: what has lost neither red nor blue to an ink."""
-    reddest = rgb[:, rgb[0] >= 0.95 * np.percentile(rgb[0], 97)]
-    # A white label or tear is brighter still, but covers less than this.
-    bluest = np.percentile(reddest[2], 96)
-    paper = np.median(reddest[:, np.abs(reddest[2] - 0.97 * bluest) <= 0.03 * bluest + 1], axis=1)
-    if paper[2] > 1.25 * paper[0] or not np.isfinite(paper).all():  # no paper shows: all of it is water
-        paper[:] = bluest
-    return np.maximum(paper, 1).astype(np.uint8)
-
-
-def _lab(relative: np.ndarray) -> np.ndarray:
-    """CIE Lab of (n, 3) sRGB colours, where 1 is white, with lightness weighted down."""
-    from skimage.color import rgb2lab
-
-    return rgb2lab(relative) * (_LIGHTNESS_WEIGHT, 1, 1)
-
-
-def _nearest(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
-    """The nearest centre has the highest membership, whatever the fuzziness."""
-    return (np.sum(centres**2, axis=1) - 2 * points @ centres.T).argmin(axis=1).astype(np.uint8)
+    clusters: int = 12
+    fuzziness: float = 2.0
+    seed: int = 0
+    plain_rgb: bool = False
 
 
 @dataclass(frozen=True)
 class Palette:
-    """Clusters, indexed from 0. `table` gives the cluster of each colour bin."""
+    """A sheet's colour clusters, indexed from 0, bluest first.
+
+    Attributes
+    ----------
+    paper : (3,) uint8 array
+        The colour of bare paper.
+    colours : (clusters, 3) array
+        Each cluster's mean colour.
+    shares : (clusters,) array
+        Each cluster's share of the pixels.
+    cluster_of_bin : uint8 array
+        The cluster of each bin of the colour histogram.
+    bits : int
+        How many bits of each channel those bins keep.
+    contrast : float
+        From 0.6 to 1. It is below 1 on a sheet whose darkest ink has faded, and so all its inks.
+    """
 
     paper: np.ndarray
     colours: np.ndarray
     shares: np.ndarray
-    table: np.ndarray
+    cluster_of_bin: np.ndarray
     bits: int
-    #: Below 1 on a sheet whose darkest ink has faded, and so all its inks.
     contrast: float
 
     @classmethod
-    def of(
-        cls, rgb: np.ndarray, paper: np.ndarray, *, plain: bool, clusters: int, fuzziness: float, seed: int
-    ) -> "Palette":
-        """Cluster (3, n) pixels: in Lab with tempered counts, or in the paper's `plain` RGB form."""
-        bits = 6 if plain else 5
+    def of(cls, rgb: np.ndarray, paper: np.ndarray, clustering: Clustering) -> "Palette":
+        """Cluster (3, n) uint8 pixels by fuzzy C-means."""
+        bits = 6 if clustering.plain_rgb else 5
         colours, counts = histogram(rgb, bits)
-        points, every = (c if plain else _lab(c / paper) for c in (colours, bin_centres(bits)))
-        centres = fuzzy_c_means(points, counts if plain else counts**_TEMPERING, clusters, fuzziness, seed)
-        used, member = np.unique(_nearest(points, centres), return_inverse=True)
-        sizes = np.bincount(member, counts)
-        means = np.column_stack([np.bincount(member, counts * part) for part in colours.T]) / sizes[:, None]
-        darkest = np.quantile(colours[:, 1], 0.003, weights=counts, method="inverted_cdf") / paper[1]
-        contrast = float(np.clip((1 - darkest) / 0.55, 0.6, 1))
-        order = np.lexsort((-sizes, -blueness(means.T.astype(np.uint8), paper).astype(int)))
+        weights = counts if clustering.plain_rgb else counts**_TEMPERING
+
+        def features(colours: np.ndarray) -> np.ndarray:
+            return colours if clustering.plain_rgb else _lab(colours / paper)
+
+        points = features(colours)
+        centres = fuzzy_c_means(points, weights, clustering.clusters, clustering.fuzziness, clustering.seed)
+        used, cluster = np.unique(_nearest(points, centres), return_inverse=True)
+        sizes = np.bincount(cluster, counts)
+        sums = np.column_stack([np.bincount(cluster, counts * channel) for channel in colours.T])
+        means = sums / sizes[:, None]
+        bluest_first = np.lexsort((-sizes, -blueness(means.T.astype(np.uint8), paper).astype(int)))
         return cls(
-            paper,
-            means[order],
-            sizes[order] / sizes.sum(),
-            _nearest(every, centres[used][order]),
-            bits,
-            contrast,
+            paper=paper,
+            colours=means[bluest_first],
+            shares=sizes[bluest_first] / sizes.sum(),
+            cluster_of_bin=_nearest(features(bin_centres(bits)), centres[used][bluest_first]),
+            bits=bits,
+            contrast=_contrast(colours, counts, paper),
         )
 
     def classify(self, rgb: np.ndarray) -> np.ndarray:
-        return self.table.take(colour_bins(rgb, self.bits))
+        """Return the cluster of each uint8 colour in (3, ...)."""
+        return self.cluster_of_bin.take(colour_bins(rgb, self.bits))
 
-    def shows(self, clusters: np.ndarray, rgb: np.ndarray) -> np.ndarray:
-        """Which pixels belong to the clusters that are true."""
-        return clusters[self.table].take(colour_bins(rgb, self.bits))
+    def pixels_in(self, selected: np.ndarray, rgb: np.ndarray) -> np.ndarray:
+        """Return which colours in (3, ...) belong to the clusters for which `selected` is true."""
+        return selected[self.cluster_of_bin].take(colour_bins(rgb, self.bits))
 
     @cached_property
     def relative(self) -> np.ndarray:
@@ -106,28 +127,32 @@ class Palette:
 
     @cached_property
     def blueness(self) -> np.ndarray:
+        """Each cluster's blueness against the paper."""
         return blueness(self.colours.T.astype(np.uint8), self.paper) / BLUE_STEPS
 
     @cached_property
     def blue(self) -> np.ndarray:
-        """The clusters that are water unless the user says otherwise."""
+        """Which clusters are water unless the user says otherwise."""
         return self.blueness >= _WATER_BLUENESS * self.contrast
 
     @cached_property
     def bare(self) -> np.ndarray:
-        """The clusters that are unprinted paper."""
+        """Which clusters are unprinted paper."""
         return ~self.blue & (self.relative.min(axis=1) > 0.9)
 
     @cached_property
-    def ground(self) -> np.ndarray:
-        """Paper and the light tints that cover much of it, which cannot hide water."""
-        return self.bare | (~self.blue & (self.shares > 0.03) & (self.relative.max(axis=1) > 0.78))
+    def background(self) -> np.ndarray:
+        """Which clusters are paper, or light tints that cover much of it. Neither can hide water."""
+        widespread = self.shares > 0.03
+        light = self.relative.max(axis=1) > 0.78
+        return self.bare | (~self.blue & widespread & light)
 
     def role(self, index: int) -> str:
+        """Name what a cluster's colour suggests that it is."""
         red, green, blue = self.relative[index]
         if self.blue[index]:
             return "water" if self.blueness[index] >= 0.6 * self.blueness.max() else "faded water"
-        if self.ground[index]:
+        if self.background[index]:
             return "paper" if self.bare[index] else "tint"
         if np.ptp(self.relative[index]) < 0.14:
             return "black" if green < 0.6 else "other"
@@ -138,25 +163,68 @@ class Palette:
         return "other"
 
     def closest(self, relative: np.ndarray) -> int | None:
-        """The cluster that has this paper-relative colour, if the sheet has one like it."""
-        distances = np.linalg.norm(_lab(self.relative) - _lab(relative[None]), axis=1)
+        """Find the cluster that has this paper-relative colour, or None if the sheet has none like it."""
+        wanted = _lab(relative[None])
+        distances = np.linalg.norm(_lab(self.relative) - wanted, axis=1)
         # A pale ink from another sheet must not be matched to this one's paper.
-        from_paper = np.linalg.norm(_lab(relative[None]) - _lab(np.ones((1, 3))))
-        return int(distances.argmin()) if distances.min() < np.clip(from_paper / 2, 3, 12) else None
+        from_paper = np.linalg.norm(wanted - _lab(np.ones((1, 3))))
+        tolerance = np.clip(from_paper / 2, 3, 12)
+        return int(distances.argmin()) if distances.min() < tolerance else None
 
     def same_ink(self, index: int) -> np.ndarray:
-        """The clusters that are the ink of this one, printed at least half as strongly."""
-        taken = 1 - self.relative
-        strength = np.linalg.norm(taken, axis=1) + 1e-9
-        alike = taken @ taken[index] / (strength * strength[index]) > 0.985
-        coloured = np.ptp(taken[index]) > 0.25 * strength[index]
-        others = alike & coloured & (strength > 0.5 * strength[index]) & ~self.bare
-        return others | (np.arange(len(taken)) == index)
+        """Return which clusters are the ink of this one, printed at least half as strongly."""
+        absorbed = 1 - self.relative
+        strength = np.linalg.norm(absorbed, axis=1) + 1e-9
+        same_hue = absorbed @ absorbed[index] / (strength * strength[index]) > _SAME_HUE
+        has_hue = np.ptp(absorbed[index]) > 0.25 * strength[index]
+        same = same_hue & has_hue & (strength > 0.5 * strength[index]) & ~self.bare
+        same[index] = True
+        return same
 
     def swatches(self, water: np.ndarray) -> list[Cluster]:
+        """Describe every cluster, given which of them are taken as `water`."""
         return [
             Cluster(
-                at + 1, hex_colour(rgb), float(self.shares[at]), float(self.blueness[at]), self.role(at), on
+                number=index + 1,
+                colour=hex_colour(colour),
+                share=float(self.shares[index]),
+                blueness=float(self.blueness[index]),
+                role=self.role(index),
+                water=bool(water[index]),
             )
-            for at, (rgb, on) in enumerate(zip(self.colours, water.tolist(), strict=True))
+            for index, colour in enumerate(self.colours)
         ]
+
+
+def hex_colour(rgb: np.ndarray) -> str:
+    """Spell a colour from 0 to 255 as ``#rrggbb``."""
+    return "#" + np.clip(np.rint(rgb), 0, 255).astype(np.uint8).tobytes().hex()
+
+
+def paper_colour(rgb: np.ndarray) -> np.ndarray:
+    """Find the uint8 colour of bare paper among (3, n) pixels: that which has lost neither red nor blue."""
+    reddest = rgb[:, rgb[0] >= 0.95 * np.percentile(rgb[0], 97)]
+    # A white label or tear is brighter still, but covers less than this.
+    bluest = np.percentile(reddest[2], 96)
+    unprinted = np.abs(reddest[2] - 0.97 * bluest) <= 0.03 * bluest + 1
+    paper = np.median(reddest[:, unprinted], axis=1)
+    if paper[2] > 1.25 * paper[0] or not np.isfinite(paper).all():  # no paper shows: all of it is water
+        paper[:] = bluest
+    return np.maximum(paper, 1).astype(np.uint8)
+
+
+def _contrast(colours: np.ndarray, counts: np.ndarray, paper: np.ndarray) -> float:
+    darkest = np.quantile(colours[:, 1], 0.003, weights=counts, method="inverted_cdf") / paper[1]
+    return float(np.clip((1 - darkest) / _FRESH_BLACK, 0.6, 1))
+
+
+def _lab(relative: np.ndarray) -> np.ndarray:
+    """CIE Lab of (n, 3) sRGB colours, where 1 is white, with lightness weighted down."""
+    from skimage.color import rgb2lab
+
+    return rgb2lab(relative) * (_LIGHTNESS_WEIGHT, 1, 1)
+
+
+def _nearest(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    """Each point's nearest centre, which has the highest membership whatever the fuzziness."""
+    return (np.sum(centres**2, axis=1) - 2 * points @ centres.T).argmin(axis=1).astype(np.uint8)

@@ -1,6 +1,7 @@
-"""The medial axis of polygons, as the graph of their Delaunay triangles.
+"""The medial axis of polygons, as the graph of their constrained Delaunay triangles.
 
-Working on outlines rather than pixels, it has no seams and costs the same for a river of any width.
+Each triangle is a node, linked to the triangles that share its edges. Working on outlines rather than pixels,
+the axis has no seams and costs the same for a river of any width.
 """
 
 from dataclasses import dataclass
@@ -12,12 +13,13 @@ import pythoncdt as cdt
 import shapely
 from scipy.spatial import KDTree
 
-from layermill.gis.kernels import kernel
-from layermill.gis.ops.components import connected_components
+from layermill.gis.kernels import inline, kernel
+from layermill.gis.ops.components import connect
 
 _BATCH_VERTICES = 12_000
-# A branch is no spur if, somewhere, it runs on for this many of its radii and this many line widths.
-_BRANCH_RADII, _BRANCH_LINE_WIDTHS = 3.0, 4.0
+# A branch is no spur if, somewhere, it runs on for this many of its radii plus this many line widths.
+_BRANCH_RADII = 3.0
+_BRANCH_LINE_WIDTHS = 4.0
 # Into a square corner the axis runs on by √2 − 1 radii.
 _CORNER_RADII = 0.45
 # Water this near the map's edge is cut by it. The neatline and its ticks hide the rest.
@@ -25,17 +27,43 @@ _EDGE_LINE_WIDTHS = 3
 
 
 class Chains(NamedTuple):
-    """Chain `c` passes the triangles `nodes[starts[c] : starts[c + 1]]`."""
+    """Paths through the graph. Chain `c` passes the triangles `nodes[starts[c] : starts[c + 1]]`."""
 
     nodes: np.ndarray
     starts: np.ndarray
 
 
-@dataclass(frozen=True)
-class Axis:
-    """Triangles with their inscribed discs. Neighbour `k` lies across the edge from corner `k` to `k + 1`.
+class _Tree(NamedTuple):
+    """Nodes in the `order` in which they became leaves, and the `parent` that each hung from, or -1."""
 
-    `kept` triangles form the axis without its spurs, and `anchor` is the one that each other hangs from.
+    order: np.ndarray
+    parent: np.ndarray
+
+
+class _Outlets(NamedTuple):
+    """Where the map's edge cuts the water: the triangles `at_edge`, and each cut's middle node and point."""
+
+    at_edge: np.ndarray
+    nodes: np.ndarray
+    points: np.ndarray
+
+
+@dataclass(frozen=True)
+class MedialAxis:
+    """The triangles of some polygons, with the axis that runs through them.
+
+    Attributes
+    ----------
+    corners : (n, 3, 2) array
+        Each triangle's corners.
+    neighbours : (n, 3) array
+        The triangle across the edge from corner k to k + 1, or -1 on the shore.
+    centres, radii : arrays
+        Each triangle's smallest enclosing circle. The radius is half the water's width there.
+    kept : (n,) bool array
+        The triangles that form the axis once its spurs are pruned.
+    anchor : (n,) array
+        The kept triangle that each one hangs from, which for a kept one is itself.
     """
 
     corners: np.ndarray
@@ -47,234 +75,310 @@ class Axis:
 
     @cached_property
     def areas(self) -> np.ndarray:
-        (ax, ay), (bx, by) = ((self.corners[:, k] - self.corners[:, 0]).T for k in (1, 2))
-        return np.abs(ax * by - ay * bx) / 2
+        """Each triangle's area."""
+        first = self.corners[:, 1] - self.corners[:, 0]
+        second = self.corners[:, 2] - self.corners[:, 0]
+        return np.abs(first[:, 0] * second[:, 1] - first[:, 1] * second[:, 0]) / 2
 
     @cached_property
-    def pairs(self) -> np.ndarray:
+    def edges(self) -> np.ndarray:
+        """The (m, 2) pairs of neighbouring triangles, each once."""
         node, side = np.nonzero(self.neighbours > np.arange(len(self.kept))[:, None])
         return np.column_stack([node, self.neighbours[node, side]])
 
-    def links(self, among: np.ndarray) -> np.ndarray:
+    @cached_property
+    def components(self) -> np.ndarray:
+        """The number of each triangle's connected component."""
+        return self.regions(np.zeros(len(self.kept), bool))
+
+    @cached_property
+    def degrees(self) -> np.ndarray:
+        """How many kept neighbours each kept triangle has: 1 at a line's end and 3 at a junction."""
+        return np.count_nonzero(self._links(self.kept) >= 0, axis=1)
+
+    def regions(self, values: np.ndarray) -> np.ndarray:
+        """Number the connected regions of triangles with equal `values`."""
+        first, second = self.edges.T
+        return connect(len(values), self.edges[values[first] == values[second]])
+
+    def chains(self, among: np.ndarray, kinds: np.ndarray) -> Chains:
+        """Trace the triangles `among` into paths between ends, junctions and changes in `kinds`."""
+        links = self._links(among)
+        kind_changes = ((links >= 0) & (kinds[links] > kinds[:, None])).any(axis=1)
+        ends_or_forks = np.count_nonzero(links >= 0, axis=1) != 2
+        return Chains(*_trace_chains(links, kind_changes | ends_or_forks))
+
+    def without_ends_in(self, removable: np.ndarray) -> np.ndarray:
+        """Return `kept`, less the branches that end in the `removable` triangles."""
+        remaining = self.kept.copy()
+        remaining[_peel_leaves(self._links(self.kept), removable).order] = False
+        return remaining
+
+    def _links(self, among: np.ndarray) -> np.ndarray:
         """`neighbours`, but only between the triangles `among`."""
         return np.where(among[:, None] & among[self.neighbours], self.neighbours, np.int32(-1))
 
-    def groups(self, values: np.ndarray) -> np.ndarray:
-        """Number the connected runs of equal value."""
-        return connected_components(
-            len(values), self.pairs[values[self.pairs[:, 0]] == values[self.pairs[:, 1]]]
-        )
 
-    def chains(self, among: np.ndarray, kinds: np.ndarray) -> Chains:
-        """The paths between ends, junctions and changes of kind."""
-        links = self.links(among)
-        changes = ((links >= 0) & (kinds[links] > kinds[:, None])).any(axis=1)
-        return Chains(*_walk(links, changes | (np.count_nonzero(links >= 0, axis=1) != 2)))
-
-    def without_ends_in(self, removable: np.ndarray) -> np.ndarray:
-        """`kept`, less the branches that end in the `removable` triangles."""
-        remaining = self.kept.copy()
-        remaining[_peel(self.links(self.kept), removable)[0]] = False
-        return remaining
-
-
-def spacing(line_width: float) -> float:
-    """Outline points must lie closer together than the narrowest channel is wide."""
+def vertex_spacing(line_width: float) -> float:
+    """Return the distance between outline points, which must not exceed the narrowest channel's width."""
     return max(line_width, 2.0)
 
 
 def batches(polygons: np.ndarray, line_width: float) -> list[np.ndarray]:
-    """The polygons' positions, in runs that are small enough to triangulate at once.
+    """Split the polygons' indices into batches that are small enough to triangulate at once.
 
-    The longest come first. Runs grow with them, so that other threads have enough to do meanwhile.
+    The longest come first. Batches grow with them, so that other threads have enough to do meanwhile.
     """
+    if not len(polygons):
+        return []
     lengths = shapely.length(polygons)
     order = np.argsort(-lengths, kind="stable")
-    batch = np.cumsum(lengths[order]) // max(
-        spacing(line_width) * _BATCH_VERTICES, lengths.max(initial=0) / 3
-    )
-    return np.split(order, np.flatnonzero(np.diff(batch)) + 1) if len(polygons) else []
+    batch_length = max(vertex_spacing(line_width) * _BATCH_VERTICES, lengths.max() / 3)
+    batch = np.cumsum(lengths[order]) // batch_length
+    return np.split(order, np.flatnonzero(np.diff(batch)) + 1)
 
 
 def medial_axis(
     polygons: np.ndarray, line_width: float, extent: shapely.Polygon | None = None
-) -> tuple[Axis, np.ndarray]:
-    """The axis of polygons that do not overlap, and which polygon each triangle is in.
+) -> tuple[MedialAxis, np.ndarray]:
+    """Find the medial axis of polygons, without its spurs.
 
-    Where the edge of the map's `extent` cuts a polygon, the axis runs to the middle of the cut.
+    Parameters
+    ----------
+    polygons : array of shapely.Polygon
+        Polygons that do not overlap, in pixels.
+    line_width : float
+        The sheet's line width in pixels. It sets the triangles' size and the length of a spur.
+    extent : shapely.Polygon, optional
+        The map's outline. Where it cuts a polygon, the axis runs to the middle of the cut.
+
+    Returns
+    -------
+    axis : MedialAxis
+        The triangles of all the polygons.
+    owner : array
+        The index of the polygon that each triangle is in.
     """
-    corners, neighbours = _triangulate(shapely.segmentize(polygons, spacing(line_width)))
-    centres, radii = _discs(corners)
-    order, parent = _peel(neighbours, np.ones(len(radii), bool))
-    steps = np.hypot(*(centres - centres[parent]).T)
-    cut, outlets, middles = _outlets(polygons, corners, extent, line_width)
-    real = np.isin(np.arange(len(radii)), outlets)
-    kept, anchor = _prune(order, parent, steps, radii, cut, real, _BRANCH_LINE_WIDTHS * line_width)
-    axis = Axis(corners, neighbours, centres, radii, kept, anchor)
-    _straighten(axis, parent, cut, outlets, middles)
-    piece = axis.groups(np.zeros(len(radii), bool))
-    largest = np.lexsort((axis.areas, piece))[np.cumsum(np.bincount(piece)) - 1]
-    points = shapely.points(corners[largest].mean(axis=1))
-    polygon, point = shapely.STRtree(points).query(polygons, "contains")
-    owner = np.zeros(len(points), np.intp)
-    owner[point] = polygon
-    return axis, owner[piece]
+    corners, neighbours = _triangulate(shapely.segmentize(polygons, vertex_spacing(line_width)))
+    centres, radii = _enclosing_circles(corners)
+    tree = _peel_leaves(neighbours, np.ones(len(radii), bool))
+    outlets = _outlets(polygons, corners, extent, line_width)
+    to_parent = np.hypot(*(centres - centres[tree.parent]).T)
+    branches = _measure_branches(tree, to_parent, radii, outlets, _BRANCH_LINE_WIDTHS * line_width)
+    kept, anchor = _prune_spurs(tree, branches, radii, outlets.at_edge)
+    axis = MedialAxis(corners, neighbours, centres, radii, kept, anchor)
+    _straighten_outlets(axis, tree.parent, outlets)
+    return axis, _owners(axis, polygons)
+
+
+def _owners(axis: MedialAxis, polygons: np.ndarray) -> np.ndarray:
+    """The polygon that each triangle is in, looked up for the largest triangle of each component."""
+    by_component_then_area = np.lexsort((axis.areas, axis.components))
+    largest = by_component_then_area[np.cumsum(np.bincount(axis.components)) - 1]
+    centroids = shapely.points(axis.corners[largest].mean(axis=1))
+    polygon, component = shapely.STRtree(centroids).query(polygons, "contains")
+    owner = np.zeros(len(centroids), np.intp)
+    owner[component] = polygon
+    return owner[axis.components]
 
 
 def _outlets(
     polygons: np.ndarray, corners: np.ndarray, extent: shapely.Polygon | None, line_width: float
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Which triangles touch the map's edge; and for each cut, its middle triangle and its middle."""
-    inner = (
-        shapely.Polygon()
-        if extent is None
-        else extent.buffer(-_EDGE_LINE_WIDTHS * line_width, join_style="mitre")
-    )
+) -> _Outlets:
+    none = _Outlets(np.zeros(len(corners), bool), np.empty(0, np.intp), np.empty((0, 2)))
+    if extent is None:
+        return none
+    inner = extent.buffer(-_EDGE_LINE_WIDTHS * line_width, join_style="mitre")
     shapely.prepare(inner)
-    if inner.is_empty or (reaching := ~shapely.contains(inner, polygons)).sum() == 0:
-        return np.zeros(len(corners), bool), np.empty(0, np.intp), np.empty((0, 2))
+    is_cut = ~shapely.contains(inner, polygons)
+    if inner.is_empty or not is_cut.any():
+        return none
     outside = ~shapely.contains_xy(inner, corners[..., 0], corners[..., 1])
-    cuts = shapely.difference(shapely.boundary(polygons[reaching]), inner)
+    if not outside.any():
+        return none
+    # A polygon may leave the map in several places. Cuts that lie close together are one outlet.
+    cuts = shapely.difference(shapely.boundary(polygons[is_cut]), inner)
     zones, cut = shapely.get_parts(shapely.buffer(cuts, 6 * line_width, quad_segs=2), return_index=True)
-    on_edge = shapely.get_point(shapely.shortest_line(shapely.boundary(extent), shapely.centroid(zones)), 0)
-    middles = shapely.get_coordinates(shapely.get_point(shapely.shortest_line(cuts[cut], on_edge), 0))
+    on_edge = _nearest_points(shapely.boundary(extent), shapely.centroid(zones))
+    middles = shapely.get_coordinates(_nearest_points(cuts[cut], on_edge))
     triangle, corner = np.nonzero(outside)
-    if not len(triangle):
-        return outside.any(axis=1), triangle, middles[:0]
-    return outside.any(axis=1), triangle[KDTree(corners[triangle, corner]).query(middles)[1]], middles
+    _, nearest = KDTree(corners[triangle, corner]).query(middles)
+    return _Outlets(outside.any(axis=1), triangle[nearest], middles)
 
 
-def _straighten(
-    axis: Axis, parent: np.ndarray, cut: np.ndarray, outlets: np.ndarray, middles: np.ndarray
-) -> None:
-    """Lead the axis straight and at full width to each outlet, from where it first feels the map's edge."""
-    centres, degree = axis.centres, np.count_nonzero(axis.links(axis.kept) >= 0, axis=1)
-    for outlet, middle in zip(outlets, middles, strict=True):
+def _nearest_points(on: np.ndarray, to: np.ndarray) -> np.ndarray:
+    return shapely.get_point(shapely.shortest_line(on, to), 0)
+
+
+def _straighten_outlets(axis: MedialAxis, parent: np.ndarray, outlets: _Outlets) -> None:
+    """Lead the axis straight and at full width to each outlet, from where it first touches the map's edge."""
+    for outlet, middle in zip(outlets.nodes, outlets.points, strict=True):
         path = [outlet]
-        while parent[path[-1]] >= 0 and degree[path[-1]] == min(len(path), 2) and cut[path[-1]]:
-            path.append(parent[path[-1]])
+        inland = outlet
+        while parent[inland] >= 0 and outlets.at_edge[inland] and axis.degrees[inland] == min(len(path), 2):
+            inland = parent[inland]
+            path.append(inland)
         if len(path) == 1:
             continue
         # Along a long cut the axis may bend round land, so it is moved only within its own width.
-        if np.hypot(*(middle - centres[path[-1]])) < 3 * axis.radii[path[-1]]:
-            centres[path], axis.radii[path] = (
-                np.linspace(middle, centres[path[-1]], len(path)),
-                axis.radii[path[-1]],
-            )
+        if np.hypot(*(middle - axis.centres[inland])) < 3 * axis.radii[inland]:
+            axis.centres[path] = np.linspace(middle, axis.centres[inland], len(path))
+            axis.radii[path] = axis.radii[inland]
         else:
-            centres[outlet] = middle
+            axis.centres[outlet] = middle
 
 
 def _triangulate(polygons: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The `corners` and `neighbours` of the polygons' constrained Delaunay triangles."""
     xy, ring = shapely.get_coordinates(shapely.get_rings(polygons), return_index=True)
+    # pythoncdt rejects duplicate points, and complex numbers are the quickest pairs to sort.
     distinct, vertex = np.unique(xy.view(complex).ravel(), return_inverse=True)
-    edges = np.column_stack([vertex[:-1], vertex[1:]])[(ring[:-1] == ring[1:]) & (vertex[:-1] != vertex[1:])]
+    is_edge = (ring[:-1] == ring[1:]) & (vertex[:-1] != vertex[1:])
+    edges = np.column_stack([vertex[:-1], vertex[1:]])[is_edge]
     mesh = cdt.Triangulation(cdt.VertexInsertionOrder.AUTO, cdt.IntersectingConstraintEdges.TRY_RESOLVE, 1e-9)
     mesh.insert_vertices(distinct.view(float).reshape(-1, 2))  # type: ignore[call-overload]
     mesh.insert_edges(np.ascontiguousarray(edges, np.uint32))  # type: ignore[call-overload]
     mesh.erase_outer_triangles_and_holes()
-    triangles, vertices = mesh.triangles_array(), mesh.vertices_array().view(float).reshape(-1, 2)
+    triangles = mesh.triangles_array()
+    vertices = mesh.vertices_array().view(float).reshape(-1, 2)
     # The unsigned mark for no neighbour becomes -1.
     return vertices[triangles["vertices"]], triangles["neighbors"].astype(np.int32)
 
 
-def _discs(corners: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each triangle's smallest enclosing circle, whose centre never leaves the triangle."""
-    opposite = np.roll(corners, -1, axis=1) - np.roll(corners, -2, axis=1)
-    squares = np.einsum("ijk,ijk->ij", opposite, opposite)
-    weights = squares * (squares.sum(axis=1, keepdims=True) - 2 * squares)  # barycentric, of the circumcentre
-    obtuse = (weights <= 0).any(axis=1)
-    weights[obtuse] = np.arange(3) != squares[obtuse].argmax(axis=1)[:, None]
-    centres = np.einsum("ij,ijk->ik", weights / weights.sum(axis=1, keepdims=True), corners)
-    farthest = corners[np.arange(len(corners)), squares.argmin(axis=1)]
-    return centres, np.hypot(*(farthest - centres).T)
+def _enclosing_circles(corners: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The centre and radius of each triangle's smallest enclosing circle.
+
+    The centre is the circumcentre or, if the triangle is obtuse, the middle of its longest side.
+    """
+    opposite_sides = np.roll(corners, -1, axis=1) - np.roll(corners, -2, axis=1)
+    squares = np.einsum("ijk,ijk->ij", opposite_sides, opposite_sides)
+    barycentric = squares * (squares.sum(axis=1, keepdims=True) - 2 * squares)
+    obtuse = (barycentric <= 0).any(axis=1)
+    barycentric[obtuse] = np.arange(3) != squares[obtuse].argmax(axis=1)[:, None]
+    centres = np.einsum("ij,ijk->ik", barycentric / barycentric.sum(axis=1, keepdims=True), corners)
+    on_circle = corners[np.arange(len(corners)), squares.argmin(axis=1)]
+    return centres, np.hypot(*(on_circle - centres).T)
 
 
 @kernel
-def _peel(links: np.ndarray, removable: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Remove ends until none is removable. Return them in order, and what each hung from (or -1)."""
+def _peel_leaves(links: np.ndarray, removable: np.ndarray) -> _Tree:
+    """Remove leaves, and the leaves that this makes, until none is `removable`. Loops always remain."""
     count = len(links)
-    degree, parent = np.zeros(count, np.int32), np.full(count, -1, np.int32)
-    order, gone, queued, done = np.empty(count, np.int32), np.zeros(count, np.bool_), 0, 0
+    degree = np.zeros(count, np.int32)
+    queue = np.empty(count, np.int32)
+    queued = 0
     for node in range(count):
         for other in links[node]:
             degree[node] += other >= 0
         if degree[node] <= 1 and removable[node]:
-            order[queued] = node
+            queue[queued] = node
             queued += 1
+    parent = np.full(count, -1, np.int32)
+    removed = np.zeros(count, np.bool_)
+    done = 0
     while done < queued:
-        node = order[done]
-        gone[node], done = True, done + 1
+        node = queue[done]
+        removed[node] = True
+        done += 1
         for other in links[node]:
-            if other >= 0 and not gone[other]:
+            if other >= 0 and not removed[other]:
                 parent[node] = other
                 degree[other] -= 1
                 if degree[other] == 1 and removable[other]:
-                    order[queued] = other
+                    queue[queued] = other
                     queued += 1
-    return order[:queued], parent
+    return _Tree(queue[:queued], parent)
+
+
+class _Branches(NamedTuple):
+    """For each node: the longest way from it to the shore, the child on that way, and if it is no spur."""
+
+    length: np.ndarray
+    main_child: np.ndarray
+    is_branch: np.ndarray
 
 
 @kernel
-def _prune(
-    order: np.ndarray,
-    parent: np.ndarray,
-    steps: np.ndarray,
-    radii: np.ndarray,
-    cut: np.ndarray,
-    real: np.ndarray,
-    shortest: float,
-) -> tuple[np.ndarray, np.ndarray]:
-    """Keep loops, real branches, and each kept branch's longest way out to the shore.
+def _measure_branches(
+    tree: _Tree, to_parent: np.ndarray, radii: np.ndarray, outlets: _Outlets, shortest: float
+) -> _Branches:
+    """Work from the leaves inwards. A branch is long enough for its width, or leads to an outlet."""
+    length = radii.copy()
+    main_child = np.full(len(radii), -1, np.int32)
+    is_branch = np.zeros(len(radii), np.bool_)
+    for node in outlets.nodes:
+        is_branch[node] = True
+    for node in tree.order:
+        is_branch[node] |= not outlets.at_edge[node] and length[node] > _BRANCH_RADII * radii[node] + shortest
+        parent = tree.parent[node]
+        if parent < 0:
+            continue
+        is_branch[parent] |= is_branch[node]
+        through_node = length[node] + to_parent[node]
+        if main_child[parent] < 0 or through_node > length[parent]:
+            main_child[parent] = node
+            length[parent] = max(through_node, radii[parent])
+    return _Branches(length, main_child, is_branch)
 
-    `real` starts with the outlets. Triangles `cut` by the map's edge are kept only on the way to one.
-    """
+
+@kernel
+def _prune_spurs(
+    tree: _Tree, branches: _Branches, radii: np.ndarray, at_edge: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Work outwards, keeping loops, branches, and each branch's longest way on. Return `kept` and `anchor`."""
     count = len(radii)
-    reach, heir = radii.copy(), np.full(count, -1, np.int32)
-    kept, anchor = np.ones(count, np.bool_), np.empty(count, np.int32)
-    for node in order:
-        real[node] |= not cut[node] and reach[node] > _BRANCH_RADII * radii[node] + shortest
-        above = parent[node]
-        if above >= 0:
-            real[above] |= real[node]
-            if heir[above] < 0 or reach[node] + steps[node] > reach[above]:
-                heir[above], reach[above] = node, max(reach[node] + steps[node], radii[above])
-    peeled = np.zeros(count, np.bool_)
-    for node in range(count):
-        anchor[node] = node
-    for at in range(len(order) - 1, -1, -1):
-        node, above = order[at], parent[order[at]]
-        peeled[node] = True
-        if above >= 0:
-            carries_on = peeled[above] and (heir[above] == node or parent[above] < 0)
-            # A line ends one radius short of a square end, and does not turn into its corner.
-            straight = not cut[node] and reach[node] > (1 + _CORNER_RADII) * radii[node]
-            kept[node] = kept[above] and (real[node] or (carries_on and straight))
-            anchor[node] = node if kept[node] else anchor[above]
+    kept = np.ones(count, np.bool_)
+    in_tree = np.zeros(count, np.bool_)
+    anchor = np.arange(count).astype(np.int32)
+    for node in tree.order[::-1]:
+        in_tree[node] = True
+        parent = tree.parent[node]
+        if parent < 0:
+            continue
+        continues_parent = in_tree[parent] and (branches.main_child[parent] == node or tree.parent[parent] < 0)
+        # A line ends one radius short of a square end, and does not turn into its corner.
+        has_room = not at_edge[node] and branches.length[node] > (1 + _CORNER_RADII) * radii[node]
+        kept[node] = kept[parent] and (branches.is_branch[node] or (continues_parent and has_room))
+        if not kept[node]:
+            anchor[node] = anchor[parent]
     return kept, anchor
 
 
 @kernel
-def _walk(links: np.ndarray, stops: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _trace_chains(links: np.ndarray, stops: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Walk every link once, from stop to stop, and return the fields of `Chains`."""
     count = len(links)
-    nodes, starts = np.empty(3 * count + 1, np.int32), np.zeros(2 * count + 1, np.int64)
-    walked, written, chains = np.zeros((count, 3), np.bool_), 0, 0
-    for loops in (False, True):  # what is left after the stops' chains are rings
-        for first in range(3 * count):
-            node, side = first // 3, first % 3
-            if links[node, side] < 0 or walked[node, side] or not (loops or stops[node]):
-                continue
-            stops[node], nodes[written], written = True, node, written + 1
-            while True:
-                walked[node, side], before, node = True, node, links[node, side]
-                nodes[written], written = node, written + 1
-                for other in range(3):
-                    if links[node, other] == before:
-                        walked[node, other] = True
-                    elif links[node, other] >= 0:
-                        side = other
-                if stops[node]:
-                    break
-            chains += 1
-            starts[chains] = written
-    return nodes[:written], starts[: chains + 1]
+    nodes = np.empty(3 * count + 1, np.int32)
+    starts = np.zeros(2 * count + 1, np.int64)
+    walked = np.zeros((count, 3), np.bool_)
+    chains = 0
+    for rings in (False, True):  # what the stops' chains leave are closed rings, which start anywhere
+        for node in range(count):
+            for side in range(3):
+                if links[node, side] >= 0 and not walked[node, side] and (rings or stops[node]):
+                    stops[node] = True
+                    length = _walk_to_stop(links, stops, walked, node, side, nodes[starts[chains] :])
+                    starts[chains + 1] = starts[chains] + length
+                    chains += 1
+    return nodes[: starts[chains]], starts[: chains + 1]
+
+
+@inline
+def _walk_to_stop(
+    links: np.ndarray, stops: np.ndarray, walked: np.ndarray, node: int, side: int, path: np.ndarray
+) -> int:
+    """Leave a node by one side, write the nodes passed to `path`, and return their number."""
+    path[0] = node
+    length = 1
+    while length == 1 or not stops[node]:
+        walked[node, side] = True
+        previous = node
+        node = links[node, side]
+        path[length] = node
+        length += 1
+        for other in range(3):
+            if links[node, other] == previous:
+                walked[node, other] = True
+            elif links[node, other] >= 0:
+                side = other
+    return length

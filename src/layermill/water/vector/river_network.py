@@ -1,4 +1,7 @@
-"""From a mask to lakes, rivers and channels, and the connected centrelines that run through them."""
+"""From a mask to lakes, rivers and channels, and the connected centrelines that run through them.
+
+The sizes that tell the three kinds apart are set by hand, not fitted.
+"""
 
 from collections.abc import Iterator
 from functools import partial
@@ -12,52 +15,68 @@ import shapely
 from layermill.gis.georef.grid import Grid
 from layermill.gis.georef.ground import areas_m2, lengths_m
 from layermill.gis.ops.components import label_components
-from layermill.gis.ops.polygonize import polygonize_batches
+from layermill.gis.ops.polygonize import trace_batches
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.planes import Plane
-from layermill.water.vector.medial_axis import Axis, Chains, batches, medial_axis, spacing
+from layermill.water.vector.medial_axis import Chains, MedialAxis, batches, medial_axis, vertex_spacing
 
 KINDS = np.array(["channel", "river", "lake"], object)
 _CHANNEL, _RIVER, _LAKE = range(3)
 
 # Lengths in line widths.
 _RIVER_WIDTH = 2.8
-_SHORTEST_STRETCH = 14
+_SHORTEST_REACH = 14
 # A lake's area is at most this many squares of its greatest width.
 _LAKE_ELONGATION = 4.5
+# Lakes are sought among the water that is wider than each of these many river widths.
+_LAKE_LEVELS = (0, 3, 9, 27)
+_SMOOTHING_PASSES = 6
 
 
 class Network(NamedTuple):
-    """Polygons with `kind`, and lines with `kind` and `width`, in pixel coordinates."""
+    """A sheet's water in pixel coordinates.
+
+    Attributes
+    ----------
+    bodies : DataFrame
+        Polygons in the column `shape`, with their `kind`.
+    waterways : DataFrame
+        Centrelines in the column `shape`, with their `kind` and mean `width`.
+    """
 
     bodies: pd.DataFrame
     waterways: pd.DataFrame
 
-    def placed(self, grid: Grid, rings: np.ndarray) -> tuple[gpd.GeoDataFrame, gpd.GeoDataFrame]:
-        """The layers `water_bodies` and `waterways`. `rings` are the insides of ring-drawn lakes."""
-        shapes, lines = self.bodies["shape"].to_numpy(), self.waterways["shape"].to_numpy()
-        kinds, symbols = self.bodies["kind"], np.full(len(shapes), "filled")
-        symbols[shapely.STRtree(shapely.point_on_surface(rings)).query(shapes, "contains")[0]] = "ring"
-        world, ways = _to_world(shapes, grid), _to_world(lines, grid)
-        pixel_m = np.sqrt(grid.pixel_areas_m2(shapely.get_coordinates(shapely.centroid(lines))))
-        bodies = {
+    def bodies_on(self, grid: Grid, ring_lakes: np.ndarray) -> gpd.GeoDataFrame:
+        """Make the layer `water_bodies`. `ring_lakes` are the insides of lakes drawn only by their shore."""
+        shapes = self.bodies["shape"].to_numpy()
+        kinds = self.bodies["kind"]
+        holds_ring, _ = shapely.STRtree(shapely.point_on_surface(ring_lakes)).query(shapes, "contains")
+        symbols = np.full(len(shapes), "filled")
+        symbols[holds_ring] = "ring"
+        placed = _to_world(shapes, grid)
+        fields = {
             "kind": kinds.astype("string"),
             "symbol": pd.Series(symbols, dtype="string").where(kinds == "lake"),
+            "area_m2": areas_m2(placed, grid.crs),
         }
-        waterways = {
+        return gpd.GeoDataFrame(fields, geometry=placed, crs=grid.crs)
+
+    def waterways_on(self, grid: Grid) -> gpd.GeoDataFrame:
+        """Make the layer `waterways`."""
+        lines = self.waterways["shape"].to_numpy()
+        pixel_m = np.sqrt(grid.pixel_areas_m2(shapely.get_coordinates(shapely.centroid(lines))))
+        placed = _to_world(lines, grid)
+        fields = {
             "kind": self.waterways["kind"].astype("string"),
             "width_m": self.waterways["width"] * pixel_m,
+            "length_m": lengths_m(placed, grid.crs).astype(float),
         }
-        return (
-            gpd.GeoDataFrame(bodies | {"area_m2": areas_m2(world, grid.crs)}, geometry=world, crs=grid.crs),
-            gpd.GeoDataFrame(
-                waterways | {"length_m": lengths_m(ways, grid.crs).astype(float)}, geometry=ways, crs=grid.crs
-            ),
-        )
+        return gpd.GeoDataFrame(fields, geometry=placed, crs=grid.crs)
 
 
 def _to_world(shapes: np.ndarray, grid: Grid) -> np.ndarray:
-    """Shapes on the map. A spline may bend one outline across another, which is then repaired."""
+    """Shapes in map coordinates. A spline may bend one outline across another, which is then repaired."""
     placed = grid.shapes_to_world(shapes)
     broken = ~shapely.is_valid(placed)
     placed[broken] = shapely.make_valid(placed[broken], method="structure")
@@ -65,112 +84,157 @@ def _to_world(shapes: np.ndarray, grid: Grid) -> np.ndarray:
 
 
 def build_network(mask: Plane, extent: shapely.Polygon, line_width: float, runner: Runner) -> Network:
-    parts = network_parts(mask, extent, line_width, runner)
-    return Network(*(pd.concat(tables, ignore_index=True) for tables in zip(*parts, strict=True)))
+    """Vectorise a water mask.
+
+    Parameters
+    ----------
+    mask : Plane
+        True on water.
+    extent : shapely.Polygon
+        The map's outline in pixels. Rivers run on to it.
+    line_width : float
+        The sheet's line width in pixels.
+    runner : Runner
+        Threads and progress.
+
+    Returns
+    -------
+    Network
+        Polygons that cover the mask exactly, and centrelines that share their end points at junctions.
+    """
+    parts = list(network_parts(mask, extent, line_width, runner))
+    return Network(
+        bodies=pd.concat([part.bodies for part in parts], ignore_index=True),
+        waterways=pd.concat([part.waterways for part in parts], ignore_index=True),
+    )
 
 
 def network_parts(
     mask: Plane, extent: shapely.Polygon, line_width: float, runner: Runner
 ) -> Iterator[Network]:
-    """The network, a few whole pieces of water at a time. The first part is empty."""
-    nothing = pd.DataFrame({"shape": np.empty(0, object), "kind": np.empty(0, object)})
-    yield Network(nothing, nothing.assign(width=np.empty(0)))
-    traced = polygonize_batches(label_components(mask, runner).ids, runner=runner)
+    """Yield what `build_network` returns, a few connected components at a time. The first part is empty."""
+    no_bodies = pd.DataFrame({"shape": np.empty(0, object), "kind": np.empty(0, object)})
+    yield Network(no_bodies, no_bodies.assign(width=np.empty(0)))
+    traced = trace_batches(label_components(mask, runner).ids, runner=runner)
     parts = (polygons[batch] for _, polygons in traced for batch in batches(polygons, line_width))
-    draw = partial(_network_of, extent=extent, line_width=line_width)
+    vectorise = partial(_network_of, extent=extent, line_width=line_width)
     # Tracing reports the progress of both.
-    yield from Runner(runner.jobs).map(draw, parts, "Drawing waterways")
+    yield from Runner(runner.jobs).map(vectorise, parts, "Drawing waterways")
 
 
 def _network_of(polygons: np.ndarray, extent: shapely.Polygon, line_width: float) -> Network:
     axis, owner = medial_axis(polygons, line_width, extent)
-    kinds = _kinds(axis, line_width)
-    shapes, shape_kinds = _split(polygons, axis, owner, kinds)
-    # A line crosses a lake only to connect what flows in and out.
-    flowing = axis.without_ends_in(kinds == _LAKE) & (np.bincount(owner, kinds != _LAKE) > 0)[owner]
-    chains = axis.chains(flowing, kinds)
-    lines, widths = _lines(axis, chains, line_width)
-    first, second = (kinds[chains.nodes[chains.starts[:-1] + step]] for step in (0, 1))
-    waterways = pd.DataFrame({"shape": lines, "kind": KINDS[np.maximum(first, second)], "width": widths})
-    return Network(
-        pd.DataFrame({"shape": shapes, "kind": KINDS[shape_kinds]}), waterways[shapely.length(lines) > 0]
-    )
+    kinds = _classify(axis, line_width)
+    return Network(_bodies(polygons, axis, owner, kinds), _waterways(axis, owner, kinds, line_width))
 
 
-def _greatest(values: np.ndarray, group: np.ndarray) -> np.ndarray:
-    """For each triangle, the greatest value in its group."""
-    greatest = np.zeros(group.max() + 1)
-    np.maximum.at(greatest, group, values)
-    return greatest[group]
+def _region_max(values: np.ndarray, region: np.ndarray) -> np.ndarray:
+    """For each triangle, the greatest value in its region."""
+    greatest = np.zeros(region.max() + 1)
+    np.maximum.at(greatest, region, values)
+    return greatest[region]
 
 
-def _kinds(axis: Axis, line_width: float) -> np.ndarray:
-    """Each triangle's kind, by the width and shape of the stretch of axis that it hangs from."""
+def _region_sum(values: np.ndarray, region: np.ndarray) -> np.ndarray:
+    """For each triangle, the sum of the values in its region."""
+    return np.bincount(region, values)[region]
+
+
+def _fills_component(axis: MedialAxis, region: np.ndarray) -> np.ndarray:
+    """For each triangle, whether its region is the whole of its connected component."""
+    return np.bincount(region)[region] == np.bincount(axis.components)[axis.components]
+
+
+def _classify(axis: MedialAxis, line_width: float) -> np.ndarray:
+    """Each triangle's kind, by the width and shape of the reach of the axis that it hangs from."""
     widths = 2 * axis.radii[axis.anchor]
-    river_width, shortest = _RIVER_WIDTH * line_width, _SHORTEST_STRETCH * line_width
+    lengths = axis.areas / np.maximum(widths, 1)
+    river_width = _RIVER_WIDTH * line_width
+    shortest = _SHORTEST_REACH * line_width
     wide = widths > river_width
 
-    def stretch(group: np.ndarray) -> np.ndarray:
-        return np.bincount(group, axis.areas / np.maximum(widths, 1))[group]
+    # A very short narrow place does not interrupt a wide reach.
+    reach = axis.regions(wide)
+    wide |= ~_fills_component(axis, reach) & (_region_sum(lengths, reach) < shortest / 3)
 
-    # Blots and junctions are not rivers, and a river is not a channel where it pinches.
-    piece = axis.groups(np.zeros(len(wide), bool))
-    group = axis.groups(wide)
-    part_of_more = np.bincount(group)[group] < np.bincount(piece)[piece]
-    wide |= part_of_more & (stretch(group) < shortest / 3)
-    group = axis.groups(wide)
-    alone = np.bincount(group)[group] == np.bincount(piece)[piece]
-    wide &= alone | (stretch(group) > shortest) | (_greatest(widths, group) > 2 * river_width)
-    group = axis.groups(wide)
-    wide |= (_greatest(wide, piece) > 0) & (stretch(group) < shortest)
+    # Blots and junctions on a channel are not rivers.
+    reach = axis.regions(wide)
+    isolated = _fills_component(axis, reach)
+    wide &= isolated | (_region_sum(lengths, reach) > shortest) | (_region_max(widths, reach) > 2 * river_width)
+
+    # A river is not a channel where it pinches.
+    reach = axis.regions(wide)
+    wide |= (_region_max(wide, axis.components) > 0) & (_region_sum(lengths, reach) < shortest)
+
+    # A lake on a wide river shows as a compact reach several times wider than what joins it.
     kinds = np.where(wide, _RIVER, _CHANNEL)
-    # A lake on a wide river shows as a compact stretch several times wider than what joins it.
-    for level in (0, 3, 9, 27):
-        within = wide & (widths > level * river_width)
-        group = axis.groups(within)
-        widest = _greatest(widths, group)
-        compact = np.bincount(group, axis.areas)[group] < _LAKE_ELONGATION * widest**2
-        distinct = alone | (widest > 2.5 * river_width)
-        kinds[within & compact & distinct & (widest > 5 * level * river_width)] = _LAKE
+    for level in _LAKE_LEVELS:
+        above_level = wide & (widths > level * river_width)
+        reach = axis.regions(above_level)
+        widest = _region_max(widths, reach)
+        compact = _region_sum(axis.areas, reach) < _LAKE_ELONGATION * widest**2
+        stands_out = (isolated | (widest > 2.5 * river_width)) & (widest > 5 * level * river_width)
+        kinds[above_level & compact & stands_out] = _LAKE
     return kinds
 
 
-def _split(
-    polygons: np.ndarray, axis: Axis, owner: np.ndarray, kinds: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """The polygons cut along triangles' edges where their kind changes, and each part's kind."""
-    region = axis.groups(kinds)
-    member = np.unique(region, return_index=True)[1]
-    shapes = polygons[owner[member]]
-    mixed = (np.bincount(owner[member]) > 1)[owner[member]]
-    node, side = np.nonzero(
-        mixed[region, None] & ((axis.neighbours < 0) | (region[axis.neighbours] != region[:, None]))
-    )
-    order = np.argsort(region[node], kind="stable")
-    node, side = node[order], side[order]
-    edges = shapely.linestrings(
-        np.stack([axis.corners[node, side], axis.corners[node, (side + 1) % 3]], axis=1)
-    )
-    if mixed.any():
-        borders = shapely.multilinestrings(edges, indices=np.unique(region[node], return_inverse=True)[1])
-        shapes[mixed] = shapely.simplify(shapely.build_area(borders), 1e-6, preserve_topology=False)
-    parts, whole = shapely.get_parts(shapes, return_index=True)
+def _bodies(polygons: np.ndarray, axis: MedialAxis, owner: np.ndarray, kinds: np.ndarray) -> pd.DataFrame:
+    """The polygons, cut along the triangles' edges where their kind changes."""
+    region = axis.regions(kinds)
+    _, first_triangle = np.unique(region, return_index=True)
+    polygon = owner[first_triangle]
+    shapes = polygons[polygon]
+    shares_polygon = (np.bincount(polygon) > 1)[polygon]
+    if shares_polygon.any():
+        shapes[shares_polygon] = _dissolved(axis, region, shares_polygon)
+    parts, region_of_part = shapely.get_parts(shapes, return_index=True)
     solid = shapely.area(parts) > 0
-    return parts[solid], kinds[member][whole[solid]]
+    return pd.DataFrame({"shape": parts[solid], "kind": KINDS[kinds[first_triangle][region_of_part[solid]]]})
 
 
-def _lines(axis: Axis, chains: Chains, line_width: float) -> tuple[np.ndarray, np.ndarray]:
+def _dissolved(axis: MedialAxis, region: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    """The union of the triangles of each `wanted` region, built from the edges on its border."""
+    on_border = (axis.neighbours < 0) | (region[axis.neighbours] != region[:, None])
+    node, side = np.nonzero(wanted[region, None] & on_border)
+    by_region = np.argsort(region[node], kind="stable")
+    node = node[by_region]
+    side = side[by_region]
+    ends = np.stack([axis.corners[node, side], axis.corners[node, (side + 1) % 3]], axis=1)
+    _, border = np.unique(region[node], return_inverse=True)
+    borders = shapely.multilinestrings(shapely.linestrings(ends), indices=border)
+    return shapely.simplify(shapely.build_area(borders), 1e-6, preserve_topology=False)
+
+
+def _waterways(axis: MedialAxis, owner: np.ndarray, kinds: np.ndarray, line_width: float) -> pd.DataFrame:
+    """The centrelines. One crosses a lake only to connect what flows in and out."""
+    is_lake = kinds == _LAKE
+    flowing = axis.without_ends_in(is_lake) & (_region_sum(~is_lake, owner) > 0)
+    chains = axis.chains(flowing, kinds)
+    lines, widths = _centrelines(axis, chains, line_width)
+    # A chain's first triangle may belong to the narrower kind that it meets there.
+    first = chains.starts[:-1]
+    line_kinds = np.maximum(kinds[chains.nodes[first]], kinds[chains.nodes[first + 1]])
+    waterways = pd.DataFrame({"shape": lines, "kind": KINDS[line_kinds], "width": widths})
+    return waterways[shapely.length(lines) > 0]
+
+
+def _centrelines(axis: MedialAxis, chains: Chains, line_width: float) -> tuple[np.ndarray, np.ndarray]:
     """Smooth lines whose ends stay exactly where chains meet, and their mean widths."""
     nodes, starts = chains
-    chain = np.repeat(np.arange(len(starts) - 1), np.diff(starts))
-    xy, inner = axis.centres[nodes], np.ones(len(nodes), bool)
-    inner[starts[:-1]] = inner[starts[1:] - 1] = False
-    for _ in range(6):
-        xy[1:-1] = np.where(inner[1:-1, None], (xy[:-2] + 2 * xy[1:-1] + xy[2:]) / 4, xy[1:-1])
-    steps = np.hypot(*np.diff(xy, axis=0, prepend=xy[:1]).T) * (np.diff(chain, prepend=-1) == 0) + 1e-9
-    # A triangle's longest side slants across the channel by most of a step along the outline.
-    across = np.sqrt(np.maximum(4 * axis.radii[nodes] ** 2 - (0.7 * spacing(line_width)) ** 2, 1))
-    widths = np.bincount(chain, across * steps) / np.bincount(chain, steps)
     if not len(nodes):
-        return np.empty(0, object), widths
+        return np.empty(0, object), np.empty(0)
+    chain = np.repeat(np.arange(len(starts) - 1), np.diff(starts))
+    is_end = np.zeros(len(nodes), bool)
+    is_end[starts[:-1]] = True
+    is_end[starts[1:] - 1] = True
+    xy = axis.centres[nodes]
+    for _ in range(_SMOOTHING_PASSES):
+        smoothed = (xy[:-2] + 2 * xy[1:-1] + xy[2:]) / 4
+        xy[1:-1] = np.where(is_end[1:-1, None], xy[1:-1], smoothed)
+    in_same_chain = np.diff(chain, prepend=-1) == 0
+    steps = np.hypot(*np.diff(xy, axis=0, prepend=xy[:1]).T) * in_same_chain + 1e-9
+    # A triangle's longest side slants across the channel by most of a step along the outline.
+    slant = 0.7 * vertex_spacing(line_width)
+    across = np.sqrt(np.maximum(4 * axis.radii[nodes] ** 2 - slant**2, 1))
+    widths = np.bincount(chain, across * steps) / np.bincount(chain, steps)
     return shapely.simplify(shapely.linestrings(xy, indices=chain), line_width / 8), widths
