@@ -20,8 +20,8 @@ from layermill.gis.planes import load
 from layermill.gis.tiles import Window
 from layermill.nets.devices import choose_device
 from layermill.nets.inference import predict
-from layermill.water.sam.dataset import Lessons
-from layermill.water.sam.inputs import blank_like, layers_of, prompt_of
+from layermill.water.sam.dataset import Dataset
+from layermill.water.sam.inputs import blank_like, input_channels, mask_prompt
 from layermill.water.sam.predictor import Predictor
 from layermill.water.sam.thresholds import Thresholds
 
@@ -40,15 +40,17 @@ def slim_model() -> water.Model:
 
 
 @cache
-def lessons() -> Lessons:
-    return Lessons.read(data("water/siegfried/train"), 0, True, Runner())
+def dataset() -> Dataset:
+    return Dataset.read(data("water/siegfried/train"), Runner(), seed=0, snap=True)
 
 
 @cache
 def seen(image: Path) -> tuple[np.ndarray, np.ndarray]:
-    """A tile's layers and its colour mask, as a prompt."""
+    """A tile's channels and its colour mask, as a prompt."""
     found = water.run(image)
-    return layers_of(found.sheet, Window.whole(found.grid.shape)), load(prompt_of(found.plane, found.sheet))
+    return input_channels(found.sheet, Window.whole(found.grid.shape)), load(
+        mask_prompt(found.plane, found.sheet)
+    )
 
 
 def slim() -> None:
@@ -58,21 +60,21 @@ def slim() -> None:
     target("slim SAM: IoU", scores["iou"], at_least=0.92)
     for name in ("stream_completeness", "stream_correctness"):
         target(f"slim SAM: {name}", scores[name], at_least=0.95)
-    answer = partial(_answer, model.predictor, model.thresholds)
+    answer = partial(_answer, model.predictor(), model.thresholds)
     show("control: prompt alone", scored(lambda image: seen(image)[1] > 0))
     show("control: blank image", scored(lambda i: answer(blank_like(seen(i)[0]), seen(i)[1])))
     show("control: no prompt", scored(lambda i: answer(seen(i)[0], np.zeros_like(seen(i)[1]))))
 
 
 def _answer(
-    predictor: Predictor, thresholds: Thresholds, layers: np.ndarray, prompt: np.ndarray
+    predictor: Predictor, thresholds: Thresholds, channels: np.ndarray, prompt: np.ndarray
 ) -> np.ndarray:
-    return thresholds.water(predictor.logits(layers, prompt), prompt)
+    return thresholds.water(predictor.logits(channels, prompt), prompt)
 
 
 def unet() -> None:
     device = choose_device()
-    network = trained_unet(lessons().examples, UNET_STEPS, device)
+    network = trained_unet(dataset().training, UNET_STEPS, device)
     show("U-Net", scored(lambda image: predict(network, seen(image)[0][:3], device)[0] > 0))
 
 

@@ -15,7 +15,7 @@ from layermill.nets.encoders import standardised
 from layermill.nets.losses import binary_cross_entropy, dice
 from layermill.nets.training import Recipe, train
 from layermill.nets.weights import WEIGHTS_FILE, pretrained_folder
-from layermill.water.sam.dataset import BASE_WEIGHTS
+from layermill.water.api import BASE_WEIGHTS
 from layermill.water.sam.inputs import Example
 
 _CROPS, _CROP = 4, 96
@@ -52,15 +52,15 @@ def trained_unet(examples: Sequence[Example], steps: int, device: Device) -> UNe
         random, crops = np.random.default_rng(step), []
         for at in random.integers(len(examples), size=_CROPS):
             example = examples[at]
-            places = np.argwhere(example.water if example.water.any() and len(crops) else example.counted)
+            places = np.argwhere(example.water if example.water.any() and len(crops) else example.valid)
             top, left = (random.choice(places) - _CROP // 2).clip(0, np.subtract(example.water.shape, _CROP))
-            planes = np.concatenate([example.layers[:3], [example.water, example.counted]])
+            planes = np.concatenate([example.channels[:3], [example.water, example.valid]])
             crops.append(np.rot90(planes[:, top : top + _CROP, left : left + _CROP], step, (1, 2)))
         return np.split(np.stack(crops), [3, 4], axis=1)
 
-    def loss(network: UNet, rgb: Tensor, water: Tensor, counted: Tensor) -> Tensor:
+    def loss(network: UNet, rgb: Tensor, water: Tensor, valid: Tensor) -> Tensor:
         logits = network(rgb)
-        return binary_cross_entropy(logits, water, counted) + dice(logits, water, counted)
+        return binary_cross_entropy(logits, water, valid) + dice(logits, water, valid)
 
     torch.manual_seed(0)
     network = UNet()

@@ -76,7 +76,9 @@ def correction() -> None:
     found, point = water.run(crop(CHAMPARAN, 2000)), water.Prompt.point(900, 300, water=False)
     target("4 MP, a prompt to a new mask, s", best_seconds(lambda: found.corrected([point])), at_most=1)
     target(
-        "4 MP, a prompt to new layers, s", best_seconds(lambda: found.corrected([point]).waterways), at_most=1
+        "4 MP, a prompt to new channels, s",
+        best_seconds(lambda: found.corrected([point]).waterways),
+        at_most=1,
     )
     target("4 MP, a switch to a new mask, s", best_seconds(lambda: found.switched(9, water=True)), at_most=1)
 
@@ -84,21 +86,21 @@ def correction() -> None:
 def sam() -> None:
     from benchmarks.water.peers import stock_mask, stock_sam
     from layermill.nets.devices import Device, choose_device
-    from layermill.water.sam.dataset import BASE_WEIGHTS
-    from layermill.water.sam.inputs import layers_of
+    from layermill.water.api import BASE_WEIGHTS
+    from layermill.water.sam.inputs import input_channels
     from layermill.water.sam.predictor import Predictor
-    from layermill.water.sam.slim_sam import slimmed
+    from layermill.water.sam.slim_sam import from_pretrained
 
     rgb = crop(CHAMPARAN, 512)
-    layers, prompt, stock = (
-        layers_of(water.run(rgb).sheet, Window(0, 0, 512, 512)),
+    channels, prompt, stock = (
+        input_channels(water.run(rgb).sheet, Window(0, 0, 512, 512)),
         np.ones((512, 512), np.uint8),
         stock_sam(),
     )
     theirs = best_seconds(lambda: stock_mask(stock, rgb.transpose(1, 2, 0), prompt, Device()), 2)
     for device, goal in {Device(): 9, choose_device("cpu"): 20 if choose_device("cpu").bf16 else 9}.items():
-        predictor = Predictor.of(slimmed(BASE_WEIGHTS), device)
-        ours = best_seconds(lambda predictor=predictor: predictor.logits(layers, prompt))
+        predictor = Predictor.of(from_pretrained(BASE_WEIGHTS), device)
+        ours = best_seconds(lambda predictor=predictor: predictor.logits(channels, prompt))
         print(f"A tile: {ours:.3f} s; stock SAM in fp32 {theirs:.2f} s")
         target(f"Slim SAM in {'bf16' if device.bf16 else 'fp32'}, times faster", theirs / ours, at_least=goal)
 

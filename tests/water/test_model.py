@@ -1,5 +1,6 @@
 import pickle
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,9 @@ from layermill import water
 from layermill.errors import InputError
 from layermill.gis.parallel.runner import Runner
 from layermill.water.mask.codes import CODES, is_water, read_codes
-from layermill.water.sam.inputs import Example, examples_of, find_tiles
+from layermill.water.mask.training_tiles import find_tiles
+from layermill.water.sam.dataset import examples_of
+from layermill.water.sam.inputs import Example
 from layermill.water.sam.thresholds import best_thresholds
 
 KEPT_MODEL = Path(__file__).with_name("tiny.safetensors")
@@ -62,9 +65,9 @@ def test_the_truth_changes_no_prompt_and_no_prediction(tiles, tmp_path):
     for mask in (other / "masks").iterdir():
         Image.fromarray(~is_water(read_codes(mask))).save(mask)
     first, second = (examples_of(find_tiles(folder)[0], [3], 0, snap=True)[0] for folder in (tiles, other))
-    logits = water.Model.load(KEPT_MODEL).predictor.logits
+    logits = water.Model.load(KEPT_MODEL).predictor().logits
     assert (first.water != second.water).mean() > 0.9
-    assert (logits(first.layers, first.prompt) == logits(second.layers, second.prompt)).all()
+    assert (logits(first.channels, first.prompt) == logits(second.channels, second.prompt)).all()
 
 
 def test_training_lowers_the_loss_and_reports_the_controls(tiles, weights, tmp_path):
@@ -80,12 +83,12 @@ def test_training_lowers_the_loss_and_reports_the_controls(tiles, weights, tmp_p
 
 def test_the_papers_other_loss_survives_sure_answers(tiles, weights):
     from layermill.nets.devices import choose_device
-    from layermill.water.sam.training import Fit
+    from layermill.water.sam.training import Trainer
 
     examples = examples_of(find_tiles(tiles)[0], [0], 0, snap=False)
-    fit = Fit.prepare(weights, examples, 0, choose_device("cpu"), Runner(1), 0)
-    fit.predictor.top.decoder.upscale_conv2.bias.data += 4000
-    assert np.isfinite(fit.run(0.5, 0.5, 3, None).losses).all()
+    trainer = Trainer.prepare(weights, examples, 0, choose_device("cpu"), Runner(1), 0)
+    trainer.predictor.trainable.decoder.upscale_conv2.bias.data += 4000
+    assert np.isfinite(trainer.fit(0.5, 0.5, 3, None).losses).all()
 
 
 def test_a_model_of_this_version_runs_across_its_tiles(sheet, iou):
@@ -99,7 +102,8 @@ def test_a_model_of_this_version_runs_across_its_tiles(sheet, iou):
 def test_broad_water_outlasts_a_model_that_finds_nothing(sheet):
     pytest.importorskip("transformers")
     model = water.Model.load(KEPT_MODEL)
-    model.header.settings["thresholds"] = {"add": 1e6, "keep": 1e6}
+    settings = model.header.settings | {"thresholds": {"add": 1e6, "keep": 1e6}}
+    model = replace(model, header=replace(model.header, settings=settings))
     mask = water.run(sheet.scan, model=model).mask
     assert mask[[170, 415, 175], [490, 100, 210]].tolist() == [True, True, False]
 

@@ -7,18 +7,19 @@ from scipy import ndimage
 from layermill import open_raster
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.raster.pictures import true_colour
+from layermill.water.mask.gaps import Bridge, bridged
 from layermill.water.sam.snapping import snapped
 from layermill.water.sheet.clustering import fuzzy_c_means, histogram
 from layermill.water.sheet.frame import find_frame
-from layermill.water.sheet.morphology import bridged, dilated, eroded, soft_opening
+from layermill.water.sheet.morphology import dilated, eroded, soft_opening
 from layermill.water.vector.river_network import build_network
 
 
 @pytest.mark.parametrize("m", [1.5, 2, 2.5])
 def test_centres_satisfy_bezdeks_equations_on_the_pixels(m):
-    random = np.random.default_rng(0)
+    rng = np.random.default_rng(0)
     truth = np.array([[40, 60, 200], [220, 210, 180], [150, 60, 40]])
-    pixels = (truth[random.integers(3, size=6000)] + random.normal(0, 8, (6000, 3))).astype(np.uint8)
+    pixels = (truth[rng.integers(3, size=6000)] + rng.normal(0, 8, (6000, 3))).astype(np.uint8)
     centres = fuzzy_c_means(*histogram(pixels.T, 6), 3, m)
     closeness = np.linalg.norm(pixels[:, None] - centres, axis=2) ** (-2 / (m - 1))
     pull = (closeness / closeness.sum(axis=1, keepdims=True)) ** m
@@ -45,8 +46,8 @@ def test_the_soft_opening_drops_specks_and_keeps_two_pixel_lines():
 def test_water_is_bridged_under_ink_but_not_over_paper():
     water, ink = np.zeros((2, 40, 80), bool)
     water[15:21, :35] = water[15:21, 45:] = ink[:, 35:45] = True
-    assert bridged(water, ink, 30, 2, 6)[15:21].all()
-    assert (bridged(water, ink & False, 30, 2, 6) == water).all()
+    assert bridged(water, ink, Bridge(30, 2, 6))[15:21].all()
+    assert (bridged(water, ink & False, Bridge(30, 2, 6)) == water).all()
 
 
 def test_a_turned_frame_is_found(sheet):

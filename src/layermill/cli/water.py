@@ -10,7 +10,7 @@ from layermill.cli import batches, options
 from layermill.cli.console import Console, verb
 
 
-def _numbers(context: click.Context, option: click.Parameter, text: str | None) -> list[int] | None:
+def _cluster_numbers(context: click.Context, option: click.Parameter, text: str | None) -> list[int] | None:
     try:
         return None if text is None else [int(part) for part in text.split(",")]
     except ValueError:
@@ -20,7 +20,7 @@ def _numbers(context: click.Context, option: click.Parameter, text: str | None) 
 def _layers(context: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> dict[str, Any] | None:
     named = (text.rpartition("=") for text in texts)
     return {
-        name or f"cluster_{n.replace(',', '_')}": _numbers(context, option, n) for name, _, n in named
+        name or f"cluster_{n.replace(',', '_')}": _cluster_numbers(context, option, n) for name, _, n in named
     } or None
 
 
@@ -43,8 +43,11 @@ finding = options.together(
     ),
     options.together(options.layer, options.encoding, options.device, options.seed),
 )
-chosen = click.option(
-    "--water-clusters", metavar="N[,N...]", callback=_numbers, help="The water's clusters, as in the report."
+water_clusters = click.option(
+    "--water-clusters",
+    metavar="N[,N...]",
+    callback=_cluster_numbers,
+    help="The water's clusters, as in the report.",
 )
 
 
@@ -56,7 +59,7 @@ def water() -> None:
 @water.command()
 @options.files("scan", "SCAN")
 @options.output("water.gpkg, mask.tif, or a folder for several scans")
-@options.together(finding, chosen)
+@options.together(finding, water_clusters)
 @click.option(
     "--also",
     metavar="NAME=N[,N...]",
@@ -69,16 +72,15 @@ def water() -> None:
 def run(console: Console, scan: tuple[Path, ...], form: str, **given: Any) -> None:
     """Find water polygons and a connected network of waterways."""
     from layermill.gis.raster.folders import is_batch
-    from layermill.water.results import SUFFIXES
 
-    batches.expect(console, SUFFIXES, several=is_batch(scan) and not given.get("mosaic"))
+    batches.expect(console, layermill.water.Water.forms, several=is_batch(scan) and not given.get("mosaic"))
     batches.finish(console, layermill.water.run(scan, progress=console.progress, **given), form)
 
 
 @water.command()
 @options.files("scan", "SCAN")
 @options.output("a folder, which gets images/ and masks/")
-@options.together(finding, chosen, options.reading, options.running, options.overwrite)
+@options.together(finding, water_clusters, options.reading, options.running, options.overwrite)
 @verb
 def label(console: Console, scan: tuple[Path, ...], **given: Any) -> None:
     """Cut model-labelled training tiles, to correct and then train on."""
@@ -95,7 +97,11 @@ def label(console: Console, scan: tuple[Path, ...], **given: Any) -> None:
 @click.argument("folder", metavar="DIR", type=options.PATH)
 @options.output("the model file")
 @click.option("--weights", default="facebook/sam-vit-base", show_default=True, help="SAM, by name or folder.")
-@click.option("--steps", type=click.IntRange(min=1), help="Stop after so many steps.  [default: 900]")
+@click.option(
+    "--steps",
+    type=click.IntRange(min=1),
+    help="Stop after so many steps.  [default: 900, or none with --minutes]",
+)
 @click.option("--minutes", type=float, help="Train for this long.")
 @click.option("--tune-blocks", type=int, default=0, show_default=True, help="Encoder blocks to train too.")
 @click.option(

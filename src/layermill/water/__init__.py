@@ -10,7 +10,7 @@ __getattr__, __dir__, __all__ = attach_verbs(
         "scoring": ["Score"],
         "mask.prompts": ["Prompt"],
         "model": ["Model"],
-        "results": ["Water"],
+        "results": ["Labels", "Water"],
         "sheet.palette": ["Cluster"],
     },
 )

@@ -4,47 +4,49 @@ import logging
 import re
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
-import geopandas as gpd
 import numpy as np
 
 from layermill.errors import InputError, OptionError, require_extra
 from layermill.gis.files import PathLike, Provenance, absolute_paths, name_of
 from layermill.gis.parallel.runner import Progress, Runner
 from layermill.gis.raster.folders import image_files, is_batch
-from layermill.gis.raster.reader import RasterLike, ReadOptions, inspect_raster, open_raster
+from layermill.gis.raster.reader import RasterLike, ReadOptions
 from layermill.gis.tiles import tiles
 from layermill.gis.vector.reader import VectorLike
 from layermill.gis.verbs import verb
-from layermill.learn.modelfile import Header
 from layermill.report.batches import Batch
-from layermill.water.mask.prompts import Prompt, lying_on, prompts_on, read_prompts, with_colours
-from layermill.water.mask.training_tiles import Labels
-from layermill.water.results import Water, cluster_index
-from layermill.water.sam.dataset import BASE_WEIGHTS, DEFAULT_STEPS, Lessons
+from layermill.water.mask.prompt_files import read_prompts
+from layermill.water.mask.prompts import Prompt
+from layermill.water.mask.series import Series
+from layermill.water.model import Model
+from layermill.water.results import Labels, Water
+from layermill.water.sam.dataset import Dataset
 from layermill.water.sheet.index import SheetIndex
-from layermill.water.sheet.measurement import Sheet, measure_sheet
+from layermill.water.sheet.palette import Clustering
 
 if TYPE_CHECKING:
     from layermill.water.change import Change
-    from layermill.water.model import Model
     from layermill.water.scoring import Score, WaterLike
 
 log = logging.getLogger(__name__)
 
 METHODS = ("auto", "paper")
 MAX_CLUSTERS = 64
+BASE_WEIGHTS = "facebook/sam-vit-base"
+DEFAULT_STEPS = 900
 
 
+@verb
 def run(
     scan: RasterLike,
     *,
     method: str = "auto",
-    model: "PathLike | Model | None" = None,
+    model: PathLike | Model | None = None,
     prompts: VectorLike | Sequence[Prompt] | None = None,
     sheets: PathLike | None = None,
     clusters: int = 12,
@@ -59,167 +61,204 @@ def run(
     executor: Executor | None = None,
     progress: Progress | None = None,
     **reading: Unpack[ReadOptions],
-) -> Any:
-    """Find the water on a scan, and return a `Water`; for a folder or several scans, a `Batch` of them.
+) -> Water | Batch[Water]:
+    """Find the rivers, canals and lakes inside the frame of a scanned map.
 
-    `water_clusters` names the clusters to take, by the report's numbers. `also` names further layers
-    and their clusters. `sheets` is a table of each sheet's corner coordinates.
+    Parameters
+    ----------
+    scan : path, sequence of paths or array
+        A scan, several scans, or a folder of them.
+    method : {'auto', 'paper'}
+        ``'auto'`` thresholds blueness against the sheet's own paper, and mends broken lines. ``'paper'``
+        takes the two bluest RGB clusters and opens them, as Zhao et al. (2024) do.
+    model : path or Model, optional
+        A model from `train`, which corrects the method's mask. It needs the extra ``deep``.
+    prompts : path, GeoDataFrame or sequence of Prompt, optional
+        Points, boxes or polygons whose field ``label`` says water or not water.
+    sheets : path, optional
+        A table with the columns file, west, south, east and north, which places each sheet's frame.
+    clusters : int
+        The number of colour clusters, from 2 to 64.
+    fuzziness : float
+        The exponent m of fuzzy C-means, from 1.2 to 5.
+    water_clusters : sequence of int, optional
+        The clusters to take as water, by their numbers in the report. The default is the blue ones.
+    also : mapping of str to int or sequence of int, optional
+        Further layers and their clusters, such as ``{'contours': [7, 8]}``.
+    layer : str, optional
+        The layer of `prompts` to read, in a file that has several.
+
+    Returns
+    -------
+    Water or Batch of Water
+        The mask, polygons and centrelines. Several scans give a batch, unless they are a `mosaic`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> scan = np.full((200, 300, 3), (235, 225, 200), np.uint8)
+    >>> scan[90:110] = (100, 150, 200)
+    >>> found = layermill.water.run(scan)
+    >>> found.waterways["kind"].tolist()
+    ['river']
+    >>> found.save("water.gpkg")
     """
-    layers = {name: [n] if isinstance(n, int) else list(n) for name, n in (also or {}).items()}
-    _check(method, clusters, fuzziness, layers)
-    named = {
-        "model": model,
-        "prompts": prompts,
-        "sheets": sheets,
-        "water_clusters": water_clusters,
-        "also": also,
-    }
-    options = {"method": method, "clusters": clusters, "fuzziness": fuzziness, "seed": seed}
-    listed = isinstance(prompts, list | tuple)
-    crs = reading.get("crs") if sheets is None else None  # with an index, it is the index's
-    job = _Job(
-        Provenance.of("water run", scan, **options, **named, **reading),
-        absolute_paths(reading),
-        options,
-        None if sheets is None else SheetIndex.read(sheets, reading.get("crs"), encoding),
-        None if prompts is None or listed else read_prompts(prompts, layer=layer, crs=crs, encoding=encoding),
-        tuple(prompts) if isinstance(prompts, list | tuple) else (),
-        water_clusters,
-        layers,
-        None if model is None else _loaded(model, device),
-    )
-    runner = Runner(jobs, executor, progress)
-    if reading.get("mosaic") or not is_batch(scan):
-        return job(scan, runner, alone=True)
-    if listed or water_clusters is not None or layers:
+    layers = _also_layers(also or {})
+    _check_method(method, clusters, fuzziness)
+    several = is_batch(scan) and not reading.get("mosaic")
+    listed = tuple(prompts) if isinstance(prompts, list | tuple) else None
+    if several and (listed is not None or water_clusters is not None or layers):
         raise OptionError(
-            "Cluster numbers and pixel positions differ from sheet to sheet. Give a `prompts` file."
+            "Cluster numbers and pixel positions differ from sheet to sheet. "
+            "Run the scans one at a time, or give `prompts` as a file."
         )
-    if reading.get("gcps"):
+    if several and reading.get("gcps"):
         raise OptionError("`gcps` places one scan. Run the scans one at a time, or place them with `sheets`.")
+    options = {"method": method, "clusters": clusters, "fuzziness": fuzziness, "seed": seed}
+    given = {"model": model, "prompts": prompts, "sheets": sheets, "water_clusters": water_clusters}
+    provenance = Provenance.of("water run", scan, **options, **given, also=also, **reading)
+
+    prompt_table = None
+    if prompts is not None and listed is None:
+        prompts_crs = reading.get("crs") if sheets is None else None  # with an index, it is the index's
+        prompt_table = read_prompts(prompts, layer=layer, crs=prompts_crs, encoding=encoding)
+    series = Series(
+        reading=absolute_paths(reading),
+        clustering=Clustering(clusters, fuzziness, seed, plain_rgb=method == "paper"),
+        index=None if sheets is None else SheetIndex.read(sheets, reading.get("crs"), encoding),
+        prompts=listed or (),
+        prompt_table=prompt_table,
+        water_clusters=water_clusters,
+        must_use_prompts=None if several else name_of(prompts, "The prompts"),
+    )
+    if model is not None:
+        require_extra("transformers", "deep", "`model`")
+        model = Model.load(model)
+    find = partial(_find_water, method=method, model=model, device=device, also=layers, provenance=provenance)
+    runner = Runner(jobs, executor, progress)
+    if not several:
+        return find(series, scan, runner)
     files = image_files(scan)  # type: ignore[arg-type]
-    return Batch(files, job.taught_by(files, runner), job.provenance, runner)
+    return Batch(files, partial(find, series.with_prompt_colours(files, runner)), provenance, runner)
 
 
-def _check(method: str, clusters: int, fuzziness: float, layers: Mapping[str, list[int]]) -> None:
+def _check_method(method: str, clusters: int, fuzziness: float) -> None:
     if method not in METHODS:
-        raise OptionError(f"`method` {method} is not known. Use auto or paper.")
-    if not 2 <= clusters <= MAX_CLUSTERS or not 1.2 <= fuzziness <= 5:
-        raise OptionError(f"`clusters` must be from 2 to {MAX_CLUSTERS}, and `fuzziness` from 1.2 to 5.")
+        raise OptionError(f"`method` must be auto or paper, not {method}.")
+    if not 2 <= clusters <= MAX_CLUSTERS:
+        raise OptionError(f"`clusters` must be from 2 to {MAX_CLUSTERS}, not {clusters}.")
+    if not 1.2 <= fuzziness <= 5:
+        raise OptionError(f"`fuzziness` must be from 1.2 to 5, not {fuzziness}.")
+
+
+def _also_layers(also: Mapping[str, int | Sequence[int]]) -> dict[str, list[int]]:
+    """Each further layer's cluster numbers. Its name must be new to the GeoPackage, and legal in it."""
+    layers = {name: [given] if isinstance(given, int) else list(given) for name, given in also.items()}
     names = ["water_bodies", "waterways", "layer_styles", *map(str.lower, layers)]
     for name, numbers in layers.items():
-        taken = names.count(name.lower()) > 1 or name.lower().startswith("gpkg")
-        if taken or not numbers or not re.fullmatch(r"[^\W\d]\w*", name):
-            raise OptionError(f"`also` {name}: give a new layer name and its clusters, such as contours=7,8.")
+        is_taken = names.count(name.lower()) > 1 or name.lower().startswith("gpkg")
+        if is_taken or not numbers or not re.fullmatch(r"[^\W\d]\w*", name):
+            raise OptionError(
+                f"`also` cannot make the layer '{name}'. "
+                "Give a new layer name of letters, digits and underscores, and at least one cluster."
+            )
+    return layers
 
 
-def _loaded(model: "PathLike | Model", device: str) -> "Model":
-    require_extra("transformers", "deep", "`model`")
-    from layermill.water.model import Model
+def _find_water(
+    series: Series,
+    scan: RasterLike,
+    runner: Runner,
+    *,
+    method: str,
+    model: Model | None,
+    device: str,
+    also: Mapping[str, Sequence[int]],
+    provenance: Provenance,
+) -> Water:
+    """One sheet of a run."""
+    sheet = series.measure(scan, runner)
+    prompts = series.prompts_for(sheet)
+    for numbers in also.values():
+        for number in numbers:
+            sheet.cluster_index(number)  # refuses a cluster that the sheet lacks
+    if sheet.grey and not prompts and model is None:
+        raise InputError(
+            f"{sheet.name}: is a greyscale scan, so colour cannot tell its water. Give `model` or `prompts`."
+        )
+    option_files = Provenance.of("", **provenance.options).inputs
+    inputs = tuple(dict.fromkeys([*sheet.whole.raster.paths, *option_files]))
+    water = Water(sheet, method, prompts, replace(provenance, inputs=inputs), runner, model, device, also)
+    if not any(water.plane[tile.slices].any() for tile in tiles(sheet.grid.shape)):
+        log.warning("%s: no water was found. If it has some, mark it with `prompts`.", sheet.name)
+    return water
 
-    if not isinstance(model, Model):
-        return Model.load(model, device)
-    return model if device in ("auto", model.device) else replace(model, device=device)  # keeps its network
 
-
-@dataclass(frozen=True)
-class _Job:
-    """All that the scans of one run share."""
-
-    provenance: Provenance
-    reading: ReadOptions
-    options: Mapping[str, Any]
-    index: SheetIndex | None
-    prompt_table: gpd.GeoDataFrame | None
-    prompts: tuple[Prompt, ...]
+class _LabelOptions(ReadOptions, total=False):
+    model: PathLike | Model | None
+    prompts: VectorLike | Sequence[Prompt] | None
+    sheets: PathLike | None
     water_clusters: Sequence[int] | None
-    also: Mapping[str, Sequence[int]]
-    model: "Model | None"
-
-    def measure(self, scan: RasterLike, runner: Runner) -> Sheet:
-        clustering = {name: self.options[name] for name in ("clusters", "fuzziness", "seed")}
-        framed = self.reading.get("area") is None or self.index is not None
-        plain = self.options["method"] == "paper"
-        sheet = measure_sheet(
-            open_raster(scan, **self.reading), runner, framed=framed, plain=plain, **clustering
-        )
-        return sheet if self.index is None else self.index.place(sheet)
-
-    def taught_by(self, files: Sequence[Path], runner: Runner) -> "_Job":
-        """This job with the colours that the prompts pick on their own sheets, for the others to use."""
-        table = self.prompt_table
-        if table is None:
-            return self
-        # Pixel coordinates fall on every sheet, so they belong to the first.
-        if table.crs is None or not (self.index or _has_crs(files[0], self.reading)):
-            table = table.assign(source=table["source"].replace("", files[0].stem))
-        for file in files:
-            unread = table[table["colour"] == ""]
-            try:
-                if len(unread) and (
-                    self.index or len(lying_on(unread, inspect_raster(file, **self.reading).grid, file.stem))
-                ):
-                    table = with_colours(table, self.measure(file, runner))
-            except InputError:
-                continue  # it is reported when its turn comes
-        return replace(self, prompt_table=table)
-
-    def __call__(self, scan: RasterLike, runner: Runner, *, alone: bool = False) -> Water:
-        sheet = self.measure(scan, runner)
-        prompts = [*self.prompts, *self._from_file(sheet, alone), *self._switches(sheet)]
-        for number in (number for numbers in self.also.values() for number in numbers):
-            cluster_index(sheet, number)
-        if sheet.grey and not prompts and self.model is None:
-            raise InputError(
-                f"{sheet.name}: is a greyscale scan, so colour cannot tell its water. "
-                "Give `model` or `prompts`."
-            )
-        made = replace(
-            self.provenance, inputs=tuple(dict.fromkeys([*sheet.whole.raster.paths, *self._other_inputs]))
-        )
-        water = Water(
-            sheet, self.options["method"], tuple(prompts), made, runner, self.model, self.also
-        ).computed()
-        if not any(water.plane[tile.slices].any() for tile in tiles(sheet.grid.shape)):
-            log.warning("%s: no water was found. If it has some, mark it with `prompts`.", sheet.name)
-        return water
-
-    @property
-    def _other_inputs(self) -> tuple[Path, ...]:
-        return Provenance.of("", **self.provenance.options).inputs
-
-    def _from_file(self, sheet: Sheet, alone: bool) -> list[Prompt]:
-        if self.prompt_table is None:
-            return []
-        prompts = prompts_on(self.prompt_table, sheet)
-        if alone and len(self.prompt_table) and not prompts:
-            raise InputError(
-                f"{name_of(self.provenance.options['prompts'], 'The prompts')}: "
-                f"no prompt lies on {sheet.name}. Check their coordinates and CRS, "
-                "or run this sheet together with the one that they were drawn on."
-            )
-        return prompts
-
-    def _switches(self, sheet: Sheet) -> list[Prompt]:
-        if self.water_clusters is None:
-            return []
-        taken = {cluster_index(sheet, number) for number in self.water_clusters}
-        changed = sorted(taken | {int(at) for at in sheet.palette.blue.nonzero()[0]})
-        return [Prompt.switch(sheet, at, water=at in taken) for at in changed]
+    also: Mapping[str, int | Sequence[int]] | None
+    layer: str | None
+    encoding: str | None
+    jobs: int | None
+    executor: Executor | None
+    progress: Progress | None
 
 
-def _has_crs(file: Path, reading: ReadOptions) -> bool:
-    try:
-        return inspect_raster(file, **reading).grid.crs is not None
-    except InputError:
-        return True
+@verb
+def label(
+    scan: RasterLike,
+    *,
+    method: str = "auto",
+    clusters: int = 12,
+    fuzziness: float = 2.0,
+    device: str = "auto",
+    seed: int = 0,
+    **options: Unpack[_LabelOptions],
+) -> Labels:
+    """Label scans by colour, as 512 px training tiles to correct and then `train` on.
+
+    Parameters
+    ----------
+    scan : path, sequence of paths or array
+        A scan, several scans, or a folder of them.
+    method : {'auto', 'paper'}
+        How the water is found. See `run`.
+    clusters : int
+        The number of colour clusters, from 2 to 64.
+    fuzziness : float
+        The exponent m of fuzzy C-means, from 1.2 to 5.
+    model : path or Model, optional
+        A model from `train`, which corrects the method's mask.
+    prompts : path, GeoDataFrame or sequence of Prompt, optional
+        Marks of water or not. One labelled stamps, lettering, contours, roads or settlements names its ink.
+    water_clusters : sequence of int, optional
+        The clusters to take as water, by their numbers in the report of `run`.
+    sheets, also : optional
+        As for `run`. They apply to ``Labels.found``, and do not change the tiles.
+
+    Returns
+    -------
+    Labels
+        The tiles. Write them with ``.save(folder)``.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> scan = np.full((200, 300, 3), (235, 225, 200), np.uint8)
+    >>> scan[90:110] = (100, 150, 200)
+    >>> layermill.water.label(scan).save("tiles")
+    {'sheets': 1, 'tiles': 1, 'labels': 'model-labelled', 'failed': []}
+    """
+    found = run(
+        scan, method=method, clusters=clusters, fuzziness=fuzziness, device=device, seed=seed, **options
+    )
+    return Labels(found)
 
 
-def label(scan: RasterLike, **options: Any) -> Labels:
-    """Label scans by colour, for `train`. The options are those of `run`."""
-    return Labels(run(scan, **options))
-
-
+@verb
 def train(
     folder: PathLike,
     *,
@@ -235,50 +274,84 @@ def train(
     seed: int = 0,
     jobs: int | None = None,
     progress: Progress | None = None,
-) -> "Model":
-    """Fine-tune on `images/` and `masks/`, and score the model and its three controls on held-out tiles.
+) -> Model:
+    """Fine-tune slim SAM to correct the colour method. This needs the extra ``deep``.
 
-    `alpha` and `gamma` set the focal loss. `tune_blocks` encoder blocks are trained; the output of the
-    rest is computed once. `snap` moves labels that lie a few pixels beside the ink onto it.
+    Parameters
+    ----------
+    folder : path
+        Tiles of the same names in ``images/`` and ``masks/``, as `label` writes them.
+    weights : str or path
+        A pretrained SAM, by its Hugging Face name or as a folder.
+    steps : int, optional
+        Stop after so many steps. The default is 900, unless `minutes` is given.
+    minutes : float, optional
+        Train for this long.
+    tune_blocks : int
+        How many of the encoder's last blocks to train too, from 0 to 8.
+    alpha : float
+        The focal loss's weight on water, between 0 and 1.
+    gamma : float
+        The focal loss's exponent, from 0 to 5.
+    snap : bool
+        Move labels that lie up to 6 pixels beside the ink onto it.
+    checkpoint : path, optional
+        A file that keeps the progress, so that the same call resumes after an interruption.
+
+    Returns
+    -------
+    Model
+        The model, with its IoU and that of three controls on held-out tiles.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> scan = np.full((128, 640, 3), (235, 225, 200), np.uint8)
+    >>> scan[50:70] = (100, 150, 200)
+    >>> written = layermill.water.label(scan).save("tiles")
+
+    A tiny untrained SAM stands in for the default `weights` here, to spare the download.
+
+    >>> from transformers import SamConfig, SamModel
+    >>> tiny = SamConfig(vision_config={"hidden_size": 12, "num_hidden_layers": 1})
+    >>> SamModel(tiny).save_pretrained("tiny_sam")
+    >>> model = layermill.water.train("tiles", weights="tiny_sam", steps=1)
+    >>> sorted(model.summary()["iou"])
+    ['blank_image', 'model', 'no_prompt', 'prompt_alone']
+    >>> model.save("water.safetensors")
     """
     require_extra("transformers", "deep", "Training")
-    if not (0 < alpha < 1 and 0 <= gamma <= 5 and 0 <= tune_blocks <= 8):
-        raise OptionError("`alpha` lies between 0 and 1, `gamma` from 0 to 5, and `tune_blocks` from 0 to 8.")
+    _check_training(alpha, gamma, tune_blocks)
     options = {"weights": weights, "tune_blocks": tune_blocks, "alpha": alpha, "gamma": gamma, "snap": snap}
-    budget: dict[str, Any] = {"steps": steps or (None if minutes else DEFAULT_STEPS), "minutes": minutes}
+    steps = steps or (None if minutes else DEFAULT_STEPS)
+    budget = {"steps": steps, "minutes": minutes}
     runner = Runner(jobs, None, progress)
-    lessons = Lessons.read(folder, seed, snap, runner, budget["steps"])
+    dataset = Dataset.read(folder, runner, seed=seed, snap=snap, steps=steps)
 
+    # A bad folder is refused before torch's slow import.
     from layermill.nets.checkpoints import Checkpoint
     from layermill.nets.devices import choose_device, torch_threads
-    from layermill.nets.weights import to_arrays
-    from layermill.water.model import Model
-    from layermill.water.sam.training import Fit
+    from layermill.water.sam.training import Trainer
 
-    saved = (
-        None if checkpoint is None else Checkpoint(Path(checkpoint), f"{lessons.key}{options}{budget}{seed}")
-    )
+    run_key = f"{dataset.checksum}{options}{budget}{seed}"
+    saved = None if checkpoint is None else Checkpoint(Path(checkpoint), run_key)
     with torch_threads(runner.threads):
-        fit = Fit.prepare(weights, lessons.examples, tune_blocks, choose_device(device), runner, seed)
-        history = fit.run(alpha, gamma, **budget, checkpoint=saved)
-        thresholds, iou = fit.judged(lessons.held_out, history.steps)
+        trainer = Trainer.prepare(weights, dataset.training, tune_blocks, choose_device(device), runner, seed)
+        history = trainer.fit(alpha, gamma, steps, minutes, saved)
+        thresholds, iou = trainer.validate(dataset.validation, history.steps)
     if iou["model"] <= iou["prompt_alone"]:
         log.warning("The model does no better than colour alone on the held-out tiles. Correct or add tiles.")
-    losses = [float(part.mean()) for part in np.array_split(history.losses, min(history.steps, 60))]
-    scores = {
-        **lessons.facts,
-        "steps": history.steps,
-        "seconds": round(history.seconds),
-        "iou": iou,
-        "losses": losses,
-    }
-    network = fit.predictor.network
-    arrays, settings = (
-        to_arrays(network, half=True),
-        {"sam": network.settings, "thresholds": thresholds._asdict()},
-    )
-    header = Header("water", "slim-sam", ["red", "green", "blue"], None, ["other", "water"], scores, settings)
-    return Model(header, arrays, Provenance.of("water train", folder, **options, **budget, seed=seed), device)
+    provenance = Provenance.of("water train", folder, **options, **budget, seed=seed)
+    return Model.of(trainer.predictor.network, thresholds, history, dataset.facts | {"iou": iou}, provenance)
+
+
+def _check_training(alpha: float, gamma: float, tune_blocks: int) -> None:
+    if not 0 < alpha < 1:
+        raise OptionError(f"`alpha` must lie between 0 and 1, not {alpha}.")
+    if not 0 <= gamma <= 5:
+        raise OptionError(f"`gamma` must be from 0 to 5, not {gamma}.")
+    if not 0 <= tune_blocks <= 8:
+        raise OptionError(f"`tune_blocks` must be from 0 to 8, not {tune_blocks}.")
 
 
 @verb

@@ -6,9 +6,9 @@ import numpy as np
 import shapely
 from PIL import Image, ImageDraw
 
-from layermill.gis.ops.rasterize import covered
+from layermill.gis.ops.rasterize import shape_mask
 from layermill.gis.planes import Plane
-from layermill.gis.tiles import Window, shrunk
+from layermill.gis.tiles import Window, overview_shape
 from layermill.gis.vector import styles
 from layermill.report.figures import rgb_of, side_by_side, tinted
 from layermill.report.page import Card, percent
@@ -67,7 +67,7 @@ def close_up(sheet: Sheet, network: Network, window: Window) -> np.ndarray:
     coloured = scan
     for kind, colour in KIND_COLOURS.items():
         shapes = network.bodies["shape"][network.bodies["kind"] == kind].to_numpy()
-        coloured = tinted(coloured, covered(shapes, sheet.grid.shape)[window.slices], colour, 0.6)
+        coloured = tinted(coloured, shape_mask(shapes, sheet.grid.shape)[window.slices], colour, 0.6)
     picture = Image.fromarray(coloured)
     lines = network.waterways["shape"].to_numpy()
     bounds = shapely.box(window.left, window.top, window.right, window.bottom)
@@ -79,7 +79,7 @@ def close_up(sheet: Sheet, network: Network, window: Window) -> np.ndarray:
 
 def cluster_cards(sheet: Sheet, clusters: Sequence[Cluster], *, descreen: bool) -> list[Card]:
     """Map where each cluster lies. Pixels are sampled, not averaged, so that they keep their colours."""
-    shape = shrunk(sheet.grid.shape, _SAMPLES_PER_CARD_PX * _CARD_PX)
+    shape = overview_shape(sheet.grid.shape, _SAMPLES_PER_CARD_PX * _CARD_PX)
     rgb, valid = sheet.picture.planes(shape=shape, smooth=False)
     numbers = sheet.palette.classify(descreened(rgb, 1) if descreen else rgb) + 1
     return [
@@ -94,7 +94,7 @@ def cluster_cards(sheet: Sheet, clusters: Sequence[Cluster], *, descreen: bool) 
 
 def _density_map(present: np.ndarray, ink: np.ndarray) -> np.ndarray:
     """A small picture of a mask in the ink's colour: on white, or for a pale ink on dark grey."""
-    height, width = shrunk(present.shape, _CARD_PX)
+    height, width = overview_shape(present.shape, _CARD_PX)
     density = Image.fromarray(present.astype(np.float32)).resize((width, height), Image.Resampling.BOX)
     opacity = np.asarray(density)[..., None] ** 0.5  # the root keeps thin lines visible
     backdrop = 255 if ink.mean() < 170 else 40

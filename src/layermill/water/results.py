@@ -15,13 +15,13 @@ from layermill.gis.files import PathLike, Provenance
 from layermill.gis.georef.grid import Grid
 from layermill.gis.georef.placement import ControlPoints
 from layermill.gis.ops.components import label_components
-from layermill.gis.ops.polygons import joined, polygon_batches
-from layermill.gis.parallel.batches import Batch
+from layermill.gis.ops.polygons import concat_batches, polygon_batches
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.planes import Plane, load
 from layermill.gis.raster.geotiff import TIFF_SUFFIXES, RasterLayer
 from layermill.gis.vector import styles
 from layermill.gis.vector.geopackage import Layer
+from layermill.report.batches import Batch
 from layermill.report.page import Page
 from layermill.report.result import Result
 from layermill.water import figures
@@ -92,7 +92,9 @@ class Water(Result):
         if self.method == "paper":
             found = WaterMask(cluster_mask(self.sheet, self._water_clusters, self.runner, descreen=False))
         else:
-            found = colour_mask(self.sheet, self._water_clusters, self.prompts, self.runner, self._level_cache)
+            found = colour_mask(
+                self.sheet, self._water_clusters, self.prompts, self.runner, self._level_cache
+            )
         plane = found.plane
         if self.model is not None:
             plane = self.model.predict(self.sheet, plane, self.prompts, self.device, self.runner)
@@ -199,7 +201,7 @@ class Water(Result):
         selected[[self.sheet.cluster_index(number) for number in numbers]] = True
         mask = cluster_mask(self.sheet, selected, self.runner, descreen=self.method != "paper")
         patches = label_components(mask, self.runner)
-        return joined(polygon_batches(patches.ids, self.grid, {}, self.runner))
+        return concat_batches(polygon_batches(patches.ids, self.grid, {}, self.runner))
 
     def save_prompts(self, path: PathLike, *, overwrite: bool = False) -> None:
         """Write the prompts and switches, for ``run(prompts=...)`` to read.
@@ -343,7 +345,9 @@ class Labels:
             The numbers of `sheets` and `tiles` written, and the names of the scans that `failed`.
         """
         found = self.found
-        sheets: Iterable[tuple[str, Water]] = found if isinstance(found, Batch) else [(found.sheet.stem, found)]
+        sheets: Iterable[tuple[str, Water]] = (
+            found if isinstance(found, Batch) else [(found.sheet.stem, found)]
+        )
         counts = [water.save_tiles(folder, overwrite=overwrite, name=name) for name, water in sheets]
         failed = list(found.failures) if isinstance(found, Batch) else []
         return {"sheets": len(counts), "tiles": sum(counts), "labels": LABELLED_BY, "failed": failed}

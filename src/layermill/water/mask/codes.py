@@ -78,7 +78,9 @@ def code_plane(raster: Raster) -> Plane:
             codes = image.pixels[0] if code_of_index is None else code_of_index[image.pixels[0]]
         if not _are_codes(codes):
             unknown = listing(np.setdiff1d(codes, list(LEGEND)))
-            raise InputError(f"{raster.name}: holds the values {unknown}. Use 1 for water and 0 for the rest.")
+            raise InputError(
+                f"{raster.name}: holds the values {unknown}. Use 1 for water and 0 for the rest."
+            )
         codes = codes.astype(np.uint8)
         return codes if image.valid.all() else np.where(image.valid, codes, missing)
 

@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 import shapely
 
-from layermill.gis.ops.components import Components, connect, label_components
-from layermill.gis.ops.polygonize import trace
-from layermill.gis.ops.rasterize import covered
+from layermill.gis.ops.components import Components, connected_components, label_components
+from layermill.gis.ops.polygonize import polygonize
+from layermill.gis.ops.rasterize import shape_mask
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.planes import Computed, Plane, looked_up
 from layermill.gis.tiles import Window, tiles
@@ -46,7 +46,7 @@ class WaterMask(NamedTuple):
 
 @dataclass(frozen=True)
 class _Features:
-    """For each component, in pixels: its size, its `SURE` area, and whether a prompt or the edge touches it."""
+    """For each component, in pixels: its size, its `SURE` area, and if a prompt or the edge touches it."""
 
     area: np.ndarray
     perimeter: np.ndarray
@@ -86,7 +86,7 @@ def clean_components(
     if not len(large):
         return WaterMask(looked_up(components.ids, new_label > 0))
     labels = looked_up(components.ids, new_label)
-    polygons = trace(labels, runner=runner)
+    polygons = polygonize(labels, runner=runner)
     links = find_links(polygons, labels, levels, line_width, runner)
 
     sure = _count_sure(components, levels, runner)[large]
@@ -96,7 +96,7 @@ def clean_components(
 
     holes = holes_to_fill(polygons[kept], levels, prompts, line_width, runner)
     kept_links = links.strips[kept[links.pairs].all(axis=1)]
-    added = covered(np.concatenate([kept_links, *holes]), (mask.shape[0], mask.shape[1]))
+    added = shape_mask(np.concatenate([kept_links, *holes]), (mask.shape[0], mask.shape[1]))
     water = looked_up(components.ids, np.insert(kept, 0, False)[new_label])
     plane = Computed(mask.shape, lambda window: water[window.slices] | added[window.slices])
     return WaterMask(plane, holes.ring_lakes)
@@ -114,7 +114,9 @@ def _count_sure(components: Components, levels: Plane, runner: Runner) -> np.nda
     return totals
 
 
-def _features(polygons: np.ndarray, sure: np.ndarray, prompted: np.ndarray, shape: tuple[int, ...]) -> _Features:
+def _features(
+    polygons: np.ndarray, sure: np.ndarray, prompted: np.ndarray, shape: tuple[int, ...]
+) -> _Features:
     left, top, right, bottom = shapely.bounds(polygons).T
     height, width = shape
     return _Features(
@@ -133,7 +135,7 @@ def _is_water(each: _Features, pairs: np.ndarray, line_width: float) -> np.ndarr
     The others are specks, stains, wells and blue letters.
     """
     remaining = _without_loose_blots(each, pairs, line_width)
-    group = connect(len(remaining), pairs[remaining[pairs].all(axis=1)])
+    group = connected_components(len(remaining), pairs[remaining[pairs].all(axis=1)])
 
     def group_sum(values: np.ndarray) -> np.ndarray:
         return np.bincount(group, values)[group]

@@ -7,7 +7,7 @@ import numpy as np
 import shapely
 
 from layermill.gis.ops.components import label_components
-from layermill.gis.ops.rasterize import covered
+from layermill.gis.ops.rasterize import shape_mask
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.planes import Plane, looked_up
 from layermill.gis.tiles import Window
@@ -42,7 +42,7 @@ def colour_mask(
 
 
 def cluster_mask(sheet: Sheet, selected: np.ndarray, runner: Runner, *, descreen: bool) -> Plane:
-    """Mask the pixels of the `selected` clusters, softly opened. Without `descreen`, it is the paper's method."""
+    """Mask the pixels of the `selected` clusters, softly opened. The paper does not `descreen`."""
     task = partial(_cluster_tile, sheet, selected, descreen)
     return mask_by_tiles(task, sheet.grid.shape, runner, "Masking")
 
@@ -58,8 +58,8 @@ def _cluster_tile(sheet: Sheet, selected: np.ndarray, descreen: bool, tile: Wind
 def finish_mask(mask: Plane, sheet: Sheet, prompts: Sequence[Prompt], runner: Runner) -> Plane:
     """Store a mask, with the places that the user drew or erased, and with nothing outside the map."""
     shape = sheet.grid.shape
-    drawn = covered(shapes_of(prompts, ("polygon",), water=True), shape)
-    erased = covered(shapes_of(prompts, ("box", "polygon"), water=False), shape)
+    drawn = shape_mask(shapes_of(prompts, ("polygon",), water=True), shape)
+    erased = shape_mask(shapes_of(prompts, ("box", "polygon"), water=False), shape)
     mapped = sheet.picture.raster.valid
 
     def finish(tile: Window) -> np.ndarray:

@@ -76,7 +76,9 @@ def _mark_hairlines(
 
 
 @inline
-def _level_by_colour(red: float, green: float, blue: float, crowded: float, red_over_green: float) -> np.uint8:
+def _level_by_colour(
+    red: float, green: float, blue: float, crowded: float, red_over_green: float
+) -> np.uint8:
     """Grade a stroke by the shares of light absorbed over its smear, and by `red_over_green` at its pixel."""
     is_blue = red > _BLUE_RED_OVER_GREEN * green and red > blue + _BLUE_RED_LEAD * green
     if is_blue and red_over_green > 1 and green < crowded:

@@ -73,7 +73,9 @@ class _Workspace(NamedTuple):
     came_from: np.ndarray
 
 
-def find_links(polygons: np.ndarray, labels: Plane, levels: Plane, line_width: float, runner: Runner) -> Links:
+def find_links(
+    polygons: np.ndarray, labels: Plane, levels: Plane, line_width: float, runner: Runner
+) -> Links:
     """Join components along the cheapest paths from their ends. No link closes a loop.
 
     Parameters
@@ -134,7 +136,9 @@ def _ends_of_batch(polygons: np.ndarray, line_width: float, batch: np.ndarray) -
     first = starts[:-1]
     last = starts[1:] - 1
     # Each step along the outline adds a triangle on both banks.
-    steps_back = np.minimum(last - first, round(2 * _HEADING_LENGTH * line_width / vertex_spacing(line_width)))
+    steps_back = np.minimum(
+        last - first, round(2 * _HEADING_LENGTH * line_width / vertex_spacing(line_width))
+    )
     tips = nodes[np.concatenate([first, last])]
     behind = nodes[np.concatenate([first + steps_back, last - steps_back])]
     direction = axis.centres[tips] - axis.centres[behind]
@@ -182,7 +186,7 @@ def _paths_from(
 def _dijkstra(
     levels: np.ndarray, labels: np.ndarray, start: _Start, workspace: _Workspace
 ) -> tuple[list[tuple[int, int]], float]:
-    """Search ahead of an end. Return the path's (row, column)s from the component that it met, and its cost."""
+    """Search ahead of an end. Return the path's (row, column)s from the water that it met, and its cost."""
     side, best_cost, came_from = workspace
     top = start.row - side // 2
     left = start.column - side // 2

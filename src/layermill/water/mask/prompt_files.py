@@ -48,9 +48,13 @@ def _labels(given: gpd.GeoDataFrame, name: str) -> list[str]:
         return []
     field = next((field for field in _LABEL_FIELDS if field in given), None)
     if field is None:
-        raise InputError(f"{name}: has no field 'label'. Add one that says water or not water for each prompt.")
+        raise InputError(
+            f"{name}: has no field 'label'. Add one that says water or not water for each prompt."
+        )
     if blank := given[field].isna().sum():
-        raise InputError(f"{name}: '{field}' is empty for {blank} of the prompts. Fill in water or not water.")
+        raise InputError(
+            f"{name}: '{field}' is empty for {blank} of the prompts. Fill in water or not water."
+        )
     spellings = [_normalised(value) for value in given[field]]
     if unknown := set(spellings) - set(_LABEL_OF_SPELLING):
         raise InputError(

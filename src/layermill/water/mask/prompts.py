@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 import shapely
 
-from layermill.gis.ops.rasterize import covered
+from layermill.gis.ops.rasterize import shape_mask
 from layermill.gis.tiles import Window
 from layermill.report.figures import rgb_of
 from layermill.water.sheet.ink import descreened
@@ -129,7 +129,7 @@ def collection_of(prompts: Sequence[Prompt], kinds: Sequence[Kind], *, water: bo
 
 
 def cluster_of(prompt: Prompt, sheet: Sheet) -> int | None:
-    """Find the cluster that a prompt stands for: blue if there is much, else the most over-represented ink."""
+    """Find the cluster that a prompt means: blue if there is much, else the most over-represented ink."""
     palette = sheet.palette
     if prompt.kind == "cluster":
         return palette.closest(rgb_of(str(prompt.colour)) / 255)
@@ -149,7 +149,7 @@ def _clusters_under(shape: shapely.Geometry, sheet: Sheet) -> np.ndarray:
     """How many pixels of each cluster lie under a shape. A large shape is sampled."""
     left, top, right, bottom = (int(bound) for bound in shape.bounds)
     bounds = Window(top, left, bottom, right).grown(3, sheet.grid.shape)
-    inside = covered([shape], sheet.grid.shape)
+    inside = shape_mask([shape], sheet.grid.shape)
     counts = np.zeros(len(sheet.palette.shares))
     for window in sample_windows(bounds, side=256, count=16):
         rgb, _ = sheet.whole.planes(window)  # legends lie outside the frame

@@ -1,4 +1,4 @@
-"""The folder of training tiles: written from a sheet's water, corrected by the user, and read for training."""
+"""Training tiles: written from a sheet's water, corrected by the user, and read for training."""
 
 import re
 from collections.abc import Sequence
@@ -14,10 +14,10 @@ from PIL.PngImagePlugin import PngInfo
 
 from layermill.errors import InputError, listing
 from layermill.gis.files import PathLike, Provenance, check_output, existing, writing
-from layermill.gis.ops.rasterize import Burned
-from layermill.gis.parallel.batches import image_files
+from layermill.gis.ops.rasterize import Rasterized
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.planes import Plane
+from layermill.gis.raster.folders import image_files
 from layermill.gis.raster.reader import open_raster
 from layermill.gis.tiles import Window, tiles
 from layermill.gis.vector.tables import read_table, write_table
@@ -110,7 +110,7 @@ class LabelledSheet:
     @cached_property
     def _kinds(self) -> Plane:
         codes = self.bodies["kind"].map(CODES).to_numpy(np.uint8)
-        return Burned(self.sheet.grid.shape, self.bodies["shape"].to_numpy(), codes)
+        return Rasterized(self.sheet.grid.shape, self.bodies["shape"].to_numpy(), codes)
 
     @cached_property
     def _code_of_cluster(self) -> np.ndarray:

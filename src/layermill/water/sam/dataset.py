@@ -131,7 +131,9 @@ def examples_of(tile: Tile, variants: list[int], seed: int, *, snap: bool) -> li
         rng = np.random.default_rng([seed, variant, *tile.image.stem.encode()])
         inputs = _inputs(aged(rgb, variant, rng)) if variant else (channels, prompt)
         flip = -1 if variant % 2 else 1
-        examples.append(Example(*(np.ascontiguousarray(part[..., ::flip]) for part in (*inputs, water, valid))))
+        examples.append(
+            Example(*(np.ascontiguousarray(part[..., ::flip]) for part in (*inputs, water, valid)))
+        )
     return examples
 
 

@@ -1,4 +1,4 @@
-"""Slim SAM on a whole sheet: the decoder's overlapping tiles are blended, and the head runs over the blend."""
+"""Slim SAM on a whole sheet: the decoder's overlapping tiles are blended, then refined by the head."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -70,7 +70,9 @@ def _blended_logits(
     decode = partial(_decode_tile, get_predictor, sheet, tuple(marks))
     prompted = ((window, prompt[window.slices]) for window in windows)
     blended = new_plane(_coarse(whole).shape, np.float32)
-    for window, logits in zip(windows, runner.map(decode, prompted, "Running SAM", len(windows)), strict=True):
+    for window, logits in zip(
+        windows, runner.map(decode, prompted, "Running SAM", len(windows)), strict=True
+    ):
         rows, columns = logits.shape
         down = _feather(rows, fades_in=window.top > 0, fades_out=window.bottom < whole.bottom)
         across = _feather(columns, fades_in=window.left > 0, fades_out=window.right < whole.right)

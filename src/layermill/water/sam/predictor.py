@@ -58,7 +58,9 @@ class Predictor:
         rows, columns = prompt.shape
         with self.device.inferring():
             decoded = upsampled(self._batch_of_one(coarse[None]))[..., :rows, :columns]
-            logits = self.network.head(self._batch_of_one(channels), self._batch_of_one(prompt[None]), decoded)
+            logits = self.network.head(
+                self._batch_of_one(channels), self._batch_of_one(prompt[None]), decoded
+            )
             return logits[0, 0].float().cpu().numpy()
 
     def logits(self, channels: np.ndarray, prompt: np.ndarray, tokens: Tensor | None = None) -> np.ndarray:

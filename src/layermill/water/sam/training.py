@@ -125,7 +125,9 @@ class Trainer:
             self._token_cache[index] = self.predictor.encode(self.examples[index].channels).half().cpu()
         return self._token_cache[index]
 
-    def _loss(self, layers: TrainableLayers, crops: Tensor, *tile: Tensor, alpha: float, gamma: float) -> Tensor:
+    def _loss(
+        self, layers: TrainableLayers, crops: Tensor, *tile: Tensor, alpha: float, gamma: float
+    ) -> Tensor:
         """Most crops come without the decoder's logits, or the head would trust what that has memorised."""
         decoded = torch.zeros_like(crops[:, :1], dtype=torch.float32)
         if not tile:
@@ -133,7 +135,9 @@ class Trainer:
         index, planes, corners, *sparse_prompts = tile
         tokens = self.predictor.device.tensor(self._tokens(int(index)))
         coarse = layers(tokens, planes[:, PROMPT : PROMPT + 1], *sparse_prompts)
-        water_share, valid_share = functional.avg_pool2d(planes[:, WATER:].float(), DECODER_STRIDE).split(1, 1)
+        water_share, valid_share = functional.avg_pool2d(planes[:, WATER:].float(), DECODER_STRIDE).split(
+            1, 1
+        )
         crops = torch.cat([crops, _crops_at(planes, corners)])
         decoded = torch.cat([decoded, _crops_at(upsampled(coarse.detach()), corners)])
         focal = binary_focal(coarse, water_share > _WATER_CELL_SHARE, valid_share, alpha=alpha, gamma=gamma)

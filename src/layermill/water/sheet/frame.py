@@ -12,7 +12,7 @@ import shapely
 from scipy import ndimage
 
 from layermill.gis.raster.pictures import Picture
-from layermill.gis.tiles import shrunk
+from layermill.gis.tiles import overview_shape
 from layermill.water.sheet.morphology import dilated
 
 _OVERVIEW_PX = 1400
@@ -64,7 +64,7 @@ def find_frame(picture: Picture) -> np.ndarray | None:
     shape = picture.raster.shape
     if min(shape) < _SMALLEST_SHEET_PX:
         return None
-    rgb, valid = picture.planes(shape=shrunk(shape, _OVERVIEW_PX))
+    rgb, valid = picture.planes(shape=overview_shape(shape, _OVERVIEW_PX))
     rgb[:, ~valid] = 255
     corners = _frame_of(rgb)
     return None if corners is None else corners * np.divide(shape, valid.shape)[::-1]

@@ -8,7 +8,7 @@ import shapely
 
 from layermill.errors import OptionError
 from layermill.gis.georef.grid import Grid
-from layermill.gis.ops.rasterize import covered
+from layermill.gis.ops.rasterize import shape_mask
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.raster.pictures import Picture, true_colour
 from layermill.gis.raster.reader import Raster
@@ -146,7 +146,7 @@ def measure_sheet(raster: Raster, clustering: Clustering, runner: Runner, *, fra
 
 def _inside(picture: Picture, frame: np.ndarray) -> Picture:
     raster = picture.raster
-    return replace(picture, raster=raster.restricted(covered([shapely.Polygon(frame)], raster.shape)))
+    return replace(picture, raster=raster.restricted(shape_mask([shapely.Polygon(frame)], raster.shape)))
 
 
 def _samples(picture: Picture, frame: np.ndarray | None, rim_share: float) -> list[Sample]:
@@ -189,7 +189,7 @@ def _pixels(samples: list[Sample], step: int) -> np.ndarray:
 
 
 def _line_width(samples: list[Sample]) -> float:
-    """The median width of the dark strokes, in pixels. A stroke's width is twice its area over its outline."""
+    """The median width of the dark strokes, in pixels: twice a stroke's area over its outline."""
     widths = []
     outlines = []
     for rgb, valid in samples:

@@ -14,7 +14,7 @@ import shapely
 from scipy.spatial import KDTree
 
 from layermill.gis.kernels import inline, kernel
-from layermill.gis.ops.components import connect
+from layermill.gis.ops.components import connected_components
 
 _BATCH_VERTICES = 12_000
 # A branch is no spur if, somewhere, it runs on for this many of its radii plus this many line widths.
@@ -99,7 +99,7 @@ class MedialAxis:
     def regions(self, values: np.ndarray) -> np.ndarray:
         """Number the connected regions of triangles with equal `values`."""
         first, second = self.edges.T
-        return connect(len(values), self.edges[values[first] == values[second]])
+        return connected_components(len(values), self.edges[values[first] == values[second]])
 
     def chains(self, among: np.ndarray, kinds: np.ndarray) -> Chains:
         """Trace the triangles `among` into paths between ends, junctions and changes in `kinds`."""
@@ -325,7 +325,7 @@ def _measure_branches(
 def _prune_spurs(
     tree: _Tree, branches: _Branches, radii: np.ndarray, at_edge: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Work outwards, keeping loops, branches, and each branch's longest way on. Return `kept` and `anchor`."""
+    """Going outwards, keep loops, branches and each branch's longest way on. Return `kept` and `anchor`."""
     count = len(radii)
     kept = np.ones(count, np.bool_)
     in_tree = np.zeros(count, np.bool_)
@@ -335,7 +335,9 @@ def _prune_spurs(
         parent = tree.parent[node]
         if parent < 0:
             continue
-        continues_parent = in_tree[parent] and (branches.main_child[parent] == node or tree.parent[parent] < 0)
+        continues_parent = in_tree[parent] and (
+            branches.main_child[parent] == node or tree.parent[parent] < 0
+        )
         # A line ends one radius short of a square end, and does not turn into its corner.
         has_room = not at_edge[node] and branches.length[node] > (1 + _CORNER_RADII) * radii[node]
         kept[node] = kept[parent] and (branches.is_branch[node] or (continues_parent and has_room))

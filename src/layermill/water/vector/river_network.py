@@ -15,7 +15,7 @@ import shapely
 from layermill.gis.georef.grid import Grid
 from layermill.gis.georef.ground import areas_m2, lengths_m
 from layermill.gis.ops.components import label_components
-from layermill.gis.ops.polygonize import trace_batches
+from layermill.gis.ops.polygonize import polygonize_batches
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.planes import Plane
 from layermill.water.vector.medial_axis import Chains, MedialAxis, batches, medial_axis, vertex_spacing
@@ -115,7 +115,7 @@ def network_parts(
     """Yield what `build_network` returns, a few connected components at a time. The first part is empty."""
     no_bodies = pd.DataFrame({"shape": np.empty(0, object), "kind": np.empty(0, object)})
     yield Network(no_bodies, no_bodies.assign(width=np.empty(0)))
-    traced = trace_batches(label_components(mask, runner).ids, runner=runner)
+    traced = polygonize_batches(label_components(mask, runner).ids, runner=runner)
     parts = (polygons[batch] for _, polygons in traced for batch in batches(polygons, line_width))
     vectorise = partial(_network_of, extent=extent, line_width=line_width)
     # Tracing reports the progress of both.
@@ -160,7 +160,9 @@ def _classify(axis: MedialAxis, line_width: float) -> np.ndarray:
     # Blots and junctions on a channel are not rivers.
     reach = axis.regions(wide)
     isolated = _fills_component(axis, reach)
-    wide &= isolated | (_region_sum(lengths, reach) > shortest) | (_region_max(widths, reach) > 2 * river_width)
+    wide &= (
+        isolated | (_region_sum(lengths, reach) > shortest) | (_region_max(widths, reach) > 2 * river_width)
+    )
 
     # A river is not a channel where it pinches.
     reach = axis.regions(wide)
