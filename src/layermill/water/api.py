@@ -97,7 +97,8 @@ def run(
     --------
     >>> import numpy as np
     >>> scan = np.full((200, 300, 3), (235, 225, 200), np.uint8)
-    >>> scan[90:110] = (100, 150, 200)
+    >>> scan[90:110] = (100, 150, 200)  # a river
+    >>> scan[:, 100:102] = 30  # a grid line over it
     >>> found = layermill.water.run(scan)
     >>> found.waterways["kind"].tolist()
     ['river']
