@@ -47,7 +47,7 @@ def holes_to_fill(
     is_lake = ~is_gap & shapely.intersects(holes, collection_of(prompts, ("point",), water=True))
     blank = np.flatnonzero(~is_gap & ~is_lake & (widths > _SMALLEST_RING) & (printed < 0.25))
 
-    def is_ring_lake(hole: int) -> bool:
+    def is_ring_lake(hole: np.integer) -> bool:
         return _is_ring_lake(holes[hole], around[hole], line_width)
 
     is_lake[blank] = list(runner.local.map(is_ring_lake, blank, "Finding lakes"))

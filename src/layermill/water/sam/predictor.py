@@ -74,7 +74,7 @@ class Predictor:
 
 def _sparse_prompts(marks: Sequence[Prompt]) -> SparsePrompts:
     labelled = [
-        (x, y, mark.water)
+        (x, y, int(mark.water))
         for mark in marks
         if mark.kind == "point"
         for x, y in shapely.get_coordinates(mark.shape)

@@ -118,7 +118,8 @@ class SlimSam(nn.Module):
     def __init__(self, settings: Mapping[str, Any]) -> None:
         super().__init__()
         self.settings = dict(settings)
-        self.sam = SamModel(SamConfig(**deepcopy(self.settings) | {"attn_implementation": "sdpa"}))
+        config: dict[str, Any] = deepcopy(self.settings) | {"attn_implementation": "sdpa"}
+        self.sam = SamModel(SamConfig(**config))
         self.head = DetailHead()
 
     @property
