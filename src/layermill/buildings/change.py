@@ -49,7 +49,7 @@ class Change(Result):
     shift_m: tuple[float, float]
     provenance: Provenance
 
-    def summary(self) -> dict[str, Any]:
+    def headline(self) -> dict[str, Any]:
         """Return the number of buildings of each kind, and the length of the shift."""
         counts = self.features["change"].value_counts()
         by_kind = {kind: int(counts.get(kind, 0)) for kind in COLOURS}

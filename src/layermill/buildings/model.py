@@ -120,7 +120,7 @@ class Model(StoredModel, Result):
         outlines = found.outlines[found.confidence >= MIN_CONFIDENCE]
         return view.from_image(own_view.to_image(outlines))
 
-    def summary(self) -> dict[str, Any]:
+    def headline(self) -> dict[str, Any]:
         """Return the network's build, what became of the labels, and the validation scores."""
         facts = {name: value for name, value in self.header.settings.items() if name != "history"}
         return {"pyramid": self.header.method, "resolution_m": self.pixel_m, **facts, **self.header.scores}
@@ -132,7 +132,7 @@ class Model(StoredModel, Result):
 
     def describe(self, page: Page) -> Page:
         """Add the summary and the validation curve to a page."""
-        summary = {name.replace("_", " "): value for name, value in self.summary().items()}
+        summary = {name.replace("_", " "): value for name, value in self.headline().items()}
         tables = {name: value for name, value in summary.items() if isinstance(value, dict)}
         page.facts({name: value for name, value in summary.items() if name not in tables})
         for caption, table in tables.items():

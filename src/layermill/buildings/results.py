@@ -149,7 +149,7 @@ class Buildings(Result):
         """The files that this result was made from."""
         return self.provenance.inputs
 
-    def summary(self) -> dict[str, Any]:
+    def headline(self) -> dict[str, Any]:
         """Return the number of buildings, how many are worth a look, and their total area."""
         summary = {
             "buildings": len(self),
@@ -202,7 +202,7 @@ class Buildings(Result):
 
     def describe(self, page: Page) -> Page:
         """Add the summary, an overview and close-ups of the most doubtful buildings to a page."""
-        summary = self.summary()
+        summary = self.headline()
         summary.pop("warnings", None)
         page.facts({name.replace("_", " "): value for name, value in summary.items()})
         for warning in self.warnings:

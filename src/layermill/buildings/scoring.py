@@ -57,7 +57,7 @@ class Score(Result):
     truth: np.ndarray
     cities: dict[str, Tally] = field(default_factory=dict)
 
-    def summary(self) -> dict[str, Any]:
+    def headline(self) -> dict[str, Any]:
         """Return the scores by building, by area and by outline, and those of each city."""
         summary: dict[str, Any] = {**self.tally.scores(), "units": self.units}
         if self.cities:
@@ -80,7 +80,7 @@ class Score(Result):
     def write(self, path: Path, overwrite: bool) -> None:
         """Write the summary as JSON, with what made it under the key ``made``."""
         with writing(path, self.provenance, overwrite=overwrite) as draft:
-            draft.write_text(to_json(self.summary() | {"made": self.provenance.tags()}, indent=2), "utf-8")
+            draft.write_text(to_json(self.headline() | {"made": self.provenance.tags()}, indent=2), "utf-8")
 
 
 def _city_row(city: str, tally: Tally) -> dict[str, Any]:

@@ -62,7 +62,7 @@ class Model(StoredModel, Result):
     def unpack(cls, header: Header, arrays: dict[str, np.ndarray], provenance: Provenance) -> Self:
         return cls(arrays, header.scores, provenance)
 
-    def summary(self) -> dict[str, Any]:
+    def headline(self) -> dict[str, Any]:
         return self.scores
 
     def picture(self) -> Any:

@@ -102,7 +102,7 @@ class Audit(Result):
         """The broken vetoes and their counts, in words."""
         return listing(f"{name.replace('_', ' ')} ({count})" for name, count in self.vetoes.items() if count)
 
-    def summary(self) -> dict[str, Any]:
+    def headline(self) -> dict[str, Any]:
         return {
             "scale": round(self.comparison.seabed.sheet.scale),
             "passed": self.passed,
@@ -314,7 +314,7 @@ class Chart(Result):
         printable = [name for name in names[:3] if name and max(name) < "\u0500"]
         return ", ".join(printable) or "Chart"
 
-    def summary(self) -> dict[str, Any]:
+    def headline(self) -> dict[str, Any]:
         seabed = self.audit.comparison.seabed
         audited = self.audit.summary()
         del audited["vetoes_broken"]
@@ -358,7 +358,7 @@ class Archive(Batch[Chart]):
         files = sorted(pieces, key=lambda file: -file.stat().st_size if file.exists() else 0)
         return cls(files, partial(_charted, compile_one, pieces, stamps), provenance, runner)
 
-    def summary(self) -> dict[str, Any]:
+    def headline(self) -> dict[str, Any]:
         return {"sources": len(self.files), "failed": len(self.failures), "results": self.rows()}
 
     def save(self, path: PathLike, *, overwrite: bool = False, form: str | None = None) -> None:

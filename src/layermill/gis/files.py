@@ -16,6 +16,7 @@ from xml.etree import ElementTree
 
 from layermill import __version__
 from layermill.errors import InputError, OptionError, listing
+from layermill.gis.notes import current_notes
 
 PathLike = str | os.PathLike[str]
 Options = TypeVar("Options", bound=Mapping[str, Any])
@@ -41,11 +42,14 @@ class Provenance:
         The files and folders that were read. No output may replace them.
     options : mapping
         The options, by name.
+    notes : mapping
+        What the readers have told of the inputs; see `layermill.gis.notes`.
     """
 
     verb: str
     inputs: tuple[Path, ...] = ()
     options: Mapping[str, Any] = field(default_factory=dict)
+    notes: Mapping[str, Any] = field(default_factory=dict, compare=False)
 
     @classmethod
     def of(cls, verb: str, *sources: object, **options: Any) -> "Provenance":
@@ -67,7 +71,7 @@ class Provenance:
         """
         given = {name: value for name, value in options.items() if value is not None}
         option_files = filter(_is_file, given.values())
-        return cls(verb, tuple(paths_in([*sources, *option_files])), given)
+        return cls(verb, tuple(paths_in([*sources, *option_files])), given, current_notes())
 
     def tags(self) -> dict[str, str]:
         """Return an output's metadata. Files go by name alone: their folders are the user's business."""

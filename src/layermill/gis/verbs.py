@@ -10,6 +10,8 @@ from typing import Any, ParamSpec, TypeVar, get_args
 
 import lazy_loader
 
+from layermill.gis.notes import collecting_notes
+
 Parameters = ParamSpec("Parameters")
 Outcome = TypeVar("Outcome")
 
@@ -63,7 +65,8 @@ def verb(function: Callable[Parameters, Outcome]) -> Callable[Parameters, Outcom
         for name in keywords:
             if name not in signature.parameters:
                 raise TypeError(_unknown_keyword(function.__name__, name, signature))
-        return function(*arguments, **keywords)
+        with collecting_notes():
+            return function(*arguments, **keywords)
 
     vars(checked)["__signature__"] = signature
     checked.__doc__ = _with_shared_options(inspect.getdoc(function) or "", signature)

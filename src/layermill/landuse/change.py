@@ -115,7 +115,7 @@ class Change(Result):
         """The patches that changed class, with the same fields as `table`."""
         return concat_batches(self._polygon_batches())
 
-    def summary(self) -> dict[str, Any]:
+    def headline(self) -> dict[str, Any]:
         """Return the share of the ground that changed, and the rows of `table`."""
         return {
             "changed_share": self._changed_share,

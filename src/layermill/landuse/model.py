@@ -128,7 +128,7 @@ class Model(StoredModel, Result):
         levels = [0] * len(self.classes) if isinstance(learner, AutoLearner) else learner.levels
         return {each.name: self.scales[level] for each, level in zip(self.classes, levels, strict=True)}
 
-    def summary(self) -> dict[str, Any]:
+    def headline(self) -> dict[str, Any]:
         """Return the method, the scales, the counts of labels and the accuracy."""
         facts: dict[str, Any] = {"method": self.method, "scales": sorted(set(self.class_scales.values()))}
         if isinstance(self.learner, ObjectLearner):

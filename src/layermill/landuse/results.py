@@ -101,7 +101,7 @@ class Segments(Result):
             name = f"objects_{scale:g}" if len(self.scales) > 1 else "objects"
             yield from _outline_layer(name, self._batches(level))
 
-    def summary(self) -> dict[str, Any]:
+    def headline(self) -> dict[str, Any]:
         """Return each level's scale, number of objects and their mean size."""
         levels = []
         for level, scale in enumerate(self.scales):
@@ -116,7 +116,7 @@ class Segments(Result):
     def describe(self, page: Page) -> Page:
         """Add the table of levels, a picture of each, and the ESP curve."""
         page.table(
-            ["Scale", "Objects", "Mean pixels"], [list(row.values()) for row in self.summary()["levels"]]
+            ["Scale", "Objects", "Mean pixels"], [list(row.values()) for row in self.headline()["levels"]]
         )
         for level, scale in enumerate(self.scales):
             picture = figures.objects_picture(self.raster, self.hierarchy.ids(level))
@@ -152,7 +152,7 @@ class Scales(Result):
         """Return `table`."""
         return self.table
 
-    def summary(self) -> dict[str, Any]:
+    def headline(self) -> dict[str, Any]:
         """Return the estimated scale, and the rows of the candidates."""
         peaks = self.table[np.isin(self.curve.scales, self.curve.candidates)]
         return {"estimate": self.curve.estimate, "candidates": peaks.to_dict("records")}
@@ -166,7 +166,7 @@ class Scales(Result):
         page.facts({"estimated scale": self.curve.estimate})
         figures.add_scale_curve(page, self.curve, self.curve.candidates)
         header = ["Candidate scale", "Mean pixels", "Local variance", "Rate of change (%)"]
-        return page.table(header, [list(row.values()) for row in self.summary()["candidates"]])
+        return page.table(header, [list(row.values()) for row in self.headline()["candidates"]])
 
 
 @dataclass(frozen=True, repr=False)
@@ -214,7 +214,7 @@ class ObjectFeatures(Result):
         """Return the layer "objects"."""
         return _outline_layer("objects", self._batches())
 
-    def summary(self) -> dict[str, Any]:
+    def headline(self) -> dict[str, Any]:
         """Return the numbers of objects and features, and the indices that were left out."""
         counts = {"objects": len(self.table), "features": self.table.shape[1] - 1}
         return counts | {"indices_left_out": self.missing_indices, "units": self.raster.grid.units}
@@ -328,7 +328,7 @@ class LandUse(Result):
         style = styles.categorised("class", {value: styles.fill(colour) for value, colour in coloured})
         return streamed("landuse", self._batches(), style, "Polygon")
 
-    def summary(self) -> dict[str, Any]:
+    def headline(self) -> dict[str, Any]:
         """Return the model's summary, the number of objects and the area of each class."""
         mapped = {"objects": len(self.ranks) - 1, "units": self.raster.grid.units, "areas": self.areas}
         return self.model.summary() | mapped

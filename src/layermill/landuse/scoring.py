@@ -39,7 +39,7 @@ class Score(Result):
     assessment: Assessment
     provenance: Provenance
 
-    def summary(self) -> dict[str, Any]:
+    def headline(self) -> dict[str, Any]:
         """Return the overall accuracy, kappa, each class's accuracies and the confusion matrix."""
         return self.assessment.summary()
 

@@ -208,7 +208,7 @@ class StoredModel:
 def _loaded(kind: type[StoredModel], path: Path, real_path: Path, stamp: tuple[int, int]) -> StoredModel:
     header, arrays = load_model(path, kind.workflow)
     with rebuilding(path):
-        model = kind.unpack(header, arrays, Provenance.of(f"{kind.workflow} train", path))
+        model = kind.unpack(header, arrays, Provenance(f"{kind.workflow} train", (path,)))
     vars(model).update(path=real_path, _stamp=stamp)
     return model
 

@@ -20,6 +20,7 @@ import pandas as pd
 
 from layermill.errors import InputError, LayermillError, OptionError
 from layermill.gis.files import PathLike, Provenance, check_output, existing, writing
+from layermill.gis.notes import collecting_notes
 from layermill.gis.parallel.remote import PROCESS
 from layermill.gis.parallel.runner import Runner, attempt
 from layermill.gis.raster.folders import IMAGE_SUFFIXES
@@ -140,7 +141,7 @@ class Batch(Result, Generic[Each]):
         """The error message of each image that failed, by its name."""
         return {row["source"]: row["error"] for row in self.rows() if row["error"]}
 
-    def summary(self) -> dict[str, Any]:
+    def headline(self) -> dict[str, Any]:
         """Return the numbers of images and of failures, and the `rows`."""
         return {"images": len(self.files), "failed": len(self.failures), "results": self.rows()}
 
@@ -340,7 +341,7 @@ def _finish(
     run_one: Callable[[Path, Runner], Each], form: str | None, thumbnail: bool, image: _Image, runner: Runner
 ) -> _Finished:
     """Work out one image, and reduce its result to plain values that can travel and be kept for resuming."""
-    with _recorded_warnings() as warnings:
+    with _recorded_warnings() as warnings, collecting_notes():
         result = run_one(existing(image.file), runner)
         contents = {} if form is None else _saved_bytes(result, form)
         picture = _thumbnail(result) if thumbnail else None

@@ -19,7 +19,7 @@ class Result:
     """The base of every verb's result.
 
     A subclass names its `title` and its `forms`, and says what it holds: `layers` for a GeoPackage,
-    `raster_layer` for a GeoTIFF, `to_table` for a table, `summary` for JSON and `picture` for a PNG.
+    `raster_layer` for a GeoTIFF, `to_table` for a table, `headline` for JSON and `picture` for a PNG.
     For any other form it extends `write`.
     """
 
@@ -30,8 +30,8 @@ class Result:
 
     provenance: Provenance
 
-    def summary(self) -> dict[str, Any]:
-        """Return the headline figures, as the command prints them."""
+    def headline(self) -> dict[str, Any]:
+        """Return the result's own figures."""
         raise NotImplementedError
 
     def layers(self) -> "Mapping[str, Layer] | Parts":
@@ -52,10 +52,14 @@ class Result:
 
     def describe(self, page: Page) -> Page:
         """Add this result's figures and tables to a page, and return the page."""
-        facts = {name.replace("_", " "): value for name, value in self.summary().items()}
+        facts = {name.replace("_", " "): value for name, value in self.headline().items()}
         page.facts({name: value for name, value in facts.items() if not isinstance(value, dict | list)})
         picture = self.picture()
         return page if picture is None else page.figure(picture)
+
+    def summary(self) -> dict[str, Any]:
+        """Return what the command prints: the result's figures, then how the inputs were read."""
+        return {**self.headline(), **self.provenance.notes}
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
         """Write the result to a file, which appears whole or not at all.
@@ -103,7 +107,11 @@ class Result:
         Page
             One self-contained HTML page. Write it with ``.save("report.html")``.
         """
-        return self.describe(Page(self.title, self.provenance))
+        page = self.describe(Page(self.title, self.provenance))
+        for topic, rows in self.provenance.notes.items():
+            page.heading(topic.replace("_", " ").capitalize())
+            page.table([key.replace("_", " ") for key in rows[0]], (list(row.values()) for row in rows))
+        return page
 
     def _repr_png_(self) -> bytes | None:
         picture = self.picture()

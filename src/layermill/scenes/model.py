@@ -279,7 +279,7 @@ class Model(StoredModel, Result):
             notes.append(f"Unreadable photos left out: {count}.")
         return notes
 
-    def summary(self) -> dict[str, Any]:
+    def headline(self) -> dict[str, Any]:
         """Return the model's size, its validation scores, and the photos that need attention."""
         return {
             "method": self.method.name,

@@ -147,7 +147,7 @@ class Predictions(Result):
             relative_path=pd.array([path and _relative_path(path, start) for path in paths], "string"),
         )
 
-    def summary(self) -> dict[str, Any]:
+    def headline(self) -> dict[str, Any]:
         """Return how many photos got each label, were unknown, were placed or could not be read."""
         table = self.table
         known = self.readable["known"]
@@ -188,7 +188,7 @@ class Predictions(Result):
 
     def describe(self, page: Page) -> Page:
         """Add each photo beside its matches, each site's drift and the model's validation to a page."""
-        summary = self.summary()
+        summary = self.headline()
         counts = {name: value for name, value in summary.items() if isinstance(value, int)}
         page.facts({name.replace("_", " ").replace("gps", "GPS"): count for name, count in counts.items()})
         references = self.model.references

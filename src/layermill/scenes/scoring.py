@@ -72,7 +72,7 @@ class Score(Result):
         accuracy = _accuracy(predicted[in_model], true[in_model])
         return cls(accuracy, _unknown_scores(predicted, in_model), left_out, provenance)
 
-    def summary(self) -> dict[str, Any]:
+    def headline(self) -> dict[str, Any]:
         """Return each class's scores, the overall ones, and the counts of photos that were left out."""
         unknown = {"unknown": self.unknown} if self.unknown else {}
         return {"per_class": self.accuracy.per_class(), **self.accuracy.overall(), **self.left_out, **unknown}

@@ -102,7 +102,7 @@ class Change(Result):
         """Centrelines with `change`, `date` and `length_m`. What persisted is drawn as it was before."""
         return pd.concat(self._line_batches(), ignore_index=True)
 
-    def summary(self) -> dict[str, Any]:
+    def headline(self) -> dict[str, Any]:
         """Return how well the dates were aligned, and the area and length of each change."""
         fit = self.pair.registration
         pixel_m = self.grid.resolution_m
@@ -147,7 +147,7 @@ class Change(Result):
 
     def describe(self, page: Page) -> Page:
         """Add the totals and the picture to a page, and return the page."""
-        facts = self.summary()
+        facts = self.headline()
         rows = [list(row.values()) for row in facts.pop("changes")]
         page.facts({name.replace("_", " "): value for name, value in facts.items()})
         page.table(["change", "area", "length"], rows, f"In {facts['units']}.")

@@ -122,7 +122,7 @@ class Model(StoredModel, Result):
         get_predictor = partial(self.predictor, device)
         return predict_sheet(get_predictor, self.thresholds, sheet, colour_mask, prompts, runner)
 
-    def summary(self) -> dict[str, Any]:
+    def headline(self) -> dict[str, Any]:
         """Return the training's size, and the held-out `iou` of the model and of its three controls."""
         scores = {name: value for name, value in self.header.scores.items() if name != "losses"}
         return {"method": self.header.method, **scores}

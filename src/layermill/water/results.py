@@ -254,7 +254,7 @@ class Water(Result):
         valid = self.sheet.whole.raster.valid
         return RasterLayer({"water": self.plane}, self.grid, valid=valid, legend=figures.MASK_LEGEND)
 
-    def summary(self) -> dict[str, Any]:
+    def headline(self) -> dict[str, Any]:
         """Return what was measured on the sheet, and the water's counts, area and length."""
         summary = {
             "method": self.method if self.model is None else "model",
@@ -290,7 +290,7 @@ class Water(Result):
 
     def describe(self, page: Page) -> Page:
         """Add the summary, the overlay, close-ups, the colour clusters and any control points to a page."""
-        summary = self.summary()
+        summary = self.headline()
         facts = {name: value for name, value in summary.items() if not isinstance(value, list)}
         page.facts({name.replace("_", " "): value for name, value in facts.items()})
         if not len(self.water_bodies):

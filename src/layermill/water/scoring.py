@@ -114,7 +114,7 @@ class Score(Result):
         """The counts of all sheets together."""
         return reduce(add, self.sheets.values())
 
-    def summary(self) -> dict[str, Any]:
+    def headline(self) -> dict[str, Any]:
         """Return the pooled scores, and how much water was invented on sheets that have none."""
         matrices = (tally.pixels.counts for tally in self.sheets.values())
         invented = [wrong for (_, wrong), true_water in matrices if not true_water.any()]
