@@ -1,7 +1,7 @@
 """What the verbs return: a chart, its audit, or an archive of charts."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -47,7 +47,7 @@ _FINDINGS_IN_A_REPORT = 200
 class _Tagged(Provenance):
     """Also records what an audit needs to know of a chart."""
 
-    chart: Features = Features()  # noqa: RUF009 (immutable)
+    chart: Features = field(kw_only=True)
 
     def tags(self) -> dict[str, str]:
         own = {
@@ -286,7 +286,7 @@ class Chart(Result):
                 self._draw(draft)
 
     def _tagged(self) -> Provenance:
-        return _Tagged(self.provenance.verb, self.provenance.inputs, self.provenance.options, self.features)
+        return _Tagged(**vars(self.provenance), chart=self.features)
 
     def _write_layers(self, path: Path) -> None:
         layers = self.layers()
