@@ -1,0 +1,1 @@
+"""The small U-Net that reads water on a scan: its definition, and running and fine-tuning it."""
