@@ -11,6 +11,8 @@ from layermill.cli.main import main
 
 # Test processes share the cores, and idle OpenMP threads would spin on them.
 os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+# A real GPU rounds in its own way, and tests compare runs bit for bit.
+os.environ["LAYERMILL_DEVICE"] = "cpu"
 
 UTM = {"crs": "EPSG:32650", "transform": Affine(10, 0, 500_000, 0, -10, 3_000_000)}
 
@@ -59,6 +61,7 @@ def gpu(monkeypatch):
     from tests.make_believe import MakeBelieveGpu
 
     monkeypatch.setattr(torch.backends.mps, "is_available", lambda: True)
+    monkeypatch.setenv("LAYERMILL_DEVICE", "mps")
     with MakeBelieveGpu() as mode:
         yield mode
     assert mode.calls > 10, "The GPU was not used."

@@ -34,6 +34,8 @@ class MakeBelieveGpu(TorchFunctionMode):
             return not uses_gpu
         if uses_gpu and name in ("numpy", "__array__"):
             raise TypeError("A tensor on the GPU cannot become an array.")
+        if uses_gpu and name == "_foreach_norm":
+            raise RuntimeError("MPS cannot clip gradients with foreach=True.")
         if uses_gpu and name not in CROSSING and any(t.ndim and not self.holds(t) for t in tensors):
             raise RuntimeError(f"{name} mixes tensors of the CPU and the GPU.")
         comes = any(map(names_gpu, given))

@@ -23,7 +23,7 @@ from layermill.gis.parallel.runner import Runner
 from layermill.gis.tiles import Window, tiles
 from layermill.nets.devices import choose_device
 from layermill.nets.encoders import standardised
-from layermill.nets.weights import pretrained_folder
+from layermill.nets.hub import pretrained_folder
 
 PATCH = 14
 

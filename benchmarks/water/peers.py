@@ -12,9 +12,9 @@ from transformers import SamModel
 
 from layermill.nets.devices import Device
 from layermill.nets.encoders import standardised
+from layermill.nets.hub import WEIGHTS_FILE, pretrained_folder
 from layermill.nets.losses import binary_cross_entropy, dice
 from layermill.nets.training import Recipe, train
-from layermill.nets.weights import WEIGHTS_FILE, pretrained_folder
 from layermill.water.api import BASE_WEIGHTS
 from layermill.water.sam.inputs import Example
 

@@ -15,6 +15,8 @@ Network = TypeVar("Network", bound=torch.nn.Module)
 
 #: Set this environment variable to `fp32` to turn mixed precision off everywhere.
 PRECISION_VARIABLE = "LAYERMILL_PRECISION"
+#: Set this environment variable to the device that `auto` is to take.
+DEVICE_VARIABLE = "LAYERMILL_DEVICE"
 
 _GPU_LOCK = threading.RLock()
 
@@ -72,7 +74,7 @@ def choose_device(name: str = "auto") -> Device:
         It uses bf16 only where the hardware has it.
     """
     if name == "auto":
-        name = _best_available()
+        name = os.environ.get(DEVICE_VARIABLE) or _best_available()
     kind, _, number = name.partition(":")
     if name not in ("cpu", "mps", "cuda") and not (kind == "cuda" and number.isdigit()):
         raise OptionError(f"`device='{name}'` is not known. Use auto, cpu, cuda, cuda:N or mps.")

@@ -125,7 +125,7 @@ class _Run:
             raise LayermillError("Training diverged: the loss is not finite. Check the data for NaN.")
         self.optimiser.zero_grad()
         value.backward()
-        nn.utils.clip_grad_norm_(self.network.parameters(), _LARGEST_GRADIENT_NORM, foreach=True)
+        nn.utils.clip_grad_norm_(self.network.parameters(), _LARGEST_GRADIENT_NORM)
         self.optimiser.step()
         self.history.losses.append(value.item())
         if self.averaged is not self.network:

@@ -1,51 +1,68 @@
-"""Pretrained weights by hub name or folder, and a network's weights as plain arrays."""
+"""A network's weights as plain arrays, from a published model or from a torch module."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import torch
-from safetensors.torch import load_file
+from safetensors import safe_open
 
-from layermill.errors import InputError
 from layermill.gis.files import PathLike
 from layermill.learn.modelfile import rebuilding
+from layermill.nets.hub import WEIGHTS_FILE, pretrained_folder
 
-WEIGHTS_FILE = "model.safetensors"
-
-
-def pretrained_folder(source: PathLike, files: Sequence[str] = (WEIGHTS_FILE,)) -> Path:
-    """Return a folder that holds `files`: `source` itself, or the local copy of that Hugging Face model."""
-    if Path(source).is_dir():
-        if missing := [name for name in files if not Path(source, name).is_file()]:
-            raise InputError(f"{source}: has no {missing[0]}. Give the folder that holds the model's files.")
-        return Path(source)
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache
-
-    try:
-        # A model that is already here is used without asking the network.
-        cached = [try_to_load_from_cache(str(source), name) for name in files]
-        paths = [
-            path if isinstance(path, str) else hf_hub_download(str(source), name)
-            for path, name in zip(cached, files, strict=True)
-        ]
-    except (OSError, ValueError) as error:
-        raise InputError(
-            f"{source}: is not a folder, and could not be downloaded from Hugging Face. Check the name and "
-            f"the network, or fetch {' and '.join(files)} of that model elsewhere and give their folder "
-            "with `weights`."
-        ) from error
-    return Path(paths[0]).parent
+if TYPE_CHECKING:
+    import torch
 
 
-def pretrained_tensors(source: PathLike) -> dict[str, torch.Tensor]:
-    """Read the tensors of a hub model, a folder or a safetensors file."""
-    path = Path(source) if Path(source).is_file() else pretrained_folder(source) / WEIGHTS_FILE
+class StoredArrays(Mapping[str, np.ndarray]):
+    """The arrays of a safetensors file, each read when it is asked for."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        with rebuilding(path):
+            self._file: Any = safe_open(path, "numpy")
+        self._names = dict.fromkeys(self._file.keys())
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        if name not in self._names:
+            raise KeyError(name)
+        with rebuilding(self.path):
+            return self._file.get_tensor(name)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._names
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._names)
+
+    def __len__(self) -> int:
+        return len(self._names)
+
+    def sliceable(self, name: str) -> Any:
+        """Return an array that stays on disk. Slicing it reads just that part."""
+        return self._file.get_slice(name)
+
+
+def pretrained_arrays(source: PathLike) -> StoredArrays:
+    """Open the weights of a Hugging Face model, a folder or a safetensors file."""
+    return StoredArrays(_weights_file(source))
+
+
+def pretrained_tensors(source: PathLike) -> "dict[str, torch.Tensor]":
+    """Read what `pretrained_arrays` opens, as torch tensors."""
+    from safetensors.torch import load_file
+
+    path = _weights_file(source)
     with rebuilding(path):
         return load_file(path)
 
 
-def to_arrays(network: torch.nn.Module, *, half: bool = False) -> dict[str, np.ndarray]:
+def _weights_file(source: PathLike) -> Path:
+    return Path(source) if Path(source).is_file() else pretrained_folder(source) / WEIGHTS_FILE
+
+
+def to_arrays(network: "torch.nn.Module", *, half: bool = False) -> dict[str, np.ndarray]:
     """Copy a network's state to NumPy. With `half`, matrices and kernels are stored as float16."""
     arrays = {}
     for name, tensor in network.state_dict().items():
@@ -55,6 +72,8 @@ def to_arrays(network: torch.nn.Module, *, half: bool = False) -> dict[str, np.n
     return arrays
 
 
-def load_arrays(network: torch.nn.Module, arrays: Mapping[str, np.ndarray]) -> None:
+def load_arrays(network: "torch.nn.Module", arrays: Mapping[str, np.ndarray]) -> None:
     """Fill a network with what `to_arrays` returned. Arrays that do not fit raise RuntimeError."""
+    import torch
+
     network.load_state_dict({name: torch.tensor(array) for name, array in arrays.items()})

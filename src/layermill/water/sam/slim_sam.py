@@ -14,7 +14,8 @@ from layermill.errors import InputError
 from layermill.gis.files import PathLike
 from layermill.learn.modelfile import rebuilding
 from layermill.nets.encoders import standardised
-from layermill.nets.weights import WEIGHTS_FILE, pretrained_folder, pretrained_tensors
+from layermill.nets.hub import WEIGHTS_FILE, pretrained_folder
+from layermill.nets.weights import pretrained_tensors
 from layermill.water.mask.training_tiles import TILE_SIDE
 from layermill.water.sam.inputs import BLUENESS, CORE, RGB
 
