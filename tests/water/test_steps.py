@@ -8,7 +8,7 @@ from layermill import open_raster
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.raster.pictures import true_colour
 from layermill.water.mask.gaps import Bridge, bridged
-from layermill.water.sam.snapping import snapped
+from layermill.water.mask.snapping import snapped
 from layermill.water.sheet.clustering import fuzzy_c_means, histogram
 from layermill.water.sheet.frame import find_frame
 from layermill.water.sheet.morphology import dilated, eroded, soft_opening

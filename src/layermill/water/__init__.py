@@ -8,7 +8,7 @@ __getattr__, __dir__, __all__ = attach_verbs(
         "api": ["change", "label", "run", "score", "train"],
         "change": ["Change"],
         "scoring": ["Score"],
-        "mask.prompts": ["Prompt"],
+        "prompts.prompt": ["Prompt"],
         "model": ["Model"],
         "results": ["Labels", "Water"],
         "sheet.palette": ["Cluster"],

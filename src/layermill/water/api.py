@@ -20,10 +20,10 @@ from layermill.gis.tiles import tiles
 from layermill.gis.vector.reader import VectorLike
 from layermill.gis.verbs import verb
 from layermill.report.batches import Batch
-from layermill.water.mask.prompt_files import read_prompts
-from layermill.water.mask.prompts import Prompt
 from layermill.water.mask.series import Series
 from layermill.water.model import Model
+from layermill.water.prompts.files import read_prompts
+from layermill.water.prompts.prompt import Prompt
 from layermill.water.results import Labels, Water
 from layermill.water.sam.dataset import Dataset
 from layermill.water.sheet.index import SheetIndex
@@ -477,8 +477,8 @@ def change(
     {'appeared': 1200.0, 'vanished': 1000.0}
     """
     from layermill.water.change import Change, read_dates
-    from layermill.water.mask.alignment import align_dates
-    from layermill.water.mask.differences import change_codes, tolerance_in_pixels
+    from layermill.water.dates.alignment import align_dates
+    from layermill.water.dates.differences import change_codes, tolerance_in_pixels
 
     if tolerance is not None and not 0 <= tolerance < np.inf:
         raise OptionError(f"`tolerance` must be a distance of 0 or more, not {tolerance}.")

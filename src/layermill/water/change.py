@@ -28,10 +28,9 @@ from layermill.gis.vector.geopackage import Parts, streamed
 from layermill.report.figures import rgb_of
 from layermill.report.page import Page
 from layermill.report.result import Result
-from layermill.water.mask.alignment import LINE_WIDTH_PX, Date, Pair
+from layermill.water.dates.alignment import LINE_WIDTH_PX, Date, Pair
+from layermill.water.dates.differences import APPEARED, PERSISTED, SHIFTED_FROM, SHIFTED_TO, VANISHED
 from layermill.water.mask.codes import is_mask, open_mask
-from layermill.water.mask.differences import APPEARED, PERSISTED, SHIFTED_FROM, SHIFTED_TO, VANISHED
-from layermill.water.mask.prompts import as_switches
 from layermill.water.mask.reading import (
     WATER_LAYER,
     found_water,
@@ -40,6 +39,7 @@ from layermill.water.mask.reading import (
     rasterize_water,
     wet,
 )
+from layermill.water.prompts.prompt import as_switches
 from layermill.water.results import Water
 from layermill.water.sheet.planes import strongest, values_under
 from layermill.water.vector.river_network import Network, network_parts

@@ -14,7 +14,7 @@ from layermill.learn.modelfile import Arrays, Header, StoredModel, rebuilding
 from layermill.report.figures import curves
 from layermill.report.page import Page
 from layermill.report.result import Result
-from layermill.water.mask.prompts import Prompt
+from layermill.water.prompts.prompt import Prompt
 from layermill.water.sam.thresholds import Thresholds
 from layermill.water.sheet.measurement import Sheet
 

@@ -27,9 +27,9 @@ from layermill.report.result import Result
 from layermill.water import figures
 from layermill.water.mask.components import WaterMask
 from layermill.water.mask.extraction import LevelCache, cluster_mask, colour_mask, finish_mask
-from layermill.water.mask.prompt_files import write_prompts
-from layermill.water.mask.prompts import Prompt, water_clusters
 from layermill.water.mask.training_tiles import LABELLED_BY, LabelledSheet, write_tiles
+from layermill.water.prompts.files import write_prompts
+from layermill.water.prompts.prompt import Prompt, water_clusters
 from layermill.water.sheet.measurement import Sheet
 from layermill.water.sheet.palette import Cluster, hex_colour
 from layermill.water.vector.river_network import Network, build_network

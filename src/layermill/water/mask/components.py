@@ -18,7 +18,7 @@ from layermill.gis.planes import Computed, Plane, looked_up
 from layermill.gis.tiles import Window, tiles
 from layermill.water.mask.holes import holes_to_fill
 from layermill.water.mask.links import find_links
-from layermill.water.mask.prompts import Prompt, collection_of
+from layermill.water.prompts.prompt import Prompt, collection_of
 from layermill.water.sheet.ink import InkLevel
 from layermill.water.sheet.planes import TILE
 

@@ -13,8 +13,8 @@ from layermill.gis.planes import Plane, looked_up
 from layermill.gis.tiles import Window
 from layermill.water.mask.components import WaterMask, clean_components
 from layermill.water.mask.gaps import close_gaps
-from layermill.water.mask.prompts import Prompt, shapes_of
 from layermill.water.mask.thresholding import ink_levels
+from layermill.water.prompts.prompt import Prompt, shapes_of
 from layermill.water.sheet.ink import Inks, descreened
 from layermill.water.sheet.measurement import Sheet
 from layermill.water.sheet.morphology import PAPER_ITERATIONS, soft_opening

@@ -8,7 +8,7 @@ import shapely
 
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.planes import Plane
-from layermill.water.mask.prompts import Prompt, collection_of
+from layermill.water.prompts.prompt import Prompt, collection_of
 from layermill.water.sheet.ink import InkLevel
 from layermill.water.sheet.planes import values_under
 

@@ -10,8 +10,8 @@ import numpy as np
 from layermill.errors import InputError
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.raster.reader import RasterLike, ReadOptions, inspect_raster, open_raster
-from layermill.water.mask.prompt_files import prompts_on, shapes_on, with_colours
-from layermill.water.mask.prompts import Prompt
+from layermill.water.prompts.files import prompts_on, shapes_on, with_colours
+from layermill.water.prompts.prompt import Prompt
 from layermill.water.sheet.index import SheetIndex
 from layermill.water.sheet.measurement import Sheet, measure_sheet
 from layermill.water.sheet.palette import Clustering

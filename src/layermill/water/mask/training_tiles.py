@@ -22,7 +22,7 @@ from layermill.gis.raster.reader import open_raster
 from layermill.gis.tiles import Window, tiles
 from layermill.gis.vector.tables import read_table, write_table
 from layermill.water.mask.codes import CODES, COLOURS, LEGEND, open_mask
-from layermill.water.mask.prompts import OTHER_LABELS, Prompt, cluster_of
+from layermill.water.prompts.prompt import OTHER_LABELS, Prompt, cluster_of
 from layermill.water.sheet.ink import descreened
 from layermill.water.sheet.measurement import Sheet
 from layermill.water.sheet.morphology import opened

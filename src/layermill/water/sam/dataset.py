@@ -20,10 +20,10 @@ from layermill.gis.raster.reader import open_raster
 from layermill.gis.tiles import Window
 from layermill.water.mask.codes import CODES, is_water, read_codes
 from layermill.water.mask.extraction import colour_mask, finish_mask
+from layermill.water.mask.snapping import snapped
 from layermill.water.mask.training_tiles import Tile, find_tiles
 from layermill.water.sam.augmentation import VARIANTS, aged
 from layermill.water.sam.inputs import BLUENESS, Example, input_channels, mask_prompt
-from layermill.water.sam.snapping import snapped
 from layermill.water.sheet.measurement import measure_sheet
 from layermill.water.sheet.morphology import dilated
 from layermill.water.sheet.palette import Clustering

@@ -13,8 +13,8 @@ from layermill.gis.parallel.runner import Runner
 from layermill.gis.planes import Plane, looked_up, new_plane
 from layermill.gis.tiles import Window
 from layermill.nets.devices import torch_threads
-from layermill.water.mask.prompts import Prompt
 from layermill.water.mask.training_tiles import TILE_SIDE
+from layermill.water.prompts.prompt import Prompt
 from layermill.water.sam.inputs import RGB, input_channels, mask_prompt
 from layermill.water.sam.predictor import Predictor
 from layermill.water.sam.slim_sam import DECODER_STRIDE, HEAD_REACH

@@ -10,8 +10,8 @@ import torch
 from torch import Tensor
 
 from layermill.nets.devices import Device
-from layermill.water.mask.prompts import Prompt, shapes_of
 from layermill.water.mask.training_tiles import TILE_SIDE
+from layermill.water.prompts.prompt import Prompt, shapes_of
 from layermill.water.sam.augmentation import SparsePrompts
 from layermill.water.sam.inputs import RGB, padded_to_square
 from layermill.water.sam.slim_sam import DECODER_STRIDE, SlimSam, TrainableLayers, upsampled

@@ -10,8 +10,8 @@ import numpy as np
 import shapely
 
 from layermill import water
-from layermill.water.mask.prompt_files import prompts_on, read_prompts
-from layermill.water.mask.prompts import Prompt
+from layermill.water.prompts.files import prompts_on, read_prompts
+from layermill.water.prompts.prompt import Prompt
 from layermill.workbench.folder import Click, unused
 from layermill.workbench.layers.looks import Look, Pen
 from layermill.workbench.layers.painter import Bounds

@@ -1,0 +1,1 @@
+"""Two dates of one place: aligning them, and telling what changed."""
