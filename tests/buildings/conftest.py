@@ -68,5 +68,4 @@ def aerial(geotiff):
 @pytest.fixture(scope="session")
 def mini():
     """A model of villages in format 1. Every later version must still open and use it."""
-    pytest.importorskip("torch")
     return Path(__file__).with_name("mini.safetensors")

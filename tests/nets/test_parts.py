@@ -5,12 +5,9 @@ import pytest
 
 torch = pytest.importorskip("torch")
 
-from safetensors.torch import save_file  # noqa: E402
-
 from layermill.errors import InputError, OptionError  # noqa: E402
 from layermill.nets import losses  # noqa: E402
 from layermill.nets.devices import Device, choose_device  # noqa: E402
-from layermill.nets.encoders import load_pretrained, new_encoder  # noqa: E402
 from layermill.nets.inference import Tiling, predict  # noqa: E402
 from layermill.nets.weights import load_arrays, pretrained_folder, to_arrays  # noqa: E402
 
@@ -38,35 +35,27 @@ def test_losses_by_hand():
 
 def test_tiles_leave_no_seam():
     network = torch.nn.Sequential(torch.nn.Conv2d(2, 4, 5, 2, 2), torch.nn.ConvTranspose2d(4, 3, 4, 2, 1))
+
+    def predictor(images):
+        return [network(torch.tensor(images)).detach().numpy()]
+
     pixels, tiling = np.random.default_rng(0).random((2, 45, 70), np.float32), Tiling(16, 6, 2)
-    whole = predict(network, pixels, Device(), 2)
+    whole = predict(predictor, pixels, stride=2)
     assert whole.shape == (3, 45, 70)
     for tile in tiling.tiles((45, 70)):
         seen = tiling.with_margin(tile, (45, 70))
-        part = predict(network, pixels[:, *seen.slices], Device(), 2)[:, *tile.within(seen)]
+        part = predict(predictor, pixels[:, *seen.slices], stride=2)[:, *tile.within(seen)]
         np.testing.assert_allclose(part, whole[:, *tile.slices], atol=1e-5)
 
 
 def test_weights_from_a_folder_and_as_arrays(tmp_path):
-    source, loaded, copied = (new_encoder("mini") for _ in range(3))
+    source, copied = torch.nn.Linear(3, 2), torch.nn.Linear(3, 2)
     with pytest.raises(InputError, match=r"has no model\.safetensors"):
         pretrained_folder(tmp_path)
-    save_file(source.state_dict(), tmp_path / "model.safetensors")
-    load_pretrained(loaded, "mini", tmp_path)
-    load_arrays(copied, to_arrays(loaded, half=True))
+    load_arrays(copied, to_arrays(source, half=True))
     torch.testing.assert_close(copied.state_dict(), source.state_dict(), atol=1e-3, rtol=0)
-    with pytest.raises(InputError, match="not weights of resnet18"):
-        load_pretrained(new_encoder("resnet18"), "resnet18", tmp_path)
     with pytest.raises(InputError, match="give their folder"):
         pretrained_folder("not a/valid/name")
-
-
-@pytest.mark.parametrize("shape", [(656, 48), (533, 35)])
-def test_the_inference_stem_equals_the_training_one(shape):
-    encoder, image = new_encoder("mini").eval(), torch.randn(1, 3, *shape)
-    with torch.no_grad():
-        quick = encoder(image)
-    torch.testing.assert_close(quick, encoder(image))
 
 
 def test_focal_loss_has_a_gradient_where_the_network_is_sure():

@@ -19,6 +19,7 @@ from layermill.buildings.imagery.view import ground_pixel_m, resolution_warnings
 from layermill.buildings.model import MIN_CONFIDENCE, Model, ModelLike, StartingPoint
 from layermill.buildings.polygons.dates import align_dates
 from layermill.buildings.polygons.differences import changed_features
+from layermill.buildings.polygons.extraction import extract
 from layermill.buildings.polygons.footprints import read_footprint_pair
 from layermill.buildings.results import Buildings, check_confidence
 from layermill.buildings.scoring import Score, score_footprints, score_spacenet_tables
@@ -85,7 +86,6 @@ def run(
     1
     >>> found.save("buildings.gpkg")
     """
-    require_extra("torch", "deep", "layermill buildings")
     check_confidence(min_confidence)
     job = _RunJob(Model.load(model), min_confidence, resolution, pan, device, reading)
     runner = Runner(jobs, executor, progress)
@@ -110,8 +110,6 @@ class _RunJob:
     reading: ReadOptions
 
     def __call__(self, image: RasterLike, runner: Runner) -> Buildings:
-        from layermill.buildings.polygons.extraction import extract  # needs torch
-
         raster = in_given_order(open_image(image, self.pan, **self.reading), self.reading.get("bands"))
         sides_m = ground_pixel_m(raster, self.resolution)
         warnings = resolution_warnings(raster.name, sides_m, self.model.pixel_m, self.model.coarsest_m)
@@ -206,7 +204,7 @@ def train(
     1
     >>> model.save("city.safetensors")
     """
-    require_extra("torch", "deep", "layermill buildings")
+    require_extra("torch", "deep", "layermill buildings train")
     from layermill.buildings.training.fitting import Trainer, training_recipe
     from layermill.nets.devices import choose_device
 

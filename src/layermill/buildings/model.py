@@ -10,7 +10,10 @@ import shapely
 
 from layermill.buildings.imagery.bands import RGB
 from layermill.buildings.imagery.view import View
-from layermill.errors import OptionError, require_extra
+from layermill.buildings.net.deeplab import EXAMPLE, DeepLab
+from layermill.buildings.polygons.extraction import extract
+from layermill.nets.runtime import Predictor, load_predictor
+from layermill.errors import OptionError
 from layermill.gis.files import PathLike, Provenance
 from layermill.gis.parallel.runner import Runner
 from layermill.learn.modelfile import Arrays, Header, StoredModel, rebuilding
@@ -18,11 +21,10 @@ from layermill.report.figures import curves
 from layermill.report.page import Page
 from layermill.report.result import Result
 
-# Whatever needs torch is imported where it is used, so that a model opens without the `deep` extra.
+# Only training needs torch, so what does is imported where it is used.
 if TYPE_CHECKING:
-    from layermill.buildings.net.deeplab import DeepLab
     from layermill.buildings.training.fitting import Fitted
-    from layermill.nets.devices import Device
+    from layermill.nets.torch_ops import Network
 
 SHIPPED = Path(__file__).with_name("shipped.safetensors")
 #: The default threshold. It balances F1 on the validation scenes against the area found in other cities.
@@ -53,7 +55,7 @@ class Model(StoredModel, Result):
     header: Header
     arrays: dict[str, np.ndarray]
     provenance: Provenance
-    _networks: "dict[Device, DeepLab]" = field(default_factory=dict, init=False)
+    _predictors: dict[str, Predictor] = field(default_factory=dict, init=False)
 
     @classmethod
     def load(cls, model: "PathLike | Self | None" = None) -> Self:
@@ -93,28 +95,21 @@ class Model(StoredModel, Result):
         """The coarsest pixel size that the model was trained for, in metres."""
         return float(self.header.settings["coarsest_m"])
 
-    def network(self) -> "DeepLab":
-        """Build a fresh copy of the network, which may be trained further."""
-        require_extra("torch", "deep", "layermill buildings")
-        from layermill.buildings.net.deeplab import DeepLab
-        from layermill.nets.weights import load_arrays
+    @property
+    def definition(self) -> DeepLab:
+        """The network that the weights belong to."""
+        return DeepLab(self.header.settings["encoder"], self.header.method)
 
-        with rebuilding(self.path or "the model"):
-            network = DeepLab(self.header.settings["encoder"], self.header.method)
-            load_arrays(network, self.arrays)
-        return network.eval()
-
-    def network_on(self, device: "Device") -> "DeepLab":
-        """Return the network for inference on a device. It is built once, and shared by all threads."""
-        with _NETWORK_LOCK:
-            if device not in self._networks:
-                self._networks[device] = device.place(self.network().fold_batch_norms())
-            return self._networks[device]
+    def predictor(self, device: str) -> Predictor:
+        """Return the function from images to maps in bytes. It is built once, and shared by all threads."""
+        with _NETWORK_LOCK, rebuilding(self.path or "the model"):
+            if device not in self._predictors:
+                define = self.definition.as_bytes
+                self._predictors[device] = load_predictor(define, self.arrays, EXAMPLE, device)
+            return self._predictors[device]
 
     def detect(self, view: View, near: shapely.Geometry, *, device: str, runner: Runner) -> np.ndarray:
         """Outline the buildings near a geometry, in the pixels of a view that may have any pixel size."""
-        from layermill.buildings.polygons.extraction import extract
-
         own_view = view.at_pixel_size(self.pixel_m)
         found = extract(own_view, self, device, runner, own_view.from_image(view.to_image(near)))
         outlines = found.outlines[found.confidence >= MIN_CONFIDENCE]
@@ -174,13 +169,14 @@ class StartingPoint:
         # Enlarging the examples more than twice would only cost time.
         return max(PIXEL_M, round((examples_m or PIXEL_M) / 2, 3))
 
-    def network(self, seed: int) -> "DeepLab":
+    def network(self, seed: int) -> "Network":
         """Build the network with its starting weights."""
-        from layermill.buildings.training.fitting import pretrained_network
+        from layermill.buildings.training.network import pretrained_network, trained_network
 
-        if self.model:
-            return self.model.network()
-        return pretrained_network(self.encoder, self.pyramid, self.weights, seed)
+        if self.model is None:
+            return pretrained_network(DeepLab(self.encoder, self.pyramid), self.weights, seed)
+        with rebuilding(self.model.path or "the model"):
+            return trained_network(self.model.definition, self.model.arrays)
 
     def trained_model(
         self, fitted: "Fitted", examples_m: float | None, label_counts: dict[str, int], provenance: Provenance

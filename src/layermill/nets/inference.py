@@ -1,14 +1,12 @@
 """Running a network over an image of any size, tile by tile."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from torch import Tensor
 
 from layermill.gis.tiles import Window
-from layermill.nets.devices import Device
+from layermill.nets.runtime import Predictor
 
 
 @dataclass(frozen=True)
@@ -36,32 +34,29 @@ class Tiling:
         return tile.grown(self.margin, shape)
 
 
-def predict(
-    network: Callable[[Tensor], Tensor], pixels: np.ndarray, device: Device, stride: int = 16
-) -> np.ndarray:
+def predict(predictor: Predictor, pixels: np.ndarray, *extra: np.ndarray, stride: int = 16) -> np.ndarray:
     """Run a network on one image of any shape.
 
     Parameters
     ----------
-    network : callable
-        Takes a batch of images, and returns maps that are smaller by a whole factor, or as large.
+    predictor : callable
+        What `load_predictor` returned. Its first output is smaller than its input by a whole factor, or
+        as large.
     pixels : ndarray, (bands, rows, columns)
         The image.
-    device : Device
-        Where the network is.
+    *extra : ndarray
+        The network's further inputs, which are passed on as they are.
     stride : int
         The image is mirrored out to a multiple of this, and the output cut back in proportion.
 
     Returns
     -------
     ndarray, (channels, rows, columns)
-        The output, as float32 unless it holds integers.
+        The first output.
     """
     rows, columns = pixels.shape[1:]
     if rows % stride or columns % stride:
         pixels = np.pad(pixels, ((0, 0), (0, -rows % stride), (0, -columns % stride)), mode="symmetric")
-    with device.inferring():
-        output = network(device.tensor(pixels[None]))[0]
-        downscale = pixels.shape[1] // output.shape[1]
-        output = output[:, : math.ceil(rows / downscale), : math.ceil(columns / downscale)]
-        return (output.float() if output.is_floating_point() else output).cpu().numpy()
+    output = predictor(pixels[None], *extra)[0][0]
+    downscale = pixels.shape[1] // output.shape[1]
+    return output[:, : math.ceil(rows / downscale), : math.ceil(columns / downscale)]

@@ -1,13 +1,12 @@
 """The network's maps of a whole scene, predicted tile by tile and stored as bytes."""
 
 import math
-from collections.abc import Callable, Generator
+from collections.abc import Generator
 from functools import partial
 from typing import Any, Protocol, cast
 
 import numpy as np
 import shapely
-from torch import Tensor
 
 from layermill.buildings.imagery.view import View, box_of
 from layermill.buildings.net.deeplab import STRIDE
@@ -15,17 +14,17 @@ from layermill.buildings.net.targets import BODY, CELL_PIXELS, MAP_COUNT, Maps
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.planes import IN_MEMORY_BYTES, DiskPlane
 from layermill.gis.tiles import Window
-from layermill.nets.devices import Device, choose_device, torch_threads
 from layermill.nets.inference import Tiling, predict
+from layermill.nets.runtime import Predictor
 
 TILING = Tiling(size=1280, margin=64, stride=STRIDE)
 
 
-class Predictor(Protocol):
+class Detector(Protocol):
     """What inference needs of a model. To run on a cluster, it must also pickle."""
 
-    def network_on(self, device: Device) -> Callable[[Tensor], Tensor]:
-        """Return the function from images to logits, ready on a device."""
+    def predictor(self, device: str) -> Predictor:
+        """Return the function from images to maps in bytes, ready on a device."""
 
 
 def empty_maps(view: View) -> Maps:
@@ -38,7 +37,7 @@ def empty_maps(view: View) -> Maps:
 def predict_maps(
     maps: Maps,
     view: View,
-    model: Predictor,
+    model: Detector,
     device: str,
     runner: Runner,
     near: shapely.Geometry | None = None,
@@ -51,7 +50,7 @@ def predict_maps(
         What `empty_maps` returned for this view.
     view : View
         The image, at the model's pixel size.
-    model : Predictor
+    model : Detector
         The model.
     device : str
         The name of the device on which it runs.
@@ -66,39 +65,31 @@ def predict_maps(
         The cells of each tile, once they are filled.
     """
     if not runner.is_remote:
-        model.network_on(choose_device(device))  # a bad model or device fails before any reading
+        model.predictor(device)  # a bad model or device fails before any reading
     tiles = TILING.tiles(view.shape)
     if near is not None:
         tiles = [tile for tile in tiles if near.intersects(box_of(tile))]
     predictions = runner.map(partial(_predict_tile, view, model, device), tiles, "Finding buildings")
-    # A tile to each thread scales better than threads within a tile, and gives one answer for any `jobs`.
-    with torch_threads(1):
-        for tile, prediction in zip(tiles, predictions, strict=True):
-            cells = _in_cells(tile)
-            if prediction is not None:
-                for plane, values in zip(cast("list[DiskPlane]", maps), prediction, strict=True):
-                    plane[cells.slices] = values
-            yield cells
+    for tile, prediction in zip(tiles, predictions, strict=True):
+        cells = _in_cells(tile)
+        if prediction is not None:
+            for plane, values in zip(cast("list[DiskPlane]", maps), prediction, strict=True):
+                plane[cells.slices] = values
+        yield cells
 
 
 def _in_cells(pixels: Window) -> Window:
     return Window(*(math.ceil(edge / CELL_PIXELS) for edge in pixels))
 
 
-def _predict_tile(view: View, model: Predictor, device_name: str, tile: Window) -> np.ndarray | None:
+def _predict_tile(view: View, model: Detector, device: str, tile: Window) -> np.ndarray | None:
     """Return one tile's maps as bytes, (5, rows, columns), or None if the tile holds no data."""
     context = TILING.with_margin(tile, view.shape)
     rgb, valid = view.read(context)
     valid_cells = valid[tile.within(context)][::CELL_PIXELS, ::CELL_PIXELS]
     if not valid_cells.any():
         return None
-    device = choose_device(device_name)
-    network = model.network_on(device)
-
-    def as_bytes(images: Tensor) -> Tensor:
-        return network(images).float().sigmoid_().mul_(255).round_().byte()
-
-    maps = predict(as_bytes, rgb.transpose(2, 0, 1), device, STRIDE)
+    maps = predict(model.predictor(device), rgb.transpose(2, 0, 1), stride=STRIDE)
     rows, columns = _in_cells(tile).within(_in_cells(context))
     maps = np.ascontiguousarray(maps[:, rows, columns])
     maps[BODY] = np.maximum(maps[BODY], 1)  # 0 is kept for missing data

@@ -7,7 +7,7 @@ import numpy as np
 import shapely
 
 from layermill.buildings.imagery.view import View
-from layermill.buildings.net.inference import Predictor, empty_maps, predict_maps
+from layermill.buildings.net.inference import Detector, empty_maps, predict_maps
 from layermill.buildings.polygons.instances import separate_instances
 from layermill.buildings.polygons.neighbours import largest_parts
 from layermill.buildings.polygons.regularisation import regularise
@@ -30,7 +30,7 @@ class Candidates(NamedTuple):
 
 
 def extract(
-    view: View, model: Predictor, device: str, runner: Runner, near: shapely.Geometry | None = None
+    view: View, model: Detector, device: str, runner: Runner, near: shapely.Geometry | None = None
 ) -> Candidates:
     """Find the candidates in a view that has the model's pixel size.
 

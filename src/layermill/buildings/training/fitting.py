@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from layermill.buildings.net.deeplab import DeepLab, multitask_loss
+from layermill.buildings.training.network import multitask_loss
 from layermill.buildings.net.targets import BODY, OUTLINE, WEIGHT
 from layermill.buildings.training.augmentation import (
     CHIP_PIXELS,
@@ -29,7 +29,7 @@ from layermill.gis.tiles import spans
 from layermill.learn.scores import Confusion
 from layermill.nets.checkpoints import Checkpoint
 from layermill.nets.devices import Device, torch_threads
-from layermill.nets.encoders import load_pretrained
+from layermill.nets.torch_ops import Network
 from layermill.nets.training import History, Recipe, train
 from layermill.nets.weights import to_arrays
 
@@ -76,7 +76,7 @@ def validation_chips(scenes: Sequence[Scene], pixel_m: float) -> list[Chip]:
     return [plain_chip(scene, centre, pixel_m) for scene, centre in thinned(places, _MOST_VALIDATION_CHIPS)]
 
 
-def chip_scores(network: DeepLab, chips: Sequence[Chip], device: Device) -> dict[str, float]:
+def chip_scores(network: Network, chips: Sequence[Chip], device: Device) -> dict[str, float]:
     """Measure the pixel precision, recall and IoU of the buildings, and the IoU of their outlines."""
     counts = {BODY: np.zeros((2, 2)), OUTLINE: np.zeros((2, 2))}
     for span in spans(len(chips), BATCH_SIZE):
@@ -98,7 +98,7 @@ def chip_scores(network: DeepLab, chips: Sequence[Chip], device: Device) -> dict
 
 
 def fit(
-    network: DeepLab,
+    network: Network,
     sampler: Sampler,
     held_out: Sequence[Chip],
     recipe: Recipe,
@@ -109,10 +109,10 @@ def fit(
 ) -> History:
     """Train in place. With `held_out` chips, keep the weights with the best building and outline IoU."""
 
-    def loss(current: DeepLab, pixels: Tensor, targets: Tensor) -> Tensor:
+    def loss(current: Network, pixels: Tensor, targets: Tensor) -> Tensor:
         return multitask_loss(current(pixels), targets)
 
-    def validate(current: DeepLab) -> float:
+    def validate(current: Network) -> float:
         scores = chip_scores(current, held_out, device)
         return (scores["iou"] + scores["outline_iou"]) / 2
 
@@ -126,15 +126,6 @@ def fit(
         checkpoint=checkpoint,
         progress=progress,
     )
-
-
-def pretrained_network(encoder: str, pyramid: str, weights: PathLike | None, seed: int) -> DeepLab:
-    """Make a new network whose encoder has `weights`, by default those from ImageNet."""
-    with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(seed)
-        network = DeepLab(encoder, pyramid)
-    load_pretrained(network.encoder, encoder, weights)
-    return network.eval()
 
 
 class Fitted(NamedTuple):
@@ -157,7 +148,7 @@ class Trainer:
     #: The file from which an interrupted run resumes.
     checkpoint: PathLike | None
 
-    def fit(self, network: DeepLab, parts: Split, pixel_m: float, provenance: Provenance) -> Fitted:
+    def fit(self, network: Network, parts: Split, pixel_m: float, provenance: Provenance) -> Fitted:
         """Train a network at a pixel size, and score it on the held-out ground before and after."""
         self.device.place(network)
         held_out = validation_chips(parts.held_out, pixel_m)
