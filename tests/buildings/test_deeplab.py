@@ -8,12 +8,12 @@ from safetensors.torch import save_file  # noqa: E402
 
 from layermill.buildings.net.deeplab import EXAMPLE, DeepLab  # noqa: E402
 from layermill.buildings.net.pyramids import PYRAMIDS, dilated_chain  # noqa: E402
+from layermill.buildings.net.targets import BODY, DIRECTION, DISTANCE, OUTLINE, rasterize_targets  # noqa: E402
 from layermill.buildings.training.network import pretrained_network  # noqa: E402
 from layermill.errors import InputError  # noqa: E402
 from layermill.nets.runtime import load_predictor  # noqa: E402
 from layermill.nets.torch_ops import Network  # noqa: E402
 from layermill.nets.weights import to_arrays  # noqa: E402
-from layermill.buildings.net.targets import BODY, DIRECTION, DISTANCE, OUTLINE, rasterize_targets  # noqa: E402
 
 
 def reached(rates):

@@ -12,11 +12,11 @@ from layermill.buildings.imagery.bands import RGB
 from layermill.buildings.imagery.view import View
 from layermill.buildings.net.deeplab import EXAMPLE, DeepLab
 from layermill.buildings.polygons.extraction import extract
-from layermill.nets.runtime import Predictor, load_predictor
 from layermill.errors import OptionError
 from layermill.gis.files import PathLike, Provenance
 from layermill.gis.parallel.runner import Runner
 from layermill.learn.modelfile import Arrays, Header, StoredModel, rebuilding
+from layermill.nets.runtime import Predictor, load_predictor
 from layermill.report.figures import curves
 from layermill.report.page import Page
 from layermill.report.result import Result

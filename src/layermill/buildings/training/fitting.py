@@ -11,7 +11,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from layermill.buildings.training.network import multitask_loss
 from layermill.buildings.net.targets import BODY, OUTLINE, WEIGHT
 from layermill.buildings.training.augmentation import (
     CHIP_PIXELS,
@@ -21,6 +20,7 @@ from layermill.buildings.training.augmentation import (
     plain_chip,
 )
 from layermill.buildings.training.dataset import Split, thinned
+from layermill.buildings.training.network import multitask_loss
 from layermill.buildings.training.scenes import Scene
 from layermill.gis.files import PathLike, Provenance, to_json
 from layermill.gis.parallel.runner import Progress, Runner

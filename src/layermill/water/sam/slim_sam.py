@@ -15,6 +15,7 @@ from layermill.gis.files import PathLike
 from layermill.learn.modelfile import rebuilding
 from layermill.nets.encoders import standardised
 from layermill.nets.hub import WEIGHTS_FILE, pretrained_folder
+from layermill.nets.torch_ops import TorchOps
 from layermill.nets.weights import pretrained_tensors
 from layermill.water.mask.training_tiles import TILE_SIDE
 from layermill.water.sam.inputs import BLUENESS, CORE, RGB
@@ -131,7 +132,7 @@ class SlimSam(nn.Module):
     def tokens(self, rgb: Tensor, tuned_blocks: int = 0) -> Tensor:
         """Run (n, 3, 512, 512) colours from 0 to 255 through the encoder, but for its last `tuned_blocks`."""
         encoder = self.sam.vision_encoder
-        tokens = encoder.patch_embed(standardised(rgb.float())) + encoder.pos_embed
+        tokens = encoder.patch_embed(standardised(TorchOps(self, rgb.device), rgb)) + encoder.pos_embed
         for block in encoder.layers[: self.blocks - tuned_blocks]:
             tokens = block(tokens)
         return tokens
