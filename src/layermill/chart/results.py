@@ -8,20 +8,19 @@ from typing import Any, ClassVar, Self
 
 import geopandas as gpd
 import numpy as np
-import pandas as pd
 import pyogrio
 import shapely
 
 from layermill.chart.audit.checks import check_chart
 from layermill.chart.audit.comparison import Comparison
 from layermill.chart.audit.vetoes import VETOES
-from layermill.chart.reading.cells import DANGER_KINDS
 from layermill.chart.reading.exchange_sets import Cell, Unusable
 from layermill.chart.reading.layers import DATUM_TAG, SCALE_TAG
 from layermill.chart.reading.sources import SourceLike, Sources, as_list, pieces_of
 from layermill.chart.render import labels, palette
 from layermill.chart.render.smoothing import smooth_contours
-from layermill.chart.source.features import DANGER_QUALITY, QUALITY, Features, layer, shapes_of
+from layermill.chart.s57.catalogue import DANGER_KINDS, attribute_columns
+from layermill.chart.source.features import Features, layer, shapes_of
 from layermill.chart.source.geometry import inner_points
 from layermill.chart.source.seabed import Seabed
 from layermill.errors import InputError, LayermillError, OptionError, listing
@@ -209,9 +208,8 @@ class Chart(Result):
         depth = self.features.depth
         quality = self.features.quality.reindex(range(len(depth)))
         text = np.array(labels.texts(depth), object)
-        return self._frame(
-            layer(shapely.points(self.features.xy), depth=depth, label=text, **_attributes(quality, QUALITY))
-        )
+        points = layer(shapely.points(self.features.xy), depth=depth, label=text)
+        return self._frame(points.assign(**attribute_columns(quality)))
 
     @cached_property
     def contours(self) -> gpd.GeoDataFrame:
@@ -229,14 +227,24 @@ class Chart(Result):
     @cached_property
     def dangers(self) -> gpd.GeoDataFrame:
         dangers = self.features.dangers
-        classes = {kind: name for name, kind in DANGER_KINDS.items()} | {"islet": "LNDARE"}
-        own = {
-            "kind": dangers["kind"],
-            "depth": dangers["depth"],
-            "s57_class": dangers["kind"].map(classes),
-            "VALSOU": dangers["depth"],
-        }
-        return self._frame(layer(shapes_of(dangers), **own, **_attributes(dangers, DANGER_QUALITY)))
+        classes = {kind: name for name, kind in DANGER_KINDS.items()}
+        own = dangers.reindex(columns=["s57_class"])["s57_class"]
+        named = own.where(own.notna(), dangers["kind"].map(classes).fillna("OBSTRN"))
+        shown = self._objects(dangers.assign(s57_class=named), "kind", "depth")
+        return shown.assign(VALSOU=shown["depth"])
+
+    @cached_property
+    def structures(self) -> gpd.GeoDataFrame:
+        return self._objects(self.features.structures, "kind")
+
+    @cached_property
+    def others(self) -> gpd.GeoDataFrame:
+        return self._objects(self.features.others)
+
+    def _objects(self, objects: gpd.GeoDataFrame, *own: str) -> gpd.GeoDataFrame:
+        """Return S-57 objects with the columns `own`, their class and the attributes in use."""
+        columns = {name: objects[name] for name in (*own, "s57_class")} | attribute_columns(objects)
+        return self._frame(gpd.GeoDataFrame(columns, geometry=objects.geometry))
 
     @cached_property
     def unsurveyed(self) -> gpd.GeoDataFrame:
@@ -265,6 +273,8 @@ class Chart(Result):
             "unsurveyed": Layer(self.unsurveyed, styles.single(styles.fill(palette.UNSURVEYED)), "Polygon"),
             "land": Layer(self.land, styles.single(styles.fill(palette.LAND, palette.INK)), "Polygon"),
             "contours": Layer(self.contours, single(styles.line(palette.CONTOUR, 0.15), level), "LineString"),
+            "others": Layer(self.others, None, "Unknown"),
+            "structures": Layer(self.structures, None, "Unknown"),
             "dangers": Layer(
                 self.dangers,
                 single(styles.marker(palette.INK, 2, shape="cross"), styles.Label("depth", 6)),
@@ -389,10 +399,3 @@ def _is_same(written: gpd.GeoDataFrame, audited: gpd.GeoDataFrame) -> bool:
         return False
     depths = audited.filter(like="depth")
     return np.array_equal(written[depths.columns].astype(float), depths.astype(float), equal_nan=True)
-
-
-def _attributes(frame: pd.DataFrame, names: tuple[str, ...]) -> dict[str, Any]:
-    """Return those of the named S-57 attributes that have any value."""
-    return {
-        name: frame[name].infer_objects() for name in names if name in frame and frame[name].notna().any()
-    }

@@ -15,13 +15,15 @@ from pyogrio.errors import DataLayerError, DataSourceError, FeatureError
 from layermill.chart.reading.conventions import Stated, interpreted
 from layermill.chart.reading.datums import datum_of_code
 from layermill.chart.reading.exchange_sets import Cell
-from layermill.chart.source.features import DANGER_QUALITY, QUALITY, Features, concat_layers, layer, shapes_of
-from layermill.errors import InputError, LayermillError, one_line
+from layermill.chart.reading.objects import sort_objects
+from layermill.chart.s57.catalogue import base_class, classes_by_code
+from layermill.chart.source.features import QUALITY, Features, layer, shapes_of
+from layermill.errors import InputError, LayermillError, listing, one_line
 
-DANGER_KINDS = {"UWTROC": "rock", "WRECKS": "wreck", "OBSTRN": "obstruction"}
-_SOLID = ("LNDARE", "PONTON", "HULKES", "FLODOC")  # a ship can enter none of these
 _UNITS = {1: "m", 3: "ft", 4: "fathom"}
-_OPTIONS = {"SPLIT_MULTIPOINT": "ON", "ADD_SOUNDG_DEPTH": "ON", "UPDATES": "APPLY", "LIST_AS_STRING": "ON"}
+_OPTIONS = {"UPDATES": "APPLY", "LIST_AS_STRING": "ON"}
+_RECORD_FIELDS = ("RCID", "PRIM", "GRUP", "OBJL", "RVER", "AGEN", "FIDN", "FIDS")
+_NO_PRIMITIVE = 255
 _RECORD_COUNTS = "^DSSI_NO"  # of each kind of feature and vector record
 
 _listening = threading.Lock()
@@ -94,44 +96,52 @@ def _check_edition(cell: Cell, header: pd.Series) -> None:
 
 
 def _features(cell: Cell, header: pd.Series) -> Features:
-    """Gather the S-57 object classes that a chart needs, with their depths as stored."""
-    present = {name for name, _ in pyogrio.list_layers(cell.address)}
-
-    def read(name: str, *columns: str) -> gpd.GeoDataFrame:
-        if name not in present:
-            return layer(**{column: [] for column in columns})
-        found = pyogrio.read_dataframe(
-            cell.address, layer=name, columns=columns, on_invalid="fix", **_OPTIONS
-        )
-        found = found[found.geometry.notna()].reindex(columns=[*columns, "geometry"])
-        return layer(shapes_of(found), **{column: found[column] for column in columns})
-
+    """Gather every object of a cell, with its depths as stored."""
+    objects = read_objects(cell)
+    is_sounding = (objects["s57_class"] == "SOUNDG").to_numpy()
+    points, group = shapely.get_coordinates(
+        shapes_of(objects)[is_sounding], include_z=True, return_index=True
+    )
+    quality = pd.DataFrame(objects[is_sounding].reindex(columns=list(QUALITY))).iloc[group]
     datum = datum_of_code(header["DSPM_SDAT"])
-    zones = read("M_SDAT", "VERDAT")
+    zones = objects[objects["s57_class"].map(base_class) == "M_SDAT"].reindex(columns=["VERDAT", "geometry"])
     zones = layer(shapes_of(zones), datum=[datum_of_code(code) or datum for code in zones["VERDAT"]])
-    soundings = read("SOUNDG", *QUALITY)
-    points = shapely.get_coordinates(shapes_of(soundings), include_z=True)
-    solid = {name: shapes_of(read(name)) for name in _SOLID}
-    islets = solid["LNDARE"][shapely.get_dimensions(solid["LNDARE"]) < 2]
-    dangers = [read(name, "VALSOU", *DANGER_QUALITY).assign(kind=kind) for name, kind in DANGER_KINDS.items()]
-    areas = concat_layers([read(name, "DRVAL1", "DRVAL2") for name in ("DEPARE", "DRGARE")])
-    areas = areas[shapely.get_dimensions(shapes_of(areas)) == 2]
-    known = areas["DRVAL1"].notna()
-    land = np.concatenate(list(solid.values()))
     return Features(
         cell.name,
         4326,
         points[:, :2],
         points[:, 2],
-        pd.DataFrame(soundings[list(QUALITY)]),
-        contours=read("DEPCNT", "VALDCO").rename(columns={"VALDCO": "depth"}).dropna(subset="depth"),
-        areas=areas[known].rename(columns={"DRVAL1": "min_depth", "DRVAL2": "max_depth"}),
-        land=layer(land[shapely.get_dimensions(land) == 2]),
-        dangers=concat_layers([*dangers, layer(islets, kind="islet", VALSOU=np.nan)]).rename(
-            columns={"VALSOU": "depth"}
-        ),
-        unsurveyed=layer(np.concatenate([shapes_of(read("UNSARE")), shapes_of(areas[~known])])),
+        quality.reset_index(drop=True),
+        **sort_objects(objects[~is_sounding]),
         other_datums=zones[zones["datum"] != datum],
         datum=datum,
         scale=float(header["DSPM_CSCL"]) if header["DSPM_CSCL"] > 0 else None,
     )
+
+
+def read_objects(cell: Cell) -> gpd.GeoDataFrame:
+    """Read all of a cell's objects as one table, with their `s57_class` and attributes."""
+    names = [name for name, _ in pyogrio.list_layers(cell.address) if name != "DSID"]
+    if not names:
+        raise InputError(f"{cell.name}: holds no objects. Check that it is the right file.")
+    # One query, since GDAL parses the whole cell each time that it is opened.
+    query = " UNION ALL ".join(f'SELECT * FROM "{name}"' for name in names)
+    table = pyogrio.read_dataframe(cell.address, sql=query, on_invalid="fix", **_OPTIONS)
+    acronyms = table["OBJL"].map({code: each.acronym for code, each in classes_by_code().items()})
+    if acronyms.isna().any():
+        codes = listing(np.unique(table["OBJL"][acronyms.isna()]))
+        raise InputError(
+            f"{cell.name}: holds objects of a class that is in no catalogue (code {codes}), and they may be "
+            "dangers. Ask its producer for a cell that follows the ENC product specification."
+        )
+    shapes = shapes_of(table) if "geometry" in table else np.full(len(table), None)
+    shapes[shapely.is_empty(shapes)] = None
+    if (unplaced := shapely.is_missing(shapes) & (table["PRIM"] != _NO_PRIMITIVE)).any():
+        raise _damaged(
+            cell, f"{unplaced.sum()} objects have no position: {listing(acronyms[unplaced].unique())}"
+        )
+    columns = table.drop(columns=["geometry", *_RECORD_FIELDS], errors="ignore")
+    for name in columns.columns.intersection(["LNAM_REFS", "FFPT_RIND"]):
+        columns[name] = columns[name].map(lambda pointers: ",".join(map(str, pointers)), na_action="ignore")
+    columns = pd.concat([acronyms.rename("s57_class"), columns.mask(columns == "")], axis=1)
+    return gpd.GeoDataFrame(columns, geometry=gpd.array.from_shapely(shapes))

@@ -12,11 +12,11 @@ import pandas as pd
 import pyogrio
 import shapely
 
-from layermill.chart.reading.cells import DANGER_KINDS
 from layermill.chart.reading.conventions import Stated, interpreted
 from layermill.chart.reading.surveys import survey
 from layermill.chart.reading.wording import DEPTH_NAMES, Notes, column_notes, datum_in, sign_in, unit_in
-from layermill.chart.source.features import DANGER_QUALITY, QUALITY, Features, concat_layers, layer, shapes_of
+from layermill.chart.s57.catalogue import DANGER_KINDS, attribute_columns
+from layermill.chart.source.features import QUALITY, Features, concat_layers, layer, shapes_of
 from layermill.errors import InputError, listing
 from layermill.gis.files import name_of
 from layermill.gis.vector.reader import find_field, layer_names, read_vector
@@ -34,7 +34,7 @@ _ROLES = {
     "contours": ("contours", "contour", "depthcontours", "depcnt"),
     "areas": ("depthareas", "depare", "drgare"),
     "land": ("land", "lndare"),
-    "dangers": ("dangers", "rocks", "obstructions", *map(str.lower, DANGER_KINDS)),
+    "dangers": ("dangers", "rocks", "obstructions", "uwtroc", "wrecks", "obstrn", "marcul"),
     "unsurveyed": ("unsurveyed", "unsare"),
 }
 _S57_DEPTHS = ("valdco", "valsou", "drval1")
@@ -195,11 +195,13 @@ def _converted(
         shapes = shapely.force_2d(shapes_of(frame))
         return layer(shapes, min_depth=_numbers(frame, least, name, needed=True), max_depth=most), least
     heading = _depth_field(frame, field, name)
-    quality = {column: frame[column] for column in DANGER_QUALITY if column in frame}
+    quality = attribute_columns(frame.drop(columns="VALSOU", errors="ignore"))
     if role == "dangers":
         kind = "islet" if _role(title) == "land" else DANGER_KINDS.get(title.upper(), "obstruction")
         depth = _numbers(frame, None if kind == "islet" else heading, name, needed=False)
         made = layer(shapely.force_2d(shapes_of(frame)), kind=frame.get("kind", kind), depth=depth, **quality)
+        classes = {kind: name for name, kind in DANGER_KINDS.items()}
+        made["s57_class"] = made["kind"].map(classes).fillna("OBSTRN")
         return made, heading if np.isfinite(depth).any() else None
     shapes, owner = shapely.get_parts(shapes_of(frame), return_index=True)
     shapes_z = shapely.get_z(shapes if role == "soundings" else shapely.get_point(shapes, 0))

@@ -9,11 +9,12 @@ import numpy as np
 import pandas as pd
 import shapely
 
-#: The S-57 attributes that travel with a sounding or a danger.
+#: The S-57 attributes that travel with a sounding.
 QUALITY = ("QUASOU", "TECSOU", "SOUACC", "EXPSOU", "STATUS", "SORDAT", "SORIND")
-DANGER_QUALITY = (*QUALITY, "WATLEV", "CATWRK", "CATOBS", "OBJNAM")
 
-SHAPE_LAYERS = ("contours", "areas", "land", "dangers", "unsurveyed", "other_datums")
+#: The layers whose rows are S-57 objects, each with its `s57_class` and attributes.
+OBJECT_LAYERS = ("dangers", "structures", "others")
+SHAPE_LAYERS = ("contours", "areas", "land", "unsurveyed", "other_datums", *OBJECT_LAYERS)
 
 _SAMPLES_PER_LAYER = 2000
 
@@ -40,6 +41,10 @@ def concat_layers(frames: Sequence[gpd.GeoDataFrame]) -> gpd.GeoDataFrame:
     return pd.concat([frame for frame in frames if len(frame)] or frames[:1], ignore_index=True)
 
 
+def _objects(**columns: Any) -> gpd.GeoDataFrame:
+    return layer(s57_class=np.array([], str), **columns)
+
+
 @dataclass(frozen=True)
 class Features:
     """The layers of a source or a chart.
@@ -61,7 +66,14 @@ class Features:
     land, unsurveyed : GeoDataFrame
         Polygons.
     dangers : GeoDataFrame
-        Rocks, wrecks, obstructions and islets, with their `kind` and a `depth` that may be NaN.
+        Rocks, wrecks, obstructions, marine farms and islets, with their `kind` and a `depth` that may be NaN.
+    structures : GeoDataFrame
+        Whatever else stands or floats in the water, or covers and uncovers, with its `kind`.
+    others : GeoDataFrame
+        Every other object, such as aids, bridges, cables and dredged areas. Like dangers and structures,
+        they are points, lines or polygons with an `s57_class` and a column for each S-57 attribute in use.
+    relations : DataFrame
+        The objects that only tie others together, and have no shape.
     other_datums : GeoDataFrame
         Zones whose depths are from another `datum`, such as behind a dam.
     datum : str or None
@@ -78,7 +90,10 @@ class Features:
     contours: gpd.GeoDataFrame = field(default_factory=lambda: layer(depth=[]))
     areas: gpd.GeoDataFrame = field(default_factory=lambda: layer(min_depth=[], max_depth=[]))
     land: gpd.GeoDataFrame = field(default_factory=layer)
-    dangers: gpd.GeoDataFrame = field(default_factory=lambda: layer(kind=np.array([], str), depth=[]))
+    dangers: gpd.GeoDataFrame = field(default_factory=lambda: _objects(kind=np.array([], str), depth=[]))
+    structures: gpd.GeoDataFrame = field(default_factory=lambda: _objects(kind=np.array([], str)))
+    others: gpd.GeoDataFrame = field(default_factory=_objects)
+    relations: pd.DataFrame = field(default_factory=pd.DataFrame)
     unsurveyed: gpd.GeoDataFrame = field(default_factory=layer)
     other_datums: gpd.GeoDataFrame = field(default_factory=lambda: layer(datum=[]))
     datum: str | None = None
@@ -97,11 +112,18 @@ class Features:
         limits = convert(self.areas[["min_depth", "max_depth"]].to_numpy(float))
         least, most = limits.T
         swapped = least > most  # by a change of sign
+
+        def converted(objects: gpd.GeoDataFrame) -> gpd.GeoDataFrame:
+            names = objects.columns.intersection(["depth", "DRVAL1", "DRVAL2"])
+            return objects.assign(**{name: convert(objects[name].to_numpy(float)) for name in names})
+
         return replace(
             self,
             depth=convert(self.depth),
             contours=self.contours.assign(depth=convert(self.contours["depth"].to_numpy(float))),
-            dangers=self.dangers.assign(depth=convert(self.dangers["depth"].to_numpy(float))),
+            dangers=converted(self.dangers),
+            structures=converted(self.structures),
+            others=converted(self.others),
             areas=self.areas.assign(
                 min_depth=np.where(swapped, most, least), max_depth=np.where(swapped, least, most)
             ),

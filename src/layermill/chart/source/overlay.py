@@ -8,7 +8,7 @@ import geopandas as gpd
 import numpy as np
 import shapely
 
-from layermill.chart.source.features import Features, shapes_of, with_geometry
+from layermill.chart.source.features import OBJECT_LAYERS, Features, shapes_of, with_geometry
 from layermill.chart.source.geometry import LINES, POLYGONS, parts_of, union
 from layermill.chart.source.threads import map_shapes
 
@@ -71,11 +71,14 @@ def clip_layer(frame: gpd.GeoDataFrame, within: Any, dimension: int) -> gpd.GeoD
 
 
 def clip_features(features: Features, within: Any) -> Features:
-    """Clip all but the soundings to a polygon. A danger that reaches into it is kept whole."""
+    """Clip all but the soundings to a polygon. An object that reaches into it is kept whole."""
     polygons: dict[str, Any] = {
         name: clip_layer(getattr(features, name), within, POLYGONS)
         for name in ("areas", "land", "unsurveyed", "other_datums")
     }
     contours = clip_layer(features.contours, within, LINES)
-    dangers = features.dangers[shapely.intersects(within, shapes_of(features.dangers))]
-    return replace(features, contours=contours, dangers=dangers.reset_index(drop=True), **polygons)
+    objects: dict[str, Any] = {}
+    for name in OBJECT_LAYERS:
+        frame = getattr(features, name)
+        objects[name] = frame[shapely.intersects(within, shapes_of(frame))].reset_index(drop=True)
+    return replace(features, contours=contours, **objects, **polygons)

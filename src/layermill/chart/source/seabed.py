@@ -202,6 +202,7 @@ def merge_sources(sources: Sequence[Features]) -> Features:
         xy=np.vstack([source.xy for source in sources]),
         depth=np.concatenate([source.depth for source in sources]),
         quality=pd.concat([part for part in quality if len(part)] or quality[:1]),
+        relations=concat_layers([source.relations for source in sources]),
         **{name: concat_layers([getattr(source, name) for source in sources]) for name in SHAPE_LAYERS},
     )
 
