@@ -119,6 +119,20 @@ class OnnxOps:
         matrix = self.weights(f"{name}.weight").reshape(outputs, -1)
         return x @ self.constant(matrix.T) + self.constant(self.weights(f"{name}.bias"))
 
+    def coarse_linear(self, x: Value, name: str, outputs: int) -> Value:
+        matrix = self.weights(f"{name}.weight").reshape(outputs, -1)
+        # Weights get 7 bits, as CPUs without VNNI add pairs of products in 16 bits and would overflow.
+        steps = np.abs(matrix).max(axis=1) / 63 + 1e-12
+        rounded = np.rint(matrix / steps[:, None]).astype(np.int8).T
+        # Each row has its own range, because a few of a transformer's tokens are huge.
+        peak = self.node("ReduceMax", self.node("Abs", x), _integers([-1])) + 1e-12
+        zero = np.array(128, np.uint8)
+        levels = self.node("QuantizeLinear", x / peak, 1 / 127, zero)
+        product = self.node(
+            "MatMulIntegerToFloat", levels, rounded, 1 / 127, steps, zero, domain="com.microsoft"
+        )
+        return product * peak + self.constant(self.weights(f"{name}.bias"))
+
     def layer_norm(self, x: Value, name: str, epsilon: float) -> Value:
         gain = self.weights(f"{name}.weight")
         return self.node("LayerNormalization", x, gain, self.weights(f"{name}.bias"), epsilon=epsilon)
@@ -149,6 +163,12 @@ class OnnxOps:
 
     def concat(self, parts: Sequence[Value], axis: int = 1) -> Value:
         return self.node("Concat", *parts, axis=axis)
+
+    def split(self, x: Value, parts: int) -> Sequence[Value]:
+        first = self.node("Split", x, axis=-1, num_outputs=parts)
+        others = [Value(self, f"{first.name}.{number}") for number in range(1, parts)]
+        self._nodes[-1].output.extend(other.name for other in others)
+        return [first, *others]
 
     def reshape(self, x: Value, shape: Sequence[int]) -> Value:
         return self.node("Reshape", x, _integers(shape))

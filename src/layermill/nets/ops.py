@@ -45,6 +45,9 @@ class Ops(Protocol):
     def linear(self, x: Tensor, name: str, outputs: int) -> Tensor:
         """Apply a dense layer with a bias to the last axis."""
 
+    def coarse_linear(self, x: Tensor, name: str, outputs: int) -> Tensor:
+        """Apply `linear`, which a CPU does twice as fast in 8-bit integers, to about a hundredth."""
+
     def layer_norm(self, x: Tensor, name: str, epsilon: float) -> Tensor:
         """Normalise along the last axis."""
 
@@ -74,6 +77,9 @@ class Ops(Protocol):
 
     def concat(self, parts: Sequence[Tensor], axis: int = 1) -> Tensor:
         """Join tensors, by default along their channels."""
+
+    def split(self, x: Tensor, parts: int) -> Sequence[Tensor]:
+        """Cut the last axis into equal parts."""
 
     def reshape(self, x: Tensor, shape: Sequence[int]) -> Tensor:
         """Give another shape, in which 0 keeps an axis's length and -1 takes what is left."""

@@ -90,6 +90,8 @@ class TorchOps:
     def linear(self, x: Tensor, name: str, outputs: int) -> Tensor:
         return self._layer(name, lambda: nn.Linear(x.shape[-1], outputs))(x)
 
+    coarse_linear = linear
+
     def layer_norm(self, x: Tensor, name: str, epsilon: float) -> Tensor:
         return self._layer(name, lambda: nn.LayerNorm(x.shape[-1], epsilon))(x)
 
@@ -119,6 +121,9 @@ class TorchOps:
 
     def concat(self, parts: Sequence[Tensor], axis: int = 1) -> Tensor:
         return torch.cat(list(parts), axis)
+
+    def split(self, x: Tensor, parts: int) -> Sequence[Tensor]:
+        return x.chunk(parts, -1)
 
     def reshape(self, x: Tensor, shape: Sequence[int]) -> Tensor:
         return x.reshape([length or x.shape[axis] for axis, length in enumerate(shape)])
