@@ -125,7 +125,8 @@ class _Run:
             raise LayermillError("Training diverged: the loss is not finite. Check the data for NaN.")
         self.optimiser.zero_grad()
         value.backward()
-        nn.utils.clip_grad_norm_(self.network.parameters(), _LARGEST_GRADIENT_NORM)
+        all_at_once = self.device.kind != "mps"  # MPS raises on foreach
+        nn.utils.clip_grad_norm_(self.network.parameters(), _LARGEST_GRADIENT_NORM, foreach=all_at_once)
         self.optimiser.step()
         self.history.losses.append(value.item())
         if self.averaged is not self.network:
