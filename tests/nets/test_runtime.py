@@ -68,3 +68,12 @@ def test_a_cpu_needs_no_torch():
         "assert 'torch' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_int8_stays_near_float_and_can_be_turned_off(monkeypatch):
+    arrays = to_arrays(trained(convolutional, IMAGES))
+    exact = load_predictor(convolutional, arrays, [IMAGES], "cpu")(IMAGES)[0]
+    coarse = load_predictor(convolutional, arrays, [IMAGES], "cpu", int8=True)(IMAGES)[0]
+    assert np.abs(coarse - exact).mean() < 0.05 * exact.std()
+    monkeypatch.setenv("LAYERMILL_PRECISION", "fp32")
+    assert (load_predictor(convolutional, arrays, [IMAGES], "cpu", int8=True)(IMAGES)[0] == exact).all()

@@ -10,7 +10,8 @@ import shapely
 
 from layermill.buildings.imagery.bands import RGB
 from layermill.buildings.imagery.view import View
-from layermill.buildings.net.deeplab import EXAMPLE, DeepLab
+from layermill.buildings.net.calibration import calibration_images
+from layermill.buildings.net.deeplab import DeepLab
 from layermill.buildings.polygons.extraction import extract
 from layermill.errors import OptionError
 from layermill.gis.files import PathLike, Provenance
@@ -105,7 +106,9 @@ class Model(StoredModel, Result):
         with _NETWORK_LOCK, rebuilding(self.path or "the model"):
             if device not in self._predictors:
                 define = self.definition.as_bytes
-                self._predictors[device] = load_predictor(define, self.arrays, EXAMPLE, device)
+                self._predictors[device] = load_predictor(
+                    define, self.arrays, [calibration_images()], device, int8=True
+                )
             return self._predictors[device]
 
     def detect(self, view: View, near: shapely.Geometry, *, device: str, runner: Runner) -> np.ndarray:

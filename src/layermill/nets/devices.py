@@ -10,11 +10,10 @@ from typing import Any, TypeVar
 import torch
 
 from layermill.errors import InputError, OptionError
+from layermill.nets.runtime import PRECISION_VARIABLE
 
 Network = TypeVar("Network", bound=torch.nn.Module)
 
-#: Set this environment variable to `fp32` to turn mixed precision off everywhere.
-PRECISION_VARIABLE = "LAYERMILL_PRECISION"
 #: Set this environment variable to the device that `auto` is to take.
 DEVICE_VARIABLE = "LAYERMILL_DEVICE"
 

@@ -5,13 +5,10 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike
-from onnx import TensorProto, helper, numpy_helper
+from numpy.typing import ArrayLike
 
+from layermill.nets.onnx_graph import Graph, Node, element_type
 from layermill.nets.ops import BATCH_NORM_EPSILON, Definition
-
-_OPSET = 20  # the first with Gelu
-_IR_VERSION = 9
 
 
 @dataclass(frozen=True)
@@ -42,27 +39,23 @@ class OnnxOps:
 
     def __init__(self, arrays: Mapping[str, np.ndarray]) -> None:
         self._arrays = arrays
-        self._nodes: list[Any] = []
-        self._constants: list[Any] = []
+        self._graph = Graph()
 
-    def serialise(self, define: Definition, input_types: Sequence[DTypeLike]) -> bytes:
-        """Write a definition's graph. Its inputs are named ``input0``, ``input1``..., and take any shape."""
-        inputs = [
-            helper.make_tensor_value_info(f"input{at}", helper.np_dtype_to_tensor_dtype(np.dtype(kind)), None)
-            for at, kind in enumerate(input_types)
-        ]
-        returned = define(self, *(Value(self, each.name) for each in inputs))
+    def graph(self, define: Definition, example: Sequence[np.ndarray]) -> Graph:
+        """Write a definition's graph."""
+        self._graph = Graph({f"input{at}": each for at, each in enumerate(example)})
+        returned = define(self, *(Value(self, name) for name in self._graph.inputs))
         values = returned if isinstance(returned, tuple | list) else [returned]
-        outputs = [helper.make_empty_tensor_value_info(value.name) for value in values]
-        graph = helper.make_graph(self._nodes, "network", inputs, outputs, self._constants)
-        opsets = [helper.make_opsetid("", _OPSET)]
-        return helper.make_model(graph, opset_imports=opsets, ir_version=_IR_VERSION).SerializeToString()
+        self._graph.outputs = [value.name for value in values]
+        return self._graph
 
-    def node(self, operator: str, *inputs: "Value | ArrayLike | None", **attributes: Any) -> Value:
+    def node(
+        self, operator: str, *inputs: "Value | ArrayLike | None", domain: str = "", **attributes: Any
+    ) -> Value:
         """Add an ONNX operator. A number is float32, an array keeps its type, and None skips an input."""
         names = [self._name_of(each) for each in inputs]
-        output = Value(self, f"value{len(self._nodes)}")
-        self._nodes.append(helper.make_node(operator, names, [output.name], **attributes))
+        output = Value(self, f"value{len(self._graph.nodes)}")
+        self._graph.nodes.append(Node(operator, names, [output.name], attributes, domain))
         return output
 
     def _name_of(self, value: "Value | ArrayLike | None") -> str:
@@ -71,8 +64,7 @@ class OnnxOps:
         if isinstance(value, Value):
             return value.name
         array = value if isinstance(value, np.ndarray) else np.asarray(value, np.float32)
-        self._constants.append(numpy_helper.from_array(array, f"constant{len(self._constants)}"))
-        return self._constants[-1].name
+        return self._graph.constant(array)
 
     def weights(self, name: str) -> np.ndarray:
         """Return the array of this name as float32."""
@@ -135,13 +127,13 @@ class OnnxOps:
 
     def layer_norm(self, x: Value, name: str, epsilon: float) -> Value:
         gain = self.weights(f"{name}.weight")
-        return self.node("LayerNormalization", x, gain, self.weights(f"{name}.bias"), epsilon=epsilon)
+        return self.node("LayerNormalization", x, gain, self.weights(f"{name}.bias"), epsilon=float(epsilon))
 
     def constant(self, values: ArrayLike) -> Value:
         return Value(self, self._name_of(np.asarray(values, np.float32)))
 
     def to_float(self, x: Value) -> Value:
-        return self.node("Cast", x, to=TensorProto.FLOAT)
+        return self.node("Cast", x, to=element_type(np.float32))
 
     def to_bytes(self, x: Value) -> Value:
         return self.node("QuantizeLinear", x, 1.0)
@@ -167,7 +159,7 @@ class OnnxOps:
     def split(self, x: Value, parts: int) -> Sequence[Value]:
         first = self.node("Split", x, axis=-1, num_outputs=parts)
         others = [Value(self, f"{first.name}.{number}") for number in range(1, parts)]
-        self._nodes[-1].output.extend(other.name for other in others)
+        self._graph.nodes[-1].outputs.extend(other.name for other in others)
         return [first, *others]
 
     def reshape(self, x: Value, shape: Sequence[int]) -> Value:

@@ -1,20 +1,34 @@
 """Running a trained network on arrays: through onnxruntime on a CPU, and through torch on a GPU."""
 
+import os
 import sys
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import cache
 from importlib import metadata
 
 import numpy as np
 
 from layermill.errors import require_extra
+from layermill.nets.int8 import quantised, rounded_tensors
+from layermill.nets.onnx_graph import Graph, Node
+from layermill.nets.onnx_ops import OnnxOps
 from layermill.nets.ops import Definition
+
+#: Set this environment variable to `fp32` to turn 8-bit integers and mixed precision off everywhere.
+PRECISION_VARIABLE = "LAYERMILL_PRECISION"
 
 #: Takes the network's inputs and returns the list of its outputs. Any number of threads may call it at once.
 Predictor = Callable[..., list[np.ndarray]]
 
 
 def load_predictor(
-    define: Definition, arrays: Mapping[str, np.ndarray], example: Sequence[np.ndarray], device: str = "auto"
+    define: Definition,
+    arrays: Mapping[str, np.ndarray],
+    example: Sequence[np.ndarray],
+    device: str = "auto",
+    *,
+    int8: bool = False,
 ) -> Predictor:
     """Make a network ready to run.
 
@@ -31,6 +45,9 @@ def load_predictor(
         Small inputs of the types that it will be given.
     device : str
         ``'cpu'``, ``'cuda'``, ``'cuda:N'``, ``'mps'``, or ``'auto'`` for a GPU if torch has one.
+    int8 : bool
+        Convolve in 8-bit integers on CPUs that do it well. `example` must then be like real inputs, since
+        values beyond the ranges that it brings about are clipped.
 
     Returns
     -------
@@ -39,7 +56,10 @@ def load_predictor(
     """
     if uses_gpu(device):
         return _on_gpu(define, arrays, example, device)
-    return _on_cpu(define, arrays, example)
+    graph = OnnxOps(arrays).graph(define, example)
+    if int8 and os.environ.get(PRECISION_VARIABLE) != "fp32" and _has_int8():
+        graph = _in_int8(graph, example)
+    return _on_cpu(graph)
 
 
 def uses_gpu(device: str) -> bool:
@@ -61,21 +81,41 @@ def _torch_may_have_gpu() -> bool:
         return False
 
 
-def _on_cpu(define: Definition, arrays: Mapping[str, np.ndarray], example: Sequence[np.ndarray]) -> Predictor:
+def _on_cpu(graph: Graph, *, optimised: bool = True) -> Predictor:
     import onnxruntime
 
-    from layermill.nets.onnx_ops import OnnxOps
-
-    graph = OnnxOps(arrays).serialise(define, [each.dtype for each in example])
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     options.log_severity_level = 3  # errors only
-    session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+    if not optimised:
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    session = onnxruntime.InferenceSession(graph.encoded(), options, providers=["CPUExecutionProvider"])
+    names = list(graph.inputs)
 
     def predict(*inputs: np.ndarray) -> list[np.ndarray]:
-        return session.run(None, {f"input{at}": np.ascontiguousarray(each) for at, each in enumerate(inputs)})
+        return session.run(None, dict(zip(names, map(np.ascontiguousarray, inputs), strict=True)))
 
     return predict
+
+
+def _in_int8(graph: Graph, samples: Sequence[np.ndarray]) -> Graph:
+    names = rounded_tensors(graph)
+    tensors = _on_cpu(replace(graph, outputs=names), optimised=False)(*samples)
+    ranges = [(float(tensor.min()), float(tensor.max())) for tensor in tensors]
+    return quantised(graph, dict(zip(names, ranges, strict=True)))
+
+
+@cache
+def _has_int8() -> bool:
+    """Say whether this CPU multiplies bytes exactly.
+
+    Those with VNNI or ARM's dot products do. Others add pairs of products in 16 bits, which overflow.
+    """
+    levels = np.full((16, 64), 255, np.uint8)
+    weights = np.full((64, 16), 127, np.int8)
+    product = Node("MatMulInteger", ["levels", "weights"], ["sums"])
+    graph = Graph({"levels": levels}, ["sums"], [product], {"weights": weights})
+    return bool((_on_cpu(graph)(levels)[0] == 64 * 255 * 127).all())
 
 
 def _on_gpu(
