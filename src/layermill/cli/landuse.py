@@ -147,11 +147,26 @@ def run(console: Console, image: tuple[Path, ...], **given: Any) -> None:
 
 
 @landuse.command()
+@click.argument("result", metavar="MAP", type=options.PATH)
+@click.option("--points", type=click.IntRange(min=1), help="The size of the sample.")
+@click.option("--standard-error", type=float, help="Of the overall accuracy, in place of --points: 0.01.")
+@click.option("--expected-accuracy", type=float, help="A guess, for --standard-error.  [default: 0.8]")
+@click.option("--min-points", type=click.IntRange(min=2), help="The fewest for a rare class.  [default: 50]")
+@options.together(_label_file, options.area, options.placing, options.seed, options.output("sample.gpkg"))
+@options.together(options.report, options.overwrite)
+@verb
+def sample(console: Console, result: Path, **given: Any) -> None:
+    """Draw random points on a map or a change map. Fill in their class, then score the map."""
+    _call(console, "sample", (".gpkg",), result, **given)
+
+
+@landuse.command()
 @click.argument("result", type=options.PATH)
-@options.together(options.truth, _label_file, options.placing, options.report, options.overwrite)
+@options.together(options.truth, _label_file, options.area, options.placing)
+@options.together(options.report, options.overwrite)
 @verb
 def score(console: Console, result: Path, **given: Any) -> None:
-    """Score a map against labels that it did not learn from."""
+    """Score a map against labels that it did not learn from, or against a judged sample."""
     _call(console, "score", (), result, **given)
 
 

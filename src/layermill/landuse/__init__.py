@@ -5,9 +5,10 @@ from layermill.gis.verbs import attach_verbs
 __getattr__, __dir__, __all__ = attach_verbs(
     __name__,
     submod_attrs={
-        "api": ["segment", "scales", "features", "train", "run", "score", "change"],
+        "api": ["segment", "scales", "features", "train", "run", "sample", "score", "change"],
         "results": ["LandUse", "Segments", "Scales", "ObjectFeatures"],
         "model": ["Model"],
+        "sampling": ["Sample"],
         "scoring": ["Score"],
         "change": ["Change"],
         "labelling": ["Labelling", "Mark"],

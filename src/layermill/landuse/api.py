@@ -6,6 +6,7 @@ Those that learn import their stages when called, so that segmenting starts with
 import logging
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
 from layermill.errors import OptionError, listing
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
     from layermill.landuse.change import Change
     from layermill.landuse.map_pairs import MapLike
     from layermill.landuse.model import Model
+    from layermill.landuse.sampling import Sample, StrataLike
     from layermill.landuse.scoring import Score
     from layermill.learn.labels import LabelsLike
 
@@ -403,6 +405,7 @@ def run(
         labels=labels,
         model=model,
         match=match or None,
+        trained_on=trained.footprint,
         min_area=min_area,
         **recorded,
         **reading,
@@ -419,8 +422,75 @@ def _split_options(options: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str
 
 
 @verb
+def sample(
+    result: "StrataLike",
+    *,
+    points: int | None = None,
+    standard_error: float | None = None,
+    expected_accuracy: float = 0.8,
+    min_points: int = 50,
+    field: str | None = None,
+    layer: str | None = None,
+    encoding: str | None = None,
+    seed: int = 0,
+    **reading: Unpack[ReadOptions],
+) -> "Sample":
+    """Draw a stratified random sample of a map, from which `score` estimates accuracy and areas.
+
+    ``sample.IMAGE`` and ``sample.LABELS`` are the paths of a small real scene to try the verbs on.
+
+    Parameters
+    ----------
+    result : LandUse, Change, path, array or GeoDataFrame
+        The map. Its classes are the strata. Those of a change map are its transitions, such as
+        "forest to water", and "no change".
+    points : int, optional
+        The size of the sample. Strata share it in proportion to their areas.
+    standard_error : float, optional
+        The standard error wanted for the overall accuracy, such as 0.01, in place of `points`.
+    expected_accuracy : float
+        A guess at the map's accuracy, from 0 to 1, for `standard_error`.
+    min_points : int
+        The fewest points of a rare stratum, as far as `points` allows.
+    field : str, optional
+        The polygons' class field, if it has no usual name such as ``class``.
+
+    Returns
+    -------
+    Sample
+        Its `points` have an empty `class` to fill in. Save it as .gpkg.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> mapped = np.ones((100, 100), "uint8")
+    >>> mapped[:5] = 2
+    >>> drawn = layermill.landuse.sample(mapped, points=200)
+    >>> drawn.points["stratum"].value_counts().to_dict()
+    {'1': 150, '2': 50}
+    >>> drawn.save("sample.gpkg")
+    """
+    from layermill.landuse.sampling import Sample, draw_sample, read_strata
+
+    strata = read_strata(result, reading, field, layer, encoding)
+    options: dict[str, Any] = {
+        "points": points,
+        "standard_error": standard_error,
+        "expected_accuracy": expected_accuracy,
+        "min_points": min_points,
+        "seed": seed,
+    }
+    provenance = Provenance.of("landuse sample", result, field=field, layer=layer, **options, **reading)
+    return Sample(draw_sample(strata, **options), strata, provenance)
+
+
+_DEMO = Path(__file__).with_name("demo")
+vars(sample).update(IMAGE=_DEMO / "naip.tif", LABELS=_DEMO / "labels.geojson")
+
+
+@verb
 def score(
-    result: "MapLike",
+    result: "StrataLike",
     *,
     truth: "LabelsLike",
     field: str | None = None,
@@ -428,7 +498,7 @@ def score(
     encoding: str | None = None,
     **reading: Unpack[ReadOptions],
 ) -> "Score":
-    """Score a map against labels that it did not learn from.
+    """Score a map against labels that it did not learn from, or against a `sample` that has been judged.
 
     Only ground that both cover counts. Classes are matched by name in any letter case, or else by code.
     `gcps`, `height` and `dem` place the first input that is a raster.
@@ -438,7 +508,8 @@ def score(
     result : LandUse, path, array or GeoDataFrame
         The map, as a raster of class codes or as polygons.
     truth : path, array or GeoDataFrame
-        The true classes, as a raster, polygons or points, in any CRS.
+        The true classes, as a raster, polygons or points, in any CRS. Points with `stratum` and `weight`
+        are a probability sample, which can also score a change map.
     field : str, optional
         The truth's class field, if it has no usual name such as ``class``.
     layer : str, optional
@@ -449,7 +520,8 @@ def score(
     Returns
     -------
     Score
-        The overall accuracy with its 95% interval, kappa, and the confusion matrix in pixels.
+        The overall accuracy with its 95% interval, kappa, and the confusion matrix. A sample also gives
+        `areas`, adjusted for the map's errors. `basis` says what the truth was.
 
     Examples
     --------
@@ -461,14 +533,10 @@ def score(
     >>> layermill.landuse.score(mapped, truth=truth).summary()["overall_accuracy"]
     0.9
     """
-    from layermill.landuse.map_pairs import read_maps
-    from layermill.landuse.scoring import Score, assess
+    from layermill.landuse.scoring import score_map
 
-    ground, classes = read_maps(
-        result, truth, reading, fields=(None, field), layers=(None, layer), encodings=(None, encoding)
-    )
     provenance = Provenance.of("landuse score", result, truth, field=field, layer=layer, **reading)
-    return Score(assess(ground, classes), provenance)
+    return score_map(result, truth, provenance, reading, field=field, layer=layer, encoding=encoding)
 
 
 @verb

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from layermill.gis.georef.grid import Grid
 from layermill.gis.planes import Plane, overview
 from layermill.gis.raster.pictures import stretched
 from layermill.gis.raster.reader import Raster
@@ -16,12 +17,18 @@ from layermill.report.figures import new_figure, outlined, painted
 from layermill.report.page import Page, percent
 
 if TYPE_CHECKING:
-    from layermill.landuse.classify.assessment import Assessment
+    from layermill.landuse.accuracy.assessment import Assessment
+    from layermill.landuse.accuracy.estimates import Estimates
     from layermill.landuse.features.selection import Selection
     from layermill.landuse.segmentation.esp import ScaleCurve
     from layermill.learn.labels import LabelClass
 
 _LONGEST_SIDE = 1100
+_MAP_OPACITY = 0.6
+_SCALE_STRIP_PX = 32
+_ACCURACIES_EXPLAINED = (
+    "Producer's: how much of the class was found. User's: how much of what is mapped as it is right."
+)
 
 # A map reader expects water to be blue. The first match wins, and each colour serves once.
 _CUSTOMARY = {
@@ -76,6 +83,50 @@ def image_picture(raster: Raster, window: Window | None = None) -> np.ndarray:
 def class_picture(ranks: Plane, colours: Sequence[str]) -> np.ndarray:
     """Draw a map of class ranks from 1 in the classes' colours."""
     return painted(overview(ranks, _shown(ranks.shape)), ["#ffffff", *colours])
+
+
+def map_picture(raster: Raster, ranks: Plane, colours: Sequence[str]) -> np.ndarray:
+    """Draw a map over its image, with a scale bar."""
+    blend = _MAP_OPACITY * class_picture(ranks, colours) + (1 - _MAP_OPACITY) * image_picture(raster)
+    return with_scale_bar(blend.astype(np.uint8), raster.grid)
+
+
+def with_scale_bar(picture: np.ndarray, grid: Grid) -> np.ndarray:
+    """Add a strip under a picture of a whole grid, with a bar of a round length."""
+    from PIL import Image, ImageDraw
+
+    height, width, _ = picture.shape
+    ground_width = grid.pixel_sides_m[0] * grid.shape[1]
+    decade = 10.0 ** math.floor(math.log10(ground_width / 4))
+    length = max(step * decade for step in (1, 2, 5) if step * decade <= ground_width / 4)
+    unit = "m" if grid.units == "metres" else grid.units
+    text = f"{length / 1000:g} km" if unit == "m" and length >= 1000 else f"{length:g} {unit}"
+    canvas = Image.new("RGB", (width, height + _SCALE_STRIP_PX), "white")
+    canvas.paste(Image.fromarray(picture))
+    middle = height + _SCALE_STRIP_PX // 2
+    bar_px = round(length / ground_width * width)
+    pen = ImageDraw.Draw(canvas)
+    pen.rectangle((0, middle - 3, bar_px - 1, middle + 3), fill="black")
+    pen.text((bar_px + 8, middle), text, fill="black", anchor="lm", font_size=18)
+    return np.asarray(canvas)
+
+
+def dotted(picture: np.ndarray, positions: np.ndarray) -> np.ndarray:
+    """Copy a picture, with a dot at each of (n, 2) positions, given as shares of its width and height."""
+    from PIL import Image, ImageDraw
+
+    canvas = Image.fromarray(picture)
+    pen = ImageDraw.Draw(canvas)
+    for x, y in positions * canvas.size:
+        pen.ellipse((x - 3, y - 3, x + 3, y + 3), fill="#ffe100", outline="black")
+    return np.asarray(canvas)
+
+
+def area_unit(length_units: str) -> tuple[str, float]:
+    """Return the name of the unit in which a report gives areas, and its size in square `length_units`."""
+    if length_units == "metres":
+        return "ha", 10_000
+    return ("pixels" if length_units == "pixels" else f"square {length_units}"), 1
 
 
 def confidence_picture(confidence: Plane, ranks: Plane) -> np.ndarray:
@@ -156,8 +207,48 @@ def add_assessment(page: Page, assessment: "Assessment") -> Page:
     page.table(
         ["Class", "Producer's accuracy", "User's accuracy"],
         rows,
-        "Producer's: how much of the class was found. User's: how much of what is mapped as it is right.",
+        _ACCURACIES_EXPLAINED,
     )
     if untested := assessment.untested:
         page.text(f"Not tested, for want of labels in a second place: {', '.join(untested)}.", warning=True)
     return page.confusion(confusion.counts, confusion.classes, "Labelled pixels.")
+
+
+def add_estimates(page: Page, estimates: "Estimates") -> Page:
+    """Add the accuracies and the adjusted areas of a probability sample to a page."""
+    summary = estimates.summary()
+    page.facts(
+        {
+            "overall accuracy": percent(summary["overall_accuracy"]),
+            "95% interval": _percent_range(summary["interval_95"]),
+            "points": summary["points"],
+        }
+    )
+    unit, size = area_unit(estimates.units)
+    areas = []
+    for row in summary["areas"]:
+        low, high = np.divide(row["interval_95"], size)
+        adjusted = row["adjusted_m2"] / size
+        areas.append((row["class"], row["area_m2"] / size, adjusted, high - adjusted, low, high))
+    page.heading("Areas").table(
+        ["Class", f"Mapped ({unit})", f"Adjusted ({unit})", f"± ({unit})", "From", "To"],
+        areas,
+        "Areas adjusted for the map's errors, with 95% intervals (Olofsson and others, 2014).",
+    )
+    accuracies = [
+        (
+            row["class"],
+            percent(row["producers_accuracy"]),
+            _percent_range(row["producers_interval_95"]),
+            percent(row["users_accuracy"]),
+            _percent_range(row["users_interval_95"]),
+        )
+        for row in summary["classes"]
+    ]
+    header = ["Class", "Producer's accuracy", "95% interval", "User's accuracy", "95% interval"]
+    page.heading("Classes").table(header, accuracies, f"Weighted by area. {_ACCURACIES_EXPLAINED}")
+    return page.confusion(estimates.points.counts, estimates.classes, "Points.")
+
+
+def _percent_range(interval: Sequence[float] | None) -> str:
+    return " to ".join(map(percent, interval)) if interval else percent(None)

@@ -21,7 +21,7 @@ from layermill.gis.tiles import Window, overview_shape
 from layermill.gis.vector import styles
 from layermill.gis.vector.geopackage import Layer, write_layers
 from layermill.gis.vector.reader import find_field, read_vector, shapes_on_grid
-from layermill.landuse.classify.assessment import Assessment
+from layermill.landuse.accuracy.assessment import Assessment
 from layermill.landuse.classify.imagery import Imagery
 from layermill.landuse.classify.objectwise import ObjectTraining
 from layermill.landuse.classify.samples import Samples, draw_samples

@@ -1,7 +1,6 @@
 """Two land-use maps on one grid with one list of classes, for `score` and `change`."""
 
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -42,7 +41,7 @@ _MOST_CELLS = 4e8
 
 
 @dataclass(frozen=True)
-class _ClassRaster(RasterInput):
+class ClassRaster(RasterInput):
     """A map whose codes are 1 for `classes[0]`, 2 for `classes[1]` and so on."""
 
     classes: tuple[LabelClass, ...]
@@ -50,7 +49,7 @@ class _ClassRaster(RasterInput):
 
 def read_maps(
     first: MapLike,
-    second: MapLike,
+    second: MapLike | VectorInput,
     reading: ReadOptions,
     *,
     fields: ForEach,
@@ -78,7 +77,10 @@ def read_maps(
     crs = reading.get("crs")
     placing = {name: value for name, value in reading.items() if name in _PLACING}
     for_both = {name: value for name, value in reading.items() if name not in (*_PLACING, "area")}
-    read_raster = partial(_read_raster, **for_both)
+
+    def read_raster(source: Any, **placed: Any) -> Any:
+        return source if isinstance(source, VectorInput) else read_class_raster(source, **for_both, **placed)
+
     one, other = read_pair(
         first,
         second,
@@ -89,8 +91,8 @@ def read_maps(
         crs=crs,
         placing=placing,
     )
-    grid = common_grid(one, other, _fine_grid)
-    labels = [_as_labels(side, grid, field) for side, field in zip((one, other), fields, strict=True)]
+    grid = common_grid(one, other, fine_grid)
+    labels = [as_labels(side, grid, field) for side, field in zip((one, other), fields, strict=True)]
     classes, *to_joint = joint_classes(*labels)
     one, other = (
         _with_codes(side, looked_up(own.plane, table), grid)
@@ -99,16 +101,18 @@ def read_maps(
     return on_common_grid(one, other.on(grid).within(reading.get("area"), crs), grid), classes
 
 
-def _read_raster(source: Any, **reading: Any) -> _ClassRaster:
+def read_class_raster(source: Any, **reading: Any) -> ClassRaster:
+    """Open a map that is a result, an array or a raster file."""
     if isinstance(source, LandUse):
         ranks = looked_up(source.objects, source.ranks)
-        return _ClassRaster(ranks, source.raster.grid, "the map", source.model.classes)
+        return ClassRaster(ranks, source.raster.grid, "the map", source.model.classes)
     grid = open_raster(source, **reading).grid
     labels = read_labels(inspect_raster(source, expand_palette=False, **reading), grid)
-    return _ClassRaster(labels.plane, grid, name_of(source, "the raster"), labels.classes)
+    return ClassRaster(labels.plane, grid, name_of(source, "the raster"), labels.classes)
 
 
-def _as_labels(side: _ClassRaster | VectorInput, grid: Grid, field: str | None) -> Labels:
+def as_labels(side: ClassRaster | VectorInput, grid: Grid, field: str | None) -> Labels:
+    """Return a map's classes and its plane of them. A layer is rasterized on `grid`."""
     if isinstance(side, VectorInput):
         return rasterize_labels(side.features, grid, side.name, field)
     return Labels(side.codes, side.classes, side.name)
@@ -118,7 +122,7 @@ def _with_codes(side: RasterInput | VectorInput, codes: Any, grid: Grid) -> Rast
     return side.as_raster(codes, grid) if isinstance(side, VectorInput) else replace(side, codes=codes)
 
 
-def _fine_grid(first: VectorInput, _second: VectorInput) -> Grid:
+def fine_grid(first: VectorInput, _second: VectorInput) -> Grid:
     """Return a grid over the first layer, fine enough for its polygons."""
     shapes = first.shapes
     if not (shapely.area(shapes) > 0).any():

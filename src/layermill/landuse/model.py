@@ -8,7 +8,8 @@ import numpy as np
 from layermill.gis.files import Provenance
 from layermill.gis.raster.bands import Band
 from layermill.landuse import figures
-from layermill.landuse.classify.assessment import Assessment
+from layermill.landuse.accuracy.assessment import Assessment
+from layermill.landuse.accuracy.footprint import Footprint
 from layermill.landuse.classify.auto import AutoLearner
 from layermill.landuse.classify.imagery import Imagery
 from layermill.landuse.classify.objectwise import NETWORKS, ObjectLearner
@@ -50,6 +51,8 @@ class Model(StoredModel, Result):
         How many labelled pixels were usable, and how many were left out for each reason.
     curve : ScaleCurve or None
         The ESP curve of the training image, unless the scales were given.
+    footprint : dict or None
+        Where the labels lay, by which `score` knows them.
     """
 
     workflow = "landuse"
@@ -65,6 +68,7 @@ class Model(StoredModel, Result):
     labels: dict[str, int]
     curve: ScaleCurve | None
     provenance: Provenance
+    footprint: Footprint | None = None
 
     def pack(self) -> tuple[Header, Arrays]:
         """Return what the model file holds."""
@@ -82,6 +86,7 @@ class Model(StoredModel, Result):
                 "scales": self.scales,
                 "learner": learner_settings,
                 "labels": self.labels,
+                "footprint": self.footprint,
                 "dropped_bands": self.imagery.dropped,
             },
         )
@@ -112,6 +117,7 @@ class Model(StoredModel, Result):
             labels=settings["labels"],
             curve=ScaleCurve(**curve) if curve else None,
             provenance=provenance,
+            footprint=settings.get("footprint"),
         )
 
     def on_device(self, device: str) -> "Model":

@@ -342,15 +342,20 @@ class LandUse(Result):
         page.legend(
             {each.name: colour for each, colour in zip(self.model.classes, self.colours, strict=True)}
         )
-        page.figure(self.picture(), "The map.")
+        over_image = figures.map_picture(self.raster, self._rank_plane, self.colours)
+        page.figure(over_image, "The map over the image.", photo=True)
         page.figure(figures.image_picture(self.raster), "The image.", photo=True)
         confidence = figures.confidence_picture(
             looked_up(self.objects, self.object_confidence), self._rank_plane
         )
         caption = "Confidence, from dark (none) to light (full). Label the dark places next."
         page.figure(confidence, caption, photo=True)
-        rows = [(row["class"], row["code"], row["area_m2"], percent(row["share"])) for row in self.areas]
-        page.heading("Areas").table(["Class", "Code", f"Square {self.raster.grid.units}", "Share"], rows)
+        unit, size = figures.area_unit(self.raster.grid.units)
+        rows = [
+            (row["class"], row["code"], row["area_m2"] / size, percent(row["share"])) for row in self.areas
+        ]
+        caption = "As mapped. `landuse sample` and `landuse score` adjust them for the map's errors."
+        page.heading("Areas").table(["Class", "Code", f"Area ({unit})", "Share"], rows, caption)
         if "model" in self.provenance.options:
             caveat = "The accuracy below is the model's on the image that it learned from, not on this one."
             page.text(caveat, warning=True)

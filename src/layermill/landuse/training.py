@@ -11,7 +11,8 @@ from layermill.errors import InputError, OptionError, listing, require_extra
 from layermill.gis.files import Provenance, name_of, paths_in
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.raster.reader import Raster
-from layermill.landuse.classify.assessment import Assessment
+from layermill.landuse.accuracy.assessment import Assessment
+from layermill.landuse.accuracy.footprint import footprint_of
 from layermill.landuse.classify.auto import AutoLearner, train_auto
 from layermill.landuse.classify.imagery import Imagery
 from layermill.landuse.classify.levels import candidate_levels, voting_levels
@@ -134,6 +135,7 @@ class Training:
             labels=samples.counts,
             curve=curve,
             provenance=provenance,
+            footprint=footprint_of(samples, raster.grid),
         )
         return model, raster, hierarchy
 

@@ -143,10 +143,11 @@ def accuracy_interval(
     effective_size = count
     if variance > 1e-15:
         effective_size = min(accuracy * (1 - accuracy) / variance, samples or len(right))
-    return _wilson_interval(accuracy, effective_size, stdtrit(count - 1, 0.975))
+    return wilson_interval(accuracy, effective_size, stdtrit(count - 1, 0.975))
 
 
-def _wilson_interval(share: float, size: float, quantile: float) -> tuple[float, float]:
+def wilson_interval(share: float, size: float, quantile: float) -> tuple[float, float]:
+    """Compute Wilson's interval for a share of `size` independent samples, at a normal or t quantile."""
     centre = share + quantile**2 / (2 * size)
     half_width = quantile * np.sqrt(share * (1 - share) / size + (quantile / (2 * size)) ** 2)
     bounds = np.array([centre - half_width, centre + half_width]) / (1 + quantile**2 / size)

@@ -12,7 +12,7 @@ from layermill.gis.parallel.runner import Runner
 from layermill.gis.planes import values_at
 from layermill.gis.raster.reader import Raster, open_raster
 from layermill.gis.tiles import Window, by_tile, tiles
-from layermill.landuse.classify.assessment import Assessment
+from layermill.landuse.accuracy.assessment import Assessment
 from layermill.landuse.classify.ensemble import Ensemble
 from layermill.landuse.classify.samples import Fold, Samples
 from layermill.landuse.features.components import Components

@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_limits
 from layermill.errors import InputError, OptionError, require_extra
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.raster.reader import Raster
-from layermill.landuse.classify.assessment import Assessment
+from layermill.landuse.accuracy.assessment import Assessment
 from layermill.landuse.classify.classifiers import (
     Classifier,
     Forest,

@@ -18,7 +18,7 @@ from layermill.workbench.layers.shapes import Features, Shapes
 from layermill.workbench.tasks.task import Task
 
 if TYPE_CHECKING:
-    from layermill.landuse.classify.assessment import Assessment
+    from layermill.landuse.accuracy.assessment import Assessment
     from layermill.landuse.results import LandUse
     from layermill.workbench.workspace import Workspace
 
