@@ -394,7 +394,8 @@ def run(
     elif model is not None and labels is None:
         training.check_unused()
         trained = Model.load(model).on_device(device)
-        raster = trained.imagery.conform(open_image(image, **reading), match)
+        names = [each.name for each in trained.classes]
+        raster = trained.imagery.conform(open_image(image, **reading), match, names)
         raster, hierarchy = prepare_for_model(trained, raster, training.segments, runner)
         recorded = {"segments": training.segments, "device": device}
     else:

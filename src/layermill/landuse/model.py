@@ -15,6 +15,7 @@ from layermill.landuse.classify.imagery import Imagery
 from layermill.landuse.classify.objectwise import NETWORKS, ObjectLearner
 from layermill.landuse.segmentation.criterion import Criterion
 from layermill.landuse.segmentation.esp import ScaleCurve
+from layermill.landuse.transfer.reference import Reference
 from layermill.learn.labels import LabelClass
 from layermill.learn.modelfile import (
     Arrays,
@@ -92,6 +93,8 @@ class Model(StoredModel, Result):
         )
         arrays = {"mixing": self.criterion.mixing, "percentiles": self.imagery.percentiles}
         arrays |= prefixed("learner", learner_arrays)
+        if self.imagery.reference:
+            arrays |= prefixed("reference", asdict(self.imagery.reference))
         if self.curve:
             arrays |= prefixed("curve", vars(self.curve))
         return header, arrays
@@ -106,10 +109,14 @@ class Model(StoredModel, Result):
         if isinstance(learner, AutoLearner):
             learner.check_shapes(len(bands), len(header.classes))
         curve = part("curve", arrays)
+        kept = part("reference", arrays)
+        reference = Reference(**kept) if kept else None
         return cls(
             method=header.method,
             classes=tuple(LabelClass(**each) for each in header.classes),
-            imagery=Imagery(bands, arrays["percentiles"], header.resolution_m, settings["dropped_bands"]),
+            imagery=Imagery(
+                bands, arrays["percentiles"], header.resolution_m, settings["dropped_bands"], reference
+            ),
             criterion=Criterion(arrays["mixing"], settings["shape"], settings["compactness"]),
             scales=tuple(settings["scales"]),
             learner=learner,

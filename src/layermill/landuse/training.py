@@ -127,7 +127,7 @@ class Training:
         model = Model(
             method=self.method,
             classes=samples.classes,
-            imagery=Imagery.of(raster),
+            imagery=Imagery.of(raster, samples),
             criterion=criterion,
             scales=hierarchy.scales,
             learner=learner,

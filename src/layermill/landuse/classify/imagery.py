@@ -1,25 +1,34 @@
-"""Whether another image is like the one that a model learned from, and making it so on request."""
+"""Whether another image is like the one that a model learned from, and making it so where that is safe."""
 
 import logging
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from layermill.errors import InputError, listing
+from layermill.errors import InputError
+from layermill.gis.notes import note
 from layermill.gis.raster.bands import Band
 from layermill.gis.raster.reader import Raster
-from layermill.landuse.features.sensors import band_label
+from layermill.landuse.classify.samples import Samples
+from layermill.landuse.transfer.bands import matching_bands
+from layermill.landuse.transfer.reference import Correction, Reference
 
 log = logging.getLogger(__name__)
 
 _PERCENTILES = (0.5, 10, 50, 90, 99.5)
-_SAME_BAND_NM = 12
-_MATCHABLE_NM = 60
+_MIDDLE = slice(1, 4)
 _SAME_PIXEL_RATIO = 1.5
-# Rules of thumb for values that no landscape explains, in units of the training image's range.
-_MAX_SHIFT = 0.5
+_UNFAMILIAR_SHARE = 0.02
+# For models that keep only percentiles, in units of the training image's range in each band.
+_SAME_HISTOGRAM = 0.015
 _MAX_SPREAD = 3
 _WILD_SHIFT = 10
+_WAYS_FORWARD = (
+    "Hide any cloud with `mask`. For another season or sensor, train on this image; "
+    "`landuse change` carries labels over from one date to another. "
+    "If the two show the same mix of classes, `match=True` stretches this one to the model's."
+)
 
 
 def _percentiles(raster: Raster) -> np.ndarray:
@@ -28,33 +37,71 @@ def _percentiles(raster: Raster) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Imagery:
-    """What a model saw: its bands, the (5, bands) percentiles of their stored values, and the pixel size."""
+    """What a model saw.
+
+    Attributes
+    ----------
+    bands : tuple of Band
+        The training image's bands.
+    percentiles : ndarray of shape (5, bands)
+        The spread of their stored values.
+    resolution_m : float or None
+        The size of its pixels, if it had a CRS.
+    dropped : int
+        How many more bands it had, which were all nodata.
+    reference : Reference or None
+        A sample of its pixels. Models from version 0.1.0 have none.
+    """
 
     bands: tuple[Band, ...]
     percentiles: np.ndarray
     resolution_m: float | None
     dropped: int = 0
+    reference: Reference | None = None
 
     @classmethod
-    def of(cls, raster: Raster) -> "Imagery":
-        """Describe an image."""
+    def of(cls, raster: Raster, samples: Samples | None = None) -> "Imagery":
+        """Describe an image and, if its labelled pixels are given, keep a sample of it."""
         resolution = raster.grid.resolution_m if raster.grid.crs else None
-        return cls(raster.bands, _percentiles(raster), resolution, len(raster.dropped))
+        reference = samples and Reference.of(raster, samples.rows, samples.columns, samples.class_indices)
+        return cls(raster.bands, _percentiles(raster), resolution, len(raster.dropped), reference)
 
-    def conform(self, raster: Raster, match: bool) -> Raster:
-        """The raster in the model's band order and stored units. With `match`, also at its tonal range."""
-        raster = raster.select(self._positions(raster, match))
-        found = _percentiles(raster)
-        if match:
-            gain = np.ptp(self.percentiles[1:4], axis=0) / np.ptp(found[1:4], axis=0).clip(1e-12)
-            bias = self.percentiles[2] - gain * found[2]
-        else:
-            pairs = list(zip(raster.bands, self.bands, strict=True))
-            gain = np.array([band.scale / own.scale for band, own in pairs])
-            bias = np.array([(band.offset - own.offset) / own.scale for band, own in pairs])
-            self._check_values(found * gain + bias, raster.name)
+    def conform(self, raster: Raster, match: bool, class_names: Sequence[str]) -> Raster:
+        """Bring an image to the model's bands and values.
+
+        Parameters
+        ----------
+        raster : Raster
+            The image to map.
+        match : bool
+            Take the nearest bands, and stretch each to the training image's median and spread.
+        class_names : sequence of str
+            The model's classes, for messages.
+
+        Returns
+        -------
+        Raster
+            The image as the model expects it. The summary tells of any correction.
+
+        Raises
+        ------
+        InputError
+            If it is unlike the training image in a way that cannot safely be undone.
+        """
+        raster = raster.select(matching_bands(raster, self.bands, self.dropped, match))
         self._check_resolution(raster, match)
-        return raster.rescaled(gain, bias, self.bands)
+        if match:
+            correction = self._stretch(_percentiles(raster), "another tonal range, as `match` asks")
+        elif self.reference:
+            correction = self._by_pixels(raster, self.reference, class_names)
+        else:
+            correction = self._by_percentiles(raster)
+        if correction.cause:
+            log.info("%s was corrected for %s.", raster.name, correction.cause)
+            note(
+                "corrected", cause=correction.cause, gain=_span(correction.gain), bias=_span(correction.bias)
+            )
+        return raster.rescaled(correction.gain, correction.bias, self.bands)
 
     def _check_resolution(self, raster: Raster, match: bool) -> None:
         """Textures and objects are measured in pixels, so they mean something else at another size."""
@@ -67,58 +114,64 @@ class Imagery:
             raise InputError(f"{problem} Resample it, train on it, or add `match=True` to map it as it is.")
         log.warning("%s Expect errors.", problem)
 
-    def _positions(self, raster: Raster, match: bool) -> list[int]:
-        offered = raster.bands
-        names = [band.name.lower() for band in raster.bands]
-        positions: list[int] | None = None
-        if all(band.wavelength_nm for band in (*self.bands, *offered)):
-            own, other = (np.array([band.wavelength_nm for band in bands]) for bands in (self.bands, offered))
-            gaps = np.abs(own[:, None] - other)
-            if len(own) == len(other) and gaps.diagonal().max() <= 1:
-                positions = list(range(len(own)))
-            elif gaps.min(axis=1).max() <= (_MATCHABLE_NM if match else _SAME_BAND_NM):
-                positions = gaps.argmin(axis=1).tolist()
-        elif all(band.name.lower() in names for band in self.bands):
-            positions = [names.index(band.name.lower()) for band in self.bands]
-        elif len(offered) == len(self.bands) and (match or not self._contradicted(raster)):
-            positions = list(range(len(offered)))
-        alike = len(offered) + len(raster.dropped) in (len(self.bands), len(self.bands) + self.dropped)
-        if positions is None or not (alike or match):
-            nearest = "give `sensor` to name them" if match else "add `match=True` to take the nearest"
-            raise InputError(
-                f"{raster.name}: its {len(offered)} bands ({_described(offered)}) are not the model's "
-                f"{len(self.bands)} ({_described(self.bands)}). Pick them with `bands`, {nearest}, "
-                "or train on this image."
-            )
-        return positions
+    def _units(self, raster: Raster) -> list[Correction]:
+        """Convert by the stated scales and offsets. If only one side states any, both may be stored alike."""
+        pairs = list(zip(raster.bands, self.bands, strict=True))
+        gain = np.array([band.scale / own.scale for band, own in pairs])
+        bias = np.array([(band.offset - own.offset) / own.scale for band, own in pairs])
+        stating = [any((b.scale, b.offset) != (1, 0) for b in bands) for bands in (raster.bands, self.bands)]
+        as_stored = [Correction("", np.ones(len(pairs)), np.zeros(len(pairs)))]
+        return [Correction("", gain, bias), *(as_stored if stating[0] != stating[1] else [])]
 
-    def _contradicted(self, raster: Raster) -> bool:
-        """Whether bands in the same position are known to differ."""
-        pairs = zip(self.bands, raster.bands, strict=True)
-        known = [[band.colour or band_label(band) for band in pair] for pair in pairs]
-        return bool(self.dropped or raster.dropped) or any(all(pair) and pair[0] != pair[1] for pair in known)
+    def _stretch(self, found: np.ndarray, cause: str) -> Correction:
+        gain = np.ptp(self.percentiles[_MIDDLE], axis=0) / np.ptp(found[_MIDDLE], axis=0).clip(1e-12)
+        return Correction(cause, gain, self.percentiles[2] - gain * found[2])
 
-    def _check_values(self, found: np.ndarray, name: str) -> None:
-        """Other ground has other values, so only a shift or stretch that no landscape explains is refused."""
-        low, _, median, _, high = self.percentiles
-        found_low, found_p10, found_median, found_p90, found_high = found
+    def _by_pixels(self, raster: Raster, reference: Reference, class_names: Sequence[str]) -> Correction:
+        correction, fit = reference.correction(raster, self._units(raster))
+        if fit.strangest is not None:
+            found = _percentiles(raster) * correction.gain + correction.bias
+            ground = f"; the class '{class_names[fit.strangest]}' fits worst"
+            raise self._unlike(raster, found, fit.band, ground)
+        if fit.unfamiliar_share > _UNFAMILIAR_SHARE:
+            note("unfamiliar_ground", share=round(fit.unfamiliar_share, 3))
+            message = "%.0f%% of %s is unlike anything that the model saw. If it is cloud, give `mask`."
+            log.warning(message, 100 * fit.unfamiliar_share, raster.name)
+        return correction
+
+    def _by_percentiles(self, raster: Raster) -> Correction:
+        """Correct an image whose histograms have the training image's shapes. Else judge it band by band."""
+        stored = _percentiles(raster)
+        low, p10, median, p90, high = self.percentiles
         span = np.maximum(high - low, 0.05 * abs(high) + 1e-12)  # a flat band gets some room too
-        shifted = (found_median < low - _MAX_SHIFT * span) | (found_median > high + _MAX_SHIFT * span)
+
+        def misfit(correction: Correction) -> float:
+            gaps = np.abs(stored * correction.gain + correction.bias - self.percentiles) / span
+            return float(gaps.mean(axis=1).max())
+
+        stated = min(self._units(raster), key=misfit)
+        stretch = self._stretch(stored, "a shift, measured on the bands' histograms")
+        if misfit(stretch) < _SAME_HISTOGRAM < misfit(stated):
+            return stretch
+        found = stored * stated.gain + stated.bias
+        _, found_p10, found_median, found_p90, _ = found
+        apart = (found_p10 > p90) | (found_p90 < p10)
         stretched = found_p90 - found_p10 > _MAX_SPREAD * span
-        shrunken = np.abs(found).max(axis=0) < np.abs(median) / 8
-        far = shifted | stretched | shrunken
         wild = abs(found_median - low) > _WILD_SHIFT * span
-        if np.mean(far) >= 0.25 or wild.any():
-            first = int(far.argmax())
-            raise InputError(
-                f"{name}: its values lie far outside the model's (band {self.bands[first].name}: "
-                f"{found_low[first]:.4g} to {found_high[first]:.4g}, "
-                f"against {low[first]:.4g} to {high[first]:.4g}). "
-                "Add `match=True` to stretch them to the model's, or train on this image."
-            )
+        if np.mean(apart | stretched) >= 0.25 or wild.any():
+            raise self._unlike(raster, found, int(np.argmax(abs(found_median - median) / span)))
+        return stated
+
+    def _unlike(self, raster: Raster, found: np.ndarray, band: int, ground: str = "") -> InputError:
+        _, low, _, high, _ = found[:, band]
+        _, own_low, _, own_high, _ = self.percentiles[:, band]
+        return InputError(
+            f"{raster.name}: its values lie far outside the model's, and no safe correction explains that "
+            f"(band {self.bands[band].name}: mostly {low:.4g} to {high:.4g}, against {own_low:.4g} to "
+            f"{own_high:.4g}{ground}). {_WAYS_FORWARD}"
+        )
 
 
-def _described(bands: tuple[Band, ...]) -> str:
-    return listing(
-        (f"{b.wavelength_nm:.0f} nm" if b.wavelength_nm and not b.colour else b.name for b in bands), 5
-    )
+def _span(values: np.ndarray) -> str:
+    ends = dict.fromkeys(f"{value:.4g}" for value in (values.min(), values.max()))
+    return " to ".join(ends)

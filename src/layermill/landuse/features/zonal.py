@@ -139,6 +139,38 @@ def _add_values(ids: np.ndarray, values: np.ndarray, sums: np.ndarray, squares: 
                 squares[owner, band] += line[column, band] ** 2
 
 
+def pooled_means(ids: Plane, values: np.ndarray, zones: Plane, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Average the objects' values over other zones, by area.
+
+    Parameters
+    ----------
+    ids : Plane
+        Objects. Pixels with id 0 do not count.
+    values : ndarray of shape (ids, columns)
+        Each object's values.
+    zones : Plane
+        Whole numbers from 0 to ``count - 1``.
+    count : int
+        The number of zones.
+
+    Returns
+    -------
+    means : ndarray of shape (count, columns)
+        They are 0 for a zone without objects.
+    pixels : ndarray
+        How many of each zone's pixels lie in some object.
+    """
+    sums = np.zeros((count, values.shape[1]))
+    pixels = np.zeros(count, np.int64)
+    for tile in tiles(ids.shape):
+        objects = ids[tile.slices]
+        keys, shared = np.unique(pair_keys(zones[tile.slices], objects)[objects > 0], return_counts=True)
+        zone, owner = key_pairs(keys)
+        np.add.at(sums, zone, values[owner] * shared[:, None])
+        np.add.at(pixels, zone, shared)
+    return sums / pixels.clip(1)[:, None], pixels
+
+
 class Extents(NamedTuple):
     """Each object's number of pixels, centroid (column, row), and box (top, left, bottom, right)."""
 

@@ -1,0 +1,73 @@
+"""Images whose pixels are worked out from other images, window by window."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias, cast
+
+import numpy as np
+
+from layermill.gis.files import paths_in
+from layermill.gis.georef.grid import Grid
+from layermill.gis.planes import nearest_indices
+from layermill.gis.raster.bands import Band
+from layermill.gis.raster.reader import Raster, stack_bands
+from layermill.gis.tiles import Shape, Window
+
+#: Gives a window's (bands, rows, columns) float32 values, and where they are valid.
+Compute: TypeAlias = Callable[[Window], tuple[np.ndarray, np.ndarray]]
+
+
+def derived_raster(compute: Compute, grid: Grid, bands: Sequence[Band], inputs: Sequence[Raster]) -> Raster:
+    """Make an image that reads like any other.
+
+    Parameters
+    ----------
+    compute : callable
+        Works out a window. It must pickle, to reach a cluster's workers.
+    grid : Grid
+        Where the pixels lie.
+    bands : sequence of Band
+        What `compute` gives.
+    inputs : sequence of Raster
+        The images that it reads, whose files give the new one its name.
+
+    Returns
+    -------
+    Raster
+    """
+    return stack_bands([cast(Any, _DerivedSource(compute, grid, bands, inputs))])
+
+
+class _DerivedSource:
+    """A source like `FileSource`, whose pixels come from a function."""
+
+    dtype = np.dtype(np.float32)
+    gaps = "mask"
+    colormap = None
+
+    def __init__(self, compute: Compute, grid: Grid, bands: Sequence[Band], inputs: Sequence[Raster]) -> None:
+        self._compute = compute
+        self.grid = grid
+        self.bands = list(bands)
+        self.paths = tuple(paths_in(list(inputs)))
+        self.nodata = [None] * len(bands)
+        self.tags: dict[str, str] = {}
+
+    def read(
+        self, positions: Sequence[int], window: Window, shape: Shape, smooth: bool
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Read bands and their mask. Another `shape` takes the nearest pixels, a tile at a time."""
+        if shape == window.shape:
+            values, valid = self._compute(window)
+            return values[list(positions)], ~valid
+        rows = nearest_indices(window.shape[0], shape[0]) + window.top
+        columns = nearest_indices(window.shape[1], shape[1]) + window.left
+        pixels = np.zeros((len(positions), *shape), self.dtype)
+        hidden = np.ones(shape, bool)
+        for tile in window.split():
+            down = slice(*np.searchsorted(rows, [tile.top, tile.bottom]))
+            across = slice(*np.searchsorted(columns, [tile.left, tile.right]))
+            taken = np.ix_(rows[down] - tile.top, columns[across] - tile.left)
+            values, valid = self._compute(tile)
+            pixels[:, down, across] = values[:, *taken][list(positions)]
+            hidden[down, across] = ~valid[taken]
+        return pixels, hidden

@@ -1,0 +1,156 @@
+"""From two images and the labels of one or both to the changes between them."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from layermill.errors import InputError
+from layermill.gis.files import Provenance
+from layermill.gis.notes import pass_over
+from layermill.gis.ops.common_ground import CommonGround
+from layermill.gis.parallel.runner import Runner
+from layermill.gis.planes import Plane, looked_up
+from layermill.gis.raster.reader import Raster
+from layermill.gis.tiles import tiles
+from layermill.landuse.dates.comparison import Comparison
+from layermill.landuse.dates.pair import Pair
+from layermill.landuse.features.zonal import pooled_means
+from layermill.landuse.results import LandUse, Segments
+from layermill.landuse.training import Training
+from layermill.learn.labels import LabelClass, LabelsLike, joint_classes, read_labels
+
+#: The class, on both dates, of ground where a change can be neither shown nor ruled out.
+UNCERTAIN = "uncertain"
+
+
+class _Taught(NamedTuple):
+    """One date's labels as class positions from 1, and the objects that hold the user's own."""
+
+    ranks: np.ndarray
+    own_objects: np.ndarray
+
+
+def compare_images(
+    before: Raster,
+    after: Raster,
+    labels: tuple[LabelsLike | None, LabelsLike | None],
+    label_options: Mapping[str, Any],
+    runner: Runner,
+    seed: int,
+) -> tuple[CommonGround, list[LabelClass]]:
+    """Map two dates so that their classes differ only where the ground surely changed.
+
+    Parameters
+    ----------
+    before, after : Raster
+        The images.
+    labels : tuple
+        The labels of each date. One may be None.
+    label_options : mapping
+        The options of `read_labels`.
+    runner : Runner
+        Gives the threads and reports progress.
+    seed : int
+        The seed of all random choices.
+
+    Returns
+    -------
+    ground : CommonGround
+        Planes that hold 1 for ``classes[0]``, 2 for ``classes[1]`` and so on.
+    classes : list of LabelClass
+        The labels' classes, and last `UNCERTAIN`.
+    """
+    planes, classes = _read_both_labels(labels, before, label_options)
+    pair = Pair.of(before, after, runner)
+    comparison = Comparison.of(pair, runner)
+    taught = [_carried(own, other, comparison) for own, other in (planes, planes[::-1])]
+    probabilities = _classify(pair, comparison, taught, classes, runner, seed)
+    verdict = comparison.verdict(probabilities, [each.own_objects for each in taught])
+    mapped = []
+    for positions in (verdict.before, verdict.after):
+        ranks = np.where(verdict.uncertain, len(classes), positions).astype(np.int32) + 1
+        ranks[0] = 0
+        mapped.append(looked_up(comparison.hierarchy.ids(), ranks))
+    uncertain = LabelClass(max(each.code for each in classes) + 1, UNCERTAIN, "#b0b0b0")
+    return CommonGround(mapped[0], mapped[1], before.grid), [*classes, uncertain]
+
+
+def _read_both_labels(
+    labels: tuple[LabelsLike | None, LabelsLike | None], before: Raster, options: Mapping[str, Any]
+) -> tuple[list[Plane | None], list[LabelClass]]:
+    given = [read_labels(source, before.grid, **options) for source in labels if source is not None]
+    classes, *tables = joint_classes(given[0], given[-1])
+    if any(each.name.casefold() == UNCERTAIN for each in classes):
+        raise InputError(
+            f"{given[0].name}: '{UNCERTAIN}' is what `change` calls doubtful ground. Rename that class."
+        )
+    planes = [looked_up(given[end].plane, tables[end]) for end in (0, -1)]
+    return [None if source is None else plane for source, plane in zip(labels, planes, strict=True)], classes
+
+
+def _carried(own: Plane | None, other: Plane | None, comparison: Comparison) -> _Taught:
+    """Give a date its own labels, and the other date's where the images do not differ."""
+    objects = comparison.hierarchy.ids()
+    ranks = np.zeros(objects.shape, np.uint8)
+    own_objects = np.zeros(len(comparison.differs), bool)
+    for tile in tiles(objects.shape):
+        ids = objects[tile.slices]
+        if other is not None:
+            ranks[tile.slices] = other[tile.slices] * ~comparison.differs[ids]
+        if own is not None:
+            given = own[tile.slices]
+            np.copyto(ranks[tile.slices], given, casting="unsafe", where=given > 0)
+            own_objects[ids[given > 0]] = True
+    own_objects[0] = False
+    return _Taught(ranks, own_objects)
+
+
+def _classify(
+    pair: Pair,
+    comparison: Comparison,
+    taught: list[_Taught],
+    classes: list[LabelClass],
+    runner: Runner,
+    seed: int,
+) -> list[np.ndarray]:
+    """Return each date's (ids, classes) probabilities."""
+    hierarchy = comparison.hierarchy
+    rasters = pair.before, pair.after
+    record = Provenance("landuse change")
+    training = Training(
+        segments=Segments(pair.both, hierarchy, record, runner), skip_validation=True, seed=seed
+    )
+    valid = hierarchy.ids()[:, :] > 0
+    known = [set(np.flatnonzero(np.bincount(each.ranks[valid])).tolist()) - {0} for each in taught]
+    if max(map(len, known)) < 2:
+        raise InputError("The labels have fewer than two classes on ground that both dates show. Label more.")
+    unseen = [each.name for rank, each in enumerate(classes, 1) if rank not in known[0] | known[1]]
+    pass_over("classes", unseen, "no label on ground that both dates show")
+    fitted = {
+        date: training.fit(rasters[date], taught[date].ranks, runner, {})
+        for date in (0, 1)
+        if len(known[date]) > 1
+    }
+
+    def predicted(teacher: int, date: int) -> np.ndarray:
+        model, _, objects = fitted[teacher]
+        mapped = LandUse.classify(model, rasters[date], objects, record, runner)
+        found = np.zeros((len(comparison.differs), len(classes)), np.float32)
+        columns = [each.code - 1 for each in model.classes]
+        found[:, columns] = pooled_means(mapped.objects, mapped.probabilities, hierarchy.ids(), len(found))[0]
+        return found
+
+    def of_date(date: int) -> np.ndarray:
+        """A class whose labelled ground all differs on this date is known only to the other's classifier."""
+        other = 1 - date
+        if date not in fitted:
+            return predicted(other, date)
+        own = predicted(date, date)
+        lost = sorted(known[other] - known[date])
+        if not lost or other not in fitted:
+            return own
+        borrowed = predicted(other, date)
+        return np.where(np.isin(borrowed.argmax(axis=1) + 1, lost)[:, None], borrowed, own)
+
+    return [of_date(0), of_date(1)]
