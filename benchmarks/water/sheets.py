@@ -73,7 +73,7 @@ def counts(found: np.ndarray, crop: Crop) -> np.ndarray:
 
 
 def shares(sheet: str, found_in: Callable[[Crop], np.ndarray]) -> dict[str, float]:
-    """Return the `MEASURES` of a sheet, pooled over its crops. Where nothing is found, none of it is right."""
+    """Return the `MEASURES` of a sheet, pooled over its crops. Of nothing found, 0 is right."""
     agreeing, total = sum(counts(found_in(crop), crop) for crop in CROPS if crop["sheet"] == sheet).T
     return dict(zip(MEASURES, (agreeing / np.maximum(total, 1)).tolist(), strict=True))
 

@@ -1,0 +1,149 @@
+"""Where the water is: a branching drainage, with rivers, lakes, tanks and marsh."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from layermill.water.synthetic import paths
+from layermill.water.synthetic.canvas import Canvas
+from layermill.water.synthetic.patterns import distance_along
+from layermill.water.synthetic.strokes import boxes, direction, draw_line, filled, headings
+from layermill.water.synthetic.styles import Style
+
+_MOST_TRIBUTARIES = (3, 2, 1, 0)  # of a main stream, of its tributaries, and so on
+
+
+@dataclass(frozen=True)
+class Stream:
+    """A line from mouth to source, its width at each point, and how many forks lie below it."""
+
+    points: np.ndarray
+    widths: np.ndarray
+    order: int
+    dashed: bool = False
+
+
+@dataclass(frozen=True)
+class Waters:
+    """Streams, and masks of open water, of the dry sand in river beds, and of marsh."""
+
+    streams: list[Stream]
+    area: np.ndarray
+    sand: np.ndarray
+    marsh: np.ndarray
+
+
+def lay_out_waters(canvas: Canvas, style: Style) -> Waters:
+    """Make up the waters of a chip."""
+    streams = _drainage(canvas, style)
+    area, bed = _rivers(canvas, streams, style)
+    if style.coloured or canvas.chance(0.5):
+        area |= _lakes(canvas, streams)
+    if canvas.chance(0.3):
+        area &= canvas.noise(canvas.between(15, 50), 0.2) < 1.6  # islands
+    if style.coloured and canvas.chance(0.25):
+        area |= _tanks(canvas)
+    if not style.black_streams:
+        streams += _ditches(canvas)
+    marsh = np.zeros_like(area)
+    if canvas.chance(0.22):
+        marsh = canvas.noise(canvas.between(17, 250), 0.2) > canvas.uniform(0.2, 1.4)
+    return Waters(streams, area, bed & ~area, marsh & ~area & ~bed)
+
+
+def _drainage(canvas: Canvas, style: Style) -> list[Stream]:
+    # Only its winding tells a black stream from a road.
+    wiggle = canvas.between(0.55 if style.black_streams else 0.15, 1.1)
+    bend = max(canvas.pen / 1.8, 0.8)
+    dashed_share = 0 if style.black_streams or style.process == "tinted" else canvas.pick([0, 0, 0, 0.5, 0.9])
+
+    def stream(points: np.ndarray, width: float, order: int) -> Stream:
+        widths = np.linspace(width, max(width * 0.55, canvas.pen * 0.6), len(points))
+        return Stream(points, widths, order, canvas.chance(dashed_share))
+
+    streams = []
+    for _ in range(canvas.count(0, 1, 1, 1, 1, 2, 2, 3)):
+        length = canvas.between(350, 1100)
+        if canvas.chance(0.35):
+            course = paths.meandering(canvas, length, canvas.pen * canvas.between(18, 70))
+        else:
+            course = paths.winding(canvas, length, wiggle, bend=bend * canvas.between(1, 1.8))
+        streams.append(stream(course, canvas.pen * canvas.between(0.9 if style.black_streams else 0.7, 2), 0))
+    for parent in streams:  # the list grows, so tributaries branch in their turn
+        for _ in range(canvas.rng.integers(_MOST_TRIBUTARIES[parent.order] + 1)):
+            fork = canvas.rng.integers(len(parent.points))
+            heading = headings(parent.points[::6])[fork // 6] + canvas.pick([-1, 1]) * canvas.uniform(
+                0.4, 1.3
+            )
+            length = canvas.between(60, 450) / (1 + 0.6 * parent.order)
+            course = paths.winding(canvas, length, wiggle, parent.points[fork], heading, bend)
+            streams.append(stream(course, max(parent.widths[fork] * 0.8, canvas.pen * 0.7), parent.order + 1))
+    return streams
+
+
+def _ditches(canvas: Canvas) -> list[Stream]:
+    courses = [
+        paths.surveyed(canvas, canvas.between(100, 700)) for _ in range(canvas.count(0, 0, 0, 0, 1, 3))
+    ]
+    width = canvas.pen * canvas.between(0.7, 1.8)
+    return [Stream(course, np.full(len(course), width), 1) for course in courses]
+
+
+def _rivers(canvas: Canvas, streams: list[Stream], style: Style) -> tuple[np.ndarray, np.ndarray]:
+    """Widen some streams into rivers with two banks. Return their water and their sandy beds."""
+    water = canvas.plate()
+    bed = canvas.plate()
+    share = 0.4 if style.process == "colour" else 0.55
+    for stream in streams:
+        if canvas.chance(share if stream.order == 0 else share / 5):
+            narrow = stream.order > 0 or canvas.chance(0.65)
+            width = canvas.pen * (canvas.between(3.2, 7) if narrow else canvas.between(7, 45))
+            points = stream.points[:: max(int(width / 5), 1)]
+            if len(points) < 2:
+                continue
+            swell = np.exp(canvas.uniform(0.08, 0.3) * paths.wave(canvas, len(points), canvas.between(5, 25)))
+            taper = np.linspace(1, canvas.between(0.35, 1.1), len(points))
+            widths = np.maximum(width * swell * taper, canvas.pen * 2.8)
+            if canvas.chance(0.5):  # upstream, the banks close into a single line
+                widths *= np.clip((canvas.uniform(0.4, 1) - np.linspace(0, 1, len(points))) * 30, 0, 1)
+            draw_line(water, points, widths)
+            if canvas.chance(0.15):
+                spread = np.exp(0.3 * paths.wave(canvas, len(points), 20))
+                draw_line(bed, points + canvas.rng.normal(0, width / 2, 2), min(width * 3, 130) * spread)
+    if not style.black_streams and canvas.chance(0.08):
+        canal = paths.surveyed(canvas, canvas.between(200, 900))
+        draw_line(water, canal, canvas.pen * canvas.between(3, 9))
+    return water > 0.5, bed > 0.5
+
+
+def _lakes(canvas: Canvas, streams: list[Stream]) -> np.ndarray:
+    depth = canvas.plate() - 1
+    rough = canvas.noise(36, 0.3) * canvas.between(0.1, 0.5)
+    for _ in range(canvas.count(0, 0, 0, 0, 1, 1, 3)):
+        on_stream = streams and canvas.chance(0.6)
+        centre = canvas.rng.choice(canvas.pick(streams).points) if on_stream else canvas.spots(1)[0]
+        radius = canvas.between(4, 130)
+        angle = canvas.uniform(0, np.pi)
+        along, across = (
+            distance_along(canvas.side, turn) - direction(turn) @ centre[::-1]
+            for turn in (angle, angle + np.pi / 2)
+        )
+        reach = np.hypot(along / canvas.between(1, 2.5), across) / radius
+        depth = np.maximum(depth, 1 - reach + rough * min(40 / radius, 1))
+    if canvas.chance(0.13):  # a lake district
+        depth = np.maximum(depth, canvas.noise(canvas.between(10, 100), 0.3) - canvas.uniform(0.5, 1.9))
+    if canvas.chance(0.07):  # a sea, whose coast may lie off the chip
+        depth = np.maximum(depth, canvas.noise(400, canvas.uniform(0.1, 0.45)) + canvas.uniform(-0.3, 1.8))
+    return depth > 0
+
+
+def _tanks(canvas: Canvas) -> np.ndarray:
+    centres = canvas.spots(canvas.count(2, 5, 10, 25))
+    sizes = canvas.pen * canvas.rng.uniform(4.5, 13, (len(centres), 2))
+    corners = boxes(centres, sizes, canvas.rng.normal(0, canvas.pick([0.2, 2]), len(centres)))
+    corners += canvas.rng.normal(0, canvas.pen * 0.4, corners.shape)
+    if canvas.chance(0.35):  # with the corners cut off
+        following = np.roll(corners, -1, axis=1)
+        cuts = [0.75 * corners + 0.25 * following, 0.25 * corners + 0.75 * following]
+        corners = np.stack(cuts, axis=2).reshape(-1, 8, 2)
+    return filled(canvas.side, corners) > 0.5

@@ -1,0 +1,133 @@
+"""How water is printed: streams, shores, the fills of lakes, sand and marsh."""
+
+import numpy as np
+
+from layermill.water.synthetic import patterns
+from layermill.water.synthetic.canvas import Canvas
+from layermill.water.synthetic.hydrography import Waters
+from layermill.water.synthetic.paths import dash_pattern
+from layermill.water.synthetic.strokes import draw_line
+from layermill.water.synthetic.styles import Style
+
+_FILLS = {
+    "colour": ["tint"] * 8 + ["fade", "lined", "lined", "lined", "ruled", "hollow", "solid", "stippled"],
+    "tinted": ["tint"] * 4 + ["fade", "fade"],
+    "black": ["lined", "lined", "lined", "ruled", "dotted", "hollow"],
+}
+#: An empty outline can be told from land only while both banks are in sight. This is its half-width in pens.
+_WIDEST_HOLLOW = 6
+
+
+def print_streams(canvas: Canvas, style: Style, waters: Waters, hidden: np.ndarray) -> None:
+    """Print the streams, except where the plate `hidden` covers them."""
+    blue = canvas.plate()
+    black = canvas.plate()
+    wash = canvas.plate()
+    dashes = dash_pattern(canvas)
+    black_share = canvas.pick([1, 1, 0.6]) * style.black_streams
+    washed = style.coloured and canvas.chance(0.3 if style.process == "tinted" else 0.05)
+    for stream in waters.streams:
+        plate = black if washed or canvas.chance(black_share) else blue
+        widths = stream.widths * (0.6 if washed else 1)
+        draw_line(plate, stream.points, widths, dashes if stream.dashed else ())
+        if washed:
+            draw_line(wash, stream.points + canvas.rng.normal(0, 0.4, 2), stream.widths + canvas.pen * 1.3)
+    visible = (1 - hidden) * ~waters.area
+    canvas.print(wash * visible, style.blue, canvas.uniform(0.65, 1))
+    canvas.print(blue * visible, style.blue, canvas.uniform(0.8, 1.15))
+    canvas.print(black * visible, style.dark)
+
+
+def print_open_water(canvas: Canvas, style: Style, waters: Waters) -> None:
+    """Print rivers and lakes with their shores."""
+    if not waters.area.any():
+        return
+    inside = patterns.signed_distance(waters.area)
+    body = np.clip(inside + 0.5, 0, 1)
+    kind = canvas.pick(_FILLS[style.process])
+    narrow = inside.max() < _WIDEST_HOLLOW * canvas.pen
+    if narrow and canvas.chance(0.12 if style.coloured else 0.6):
+        kind = "hollow"
+    elif kind == "hollow" and not narrow:
+        kind = "lined"
+    fill = _fill(canvas, kind, inside) * body
+    slip = canvas.pick([0, 0, 1, round(canvas.pen)]) * style.coloured
+    fill = np.roll(fill, canvas.rng.integers(-slip, slip + 1, 2), (0, 1))  # plates are seldom in register
+    canvas.print(fill, canvas.colour(style.blue, 0.025 * style.coloured))
+    tinted = kind in ("tint", "fade")
+    dark_shore = tinted and canvas.chance(0.85 if style.process == "tinted" else 0.55)
+    if not tinted or canvas.chance(0.9):
+        width = canvas.pen * canvas.between(0.55, 1.25)
+        shadow = canvas.pick([0, 0, 0.5]) * np.gradient(inside, axis=0)  # engravers thicken one bank
+        shore = patterns.line_at(inside - width * 0.3, width * (1 + shadow))
+        if style.coloured and not dark_shore and canvas.chance(0.25):  # the water dries up in summer
+            shore *= canvas.noise(canvas.pen * canvas.between(2, 4)) > -0.5
+        canvas.print(shore, style.dark if dark_shore else style.blue)
+    if tinted and canvas.chance(0.2):  # depth contours, or water lines under the tint
+        lines = _water_lines(canvas, inside, canvas.pen * canvas.pick([2.2, canvas.between(8, 25)]))
+        canvas.print(lines * body, style.dark if dark_shore else style.blue, 0.6)
+    if tinted and canvas.chance(0.15):
+        canvas.print(patterns.signs(canvas, "ring", canvas.spots(canvas.count(6))), style.dark)
+
+
+def _fill(canvas: Canvas, kind: str, inside: np.ndarray) -> np.ndarray:
+    pen = canvas.pen
+    period = max(pen * canvas.between(1.6, 3), 2.6)
+    if kind == "hollow":
+        return canvas.plate()
+    if kind == "lined":
+        return _water_lines(canvas, inside, period)
+    if kind == "ruled":
+        return patterns.ruling(canvas, 0, period, period * 0.35)
+    if kind == "dotted":
+        return 1 - patterns.grid(canvas, canvas.pick([0, np.pi / 4]), period, period * 0.55)
+    if kind == "stippled":
+        return patterns.stipple(canvas, inside > 0, canvas.between(1.4, 2.4))
+    uneven = 1 + canvas.between(0.02, 0.2) * canvas.noise(40, 0.5)
+    if kind == "fade":
+        from_shore = np.exp(-np.maximum(inside, 0) / canvas.between(4, 30))
+        return canvas.between(0.5, 0.95) * (0.4 + 0.6 * from_shore) * uneven
+    if kind == "solid":
+        return 0.95 * uneven
+    return canvas.uniform(0.2, 0.85) * patterns.screen(canvas) * uneven
+
+
+def _water_lines(canvas: Canvas, inside: np.ndarray, first_gap: float) -> np.ndarray:
+    """Return lines that follow the shore, further apart as they leave it."""
+    power = canvas.uniform(0.65, 0.97)
+    gaps = np.maximum(inside, 0.1) / first_gap
+    phase = gaps**power
+    spacing = first_gap / power * np.maximum(gaps, 1) ** (1 - power)
+    lines = patterns.line_at((phase - np.rint(phase)) * spacing, canvas.pen * canvas.between(0.4, 0.7))
+    return lines * (phase < canvas.between(6, 80))
+
+
+def print_sand(canvas: Canvas, style: Style, waters: Waters) -> None:
+    """Stipple the dry parts of river beds."""
+    if not waters.sand.any():
+        return
+    ink = canvas.pick([style.dark, style.brown])
+    canvas.print(patterns.stipple(canvas, waters.sand, canvas.between(1.8, 4)), ink)
+    if canvas.chance(0.6):
+        edge = patterns.signed_distance(waters.sand | waters.area)
+        canvas.print(patterns.line_at(edge, canvas.pen * 0.7) * ~waters.area, ink)
+
+
+def print_marsh(canvas: Canvas, style: Style, waters: Waters) -> None:
+    """Print marsh as level dashes, or salt flats as upright ones, with tufts among them."""
+    if not waters.marsh.any():
+        return
+    period = max(canvas.pen * canvas.between(2.2, 5), 3)
+    rows = (np.arange(canvas.side) / period).astype(int)
+    columns = (np.arange(canvas.side) / canvas.between(7, 36)).astype(int)
+    inked = canvas.rng.random((rows[-1] + 1, columns[-1] + 1)) < canvas.uniform(0.45, 0.95)
+    from_line = np.arange(canvas.side) - (rows + 0.5) * period
+    dashes = (
+        patterns.line_at(from_line, canvas.pen * canvas.between(0.55, 1))[:, None] * inked[rows][:, columns]
+    )
+    upright = style.coloured and canvas.chance(0.3)
+    ink = style.dark if canvas.chance(0.1) else style.blue
+    canvas.print((dashes.T if upright else dashes) * waters.marsh, ink)
+    if canvas.chance(0.45):
+        tufts = canvas.spots(canvas.count(450 / canvas.pen**2), waters.marsh)
+        canvas.print(patterns.signs(canvas, "tuft", tufts), ink)
