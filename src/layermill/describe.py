@@ -13,6 +13,7 @@ from layermill.chart.reading.exchange_sets import Cell, Unusable, find_cells
 from layermill.errors import InputError, listing, one_line
 from layermill.gis.files import PathLike, existing
 from layermill.gis.georef.grid import Grid, parse_crs
+from layermill.gis.notes import current_notes
 from layermill.gis.raster.reader import Raster, ReadOptions, inspect_raster
 from layermill.gis.vector.reader import GDAL_ERRORS, is_vector, layer_names, read_vector
 from layermill.gis.vector.tables import X_Y, is_table, read_table
@@ -61,11 +62,11 @@ def info(
         facts = _describe_vector(path, layer=layer, crs=reading.get("crs"), encoding=encoding)
     else:
         facts = _describe_raster(inspect_raster(path, **reading))
-    return {"file": str(path), **facts}
+    return {"file": str(path), **facts, **current_notes()}
 
 
 def _describe_raster(raster: Raster) -> dict[str, Any]:
-    usable = raster.without_empty_bands()
+    usable = raster.without_bad_bands().without_empty_bands()
     gaps = [f"nodata {value:g}" for value in raster.nodata if value is not None]
     if usable.has_data() and (fill := usable.undeclared_fill()) is not None:
         usable = usable.with_nodata(fill)

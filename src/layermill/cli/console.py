@@ -50,12 +50,13 @@ class Console:
 
     def show(self, summary: Mapping[str, Any] | list[Mapping[str, Any]]) -> None:
         from layermill.gis.files import to_json
+        from layermill.report.units import in_own_units
 
         if self.as_json:
             text = to_json(summary, indent=2, ascii_only=(sys.stdout.encoding or "").lower() != "utf-8")
         else:
             parts = summary if isinstance(summary, list) else [summary]
-            text = "\n\n".join("\n".join(_lines(part)) for part in parts)
+            text = "\n\n".join("\n".join(_lines(in_own_units(part))) for part in parts)
         click.echo(as_flags(text), file=sys.stdout)
 
 
@@ -81,6 +82,9 @@ def _lines(summary: Mapping[str, Any], indent: str = "") -> Iterator[str]:
         elif isinstance(value, list) and value and isinstance(value[0], Mapping):
             yield name
             yield from (f"{indent}  {row}" for row in _table(value))
+        elif key == "confusion" and value and "classes" in summary:
+            yield f"{name} true classes in rows, mapped ones in columns"
+            yield from (f"{indent}  {row}" for row in _confusion(value, summary["classes"]))
         elif isinstance(value, list) and value and isinstance(value[0], list):
             yield name
             yield from (f"{indent}  " + " ".join(f"{_text(cell):>7}" for cell in row) for row in value)
@@ -89,12 +93,19 @@ def _lines(summary: Mapping[str, Any], indent: str = "") -> Iterator[str]:
 
 
 def _table(rows: list[Mapping[str, Any]]) -> Iterator[str]:
+    headings = [key.replace("_", " ") for key in rows[0]]
+    return _aligned([headings, *([_text(row.get(key)) for key in rows[0]] for row in rows)])
+
+
+def _confusion(counts: list[list[float]], classes: list[Any]) -> Iterator[str]:
+    names = [str(each["class"] if isinstance(each, Mapping) else each) for each in classes]
+    rows = ([name, *map(_text, row)] for name, row in zip(names, counts, strict=False))
+    return _aligned([["", *names], *rows])
+
+
+def _aligned(cells: list[list[str]]) -> Iterator[str]:
     from rich.cells import cell_len, set_cell_size
 
-    cells = [
-        [key.replace("_", " ") for key in rows[0]],
-        *([_text(row.get(key)) for key in rows[0]] for row in rows),
-    ]
     widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
     return ("  ".join(map(set_cell_size, row, widths)).rstrip() for row in cells)
 

@@ -87,6 +87,12 @@ mosaic = click.option(
     "--mosaic", is_flag=True, default=None, help="The files are adjoining tiles of one image."
 )
 nodata = click.option("--nodata", type=float, help="The stored value of missing pixels.")
+product = together(
+    click.option(
+        "--offset", type=float, help="Add this to stored values to make 0 no reflectance, such as -1000."
+    ),
+    click.option("--keep-clouds", is_flag=True, default=None, help="Ignore a product's own cloud mask."),
+)
 area = together(
     click.option("--area", type=PATH, help="Polygons outside which nothing is used or mapped."), _area_layer
 )
@@ -109,7 +115,7 @@ truth = click.option("--truth", type=PATH, required=True, help="The reference to
 placing = together(crs, gcps, height, dem)
 
 #: Everything that `open_raster` takes.
-reading = together(bands, mosaic, nodata, area, placing)
+reading = together(bands, mosaic, nodata, product, area, placing)
 
 #: A verb receives these as `jobs` and `executor`.
 running = together(jobs, scheduler)

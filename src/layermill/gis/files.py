@@ -75,15 +75,20 @@ class Provenance:
 
     def tags(self) -> dict[str, str]:
         """Return an output's metadata. Files go by name alone: their folders are the user's business."""
-        options = {
-            name: Path(value).name if _is_file(value) else value for name, value in self.options.items()
-        }
+        options = {name: _without_folders(value) for name, value in self.options.items()}
         return {
             "LAYERMILL_VERSION": __version__,
             VERB_TAG: self.verb,
             "LAYERMILL_INPUTS": to_json([path.name for path in self.inputs]),
             OPTIONS_TAG: to_json(options),
         }
+
+
+def _without_folders(option: Any) -> Any:
+    if isinstance(option, list | tuple):
+        return [_without_folders(part) for part in option]
+    is_path = isinstance(option, str) and (_is_file(option) or os.path.isabs(option))  # noqa: PTH117
+    return Path(option).name if is_path else option
 
 
 def _is_file(value: object) -> bool:
@@ -288,9 +293,11 @@ def writing(path: PathLike, provenance: Provenance, *, overwrite: bool) -> Itera
     folder = drafts / secrets.token_hex(2)
     draft = folder / path.name
     try:
-        shutil.rmtree(drafts, ignore_errors=True)  # what a killed run left
+        shutil.rmtree(drafts, ignore_errors=True)  # what a killed run left, or what a rival is writing
         folder.mkdir(parents=True)
         yield draft
+        if not overwrite:
+            _claim(path)
         # Windows refuses this while the old file is open elsewhere, and then its sidecars must stay.
         draft.replace(path)
         for stale in _SIDECARS:
@@ -298,6 +305,8 @@ def writing(path: PathLike, provenance: Provenance, *, overwrite: bool) -> Itera
         for sidecar in list(folder.iterdir()):
             sidecar.replace(path.with_name(sidecar.name))
     except OSError as error:
+        if drafts.exists() and not folder.exists():
+            raise InputError(f"{path}: another run is writing it. Choose another name.") from error
         raise InputError(
             f"{path}: cannot be written ({error.strerror or error}). Check the folder and its space, "
             "and that no other program has the file open."
@@ -306,3 +315,11 @@ def writing(path: PathLike, provenance: Provenance, *, overwrite: bool) -> Itera
         shutil.rmtree(folder, ignore_errors=True)
         with suppress(OSError):
             drafts.rmdir()
+
+
+def _claim(path: Path) -> None:
+    """Take a new name in one step, so that of two runs that both found it free, one fails."""
+    try:
+        path.touch(exist_ok=False)
+    except FileExistsError as error:
+        raise InputError(f"{path}: another run has just written it. Choose another name.") from error

@@ -23,6 +23,11 @@ SHARED_OPTIONS = {
     ),
     "mosaic": ("bool, optional", "Several files are adjoining tiles of one image."),
     "nodata": ("float, optional", "The stored value of missing pixels, in place of the declared one."),
+    "offset": (
+        "float, optional",
+        "What to add to the stored values so that 0 is no reflectance, such as -1000 for recent Sentinel-2.",
+    ),
+    "keep_clouds": ("bool, optional", "Do not apply a satellite product's own cloud mask."),
     "crs": ("str or CRS, optional", "The CRS of inputs that state none, such as ``'EPSG:32650'``."),
     "area": ("path or GeoDataFrame, optional", "Polygons outside which nothing is used or mapped."),
     "gcps": ("path, optional", "A QGIS ``.points`` file that places the image or refines its RPCs."),

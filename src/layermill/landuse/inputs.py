@@ -1,7 +1,6 @@
 """Opening what the land-use verbs take: an image with its cloud mask, and objects made earlier."""
 
 import logging
-from functools import partial
 from typing import Any, TypeAlias, Unpack
 
 import numpy as np
@@ -9,9 +8,11 @@ import numpy as np
 from layermill.errors import InputError
 from layermill.gis.files import name_of
 from layermill.gis.parallel.runner import Runner
-from layermill.gis.planes import Computed, Plane, looked_up, new_plane, values_at
+from layermill.gis.planes import Plane, looked_up, new_plane, values_at
+from layermill.gis.raster.collars import without_collar
+from layermill.gis.raster.products.clouds import cloud_plane
 from layermill.gis.raster.reader import Raster, RasterLike, ReadOptions, inspect_raster, open_raster
-from layermill.gis.tiles import Window, tiles
+from layermill.gis.tiles import tiles
 from layermill.landuse.features.sensors import with_wavelengths
 from layermill.landuse.results import Segments
 from layermill.landuse.segmentation.hierarchy import Hierarchy
@@ -23,7 +24,7 @@ SegmentsLike: TypeAlias = Segments | RasterLike
 
 class ImageOptions(ReadOptions, total=False):
     sensor: str | None  # whose wavelengths the bands have: a key of `sensors.SENSORS`
-    mask: Any  # polygons, or a raster that is not 0, over what is to be left out
+    mask: Any  # what to leave out: polygons, a product's cloud mask, or a raster that is 0 where clear
 
 
 def open_image(image: RasterLike, **options: Unpack[ImageOptions]) -> Raster:
@@ -31,7 +32,8 @@ def open_image(image: RasterLike, **options: Unpack[ImageOptions]) -> Raster:
     reading: Any = dict(options)
     sensor = reading.pop("sensor", None)
     mask = reading.pop("mask", None)
-    raster = with_wavelengths(open_raster(image, **reading), sensor)
+    raster = without_collar(open_raster(image, **reading), reading.get("nodata"))
+    raster = with_wavelengths(raster, sensor, offset_given=reading.get("offset") is not None)
     if mask is None:
         return raster
     hidden = _mask_plane(mask, raster, reading.get("crs"))
@@ -47,18 +49,12 @@ def open_image(image: RasterLike, **options: Unpack[ImageOptions]) -> Raster:
 
 def _mask_plane(mask: Any, raster: Raster, crs: Any) -> Plane:
     from layermill.gis.ops.rasterize import area_mask
-    from layermill.gis.ops.warp import on_grid
     from layermill.gis.vector.reader import is_vector
 
     if is_vector(mask):
         return area_mask(mask, raster.grid, crs)
     source = inspect_raster(mask, expand_palette=False)
-    plane = Computed(source.shape, partial(_is_set, source))
-    return on_grid(plane, source.grid, raster.grid, source.name)
-
-
-def _is_set(mask: Raster, window: Window) -> np.ndarray:
-    return mask.read(window).pixels[0] != 0
+    return cloud_plane(source, raster.grid, source.paths[0].name if source.paths else "")
 
 
 def read_objects(segments: SegmentsLike, raster: Raster, level: int = 0) -> tuple[Plane, np.ndarray]:

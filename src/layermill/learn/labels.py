@@ -2,6 +2,7 @@
 
 import logging
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -11,13 +12,21 @@ import shapely
 from layermill.errors import InputError, listing
 from layermill.gis.files import name_of
 from layermill.gis.georef.grid import Grid
+from layermill.gis.notes import pass_over
 from layermill.gis.ops.rasterize import Rasterized
 from layermill.gis.ops.warp import on_grid
 from layermill.gis.planes import Computed, Plane
 from layermill.gis.raster.codes import read_codes
 from layermill.gis.raster.reader import RasterLike, inspect_raster
 from layermill.gis.tiles import Shape, Window
-from layermill.gis.vector.reader import VectorLike, find_field, is_vector, read_vector, shapes_on_grid
+from layermill.gis.vector.reader import (
+    VectorLike,
+    feature_numbers,
+    find_field,
+    is_vector,
+    read_vector,
+    shapes_on_grid,
+)
 
 log = logging.getLogger(__name__)
 
@@ -140,6 +149,9 @@ def rasterize_labels(frame: pd.DataFrame, grid: Grid, name: str, field: str | No
         )
         raise InputError(f"{name}: none of its {len(frame)} features lies on the image. {fix}.")
     usable = on_image & (ranks > 0)
+    what = f"features of {Path(name).name}"
+    pass_over(what, feature_numbers(frame, ~on_image), "off the image")
+    pass_over(what, feature_numbers(frame, on_image & (ranks == 0)), "no class")
     plane = _rasterize_ranks(shapes[usable], ranks[usable], grid.shape)
     return Labels(plane, classes, name, int((~on_image).sum()), int((ranks == 0).sum()), has_codes=False)
 
@@ -167,6 +179,9 @@ def _rank_classes(values: pd.Series, name: str) -> tuple[np.ndarray, tuple[Label
         and (numbers.dropna() % 1 == 0).all()
         and not (numbers.abs() > _MAX_CODE).any()
     )
+    # In a national scheme, 0701 is a name as much as a number, and 01 and 001 are two classes.
+    is_padded = texts.str.fullmatch(r"0\d+").fillna(False).to_numpy(bool)
+    whole = whole and texts[is_padded].nunique() == numbers[is_padded].nunique()
     ranks, distinct = pd.factorize(numbers if whole else texts, sort=True)
     if len(distinct) > MAX_CLASSES:
         raise InputError(
@@ -174,7 +189,8 @@ def _rank_classes(values: pd.Series, name: str) -> tuple[np.ndarray, tuple[Label
             "classes. Choose the class field with `field`."
         )
     if whole:
-        return ranks + 1, tuple(LabelClass(int(code), str(int(code))) for code in distinct)
+        names = dict(zip(numbers[is_padded], texts[is_padded], strict=True))
+        return ranks + 1, tuple(LabelClass(int(code), names.get(code, str(int(code)))) for code in distinct)
     return ranks + 1, tuple(LabelClass(code, text) for code, text in enumerate(distinct, 1))
 
 
@@ -217,7 +233,10 @@ def joint_classes(first: Labels, second: Labels) -> tuple[list[LabelClass], np.n
     by_code = first.has_codes and second.has_codes and first_is_named != second_is_named
 
     def key_of(label: LabelClass) -> int | str:
-        return label.code if by_code else label.name.casefold()
+        if by_code:
+            return label.code
+        # A spreadsheet drops the zero of 0701, so a name that is just its code matches that number.
+        return str(label.code) if label.name.lstrip("0") == str(label.code) else label.name.casefold()
 
     in_first = {key_of(label): label for label in first.classes}
     in_second = {key_of(label): label for label in second.classes}

@@ -10,6 +10,7 @@ import numpy as np
 
 from layermill.gis.files import PathLike, Provenance, check_output, writing
 from layermill.report.figures import encode
+from layermill.report.units import heading_in
 
 HTML_SUFFIXES = (".html", ".htm")
 
@@ -50,10 +51,13 @@ class Page:
         The page's heading.
     provenance : Provenance
         The call behind the result, which the page lists.
+    units : str, optional
+        What the result is measured in. Headings in metres are respelt if it is not.
     """
 
     title: str
     provenance: Provenance
+    units: str | None = None
     _blocks: list[dict[str, Any]] = field(default_factory=list)
 
     def _add(self, kind: str, **content: Any) -> Self:
@@ -70,7 +74,7 @@ class Page:
 
     def facts(self, facts: Mapping[str, Any]) -> Self:
         """Add headline figures, given by name."""
-        return self._add("facts", facts={name: _cell(value) for name, value in facts.items()})
+        return self._add("facts", facts={heading_in(self.units, name): _cell(v) for name, v in facts.items()})
 
     def table(self, header: Sequence[Any], rows: Iterable[Sequence[Any]], caption: str = "") -> Self:
         """Add a table.
@@ -85,7 +89,12 @@ class Page:
             What the table shows.
         """
         cells = [[_cell(value) for value in row] for row in rows]
-        return self._add("table", header=list(header), rows=cells, caption=caption)
+        return self._add(
+            "table",
+            header=[heading_in(self.units, str(name)) for name in header],
+            rows=cells,
+            caption=caption,
+        )
 
     def legend(self, colours: Mapping[Any, str]) -> Self:
         """Add names beside swatches of their ``#rrggbb`` colours. The browser draws them, in any script."""

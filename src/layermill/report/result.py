@@ -107,7 +107,7 @@ class Result:
         Page
             One self-contained HTML page. Write it with ``.save("report.html")``.
         """
-        page = self.describe(Page(self.title, self.provenance))
+        page = self.describe(Page(self.title, self.provenance, self.headline().get("units")))
         for topic, rows in self.provenance.notes.items():
             page.heading(topic.replace("_", " ").capitalize())
             page.table([key.replace("_", " ") for key in rows[0]], (list(row.values()) for row in rows))

@@ -15,14 +15,8 @@ from rasterio.dtypes import dtype_rev, typename_fwd
 
 from layermill.errors import InputError, OptionError
 from layermill.gis.files import PathLike, paths_in
-from layermill.gis.raster.reader import (
-    Raster,
-    RasterLike,
-    ReadOptions,
-    inspect_raster,
-    open_raster,
-    stack_bands,
-)
+from layermill.gis.raster.image import stack_bands
+from layermill.gis.raster.reader import Raster, RasterLike, ReadOptions, inspect_raster, open_raster
 from layermill.gis.raster.sources import FileSource
 
 #: Reading options that concern the colour file alone. All others place the panchromatic one.

@@ -103,7 +103,10 @@ class Grid:
         """Convert shapely geometries from pixel coordinates to the grid's CRS."""
         import shapely
 
-        return shapely.transform(geometries, self.to_world)
+        placed = shapely.transform(geometries, self.to_world)
+        if self.placement is not None and self.placement.is_curved:
+            return _still_valid(placed)
+        return placed
 
     def shapes_to_pixels(self, geometries: Any, crs: Any = None) -> Any:
         """Convert shapely geometries from `crs`, by default the grid's own, to pixel coordinates."""
@@ -113,7 +116,26 @@ class Grid:
 
         if crs is not None and self.crs is not None and parse_crs(crs) != self.crs:
             geometries = reproject(geometries, crs, self.crs)
-        return shapely.transform(geometries, self.to_pixels)
+            if (projected := parse_crs(crs)) and not projected.is_geographic:  # one shape may span 180
+                return shapely.transform(geometries, lambda xy: self.to_pixels(self.unwrapped(xy)))
+        if not self._is_in_degrees:
+            return shapely.transform(geometries, self.to_pixels)
+        middles = np.reshape(shapely.bounds(geometries), (-1, 2, 2)).mean(axis=1)
+        turns = np.nan_to_num(self.unwrapped(middles) - middles)
+        shifts = np.repeat(turns, np.ravel(shapely.get_num_coordinates(geometries)), axis=0)
+        return shapely.transform(geometries, lambda xy: self.to_pixels(xy + shifts))
+
+    @property
+    def _is_in_degrees(self) -> bool:
+        return bool(self.crs and self.crs.is_geographic)
+
+    def unwrapped(self, xy: np.ndarray) -> np.ndarray:
+        """Return (n, 2) map positions with longitudes as this grid counts them, which may be past 180."""
+        if not self._is_in_degrees:
+            return xy
+        ((middle, _),) = self.to_world(np.array([self.shape[::-1]]) / 2)
+        turns = np.round(np.nan_to_num(middle - xy[:, 0], posinf=0, neginf=0) / 360)
+        return xy + np.outer(turns, (360, 0))
 
     def footprint(self) -> Any:
         """Return the grid's outline on the map, as a polygon."""
@@ -167,3 +189,13 @@ class Grid:
         ours = self.to_pixels(self.to_world(corners))  # a placement's round trip is not exact
         theirs = self.to_pixels(other.to_world(corners))
         return bool(np.abs(theirs - ours).max() < _SAME_WITHIN_PX)
+
+
+def _still_valid(shapes: Any) -> Any:
+    """Repair the polygons whose straight edges cross once their corners have been moved along curves."""
+    import shapely
+
+    flat = np.array(shapes, object, ndmin=1)
+    is_broken = (shapely.get_dimensions(flat) == 2) & ~shapely.is_valid(flat)
+    flat[is_broken] = shapely.make_valid(flat[is_broken], method="structure", keep_collapsed=False)
+    return flat[0] if isinstance(shapes, shapely.Geometry) else flat

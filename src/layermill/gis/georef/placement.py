@@ -11,11 +11,20 @@ from rasterio.rpc import RPC
 from rasterio.transform import GCPTransformer, RPCTransformer, from_gcps
 
 from layermill.errors import InputError
+from layermill.gis.georef.residuals import SPLINE_FROM_POINTS, held_out_misses_px, rms
+from layermill.gis.tiles import Shape
 
-# A spline through few points bends wildly between them, and hides their errors.
-SPLINE_FROM_POINTS = 10
 #: Where an output notes the ground height that its RPCs were used with.
 HEIGHT_TAG = "LAYERMILL_HEIGHT_M"
+
+_EXACT_PX = 0.1
+#: A spline must bring the leave-one-out error below this share of the affine fit's.
+_SPLINE_GAIN = 0.8
+#: It may swell or shrink a pixel by this factor,
+_MOST_AREA_RATIO = 2
+#: and leave the affine fit by so many times as much as it does at any control point.
+_MOST_DEPARTURE = 4
+_PROBES_A_SIDE = 33
 
 
 def fit_affine(source: np.ndarray, target: np.ndarray) -> Affine:
@@ -63,7 +72,10 @@ def _lie_in_a_line(points: np.ndarray) -> bool:
 
 @dataclass(frozen=True, eq=False)
 class ControlPoints:
-    """Pixels tied to map positions: by an affine fit for a few, and a thin-plate spline for many.
+    """Pixels tied to map positions, by an affine fit or a thin-plate spline.
+
+    The spline is taken only if it predicts points that are left out clearly better than the affine fit, and
+    if it neither folds nor runs away anywhere on the image.
 
     Attributes
     ----------
@@ -71,10 +83,13 @@ class ControlPoints:
         (n, 2) columns and rows.
     world : ndarray
         (n, 2) map positions of the same points.
+    shape : tuple of int, optional
+        The image's rows and columns. The default is as far as the points reach.
     """
 
     pixels: np.ndarray
     world: np.ndarray
+    shape: Shape | None = None
 
     def __post_init__(self) -> None:
         if _lie_in_a_line(self.pixels):
@@ -83,21 +98,46 @@ class ControlPoints:
             raise InputError("The control points' map positions lie in one line. Correct them.")
         pairs = np.hstack([self.pixels, self.world])
         distinct_counts = {len(np.unique(rows, axis=0)) for rows in (self.pixels, self.world, pairs)}
-        if self._is_spline and len(distinct_counts) > 1:
+        if len(self.pixels) >= SPLINE_FROM_POINTS and len(distinct_counts) > 1:
             raise InputError("Two control points share a pixel or a map position, but not both. Remove one.")
 
-    @property
-    def _is_spline(self) -> bool:
-        return len(self.pixels) >= SPLINE_FROM_POINTS
+    @cached_property
+    def is_curved(self) -> bool:
+        """Whether the fit is a spline."""
+        if len(np.unique(self.pixels, axis=0)) < SPLINE_FROM_POINTS:
+            return False
+        by_affine, by_spline = (
+            rms(held_out_misses_px(self.pixels, self.world, each)) for each in (False, True)
+        )
+        return by_affine > _EXACT_PX and by_spline < _SPLINE_GAIN * by_affine and self._spline_is_tame()
+
+    def _spline_is_tame(self) -> bool:
+        """Check the spline against the affine fit, on a lattice over the image and at each point."""
+        size = self.pixels.max(axis=0) if self.shape is None else np.array(self.shape[::-1])
+        steps = np.linspace(0, 1, _PROBES_A_SIDE)
+        lattice = np.dstack(np.meshgrid(steps, steps)).reshape(-1, 2) * size
+        probes = np.vstack([lattice, self.pixels])
+        here, across, down = (
+            apply_affine(~self._affine, self._by_spline(probes + step)) for step in ((0, 0), (1, 0), (0, 1))
+        )
+        area_ratios = np.linalg.det(np.stack([across - here, down - here], axis=1))
+        departures = np.linalg.norm(here - probes, axis=1)
+        runs_away = departures.max() > _MOST_DEPARTURE * departures[len(lattice) :].max()
+        return bool(
+            (np.abs(np.log(area_ratios.clip(1e-9))) < np.log(_MOST_AREA_RATIO)).all() and not runs_away
+        )
 
     @cached_property
     def _affine(self) -> Affine:
         return fit_affine(self.pixels, self.world)
 
+    def _by_spline(self, pixels: np.ndarray) -> np.ndarray:
+        return _forward(GCPTransformer(self.gcps, tps=True), pixels)
+
     @property
     def description(self) -> str:
         """The number of points and the kind of fit, for messages."""
-        fit = "thin-plate spline" if self._is_spline else "affine fit"
+        fit = "thin-plate spline" if self.is_curved else "affine fit"
         return f"{len(self.pixels)} control points, {fit}"
 
     @cached_property
@@ -107,20 +147,21 @@ class ControlPoints:
 
     def to_world(self, pixels: np.ndarray) -> np.ndarray:
         """Return the map positions of (n, 2) pixel coordinates."""
-        if self._is_spline:
-            return _forward(GCPTransformer(self.gcps, tps=True), pixels)
-        return apply_affine(self._affine, pixels)
+        return self._by_spline(pixels) if self.is_curved else apply_affine(self._affine, pixels)
 
     def to_pixels(self, xy: np.ndarray) -> np.ndarray:
         """Return the pixel coordinates of (n, 2) map positions."""
-        if self._is_spline:
+        if self.is_curved:
             return _backward(GCPTransformer(self.gcps, tps=True), xy)
         return apply_affine(~self._affine, xy)
 
+    def to_pixels_as_drawn(self, xy: np.ndarray) -> np.ndarray:
+        """Return the pixels at (n, 2) map positions by GDAL's polynomial, with which QGIS draws the image."""
+        return _backward(GCPTransformer(self.gcps), xy)
+
     def residuals_px(self) -> np.ndarray:
-        """Return how far each point lies from the best affine fit. A spline would pass through them all."""
-        fitted = apply_affine(fit_affine(self.world, self.pixels), self.world)
-        return np.linalg.norm(fitted - self.pixels, axis=1)
+        """Return how far the fit misses each point when it is made without that point, or else NaN."""
+        return held_out_misses_px(self.pixels, self.world, self.is_curved)
 
 
 @dataclass(frozen=True, eq=False)
@@ -144,6 +185,8 @@ class SensorModel:
     dem: str | None = None
     offset_px: np.ndarray = field(default_factory=lambda: np.zeros(2))
 
+    is_curved = True
+
     @property
     def description(self) -> str:
         """Where the heights come from, for messages."""
@@ -161,6 +204,10 @@ class SensorModel:
     def to_pixels(self, xy: np.ndarray) -> np.ndarray:
         """Return the pixel coordinates of (n, 2) longitudes and latitudes."""
         return _backward(self._transformer(), xy) - self.offset_px
+
+    def to_pixels_as_drawn(self, xy: np.ndarray) -> np.ndarray:
+        """Return the pixels at (n, 2) positions at the RPCs' mean height, at which QGIS draws the image."""
+        return SensorModel(self.rpcs, self.rpcs.height_off).to_pixels(xy)
 
     def refined(self, pixels: np.ndarray, degrees: np.ndarray) -> "SensorModel":
         """Remove the mean miss at control points, which is most of a satellite's pointing error."""

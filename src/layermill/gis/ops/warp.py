@@ -71,7 +71,9 @@ def between_grids(start: Grid, end: Grid) -> Affine | PixelMapping:
         A transform for a mere shift or change of scale, and otherwise a function of (n, 2) pixel coordinates.
     """
     reprojects = bool(start.crs and end.crs and start.crs != end.crs)
-    transform = ~end.transform @ start.transform
+    middle = apply_affine(start.transform, np.array([start.shape[::-1]]) / 2)
+    whole_turns = Affine.translation(*(end.unwrapped(middle) - middle)[0])
+    transform = ~end.transform @ whole_turns @ start.transform
     # Pillow steps through a rotation in fixed point, so that its rounding would depend on the window.
     rotates = bool(transform.b or transform.d)
     if reprojects or rotates or start.placement or end.placement:
@@ -121,7 +123,7 @@ def _through_the_world(start: Grid, end: Grid, reprojects: bool, pixels: np.ndar
     xy = start.to_world(pixels)
     if reprojects:
         xy = np.column_stack(conversion(start.crs, end.crs)(*xy.T))
-    return _finite(end.to_pixels(_finite(xy))) + _TIE_PX
+    return _finite(end.to_pixels(_finite(end.unwrapped(xy)))) + _TIE_PX
 
 
 def _finite(positions: np.ndarray) -> np.ndarray:
@@ -152,7 +154,7 @@ def _affine_window(
 def _curved_window(
     plane: Plane, to_source: PixelMapping, tolerance_px: float, fill: float, window: Window
 ) -> np.ndarray:
-    columns, rows = _source_positions(to_source, window, tolerance_px)
+    columns, rows = source_positions(to_source, window, tolerance_px)
     inside = (columns >= 0) & (columns < plane.shape[1]) & (rows >= 0) & (rows < plane.shape[0])
     if not inside.any():
         return np.full(window.shape, fill, plane[:1, :1].dtype)
@@ -165,7 +167,9 @@ def _curved_window(
     return warped
 
 
-def _source_positions(to_source: PixelMapping, window: Window, tolerance_px: float) -> np.ndarray:
+def source_positions(
+    to_source: PixelMapping, window: Window, tolerance_px: float = _TOLERANCE_PX
+) -> np.ndarray:
     """Return (2, rows, columns): where a window's pixel centres lie in the source.
 
     They are interpolated between a lattice of knots, unless that misses half-way between the knots.

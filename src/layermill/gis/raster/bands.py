@@ -12,6 +12,7 @@ BandChoice = str | Sequence[int | str]
 
 _COLOURS = ("red", "green", "blue", "nir")
 _SHORT_NAME = re.compile(r"[^\W\d][\w -]{0,23}")
+_DATED_NAME = re.compile(r"(?=.*(19|20)\d\d-?[01]\d-?[0-3]\d)[\w .-]{8,64}")  # a date of a time series
 _WORD = re.compile(r"[^\W\d]\w*")
 _LEADING_NUMBER = re.compile(r"\s*(\d+\.?\d*(e[+-]?\d+)?)", re.IGNORECASE)
 _NUMBER_OR_RANGE = re.compile(r"(?P<first>\d+)(?:-(?P<last>\d+))?")
@@ -31,6 +32,8 @@ class Band:
         What it shows, if that is known.
     scale, offset : float
         Its physical value is ``stored * scale + offset``.
+    calibrated : bool
+        False if it is known to need a scale or an offset that nothing states. It then yields no index.
     """
 
     name: str
@@ -38,6 +41,11 @@ class Band:
     colour: str | None = None
     scale: float = 1.0
     offset: float = 0.0
+    calibrated: bool = True
+
+    def with_stored_offset(self, offset: float) -> "Band":
+        """Return this band with ``(stored + offset) * scale`` as its physical value."""
+        return replace(self, offset=offset * self.scale, calibrated=True)
 
 
 def describe_bands(dataset: Any, unnamed: Mapping[int, str]) -> list[Band]:
@@ -56,15 +64,31 @@ def describe_bands(dataset: Any, unnamed: Mapping[int, str]) -> list[Band]:
     """
     # rasterio asks GDAL about every band each time that one of these is read.
     facts = list(zip(dataset.descriptions, dataset.colorinterp, dataset.scales, dataset.offsets, strict=True))
+    reflectance_factor = _reflectance_factor(dataset)
     bands = []
     for index, spare_name in unnamed.items():
         description, interpretation, scale, offset = facts[index - 1]
+        if scale == 1:  # a gain that the file also states is that same factor
+            scale /= reflectance_factor
         description = (description or "").strip()
         colour = next((word for word in (description.lower(), interpretation.name) if word in _COLOURS), None)
         # ENVI's descriptions are wavelengths or processing history, which make poor names.
-        name = description if _SHORT_NAME.fullmatch(description) else colour or spare_name
+        is_name = _SHORT_NAME.fullmatch(description) or _DATED_NAME.fullmatch(description)
+        name = description if is_name else colour or spare_name
         bands.append(Band(name, _wavelength_nm(dataset, index), colour, scale, offset))
     return bands
+
+
+def _reflectance_factor(dataset: Any) -> float:
+    """Return the number by which an ENVI header says to divide the values to get reflectance, or 1."""
+    stated = _LEADING_NUMBER.match(dataset.tags(ns="ENVI").get("reflectance_scale_factor", ""))
+    return (float(stated[1]) if stated else 0) or 1.0
+
+
+def bad_bands(dataset: Any) -> frozenset[int]:
+    """Return the positions, from 0, of the bands that have a 0 in an ENVI header's bad-band list."""
+    flags = re.findall(r"\d[\d.e+-]*", dataset.tags(ns="ENVI").get("bbl", ""), re.IGNORECASE)
+    return frozenset(position for position, flag in enumerate(flags) if float(flag) == 0)
 
 
 def _wavelength_nm(dataset: Any, index: int) -> float | None:
@@ -131,6 +155,8 @@ def _positions(item: str, bands: Sequence[Band], source: str) -> Sequence[int]:
     names = [band.name.lower() for band in bands]
     if item.lower() in names:
         return [names.index(item.lower())]
+    if (unpadded := re.sub(r"^b0", "b", item.lower())) in names:  # Sentinel-2's files spell B4 as B04
+        return [names.index(unpadded)]
     if numbers := _NUMBER_OR_RANGE.fullmatch(item):
         first = int(numbers["first"])
         last = int(numbers["last"] or first)

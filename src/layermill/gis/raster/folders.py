@@ -7,10 +7,14 @@ from pathlib import Path
 
 from layermill.errors import InputError, listing
 from layermill.gis.files import VERB_TAG, PathLike, existing, name_of
-from layermill.gis.raster.sources import FileSource
+from layermill.gis.notes import pass_over
+from layermill.gis.raster.products.finding import is_auxiliary, is_product, scenes_in, with_scenes_joined
+from layermill.gis.raster.products.scene import Scene
+from layermill.gis.raster.products.source import ProductSource
+from layermill.gis.raster.sources import FileSource, Source
 
 _COMMON_SUFFIXES = (".tif", ".tiff", ".jpg", ".jpeg", ".png", ".jp2")
-IMAGE_SUFFIXES = (*_COMMON_SUFFIXES, ".j2k", ".img", ".vrt", ".bmp", ".webp")
+IMAGE_SUFFIXES = (*_COMMON_SUFFIXES, ".j2k", ".img", ".vrt", ".bmp", ".webp", ".gif")
 
 _BAND_FILE_SUFFIXES = (".tif", ".tiff", ".jp2", ".img")
 _TILE_SUFFIXES = (*_BAND_FILE_SUFFIXES, ".png", ".jpg", ".jpeg")
@@ -18,10 +22,15 @@ _BAND_NUMBER = re.compile(r"(^|[_.-])B\d+A?([_.-]|$)", re.IGNORECASE)  # as in L
 
 
 def is_batch(source: object) -> bool:
-    """Tell whether a source is a folder or a list of several images."""
+    """Tell whether a source is a folder or a list of several images. A satellite product is one image."""
     if isinstance(source, list | tuple):
-        return len(source) != 1 or is_batch(source[0])
-    return isinstance(source, str | Path) and Path(source).is_dir()
+        return is_batch(source[0]) if len(source) == 1 else not _is_one_scene(source)
+    return isinstance(source, str | Path) and Path(source).is_dir() and not is_product(Path(source))
+
+
+def _is_one_scene(sources: Sequence[object]) -> bool:
+    paths = [Path(source) for source in sources if isinstance(source, str | Path)]
+    return len(paths) == len(sources) and len(with_scenes_joined(paths)) == 1 and len(set(paths)) > 1
 
 
 def image_files(sources: PathLike | Sequence[PathLike]) -> list[Path]:
@@ -40,60 +49,102 @@ def image_files(sources: PathLike | Sequence[PathLike]) -> list[Path]:
     named = [sources] if isinstance(sources, str | os.PathLike) else sources
     files: list[Path] = []
     for path in map(Path, named):
-        files += _visible_files(path, IMAGE_SUFFIXES) if path.is_dir() else [path]
+        files += _images_in(path) if path.is_dir() else [path]
     if not files:
         raise InputError(f"{listing(named)}: holds no image. Name files such as {listing(_COMMON_SUFFIXES)}.")
     return list({file.resolve(): file for file in files}.values())
 
 
 def open_files(
-    image: PathLike | Sequence[PathLike], *, mosaic: bool, expand_palette: bool, nodata: float | None
-) -> list[FileSource]:
+    image: PathLike | Sequence[PathLike],
+    *,
+    mosaic: bool,
+    expand_palette: bool,
+    nodata: float | None,
+    keep_clouds: bool,
+) -> list[Source]:
     """Open the files that make up one image.
 
     Parameters
     ----------
     image : path or sequence of paths
-        Files, and folders of band files or tiles.
+        Files, satellite products, and folders of band files or tiles.
     mosaic : bool
         The files are adjoining tiles, not bands.
     expand_palette, nodata
         As for `FileSource`.
+    keep_clouds : bool
+        Do not apply products' own cloud masks.
 
     Returns
     -------
-    list of FileSource
-        In the given order, and in natural order within a folder.
+    list of Source
+        In the given order, and in natural order within a folder. All of a product's files are one source.
     """
     paths = image if isinstance(image, Sequence) and not isinstance(image, str) else [image]
     named = dict.fromkeys(map(existing, paths))
-    files = [file for path in named for file in _parts_of_image(path, mosaic)]
-    if not files:
+    parts = with_scenes_joined([part for path in named for part in _parts_of_image(path, mosaic)])
+    if not parts:
         raise InputError(
             f"{name_of(image, 'The list')}: holds no image. Name the image's file or band files."
         )
-    alone = mosaic or len(files) == 1
-    opened: list[FileSource] = []
-    inputs: list[FileSource] = []
-    for file in files:
-        source = FileSource(file, expand_palette=expand_palette, alone=alone, nodata=nodata)
+    alone = mosaic or len(parts) == 1
+    opened: list[Source] = []
+    earlier_results: list[Source] = []
+    for part in parts:
+        source: Source
+        if isinstance(part, Scene):
+            source = ProductSource(part, keep_clouds=keep_clouds)
+        else:
+            source = FileSource(part, expand_palette=expand_palette, alone=alone, nodata=nodata)
         if mosaic:
             source.close()  # there may be more tiles than the system has file handles
-        opened.append(source)
-        # An earlier result that was saved among a folder's bands or tiles is not one of them.
-        if file in named or VERB_TAG not in source.tags:
-            inputs.append(source)
-    return inputs or opened
+        is_earlier_result = part not in named and VERB_TAG in source.tags
+        (earlier_results if is_earlier_result else opened).append(source)
+    if not opened:
+        return earlier_results
+    pass_over("files", (source.paths[0].name for source in earlier_results), "earlier results", warn=False)
+    return opened
 
 
-def _parts_of_image(path: Path, mosaic: bool) -> list[Path]:
+def _parts_of_image(path: Path, mosaic: bool) -> Sequence[Path | Scene]:
+    if scenes := scenes_in(path):
+        if len(scenes) > 1 and not mosaic:
+            raise InputError(
+                f"{path}: holds {len(scenes)} scenes ({listing((scene.name for scene in scenes), 3)}). "
+                "Name those to use or, if they are adjoining, add `mosaic=True`."
+            )
+        return scenes
     if not path.is_dir():
         return [path]
-    if mosaic:
-        return _visible_files(path, _TILE_SUFFIXES)
-    files = _visible_files(path, _BAND_FILE_SUFFIXES)
-    # Products keep previews and quality rasters beside the bands, which alone carry a band number.
-    return [file for file in files if _BAND_NUMBER.search(file.stem)] or files
+    files = _visible_files(path, _TILE_SUFFIXES if mosaic else _BAND_FILE_SUFFIXES)
+    # Previews and quality rasters lie beside the bands, which alone carry a band number.
+    numbered = [] if mosaic else [file for file in files if _BAND_NUMBER.search(file.stem)]
+    _tell_of_the_rest(path, numbered or files, "not a tile" if mosaic else "not a band")
+    return numbered or files
+
+
+def _images_in(folder: Path) -> list[Path]:
+    """List a folder's images. A product is one image, and its masks are none."""
+    if is_product(folder):
+        return [folder]
+    files = [file for file in _visible_files(folder, IMAGE_SUFFIXES) if not is_auxiliary(file.name)]
+    packed = [entry for entry in sorted(folder.iterdir()) if is_product(entry)]
+    _tell_of_the_rest(folder, files + packed, "not an image")
+    return files + packed
+
+
+def _tell_of_the_rest(folder: Path, used: Sequence[Path], reason: str) -> None:
+    """Name what a folder holds beside the files that are used and their sidecars."""
+    names = {file.name for file in used}
+    stems = {file.name.partition(".")[0] for file in used}
+
+    def is_sidecar(entry: Path) -> bool:
+        return entry.name.partition(".")[0] in stems and entry.suffix.lower() not in IMAGE_SUFFIXES
+
+    rest = (entry for entry in sorted(folder.iterdir()) if entry.name not in names and not is_sidecar(entry))
+    visible = (entry.name for entry in rest if not entry.name.startswith("."))
+    pass_over(f"files in {folder.resolve().name}", visible, reason, warn=False)
 
 
 def _visible_files(folder: Path, suffixes: Sequence[str]) -> list[Path]:

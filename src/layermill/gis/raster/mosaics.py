@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from affine import Affine
 
-from layermill.errors import InputError
+from layermill.errors import InputError, listing
 from layermill.gis.planes import nearest_indices
-from layermill.gis.raster.sources import FileSource, missing_values
+from layermill.gis.raster.sources import Source, missing_values
 from layermill.gis.tiles import Shape, Window
 
 _MOST_OPEN = 64  # file handles; macOS allows a process 256
@@ -25,17 +25,18 @@ class MosaicSource:
 
     Parameters
     ----------
-    parts : sequence of FileSource
-        Files with the same bands, on one pixel grid.
+    parts : sequence of Source
+        Files or products with the same bands, on one pixel grid. Named bands may come in any order.
     """
 
     gaps = "no tile"
 
-    def __init__(self, parts: Sequence[FileSource]) -> None:
+    def __init__(self, parts: Sequence[Source]) -> None:
         first = parts[0]
         corners = np.array([_corner_on(first, part) for part in parts])
         top, left = corners.min(axis=0).tolist()
         self._parts = list(parts)
+        self._band_orders = [_band_order(first, part) for part in parts]
         # Each part's first (row, column) in the mosaic, and the one just past its last.
         self._starts = corners - (top, left)
         self._stops = self._starts + [part.grid.shape for part in parts]
@@ -46,6 +47,7 @@ class MosaicSource:
         self.grid = replace(first.grid, shape=shape, transform=transform)
         self.paths = tuple(path for part in parts for path in part.paths)
         self.bands = first.bands
+        self.bad_bands = first.bad_bands
         self.nodata = first.nodata
         self.dtype = first.dtype
         self.tags = first.tags
@@ -78,6 +80,11 @@ class MosaicSource:
                 hidden[down, across] &= ~valid
         return pixels, hidden
 
+    def close(self) -> None:
+        """Give up the files' handles until they are next read."""
+        for part in self._parts:
+            part.close()
+
     def _parts_under(self, window: Window) -> Iterator[tuple[int, Window]]:
         """Yield the number of each part that a window touches, and its extent in the mosaic."""
         overlaps = (self._starts < (window.bottom, window.right)) & (self._stops > (window.top, window.left))
@@ -89,6 +96,7 @@ class MosaicSource:
     ) -> tuple[np.ndarray, np.ndarray]:
         """Read one file's bands, and where any of them has data."""
         part = self._parts[number]
+        positions = [self._band_orders[number][position] for position in positions]
         values, hidden = part.read(positions, window, shape, smooth)
         self._note_open(number)
         empty = np.ones(shape, bool)
@@ -109,11 +117,11 @@ class MosaicSource:
                 self._parts[oldest].close()
 
 
-def _corner_on(first: FileSource, part: FileSource) -> tuple[int, int]:
+def _corner_on(first: Source, part: Source) -> tuple[int, int]:
     """Find the row and column of a file's corner on the first file's grid. Refuse one that does not fit."""
     if not part.grid.georeferenced or part.grid.placement is not None:
         raise InputError(
-            f"{part.path}: has no map transform, so it has no place in a mosaic. Rectify it first."
+            f"{part.paths[0]}: has no map transform, so it has no place in a mosaic. Rectify it first."
         )
     rows, columns = part.grid.shape
     corners = np.array([[0, 0], [columns, 0], [0, rows]], float)
@@ -121,15 +129,46 @@ def _corner_on(first: FileSource, part: FileSource) -> tuple[int, int]:
     whole_shift = shifts[0].round()
     if part.grid.crs != first.grid.crs or np.abs(shifts - whole_shift).max() > _ALIGNED_WITHIN_PX:
         raise InputError(
-            f"{part.path}: is not on the pixel grid of {first.path}. Join the tiles with gdalwarp."
+            f"{part.paths[0]}: is not on the pixel grid of {first.paths[0]}. Join the tiles with gdalwarp."
         )
-    if _storage(part) != _storage(first):
-        raise InputError(f"{part.path}: has other bands, type or nodata than {first.path}. Leave it out.")
     column, row = whole_shift
     return int(row), int(column)
 
 
-def _storage(file: FileSource) -> tuple[Any, ...]:
-    """Give what must be equal in files whose stored values mean the same."""
-    nodata = repr(file.nodata)  # NaN does not equal itself
-    return file.dtype, nodata, [(band.scale, band.offset, band.colour) for band in file.bands]
+def _band_order(first: Source, part: Source) -> list[int]:
+    """Find the position in a tile of each of the first tile's bands. Refuse a tile whose bands differ."""
+    wanted = _band_keys(first)
+    held = _band_keys(part)
+    by_position = wanted is None or held is None
+    if wanted is None or held is None:
+        order = list(range(len(part.bands)))
+    elif sorted(wanted) == sorted(held):
+        order = [held.index(key) for key in wanted]
+    else:
+        raise InputError(
+            f"{part.paths[0]}: has other bands ({listing(held)}) than {first.paths[0]} ({listing(wanted)}). "
+            "Give them the same names, or leave it out."
+        )
+    if _storage(part, order, by_position) != _storage(first, range(len(first.bands)), by_position):
+        raise InputError(
+            f"{part.paths[0]}: has other bands, type, scale or nodata than {first.paths[0]}. Leave it out."
+        )
+    return order
+
+
+def _band_keys(tile: Source) -> list[str] | None:
+    """Return what tells a tile's bands apart: their names, or else their wavelengths, or None."""
+    names = [band.name.casefold() for band in tile.bands]
+    is_numbered = [band.name for band in tile.bands] == [f"b{number + 1}" for number in range(len(names))]
+    if is_numbered and all(band.wavelength_nm for band in tile.bands):
+        names = [f"{band.wavelength_nm:.1f} nm" for band in tile.bands]
+    elif is_numbered:
+        return None
+    return names if len(set(names)) == len(names) else None
+
+
+def _storage(tile: Source, order: Sequence[int], with_colours: bool) -> tuple[Any, ...]:
+    """Give what must be equal in tiles whose stored values mean the same."""
+    nodata = repr([tile.nodata[position] for position in order])  # NaN does not equal itself
+    bands = [tile.bands[position] for position in order]
+    return tile.dtype, nodata, [(band.scale, band.offset, with_colours and band.colour) for band in bands]

@@ -2,37 +2,27 @@
 
 import json
 import logging
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
-from itertools import compress, groupby
-from pathlib import Path
-from typing import Any, NamedTuple, TypedDict, Unpack
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, TypedDict, Unpack
 
 import numpy as np
 
 from layermill.errors import InputError, listing
-from layermill.gis.files import OPTIONS_TAG, PathLike, name_of
-from layermill.gis.georef.grid import Grid
+from layermill.gis.files import OPTIONS_TAG, PathLike, paths_in
 from layermill.gis.georef.placement import HEIGHT_TAG, SensorModel
 from layermill.gis.limits import MAX_BANDS, MAX_PIXELS, check_limit
-from layermill.gis.planes import Computed, Plane, nearest_indices
-from layermill.gis.raster.bands import Band, BandChoice, choose_bands, with_unique_names
+from layermill.gis.notes import pass_over
+from layermill.gis.raster.bands import BandChoice, choose_bands, with_unique_names
 from layermill.gis.raster.folders import open_files
 from layermill.gis.raster.georeferencing import georeference
+from layermill.gis.raster.image import Raster, stack_bands
 from layermill.gis.raster.mosaics import MosaicSource
-from layermill.gis.raster.sources import ArraySource, FileSource, missing_values
-from layermill.gis.tiles import Shape, Window, sample_tiles, tiles
+from layermill.gis.raster.sources import ArraySource
+from layermill.gis.raster.warped import finest
 from layermill.gis.verbs import verb
 
 log = logging.getLogger(__name__)
-
-_USUAL_FILLS = (-9999, -32767, -32768, -99999)
-_SAMPLE_PIXELS = 256**2
-_FEWEST_SAMPLE_PIXELS = 1000
-_STRIP_ROWS = 256
-
-Source = FileSource | ArraySource | MosaicSource
 
 
 class ReadOptions(TypedDict, total=False):
@@ -41,6 +31,8 @@ class ReadOptions(TypedDict, total=False):
     bands: BandChoice | None  # which bands, in which order, and what to call them
     mosaic: bool  # several files are adjoining tiles, not bands
     nodata: float | None  # the stored value of missing pixels, in place of what the file declares
+    offset: float | None  # what to add to the stored values, so that 0 is no reflectance
+    keep_clouds: bool  # do not apply a satellite product's own cloud mask
     crs: Any  # the CRS of an image that states none
     area: Any  # polygons outside which pixels count as missing
     gcps: PathLike | None  # a QGIS `.points` file that places the image, or refines its RPCs
@@ -48,313 +40,21 @@ class ReadOptions(TypedDict, total=False):
     dem: PathLike | None  # a height raster, for RPCs
 
 
-@dataclass(frozen=True)
-class Image:
-    """A window of a raster, in memory.
-
-    Parameters
-    ----------
-    pixels : ndarray of shape (bands, rows, columns)
-        The stored values, with 0 where there is no data.
-    valid : ndarray of bool, of shape (rows, columns)
-        True where there is data.
-    window : Window
-        The part of the raster that was read.
-    bands : tuple of Band
-        What each band is.
-    """
-
-    pixels: np.ndarray
-    valid: np.ndarray
-    window: Window
-    bands: tuple[Band, ...]
-
-    def values(self) -> np.ndarray:
-        """Return the physical values as float32, with each band's scale and offset applied."""
-        values = self.pixels.astype(np.float32)
-        for plane, band in zip(values, self.bands, strict=True):
-            if (band.scale, band.offset) != (1, 0):
-                plane *= band.scale
-                plane += band.offset
-        return values
-
-
-@dataclass(frozen=True)
-class _Channel:
-    """Where one band of a raster is stored."""
-
-    source: Source
-    position: int
-    nodata: float | None
-
-
-class _SourcePixels(NamedTuple):
-    """What one source holds of a window. A mask is None where the source cannot have such gaps."""
-
-    pixels: np.ndarray
-    hidden: np.ndarray | None  # by the source's own mask
-    missing: list[np.ndarray | None]  # for each band, where it is nodata
-
-
-@dataclass(frozen=True)
-class Raster:
-    """An open image, as `open_raster` returns it.
-
-    It reads by windows from any thread, and pickles without its files' pixels.
-
-    Attributes
-    ----------
-    grid : Grid
-        Its size and its place on the map.
-    bands : tuple of Band
-        The bands that are read.
-    dropped : tuple of Band
-        The bands that were left out, being all nodata.
-    """
-
-    grid: Grid
-    bands: tuple[Band, ...]
-    _channels: tuple[_Channel, ...]
-    dropped: tuple[Band, ...] = ()
-    _keep: tuple[Plane, ...] = ()
-    _gain_and_bias: np.ndarray | None = None
-
-    @property
-    def shape(self) -> Shape:
-        """The numbers of rows and columns."""
-        return self.grid.shape
-
-    @property
-    def sources(self) -> list[Source]:
-        """The files, mosaic or array that hold the bands."""
-        return list(dict.fromkeys(channel.source for channel in self._channels))
-
-    @property
-    def paths(self) -> tuple[Path, ...]:
-        """Every file that is read, sidecars included."""
-        return tuple(path for source in self.sources for path in source.paths)
-
-    @property
-    def name(self) -> str:
-        """What to call this image in a message."""
-        return name_of([source.paths[:1] for source in self.sources], "the image")
-
-    @property
-    def dtype(self) -> np.dtype:
-        """The type of the pixels that `read` returns."""
-        stored = np.result_type(*(source.dtype for source in self.sources))
-        return stored if self._gain_and_bias is None else np.dtype(np.float32)
-
-    @property
-    def nodata(self) -> list[float | None]:
-        """Each band's nodata value."""
-        return [channel.nodata for channel in self._channels]
-
-    @property
-    def valid(self) -> Plane:
-        """True where there is data."""
-        return Computed(self.shape, self._valid_in)
-
-    def _valid_in(self, window: Window) -> np.ndarray:
-        if self._has_own_gaps:
-            return self.read(window).valid
-        valid = np.ones(window.shape, bool)
-        for keep in self._keep:
-            valid &= keep[window.slices].astype(bool, copy=False)
-        return valid
-
-    @property
-    def _has_own_gaps(self) -> bool:
-        """Whether the stored pixels can be missing, so that only reading them tells."""
-        return self._declares_nodata or any(
-            source.gaps or source.dtype.kind == "f" for source in self.sources
-        )
-
-    @property
-    def _declares_nodata(self) -> bool:
-        return any(value is not None for value in self.nodata)
-
-    def select(self, positions: Sequence[int]) -> "Raster":
-        """Return this raster with only the bands at `positions`, counted from 0."""
-        channels = tuple(self._channels[position] for position in positions)
-        bands = tuple(self.bands[position] for position in positions)
-        levels = None if self._gain_and_bias is None else self._gain_and_bias[:, list(positions)]
-        return replace(self, bands=bands, _channels=channels, _gain_and_bias=levels)
-
-    def rescaled(self, gain: np.ndarray, bias: np.ndarray, bands: Sequence[Band]) -> "Raster":
-        """Return this raster with ``stored * gain + bias``, as float32, for its stored values.
-
-        Parameters
-        ----------
-        gain, bias : ndarray
-            One value for each band.
-        bands : sequence of Band
-            What the rescaled bands are.
-
-        Returns
-        -------
-        Raster
-        """
-        return replace(self, bands=tuple(bands), _gain_and_bias=np.array([gain, bias], np.float32))
-
-    def with_nodata(self, value: float) -> "Raster":
-        """Return this raster with `value` as the nodata value of every band."""
-        return replace(self, _channels=tuple(replace(channel, nodata=value) for channel in self._channels))
-
-    def restricted(self, keep: Plane) -> "Raster":
-        """Return this raster with pixels missing wherever the boolean plane `keep` is false."""
-        return replace(self, _keep=(*self._keep, keep))
-
-    def read(
-        self, window: Window | None = None, shape: Shape | None = None, *, smooth: bool = False
-    ) -> Image:
-        """Read pixels into memory.
-
-        Parameters
-        ----------
-        window : Window, optional
-            The part to read. The default is the whole image.
-        shape : tuple of int, optional
-            The rows and columns to resample it to. The default is the window's own.
-        smooth : bool
-            Resample by averaging or interpolating, in place of taking the nearest pixel.
-
-        Returns
-        -------
-        Image
-            The pixels, and where they are valid. A gap in one band hides the pixel in all.
-        """
-        window = window or Window.whole(self.shape)
-        shape = shape or window.shape
-        parts = []
-        valid = np.ones(shape, bool)
-        for pixels, hidden, missing in self._read_sources(window, shape, smooth):
-            parts.append(pixels)
-            for gaps in (hidden, *missing):
-                if gaps is not None:
-                    valid &= ~gaps
-        for keep in self._keep:
-            valid &= _resampled(keep, window, shape)
-        pixels = parts[0] if len(parts) == 1 else np.concatenate(parts)
-        if self._gain_and_bias is not None:
-            gain, bias = self._gain_and_bias[..., None, None]
-            pixels = np.multiply(np.where(valid, pixels, 0), gain, dtype=np.float32) + bias
-        if not valid.all():
-            np.copyto(pixels, 0, where=~valid)
-        return Image(pixels, valid, window, self.bands)
-
-    def _read_sources(
-        self, window: Window, shape: Shape, smooth: bool = False, each_band: bool = False
-    ) -> Iterator[_SourcePixels]:
-        """Read a window from each source. With `each_band`, a picture's bands have their own gaps."""
-        for source, group in groupby(self._channels, lambda channel: channel.source):
-            channels = list(group)
-            pixels, hidden = source.read([channel.position for channel in channels], window, shape, smooth)
-            missing = [
-                missing_values(band, channel.nodata) for band, channel in zip(pixels, channels, strict=True)
-            ]
-            if not each_band and _is_picture(source) and channels[0].nodata in (0, 255):
-                # Black and white are also real levels of one colour, so only all bands together are a gap.
-                missing = [(pixels == channels[0].nodata).all(axis=0)]
-            yield _SourcePixels(pixels, hidden, missing)
-
-    @cached_property
-    def sample(self) -> np.ndarray:
-        """Stored values of up to about 100,000 valid pixels from all over the image, as (bands, pixels)."""
-        # The data may be a sliver that a few tiles miss, so the search widens until enough is found.
-        for windows in (sample_tiles(self.shape, size=256, count=16), tiles(self.shape)):
-            pixel_count = sum(np.prod(window.shape) for window in windows)
-            step = max(1, int(np.sqrt(pixel_count / _SAMPLE_PIXELS)))
-            found = self._valid_pixels(windows, step)
-            if found.shape[1] >= _FEWEST_SAMPLE_PIXELS or step == 1:
-                break
-        return found if found.size else self._valid_pixels(tiles(self.shape), step=1)
-
-    def _valid_pixels(self, windows: Sequence[Window], step: int) -> np.ndarray:
-        """Gather the valid pixels of every `step`-th row and column of some windows."""
-        found = []
-        for image in map(self.read, windows):
-            valid = image.valid[::step, ::step]
-            found.append(image.pixels[:, ::step, ::step][:, valid])
-        return np.hstack(found)
-
-    def without_empty_bands(self) -> "Raster":
-        """Return this raster without the bands that are nodata everywhere. If all are, none is left."""
-        empty = self._empty_bands()
-        if not empty:
-            return self
-        if len(empty) < len(self.bands):  # a picture needs its colours, even one that is all black
-            empty = [position for position in empty if not self._is_colour_of_picture(position)]
-        kept = self.select([position for position in range(len(self.bands)) if position not in empty])
-        return replace(kept, dropped=(*self.dropped, *(self.bands[position] for position in empty)))
-
-    def _empty_bands(self) -> list[int]:
-        """Find the bands that are nodata everywhere. Each is read only until it shows data."""
-        may_be_empty = self.dtype.kind == "f" or self._declares_nodata
-        empty = list(range(len(self.bands))) if may_be_empty else []
-        for window in tiles(self.shape):
-            if not empty:
-                break
-            parts = self.select(empty)._read_sources(window, window.shape, each_band=True)
-            is_empty = [gaps is not None and gaps.all() for part in parts for gaps in part.missing]
-            empty = list(compress(empty, is_empty))
-        return empty
-
-    def _is_colour_of_picture(self, position: int) -> bool:
-        return bool(self.bands[position].colour) and _is_picture(self._channels[position].source)
-
-    def undeclared_fill(self) -> int | None:
-        """Find a value such as -9999 that marks missing pixels though no nodata is declared, or give None."""
-        if self.dtype.kind not in "if" or self._declares_nodata:
-            return None
-        lowest = self.sample.min()
-        if lowest not in _USUAL_FILLS:
-            return None
-        others = self.sample[self.sample != lowest]
-        is_far_below = others.size and others.min() > lowest / 2  # a real depth has others near it
-        return int(lowest) if is_far_below else None
-
-    def has_data(self) -> bool:
-        """Tell whether any pixel is valid."""
-        return bool(self.bands) and any(self._valid_in(window).any() for window in tiles(self.shape))
-
-
 RasterLike = PathLike | Sequence[PathLike] | np.ndarray | Raster
-
-
-def _is_picture(source: Source) -> bool:
-    """Tell whether a source is a colour photo or scan, as against a stack of measurements."""
-    coloured = source.dtype == np.uint8 or source.bands[0].colour is not None
-    return len(source.bands) in (3, 4) and source.dtype.kind == "u" and coloured
-
-
-def _resampled(plane: Plane, window: Window, shape: Shape) -> np.ndarray:
-    """Resample a window of a plane by nearest neighbour, reading it in strips to bound memory."""
-    if shape == window.shape:
-        return plane[window.slices]
-    rows = nearest_indices(window.shape[0], shape[0]) + window.top
-    columns = nearest_indices(window.shape[1], shape[1])
-    strip_count = max(1, min(len(rows), window.shape[0] // _STRIP_ROWS))
-    strips = []
-    for strip_rows in np.array_split(rows, strip_count):
-        top = strip_rows[0]
-        strip = plane[top : strip_rows[-1] + 1, window.left : window.right]
-        strips.append(strip[np.ix_(strip_rows - top, columns)])
-    return np.vstack(strips)
 
 
 @verb
 def open_raster(image: RasterLike, **options: Unpack[ReadOptions]) -> Raster:
     """Open an image as every verb does, to read it by windows.
 
-    Bands that are all nodata are dropped and listed. A fill value such as -9999 that lies far below all
-    others counts as missing, with a warning, even if the file does not declare it.
+    Bands that are all nodata or listed as bad are dropped and named. A fill value such as -9999 that lies
+    far below all others counts as missing, with a warning, even if the file does not declare it.
 
     Parameters
     ----------
     image : path, sequence of paths, ndarray or Raster
-        A file, the band files of one grid as a list or a folder, or an array of shape (rows, columns)
-        or (bands, rows, columns).
+        A file, a satellite product as downloaded, several layers as a list or a folder, or an array of
+        shape (rows, columns) or (bands, rows, columns). Layers are warped onto the first one's grid.
 
     Returns
     -------
@@ -383,11 +83,10 @@ def open_raster(image: RasterLike, **options: Unpack[ReadOptions]) -> Raster:
         _check_has_data(raster, raster.name, options)
         return raster
     name = raster.name
-    raster = raster.without_empty_bands()
+    if options.get("bands") is None and not isinstance(image, Raster):
+        raster = _told_of(raster, raster.without_bad_bands(), "listed as bad")
+    raster = _told_of(raster, raster.without_empty_bands(), "all nodata")
     _check_has_data(raster, name, options)
-    already_told = image.dropped if isinstance(image, Raster) else ()
-    if raster.dropped != already_told:
-        log.info("Bands left out, being all nodata: %s.", listing(band.name for band in raster.dropped))
     if options.get("height") is None and not options.get("dem"):
         _warn_of_height(raster)
     fill = raster.undeclared_fill() if options.get("nodata") is None else None
@@ -399,9 +98,17 @@ def open_raster(image: RasterLike, **options: Unpack[ReadOptions]) -> Raster:
     return raster.with_nodata(fill).without_empty_bands()
 
 
+def _told_of(before: Raster, after: Raster, reason: str) -> Raster:
+    """Name the bands that were dropped from one raster to make the other, and return the latter."""
+    pass_over("bands", (band.name for band in after.dropped[len(before.dropped) :]), reason, warn=False)
+    return after
+
+
 def _check_has_data(raster: Raster, name: str, options: ReadOptions) -> None:
     if not raster.has_data():
         fix = "that `area` lies on the image" if options.get("area") is not None else "the file and `nodata`"
+        if any(getattr(source, "hides_clouds", False) for source in raster.sources):
+            fix += ". If it is all cloud by its own mask, add `keep_clouds=True`"
         raise InputError(f"{name}: every pixel is nodata. Check {fix}.")
 
 
@@ -438,21 +145,21 @@ def inspect_raster(
     """
     if unknown := options.keys() - ReadOptions.__annotations__.keys():
         raise TypeError(f"Unknown options: {listing(unknown)}.")
-    raster = (
-        image if isinstance(image, Raster) else stack_bands(_open_sources(image, expand_palette, options))
-    )
+    raster = image if isinstance(image, Raster) else _opened(image, expand_palette, options)
     check_limit(raster.name, np.prod(raster.shape, dtype=float), MAX_PIXELS, "pixels")
     check_limit(raster.name, len(raster.bands), MAX_BANDS, "bands")
     if options.get("bands") is not None:
         chosen = choose_bands(raster.bands, options["bands"], raster.name)
         bands = with_unique_names(list(chosen.values()))
         raster = replace(raster.select(list(chosen)), bands=tuple(bands))
+    if (offset := options.get("offset")) is not None:
+        raster = replace(raster, bands=tuple(band.with_stored_offset(offset) for band in raster.bands))
     nodata = options.get("nodata")
     # An expanded palette has hidden that entry already, and its colours are not stored values.
     if nodata is not None and not (expand_palette and raster.sources[0].colormap):
         raster = raster.with_nodata(nodata)
     placing: Any = {name: options.get(name) for name in ("crs", "gcps", "height", "dem")}
-    grid = georeference(raster.grid, raster.name, **placing)
+    grid = georeference(raster.grid, raster.name, check=not isinstance(image, Raster), **placing)
     if grid is not raster.grid:
         raster = replace(raster, grid=grid)
     if options.get("area") is not None:
@@ -462,46 +169,21 @@ def inspect_raster(
     return raster
 
 
-def _open_sources(
+def _opened(
     image: PathLike | Sequence[PathLike] | np.ndarray, expand_palette: bool, options: ReadOptions
-) -> Sequence[Source]:
+) -> Raster:
     if isinstance(image, np.ndarray):
-        return [ArraySource(image)]
+        return stack_bands([ArraySource(image)])
     mosaic = bool(options.get("mosaic"))
-    files = open_files(image, mosaic=mosaic, expand_palette=expand_palette, nodata=options.get("nodata"))
-    return [MosaicSource(files)] if mosaic else files
-
-
-def stack_bands(sources: Sequence[Source]) -> Raster:
-    """Stack the bands of several sources into one raster.
-
-    Parameters
-    ----------
-    sources : sequence of FileSource, MosaicSource or ArraySource
-        All on one grid.
-
-    Returns
-    -------
-    Raster
-        The bands in the order of their sources.
-    """
-    first = sources[0]
-    for other in sources[1:]:
-        if not _same_pixels(first.grid, other.grid):
-            raise InputError(
-                f"{other.paths[0]}: is not on the grid of {first.paths[0]}, so they are not bands of one "
-                "image. Resample them to one grid or, if they are adjoining tiles, add `mosaic=True`."
-            )
-    channels = [
-        _Channel(source, position, nodata)
-        for source in sources
-        for position, nodata in enumerate(source.nodata)
-    ]
-    bands = with_unique_names([band for source in sources for band in source.bands])
-    return Raster(first.grid, tuple(bands), tuple(channels))
-
-
-def _same_pixels(first: Grid, second: Grid) -> bool:
-    if isinstance(first.placement, SensorModel) and isinstance(second.placement, SensorModel):
-        return first.shape == second.shape  # each band file of a satellite product has RPCs of its own
-    return first.matches(second)
+    sources = open_files(
+        image,
+        mosaic=mosaic,
+        expand_palette=expand_palette,
+        nodata=options.get("nodata"),
+        keep_clouds=bool(options.get("keep_clouds")),
+    )
+    if mosaic:
+        return stack_bands([MosaicSource(sources)])
+    # The files of a folder are in no order of the user's choosing.
+    is_folder = paths_in(image)[0].is_dir() and len(paths_in(image)) == 1
+    return stack_bands(sources, finest(sources) if is_folder else None)

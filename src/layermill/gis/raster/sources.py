@@ -5,7 +5,7 @@ import threading
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import rasterio
@@ -19,7 +19,7 @@ from layermill.gis.georef.grid import Grid, allowing_no_georeferencing
 from layermill.gis.georef.placement import HEIGHT_TAG, ControlPoints, SensorModel
 from layermill.gis.limits import MAX_BANDS, check_limit
 from layermill.gis.planes import nearest_indices
-from layermill.gis.raster.bands import Band, describe_bands
+from layermill.gis.raster.bands import Band, bad_bands, describe_bands
 from layermill.gis.tiles import Shape, Window, sample_tiles
 
 # GDAL would keep 5% of the computer's memory. A row of tiles is all that is ever read twice.
@@ -28,6 +28,8 @@ if "GDAL_CACHEMAX" not in os.environ:
 
 # This shortcut reads a truncated PNG without complaint.
 set_gdal_config("GDAL_PNG_WHOLE_IMAGE_OPTIM", "NO")
+# Reading a .tar.gz would leave a .properties file beside it.
+set_gdal_config("CPL_VSIL_GZIP_WRITE_PROPERTIES", "NO")
 
 _ENVI_DATA_SUFFIXES = ("", ".img", ".dat", ".raw", ".bsq", ".bil", ".bip", ".bin")
 _RGB = tuple(Band(colour, colour=colour) for colour in ("red", "green", "blue"))
@@ -36,10 +38,46 @@ _OPACITY = 3  # its row in a palette's table, after red, green and blue
 _FLOAT32_EXTREME = 3e38
 
 
-def open_dataset(path: Path, *arguments: Any, **options: Any) -> Any:
+class Source(Protocol):
+    """Where some of a raster's bands are stored."""
+
+    grid: Grid
+    bands: list[Band]
+    #: The positions of the bands that the file lists as unusable.
+    bad_bands: frozenset[int]
+    #: Each band's nodata value.
+    nodata: list[float | None]
+    dtype: Any
+    #: Every file that is read, the main one first.
+    paths: tuple[Path, ...]
+    tags: dict[str, str]
+    colormap: Any
+
+    @property
+    def gaps(self) -> str:
+        """How missing pixels are marked beyond the nodata values, or an empty string if they are not."""
+
+    def read(
+        self, positions: Sequence[int], window: Window, shape: Shape, smooth: bool
+    ) -> tuple[np.ndarray, np.ndarray | None]:
+        """Read bands and their mask, as `FileSource.read` does."""
+
+    def close(self) -> object:
+        """Give up any file handles until the next read."""
+
+
+def gdal_address(path: Path, member: str | None = None) -> str:
+    """Return what GDAL calls a file, or a `member` of a zip or tar archive."""
+    if member is None:
+        return str(for_gdal(path))
+    system = "vsizip" if path.suffix.lower() == ".zip" else "vsitar"
+    return f"/{system}/{{{for_gdal(path.absolute())}}}/{member}"
+
+
+def open_dataset(path: Path, *arguments: Any, member: str | None = None, **options: Any) -> Any:
     """Call `rasterio.open`, with the path checked and no warning if the file has no georeferencing."""
     with allowing_no_georeferencing():
-        return rasterio.open(for_gdal(path), *arguments, **options)
+        return rasterio.open(gdal_address(path, member) if member else for_gdal(path), *arguments, **options)
 
 
 def _data_file(path: Path) -> Path:
@@ -68,14 +106,25 @@ class FileSource:
         named after the file.
     nodata : float, optional
         An entry of an expanded palette to hide.
+    member : str, optional
+        The file's name within `path`, if that is an archive.
     """
 
-    def __init__(self, path: Path, *, expand_palette: bool, alone: bool, nodata: float | None = None) -> None:
+    def __init__(
+        self,
+        path: Path,
+        *,
+        expand_palette: bool,
+        alone: bool,
+        nodata: float | None = None,
+        member: str | None = None,
+    ) -> None:
         self.path = _data_file(existing(path))
+        self.member = member
         self._lock = threading.Lock()
         dataset = self._dataset
         self._check_readable()
-        self.paths = tuple(dict.fromkeys([self.path, *map(Path, dataset.files)]))
+        self.paths = tuple(dict.fromkeys([self.path, *map(Path, [] if member else dataset.files)]))
         # These travel with a pickled copy, so that a resumed run can tell that a file has changed.
         statuses = (file.stat() for file in self.paths if file.exists())
         self._stamps = [(status.st_size, status.st_mtime_ns) for status in statuses]
@@ -92,6 +141,7 @@ class FileSource:
             dataset, {index: self._spare_name(index, alone) for index in self._indexes}
         )
 
+        self.bad_bands = bad_bands(dataset)
         self.colormap = dataset.colormap(1) if dataset.colorinterp[0] == ColorInterp.palette else None
         self._palette = None
         if self.colormap and expand_palette:
@@ -118,7 +168,7 @@ class FileSource:
     def _dataset(self) -> Any:
         try:
             with rasterio.Env(GDAL_NUM_THREADS="ALL_CPUS"):
-                return open_dataset(self.path)
+                return open_dataset(self.path, member=self.member)
         except RasterioError as error:
             raise InputError(
                 f"{self.path}: cannot be opened as an image ({one_line(error)}). "
@@ -165,7 +215,9 @@ class FileSource:
             pixels = np.array([(point.col, point.row) for point in gcps], float)
             world = np.array([(point.x, point.y) for point in gcps], float)
             try:
-                return Grid(dataset.shape, crs=gcp_crs or None, placement=ControlPoints(pixels, world))
+                return Grid(
+                    dataset.shape, crs=gcp_crs or None, placement=ControlPoints(pixels, world, dataset.shape)
+                )
             except InputError as error:
                 raise InputError(f"{self.path}: {error}") from error
         if dataset.rpcs:
@@ -278,7 +330,8 @@ class ArraySource:
     """
 
     paths: tuple[Path, ...] = ()
-    colormap = None
+    colormap: Any = None
+    bad_bands: frozenset[int] = frozenset()
 
     def __init__(self, array: np.ndarray) -> None:
         array = _bands_first(array)
@@ -312,6 +365,9 @@ class ArraySource:
         nearest = np.ix_(*map(nearest_indices, window.shape, shape))
         resized = _resized(pixels, shape) if smooth else pixels[:, nearest[0], nearest[1]]
         return resized, None if hidden is None else hidden[nearest]
+
+    def close(self) -> None:
+        """Do nothing, as an array has no file."""
 
 
 def _bands_first(array: np.ndarray) -> np.ndarray:

@@ -15,9 +15,8 @@ import pyogrio
 
 from layermill.errors import one_line
 from layermill.gis.files import PathLike, Provenance, writing
+from layermill.gis.vector.overwriting import STYLE_TABLE, UsersLayers, layer_mark
 from layermill.gis.vector.reader import GDAL_ERRORS
-
-_STYLE_TABLE = "layer_styles"
 
 
 @dataclass(frozen=True)
@@ -56,28 +55,33 @@ def write_layers(
     provenance : Provenance
         The call to record in the file.
     overwrite : bool
-        Whether an existing file may be replaced.
+        Whether an existing file may be written into. Its layers from layermill go, and the user's stay.
     """
     styles: dict[str, str | None] = {}
     with writing(path, provenance, overwrite=overwrite) as draft:
+        kept = UsersLayers(Path(path), draft)
         for name, layer in layers.items() if isinstance(layers, Mapping) else layers:
-            creation = {"dataset_options": {"VERSION": "1.3"}, "dataset_metadata": provenance.tags()}
-            how = {"append": True} if name in styles else creation
-            _write(layer.features, draft, name, geometry_type=layer.kind, **how)
-            styles.setdefault(name, layer.style)
+            if name in styles:
+                _write(layer.features, draft, name, geometry_type=layer.kind, append=True)
+                continue
+            kept.make_way_for(name)
+            marks = {"dataset_metadata": provenance.tags(), "layer_metadata": layer_mark(name)}
+            version = {} if draft.exists() else {"VERSION": "1.3"}
+            _write(layer.features, draft, name, geometry_type=layer.kind, dataset_options=version, **marks)
+            styles[name] = layer.style
         if rows := [_style_row(name, style) for name, style in styles.items() if style]:
-            _write(pd.DataFrame(rows), draft, _STYLE_TABLE)
-        _check_indexes(draft)
+            _write(pd.DataFrame(rows), draft, STYLE_TABLE, append=True)
+        _check_indexes(draft, styles)
 
 
-def _check_indexes(path: Path) -> None:
+def _check_indexes(path: Path, layers: Iterable[str]) -> None:
     """Fail if a spatial index is missing. GDAL builds them last, and lets a full disk pass in silence."""
     unindexed = (
-        "SELECT count(*) FROM gpkg_geometry_columns "
+        "SELECT table_name FROM gpkg_geometry_columns "
         "WHERE 'rtree_' || table_name || '_' || column_name NOT IN (SELECT name FROM sqlite_master)"
     )
     with suppress(sqlite3.Error), closing(sqlite3.connect(path)) as database:
-        if database.execute(unindexed).fetchone() == (0,):
+        if {name for (name,) in database.execute(unindexed)}.isdisjoint(layers):
             return
     raise OSError("it does not read back whole")
 
@@ -105,7 +109,7 @@ def written_layers(content: bytes) -> dict[str, Layer]:
         path.write_bytes(content)
         kinds = dict(pyogrio.list_layers(path))
         frames = {name: pyogrio.read_dataframe(path, layer=name) for name in kinds}
-    rows = frames.pop(_STYLE_TABLE, None)
+    rows = frames.pop(STYLE_TABLE, None)
     styles = {} if rows is None else dict(zip(rows["f_table_name"], rows["styleQML"], strict=True))
     return {name: Layer(frame, styles.get(name), kinds[name]) for name, frame in frames.items()}
 

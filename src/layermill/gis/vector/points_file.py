@@ -33,11 +33,14 @@ class PointsFile:
         Their map positions.
     crs : CRS
         The CRS of `world`.
+    numbers : ndarray of shape (n,)
+        Their places among all the file's points, from 1.
     """
 
     source: np.ndarray
     world: np.ndarray
     crs: CRS
+    numbers: np.ndarray
 
     def world_in(self, crs: Any) -> np.ndarray:
         """Convert the map positions to another CRS."""
@@ -70,6 +73,7 @@ def read_points_file(path: PathLike, crs: Any = None) -> PointsFile:
     # QGIS writes the CRS, degree signs and all, in the system's encoding. Only its ASCII matters.
     numbers = [*_COLUMNS, "enable"]
     table = read_table(path, _COLUMNS, optional={"enable": ()}, numbers=numbers, errors="replace")
+    table = table.assign(number=np.arange(len(table)) + 1)
     if "enable" in table:
         table = table[table["enable"] != 0]
     stated = _stated_crs(existing(path).read_text("utf-8-sig", "replace"))
@@ -81,4 +85,5 @@ def read_points_file(path: PathLike, crs: Any = None) -> PointsFile:
         raise InputError(f"{path}: does not state the CRS of its map coordinates. Give it with `crs`.")
     if table.empty:
         raise InputError(f"{path}: has no enabled point. Enable some in the georeferencer.")
-    return PointsFile(table[["source_x", "source_y"]].to_numpy(), table[["map_x", "map_y"]].to_numpy(), known)
+    source = table[["source_x", "source_y"]].to_numpy()
+    return PointsFile(source, table[["map_x", "map_y"]].to_numpy(), known, table["number"].to_numpy())

@@ -4,11 +4,13 @@ import codecs
 import os
 import zipfile
 import zlib
+from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePath, PurePosixPath
 from typing import IO, Any, TypeAlias
 
 import geopandas as gpd
+import numpy as np
 import pandas as pd
 import pyogrio
 import shapely
@@ -16,9 +18,10 @@ from pyogrio.errors import DataLayerError, DataSourceError, FeatureError
 from rasterio.env import get_gdal_config
 
 from layermill.errors import InputError, OptionError, listing, one_line
-from layermill.gis.files import PathLike, existing, for_gdal, name_of
+from layermill.gis.files import PathLike, existing, for_gdal, name_of, paths_in
 from layermill.gis.georef.grid import Grid, parse_crs
 from layermill.gis.limits import MAX_FEATURES, MAX_VERTICES, check_limit, check_size
+from layermill.gis.notes import pass_over
 from layermill.gis.vector.tables import X_Y, in_degrees, is_table, read_table
 
 VectorLike: TypeAlias = PathLike | gpd.GeoDataFrame | gpd.GeoSeries | shapely.Geometry
@@ -31,6 +34,7 @@ VECTOR_SUFFIXES = (
 ANY_ENCODING = "ISO-8859-1"
 GDAL_ERRORS = (DataSourceError, DataLayerError, FeatureError)
 
+_ZIPPED_LAYER_SUFFIXES = (".shp", ".gpkg", ".geojson", ".kml", ".fgb", ".gdb")
 _UNICODE_DRIVERS = ("GPKG", "SQLite", "FlatGeobuf", "OpenFileGDB", "KML", "LIBKML", "GML", "GPX", "S57")
 _SHP_LENGTH = slice(24, 28)  # the header's bytes that give the file's length, in 16-bit words
 _DBF_CODE_PAGE = slice(29, 30)
@@ -75,8 +79,36 @@ class OneLayer:
 def is_vector(source: object) -> bool:
     """Whether a source holds shapes (or a table of points) rather than pixels."""
     if isinstance(source, str | os.PathLike):
-        return Path(source).suffix.lower() in VECTOR_SUFFIXES or is_table(source)
+        path = Path(source)
+        return (path.suffix.lower() in VECTOR_SUFFIXES and not _is_zip_of_rasters(path)) or is_table(source)
     return isinstance(source, gpd.GeoDataFrame | gpd.GeoSeries | shapely.Geometry)
+
+
+def _zipped_files(path: Path) -> list[PurePosixPath]:
+    """List the visible files of a zip. Any other file, and a damaged zip, has none."""
+    if path.suffix.lower() != ".zip" or not zipfile.is_zipfile(path):
+        return []
+    with suppress(zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
+        return [file for name in archive.namelist() if not (file := PurePosixPath(name)).name.startswith(".")]
+    return []
+
+
+def _is_zip_of_rasters(path: Path) -> bool:
+    """A satellite product may hold a footprint as GML or JSON beside its bands."""
+    suffixes = {file.suffix.lower() for file in _zipped_files(path)}
+    return bool(suffixes & {".tif", ".tiff", ".jp2"}) and not suffixes & {".shp", ".gpkg", ".000"}
+
+
+def _gdal_address(path: PathLike) -> Path | str:
+    """GDAL looks only at the top of a zip, and people zip the folder that holds their layer."""
+    checked = for_gdal(path, vector=True)
+    layers = [file for file in _zipped_files(checked) if file.suffix.lower() in _ZIPPED_LAYER_SUFFIXES]
+    datasets = list(dict.fromkeys(file.parent if _is_shp(file) else file for file in layers))
+    if not datasets or PurePosixPath() in datasets:
+        return checked
+    if len(datasets) > 1:
+        raise InputError(f"{path}: holds several datasets ({listing(datasets)}). Unzip it, and name one.")
+    return f"/vsizip/{checked.absolute().as_posix()}/{datasets[0]}"
 
 
 def layer_names(path: PathLike) -> list[str]:
@@ -85,7 +117,7 @@ def layer_names(path: PathLike) -> list[str]:
         return [path.layer]
     check_size(existing(path))
     try:
-        return [name for name, kind in pyogrio.list_layers(for_gdal(path, vector=True)) if kind is not None]
+        return [name for name, kind in pyogrio.list_layers(_gdal_address(path)) if kind is not None]
     except GDAL_ERRORS as error:
         raise _unreadable(path, error) from error
 
@@ -141,7 +173,21 @@ def read_vector(
     check_limit(
         name_of(source), shapely.get_num_coordinates(shapes).sum(dtype=float), MAX_VERTICES, "vertices"
     )
-    return frame[~(shapely.is_missing(shapes) | shapely.is_empty(shapes))]
+    has_no_shape = shapely.is_missing(shapes) | shapely.is_empty(shapes)
+    pass_over(features_of(source), feature_numbers(frame, has_no_shape), "no geometry")
+    return frame[~has_no_shape]
+
+
+def feature_numbers(frame: pd.DataFrame | pd.Series, chosen: np.ndarray) -> pd.Index:
+    """Name some features by their place in the layer as it was read, from 1, or else by their index."""
+    index = frame.index[chosen]
+    return index + 1 if index.dtype.kind == "i" else index
+
+
+def features_of(source: object) -> str:
+    """Say whose features a note is about."""
+    paths = paths_in(source)
+    return f"features of {paths[0].name}" if paths else "features"
 
 
 def read_area(area: VectorLike, *, crs: Any = None) -> gpd.GeoDataFrame:
@@ -150,6 +196,7 @@ def read_area(area: VectorLike, *, crs: Any = None) -> gpd.GeoDataFrame:
     is_polygon = shapely.get_dimensions(shapes.to_numpy()) == 2
     if not is_polygon.any():
         raise InputError(f"{name_of(area, 'The area')}: holds no polygon. Draw the area as polygons.")
+    pass_over(features_of(area), feature_numbers(shapes, ~is_polygon), "not a polygon")
     return gpd.GeoDataFrame(geometry=shapes[is_polygon])
 
 
@@ -183,14 +230,15 @@ def _read_layer(path: Path, layer: str, encoding: str | None) -> gpd.GeoDataFram
             f"`encoding` must be a known one, such as utf-8 or gbk, not '{encoding}'."
         ) from error
     try:
+        address = _gdal_address(path)
         stated = pyogrio.read_info(
-            path, layer=layer, encoding=ANY_ENCODING if encoding or _is_shp(path) else None
+            address, layer=layer, encoding=ANY_ENCODING if encoding or _is_shp(path) else None
         )
         check_limit(path, stated["features"], MAX_FEATURES, "features")
         # GDAL's names for encodings differ between systems, so Python decodes the bytes.
         as_bytes = _needs_decoding(path, stated, encoding)
         frame = pyogrio.read_dataframe(
-            path, layer=layer, encoding=ANY_ENCODING if as_bytes else None, on_invalid="fix"
+            address, layer=layer, encoding=ANY_ENCODING if as_bytes else None, on_invalid="fix"
         )
         frame = _decoded(frame, encoding or "utf-8") if as_bytes else frame
     except UnicodeError as error:
@@ -204,7 +252,7 @@ def _read_layer(path: Path, layer: str, encoding: str | None) -> gpd.GeoDataFram
     return frame.set_crs(None, allow_override=True) if _crs_is_unstated(frame, stated["driver"]) else frame
 
 
-def _is_shp(path: Path) -> bool:
+def _is_shp(path: PurePath) -> bool:
     return path.suffix.lower() == ".shp"
 
 

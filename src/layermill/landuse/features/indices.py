@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from layermill.gis.raster.bands import Band
-from layermill.landuse.features.sensors import SENSORS
+from layermill.gis.raster.products.sensors import SENSORS
 from layermill.learn.scores import ratio
 
 
@@ -76,7 +76,7 @@ def band_roles(bands: Sequence[Band]) -> dict[str, int]:
 
 def missing_indices(bands: Sequence[Band]) -> list[str]:
     """Return the names of the indices that cannot be worked out from these bands."""
-    available = set(band_roles(bands))
+    available = {role for role, position in band_roles(bands).items() if bands[position].calibrated}
     return [name for name, (_, roles) in _INDICES.items() if not available.issuperset(roles)]
 
 

@@ -4,32 +4,15 @@ import logging
 import re
 from dataclasses import replace
 
+import numpy as np
+
 from layermill.errors import InputError, OptionError, listing
+from layermill.gis.notes import note
 from layermill.gis.raster.bands import Band
-from layermill.gis.raster.reader import Raster
+from layermill.gis.raster.image import Raster
+from layermill.gis.raster.products.sensors import SENSORS
 
 log = logging.getLogger(__name__)
-
-
-def _numbered(*centres_nm: float) -> dict[str, float]:
-    return {f"B{number}": centre for number, centre in enumerate(centres_nm, 1)}
-
-
-# fmt: off
-#: Each band's centre in nanometres.
-SENSORS = {
-    "ohs-2": _numbered(466, 480, 500, 520, 536, 550, 566, 580, 596, 610, 626, 640, 656, 670, 686, 700,
-                       716, 730, 746, 760, 776, 790, 806, 820, 836, 850, 866, 880, 896, 910, 926, 940),
-    "ohs-3": _numbered(443, 466, 490, 500, 510, 531, 550, 560, 580, 596, 620, 640, 665, 670, 686, 700,
-                       709, 730, 746, 760, 776, 780, 806, 820, 833, 850, 865, 880, 896, 910, 926, 940),
-    "sentinel-2": _numbered(443, 490, 560, 665, 705, 740, 783, 842)
-                  | {"B8A": 865, "B9": 945, "B10": 1375, "B11": 1610, "B12": 2190},
-    "landsat-7": _numbered(485, 560, 660, 835, 1650, 11450, 2220),
-    "landsat-8": _numbered(443, 482, 561, 655, 865, 1609, 2201, 590, 1373, 10895, 12005),
-    "rgbn": _numbered(650, 555, 480, 840),
-    "bgrn": _numbered(480, 555, 650, 840),
-}
-# fmt: on
 
 _COLOUR_NM = {"red": 650.0, "green": 555.0, "blue": 480.0, "nir": 840.0}
 # Stacks that leave bands out, by their number of bands.
@@ -40,6 +23,8 @@ _LEFT_OUT = {
     ("landsat-7", 5): ("B6", "B7"),
     ("landsat-8", 7): ("B8", "B9", "B10", "B11"),
 }
+#: The least that each sensor's products add to every stored value, when they add anything.
+_USUAL_OFFSETS = {"sentinel-2": 1000, "landsat-7": 5000, "landsat-8": 5000}
 # Zhuhai-1 products start with H and the satellite's letter. We take A to D for OHS-2.
 _FILE_NAMES = {
     "ohs-2": r"H[A-D][A-Z]\d_\d{14}",
@@ -56,7 +41,7 @@ def band_label(band: Band) -> str | None:
     return f"B{numbers[-1]}" if numbers else None
 
 
-def with_wavelengths(raster: Raster, sensor: str | None = None) -> Raster:
+def with_wavelengths(raster: Raster, sensor: str | None = None, *, offset_given: bool = False) -> Raster:
     """Give an image's bands their wavelengths.
 
     Parameters
@@ -66,6 +51,8 @@ def with_wavelengths(raster: Raster, sensor: str | None = None) -> Raster:
     sensor : str, optional
         A key of `SENSORS`. Without it, wavelengths come from the file, from a product's file names, or
         from the bands' colours.
+    offset_given : bool
+        The user has stated the offset. Otherwise bands that may hold an unstated one are not `calibrated`.
 
     Returns
     -------
@@ -76,7 +63,28 @@ def with_wavelengths(raster: Raster, sensor: str | None = None) -> Raster:
         raise OptionError(f"`sensor='{sensor}'` is not known. Use one of: {listing(SENSORS)}.")
     sensor = sensor or _recognise_sensor(raster)
     bands = _sensor_bands(raster, sensor) if sensor else _colour_bands(raster)
+    if sensor and not offset_given and _may_hold_offset(raster, sensor):
+        bands = tuple(replace(band, calibrated=False) for band in bands)
+    if not all(band.calibrated for band in bands) and note("uncalibrated", bands=_names(bands)):
+        log.warning(
+            "%s: nothing states the offset of its values, so no index is worked out. Give the whole product, "
+            "or `offset`: -1000 for Sentinel-2 of baseline 04.00 or later, and 0 for none.",
+            raster.name,
+        )
     return raster if bands == raster.bands else replace(raster, bands=bands)
+
+
+def _names(bands: tuple[Band, ...]) -> str:
+    return listing(band.name for band in bands if not band.calibrated)
+
+
+def _may_hold_offset(raster: Raster, sensor: str) -> bool:
+    """Stored values with no stated scale may hold their product's offset, unless many lie well below it."""
+    states_scale = any((band.scale, band.offset) != (1, 0) for band in raster.bands)
+    if states_scale or sensor not in _USUAL_OFFSETS:
+        return False
+    values = raster.sample[:, raster.sample.any(axis=0)]
+    return bool(values.size) and np.percentile(values, 2, axis=1).min() > 0.8 * _USUAL_OFFSETS[sensor]
 
 
 def _recognise_sensor(raster: Raster) -> str | None:

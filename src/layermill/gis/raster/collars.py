@@ -1,0 +1,124 @@
+"""The black or white margin round an image that was turned or cut, which files seldom declare."""
+
+import logging
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from layermill.gis.notes import note
+from layermill.gis.planes import Slices
+from layermill.gis.raster.image import Image, Raster
+from layermill.gis.tiles import TILE, Shape, Window, tiles
+
+log = logging.getLogger(__name__)
+
+#: A collar holds at least this share of the image's edge. A bright roof or a shadow at the edge holds less.
+_LEAST_EDGE_SHARE = 0.02
+#: Elsewhere in the image its value is rarer than this. On a scan it would be the paper's.
+_MOST_INNER_SHARE = 0.05
+#: JPEG leaves ripples of about so many levels along a collar's border.
+_RIPPLE = 8
+_EDGE_PIXELS = 256
+
+
+@dataclass(frozen=True, eq=False)
+class _Inside:
+    """The plane that is true between the first and last real pixel of both its row and its column."""
+
+    shape: Shape
+    first_columns: np.ndarray
+    last_columns: np.ndarray
+    first_rows: np.ndarray
+    last_rows: np.ndarray
+
+    @classmethod
+    def empty(cls, shape: Shape) -> "_Inside":
+        rows, columns = shape
+        return cls(
+            shape, np.full(rows, columns), np.full(rows, -1), np.full(columns, rows), np.full(columns, -1)
+        )
+
+    def widen(self, is_real: np.ndarray, window: Window) -> None:
+        down, across = window.slices
+        _widen(self.first_columns[down], self.last_columns[down], is_real, window.left)
+        _widen(self.first_rows[across], self.last_rows[across], is_real.T, window.top)
+
+    def __getitem__(self, slices: Slices) -> np.ndarray:
+        window = Window.of_slices(slices, self.shape)
+        down, across = window.slices
+        rows, columns = np.ogrid[down, across]
+        in_row = (columns >= self.first_columns[down, None]) & (columns <= self.last_columns[down, None])
+        return in_row & (rows >= self.first_rows[across]) & (rows <= self.last_rows[across])
+
+
+def _widen(firsts: np.ndarray, lasts: np.ndarray, is_real: np.ndarray, start: int) -> None:
+    has_any = is_real.any(axis=1)
+    stop = start + is_real.shape[1]
+    np.minimum(firsts, start + is_real.argmax(axis=1), out=firsts, where=has_any)
+    np.maximum(lasts, stop - 1 - is_real[:, ::-1].argmax(axis=1), out=lasts, where=has_any)
+
+
+def without_collar(raster: Raster, nodata: float | None = None) -> Raster:
+    """Hide an undeclared collar: black or white in all bands, and reaching in from the image's edge.
+
+    Parameters
+    ----------
+    raster : Raster
+        An image of the ground. In a mask or a grid of depths, 0 has a meaning of its own.
+    nodata : float, optional
+        The user's `nodata` option. If it is given, the user has said what is missing.
+
+    Returns
+    -------
+    Raster
+        The same raster if it has no collar. Black and white within the image stay.
+    """
+    if nodata is not None:
+        return raster
+    edge = np.hstack([image.pixels[:, image.valid] for image in _edges(raster)])
+    edge_length = 2 * sum(min(side, _EDGE_PIXELS) for side in raster.shape)
+    for colour, level in _fill_levels(raster).items():
+        if (edge == level).all(axis=0).sum() >= max(_LEAST_EDGE_SHARE * edge_length, 4):
+            raster = _without_level(raster, colour, level)
+    return raster
+
+
+def _edges(raster: Raster) -> Iterator[Image]:
+    """Read up to a few hundred pixels along each of the four sides."""
+    rows, columns = raster.shape
+    for row in (0, rows - 1):
+        yield raster.read(Window(row, 0, row + 1, columns), (1, min(columns, _EDGE_PIXELS)))
+    for column in (0, columns - 1):
+        yield raster.read(Window(0, column, rows, column + 1), (min(rows, _EDGE_PIXELS), 1))
+
+
+def _fill_levels(raster: Raster) -> dict[str, float]:
+    if raster.dtype.kind == "u":
+        return {"black": 0, "white": np.iinfo(raster.dtype).max}
+    # In one band of heights or of an index, 0 is a measurement like any other.
+    return {"black": 0} if len(raster.bands) > 1 else {}
+
+
+def _without_level(raster: Raster, colour: str, level: float) -> Raster:
+    ripple = _RIPPLE if raster.dtype == np.uint8 and len(raster.bands) >= 3 else 0
+    inside = _Inside.empty(raster.shape)
+    valid_count = 0
+    real_count = 0
+    for image in map(raster.read, tiles(raster.shape)):
+        beyond = image.pixels < level - ripple if level else np.abs(image.pixels) > ripple
+        is_real = beyond.any(axis=0) & image.valid
+        inside.widen(is_real, image.window)
+        valid_count += np.count_nonzero(image.valid)
+        real_count += np.count_nonzero(is_real)
+    inner_count = sum(np.count_nonzero(inside[tile.slices]) for tile in tiles(raster.shape, 2 * TILE))
+    declared_count = np.prod(raster.shape) - valid_count
+    stray_count = inner_count - real_count - declared_count
+    if not real_count or stray_count > _MOST_INNER_SHARE * inner_count:
+        return raster
+    share = float(1 - real_count / valid_count)
+    name = raster.paths[0].name if raster.paths else "the image"
+    if note("collars", image=name, colour=colour, share=round(share, 3)):
+        message = "%s has a %s collar (%.0f%%), which is taken for nodata. To keep it, give `nodata=nan`."
+        log.info(message, raster.name, colour, 100 * share)
+    return raster.restricted(inside)
