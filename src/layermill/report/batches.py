@@ -26,7 +26,7 @@ from layermill.gis.parallel.runner import Runner, attempt
 from layermill.gis.raster.folders import IMAGE_SUFFIXES
 from layermill.gis.raster.reader import inspect_raster
 from layermill.gis.resuming import FileStamp, fingerprint
-from layermill.gis.vector.geopackage import Layer, Parts, write_layers, written_layers
+from layermill.gis.vector.geopackage import Layer, Parts, place_written, write_layers, written_layers
 from layermill.gis.vector.tables import write_table
 from layermill.report.page import Card, Page
 from layermill.report.result import Result
@@ -265,7 +265,10 @@ class Batch(Result, Generic[Each]):
             is_written = path.is_file() and path.read_bytes() == contents[form].data  # by an interrupted run
             with writing(path, Provenance(self.provenance.verb), overwrite=overwrite or is_written) as draft:
                 for suffix, content in contents.items():
-                    draft.with_name(name + suffix).write_bytes(content.data)
+                    if suffix == ".gpkg":
+                        place_written(content.tobytes(), path, draft)
+                    else:
+                        draft.with_name(name + suffix).write_bytes(content.data)
         write_table(folder / SUMMARY_FILE, self.to_table(), self.provenance, overwrite=overwrite)
 
     def _save_joint(self, path: Path, overwrite: bool) -> None:

@@ -3,8 +3,8 @@
 import sqlite3
 import tempfile
 import warnings
-from collections.abc import Iterable, Mapping
-from contextlib import closing, suppress
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -57,21 +57,44 @@ def write_layers(
     overwrite : bool
         Whether an existing file may be written into. Its layers from layermill go, and the user's stay.
     """
-    styles: dict[str, str | None] = {}
     with writing(path, provenance, overwrite=overwrite) as draft:
-        kept = UsersLayers(Path(path), draft)
-        for name, layer in layers.items() if isinstance(layers, Mapping) else layers:
-            if name in styles:
-                _write(layer.features, draft, name, geometry_type=layer.kind, append=True)
-                continue
-            kept.make_way_for(name)
-            marks = {"dataset_metadata": provenance.tags(), "layer_metadata": layer_mark(name)}
-            version = {} if draft.exists() else {"VERSION": "1.3"}
-            _write(layer.features, draft, name, geometry_type=layer.kind, dataset_options=version, **marks)
-            styles[name] = layer.style
-        if rows := [_style_row(name, style) for name, style in styles.items() if style]:
-            _write(pd.DataFrame(rows), draft, STYLE_TABLE, append=True)
-        _check_indexes(draft, styles)
+        _write_all(draft, UsersLayers(Path(path), draft), layers, provenance.tags())
+
+
+def place_written(content: bytes, path: Path, draft: Path) -> None:
+    """Make a draft of `path` from the bytes of a file that `write_layers` wrote, keeping the user's layers."""
+    kept = UsersLayers(path, draft)
+    if not draft.exists():
+        draft.write_bytes(content)
+        return
+    with _as_file(content) as written:
+        tags = pyogrio.read_info(written, layer=0)["dataset_metadata"]
+    _write_all(draft, kept, written_layers(content), tags)
+
+
+@contextmanager
+def _as_file(content: bytes) -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(prefix="layermill-") as folder:
+        path = Path(folder, "layers.gpkg")  # GDAL wants the extension
+        path.write_bytes(content)
+        yield path
+
+
+def _write_all(draft: Path, kept: UsersLayers, layers: Mapping[str, Layer] | Parts, tags: dict[str, str]) -> None:
+    styles: dict[str, str | None] = {}
+    for name, layer in layers.items() if isinstance(layers, Mapping) else layers:
+        if name in styles:
+            _write(layer.features, draft, name, geometry_type=layer.kind, append=True)
+            continue
+        kept.make_way_for(name)
+        marks = {"dataset_metadata": tags, "layer_metadata": layer_mark(name)}
+        version = {} if draft.exists() else {"VERSION": "1.3"}
+        _write(layer.features, draft, name, geometry_type=layer.kind, dataset_options=version, **marks)
+        styles[name] = layer.style
+    if rows := [_style_row(name, style) for name, style in styles.items() if style]:
+        _write(pd.DataFrame(rows), draft, STYLE_TABLE, append=True)
+    _check_indexes(draft, styles)
+
 
 
 def _check_indexes(path: Path, layers: Iterable[str]) -> None:
