@@ -1,14 +1,13 @@
 """Write reference.md from the commands and functions themselves: python docs/make_reference.py"""
 
 import inspect
-from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import click
 
 import layermill
 from layermill.cli.main import main
+from layermill.cli.qgis import commands_of
 
 _INTRODUCTION = """\
 # Command and Python reference
@@ -26,16 +25,6 @@ GeoDataFrames. A result has `save(path, overwrite=False)` and `summary()`, and m
 | `InputError`, `OptionError` | Bad data and bad usage. Like `Cancelled`, they are a `LayermillError`. |
 | The logger `layermill` | The messages that a command prints on stderr |
 """
-
-
-def _commands(group: click.Group, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Any]]:
-    context = click.Context(group)
-    for name in group.list_commands(context):
-        command = group.get_command(context, name)
-        if isinstance(command, click.Group):
-            yield from _commands(command, (*path, name))
-        else:
-            yield (*path, name), command
 
 
 def _options(command: click.Command) -> list[tuple[str, str]]:
@@ -61,7 +50,7 @@ def _python(path: tuple[str, ...]) -> str:
 
 
 def reference() -> str:
-    commands = dict(_commands(main))
+    commands = dict(commands_of(main))
     every = [option for command in commands.values() for option in _options(command)]
     shared = [option for option in dict.fromkeys(every) if every.count(option) >= 6]
     parts = [_INTRODUCTION, "## Shared options\n", _table(shared)]

@@ -11,6 +11,7 @@ import pyproj
 
 from layermill.chart.reading.exchange_sets import Cell, Unusable, find_cells
 from layermill.errors import InputError, listing, one_line
+from layermill.gis.addresses import Url
 from layermill.gis.files import PathLike, existing
 from layermill.gis.georef.grid import Grid, parse_crs
 from layermill.gis.notes import current_notes
@@ -51,6 +52,8 @@ def info(
     >>> facts["layers"]["wells"]["bounds"]
     [10.0, 20.0, 30.0, 40.0]
     """
+    if isinstance(path, Url):
+        return {"file": str(path), **_describe_raster(inspect_raster(path, **reading))}
     path = existing(path)
     cells = find_cells(path) if path.is_dir() or path.suffix.lower() == ".zip" else []
     if any(isinstance(cell, Cell) for cell in cells):

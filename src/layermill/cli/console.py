@@ -1,6 +1,7 @@
 """What every verb does around its library call: check outputs first, show progress, save, print."""
 
 import logging
+import os
 import sys
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
@@ -140,14 +141,15 @@ def _progress_bar() -> Iterator[Callable[[str, float], None]]:
 
 
 def _progress_lines() -> Callable[[str, float], None]:
-    """For logs: a line at most every ten seconds."""
+    """For logs: a line at most every ten seconds, or as often as the QGIS plugin asks."""
     from time import monotonic
 
     last = monotonic()
+    interval_s = float(os.environ.get("LAYERMILL_PROGRESS_SECONDS", 10))
 
     def tell(stage: str, done: float) -> None:
         nonlocal last
-        if monotonic() - last > 10:
+        if monotonic() - last > interval_s:
             last = monotonic()
             click.echo(f"{stage}: {done:.0%}", err=True)
 

@@ -11,7 +11,7 @@ from layermill import __version__
 from layermill.cli.flags import as_flags
 from layermill.errors import LayermillError, OptionError
 
-_COMMANDS = ("demo", "info", "view", "landuse", "chart", "water", "buildings", "scenes")
+_COMMANDS = ("demo", "info", "view", "qgis", "landuse", "chart", "water", "buildings", "scenes")
 
 
 class _Layermill(click.Group):

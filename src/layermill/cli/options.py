@@ -8,10 +8,20 @@ from typing import Any
 import click
 
 from layermill.errors import InputError
+from layermill.gis.addresses import Url, is_url
 
 Decorator = Callable[[Any], Any]
 
-PATH = click.Path(path_type=Path)
+
+class PathOrUrl(click.Path):
+    """A path, or a web address whose secrets are never shown."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        return Url(value) if is_url(value) else super().convert(value, param, ctx)
+
+
+PATH = PathOrUrl(path_type=Path)
+OUTPUT = click.Path(path_type=Path)
 
 
 class NumberList(click.ParamType):
@@ -43,7 +53,7 @@ def files(name: str, metavar: str) -> Decorator:
 
 
 def output(forms: str, *, required: bool = True) -> Decorator:
-    return click.option("-o", "--output", type=PATH, required=required, help=f"Where to write: {forms}.")
+    return click.option("-o", "--output", type=OUTPUT, required=required, help=f"Where to write: {forms}.")
 
 
 def _layer(command: Any, name: str) -> Any:
@@ -72,7 +82,11 @@ def share_layer(given: dict[str, Any], inputs: Sequence[Path] = ()) -> None:
 
     def has_it(path: Path | None) -> bool:
         with suppress(InputError):  # a COCO file or a zip of chart cells has no layers
-            return path is not None and path.suffix.lower() in VECTOR_SUFFIXES and chosen in layer_names(path)
+            return (
+                isinstance(path, Path)
+                and path.suffix.lower() in VECTOR_SUFFIXES
+                and chosen in layer_names(path)
+            )
         return False
 
     served = [name for name in ("area", "mask") if has_it(given.get(name))]
@@ -108,7 +122,7 @@ device = click.option(
     "--device", default="auto", show_default=True, help="Where networks run: cpu, cuda, mps."
 )
 seed = click.option("--seed", type=click.IntRange(min=0), default=0, show_default=True, help="Random seed.")
-report = click.option("--report", type=PATH, help="Also write a self-contained HTML report.")
+report = click.option("--report", type=OUTPUT, help="Also write a self-contained HTML report.")
 overwrite = click.option("--overwrite", is_flag=True, help="Replace outputs that exist.")
 truth = click.option("--truth", type=PATH, required=True, help="The reference to score against.")
 
@@ -125,3 +139,9 @@ talking = together(
     click.option("-v", "--verbose", is_flag=True, help="Say more."),
     click.option("-q", "--quiet", is_flag=True, help="Show no progress or messages, only errors."),
 )
+
+#: The options that most runs do without. The QGIS dialog folds them away.
+TECHNICAL = {
+    *("bands", "nodata", "offset", "keep_clouds", "crs", "gcps", "height", "dem", "layer", "area_layer"),
+    *("encoding", "jobs", "scheduler", "device", "seed", "form"),
+}

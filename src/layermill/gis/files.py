@@ -16,6 +16,7 @@ from xml.etree import ElementTree
 
 from layermill import __version__
 from layermill.errors import InputError, OptionError, listing
+from layermill.gis.addresses import Url
 from layermill.gis.notes import current_notes
 
 PathLike = str | os.PathLike[str]
@@ -124,6 +125,8 @@ def name_of(source: object, otherwise: str = "the data") -> str:
 
 def existing(path: PathLike) -> Path:
     """Return the path of a file or folder, and refuse one that is not there."""
+    if isinstance(path, Url):
+        raise InputError(f"{path}: only an image can be read from a web address. Download it first.")
     if not isinstance(path, str | os.PathLike):
         raise InputError(
             f"A {type(path).__name__} cannot be read. Give a path, a NumPy array or a GeoDataFrame."
@@ -238,7 +241,7 @@ def check_output(
     path : path
         The file to write.
     suffixes : collection of str, optional
-        The extensions allowed, in lower case. The default allows any.
+        The extensions allowed, in lower case. GeoParquet goes with ``.gpkg``. The default allows any.
     overwrite : bool
         Whether an existing file may be replaced.
     inputs : iterable of Path, optional
@@ -251,6 +254,8 @@ def check_output(
     """
     path = Path(path)
     suffix = path.suffix.lower()
+    if ".gpkg" in suffixes:
+        suffixes = [*suffixes, ".parquet"]
     if suffixes and suffix not in suffixes:
         raise OptionError(f"{path}: the extension picks the output's form. Use {' or '.join(suffixes)}.")
     if suffix in _GDAL_OUTPUTS:

@@ -5,11 +5,13 @@ import sys
 from collections.abc import Callable
 from difflib import get_close_matches
 from functools import wraps
+from pathlib import Path
 from types import ModuleType
 from typing import Any, ParamSpec, TypeVar, get_args
 
 import lazy_loader
 
+from layermill.gis.addresses import Url, is_url
 from layermill.gis.notes import collecting_notes
 
 Parameters = ParamSpec("Parameters")
@@ -65,17 +67,32 @@ def verb(function: Callable[Parameters, Outcome]) -> Callable[Parameters, Outcom
     """
     signature = _spelt_out(inspect.signature(function))
 
+    call: Callable[..., Outcome] = function
+
     @wraps(function)
     def checked(*arguments: Parameters.args, **keywords: Parameters.kwargs) -> Outcome:
         for name in keywords:
             if name not in signature.parameters:
                 raise TypeError(_unknown_keyword(function.__name__, name, signature))
         with collecting_notes():
-            return function(*arguments, **keywords)
+            return call(*map(_as_source, arguments), **{name: _as_source(v) for name, v in keywords.items()})
 
     vars(checked)["__signature__"] = signature
     checked.__doc__ = _with_shared_options(inspect.getdoc(function) or "", signature)
     return checked
+
+
+def _as_source(value: Any) -> Any:
+    """Hide a web address from messages, and replace an open rasterio dataset by its file if it has one."""
+    if type(value) in (list, tuple):
+        return type(value)(map(_as_source, value))
+    if is_url(value):
+        return Url(value)
+    if type(value).__name__ == "DatasetReader" and is_url(value.name):
+        return Url(value.name)
+    if type(value).__name__ == "DatasetReader" and Path(value.name).is_file() and not value.options:
+        return Path(value.name)
+    return value
 
 
 def _spelt_out(signature: inspect.Signature) -> inspect.Signature:

@@ -35,7 +35,7 @@ log = logging.getLogger(__name__)
 
 SUMMARY_FILE = "summary.csv"
 
-_SINGLE_FILE_SUFFIXES = (*IMAGE_SUFFIXES, ".shp", ".csv")
+_SINGLE_FILE_SUFFIXES = (*IMAGE_SUFFIXES, ".shp", ".csv", ".parquet")
 _THUMBNAIL_PX = (480, 480)
 _FLAGGED_ABOVE_DOUBT = 0.5
 _DRAFT_STEM = "result"

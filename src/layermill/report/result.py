@@ -82,6 +82,10 @@ class Result:
                 from layermill.gis.vector.geopackage import write_layers
 
                 write_layers(path, self.layers(), self.provenance, overwrite=overwrite)
+            case ".parquet":
+                from layermill.gis.vector.geoparquet import write_geoparquet
+
+                write_geoparquet(path, self._features_by_layer(), self.provenance, overwrite=overwrite)
             case ".tif" | ".tiff":
                 from layermill.gis.raster.geotiff import write_geotiff
 
@@ -98,6 +102,27 @@ class Result:
                     draft.write_bytes(encode(self.picture()))
             case other:
                 raise NotImplementedError(f"{type(self).__name__} has no writer for {other}")
+
+    def _features_by_layer(self) -> "dict[str, list[DataFrame]]":
+        layers = self.layers()
+        batches: dict[str, list[DataFrame]] = {}
+        for name, layer in layers.items() if isinstance(layers, Mapping) else layers:
+            batches.setdefault(name, []).append(layer.features)
+        return batches
+
+    def to_xarray(self) -> Any:
+        """Load a raster result into memory.
+
+        Returns
+        -------
+        xarray.DataArray
+            What its GeoTIFF would hold, with map coordinates and a CRS that rioxarray reads.
+        """
+        from layermill.gis.raster.to_xarray import as_data_array
+
+        if ".tif" not in self.forms:
+            raise TypeError(f"{type(self).__name__} is no raster, so it has no array.")
+        return as_data_array(self.raster_layer())
 
     def report(self) -> Page:
         """Make the report.

@@ -6,8 +6,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from layermill.errors import InputError, listing
+from layermill.gis.addresses import Url
 from layermill.gis.files import VERB_TAG, PathLike, existing, name_of
 from layermill.gis.notes import pass_over
+from layermill.gis.raster.foreign import UrlSource, pdf_source
 from layermill.gis.raster.products.finding import is_auxiliary, is_product, scenes_in, with_scenes_joined
 from layermill.gis.raster.products.scene import Scene
 from layermill.gis.raster.products.source import ProductSource
@@ -47,6 +49,8 @@ def image_files(sources: PathLike | Sequence[PathLike]) -> list[Path]:
         The named files and the images in the named folders, each once.
     """
     named = [sources] if isinstance(sources, str | os.PathLike) else sources
+    if any(isinstance(source, Url) for source in named):
+        raise InputError("A batch takes files on this computer. Run each web address on its own.")
     files: list[Path] = []
     for path in map(Path, named):
         files += _images_in(path) if path.is_dir() else [path]
@@ -82,7 +86,7 @@ def open_files(
         In the given order, and in natural order within a folder. All of a product's files are one source.
     """
     paths = image if isinstance(image, Sequence) and not isinstance(image, str) else [image]
-    named = dict.fromkeys(map(existing, paths))
+    named = dict.fromkeys(path if isinstance(path, Url) else existing(path) for path in paths)
     parts = with_scenes_joined([part for path in named for part in _parts_of_image(path, mosaic)])
     if not parts:
         raise InputError(
@@ -95,6 +99,10 @@ def open_files(
         source: Source
         if isinstance(part, Scene):
             source = ProductSource(part, keep_clouds=keep_clouds)
+        elif isinstance(part, Url):
+            source = UrlSource(part, expand_palette=expand_palette, alone=alone, nodata=nodata)
+        elif part.suffix.lower() == ".pdf":
+            source = pdf_source(part)
         else:
             source = FileSource(part, expand_palette=expand_palette, alone=alone, nodata=nodata)
         if mosaic:
@@ -107,7 +115,9 @@ def open_files(
     return opened
 
 
-def _parts_of_image(path: Path, mosaic: bool) -> Sequence[Path | Scene]:
+def _parts_of_image(path: Path | Url, mosaic: bool) -> Sequence[Path | Url | Scene]:
+    if isinstance(path, Url):
+        return [path]
     if scenes := scenes_in(path):
         if len(scenes) > 1 and not mosaic:
             raise InputError(
@@ -130,6 +140,7 @@ def _images_in(folder: Path) -> list[Path]:
         return [folder]
     files = [file for file in _visible_files(folder, IMAGE_SUFFIXES) if not is_auxiliary(file.name)]
     packed = [entry for entry in sorted(folder.iterdir()) if is_product(entry)]
+    files = files or _visible_files(folder, [".pdf"])  # beside images, a PDF is their documentation
     _tell_of_the_rest(folder, files + packed, "not an image")
     return files + packed
 

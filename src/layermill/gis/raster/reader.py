@@ -15,10 +15,10 @@ from layermill.gis.limits import MAX_BANDS, MAX_PIXELS, check_limit
 from layermill.gis.notes import pass_over
 from layermill.gis.raster.bands import BandChoice, choose_bands, with_unique_names
 from layermill.gis.raster.folders import open_files
+from layermill.gis.raster.foreign import is_in_memory, memory_source
 from layermill.gis.raster.georeferencing import georeference
 from layermill.gis.raster.image import Raster, stack_bands
 from layermill.gis.raster.mosaics import MosaicSource
-from layermill.gis.raster.sources import ArraySource
 from layermill.gis.raster.warped import finest
 from layermill.gis.verbs import verb
 
@@ -55,6 +55,7 @@ def open_raster(image: RasterLike, **options: Unpack[ReadOptions]) -> Raster:
     image : path, sequence of paths, ndarray or Raster
         A file, a satellite product as downloaded, several layers as a list or a folder, or an array of
         shape (rows, columns) or (bands, rows, columns). Layers are warped onto the first one's grid.
+        A web address, an open rasterio dataset and an xarray array or dataset serve too.
 
     Returns
     -------
@@ -169,11 +170,9 @@ def inspect_raster(
     return raster
 
 
-def _opened(
-    image: PathLike | Sequence[PathLike] | np.ndarray, expand_palette: bool, options: ReadOptions
-) -> Raster:
-    if isinstance(image, np.ndarray):
-        return stack_bands([ArraySource(image)])
+def _opened(image: Any, expand_palette: bool, options: ReadOptions) -> Raster:
+    if is_in_memory(image):
+        return stack_bands([memory_source(image)])
     mosaic = bool(options.get("mosaic"))
     sources = open_files(
         image,

@@ -121,14 +121,17 @@ class FileSource:
     ) -> None:
         self.path = _data_file(existing(path))
         self.member = member
+        self._describe(expand_palette, alone, nodata, sidecars=member is None)
+
+    def _describe(self, expand_palette: bool, alone: bool, nodata: float | None, *, sidecars: bool) -> None:
         self._lock = threading.Lock()
         dataset = self._dataset
         self._check_readable()
-        self.paths = tuple(dict.fromkeys([self.path, *map(Path, [] if member else dataset.files)]))
+        self.paths = tuple(dict.fromkeys([self.path, *map(Path, dataset.files if sidecars else [])]))
         # These travel with a pickled copy, so that a resumed run can tell that a file has changed.
         statuses = (file.stat() for file in self.paths if file.exists())
         self._stamps = [(status.st_size, status.st_mtime_ns) for status in statuses]
-        self.grid = self._grid()
+        self.grid = grid_of(dataset, self.path)
         self.tags: dict[str, str] = dataset.tags()
 
         self._alpha = self._alpha_index()
@@ -168,12 +171,17 @@ class FileSource:
     def _dataset(self) -> Any:
         try:
             with rasterio.Env(GDAL_NUM_THREADS="ALL_CPUS"):
-                return open_dataset(self.path, member=self.member)
+                return self._open()
         except RasterioError as error:
-            raise InputError(
-                f"{self.path}: cannot be opened as an image ({one_line(error)}). "
-                "Check that it is a whole raster file, such as a GeoTIFF."
-            ) from error
+            problem = "cannot be opened as an image ({}). Check that it is a whole file, such as a GeoTIFF."
+            raise self._failure(problem, error) from None
+
+    def _open(self) -> Any:
+        return open_dataset(self.path, member=self.member)
+
+    def _failure(self, problem: str, error: Exception) -> InputError:
+        """Make the error for a `problem`, whose braces take GDAL's own account of it."""
+        return InputError(f"{self.path}: {problem.format(one_line(error))}")
 
     @property
     def gaps(self) -> str:
@@ -205,27 +213,6 @@ class FileSource:
         if dataset.driver == "ENVI" and self.path.stat().st_size < _declared_envi_bytes(dataset):
             raise InputError(f"{self.path}: is truncated (shorter than its header says). Copy it again.")
 
-    def _grid(self) -> Grid:
-        """Read the georeferencing: a transform if there is one, else control points, else RPCs."""
-        dataset = self._dataset
-        gcps, gcp_crs = dataset.gcps
-        if not dataset.transform.is_identity or not (gcps or dataset.rpcs):
-            return Grid(dataset.shape, dataset.transform, dataset.crs or None)
-        if len(gcps) >= 3:
-            pixels = np.array([(point.col, point.row) for point in gcps], float)
-            world = np.array([(point.x, point.y) for point in gcps], float)
-            try:
-                return Grid(
-                    dataset.shape, crs=gcp_crs or None, placement=ControlPoints(pixels, world, dataset.shape)
-                )
-            except InputError as error:
-                raise InputError(f"{self.path}: {error}") from error
-        if dataset.rpcs:
-            height_m = float(dataset.tags().get(HEIGHT_TAG, dataset.rpcs.height_off))
-            model = SensorModel(dataset.rpcs, height_m)
-            return Grid(dataset.shape, crs=rasterio.CRS.from_epsg(4326), placement=model)
-        return Grid(dataset.shape)
-
     def _alpha_index(self) -> int | None:
         kinds = enumerate(self._dataset.colorinterp, 1)
         tagged = (index for index, kind in kinds if kind == ColorInterp.alpha)
@@ -251,9 +238,7 @@ class FileSource:
             with self._lock:
                 return getattr(self._dataset, method)(indexes, window=window.ranges, out_shape=shape, **more)
         except RasterioError as error:
-            raise InputError(
-                f"{self.path}: is truncated or damaged ({one_line(error)}). Copy or download it again."
-            ) from error
+            raise self._failure("is truncated or damaged ({}). Copy or download it again.", error) from None
 
     def read(
         self, positions: Sequence[int], window: Window, shape: Shape, smooth: bool
@@ -301,6 +286,27 @@ class FileSource:
         return None
 
 
+def grid_of(dataset: Any, name: object) -> Grid:
+    """Read a dataset's georeferencing: a transform if there is one, else control points, else RPCs."""
+    gcps, gcp_crs = dataset.gcps
+    if not dataset.transform.is_identity or not (gcps or dataset.rpcs):
+        return Grid(dataset.shape, dataset.transform, dataset.crs or None)
+    if len(gcps) >= 3:
+        pixels = np.array([(point.col, point.row) for point in gcps], float)
+        world = np.array([(point.x, point.y) for point in gcps], float)
+        try:
+            return Grid(
+                dataset.shape, crs=gcp_crs or None, placement=ControlPoints(pixels, world, dataset.shape)
+            )
+        except InputError as error:
+            raise InputError(f"{name}: {error}") from error
+    if dataset.rpcs:
+        height_m = float(dataset.tags().get(HEIGHT_TAG, dataset.rpcs.height_off))
+        model = SensorModel(dataset.rpcs, height_m)
+        return Grid(dataset.shape, crs=rasterio.CRS.from_epsg(4326), placement=model)
+    return Grid(dataset.shape)
+
+
 def _declared_envi_bytes(dataset: Any) -> int:
     """Work out the size that an ENVI header gives its data file. A compressed one counts as 0."""
     header = dataset.tags(ns="ENVI")
@@ -327,14 +333,16 @@ class ArraySource:
     array : ndarray
         Of shape (rows, columns) or (bands, rows, columns). A picture may have its 3 or 4 bands last.
         The masked pixels of a masked array are missing.
+    bands_first : bool
+        The array is known to be (bands, rows, columns).
     """
 
     paths: tuple[Path, ...] = ()
     colormap: Any = None
     bad_bands: frozenset[int] = frozenset()
 
-    def __init__(self, array: np.ndarray) -> None:
-        array = _bands_first(array)
+    def __init__(self, array: np.ndarray, *, bands_first: bool = False) -> None:
+        array = array if bands_first else _bands_first(array)
         self._pixels = np.ma.getdata(array)
         if array.dtype == bool:
             self._pixels = self._pixels.view(np.uint8)

@@ -62,7 +62,7 @@ def write_layers(
 
 
 def place_written(content: bytes, path: Path, draft: Path) -> None:
-    """Make a draft of `path` from the bytes of a file that `write_layers` wrote, keeping the user's layers."""
+    """Make a draft of `path` from the bytes that `write_layers` wrote, keeping the user's layers."""
     kept = UsersLayers(path, draft)
     if not draft.exists():
         draft.write_bytes(content)
@@ -80,7 +80,9 @@ def _as_file(content: bytes) -> Iterator[Path]:
         yield path
 
 
-def _write_all(draft: Path, kept: UsersLayers, layers: Mapping[str, Layer] | Parts, tags: dict[str, str]) -> None:
+def _write_all(
+    draft: Path, kept: UsersLayers, layers: Mapping[str, Layer] | Parts, tags: dict[str, str]
+) -> None:
     styles: dict[str, str | None] = {}
     for name, layer in layers.items() if isinstance(layers, Mapping) else layers:
         if name in styles:
@@ -94,7 +96,6 @@ def _write_all(draft: Path, kept: UsersLayers, layers: Mapping[str, Layer] | Par
     if rows := [_style_row(name, style) for name, style in styles.items() if style]:
         _write(pd.DataFrame(rows), draft, STYLE_TABLE, append=True)
     _check_indexes(draft, styles)
-
 
 
 def _check_indexes(path: Path, layers: Iterable[str]) -> None:
@@ -127,9 +128,7 @@ def _write(frame: pd.DataFrame, path: Path, layer: str, **options: Any) -> None:
 
 def written_layers(content: bytes) -> dict[str, Layer]:
     """Read the layers and their styles back from the bytes of a file that `write_layers` wrote."""
-    with tempfile.TemporaryDirectory(prefix="layermill-") as folder:
-        path = Path(folder, "layers.gpkg")  # GDAL wants the extension
-        path.write_bytes(content)
+    with _as_file(content) as path:
         kinds = dict(pyogrio.list_layers(path))
         frames = {name: pyogrio.read_dataframe(path, layer=name) for name in kinds}
     rows = frames.pop(STYLE_TABLE, None)

@@ -22,13 +22,15 @@ from layermill.gis.files import PathLike, existing, for_gdal, name_of, paths_in
 from layermill.gis.georef.grid import Grid, parse_crs
 from layermill.gis.limits import MAX_FEATURES, MAX_VERTICES, check_limit, check_size
 from layermill.gis.notes import pass_over
+from layermill.gis.vector.geoparquet import read_geoparquet
 from layermill.gis.vector.tables import X_Y, in_degrees, is_table, read_table
 
 VectorLike: TypeAlias = PathLike | gpd.GeoDataFrame | gpd.GeoSeries | shapely.Geometry
 
+_PARQUET_SUFFIXES = (".parquet", ".geoparquet")
 VECTOR_SUFFIXES = (
     *(".gpkg", ".shp", ".geojson", ".geojsonl", ".json", ".kml", ".kmz", ".fgb", ".gml", ".zip", ".gdb"),
-    *(".sqlite", ".tab", ".mif", ".gpx", ".dxf", ".000"),
+    *(".sqlite", ".tab", ".mif", ".gpx", ".dxf", ".000", *_PARQUET_SUFFIXES),
 )
 #: Any bytes decode as this, one character each, for when only the geometry is wanted.
 ANY_ENCODING = "ISO-8859-1"
@@ -116,6 +118,8 @@ def layer_names(path: PathLike) -> list[str]:
     if isinstance(path, OneLayer):
         return [path.layer]
     check_size(existing(path))
+    if Path(path).suffix.lower() in _PARQUET_SUFFIXES:
+        return [Path(path).stem]
     try:
         return [name for name, kind in pyogrio.list_layers(_gdal_address(path)) if kind is not None]
     except GDAL_ERRORS as error:
@@ -165,6 +169,9 @@ def read_vector(
         frame = source
     elif is_table(existing(source)):
         frame = _read_points(source, crs, encoding)
+    elif Path(source).suffix.lower() in _PARQUET_SUFFIXES:
+        check_size(Path(source))
+        frame = read_geoparquet(Path(source))
     else:
         frame = _read_layer(Path(source), _choose_layer(source, layer, prefer), encoding)
     if frame.crs is None and crs is not None:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TypeVar
 
 from layermill.errors import InputError
 from layermill.gis.raster.products.gaofen import GF_2
@@ -12,6 +13,8 @@ from layermill.gis.raster.products.planetscope import PLANETSCOPE
 from layermill.gis.raster.products.scene import Mission, Role, Scene
 from layermill.gis.raster.products.sentinel2 import METADATA, SENTINEL_2
 from layermill.gis.raster.products.zhuhai import ZHUHAI_1
+
+Part = TypeVar("Part")
 
 MISSIONS = (SENTINEL_2, LANDSAT, PLANETSCOPE, GF_2, ZHUHAI_1)
 
@@ -71,7 +74,7 @@ def scenes_in(path: Path) -> list[Scene]:
     return scenes
 
 
-def with_scenes_joined(parts: Sequence[Path | Scene]) -> list[Path | Scene]:
+def with_scenes_joined(parts: Sequence[Part]) -> list[Part | Scene]:
     """Replace the files of each scene by the scene, so that they get its metadata and its cloud mask.
 
     Parameters
@@ -85,7 +88,7 @@ def with_scenes_joined(parts: Sequence[Path | Scene]) -> list[Path | Scene]:
         In the same order. A mask or preview stays a plain file, unless bands of its scene are named too.
     """
     named = [Member(part) for part in parts if isinstance(part, Path)]
-    scene_of: dict[Path | Scene, Scene] = {}
+    scene_of: dict[object, Scene] = {}
     for (mission, name), roles in _by_scene(named).items():
         bands = [file for file in roles if roles[file].kind != "auxiliary"]
         if not bands:
