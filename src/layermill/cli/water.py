@@ -27,13 +27,20 @@ def _layers(context: click.Context, option: click.Parameter, texts: tuple[str, .
 finding = options.together(
     click.option(
         "--method",
-        type=click.Choice(["auto", "paper"]),
+        type=click.Choice(["auto", "colour", "paper"]),
         default="auto",
         show_default=True,
-        help="paper: plain RGB clusters and the mean-kernel opening.",
+        help="auto: the shipped network. colour: blueness. paper: RGB clusters and the mean-kernel opening.",
+    ),
+    click.option(
+        "--black/--no-black",
+        default=None,
+        help="Streams may be printed in black.  [default: if there is no blue]",
     ),
     click.option("--model", type=options.PATH, help="A model from water train."),
-    click.option("--prompts", type=options.PATH, help="Points, boxes or polygons marked water or not."),
+    click.option(
+        "--prompts", type=options.PATH, help="Points, lines, boxes or polygons marked water or not."
+    ),
     click.option("--sheets", type=options.PATH, help="A table of each sheet's west, south, east and north."),
     click.option(
         "--clusters", type=int, default=12, show_default=True, help="The number of colour clusters."
@@ -53,7 +60,7 @@ water_clusters = click.option(
 
 @click.group()
 def water() -> None:
-    """Rivers, canals and lakes from scanned historical maps."""
+    """Rivers, canals, lakes and wetlands from scanned historical maps."""
 
 
 @water.command()
@@ -70,7 +77,7 @@ def water() -> None:
 @options.together(options.reading, batches.form, options.running, options.report, options.overwrite)
 @verb
 def run(console: Console, scan: tuple[Path, ...], form: str, **given: Any) -> None:
-    """Find water polygons and a connected network of waterways."""
+    """Find water polygons, wetlands and a connected network of waterways."""
     from layermill.gis.raster.folders import is_batch
 
     batches.expect(console, layermill.water.Water.forms, several=is_batch(scan) and not given.get("mosaic"))
@@ -96,23 +103,28 @@ def label(console: Console, scan: tuple[Path, ...], **given: Any) -> None:
 @water.command()
 @click.argument("folder", metavar="DIR", type=options.PATH)
 @options.output("the model file")
-@click.option("--weights", default="facebook/sam-vit-base", show_default=True, help="SAM, by name or folder.")
+@click.option(
+    "--method",
+    type=click.Choice(["auto", "paper"]),
+    default="auto",
+    show_default=True,
+    help="auto: the shipped network. paper: slim SAM, which its own options select too.",
+)
 @click.option(
     "--steps",
     type=click.IntRange(min=1),
-    help="Stop after so many steps.  [default: 900, or none with --minutes]",
+    help="Stop after so many steps.  [default: 300, 900 for slim SAM, or none with --minutes]",
 )
 @click.option("--minutes", type=float, help="Train for this long.")
-@click.option("--tune-blocks", type=int, default=0, show_default=True, help="Encoder blocks to train too.")
-@click.option(
-    "--alpha", type=float, default=0.25, show_default=True, help="The focal loss's weight on water."
-)
-@click.option("--gamma", type=float, default=2.0, show_default=True, help="The focal loss's exponent.")
+@click.option("--weights", help="Slim SAM's start, by name or folder.  [default: facebook/sam-vit-base]")
+@click.option("--tune-blocks", type=int, help="Slim SAM's encoder blocks to train too.  [default: 0]")
+@click.option("--alpha", type=float, help="Slim SAM's focal weight on water.  [default: 0.25]")
+@click.option("--gamma", type=float, help="Slim SAM's focal exponent.  [default: 2]")
 @click.option("--snap/--no-snap", default=True, show_default=True, help="Move offset labels onto the ink.")
 @options.together(options.device, options.seed, options.jobs, options.report, options.overwrite)
 @verb
 def train(console: Console, **given: Any) -> None:
-    """Fine-tune slim SAM on DIR's images/ and masks/. If interrupted, the same command resumes."""
+    """Fine-tune a network on DIR's images/ and masks/. If interrupted, the same command resumes."""
     console.expect()
     checkpoint = Path(f"{console.output}.checkpoint")
     console.finish(layermill.water.train(checkpoint=checkpoint, progress=console.progress, **given))

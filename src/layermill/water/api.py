@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import replace
 from functools import partial
@@ -13,6 +13,7 @@ import numpy as np
 
 from layermill.errors import InputError, OptionError, require_extra
 from layermill.gis.files import PathLike, Provenance, absolute_paths, name_of
+from layermill.gis.notes import pass_over
 from layermill.gis.parallel.runner import Progress, Runner
 from layermill.gis.raster.folders import image_files, is_batch
 from layermill.gis.raster.reader import RasterLike, ReadOptions
@@ -20,14 +21,15 @@ from layermill.gis.tiles import tiles
 from layermill.gis.vector.reader import VectorLike
 from layermill.gis.verbs import verb
 from layermill.report.batches import Batch
+from layermill.water.finding import Finder
 from layermill.water.mask.series import Series
 from layermill.water.model import Model
 from layermill.water.prompts.files import read_prompts
 from layermill.water.prompts.prompt import Prompt
 from layermill.water.results import Labels, Water
-from layermill.water.sam.dataset import Dataset
 from layermill.water.sheet.index import SheetIndex
 from layermill.water.sheet.palette import Clustering
+from layermill.water.training import Budget, SamOptions, train_sam, train_unet
 
 if TYPE_CHECKING:
     from layermill.water.change import Change
@@ -35,10 +37,9 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-METHODS = ("auto", "paper")
+METHODS = ("auto", "colour", "paper")
 MAX_CLUSTERS = 64
-BASE_WEIGHTS = "facebook/sam-vit-base"
-DEFAULT_STEPS = 900
+_OWN_LAYERS = ("water_bodies", "waterways", "wetlands", "places_to_check", "mapped_area", "layer_styles")
 
 
 @verb
@@ -46,6 +47,7 @@ def run(
     scan: RasterLike,
     *,
     method: str = "auto",
+    black: bool | None = None,
     model: PathLike | Model | None = None,
     prompts: VectorLike | Sequence[Prompt] | None = None,
     sheets: PathLike | None = None,
@@ -62,19 +64,22 @@ def run(
     progress: Progress | None = None,
     **reading: Unpack[ReadOptions],
 ) -> Water | Batch[Water]:
-    """Find the rivers, canals and lakes inside the frame of a scanned map.
+    """Find the rivers, canals, lakes and wetlands inside the frame of a scanned map.
 
     Parameters
     ----------
     scan : path, sequence of paths or array
         A scan, several scans, or a folder of them.
-    method : {'auto', 'paper'}
-        ``'auto'`` thresholds blueness against the sheet's own paper, and mends broken lines. ``'paper'``
-        takes the two bluest RGB clusters and opens them, as Zhao et al. (2024) do.
+    method : {'auto', 'colour', 'paper'}
+        ``'auto'`` runs a small network that comes with layermill. ``'colour'`` thresholds blueness against
+        the sheet's own paper. ``'paper'`` takes the two bluest RGB clusters, as Zhao et al. (2024) do.
+    black : bool, optional
+        Whether streams may be printed in black. By default they may on a sheet that has no blue.
     model : path or Model, optional
-        A model from `train`, which corrects the method's mask. It needs the extra ``deep``.
+        A model from `train`. A slim SAM corrects the colour mask, and needs the extra ``deep``.
     prompts : path, GeoDataFrame or sequence of Prompt, optional
-        Points, boxes or polygons whose field ``label`` says water or not water.
+        Points, lines, boxes or polygons whose field ``label`` says water or not water. Each acts where it
+        lies, and the later of two wins.
     sheets : path, optional
         A table with the columns file, west, south, east and north, which places each sheet's frame.
     clusters : int
@@ -82,7 +87,7 @@ def run(
     fuzziness : float
         The exponent m of fuzzy C-means, from 1.2 to 5.
     water_clusters : sequence of int, optional
-        The clusters to take as water, by their numbers in the report. The default is the blue ones.
+        The clusters to take as water, by their numbers in the report. This selects the colour method.
     also : mapping of str to int or sequence of int, optional
         Further layers and their clusters, such as ``{'contours': [7, 8]}``.
     layer : str, optional
@@ -106,6 +111,8 @@ def run(
     """
     layers = _also_layers(also or {})
     _check_method(method, clusters, fuzziness)
+    if method == "auto" and water_clusters is not None:
+        method = "colour"
     several = is_batch(scan) and not reading.get("mosaic")
     listed = tuple(prompts) if isinstance(prompts, list | tuple) else None
     if several and (listed is not None or water_clusters is not None or layers):
@@ -116,7 +123,13 @@ def run(
     if several and reading.get("gcps"):
         raise OptionError("`gcps` places one scan. Run the scans one at a time, or place them with `sheets`.")
     options = {"method": method, "clusters": clusters, "fuzziness": fuzziness, "seed": seed}
-    given = {"model": model, "prompts": prompts, "sheets": sheets, "water_clusters": water_clusters}
+    given = {
+        "black": black,
+        "model": model,
+        "prompts": prompts,
+        "sheets": sheets,
+        "water_clusters": water_clusters,
+    }
     provenance = Provenance.of("water run", scan, **options, **given, also=also, **reading)
 
     prompt_table = None
@@ -133,9 +146,10 @@ def run(
         must_use_prompts=None if several else name_of(prompts, "The prompts"),
     )
     if model is not None:
-        require_extra("transformers", "deep", "`model`")
-        model = Model.load(model)
-    find = partial(_find_water, method=method, model=model, device=device, also=layers, provenance=provenance)
+        model = _usable_model(model, method)
+    finder = partial(Finder, method=method, model=model, device=device)
+    black = model.black or None if model and black is None else black
+    find = partial(_find_water, finder=finder, black=black, also=layers, provenance=provenance)
     runner = Runner(jobs, executor, progress)
     if not several:
         return find(series, scan, runner)
@@ -145,17 +159,28 @@ def run(
 
 def _check_method(method: str, clusters: int, fuzziness: float) -> None:
     if method not in METHODS:
-        raise OptionError(f"`method` must be auto or paper, not {method}.")
+        raise OptionError(f"`method` must be auto, colour or paper, not {method}.")
     if not 2 <= clusters <= MAX_CLUSTERS:
         raise OptionError(f"`clusters` must be from 2 to {MAX_CLUSTERS}, not {clusters}.")
     if not 1.2 <= fuzziness <= 5:
         raise OptionError(f"`fuzziness` must be from 1.2 to 5, not {fuzziness}.")
 
 
+def _usable_model(given: PathLike | Model, method: str) -> Model:
+    model = Model.load(given)
+    if model.is_sam:
+        require_extra("transformers", "deep", "A slim SAM `model`")
+    elif method != "auto":
+        raise OptionError(
+            "This `model` does not work by colour clusters. Leave out `method` and `water_clusters`."
+        )
+    return model
+
+
 def _also_layers(also: Mapping[str, int | Sequence[int]]) -> dict[str, list[int]]:
     """Each further layer's cluster numbers. Its name must be new to the GeoPackage, and legal in it."""
     layers = {name: [given] if isinstance(given, int) else list(given) for name, given in also.items()}
-    names = ["water_bodies", "waterways", "layer_styles", *map(str.lower, layers)]
+    names = [*_OWN_LAYERS, *map(str.lower, layers)]
     for name, numbers in layers.items():
         is_taken = names.count(name.lower()) > 1 or name.lower().startswith("gpkg")
         if is_taken or not numbers or not re.fullmatch(r"[^\W\d]\w*", name):
@@ -171,9 +196,8 @@ def _find_water(
     scan: RasterLike,
     runner: Runner,
     *,
-    method: str,
-    model: Model | None,
-    device: str,
+    finder: Callable[..., Finder],
+    black: bool | None,
     also: Mapping[str, Sequence[int]],
     provenance: Provenance,
 ) -> Water:
@@ -183,19 +207,35 @@ def _find_water(
     for numbers in also.values():
         for number in numbers:
             sheet.cluster_index(number)  # refuses a cluster that the sheet lacks
-    if sheet.grey and not prompts and model is None:
+    finding = finder(sheet, black=sheet.lacks_blue if black is None else black, runner=runner)
+    if sheet.grey and finding.method != "auto" and not prompts and not finding.model:
         raise InputError(
-            f"{sheet.name}: is a greyscale scan, so colour cannot tell its water. Give `model` or `prompts`."
+            f"{sheet.name}: is a greyscale scan, so colour cannot tell its water. Use `method='auto'`."
         )
     option_files = Provenance.of("", **provenance.options).inputs
     inputs = tuple(dict.fromkeys([*sheet.whole.raster.paths, *option_files]))
-    water = Water(sheet, method, prompts, replace(provenance, inputs=inputs), runner, model, device, also)
-    if not any(water.plane[tile.slices].any() for tile in tiles(sheet.grid.shape)):
-        log.warning("%s: no water was found. If it has some, mark it with `prompts`.", sheet.name)
+    water = Water(finding, prompts, replace(provenance, inputs=inputs), also)
+    _tell_of_failures(water)
     return water
 
 
+def _tell_of_failures(water: Water) -> None:
+    name = water.sheet.name
+    made = zip(water.edited.prompts, water.edited.edits, strict=True)
+    idle = ["at {:.0f} {:.0f}".format(*prompt.shape.bounds) for prompt, edits in made if not edits]
+    pass_over(f"prompts on {Path(name).name}", idle, "nothing to add or remove there")
+    if not any(water.plane[tile.slices].any() for tile in tiles(water.grid.shape)):
+        log.warning("%s: no water was found. If it has some, trace it with lines in `prompts`.", name)
+    elif not water.is_reliable:
+        log.warning(
+            "%s: the streams found in black are probably mostly wrong. "
+            "Trace them with lines in `prompts`, and give `black=False` to start from a clean sheet.",
+            name,
+        )
+
+
 class _LabelOptions(ReadOptions, total=False):
+    black: bool | None
     model: PathLike | Model | None
     prompts: VectorLike | Sequence[Prompt] | None
     sheets: PathLike | None
@@ -219,20 +259,22 @@ def label(
     seed: int = 0,
     **options: Unpack[_LabelOptions],
 ) -> Labels:
-    """Label scans by colour, as 512 px training tiles to correct and then `train` on.
+    """Label whole scans, as 512 px training tiles to correct and then `train` on.
 
     Parameters
     ----------
     scan : path, sequence of paths or array
         A scan, several scans, or a folder of them.
-    method : {'auto', 'paper'}
+    method : {'auto', 'colour', 'paper'}
         How the water is found. See `run`.
+    black : bool, optional
+        Whether streams may be printed in black.
     clusters : int
         The number of colour clusters, from 2 to 64.
     fuzziness : float
         The exponent m of fuzzy C-means, from 1.2 to 5.
     model : path or Model, optional
-        A model from `train`, which corrects the method's mask.
+        A model from `train`.
     prompts : path, GeoDataFrame or sequence of Prompt, optional
         Marks of water or not. One labelled stamps, lettering, contours, roads or settlements names its ink.
     water_clusters : sequence of int, optional
@@ -263,12 +305,13 @@ def label(
 def train(
     folder: PathLike,
     *,
-    weights: PathLike = BASE_WEIGHTS,
+    method: str = "auto",
     steps: int | None = None,
     minutes: float | None = None,
-    tune_blocks: int = 0,
-    alpha: float = 0.25,
-    gamma: float = 2.0,
+    weights: PathLike | None = None,
+    tune_blocks: int | None = None,
+    alpha: float | None = None,
+    gamma: float | None = None,
     snap: bool = True,
     checkpoint: PathLike | None = None,
     device: str = "auto",
@@ -276,24 +319,29 @@ def train(
     jobs: int | None = None,
     progress: Progress | None = None,
 ) -> Model:
-    """Fine-tune slim SAM to correct the colour method. This needs the extra ``deep``.
+    """Fine-tune a network on corrected tiles, to read the rest of their series.
+
+    This needs the extra ``deep``.
 
     Parameters
     ----------
     folder : path
         Tiles of the same names in ``images/`` and ``masks/``, as `label` writes them.
-    weights : str or path
-        A pretrained SAM, by its Hugging Face name or as a folder.
+    method : {'auto', 'paper'}
+        ``'auto'`` fine-tunes the shipped U-Net. ``'paper'`` trains slim SAM to correct the colour method.
+        Giving any of slim SAM's own options selects it.
     steps : int, optional
-        Stop after so many steps. The default is 900, unless `minutes` is given.
+        Stop after so many steps. Unless `minutes` is given, the default is 300, or 900 for slim SAM.
     minutes : float, optional
         Train for this long.
-    tune_blocks : int
-        How many of the encoder's last blocks to train too, from 0 to 8.
-    alpha : float
-        The focal loss's weight on water, between 0 and 1.
-    gamma : float
-        The focal loss's exponent, from 0 to 5.
+    weights : str or path, optional
+        For slim SAM: a pretrained SAM, by its Hugging Face name or as a folder. The default is ViT-B.
+    tune_blocks : int, optional
+        For slim SAM: how many of the encoder's last blocks to train too, from 0, the default, to 8.
+    alpha : float, optional
+        For slim SAM: the focal loss's weight on water, between 0 and 1. The default is 0.25.
+    gamma : float, optional
+        For slim SAM: the focal loss's exponent, from 0 to 5. The default is 2.
     snap : bool
         Move labels that lie up to 6 pixels beside the ink onto it.
     checkpoint : path, optional
@@ -302,7 +350,7 @@ def train(
     Returns
     -------
     Model
-        The model, with its IoU and that of three controls on held-out tiles.
+        The model, with its IoU and that of its controls on held-out tiles.
 
     Examples
     --------
@@ -310,49 +358,19 @@ def train(
     >>> scan = np.full((128, 640, 3), (235, 225, 200), np.uint8)
     >>> scan[50:70] = (100, 150, 200)
     >>> written = layermill.water.label(scan).save("tiles")
-
-    A tiny untrained SAM stands in for the default `weights` here, to spare the download.
-
-    >>> from transformers import SamConfig, SamModel
-    >>> tiny = SamConfig(vision_config={"hidden_size": 12, "num_hidden_layers": 1})
-    >>> SamModel(tiny).save_pretrained("tiny_sam")
-    >>> model = layermill.water.train("tiles", weights="tiny_sam", steps=1)
+    >>> model = layermill.water.train("tiles", steps=1)
     >>> sorted(model.summary()["iou"])
-    ['blank_image', 'model', 'no_prompt', 'prompt_alone']
+    ['model', 'shipped']
     >>> model.save("water.safetensors")
     """
-    require_extra("transformers", "deep", "Training")
-    _check_training(alpha, gamma, tune_blocks)
-    options = {"weights": weights, "tune_blocks": tune_blocks, "alpha": alpha, "gamma": gamma, "snap": snap}
-    steps = steps or (None if minutes else DEFAULT_STEPS)
-    budget = {"steps": steps, "minutes": minutes}
-    runner = Runner(jobs, None, progress)
-    dataset = Dataset.read(folder, runner, seed=seed, snap=snap, steps=steps)
-
-    # A bad folder is refused before torch's slow import.
-    from layermill.nets.checkpoints import Checkpoint
-    from layermill.nets.devices import choose_device, torch_threads
-    from layermill.water.sam.training import Trainer
-
-    run_key = f"{dataset.checksum}{options}{budget}{seed}"
-    saved = None if checkpoint is None else Checkpoint(Path(checkpoint), run_key)
-    with torch_threads(runner.threads):
-        trainer = Trainer.prepare(weights, dataset.training, tune_blocks, choose_device(device), runner, seed)
-        history = trainer.fit(alpha, gamma, steps, minutes, saved)
-        thresholds, iou = trainer.validate(dataset.validation, history.steps)
-    if iou["model"] <= iou["prompt_alone"]:
-        log.warning("The model does no better than colour alone on the held-out tiles. Correct or add tiles.")
-    provenance = Provenance.of("water train", folder, **options, **budget, seed=seed)
-    return Model.of(trainer.predictor.network, thresholds, history, dataset.facts | {"iou": iou}, provenance)
-
-
-def _check_training(alpha: float, gamma: float, tune_blocks: int) -> None:
-    if not 0 < alpha < 1:
-        raise OptionError(f"`alpha` must lie between 0 and 1, not {alpha}.")
-    if not 0 <= gamma <= 5:
-        raise OptionError(f"`gamma` must be from 0 to 5, not {gamma}.")
-    if not 0 <= tune_blocks <= 8:
-        raise OptionError(f"`tune_blocks` must be from 0 to 8, not {tune_blocks}.")
+    if method not in ("auto", "paper"):
+        raise OptionError(f"`method` must be auto or paper, not {method}.")
+    sam = {"weights": weights, "tune_blocks": tune_blocks, "alpha": alpha, "gamma": gamma}
+    given: dict[str, Any] = {name: value for name, value in sam.items() if value is not None}
+    budget = Budget(steps, minutes, seed, checkpoint, device, Runner(jobs, None, progress))
+    if method == "paper" or given:
+        return train_sam(folder, SamOptions(**given), budget, snap=snap)
+    return train_unet(folder, budget, snap=snap)
 
 
 @verb
@@ -371,8 +389,8 @@ def score(
 ) -> "Score":
     """Score found water against the truth, by pixel and by the length of streams.
 
-    Only ground that both cover counts. In a mask, 1, 2, 3 and 255 are water, and 4 is left out. `gcps`,
-    `height` and `dem` place the first input that is a mask.
+    Only ground that both cover counts. In a mask, 1, 2, 3, 10 and 255 are water, and 4 is left out.
+    `gcps`, `height` and `dem` place the first input that is a mask.
 
     Parameters
     ----------
@@ -417,6 +435,7 @@ def change(
     tolerance: float | None = None,
     align: bool = True,
     method: str = "auto",
+    black: bool | None = None,
     model: "PathLike | Model | None" = None,
     prompts: VectorLike | Sequence[Prompt] | None = None,
     sheets: PathLike | None = None,
@@ -434,7 +453,8 @@ def change(
 ) -> "Change":
     """Find the water that persisted, shifted, vanished or appeared between two dates.
 
-    Only ground that both cover counts. Scans are read as by `run`, and `gcps` places the first.
+    Only ground that both cover counts. Scans are read as by `run`, and `gcps` places the first. A stream that
+    the other scan prints in any ink has persisted. Where that scan cannot tell, the change is unknown.
 
     Parameters
     ----------
@@ -447,10 +467,12 @@ def change(
         Register `after` to `before` first. False trusts their coordinates.
     method : str
         How water is found on a scan. See `run`.
+    black : bool, optional
+        Whether streams may be printed in black, on both scans.
     model : path or Model, optional
         A model from `train`, to find water with.
     prompts : path, GeoDataFrame or sequence of Prompt, optional
-        Marks of water or not on the first scan. The colours that they pick serve for the second too.
+        Marks of water or not on the first scan. The colours that they switch serve for the second too.
     sheets : path, optional
         A table of each sheet's corner coordinates.
     clusters : int
@@ -484,6 +506,7 @@ def change(
         raise OptionError(f"`tolerance` must be a distance of 0 or more, not {tolerance}.")
     finding = {
         "method": method,
+        "black": black,
         "model": model,
         "prompts": prompts,
         "sheets": sheets,
@@ -501,6 +524,6 @@ def change(
     earlier, later = read_dates(before, after, find_water, finding, runner)
     pair = align_dates(earlier, later, runner, align=align)
     tolerance_px = tolerance_in_pixels(pair, tolerance)
-    codes = change_codes(pair.ground, tolerance_px, runner)
+    codes = change_codes(pair, tolerance_px, runner)
     provenance = Provenance.of("water change", before, after, tolerance=tolerance, align=align, **finding)
     return Change(pair, codes, tolerance_px, provenance, runner)

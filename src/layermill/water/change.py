@@ -15,7 +15,7 @@ from layermill.errors import InputError, OptionError
 from layermill.gis.files import Provenance, name_of
 from layermill.gis.georef.grid import Grid
 from layermill.gis.georef.ground import lengths_m
-from layermill.gis.ops.common_ground import VectorInput, common_grid, read_pair, shared_layer
+from layermill.gis.ops.common_ground import MAPPED_LAYER, VectorInput, common_grid, read_pair, shared_layer
 from layermill.gis.ops.components import label_components
 from layermill.gis.ops.polygons import concat_batches, polygon_batches
 from layermill.gis.parallel.runner import Runner
@@ -29,17 +29,27 @@ from layermill.report.figures import rgb_of
 from layermill.report.page import Page
 from layermill.report.result import Result
 from layermill.water.dates.alignment import LINE_WIDTH_PX, Date, Pair
-from layermill.water.dates.differences import APPEARED, PERSISTED, SHIFTED_FROM, SHIFTED_TO, VANISHED
+from layermill.water.dates.differences import (
+    APPEARED,
+    PERSISTED,
+    PERSISTED_AFTER,
+    SHIFTED_FROM,
+    SHIFTED_TO,
+    UNKNOWN_AFTER,
+    UNKNOWN_BEFORE,
+    VANISHED,
+)
 from layermill.water.mask.codes import is_mask, open_mask
 from layermill.water.mask.reading import (
     WATER_LAYER,
     found_water,
     grid_around,
+    mapped_layer,
     mask_water,
     rasterize_water,
     wet,
 )
-from layermill.water.prompts.prompt import as_switches
+from layermill.water.prompts.colours import as_switches
 from layermill.water.results import Water
 from layermill.water.sheet.planes import strongest, values_under
 from layermill.water.vector.river_network import Network, network_parts
@@ -51,10 +61,15 @@ CHANGES = {
     "shifted to": "#8e5bd0",
     "vanished": "#e02424",
     "appeared": "#0ca050",
+    "unknown, mapped before": "#8a8a8a",
+    "unknown, mapped after": "#8a8a8a",
+    "persisted, in another ink before": "#2b6cdf",
 }
 # The fields `change` and `date`, by code.
-_NAMES = np.array(["", "persisted", "shifted", "shifted", "vanished", "appeared"], object)
-_DATES = np.array(["", "both", "before", "after", "before", "after"], object)
+_NAMES = np.array(
+    ["", "persisted", "shifted", "shifted", "vanished", "appeared", "unknown", "unknown", "persisted"], object
+)
+_DATES = np.array(["", "both", "before", "after", "before", "after", "before", "after", "after"], object)
 _DRAWN_LINE_WIDTHS = 1.5  # a layer's lines are drawn this much wider than printed ones
 
 Frames = Iterator[gpd.GeoDataFrame]
@@ -71,7 +86,8 @@ class Change(Result):
     pair : Pair
         The two dates on one grid, and how they were aligned.
     codes : Plane
-        On the first date's grid: 1 persisted, 2 shifted from, 3 shifted to, 4 vanished, 5 appeared, else 0.
+        On the first date's grid: 1 persisted, 2 shifted from, 3 shifted to, 4 vanished, 5 appeared,
+        6 and 7 unknown (mapped only before, or only after), 8 persisted but found only after, else 0.
     tolerance_px : int
         How far water could move and still count as persisted.
     """
@@ -91,6 +107,10 @@ class Change(Result):
     def grid(self) -> Grid:
         """The grid on which the dates were compared."""
         return self.pair.ground.grid
+
+    @property
+    def _covered(self) -> Plane:
+        return Computed(self.grid.shape, self.pair.ground.covered)
 
     @cached_property
     def areas(self) -> gpd.GeoDataFrame:
@@ -124,18 +144,18 @@ class Change(Result):
         return chain(
             streamed("change", self._area_batches(), fills, "Polygon"),
             streamed("waterway_change", self._line_batches(), lines, "LineString"),
+            [(MAPPED_LAYER, mapped_layer(self._covered, self.grid, self.runner))],
         )
 
     def raster_layer(self) -> RasterLayer:
         """Return `codes`, masked where a date is missing."""
         legend = dict(enumerate([("no water", "#ffffff"), *CHANGES.items()]))
-        covered = Computed(self.grid.shape, self.pair.ground.covered)
-        return RasterLayer({"change": self.codes}, self.grid, valid=covered, legend=legend)
+        return RasterLayer({"change": self.codes}, self.grid, valid=self._covered, legend=legend)
 
     def picture(self, longest: int = 1400) -> np.ndarray:
         """Return the changes in their colours over a pale copy of the first scan, `longest` pixels long."""
         codes = strongest(self.codes, overview_shape(self.grid.shape, longest))
-        sheet = self.pair.backdrop
+        sheet = self.pair.before.sheet
         if sheet is None:
             picture = np.full((*codes.shape, 3), 255, np.uint8)
         else:
@@ -151,9 +171,7 @@ class Change(Result):
         rows = [list(row.values()) for row in facts.pop("changes")]
         page.facts({name.replace("_", " "): value for name, value in facts.items()})
         page.table(["change", "area", "length"], rows, f"In {facts['units']}.")
-        page.text(
-            "This compares what was mapped. Streams that a later edition prints in black show as vanished."
-        )
+        page.text("This compares what was mapped. Where one scan cannot tell, the change is unknown.")
         return page.legend(CHANGES).figure(self.picture(), photo=True)
 
     def _area_batches(self) -> Frames:
@@ -165,8 +183,8 @@ class Change(Result):
         rows, columns = self.grid.shape
         extent = shapely.box(0, 0, columns, rows)
         dates = [
-            (self.pair.ground.first, (PERSISTED, SHIFTED_FROM, VANISHED)),
-            (self.pair.ground.second, (SHIFTED_TO, APPEARED)),
+            (self.pair.ground.first, (PERSISTED, SHIFTED_FROM, VANISHED, UNKNOWN_BEFORE)),
+            (self.pair.ground.second, (SHIFTED_TO, APPEARED, UNKNOWN_AFTER, PERSISTED_AFTER)),
         ]
         frames = (
             self._reaches(network, wanted)
@@ -295,6 +313,8 @@ class _ScanReader:
         return self._date_of(water)
 
     def _date_of(self, water: Water) -> Date:
-        # The prompts' positions hold on this sheet alone, but the colours that they picked carry over.
+        # The prompts' positions hold on this sheet alone, but the colours that they switched carry over.
         self.options["prompts"] = as_switches(water.prompts, water.sheet)
-        return Date.of(found_water(water.plane, water.sheet), water.sheet).stored(self.runner)
+        return Date.of(found_water(water.plane, water.sheet), water.sheet, water.is_reliable).stored(
+            self.runner
+        )

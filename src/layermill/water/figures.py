@@ -20,6 +20,7 @@ from layermill.water.vector.river_network import Network
 
 KIND_COLOURS = {"lake": "#00b4d8", "river": "#1f5fff", "channel": "#0a2a9a"}
 CENTRELINE_COLOUR = "#ffe100"
+WETLAND_COLOUR = "#1fa85a"
 FRAME_COLOUR = "#ff7a00"
 
 BODY_STYLE = styles.categorised(
@@ -32,6 +33,8 @@ WATERWAY_STYLE = styles.categorised(
         for kind in KIND_COLOURS
     },
 )
+WETLAND_STYLE = styles.single(styles.fill(WETLAND_COLOUR, opacity=0.4))
+PLACE_STYLE = styles.single(styles.fill("#ffffff", FRAME_COLOUR, opacity=0, outline_mm=0.5))
 MASK_LEGEND = {0: ("other", "#ffffff"), 1: ("water", KIND_COLOURS["river"])}
 
 _OVERLAY_PX = 1400
@@ -40,9 +43,10 @@ _CARD_PX = 420
 _SAMPLES_PER_CARD_PX = 5
 
 
-def overlay(sheet: Sheet, mask: Plane) -> np.ndarray:
-    """Draw the whole scan with its water in blue and its frame in orange."""
+def overlay(sheet: Sheet, mask: Plane, wetland: Plane) -> np.ndarray:
+    """Draw the whole scan with its water in blue, its wetland in green and its frame in orange."""
     scan = sheet.whole.overview(_OVERLAY_PX)
+    scan = tinted(scan, strongest(wetland, scan.shape[:2]), WETLAND_COLOUR, 0.5)
     picture = Image.fromarray(tinted(scan, strongest(mask, scan.shape[:2]), KIND_COLOURS["river"], 0.75))
     if sheet.frame is not None:
         corners = sheet.frame * picture.width / sheet.grid.shape[1]

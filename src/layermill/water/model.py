@@ -1,8 +1,9 @@
-"""A trained slim SAM and its file. torch is imported only when the model runs."""
+"""A trained network and its file: the U-Net, or slim SAM. Only slim SAM needs torch to run."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -11,32 +12,35 @@ from layermill.gis.files import Provenance
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.planes import Plane
 from layermill.learn.modelfile import Arrays, Header, StoredModel, rebuilding
+from layermill.nets.runtime import load_predictor
 from layermill.report.figures import curves
 from layermill.report.page import Page
 from layermill.report.result import Result
+from layermill.water.net import inference, unet
 from layermill.water.prompts.prompt import Prompt
 from layermill.water.sam.thresholds import Thresholds
 from layermill.water.sheet.measurement import Sheet
 
 if TYPE_CHECKING:
-    from layermill.nets.devices import Device
     from layermill.nets.training import History
     from layermill.water.sam.predictor import Predictor
     from layermill.water.sam.slim_sam import SlimSam
 
+_SHIPPED = Path(__file__).with_name("shipped.safetensors")
+_SAM = "slim-sam"
 _LOSS_CURVE_POINTS = 60
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Model(StoredModel, Result):
-    """A fine-tuned slim SAM, which `train` returns and ``run(model=...)`` takes.
+    """A fine-tuned U-Net or slim SAM, which `train` returns and ``run(model=...)`` takes.
 
     Write it with `save`, and open it with `Model.load`.
 
     Attributes
     ----------
     header : Header
-        The network's sizes, its thresholds and its scores on the held-out tiles.
+        Which network it is, its settings, and its scores on the held-out tiles.
     arrays : mapping of str to array
         All its weights, so that running it needs no download.
     provenance : Provenance
@@ -44,14 +48,27 @@ class Model(StoredModel, Result):
     """
 
     workflow = "water"
-    title = "Slim SAM for water"
+    title = "A model for water"
 
     header: Header
     arrays: Mapping[str, np.ndarray]
     provenance: Provenance
 
     @classmethod
-    def of(
+    def shipped(cls) -> Self:
+        """Open the U-Net that comes with layermill, which has seen only made-up maps."""
+        return cls.load(_SHIPPED)
+
+    @classmethod
+    def of_unet(
+        cls, arrays: Arrays, black: bool, history: "History", scores: dict[str, Any], provenance: Provenance
+    ) -> Self:
+        """Store a fine-tuned U-Net, and whether the streams that it learned are `black`."""
+        header = replace(unet.header(scores | _record(history)), settings={"black": black})
+        return cls(header, arrays, provenance)
+
+    @classmethod
+    def of_sam(
         cls,
         network: "SlimSam",
         thresholds: Thresholds,
@@ -59,21 +76,15 @@ class Model(StoredModel, Result):
         scores: dict[str, Any],
         provenance: Provenance,
     ) -> Self:
-        """Store a trained network, with the record of its training among its `scores`."""
+        """Store a trained slim SAM, with the record of its training among its `scores`."""
         from layermill.nets.weights import to_arrays
 
-        stretches = np.array_split(history.losses, min(history.steps, _LOSS_CURVE_POINTS))
-        record = {
-            "steps": history.steps,
-            "seconds": round(history.seconds),
-            "losses": [float(stretch.mean()) for stretch in stretches],
-        }
         header = Header(
             cls.workflow,
-            method="slim-sam",
+            method=_SAM,
             bands=["red", "green", "blue"],
             classes=["other", "water"],
-            scores=scores | record,
+            scores=scores | _record(history),
             settings={"sam": network.settings, "thresholds": thresholds._asdict()},
         )
         return cls(header, to_arrays(network, half=True), provenance)
@@ -88,53 +99,78 @@ class Model(StoredModel, Result):
         return cls(header, arrays, provenance)
 
     @property
+    def is_sam(self) -> bool:
+        """Whether this is a slim SAM, which corrects a colour mask, and not a U-Net."""
+        return self.header.method == _SAM
+
+    @property
+    def black(self) -> bool | None:
+        """Whether the streams that it learned are black, or None if it does not say."""
+        return self.header.settings.get("black")
+
+    @property
     def thresholds(self) -> Thresholds:
-        """How sure the network must be to overrule the colour mask."""
+        """How sure slim SAM must be to overrule the colour mask."""
         with rebuilding(self.path or "The model"):
             stored = self.header.settings["thresholds"]
             return Thresholds(add=float(stored["add"]), keep=float(stored["keep"]))
 
     @cached_property
-    def _predictors(self) -> "dict[Device, Predictor]":
+    def _predictors(self) -> dict[str, Any]:
         return {}
 
-    def predictor(self, device: str = "auto") -> "Predictor":
-        """Return the network on a device. It is built once for each."""
+    def predictor(self, device: str = "auto") -> Any:
+        """Return the network, ready to run on a device. It is built once for each."""
+        if device not in self._predictors:
+            with rebuilding(self.path or "The model"):
+                self._predictors[device] = self._sam(device) if self.is_sam else self._unet(device)
+        return self._predictors[device]
+
+    def _unet(self, device: str) -> Any:
+        return load_predictor(inference.probabilities, self.arrays, inference.EXAMPLE, device)
+
+    def _sam(self, device: str) -> "Predictor":
         from layermill.nets.devices import choose_device
         from layermill.nets.weights import load_arrays
         from layermill.water.sam.predictor import Predictor
         from layermill.water.sam.slim_sam import SlimSam
 
-        chosen = choose_device(device)
-        if chosen not in self._predictors:
-            with rebuilding(self.path or "The model"):
-                network = SlimSam(self.header.settings["sam"])
-                load_arrays(network, self.arrays)
-            self._predictors[chosen] = Predictor.of(network, chosen)
-        return self._predictors[chosen]
+        network = SlimSam(self.header.settings["sam"])
+        load_arrays(network, self.arrays)
+        return Predictor.of(network, choose_device(device))
 
     def predict(
         self, sheet: Sheet, colour_mask: Plane, prompts: Sequence[Prompt], device: str, runner: Runner
     ) -> Plane:
-        """Return the water on a whole sheet, given the colour method's mask of it."""
+        """Return slim SAM's water on a whole sheet, given the colour method's mask of it."""
         from layermill.water.sam.inference import predict_sheet
 
         get_predictor = partial(self.predictor, device)
         return predict_sheet(get_predictor, self.thresholds, sheet, colour_mask, prompts, runner)
 
     def headline(self) -> dict[str, Any]:
-        """Return the training's size, and the held-out `iou` of the model and of its three controls."""
+        """Return the training's size, and the held-out `iou` of the model and of its controls."""
         scores = {name: value for name, value in self.header.scores.items() if name != "losses"}
         return {"method": self.header.method, **scores}
 
     def picture(self) -> Any:
         """Draw the loss curve."""
-        losses = self.header.scores["losses"]
+        losses = self.header.scores.get("losses")
+        if losses is None:
+            return None
         steps = np.linspace(0, self.header.scores["steps"], len(losses))
         return curves(steps, {"loss": losses}, "step", "loss")
 
     def describe(self, page: Page) -> Page:
         """Add the summary, the loss curve and the controls to a page."""
-        rows = [(name.replace("_", " "), iou) for name, iou in self.header.scores["iou"].items()]
+        scores = self.header.scores
+        rows = [(name.replace("_", " "), iou) for name, iou in scores.get("iou", {}).items()]
+        tiles = "held-out tiles" if scores.get("held_out_tiles") else "training tiles"
         caption = "The prompt alone is the colour method. With a blank image a model can only copy it."
-        return super().describe(page).table(["held-out tiles", "IoU"], rows, caption)
+        return super().describe(page).table([tiles, "IoU"], rows, caption if self.is_sam else "")
+
+
+def _record(history: "History") -> dict[str, Any]:
+    stretches = np.array_split(history.losses, min(history.steps, _LOSS_CURVE_POINTS))
+    losses = [float(stretch.mean()) for stretch in stretches]
+    return {"steps": history.steps, "seconds": round(history.seconds), "losses": losses}

@@ -4,20 +4,21 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import geopandas as gpd
 import numpy as np
 import shapely
+from numpy.typing import ArrayLike
 
 from layermill.errors import OptionError
 from layermill.gis.files import PathLike, Provenance
 from layermill.gis.georef.grid import Grid
-from layermill.gis.georef.placement import ControlPoints
+from layermill.gis.ops.common_ground import MAPPED_LAYER
 from layermill.gis.ops.components import label_components
 from layermill.gis.ops.polygons import concat_batches, polygon_batches
 from layermill.gis.parallel.runner import Runner
-from layermill.gis.planes import Plane, load
+from layermill.gis.planes import Computed, Plane, load
 from layermill.gis.raster.geotiff import TIFF_SUFFIXES, RasterLayer
 from layermill.gis.vector import styles
 from layermill.gis.vector.geopackage import Layer
@@ -25,23 +26,25 @@ from layermill.report.batches import Batch
 from layermill.report.page import Page
 from layermill.report.result import Result
 from layermill.water import figures
-from layermill.water.mask.components import WaterMask
-from layermill.water.mask.extraction import LevelCache, cluster_mask, colour_mask, finish_mask
+from layermill.water.finding import Finder
+from layermill.water.mask.doubt import Doubt, assess
+from layermill.water.mask.extraction import cluster_mask
+from layermill.water.mask.reading import mapped_layer
 from layermill.water.mask.training_tiles import LABELLED_BY, LabelledSheet, write_tiles
+from layermill.water.net import inference, unet
+from layermill.water.prompts.colours import switch, switches
+from layermill.water.prompts.edits import Edited
 from layermill.water.prompts.files import write_prompts
-from layermill.water.prompts.prompt import Prompt, water_clusters
+from layermill.water.prompts.patch import window_around
+from layermill.water.prompts.prompt import Prompt
+from layermill.water.prompts.tracing import trace_line
 from layermill.water.sheet.measurement import Sheet
 from layermill.water.sheet.palette import Cluster, hex_colour
-from layermill.water.vector.river_network import Network, build_network
+from layermill.water.vector.river_network import Network, build_network, to_world
 
-if TYPE_CHECKING:
-    from layermill.water.model import Model
-
-# The paper keeps two clusters: water and faded water.
-_PAPER_CLUSTERS = 2
-# A river or channel whose outline is shorter than this many line widths is a scrap.
-_SCRAP_OUTLINE = 80
-_MOST_RESIDUALS = 100
+_PLACES_IN_REPORT = 4
+# Above this doubt, what is found in black is mostly wrong.
+_MOSTLY_WRONG = 0.35
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -58,51 +61,45 @@ class Water(Result):
     water_bodies : GeoDataFrame
         Polygons with `kind` (lake, river or channel), `symbol` and `area_m2`.
     waterways : GeoDataFrame
-        Connected centrelines with `kind`, `width_m` and `length_m`.
+        Connected centrelines with `kind`, `intermittent`, `width_m` and `length_m`.
+    wetlands : GeoDataFrame
+        Polygons of marsh with `area_m2`. They are no part of `mask`.
     clusters : list of Cluster
         The sheet's colours, and which of them are taken as water.
     prompts : tuple of Prompt
         The corrections that were applied.
     doubt : float
         From 0 to 1: how much this result needs a look.
+    places_to_check : GeoDataFrame
+        Squares with a `reason` and their own `doubt`, worst first.
     """
 
     forms = (".gpkg", *TIFF_SUFFIXES)
 
-    sheet: Sheet
-    method: str
+    # A corrected copy shares this with its original.
+    finder: Finder
     prompts: tuple[Prompt, ...]
     provenance: Provenance
-    runner: Runner = field(default_factory=Runner)
-    model: "Model | None" = None
-    device: str = "auto"
     also: Mapping[str, Sequence[int]] = field(default_factory=dict)
-    # A corrected copy shares this with its original.
-    _level_cache: LevelCache = field(default_factory=dict)
+
+    @property
+    def sheet(self) -> Sheet:
+        """The scan and its measurements."""
+        return self.finder.sheet
+
+    @property
+    def runner(self) -> Runner:
+        """Threads and progress."""
+        return self.finder.runner
 
     @cached_property
-    def _water_clusters(self) -> np.ndarray:
-        automatic = self.sheet.palette.blue.copy()
-        if self.method == "paper":
-            automatic[_PAPER_CLUSTERS:] = False
-        return water_clusters(self.prompts, self.sheet, automatic)
-
-    @cached_property
-    def _found(self) -> WaterMask:
-        if self.method == "paper":
-            found = WaterMask(cluster_mask(self.sheet, self._water_clusters, self.runner, descreen=False))
-        else:
-            found = colour_mask(
-                self.sheet, self._water_clusters, self.prompts, self.runner, self._level_cache
-            )
-        plane = found.plane
-        if self.model is not None:
-            plane = self.model.predict(self.sheet, plane, self.prompts, self.device, self.runner)
-        return WaterMask(finish_mask(plane, self.sheet, self.prompts, self.runner), found.ring_lakes)
+    def edited(self) -> Edited:
+        """Each pixel's class, and what each local prompt did."""
+        return self.finder.edited(self.prompts)
 
     def computed(self) -> "Water":
         """Work out the mask now rather than when it is first used, and return this result."""
-        _ = self._found
+        _ = self.edited
         return self
 
     @property
@@ -113,7 +110,7 @@ class Water(Result):
     @property
     def plane(self) -> Plane:
         """The mask, to be read by windows."""
-        return self._found.plane
+        return self.edited.water
 
     @property
     def mask(self) -> np.ndarray:
@@ -123,7 +120,7 @@ class Water(Result):
     @property
     def clusters(self) -> list[Cluster]:
         """The sheet's colour clusters, bluest first."""
-        return self.sheet.palette.swatches(self._water_clusters)
+        return self.sheet.palette.swatches(self.finder.water_clusters(switches(self.prompts, self.sheet)))
 
     @cached_property
     def network(self) -> Network:
@@ -133,22 +130,55 @@ class Water(Result):
     @cached_property
     def water_bodies(self) -> gpd.GeoDataFrame:
         """The water's polygons."""
-        return self.network.bodies_on(self.grid, self._found.ring_lakes)
+        bare = self.finder.evidence.flagged(inference.BARE)
+        return self.network.bodies_on(self.grid, bare, self.sheet.line_width)
 
     @cached_property
     def waterways(self) -> gpd.GeoDataFrame:
         """The water's centrelines."""
-        return self.network.waterways_on(self.grid)
+        return self.network.waterways_on(self.grid, self._of_class(unet.DASHED), self.sheet.line_width)
+
+    @property
+    def wetland_plane(self) -> Plane:
+        """True on wetland, to be read by windows."""
+        return self._of_class(unet.MARSH)
+
+    @cached_property
+    def wetlands(self) -> gpd.GeoDataFrame:
+        """The wetlands' polygons."""
+        return self._patches(self.wetland_plane)
+
+    def _of_class(self, wanted: int) -> Plane:
+        classes = self.edited.classes
+        return Computed(classes.shape, lambda window: classes[window.slices] == wanted)
+
+    def _patches(self, mask: Plane) -> gpd.GeoDataFrame:
+        return concat_batches(
+            polygon_batches(label_components(mask, self.runner).ids, self.grid, {}, self.runner)
+        )
+
+    @cached_property
+    def _doubt(self) -> Doubt:
+        finder = self.finder
+        return assess(self.edited, finder.evidence, self.runner, black=finder.black)
 
     @property
     def doubt(self) -> float:
-        """The share of the water's outline that lies in short scraps, or 1 if there is no water."""
-        bodies = self.network.bodies
-        if not len(bodies):
-            return 1.0
-        outlines = shapely.length(bodies["shape"].to_numpy())
-        is_scrap = (outlines < _SCRAP_OUTLINE * self.sheet.line_width) & (bodies["kind"] != "lake").to_numpy()
-        return round(float(outlines[is_scrap].sum() / outlines.sum()), 3)
+        """The share of the water's course where the network is unsure or disagrees with colour. 1 if dry."""
+        return self._doubt.share
+
+    @property
+    def is_reliable(self) -> bool:
+        """False if the sheet has no blue, and too much of what was found in black is in doubt."""
+        return not self.sheet.lacks_blue or self.doubt <= _MOSTLY_WRONG
+
+    @property
+    def places_to_check(self) -> gpd.GeoDataFrame:
+        """The squares that hold most of the doubt."""
+        places = self._doubt.places
+        squares = to_world(places["shape"].to_numpy(), self.grid)
+        fields = {"reason": places["reason"].astype("string"), "doubt": places["doubt"].astype(float)}
+        return gpd.GeoDataFrame(fields, geometry=squares, crs=self.grid.crs)
 
     def corrected(self, prompts: Sequence[Prompt]) -> "Water":
         """Find the water again with other prompts.
@@ -156,7 +186,7 @@ class Water(Result):
         Parameters
         ----------
         prompts : sequence of Prompt
-            They replace the present ones.
+            They replace the present ones. If they begin with those, only the new ones are worked out.
 
         Returns
         -------
@@ -164,6 +194,24 @@ class Water(Result):
             A new result.
         """
         return replace(self, prompts=tuple(prompts)).computed()
+
+    def traced(self, vertices: ArrayLike) -> shapely.LineString:
+        """Preview the course that `Prompt.line` would take, without changing anything.
+
+        Each stretch depends only on its two ends, so a live preview needs only the last two vertices.
+
+        Parameters
+        ----------
+        vertices : array of (n, 2)
+            Two or more (column, row) places on a printed line, in pixels.
+
+        Returns
+        -------
+        shapely.LineString
+            The line along the ink, in pixels.
+        """
+        traces = trace_line(self.sheet, self.finder.evidence.levels, np.asarray(vertices, float))
+        return shapely.LineString(np.concatenate([trace.xy for trace in traces])).simplify(0.3)
 
     def switched(self, cluster: int, *, water: bool) -> "Water":
         """Find the water again with one colour cluster switched on or off.
@@ -180,9 +228,9 @@ class Water(Result):
         Water
             A new result, which has the switch among its `prompts`.
         """
-        switch = Prompt.switch(self.sheet, self.sheet.cluster_index(cluster), water=water)
-        others = [prompt for prompt in self.prompts if prompt.colour != switch.colour]
-        return self.corrected([*others, switch])
+        prompt = switch(self.sheet, self.sheet.cluster_index(cluster), water=water)
+        others = [other for other in self.prompts if other.colour != prompt.colour]
+        return self.corrected([*others, prompt])
 
     def cluster_layer(self, *numbers: int) -> gpd.GeoDataFrame:
         """Vectorise any colour clusters, such as those of the contours or the roads.
@@ -197,11 +245,11 @@ class Water(Result):
         GeoDataFrame
             One polygon for each connected patch.
         """
-        selected = np.zeros(len(self._water_clusters), bool)
+        selected = np.zeros(len(self.sheet.palette.shares), bool)
         selected[[self.sheet.cluster_index(number) for number in numbers]] = True
-        mask = cluster_mask(self.sheet, selected, self.runner, descreen=self.method != "paper")
-        patches = label_components(mask, self.runner)
-        return concat_batches(polygon_batches(patches.ids, self.grid, {}, self.runner))
+        return self._patches(
+            cluster_mask(self.sheet, selected, self.runner, descreen=self.finder.method != "paper")
+        )
 
     def save_prompts(self, path: PathLike, *, overwrite: bool = False) -> None:
         """Write the prompts and switches, for ``run(prompts=...)`` to read.
@@ -232,15 +280,18 @@ class Water(Result):
         int
             The number of tiles.
         """
-        labelled = LabelledSheet(self.sheet, self.plane, self.network.bodies, self.prompts)
+        labelled = LabelledSheet(self.sheet, self.edited, self.network.bodies, self.prompts)
         name = name or self.sheet.stem
         return write_tiles(labelled, name, Path(folder), self.provenance, self.runner, overwrite)
 
     def layers(self) -> dict[str, Layer]:
-        """Return `water_bodies`, `waterways` and the `also` layers, with their styles."""
+        """Return the water, the wetlands, the places to check, the mapped area and the `also` layers."""
         layers = {
             "water_bodies": Layer(self.water_bodies, figures.BODY_STYLE, "Polygon"),
             "waterways": Layer(self.waterways, figures.WATERWAY_STYLE, "LineString"),
+            "wetlands": Layer(self.wetlands, figures.WETLAND_STYLE, "Polygon"),
+            "places_to_check": Layer(self.places_to_check, figures.PLACE_STYLE, "Polygon"),
+            MAPPED_LAYER: mapped_layer(self.sheet.picture.raster.valid, self.grid, self.runner),
         }
         for name, numbers in self.also.items():
             colour = self.clusters[numbers[0] - 1].colour
@@ -248,36 +299,33 @@ class Water(Result):
         return layers
 
     def raster_layer(self) -> RasterLayer:
-        """Return the mask, with the scan's missing pixels masked."""
+        """Return the mask, with all that lies outside the map masked."""
         if self.also:
             raise OptionError("A mask holds only water. Write a .gpkg to get the layers that `also` names.")
-        valid = self.sheet.whole.raster.valid
+        valid = self.sheet.picture.raster.valid
         return RasterLayer({"water": self.plane}, self.grid, valid=valid, legend=figures.MASK_LEGEND)
 
     def headline(self) -> dict[str, Any]:
         """Return what was measured on the sheet, and the water's counts, area and length."""
-        summary = {
-            "method": self.method if self.model is None else "model",
+        lengths = self.waterways["length_m"]
+        return {
+            "method": self.finder.method if self.finder.model is None else "model",
             "units": self.grid.units,
             "frame_found": self.sheet.frame is not None,
             "paper": hex_colour(self.sheet.palette.paper),
             "line_width_px": self.sheet.line_width,
+            "black": self.finder.black,
             "water_clusters": [cluster.number for cluster in self.clusters if cluster.water],
             "water_bodies": len(self.water_bodies),
             "lakes": int((self.water_bodies["kind"] == "lake").sum()),
             "water_area_m2": float(self.water_bodies["area_m2"].sum()),
             "waterways": len(self.waterways),
-            "waterway_length_m": float(self.waterways["length_m"].sum()),
+            "waterway_length_m": float(lengths.sum()),
+            "intermittent_length_m": float(lengths[self.waterways["intermittent"]].sum()),
+            "wetland_area_m2": float(self.wetlands["area_m2"].sum()),
+            "doubt": self.doubt,
+            "places_to_check": len(self._doubt.places),
         }
-        placement = self.grid.placement
-        if isinstance(placement, ControlPoints):
-            residuals = placement.residuals_px()
-            summary |= {
-                "placed_by": placement.description,
-                "residual_px": float(np.sqrt(np.mean(residuals**2))),
-                "control_point_residuals_px": residuals[:_MOST_RESIDUALS].round(2).tolist(),
-            }
-        return summary
 
     @property
     def title(self) -> str:  # type: ignore[override]
@@ -285,31 +333,33 @@ class Water(Result):
         return f"Water on {self.sheet.stem}"
 
     def picture(self) -> np.ndarray:
-        """Draw the water in blue over the whole scan."""
-        return figures.overlay(self.sheet, self.plane)
+        """Draw the water in blue and the wetlands in green over the whole scan."""
+        return figures.overlay(self.sheet, self.plane, self.wetland_plane)
 
     def describe(self, page: Page) -> Page:
-        """Add the summary, the overlay, close-ups, the colour clusters and any control points to a page."""
-        summary = self.headline()
-        facts = {name: value for name, value in summary.items() if not isinstance(value, list)}
+        """Add the summary, the overlay, close-ups, the places to check and the colour clusters to a page."""
+        facts = {name: value for name, value in self.headline().items() if not isinstance(value, list)}
         page.facts({name.replace("_", " "): value for name, value in facts.items()})
         if not len(self.water_bodies):
             page.text("No water was found. If the sheet has some, mark it with prompts.", warning=True)
-        page.figure(self.picture(), "Water in blue; the map frame, if one was found, in orange.", photo=True)
+        page.figure(self.picture(), "Water is blue, wetland green and the map frame orange.", photo=True)
 
         page.heading("At full size").legend(figures.KIND_COLOURS | {"centreline": figures.CENTRELINE_COLOUR})
         for window in figures.busiest_windows(self.sheet, self.network, count=3):
             caption = f"From column {window.left}, row {window.top}."
             page.figure(figures.close_up(self.sheet, self.network, window), caption, photo=True)
 
-        page.heading("Colour clusters")
-        page.text("Marked clusters are taken as water. To choose others, give their numbers or prompts.")
-        page.legend({_legend_entry(cluster): cluster.colour for cluster in self.clusters})
-        page.gallery(figures.cluster_cards(self.sheet, self.clusters, descreen=self.method != "paper"))
+        if len(places := self._doubt.places):
+            page.heading("Places to check")
+            for place in places[:_PLACES_IN_REPORT].itertuples():
+                window = window_around(place.shape, 0, self.grid.shape)
+                caption = f"From column {window.left}, row {window.top}: {place.reason}."
+                page.figure(figures.close_up(self.sheet, self.network, window), caption, photo=True)
 
-        if "control_point_residuals_px" in summary:
-            page.heading("Control points")
-            page.table(["point", "residual, pixels"], enumerate(summary["control_point_residuals_px"], 1))
+        page.heading("Colour clusters")
+        page.text("Marked clusters are water's inks. To choose others, give their numbers or colour prompts.")
+        page.legend({_legend_entry(cluster): cluster.colour for cluster in self.clusters})
+        page.gallery(figures.cluster_cards(self.sheet, self.clusters, descreen=self.finder.method != "paper"))
         return page
 
 

@@ -24,14 +24,18 @@ LINE_WIDTH_PX = 2.0
 
 @dataclass(frozen=True)
 class Date(RasterInput):
-    """One date's water, with its `sheet` if it was found on a scan."""
+    """One date's water, with its `sheet` if it was found on a scan.
+
+    It is `reliable` unless its water had to be told from other lines in black, with much doubt.
+    """
 
     sheet: Sheet | None = None
+    reliable: bool = True
 
     @classmethod
-    def of(cls, water: RasterInput, sheet: Sheet | None = None) -> "Date":
+    def of(cls, water: RasterInput, sheet: Sheet | None = None, reliable: bool = True) -> "Date":
         """Make a date of an input."""
-        return cls(water.codes, water.grid, water.name, sheet)
+        return cls(water.codes, water.grid, water.name, sheet, reliable)
 
     def stored(self, runner: Runner) -> Self:
         """Return this date with its codes worked out, as they will be read several times."""
@@ -51,14 +55,24 @@ class Pair:
         The width of a printed line, on the scan where it is greater.
     registration : Registration or None
         How the later date was moved, or None if its coordinates were trusted.
-    backdrop : Sheet or None
-        The earlier date's scan.
+    before, after : Date
+        The dates on their own grids.
     """
 
     ground: CommonGround
     line_width_px: float
     registration: Registration | None
-    backdrop: Sheet | None
+    before: Date
+    after: Date
+
+    def to_after(self, xy: np.ndarray) -> np.ndarray:
+        """Take (n, 2) pixel coordinates on the common grid to the later date's own."""
+        if self.registration is not None:
+            xy = apply_affine(self.registration.transform, xy)
+            if not (self.before.grid.georeferenced and self.after.grid.georeferenced):
+                return xy
+        mapping = between_grids(self.before.grid, self.after.grid)
+        return mapping(xy) if callable(mapping) else apply_affine(mapping, xy)
 
 
 def align_dates(before: Date, after: Date, runner: Runner, *, align: bool) -> Pair:
@@ -86,7 +100,7 @@ def align_dates(before: Date, after: Date, runner: Runner, *, align: bool) -> Pa
         later = replace(later, codes=warp(later.codes, registration.transform, grid.shape), grid=grid)
     ground = on_common_grid(before, later.stored(runner), grid)
     widths_px = [date.sheet.line_width for date in (before, after) if date.sheet]
-    return Pair(ground, max(widths_px, default=LINE_WIDTH_PX), registration, before.sheet)
+    return Pair(ground, max(widths_px, default=LINE_WIDTH_PX), registration, before, after)
 
 
 def _register_or_explain(before: Date, after: Date, placed: bool, runner: Runner) -> Registration:

@@ -1,25 +1,42 @@
 """Which pixels of water persisted, shifted, vanished or appeared between two aligned dates."""
 
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
+import shapely
 
 from layermill.errors import OptionError
 from layermill.gis.ops.common_ground import CommonGround
 from layermill.gis.parallel.runner import Runner
-from layermill.gis.planes import Plane
+from layermill.gis.planes import Computed, Plane
 from layermill.gis.tiles import Window
-from layermill.water.dates.alignment import Pair
-from layermill.water.mask.reading import WATER
+from layermill.water.dates.alignment import Date, Pair
+from layermill.water.dates.other_ink import ToSheet, Verdict, looking_in, pieces_of, verdict_plane
+from layermill.water.mask.reading import WATER, wet
 from layermill.water.sheet.morphology import dilated, opened
-from layermill.water.sheet.planes import by_tiles
+from layermill.water.sheet.planes import by_tiles, mask_by_tiles, values_under
+from layermill.water.vector.river_network import build_network
 
 PERSISTED, SHIFTED_FROM, SHIFTED_TO, VANISHED, APPEARED = range(1, 6)
+#: Water that only one date has, where the other cannot tell.
+UNKNOWN_BEFORE, UNKNOWN_AFTER = 6, 7
+#: Water that only the later date has, along a line that the earlier one prints in another ink.
+PERSISTED_AFTER = 8
 
 # Water that has gone counts as shifted if new water lies within this many tolerances.
 _SHIFT_REACH = 5
 _SMALLEST_SHIFT_UNIT_PX = 3
 _MAX_TOLERANCE_PX = 100
+# Water up to this many line widths wide may be a single line in another edition.
+_WIDEST_LINE = 6
+
+
+class _Unmatched(NamedTuple):
+    """One date's `water` that lies far from the other's, and the `Verdict` on it, or 0 where there is none."""
+
+    water: Plane
+    verdicts: Plane
 
 
 def tolerance_in_pixels(pair: Pair, tolerance: float | None) -> int:
@@ -35,12 +52,12 @@ def tolerance_in_pixels(pair: Pair, tolerance: float | None) -> int:
     return pixels
 
 
-def change_codes(ground: CommonGround, tolerance_px: int, runner: Runner) -> Plane:
+def change_codes(pair: Pair, tolerance_px: int, runner: Runner) -> Plane:
     """Classify the water of two dates.
 
     Parameters
     ----------
-    ground : CommonGround
+    pair : Pair
         The earlier and the later date.
     tolerance_px : int
         How far water may move and still have persisted.
@@ -50,22 +67,82 @@ def change_codes(ground: CommonGround, tolerance_px: int, runner: Runner) -> Pla
     Returns
     -------
     Plane
-        `PERSISTED`, `SHIFTED_FROM`, `SHIFTED_TO`, `VANISHED` or `APPEARED`, and otherwise 0.
+        One of this module's codes on water, and otherwise 0.
     """
-    return by_tiles(partial(_tile_codes, ground, tolerance_px), ground.grid.shape, runner, "Comparing")
+    ground = pair.ground
+    lost = _unmatched(pair, ground.first, ground.second, tolerance_px, runner)
+    gained = _unmatched(pair, ground.second, ground.first, tolerance_px, runner)
+    sides = (
+        _Unmatched(
+            lost, _verdicts(pair, ground.first, lost, pair.after, pair.to_after, tolerance_px, runner)
+        ),
+        _Unmatched(
+            gained, _verdicts(pair, ground.second, gained, pair.before, np.asarray, tolerance_px, runner)
+        ),
+    )
+    reliable = pair.before.reliable and pair.after.reliable
+    return by_tiles(
+        partial(_tile_codes, ground, sides, reliable, tolerance_px), ground.grid.shape, runner, "Comparing"
+    )
 
 
-def _tile_codes(ground: CommonGround, tolerance_px: int, tile: Window) -> np.ndarray:
+def _unmatched(pair: Pair, own: Plane, other: Plane, tolerance_px: int, runner: Runner) -> Plane:
+    def in_tile(tile: Window) -> np.ndarray:
+        window = tile.grown(tolerance_px + 3, own.shape)  # `_only_in` looks 3 further
+        water = own[window.slices] == WATER
+        if water.any():
+            water = _only_in(water, other[window.slices] == WATER, tolerance_px) & pair.ground.covered(window)
+        return water[tile.within(window)]
+
+    return mask_by_tiles(in_tile, own.shape, runner, "Comparing")
+
+
+def _verdicts(
+    pair: Pair,
+    own: Plane,
+    unmatched: Plane,
+    other: Date,
+    to_other: ToSheet,
+    tolerance_px: int,
+    runner: Runner,
+) -> Plane:
+    """What the other date's scan prints along the narrow waterways that it lacks."""
+    rows, columns = pair.ground.grid.shape
+    if other.sheet is None:
+        return Computed(own.shape, lambda window: np.zeros(window.shape, np.uint8))
+    line_width = pair.line_width_px
+    waterways = build_network(wet(own), shapely.box(0, 0, columns, rows), line_width, runner).waterways
+    narrow = waterways[waterways["width"] < _WIDEST_LINE * line_width]
+    pieces, line = pieces_of(narrow["shape"].to_numpy(), line_width)
+    piece_of_station = np.repeat(np.arange(len(pieces)), [len(piece) for piece in pieces])
+    is_lacking = values_under(unmatched, np.concatenate([np.empty((0, 2)), *pieces]))
+    lacking = np.unique(piece_of_station[is_lacking])
+    radii_px = narrow["width"].to_numpy()[line[lacking]] + line_width
+    look = looking_in(other.sheet, to_other, tolerance_px)
+    return verdict_plane([pieces[at] for at in lacking], radii_px, look, (rows, columns), runner)
+
+
+def _tile_codes(
+    ground: CommonGround,
+    sides: tuple[_Unmatched, _Unmatched],
+    reliable: bool,
+    tolerance_px: int,
+    tile: Window,
+) -> np.ndarray:
     reach_px = _SHIFT_REACH * max(tolerance_px, _SMALLEST_SHIFT_UNIT_PX)
-    window = tile.grown(reach_px + tolerance_px + 3, ground.grid.shape)  # `_only_in` looks 3 further
-    before = ground.first[window.slices] == WATER
-    after = ground.second[window.slices] == WATER
-    if not (before.any() or after.any()):
-        return np.zeros(tile.shape, np.uint8)
-    covered = ground.covered(window)
-    lost = _only_in(before, after, tolerance_px) & covered
-    gained = _only_in(after, before, tolerance_px) & covered
-    codes = (before & covered).view(np.uint8) * np.uint8(PERSISTED)
+    window = tile.grown(reach_px, ground.grid.shape)
+    before = (ground.first[window.slices] == WATER) & ground.covered(window)
+    codes = before.view(np.uint8) * np.uint8(PERSISTED)
+    changed = []
+    for side, printed, unknown in zip(
+        sides, (PERSISTED, PERSISTED_AFTER), (UNKNOWN_BEFORE, UNKNOWN_AFTER), strict=True
+    ):
+        water = side.water[window.slices]
+        verdicts = side.verdicts[window.slices][water]
+        is_unknown = (verdicts == Verdict.UNCLEAR) | (not reliable)
+        codes[water] = np.select([verdicts == Verdict.PRINTED, is_unknown], [printed, unknown], 0)
+        changed.append(water & (codes == 0))
+    lost, gained = changed
     if lost.any():
         codes[lost] = np.where(dilated(gained, reach_px)[lost], SHIFTED_FROM, VANISHED)
     if gained.any():

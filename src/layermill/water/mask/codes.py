@@ -12,7 +12,7 @@ from layermill.gis.raster.reader import Raster, ReadOptions, inspect_raster
 from layermill.gis.tiles import Window, tiles
 from layermill.report.figures import rgb_of
 
-#: Each code's name and colour. Codes from 5 are the paper's labels for what is not water.
+#: Each code's name and colour. Codes 5 to 9 are the paper's labels for what is not water.
 LEGEND = {
     0: ("other", "#000000"),
     1: ("channel", "#00ffff"),
@@ -24,6 +24,8 @@ LEGEND = {
     7: ("contours", "#a05000"),
     8: ("roads", "#ffff00"),
     9: ("settlements", "#ff0000"),
+    10: ("intermittent", "#8000ff"),
+    11: ("wetland", "#00ff00"),
     255: ("water", "#ffffff"),
 }
 CODES = {name: code for code, (name, _) in LEGEND.items()}
@@ -35,7 +37,8 @@ _STRAY_DISTANCE = 24
 
 def is_water(codes: np.ndarray) -> np.ndarray:
     """Return which codes are some kind of water."""
-    return ((codes >= CODES["channel"]) & (codes <= CODES["lake"])) | (codes == CODES["water"])
+    by_kind = (codes >= CODES["channel"]) & (codes <= CODES["lake"])
+    return by_kind | (codes == CODES["intermittent"]) | (codes == CODES["water"])
 
 
 def open_mask(source: Any, **reading: Unpack[ReadOptions]) -> Raster:

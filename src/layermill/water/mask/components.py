@@ -1,29 +1,28 @@
-"""Decisions about the mask's connected components: which to link, which to drop and which holes to fill.
+"""A mask's connected components: linking them, dropping those that are not water, and filling their holes.
 
 The sizes and shares here are set by hand, not fitted.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from functools import cached_property
+from typing import Self
 
 import numpy as np
 import shapely
 
-from layermill.gis.ops.components import Components, connected_components, label_components
+from layermill.gis.ops.components import connected_components, label_components
 from layermill.gis.ops.polygonize import polygonize
 from layermill.gis.ops.rasterize import shape_mask
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.planes import Computed, Plane, looked_up
 from layermill.gis.tiles import Window, tiles
 from layermill.water.mask.holes import holes_to_fill
-from layermill.water.mask.links import find_links
-from layermill.water.prompts.prompt import Prompt, collection_of
+from layermill.water.mask.links import Links, find_links
 from layermill.water.sheet.ink import InkLevel
 from layermill.water.sheet.planes import TILE
 
 # Lengths in line widths, and areas in their squares.
-_SPECK_AREA = 4
+_SPECK_AREA = 3
 _SURE_AREA = 3
 _POND_AREA = 14
 _SHORTEST_LINE = 16
@@ -37,29 +36,130 @@ _SURE_AT_EDGE = 0.4
 _POND_COMPACTNESS = 0.45
 
 
-class WaterMask(NamedTuple):
-    """The boolean `plane` of water, and polygons of the insides of the lakes that are drawn as rings."""
-
-    plane: Plane
-    ring_lakes: np.ndarray = np.empty(0, object)
-
-
 @dataclass(frozen=True)
-class _Features:
-    """For each component, in pixels: its size, its `SURE` area, and if a prompt or the edge touches it."""
+class Pieces:
+    """The components of a first mask that are more than specks. Each measure is an array, in pixels.
 
-    area: np.ndarray
-    perimeter: np.ndarray
-    diagonal: np.ndarray
+    Attributes
+    ----------
+    labels : Plane
+        Each pixel's index in `polygons` plus 1, or 0.
+    polygons : array of shapely.Polygon
+        The components.
+    links : Links
+        The paths that join their ends.
+    sure : array
+        How many pixels of each are `SURE`.
+    line_width : float
+        The sheet's line width in pixels.
+    """
+
+    labels: Plane
+    polygons: np.ndarray
+    links: Links
     sure: np.ndarray
-    prompted: np.ndarray
-    at_edge: np.ndarray
+    line_width: float
+
+    @classmethod
+    def of(cls, mask: Plane, levels: Plane, line_width: float, runner: Runner) -> Self:
+        """Find and link the components of a mask, given each pixel's `InkLevel`."""
+        components = label_components(mask, runner)
+        is_large = components.sizes >= _SPECK_AREA * line_width**2
+        labels = looked_up(components.ids, (np.cumsum(is_large) * is_large).astype(np.int32))
+        if not is_large.any():
+            nothing = np.empty(0, object)
+            return cls(labels, nothing, Links(nothing, np.empty((0, 2), np.intp)), np.empty(0), line_width)
+        polygons = polygonize(labels, runner=runner)
+        is_sure = Computed(levels.shape, lambda window: levels[window.slices] == np.uint8(InkLevel.SURE))
+        sure = _count_under(labels, len(polygons), is_sure, runner)
+        links = find_links(polygons, labels, levels, line_width, runner)
+        return cls(labels, polygons, links, sure, line_width)
+
+    @property
+    def count(self) -> int:
+        """The number of components."""
+        return len(self.polygons)
+
+    @property
+    def empty(self) -> Plane:
+        """A mask without any of them."""
+        return Computed(self.labels.shape, lambda window: np.zeros(window.shape, bool))
+
+    @cached_property
+    def area(self) -> np.ndarray:
+        """Each one's area."""
+        return shapely.area(self.polygons)
+
+    @cached_property
+    def perimeter(self) -> np.ndarray:
+        """Each one's outline."""
+        return shapely.length(self.polygons)
+
+    @cached_property
+    def diagonal(self) -> np.ndarray:
+        """The diagonal of each one's bounding box."""
+        left, top, right, bottom = shapely.bounds(self.polygons).T
+        return np.hypot(right - left, bottom - top)
+
+    @cached_property
+    def at_edge(self) -> np.ndarray:
+        """Which touch the scan's edge."""
+        left, top, right, bottom = shapely.bounds(self.polygons).T
+        height, width = self.labels.shape
+        return (left < 1) | (top < 1) | (right > width - 1) | (bottom > height - 1)
+
+    @cached_property
+    def attached(self) -> np.ndarray:
+        """Which may be water. A doubtful blot serves as a stepping stone, but not as the end of a line."""
+        is_long = self.perimeter > _SHORTEST_LINE * self.line_width
+        is_line = is_long & (self.area < self.line_width * self.perimeter)
+        doubtful = (self.sure < _SURE_IN_BLOT * self.area) & ~is_line
+        remaining = np.ones(self.count, bool)
+        for _ in range(3):
+            pairs = self.links.pairs[remaining[self.links.pairs].all(axis=1)]
+            is_stepping_stone = np.bincount(pairs.ravel(), minlength=self.count) > 1
+            remaining &= ~doubtful | is_stepping_stone
+        return remaining
+
+    @cached_property
+    def _groups(self) -> np.ndarray:
+        pairs = self.links.pairs
+        return connected_components(self.count, pairs[self.attached[pairs].all(axis=1)])
+
+    def group_sum(self, values: np.ndarray) -> np.ndarray:
+        """Return, for each component, the sum of the values over all that are linked with it."""
+        return np.bincount(self._groups, values)[self._groups]
+
+    def pixels_in(self, mask: Plane, runner: Runner) -> np.ndarray:
+        """Count each component's pixels in another mask."""
+        return _count_under(self.labels, self.count, mask, runner)
+
+    def mask(self, is_water: np.ndarray, levels: Plane, runner: Runner) -> Plane:
+        """Return the components that are water, with their links and with their gaps filled."""
+        kept = is_water & self.attached
+        holes = holes_to_fill(self.polygons[kept], levels, self.line_width, runner)
+        strips = self.links.strips[kept[self.links.pairs].all(axis=1)]
+        height, width = self.labels.shape
+        added = shape_mask(np.concatenate([strips, holes]), (height, width))
+        water = looked_up(self.labels, np.insert(kept, 0, False))
+        return Computed(water.shape, lambda window: water[window.slices] | added[window.slices])
 
 
-def clean_components(
-    mask: Plane, levels: Plane, line_width: float, prompts: Sequence[Prompt], runner: Runner
-) -> WaterMask:
-    """Link the components of a first mask, drop those that are not water, and fill holes.
+def _count_under(labels: Plane, count: int, mask: Plane, runner: Runner) -> np.ndarray:
+    def tally(tile: Window) -> tuple[np.ndarray, np.ndarray]:
+        chosen = mask[tile.slices]
+        ids = labels[tile.slices][chosen] if chosen.any() else np.empty(0, int)
+        counts = np.bincount(ids)
+        return np.flatnonzero(counts), counts[counts > 0]
+
+    totals = np.zeros(count + 1, np.int64)
+    for ids, counts in runner.local.map(tally, tiles(labels.shape, TILE), "Measuring components"):
+        totals[ids] += counts
+    return totals[1:]
+
+
+def clean_components(mask: Plane, levels: Plane, line_width: float, runner: Runner) -> Plane:
+    """Keep the linked groups of a colour mask that are blue enough, and are lines or ponds.
 
     Parameters
     ----------
@@ -69,99 +169,27 @@ def clean_components(
         Each pixel's `InkLevel`.
     line_width : float
         The sheet's line width in pixels.
-    prompts : sequence of Prompt
-        Points and boxes marked water keep the components that they touch.
     runner : Runner
         Threads and progress.
 
     Returns
     -------
-    WaterMask
-        The water.
+    Plane
+        True on water.
     """
-    components = label_components(mask, runner)
-    large = np.flatnonzero(components.sizes[1:] >= _SPECK_AREA * line_width**2) + 1
-    new_label = np.zeros(len(components.sizes), np.int32)
-    new_label[large] = np.arange(1, len(large) + 1)
-    if not len(large):
-        return WaterMask(looked_up(components.ids, new_label > 0))
-    labels = looked_up(components.ids, new_label)
-    polygons = polygonize(labels, runner=runner)
-    links = find_links(polygons, labels, levels, line_width, runner)
-
-    sure = _count_sure(components, levels, runner)[large]
-    marks = collection_of(prompts, ("point", "box"), water=True)
-    features = _features(polygons, sure, shapely.dwithin(polygons, marks, line_width), mask.shape)
-    kept = _is_water(features, links.pairs, line_width)
-
-    holes = holes_to_fill(polygons[kept], levels, prompts, line_width, runner)
-    kept_links = links.strips[kept[links.pairs].all(axis=1)]
-    added = shape_mask(np.concatenate([kept_links, *holes]), (mask.shape[0], mask.shape[1]))
-    water = looked_up(components.ids, np.insert(kept, 0, False)[new_label])
-    plane = Computed(mask.shape, lambda window: water[window.slices] | added[window.slices])
-    return WaterMask(plane, holes.ring_lakes)
-
-
-def _count_sure(components: Components, levels: Plane, runner: Runner) -> np.ndarray:
-    def count(tile: Window) -> tuple[np.ndarray, np.ndarray]:
-        sure = levels[tile.slices] == np.uint8(InkLevel.SURE)
-        ids = components.ids[tile.slices][sure] if sure.any() else np.empty(0, int)
-        return np.unique(ids, return_counts=True)
-
-    totals = np.zeros(len(components.sizes), np.int64)
-    for ids, counts in runner.local.map(count, tiles(levels.shape, TILE), "Measuring components"):
-        totals[ids] += counts
-    return totals
-
-
-def _features(
-    polygons: np.ndarray, sure: np.ndarray, prompted: np.ndarray, shape: tuple[int, ...]
-) -> _Features:
-    left, top, right, bottom = shapely.bounds(polygons).T
-    height, width = shape
-    return _Features(
-        area=shapely.area(polygons),
-        perimeter=shapely.length(polygons),
-        diagonal=np.hypot(right - left, bottom - top),
-        sure=sure,
-        prompted=prompted,
-        at_edge=(left < 1) | (top < 1) | (right > width - 1) | (bottom > height - 1),
-    )
-
-
-def _is_water(each: _Features, pairs: np.ndarray, line_width: float) -> np.ndarray:
-    """Which components belong to a linked group that is blue enough, and is a line or a pond.
-
-    The others are specks, stains, wells and blue letters.
-    """
-    remaining = _without_loose_blots(each, pairs, line_width)
-    group = connected_components(len(remaining), pairs[remaining[pairs].all(axis=1)])
-
-    def group_sum(values: np.ndarray) -> np.ndarray:
-        return np.bincount(group, values)[group]
-
-    area = group_sum(each.area)
-    length = group_sum(each.diagonal) / (_SHORTEST_LINE * line_width)
+    each = Pieces.of(mask, levels, line_width, runner)
+    if not each.count:
+        return each.empty
+    area = each.group_sum(each.area)
+    length = each.group_sum(each.diagonal) / (_SHORTEST_LINE * line_width)
     # Chance seldom draws a long line, so a long one may be fainter. A broad stain may not.
-    is_thin = area < 2 * line_width * group_sum(each.perimeter)
+    is_thin = area < 2 * line_width * each.group_sum(each.perimeter)
     allowance = np.where(is_thin, np.clip(length / 2, 1, 8), 1)
     least_sure = np.maximum(_SURE_AREA * line_width**2, _SURE_IN_GROUP / allowance * area)
-    is_blue = group_sum(each.sure) >= least_sure
+    is_blue = each.group_sum(each.sure) >= least_sure
 
     is_compact = 4 * np.pi * each.area > _POND_COMPACTNESS * each.perimeter**2
     is_pond = is_compact & (each.area >= _POND_AREA * line_width**2) & (each.sure > _SURE_IN_POND * each.area)
     is_cut_off = each.at_edge & (each.sure > _SURE_AT_EDGE * each.area)
-    has_water_shape = (length >= 1) | (group_sum(is_pond | is_cut_off) > 0)
-    return remaining & ((is_blue & has_water_shape) | (group_sum(each.prompted) > 0))
-
-
-def _without_loose_blots(each: _Features, pairs: np.ndarray, line_width: float) -> np.ndarray:
-    """Which components remain. A doubtful blot serves as a stepping stone, but not as the end of a line."""
-    is_line = (each.perimeter > _SHORTEST_LINE * line_width) & (each.area < line_width * each.perimeter)
-    doubtful = (each.sure < _SURE_IN_BLOT * each.area) & ~each.prompted & ~is_line
-    remaining = np.ones(len(doubtful), bool)
-    for _ in range(3):
-        links = pairs[remaining[pairs].all(axis=1)]
-        is_stepping_stone = np.bincount(links.ravel(), minlength=len(remaining)) > 1
-        remaining &= ~doubtful | is_stepping_stone
-    return remaining
+    has_water_shape = (length >= 1) | (each.group_sum(is_pond | is_cut_off) > 0)
+    return each.mask(is_blue & has_water_shape, levels, runner)

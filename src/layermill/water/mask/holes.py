@@ -1,16 +1,12 @@
 """Which holes in the water are water too: gaps in the ink, and lakes drawn as rings. The rest are land."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
-
 import numpy as np
 import shapely
 
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.planes import Plane
-from layermill.water.prompts.prompt import Prompt, collection_of
 from layermill.water.sheet.ink import InkLevel
-from layermill.water.sheet.planes import values_under
+from layermill.water.sheet.planes import share_inside
 
 # Lengths in line widths, set by hand. A hole's width is twice its area over its outline: a disc's radius.
 _NARROW_HOLE = 2.5
@@ -19,51 +15,28 @@ _SMALLEST_RING = 3
 _LARGEST_TANK = 10
 _WIDEST_OUTFLOW = 3.5
 
-_SAMPLES_PER_SIDE = 12
 
-
-class Holes(NamedTuple):
-    """The polygons to fill: `gaps` in the ink, and the insides of `ring_lakes`."""
-
-    gaps: np.ndarray
-    ring_lakes: np.ndarray
-
-
-def holes_to_fill(
-    polygons: np.ndarray, levels: Plane, prompts: Sequence[Prompt], line_width: float, runner: Runner
-) -> Holes:
-    """Sort the holes of water polygons by their width, shape and print. A point prompt in a hole decides."""
+def holes_to_fill(polygons: np.ndarray, levels: Plane, line_width: float, runner: Runner) -> np.ndarray:
+    """Return the holes of water polygons that are water too, by their width, shape and print."""
     rings, owner = shapely.get_rings(polygons, return_index=True)
     is_interior = np.diff(owner, prepend=-1) == 0
     holes = shapely.polygons(rings[is_interior])
     around = polygons[owner[is_interior]]
     widths = 2 * shapely.area(holes) / shapely.length(holes) / line_width
-    printed = _printed_share(holes, levels)
+    printed = share_inside(holes, levels, lambda values: values > InkLevel.BARE)
 
     # The wider a hole, the more of it must be printed for it to be lettering on water.
     is_overprint = (widths < _WIDEST_OVERPRINT) & (printed > np.minimum(0.07 * widths, 0.7))
     is_gap = (widths < _NARROW_HOLE) | is_overprint
 
-    is_lake = ~is_gap & shapely.intersects(holes, collection_of(prompts, ("point",), water=True))
-    blank = np.flatnonzero(~is_gap & ~is_lake & (widths > _SMALLEST_RING) & (printed < 0.25))
+    is_lake = np.zeros(len(holes), bool)
+    blank = np.flatnonzero(~is_gap & (widths > _SMALLEST_RING) & (printed < 0.25))
 
     def is_ring_lake(hole: np.integer) -> bool:
         return _is_ring_lake(holes[hole], around[hole], line_width)
 
     is_lake[blank] = list(runner.local.map(is_ring_lake, blank, "Finding lakes"))
-    is_land = shapely.intersects(holes, collection_of(prompts, ("point",), water=False))
-    return Holes(holes[is_gap & ~is_land], holes[is_lake & ~is_land])
-
-
-def _printed_share(holes: np.ndarray, levels: Plane) -> np.ndarray:
-    """The share of each hole that is not bare paper, from a lattice of points over its bounding box."""
-    lattice = (np.indices((_SAMPLES_PER_SIDE,) * 2).reshape(2, -1).T + 0.5) / _SAMPLES_PER_SIDE
-    lowest, highest = np.split(shapely.bounds(holes)[:, None], 2, axis=2)
-    xy = lowest + lattice * (highest - lowest)
-    shapely.prepare(holes)
-    inside = shapely.contains_xy(holes[:, None], xy[..., 0], xy[..., 1])
-    printed = values_under(levels, xy.reshape(-1, 2)).reshape(inside.shape) > InkLevel.BARE
-    return (printed & inside).sum(axis=1) / np.maximum(inside.sum(axis=1), 1)
+    return holes[is_gap | is_lake]
 
 
 def _is_ring_lake(hole: shapely.Polygon, water: shapely.Polygon, line_width: float) -> bool:

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import geopandas as gpd
 import numpy as np
 import shapely
 from affine import Affine
@@ -9,11 +10,16 @@ from affine import Affine
 from layermill.errors import InputError
 from layermill.gis.files import name_of
 from layermill.gis.georef.grid import Grid, parse_crs
-from layermill.gis.ops.common_ground import RasterInput, VectorInput
+from layermill.gis.ops.common_ground import RasterInput, VectorInput, repaired
+from layermill.gis.ops.components import label_components
+from layermill.gis.ops.polygonize import polygonize
 from layermill.gis.ops.rasterize import shape_mask
+from layermill.gis.parallel.runner import Runner
 from layermill.gis.planes import Computed, Plane
 from layermill.gis.raster.reader import Raster
 from layermill.gis.tiles import Window
+from layermill.gis.vector import styles
+from layermill.gis.vector.geopackage import Layer
 from layermill.gis.vector.reader import shapes_on_grid
 from layermill.water.mask.codes import CODES, code_plane, is_water
 from layermill.water.sheet.measurement import Sheet
@@ -40,6 +46,14 @@ def found_water(water: Plane, sheet: Sheet) -> RasterInput:
     mapped = sheet.picture.raster.valid
     codes = Computed(water.shape, lambda window: _codes(water[window.slices], mapped[window.slices]))
     return RasterInput(codes, sheet.grid, sheet.name)
+
+
+def mapped_layer(covered: Plane, grid: Grid, runner: Runner) -> Layer:
+    """Make the layer that records the ground that a result covers."""
+    polygons = polygonize(label_components(covered, runner).ids, runner=runner)
+    placed = shapely.multipolygons(shapely.get_parts(repaired(grid.shapes_to_world(polygons))))
+    hollow = styles.single(styles.fill("#ffffff", "#666666", opacity=0))
+    return Layer(gpd.GeoDataFrame(geometry=[placed], crs=grid.crs), hollow, "MultiPolygon")
 
 
 def mask_water(mask: Raster, source: Any) -> RasterInput:

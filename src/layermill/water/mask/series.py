@@ -8,9 +8,11 @@ import geopandas as gpd
 import numpy as np
 
 from layermill.errors import InputError
+from layermill.gis.notes import pass_over
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.raster.reader import RasterLike, ReadOptions, inspect_raster, open_raster
-from layermill.water.prompts.files import prompts_on, shapes_on, with_colours
+from layermill.water.prompts.colours import switch
+from layermill.water.prompts.files import names_ink, own_rows, prompts_on, shapes_on, with_colours
 from layermill.water.prompts.prompt import Prompt
 from layermill.water.sheet.index import SheetIndex
 from layermill.water.sheet.measurement import Sheet, measure_sheet
@@ -67,7 +69,7 @@ class Series:
             table = table.assign(source=table["source"].replace("", files[0].stem))
         for file in files:
             try:
-                if self._may_lie_on(table[table["colour"] == ""], file):
+                if self._may_lie_on(table[names_ink(table) & (table["colour"] == "")], file):
                     table = with_colours(table, self.measure(file, runner))
             except InputError:
                 continue  # it is reported when its turn comes
@@ -96,6 +98,11 @@ class Series:
                 f"{self.must_use_prompts}: no prompt lies on {sheet.name}. Check their coordinates and CRS, "
                 "or run this sheet together with the one that they were drawn on."
             )
+        if self.must_use_prompts:
+            table = self.prompt_table
+            on_sheet = own_rows(table, sheet)
+            elsewhere = table.index[~table.index.isin(on_sheet) & (table["colour"] == "")]
+            pass_over(f"prompts of {self.must_use_prompts}", elsewhere + 1, "not on this sheet")
         return prompts
 
     def _switches(self, sheet: Sheet) -> list[Prompt]:
@@ -104,4 +111,4 @@ class Series:
             return []
         named = {sheet.cluster_index(number) for number in self.water_clusters}
         blue = set(np.flatnonzero(sheet.palette.blue).tolist())
-        return [Prompt.switch(sheet, index, water=index in named) for index in sorted(named | blue)]
+        return [switch(sheet, index, water=index in named) for index in sorted(named | blue)]

@@ -5,6 +5,8 @@ import math
 import numpy as np
 from scipy import ndimage
 
+from layermill.water.sheet.morphology import dilated
+
 _REACH_PX = 6
 # One shift is chosen for each cell, from the overlap in a Gaussian neighbourhood about 120 px across.
 _CELL_PX = 8
@@ -13,8 +15,8 @@ _NEIGHBOURHOOD_SIGMA_CELLS = 121 / 3 / _CELL_PX
 _GAIN_PER_PX = 0.015
 
 
-def snapped(labels: np.ndarray, ink: np.ndarray) -> np.ndarray:
-    """Warp a boolean mask by the smooth field of small shifts that lays it best on a picture of the ink."""
+def snapped(labels: np.ndarray, ink: np.ndarray, codes: np.ndarray | None = None) -> np.ndarray:
+    """Warp a mask, or its `codes`, by the smooth field of small shifts that lays it best on the ink."""
     height, width = labels.shape
     shifts = np.indices((2 * _REACH_PX + 1,) * 2).reshape(2, -1).T - _REACH_PX
     penalties = 1 + _GAIN_PER_PX * np.hypot(*shifts.T)
@@ -23,7 +25,15 @@ def snapped(labels: np.ndarray, ink: np.ndarray) -> np.ndarray:
     by_pixel = np.rint(by_cell).astype(np.intp).repeat(_CELL_PX, axis=0).repeat(_CELL_PX, axis=1)
     down, across = by_pixel[:height, :width].transpose(2, 0, 1)
     rows, columns = np.indices(labels.shape)
-    return labels[(rows - down).clip(0, height - 1), (columns - across).clip(0, width - 1)]
+    moved = labels if codes is None else codes
+    return moved[(rows - down).clip(0, height - 1), (columns - across).clip(0, width - 1)]
+
+
+def beside_centrelines(labels: np.ndarray) -> np.ndarray:
+    """Return the pixels beside labels one pixel wide, which do not say that the rest of the ink is land."""
+    # Dilating by a pixel triples such a line, and only doubles one that is two pixels wide.
+    are_centrelines = np.count_nonzero(dilated(labels, 1)) > 2.2 * np.count_nonzero(labels)
+    return ~labels & dilated(labels, 4) & are_centrelines
 
 
 def _overlaps(labels: np.ndarray, ink: np.ndarray, shifts: np.ndarray) -> np.ndarray:

@@ -13,7 +13,6 @@ import shapely
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.planes import Plane
 from layermill.gis.tiles import Window
-from layermill.water.mask.hairlines import hairlines
 from layermill.water.sheet.ink import BLUE_STEPS, InkLevel, Inks
 from layermill.water.sheet.measurement import Sheet
 from layermill.water.sheet.morphology import dilated, eroded, opened
@@ -116,10 +115,7 @@ def _thresholded(inks: Inks, thresholds: _Thresholds, radius: int) -> np.ndarray
     likely = (inked & (inks.tint > thresholds.likely_tint)) | (inks.line > thresholds.likely_line)
     likely &= _within_edges(np.maximum(inks.tint, inks.line), radius)
     sure = likely & ((inks.tint > thresholds.sure_tint) | (inks.line > thresholds.sure_line))
-    levels = np.maximum(faint * _FAINT, likely * _LIKELY + sure)
-    # Beside water any stroke borrows its blue, so a hairline there is only faint.
-    beside_water = dilated(sure, radius + 3)
-    return np.maximum(levels, np.minimum(hairlines(inks, radius), _LIKELY - beside_water))
+    return np.maximum(faint * _FAINT, likely * _LIKELY + sure)
 
 
 def _within_edges(blueness: np.ndarray, radius: int) -> np.ndarray:

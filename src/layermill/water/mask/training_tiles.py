@@ -1,6 +1,8 @@
 """Training tiles: written from a sheet's water, corrected by the user, and read for training."""
 
 import re
+import zlib
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -18,11 +20,15 @@ from layermill.gis.ops.rasterize import Rasterized
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.planes import Plane
 from layermill.gis.raster.folders import image_files
+from layermill.gis.raster.pictures import true_colour
 from layermill.gis.raster.reader import open_raster
 from layermill.gis.tiles import Window, tiles
 from layermill.gis.vector.tables import read_table, write_table
-from layermill.water.mask.codes import CODES, COLOURS, LEGEND, open_mask
-from layermill.water.prompts.prompt import OTHER_LABELS, Prompt, cluster_of
+from layermill.water.mask.codes import CODES, COLOURS, LEGEND, open_mask, read_codes
+from layermill.water.net.unet import DASHED, MARSH
+from layermill.water.prompts.colours import cluster_of
+from layermill.water.prompts.edits import Edited, is_wet
+from layermill.water.prompts.prompt import OTHER_LABELS, Prompt
 from layermill.water.sheet.ink import descreened
 from layermill.water.sheet.measurement import Sheet
 from layermill.water.sheet.morphology import opened
@@ -33,7 +39,9 @@ INDEX_FILE = "tiles.csv"
 LABELLED_BY = "model-labelled"
 
 _LABEL_OF_ROLE = {"black": "lettering", "brown": "contours", "red": "roads", "purple": "stamps"}
-_DRY_TILES_PER_WET = 0.25
+_VALIDATION_SHARE = 0.15
+# A tile is written if this share of it is on the map.
+_LEAST_MAPPED = 0.1
 _SMALLEST_TILE_PX = 64
 
 
@@ -48,6 +56,10 @@ class Tile(NamedTuple):
     def sheet(self) -> str:
         """The name of the sheet that it was cut from."""
         return re.sub(r"_r\d+_c\d+$", "", self.image.stem)
+
+    def colours(self) -> tuple[np.ndarray, np.ndarray]:
+        """Read its uint8 (3, rows, columns) colours, and which of its pixels are valid."""
+        return true_colour(open_raster(self.image)).planes(self.window)
 
 
 def find_tiles(folder: PathLike) -> list[Tile]:
@@ -72,28 +84,54 @@ def _tiles_of_pair(image: Path, mask: Path) -> list[Tile]:
     return [Tile(image, mask, window) for window in tiles(shape, TILE_SIDE) if min(window.shape) >= smallest]
 
 
+def corrected_tiles(folder: PathLike, tiles: Sequence[Tile]) -> list[Tile]:
+    """Return the tiles that are more than `label`'s own answer: painted on, prompted, or from elsewhere."""
+    if not (Path(folder) / INDEX_FILE).exists():
+        return list(tiles)
+    index = read_table(Path(folder) / INDEX_FILE, {}).reindex(columns=["name", "corrected", "checksum"])
+    untouched = index[index["corrected"].astype(str).str.casefold() == "no"]
+    written = dict(zip(untouched["name"].astype(str), untouched["checksum"], strict=True))
+    return [tile for tile in tiles if written.get(tile.image.stem) != _checksum(read_codes(tile.mask))]
+
+
+def _checksum(codes: np.ndarray) -> str:
+    """The letter keeps a spreadsheet from reading it as a number."""
+    return f"c{zlib.crc32(np.ascontiguousarray(codes, np.uint8)):08x}"
+
+
+def hold_out(tiles: Sequence[Tile], wet_tiles: list[Tile]) -> tuple[list[Tile], str]:
+    """Choose the validation tiles, and say how: whole sheets, or the last rows of the only one."""
+    sizes = Counter(tile.sheet for tile in wet_tiles)
+    wanted = _VALIDATION_SHARE * len(wet_tiles)
+    if len(sizes) == 1:
+        count = max(round(wanted), 1)
+        return wet_tiles[-count:], "place on the sheet"
+    best_fit_first = sorted(sizes, key=lambda sheet: abs(sizes[sheet] - wanted))
+    held_out: list[str] = []
+    for sheet in best_fit_first[:-1]:
+        if sum(sizes[name] for name in held_out) < 0.75 * wanted:
+            held_out.append(sheet)
+    return [tile for tile in tiles if tile.sheet in held_out], "sheet"
+
+
 @dataclass(frozen=True)
 class LabelledSheet:
     """A sheet with a label for every pixel: its water by kind, and the rest by the colour of its ink."""
 
     sheet: Sheet
-    water: Plane
+    edited: Edited
     #: As in `Network`.
     bodies: pd.DataFrame
     prompts: Sequence[Prompt]
 
     def windows(self) -> list[Window]:
-        """Choose every tile with water, and some without. Those at the edges move in to stay whole."""
+        """Cut the whole map into tiles. Those at the edges move in to stay whole."""
         whole = [
             Window(max(tile.bottom - TILE_SIDE, 0), max(tile.right - TILE_SIDE, 0), tile.bottom, tile.right)
             for tile in tiles(self.sheet.grid.shape, TILE_SIDE)
         ]
         mapped = self.sheet.picture.raster.valid
-        wet = [window for window in whole if self.water[window.slices].any()]
-        dry = [window for window in sorted(set(whole) - set(wet)) if mapped[window.slices].mean() > 0.5]
-        dry_wanted = max(round(len(wet) * _DRY_TILES_PER_WET), 1)
-        step = max(len(dry) // dry_wanted, 1)
-        return sorted(wet + dry[::step])
+        return sorted({window for window in whole if mapped[window.slices].mean() >= _LEAST_MAPPED}) or whole
 
     def read(self, window: Window) -> tuple[np.ndarray, np.ndarray]:
         """Return a window's (rows, columns, 3) colours and its codes."""
@@ -102,8 +140,11 @@ class LabelledSheet:
         codes = self._code_of_cluster[sheet.palette.classify(descreened(rgb, sheet.line_width))]
         # Roads and houses share their red; houses are the parts too thick for a line.
         codes[opened(codes == CODES["roads"], round(1.5 * sheet.line_width))] = CODES["settlements"]
+        classes = self.edited.classes[window.slices]
         water_codes = np.maximum(self._kinds[window.slices], CODES["channel"])
-        codes = np.where(self.water[window.slices], water_codes, codes)
+        codes = np.where(is_wet(classes), water_codes, codes)
+        codes[(classes == DASHED) & (codes == CODES["channel"])] = CODES["intermittent"]
+        codes[classes == MARSH] = CODES["wetland"]
         codes[~valid] = CODES["ignored"]
         return np.ascontiguousarray(rgb.transpose(1, 2, 0)), codes
 
@@ -140,13 +181,20 @@ def write_tiles(
         for part in ("images", "masks"):
             check_output(folder / part / f"{tile}.png", overwrite=overwrite, inputs=provenance.inputs)
 
-    def write(tile: str) -> None:
+    def write(tile: str) -> dict[str, str]:
         rgb, codes = labelled.read(windows[tile])
         _write_png(folder / "images" / f"{tile}.png", Image.fromarray(rgb), provenance)
         _write_png(folder / "masks" / f"{tile}.png", _paletted(codes), provenance)
+        corrected = "yes" if labelled.edited.touched[windows[tile].slices].any() else "no"
+        return {
+            "name": tile,
+            "sheet": name,
+            "labels": LABELLED_BY,
+            "corrected": corrected,
+            "checksum": _checksum(codes),
+        }
 
-    list(runner.local.map(write, list(windows), "Writing tiles"))
-    rows = pd.DataFrame({"name": list(windows), "sheet": name, "labels": LABELLED_BY})
+    rows = pd.DataFrame(runner.local.map(write, list(windows), "Writing tiles"))
     if (folder / INDEX_FILE).exists():
         earlier = read_table(folder / INDEX_FILE, {"name": ()})
         rows = pd.concat([earlier, rows]).drop_duplicates("name", keep="last")

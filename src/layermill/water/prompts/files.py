@@ -1,4 +1,4 @@
-"""Prompts in a file. One file may serve a series of sheets, by the colours that its prompts pick."""
+"""Prompts in a file. One file may serve a series of sheets, by the colours that it switches."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -15,7 +15,8 @@ from layermill.gis.files import PathLike, Provenance, check_output, name_of
 from layermill.gis.georef.grid import Grid
 from layermill.gis.vector.geopackage import Layer, write_layers
 from layermill.gis.vector.reader import VectorLike, read_vector, shapes_on_grid
-from layermill.water.prompts.prompt import OTHER_LABELS, Kind, Prompt, prompt_colours
+from layermill.water.prompts.colours import prompt_colours
+from layermill.water.prompts.prompt import OTHER_LABELS, SHEET_WIDE, Kind, Prompt
 from layermill.water.sheet.measurement import Sheet
 
 _LABEL_FIELDS = ("label", "water", "class", "is_water")
@@ -40,7 +41,14 @@ def read_prompts(
     is_colour = table["colour"].str.fullmatch("#[0-9a-fA-F]{6}").fillna(False)
     table["colour"] = table["colour"].where(is_colour)
     table = table.fillna("").assign(label=labels)
+    table["kind"] = table["kind"].str.strip().str.casefold().replace("color", "colour")
+    table.loc[~names_ink(table), "colour"] = ""
     return gpd.GeoDataFrame(table, geometry=given.geometry.to_numpy(), crs=given.crs).reset_index(drop=True)
+
+
+def names_ink(table: pd.DataFrame) -> pd.Series:
+    """Return which rows say something of an ink everywhere, as `Prompt.names_ink` does."""
+    return table["kind"].isin(SHEET_WIDE) | table["label"].isin(OTHER_LABELS)
 
 
 def _labels(given: gpd.GeoDataFrame, name: str) -> list[str]:
@@ -103,7 +111,8 @@ def prompts_on(table: gpd.GeoDataFrame, sheet: Sheet) -> list[Prompt]:
     """Return this sheet's own prompts and, as switches, the colours that were marked on other sheets."""
     own = _own_prompts(table, sheet)
     others = table[(table["colour"] != "") & ~table.index.isin(list(own))]
-    return [*own.values(), *(Prompt.of_colour(row.colour, row.label) for row in others.itertuples())]
+    by_row = own | {row.Index: Prompt.of_colour(row.colour, row.label) for row in others.itertuples()}
+    return [by_row[row] for row in sorted(by_row)]
 
 
 def with_colours(table: gpd.GeoDataFrame, sheet: Sheet) -> gpd.GeoDataFrame:
@@ -111,6 +120,11 @@ def with_colours(table: gpd.GeoDataFrame, sheet: Sheet) -> gpd.GeoDataFrame:
     own = _own_prompts(table, sheet)
     picked = dict(zip(own, prompt_colours(list(own.values()), sheet), strict=True))
     return table.assign(colour=[picked.get(row) or table["colour"][row] for row in table.index])
+
+
+def own_rows(table: gpd.GeoDataFrame, sheet: Sheet) -> list[Any]:
+    """Return the rows that were drawn on this sheet."""
+    return list(_own_prompts(table, sheet))
 
 
 def _own_prompts(table: gpd.GeoDataFrame, sheet: Sheet) -> dict[Any, Prompt]:
@@ -123,7 +137,9 @@ def _own_prompts(table: gpd.GeoDataFrame, sheet: Sheet) -> dict[Any, Prompt]:
 
 
 def _kind(stated: str, shape: shapely.Geometry) -> Kind:
-    if shapely.get_dimensions(shape) < 2:
-        return "point"
+    if stated == "colour":
+        return "colour"
+    if (dimensions := shapely.get_dimensions(shape)) < 2:
+        return "line" if dimensions else "point"
     is_upright_rectangle = shape.area > 0.999 * shape.envelope.area
     return "box" if stated == "box" or (is_upright_rectangle and stated != "polygon") else "polygon"

@@ -1,39 +1,34 @@
-"""The user's corrections: points, boxes and polygons marked water or not, and clusters switched on or off."""
+"""The user's marks: points, lines, boxes and polygons of water or not, and colours for the whole sheet."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-import numpy as np
 import shapely
-
-from layermill.gis.ops.rasterize import shape_mask
-from layermill.gis.tiles import Window
-from layermill.report.figures import rgb_of
-from layermill.water.sheet.ink import descreened
-from layermill.water.sheet.measurement import Sheet, sample_windows
-from layermill.water.sheet.palette import hex_colour
+from numpy.typing import ArrayLike
 
 #: The paper's labels for what is not water.
 OTHER_LABELS = ("stamps", "lettering", "contours", "roads", "settlements")
 
-Kind = Literal["point", "box", "polygon", "cluster"]
+Kind = Literal["point", "line", "box", "polygon", "colour", "cluster"]
+#: The kinds that act on the whole sheet.
+SHEET_WIDE = ("colour", "cluster")
 
 
 @dataclass(frozen=True)
 class Prompt:
-    """A correction on a sheet. Make one with `point`, `box` or `polygon`.
+    """A correction on a sheet. Make one with `point`, `line`, `box`, `polygon` or `colour_at`.
 
     Attributes
     ----------
     shape : shapely.Geometry
         Where it lies, in pixels (column, row).
     label : str
-        ``'water'``, ``'not water'``, or a label that rejects its ink everywhere: ``'stamps'``,
+        ``'water'``, ``'not water'``, or a label that also rejects its ink everywhere: ``'stamps'``,
         ``'lettering'``, ``'contours'``, ``'roads'`` or ``'settlements'``.
-    kind : {'point', 'box', 'polygon', 'cluster'}
-        A point or a box stands for the ink under it. A polygon also says exactly where. A cluster prompt
-        has no place, and switches the cluster of its `colour`.
+    kind : {'point', 'line', 'box', 'polygon', 'colour', 'cluster'}
+        The first four act where they lie. A colour prompt switches the ink under it on the whole sheet. A
+        cluster prompt has no place, and switches the cluster of its `colour`.
     colour : str, optional
         A cluster's colour as if on white paper, as ``#rrggbb``.
     """
@@ -52,13 +47,31 @@ class Prompt:
         column, row : float
             Its place in pixels.
         water : bool
-            True takes the ink under it as water. False removes the connected water that it lies on.
+            True adds the line under it, or fills the outline around it. False removes the branch, the lake
+            or the wetland that it lies on.
 
         Returns
         -------
         Prompt
         """
         return cls(shapely.Point(column, row), _label(water))
+
+    @classmethod
+    def line(cls, vertices: ArrayLike, *, water: bool = True) -> "Prompt":
+        """Mark a line.
+
+        Parameters
+        ----------
+        vertices : array of (n, 2)
+            Two or more (column, row) places on a printed line, in pixels.
+        water : bool
+            True traces the ink from each vertex to the next. False erases the water along the straight line.
+
+        Returns
+        -------
+        Prompt
+        """
+        return cls(shapely.LineString(vertices), _label(water), "line")
 
     @classmethod
     def box(cls, left: float, top: float, right: float, bottom: float, *, water: bool = True) -> "Prompt":
@@ -69,7 +82,7 @@ class Prompt:
         left, top, right, bottom : float
             Its sides in pixels.
         water : bool
-            True takes the ink that it holds most of as water. False erases the box.
+            True adds, inside the box, the ink that it holds most of. False erases the box.
 
         Returns
         -------
@@ -86,7 +99,7 @@ class Prompt:
         shape : shapely.Geometry
             The polygon in pixels.
         water : bool
-            True makes it water exactly as drawn, and takes its ink as water. False erases it.
+            True makes it water exactly as drawn. False erases it.
 
         Returns
         -------
@@ -95,9 +108,21 @@ class Prompt:
         return cls(shapely.make_valid(shape, method="structure"), _label(water), "polygon")
 
     @classmethod
-    def switch(cls, sheet: Sheet, index: int, *, water: bool) -> "Prompt":
-        """Switch the cluster at `index` in a sheet's palette on or off. See also `Water.switched`."""
-        return cls.of_colour(_colour_of(sheet, index), _label(water))
+    def colour_at(cls, column: float, row: float, *, water: bool = True) -> "Prompt":
+        """Switch the ink at a point on or off, on the whole sheet.
+
+        Parameters
+        ----------
+        column, row : float
+            A place on the ink, in pixels. It may be in the legend.
+        water : bool
+            Whether that ink is water.
+
+        Returns
+        -------
+        Prompt
+        """
+        return cls(shapely.Point(column, row), _label(water), "colour")
 
     @classmethod
     def of_colour(cls, colour: str, label: str) -> "Prompt":
@@ -109,92 +134,21 @@ class Prompt:
         """Whether this marks water."""
         return self.label == "water"
 
+    @property
+    def is_local(self) -> bool:
+        """Whether this edits the water where it lies."""
+        return self.kind not in SHEET_WIDE
+
+    @property
+    def names_ink(self) -> bool:
+        """Whether this says something of an ink everywhere."""
+        return self.kind in SHEET_WIDE or self.label in OTHER_LABELS
+
 
 def _label(water: bool) -> str:
     return "water" if water else "not water"
 
 
-def _colour_of(sheet: Sheet, index: int) -> str:
-    return hex_colour(255 * sheet.palette.relative[index])
-
-
 def shapes_of(prompts: Sequence[Prompt], kinds: Sequence[Kind], *, water: bool) -> list[shapely.Geometry]:
     """Return the shapes of the prompts of some kinds that are marked water, or that are not."""
     return [prompt.shape for prompt in prompts if prompt.kind in kinds and prompt.water == water]
-
-
-def collection_of(prompts: Sequence[Prompt], kinds: Sequence[Kind], *, water: bool) -> shapely.Geometry:
-    """Return `shapes_of` as one geometry, which may be empty."""
-    return shapely.GeometryCollection(shapes_of(prompts, kinds, water=water))
-
-
-def cluster_of(prompt: Prompt, sheet: Sheet) -> int | None:
-    """Find the cluster that a prompt means: blue if there is much, else the most over-represented ink."""
-    palette = sheet.palette
-    if prompt.kind == "cluster":
-        return palette.closest(rgb_of(str(prompt.colour)) / 255)
-    counts = _clusters_under(prompt.shape.buffer(sheet.line_width if prompt.kind == "point" else 0.5), sheet)
-    shares = counts / max(counts.sum(), 1)
-    if shares[palette.blue].sum() > (0.25 if prompt.water else 0.5):
-        return int(np.argmax(shares * palette.blue))
-    is_paper = palette.bare | (palette.shares > 0.4)
-    excess = np.where(is_paper, 0, shares - palette.shares)
-    if prompt.kind == "point":  # on a line, its blurred edges outnumber its own colour
-        excess *= np.linalg.norm(1 - palette.relative, axis=1) ** 2
-    best = int(excess.argmax())
-    return best if excess[best] > 0 and shares[best] > 0.03 else None
-
-
-def _clusters_under(shape: shapely.Geometry, sheet: Sheet) -> np.ndarray:
-    """How many pixels of each cluster lie under a shape. A large shape is sampled."""
-    left, top, right, bottom = (int(bound) for bound in shape.bounds)
-    bounds = Window(top, left, bottom, right).grown(3, sheet.grid.shape)
-    inside = shape_mask([shape], sheet.grid.shape)
-    counts = np.zeros(len(sheet.palette.shares))
-    for window in sample_windows(bounds, side=256, count=16):
-        rgb, _ = sheet.whole.planes(window)  # legends lie outside the frame
-        clusters = sheet.palette.classify(descreened(rgb, sheet.line_width))
-        counts += np.bincount(clusters[inside[window.slices]], minlength=len(counts))
-    return counts
-
-
-def water_clusters(prompts: Sequence[Prompt], sheet: Sheet, automatic: np.ndarray) -> np.ndarray:
-    """Return which clusters are water: the `automatic` ones, changed by marks and then by switches."""
-    palette = sheet.palette
-    resolved = [(prompt, index) for prompt in prompts if (index := cluster_of(prompt, sheet)) is not None]
-    marks = [(prompt, index) for prompt, index in resolved if prompt.kind != "cluster"]
-    marked_water = {index for prompt, index in marks if prompt.water}
-    water = automatic.copy()
-    for index in marked_water:
-        if not palette.blue[index]:
-            water |= palette.same_ink(index)
-
-    # Striking out one pond or marsh must not strike out the rivers that share its ink.
-    water_is_not_blue = bool(marked_water) and not palette.blue[list(marked_water)].any()
-    main_ink = set() if water_is_not_blue else {int(np.argmax(palette.shares * automatic))}
-    spared = np.any([palette.same_ink(index) for index in main_ink | marked_water], axis=0)
-    for prompt, index in marks:
-        if prompt.label in OTHER_LABELS or (water_is_not_blue and prompt.kind == "point"):
-            water &= spared | ~palette.same_ink(index)
-
-    for prompt, index in resolved:
-        if prompt.kind == "cluster":
-            water[index] = prompt.water
-    return water
-
-
-def prompt_colours(prompts: Sequence[Prompt], sheet: Sheet) -> list[str]:
-    """Return the colour that each prompt decided, or "" for a prompt that is only about its place."""
-    water = water_clusters(prompts, sheet, sheet.palette.blue)
-
-    def colour(prompt: Prompt) -> str:
-        index = cluster_of(prompt, sheet)
-        return "" if index is None or water[index] != prompt.water else _colour_of(sheet, index)
-
-    return [prompt.colour or colour(prompt) for prompt in prompts]
-
-
-def as_switches(prompts: Sequence[Prompt], sheet: Sheet) -> list[Prompt]:
-    """Return what these prompts say about colours, as switches for another sheet."""
-    decided = zip(prompts, prompt_colours(prompts, sheet), strict=True)
-    return [Prompt.of_colour(colour, prompt.label) for prompt, colour in decided if colour]

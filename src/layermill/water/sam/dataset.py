@@ -3,8 +3,6 @@
 import logging
 import math
 import zlib
-from collections import Counter
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -15,22 +13,19 @@ from layermill.errors import InputError
 from layermill.gis.files import PathLike
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.planes import load
-from layermill.gis.raster.pictures import true_colour
 from layermill.gis.raster.reader import open_raster
 from layermill.gis.tiles import Window
 from layermill.water.mask.codes import CODES, is_water, read_codes
-from layermill.water.mask.extraction import colour_mask, finish_mask
-from layermill.water.mask.snapping import snapped
-from layermill.water.mask.training_tiles import Tile, find_tiles
+from layermill.water.mask.extraction import colour_mask, stored_mask
+from layermill.water.mask.snapping import beside_centrelines, snapped
+from layermill.water.mask.training_tiles import Tile, find_tiles, hold_out
 from layermill.water.sam.augmentation import VARIANTS, aged
 from layermill.water.sam.inputs import BLUENESS, Example, input_channels, mask_prompt
 from layermill.water.sheet.measurement import measure_sheet
-from layermill.water.sheet.morphology import dilated
 from layermill.water.sheet.palette import Clustering
 
 log = logging.getLogger(__name__)
 
-_VALIDATION_SHARE = 0.15
 _MOST_VALIDATION_TILES = 16
 _ALL_WATER = 0.97
 # An example takes 2 MB. A few tiles are augmented up to the first number.
@@ -52,7 +47,7 @@ class Dataset:
     ) -> "Dataset":
         """Split and augment the tiles in a folder. A run of few `steps` gets few examples."""
         tiles, wet_tiles = _usable_tiles(folder)
-        held_out, held_out_by = _hold_out(tiles, wet_tiles)
+        held_out, held_out_by = hold_out(tiles, wet_tiles)
         shuffled = [tiles[index] for index in np.random.default_rng(seed).permutation(len(tiles))]
         training = _with_variants([tile for tile in shuffled if tile not in held_out], steps)
         step = math.ceil(len(held_out) / _MOST_VALIDATION_TILES)
@@ -85,21 +80,6 @@ def _usable_tiles(folder: PathLike) -> tuple[list[Tile], list[Tile]]:
     return tiles, wet_tiles
 
 
-def _hold_out(tiles: Sequence[Tile], wet_tiles: list[Tile]) -> tuple[list[Tile], str]:
-    """The validation tiles, and how they were chosen: whole sheets, or the last rows of the only one."""
-    sizes = Counter(tile.sheet for tile in wet_tiles)
-    wanted = _VALIDATION_SHARE * len(wet_tiles)
-    if len(sizes) == 1:
-        count = max(round(wanted), 1)
-        return wet_tiles[-count:], "place on the sheet"
-    best_fit_first = sorted(sizes, key=lambda sheet: abs(sizes[sheet] - wanted))
-    held_out: list[str] = []
-    for sheet in best_fit_first[:-1]:
-        if sum(sizes[name] for name in held_out) < 0.75 * wanted:
-            held_out.append(sheet)
-    return [tile for tile in tiles if tile.sheet in held_out], "sheet"
-
-
 def _with_variants(tiles: list[Tile], steps: int | None) -> list[tuple[Tile, list[int]]]:
     """The tiles to train on, each with its variants. With many tiles, each gets fewer, and different ones."""
     used = tiles[: min(_MOST_TILES, steps or _MOST_TILES)]
@@ -119,13 +99,14 @@ def _prepare(seed: int, snap: bool, planned: tuple[Tile, list[int]]) -> list[Exa
 
 def examples_of(tile: Tile, variants: list[int], seed: int, *, snap: bool) -> list[Example]:
     """Make an example of each of a tile's `aged` variants. The odd ones are also mirrored."""
-    rgb, valid = true_colour(open_raster(tile.image)).read(tile.window)
+    planes, valid = tile.colours()
+    rgb = np.ascontiguousarray(planes.transpose(1, 2, 0))
     codes = read_codes(tile.mask, tile.window)
     channels, prompt = _inputs(rgb)
     water = is_water(codes)
     if snap:
         water = snapped(water, channels[BLUENESS].max(axis=0).clip(0, 100))
-    valid = valid & (codes != CODES["ignored"]) & ~_ink_beside_centrelines(water, prompt > 0)
+    valid = valid & (codes != CODES["ignored"]) & ~(beside_centrelines(water) & (prompt > 0))
     examples = []
     for variant in variants:
         rng = np.random.default_rng([seed, variant, *tile.image.stem.encode()])
@@ -141,13 +122,5 @@ def _inputs(rgb: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """A picture's channels and mask prompt, made exactly as in a run."""
     runner = Runner(1)
     sheet = measure_sheet(open_raster(rgb.transpose(2, 0, 1)), Clustering(), runner, framed=False)
-    found = colour_mask(sheet, sheet.palette.blue, (), runner, cache={})
-    mask = finish_mask(found.plane, sheet, (), runner)
+    mask = stored_mask(colour_mask(sheet, sheet.palette.blue, runner), sheet, runner)
     return input_channels(sheet, Window.whole(sheet.grid.shape)), load(mask_prompt(mask, sheet))
-
-
-def _ink_beside_centrelines(labels: np.ndarray, ink: np.ndarray) -> np.ndarray:
-    """Labels one pixel wide say where a stream runs, but not that the rest of its ink is land."""
-    # Dilating by a pixel triples such a line, and only doubles one that is two pixels wide.
-    are_centrelines = np.count_nonzero(dilated(labels, 1)) > 2.2 * np.count_nonzero(labels)
-    return ink & ~labels & dilated(labels, 4) & are_centrelines

@@ -1,5 +1,6 @@
 """What is measured once for a scan, on a sample of its windows: frame, line width, colours and noise."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -21,6 +22,7 @@ from layermill.water.sheet.palette import Clustering, Palette, paper_colour
 _SAMPLES = 72
 _SAMPLE_SIDE_PX = 192
 _RIM_SHARE = 0.08
+_SMALLEST_SHEET_PX = 600
 _LINE_WIDTH_RANGE_PX = (1.5, 16.0)
 
 # The noise level is a little above the blueness that nearly all land stays below, within these bounds.
@@ -90,6 +92,18 @@ class Sheet:
         height, width = self.grid.shape
         whole = shapely.box(0, 0, width, height)
         return whole if self.frame is None else whole & shapely.Polygon(self.frame)
+
+    @property
+    def bounds(self) -> Window:
+        """The smallest window that holds the map."""
+        left, top, right, bottom = self.extent.bounds
+        return Window(math.floor(top), math.floor(left), math.ceil(bottom), math.ceil(right))
+
+    @property
+    def lacks_blue(self) -> bool:
+        """Whether the map was printed without blue. A small crop may only have missed the water."""
+        is_large = math.prod(self.bounds.shape) >= _SMALLEST_SHEET_PX**2
+        return self.grey or (is_large and not self.palette.blue.any())
 
     def read(self, window: Window) -> Sample:
         """Read a window of the map, with the paper's colour where pixels are missing."""

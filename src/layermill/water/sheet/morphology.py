@@ -7,6 +7,7 @@ import math
 from functools import reduce
 
 import numpy as np
+from PIL import Image
 
 from layermill.gis.kernels import inline, kernel
 
@@ -86,6 +87,19 @@ def blurred(values: np.ndarray, passes: int) -> np.ndarray:
             sums = sums[..., 1:, :] + sums[..., :-1, :]
         values = ((sums + 8) >> 4).astype(np.uint8)  # the weights add up to 16
     return values
+
+
+def resized(values: np.ndarray, shape: tuple[int, int], *, nearest: bool = False) -> np.ndarray:
+    """Resample uint8 or boolean values to another shape: smoothly, or by the `nearest` pixel."""
+    if values.shape[-2:] == shape:
+        return values
+    if values.ndim > 2:
+        return np.stack([resized(band, shape, nearest=nearest) for band in values])
+    smooth = Image.Resampling.HAMMING if shape[0] < len(values) else Image.Resampling.BILINEAR
+    picture = Image.fromarray(np.ascontiguousarray(values).view(np.uint8))
+    return np.array(picture.resize(shape[::-1], Image.Resampling.NEAREST if nearest else smooth)).view(
+        values.dtype
+    )
 
 
 def box_mean(values: np.ndarray, radius: int) -> np.ndarray:

@@ -5,12 +5,14 @@ from collections.abc import Callable
 from functools import partial
 
 import numpy as np
+import shapely
 
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.planes import Computed, Plane, new_plane, values_at
 from layermill.gis.tiles import Shape, Window, tiles
 
 TILE = 1024
+_SAMPLES_PER_SIDE = 12
 
 Task = Callable[[Window], np.ndarray]
 
@@ -51,6 +53,17 @@ def values_under(plane: Plane, xy: np.ndarray) -> np.ndarray:
     height, width = plane.shape
     columns, rows = xy.clip(0, (width - 1, height - 1)).astype(np.intp).T
     return values_at(plane, rows, columns)
+
+
+def share_inside(polygons: np.ndarray, plane: Plane, test: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+    """Return the share of each polygon whose values pass a test, from a lattice over its bounding box."""
+    lattice = (np.indices((_SAMPLES_PER_SIDE,) * 2).reshape(2, -1).T + 0.5) / _SAMPLES_PER_SIDE
+    lowest, highest = np.split(shapely.bounds(polygons)[:, None], 2, axis=2)
+    xy = lowest + lattice * (highest - lowest)
+    shapely.prepare(polygons)
+    inside = shapely.contains_xy(polygons[:, None], xy[..., 0], xy[..., 1])
+    passed = test(values_under(plane, xy.reshape(-1, 2))).reshape(inside.shape)
+    return (passed & inside).sum(axis=1) / np.maximum(inside.sum(axis=1), 1)
 
 
 def strongest(plane: Plane, shape: Shape) -> np.ndarray:

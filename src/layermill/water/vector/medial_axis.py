@@ -64,6 +64,8 @@ class MedialAxis:
         The triangles that form the axis once its spurs are pruned.
     anchor : (n,) array
         The kept triangle that each one hangs from, which for a kept one is itself.
+    at_outlet : (n,) bool array
+        One triangle for each place where the map's edge cuts the water.
     """
 
     corners: np.ndarray
@@ -72,6 +74,7 @@ class MedialAxis:
     radii: np.ndarray
     kept: np.ndarray
     anchor: np.ndarray
+    at_outlet: np.ndarray
 
     @cached_property
     def areas(self) -> np.ndarray:
@@ -166,7 +169,8 @@ def medial_axis(
     to_parent = np.hypot(*(centres - centres[tree.parent]).T)
     branches = _measure_branches(tree, to_parent, radii, outlets, _BRANCH_LINE_WIDTHS * line_width)
     kept, anchor = _prune_spurs(tree, branches, radii, outlets.at_edge)
-    axis = MedialAxis(corners, neighbours, centres, radii, kept, anchor)
+    at_outlet = np.isin(np.arange(len(kept)), outlets.nodes)
+    axis = MedialAxis(corners, neighbours, centres, radii, kept, anchor, at_outlet)
     _straighten_outlets(axis, tree.parent, outlets)
     return axis, _owners(axis, polygons)
 

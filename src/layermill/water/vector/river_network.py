@@ -1,7 +1,4 @@
-"""From a mask to lakes, rivers and channels, and the connected centrelines that run through them.
-
-The sizes that tell the three kinds apart are set by hand, not fitted.
-"""
+"""From a mask to lakes, rivers and channels, and the connected centrelines that run through them."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -18,19 +15,15 @@ from layermill.gis.ops.components import label_components
 from layermill.gis.ops.polygonize import polygonize_batches
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.planes import Plane
+from layermill.water.sheet.planes import share_inside, values_under
+from layermill.water.vector.kinds import KINDS, LAKE, classify, region_sum
 from layermill.water.vector.medial_axis import Chains, MedialAxis, batches, medial_axis, vertex_spacing
 
-KINDS = np.array(["channel", "river", "lake"], object)
-_CHANNEL, _RIVER, _LAKE = range(3)
-
-# Lengths in line widths.
-_RIVER_WIDTH = 2.8
-_SHORTEST_REACH = 14
-# A lake's area is at most this many squares of its greatest width.
-_LAKE_ELONGATION = 4.5
-# Lakes are sought among the water that is wider than each of these many river widths.
-_LAKE_LEVELS = (0, 3, 9, 27)
 _SMOOTHING_PASSES = 6
+# A lake is drawn as a ring if this share of its inside is bare paper.
+_BARE_IN_RING = 0.7
+# A channel is intermittent if this share of it is dashed. The links across its gaps may count as solid.
+_DASHED_SHARE = 0.4
 
 
 class Network(NamedTuple):
@@ -47,14 +40,18 @@ class Network(NamedTuple):
     bodies: pd.DataFrame
     waterways: pd.DataFrame
 
-    def bodies_on(self, grid: Grid, ring_lakes: np.ndarray) -> gpd.GeoDataFrame:
-        """Make the layer `water_bodies`. `ring_lakes` are the insides of lakes drawn only by their shore."""
+    def bodies_on(self, grid: Grid, bare: Plane, line_width: float) -> gpd.GeoDataFrame:
+        """Make the layer `water_bodies`. A lake is a ring if its inside is `bare` paper."""
         shapes = self.bodies["shape"].to_numpy()
         kinds = self.bodies["kind"]
-        holds_ring, _ = shapely.STRtree(shapely.point_on_surface(ring_lakes)).query(shapes, "contains")
+        lakes = np.flatnonzero(kinds == "lake")
+        # The shore's own line is no part of the inside.
+        insides = shapely.buffer(shapely.simplify(shapes[lakes], line_width), -1.5 * line_width, quad_segs=1)
+        has_inside = ~shapely.is_empty(insides)
+        is_ring = share_inside(insides[has_inside], bare, lambda values: values) > _BARE_IN_RING
         symbols = np.full(len(shapes), "filled")
-        symbols[holds_ring] = "ring"
-        placed = _to_world(shapes, grid)
+        symbols[lakes[has_inside][is_ring]] = "ring"
+        placed = to_world(shapes, grid)
         fields = {
             "kind": kinds.astype("string"),
             "symbol": pd.Series(symbols, dtype="string").where(kinds == "lake"),
@@ -62,21 +59,24 @@ class Network(NamedTuple):
         }
         return gpd.GeoDataFrame(fields, geometry=placed, crs=grid.crs)
 
-    def waterways_on(self, grid: Grid) -> gpd.GeoDataFrame:
-        """Make the layer `waterways`."""
+    def waterways_on(self, grid: Grid, dashed: Plane, line_width: float) -> gpd.GeoDataFrame:
+        """Make the layer `waterways`. A channel is intermittent if much of it is `dashed`."""
         lines = self.waterways["shape"].to_numpy()
+        xy, line = shapely.get_coordinates(shapely.segmentize(lines, 2 * line_width), return_index=True)
+        dashed_share = np.bincount(line, values_under(dashed, xy)) / np.bincount(line)
         pixel_m = np.sqrt(grid.pixel_areas_m2(shapely.get_coordinates(shapely.centroid(lines))))
-        placed = _to_world(lines, grid)
+        placed = to_world(lines, grid)
         fields = {
             "kind": self.waterways["kind"].astype("string"),
+            "intermittent": (self.waterways["kind"] == "channel") & (dashed_share > _DASHED_SHARE),
             "width_m": self.waterways["width"] * pixel_m,
             "length_m": lengths_m(placed, grid.crs).astype(float),
         }
         return gpd.GeoDataFrame(fields, geometry=placed, crs=grid.crs)
 
 
-def _to_world(shapes: np.ndarray, grid: Grid) -> np.ndarray:
-    """Shapes in map coordinates. A spline may bend one outline across another, which is then repaired."""
+def to_world(shapes: np.ndarray, grid: Grid) -> np.ndarray:
+    """Place shapes on the map. A spline may bend one outline across another, which is then repaired."""
     placed = grid.shapes_to_world(shapes)
     broken = ~shapely.is_valid(placed)
     placed[broken] = shapely.make_valid(placed[broken], method="structure")
@@ -124,60 +124,8 @@ def network_parts(
 
 def _network_of(polygons: np.ndarray, extent: shapely.Polygon, line_width: float) -> Network:
     axis, owner = medial_axis(polygons, line_width, extent)
-    kinds = _classify(axis, line_width)
+    kinds = classify(axis, line_width)
     return Network(_bodies(polygons, axis, owner, kinds), _waterways(axis, owner, kinds, line_width))
-
-
-def _region_max(values: np.ndarray, region: np.ndarray) -> np.ndarray:
-    """For each triangle, the greatest value in its region."""
-    greatest = np.zeros(region.max() + 1)
-    np.maximum.at(greatest, region, values)
-    return greatest[region]
-
-
-def _region_sum(values: np.ndarray, region: np.ndarray) -> np.ndarray:
-    """For each triangle, the sum of the values in its region."""
-    return np.bincount(region, values)[region]
-
-
-def _fills_component(axis: MedialAxis, region: np.ndarray) -> np.ndarray:
-    """For each triangle, whether its region is the whole of its connected component."""
-    return np.bincount(region)[region] == np.bincount(axis.components)[axis.components]
-
-
-def _classify(axis: MedialAxis, line_width: float) -> np.ndarray:
-    """Each triangle's kind, by the width and shape of the reach of the axis that it hangs from."""
-    widths = 2 * axis.radii[axis.anchor]
-    lengths = axis.areas / np.maximum(widths, 1)
-    river_width = _RIVER_WIDTH * line_width
-    shortest = _SHORTEST_REACH * line_width
-    wide = widths > river_width
-
-    # A very short narrow place does not interrupt a wide reach.
-    reach = axis.regions(wide)
-    wide |= ~_fills_component(axis, reach) & (_region_sum(lengths, reach) < shortest / 3)
-
-    # Blots and junctions on a channel are not rivers.
-    reach = axis.regions(wide)
-    isolated = _fills_component(axis, reach)
-    wide &= (
-        isolated | (_region_sum(lengths, reach) > shortest) | (_region_max(widths, reach) > 2 * river_width)
-    )
-
-    # A river is not a channel where it pinches.
-    reach = axis.regions(wide)
-    wide |= (_region_max(wide, axis.components) > 0) & (_region_sum(lengths, reach) < shortest)
-
-    # A lake on a wide river shows as a compact reach several times wider than what joins it.
-    kinds = np.where(wide, _RIVER, _CHANNEL)
-    for level in _LAKE_LEVELS:
-        above_level = wide & (widths > level * river_width)
-        reach = axis.regions(above_level)
-        widest = _region_max(widths, reach)
-        compact = _region_sum(axis.areas, reach) < _LAKE_ELONGATION * widest**2
-        stands_out = (isolated | (widest > 2.5 * river_width)) & (widest > 5 * level * river_width)
-        kinds[above_level & compact & stands_out] = _LAKE
-    return kinds
 
 
 def _bodies(polygons: np.ndarray, axis: MedialAxis, owner: np.ndarray, kinds: np.ndarray) -> pd.DataFrame:
@@ -209,8 +157,8 @@ def _dissolved(axis: MedialAxis, region: np.ndarray, wanted: np.ndarray) -> np.n
 
 def _waterways(axis: MedialAxis, owner: np.ndarray, kinds: np.ndarray, line_width: float) -> pd.DataFrame:
     """The centrelines. One crosses a lake only to connect what flows in and out."""
-    is_lake = kinds == _LAKE
-    flowing = axis.without_ends_in(is_lake) & (_region_sum(~is_lake, owner) > 0)
+    is_lake = kinds == LAKE
+    flowing = axis.without_ends_in(is_lake) & (region_sum(~is_lake, owner) > 0)
     chains = axis.chains(flowing, kinds)
     lines, widths = _centrelines(axis, chains, line_width)
     # A chain's first triangle may belong to the narrower kind that it meets there.

@@ -10,6 +10,7 @@ import numpy as np
 import shapely
 
 from layermill import water
+from layermill.water.prompts.colours import switch
 from layermill.water.prompts.files import prompts_on, read_prompts
 from layermill.water.prompts.prompt import Prompt
 from layermill.workbench.folder import Click, unused
@@ -54,7 +55,7 @@ class WaterTask(Task):
 
     def switch(self, cluster: "Cluster") -> None:
         assert self.found is not None
-        self._record(Prompt.switch(self.found.sheet, cluster.number - 1, water=not cluster.water))
+        self._record(switch(self.found.sheet, cluster.number - 1, water=not cluster.water))
 
     def _record(self, prompt: Prompt) -> None:
         self.record(**_as_click(prompt))

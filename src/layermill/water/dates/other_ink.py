@@ -1,0 +1,110 @@
+"""Looking in one edition for a line that only the other shows as water. It may be printed in any ink.
+
+Lengths are in line widths. They and the shares are set by hand, not fitted.
+"""
+
+import itertools
+from collections.abc import Callable
+from enum import IntEnum
+from functools import partial
+
+import numpy as np
+import shapely
+from scipy import ndimage
+
+from layermill.gis.ops.rasterize import Rasterized
+from layermill.gis.parallel.runner import Runner
+from layermill.gis.planes import Plane
+from layermill.water.prompts.patch import Patch
+from layermill.water.sheet.measurement import Sheet
+
+_PIECE_LENGTH = 50
+_STATION_SPACING = 1.0
+# Two drawings of one stream may part by this much more than the tolerance.
+_SLACK = 2
+# A pixel is inked if it absorbs this share of the light.
+_INKED = 0.1
+# A line runs along a piece if ink lies under this share of its stations. It surely does not below the next.
+_PRINTED = 0.8
+_ABSENT = 0.65
+# Where this share of the ground is inked, some line would be found along any course.
+_CROWDED = 0.6
+# A sidestep of one pixel costs this share of an inked station.
+_SIDESTEP = 0.25
+
+#: Takes (n, 2) pixel coordinates on the common grid to those on a scan.
+ToSheet = Callable[[np.ndarray], np.ndarray]
+
+
+class Verdict(IntEnum):
+    """What another edition prints along a line of water."""
+
+    ABSENT = 1
+    UNCLEAR = 2
+    PRINTED = 3
+
+
+def pieces_of(lines: np.ndarray, line_width: float) -> tuple[list[np.ndarray], np.ndarray]:
+    """Cut lines into pieces, as (n, 2) evenly spaced stations. Also return the line that each is from."""
+    pieces = []
+    owners = []
+    for at, line in enumerate(lines):
+        count = max(round(line.length / (_STATION_SPACING * line_width)), 2)
+        places = shapely.line_interpolate_point(line, np.linspace(0, 1, count + 1), normalized=True)
+        stations = shapely.get_coordinates(places)
+        cuts = np.linspace(0, count, max(round(line.length / (_PIECE_LENGTH * line_width)), 1) + 1).astype(
+            int
+        )
+        pieces += [stations[first : last + 1] for first, last in itertools.pairwise(cuts)]
+        owners += [at] * (len(cuts) - 1)
+    return pieces, np.array(owners, np.intp)
+
+
+def verdict_plane(
+    pieces: list[np.ndarray],
+    radii_px: np.ndarray,
+    look: Callable[[np.ndarray], Verdict],
+    shape: tuple[int, int],
+    runner: Runner,
+) -> Plane:
+    """Judge each piece, and draw its `Verdict` along it, as wide as `radii_px` say. The rest is 0."""
+    verdicts = np.array(list(runner.local.map(look, pieces, "Looking for other inks")), np.uint8)
+    lines = np.array([shapely.linestrings(piece) for piece in pieces], object)
+    strips = shapely.buffer(shapely.simplify(lines, 0.5), radii_px, quad_segs=2)
+    order = np.argsort(verdicts, kind="stable")  # where two meet, the later shows
+    return Rasterized(shape, strips[order], verdicts[order])
+
+
+def looking_in(sheet: Sheet, to_sheet: ToSheet, tolerance_px: float) -> Callable[[np.ndarray], Verdict]:
+    """Return the function that judges a piece's stations by what a scan prints there."""
+    return partial(_verdict, sheet, to_sheet, tolerance_px)
+
+
+def _verdict(sheet: Sheet, to_sheet: ToSheet, tolerance_px: float, stations: np.ndarray) -> Verdict:
+    xy = to_sheet(stations)
+    line = shapely.linestrings(xy)
+    if not sheet.extent.intersects(line):
+        return Verdict.UNCLEAR
+    scale = line.length / max(shapely.linestrings(stations).length, 1e-9)
+    reach = tolerance_px * scale / sheet.line_width + _SLACK
+    patch = Patch.around(sheet, line, reach + 6)
+    xy = patch.from_sheet(xy)
+    along = np.gradient(ndimage.gaussian_filter1d(xy, 2, axis=0, mode="nearest"), axis=0)
+    normals = along[:, ::-1] * (1, -1) / np.maximum(np.linalg.norm(along, axis=1, keepdims=True), 1e-6)
+    reach_px = round(reach * patch.line_width)
+    offsets = np.arange(-reach_px, reach_px + 1)[:, None]
+    inked = patch.strength[patch.cell(xy[:, None] + normals[:, None] * offsets)] > _INKED
+    share = _best_course(inked) / len(inked)
+    if share < _ABSENT:
+        return Verdict.ABSENT
+    return Verdict.PRINTED if share >= _PRINTED and inked.mean() < _CROWDED else Verdict.UNCLEAR
+
+
+def _best_course(inked: np.ndarray) -> float:
+    """The most ink, less the cost of sidesteps, on a course through [station, offset], by dynamic programming."""
+    offsets = np.arange(inked.shape[1])
+    sidesteps = _SIDESTEP * np.abs(offsets[:, None] - offsets) ** 2
+    best = np.zeros(len(offsets))
+    for station in inked:
+        best = (best - sidesteps).max(axis=1) + station
+    return float(best.max())
