@@ -1,4 +1,4 @@
-"""From a measured sheet to each pixel's class, by any method. Each costly step is kept for the next prompt."""
+"""From a measured sheet to each pixel's class, by any method. Costly steps are kept for the next prompt."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -13,7 +13,8 @@ from layermill.water.mask.extraction import cluster_mask, colour_mask, stored_ma
 from layermill.water.model import Model
 from layermill.water.net import unet
 from layermill.water.net.cleaning import network_mask, wetland_mask, without_inks
-from layermill.water.net.inference import AREA, DASHED, Evidence, read_evidence
+from layermill.water.net.evidence import AREA, DASHED, Evidence
+from layermill.water.net.inference import read_evidence
 from layermill.water.prompts.colours import OFF, ON, UNSAID, switches
 from layermill.water.prompts.edits import Edited
 from layermill.water.prompts.prompt import Prompt

@@ -17,6 +17,7 @@ from layermill.report.figures import curves
 from layermill.report.page import Page
 from layermill.report.result import Result
 from layermill.water.net import inference, unet
+from layermill.water.net.calibration import calibration_inputs
 from layermill.water.prompts.prompt import Prompt
 from layermill.water.sam.thresholds import Thresholds
 from layermill.water.sheet.measurement import Sheet
@@ -127,7 +128,7 @@ class Model(StoredModel, Result):
         return self._predictors[device]
 
     def _unet(self, device: str) -> Any:
-        return load_predictor(inference.probabilities, self.arrays, inference.EXAMPLE, device)
+        return load_predictor(inference.define, self.arrays, calibration_inputs(), device, int8=True)
 
     def _sam(self, device: str) -> "Predictor":
         from layermill.nets.devices import choose_device

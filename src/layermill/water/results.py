@@ -31,7 +31,8 @@ from layermill.water.mask.doubt import Doubt, assess
 from layermill.water.mask.extraction import cluster_mask
 from layermill.water.mask.reading import mapped_layer
 from layermill.water.mask.training_tiles import LABELLED_BY, LabelledSheet, write_tiles
-from layermill.water.net import inference, unet
+from layermill.water.net import unet
+from layermill.water.net.evidence import BARE
 from layermill.water.prompts.colours import switch, switches
 from layermill.water.prompts.edits import Edited
 from layermill.water.prompts.files import write_prompts
@@ -130,7 +131,7 @@ class Water(Result):
     @cached_property
     def water_bodies(self) -> gpd.GeoDataFrame:
         """The water's polygons."""
-        bare = self.finder.evidence.flagged(inference.BARE)
+        bare = self.finder.evidence.flagged(BARE)
         return self.network.bodies_on(self.grid, bare, self.sheet.line_width)
 
     @cached_property

@@ -33,7 +33,7 @@ _WIDEST_LINE = 6
 
 
 class _Unmatched(NamedTuple):
-    """One date's `water` that lies far from the other's, and the `Verdict` on it, or 0 where there is none."""
+    """One date's `water` that lies far from the other's, and the `Verdict` on it, or else 0."""
 
     water: Plane
     verdicts: Plane

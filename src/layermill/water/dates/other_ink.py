@@ -10,12 +10,12 @@ from functools import partial
 
 import numpy as np
 import shapely
-from scipy import ndimage
 
 from layermill.gis.ops.rasterize import Rasterized
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.planes import Plane
 from layermill.water.prompts.patch import Patch
+from layermill.water.prompts.tracing import across
 from layermill.water.sheet.measurement import Sheet
 
 _PIECE_LENGTH = 50
@@ -88,12 +88,7 @@ def _verdict(sheet: Sheet, to_sheet: ToSheet, tolerance_px: float, stations: np.
     scale = line.length / max(shapely.linestrings(stations).length, 1e-9)
     reach = tolerance_px * scale / sheet.line_width + _SLACK
     patch = Patch.around(sheet, line, reach + 6)
-    xy = patch.from_sheet(xy)
-    along = np.gradient(ndimage.gaussian_filter1d(xy, 2, axis=0, mode="nearest"), axis=0)
-    normals = along[:, ::-1] * (1, -1) / np.maximum(np.linalg.norm(along, axis=1, keepdims=True), 1e-6)
-    reach_px = round(reach * patch.line_width)
-    offsets = np.arange(-reach_px, reach_px + 1)[:, None]
-    inked = patch.strength[patch.cell(xy[:, None] + normals[:, None] * offsets)] > _INKED
+    inked = patch.strength[patch.cell(across(patch.from_sheet(xy), round(reach * patch.line_width)))] > _INKED
     share = _best_course(inked) / len(inked)
     if share < _ABSENT:
         return Verdict.ABSENT
@@ -101,7 +96,7 @@ def _verdict(sheet: Sheet, to_sheet: ToSheet, tolerance_px: float, stations: np.
 
 
 def _best_course(inked: np.ndarray) -> float:
-    """The most ink, less the cost of sidesteps, on a course through [station, offset], by dynamic programming."""
+    """The most ink on a course through [station, offset], less its sidesteps, by dynamic programming."""
     offsets = np.arange(inked.shape[1])
     sidesteps = _SIDESTEP * np.abs(offsets[:, None] - offsets) ** 2
     best = np.zeros(len(offsets))

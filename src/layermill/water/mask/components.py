@@ -134,10 +134,13 @@ class Pieces:
         """Count each component's pixels in another mask."""
         return _count_under(self.labels, self.count, mask, runner)
 
-    def mask(self, is_water: np.ndarray, levels: Plane, runner: Runner) -> Plane:
-        """Return the components that are water, with their links and with their gaps filled."""
+    def mask(self, is_water: np.ndarray, printed: Plane, runner: Runner) -> Plane:
+        """Return the components that are water, with their links and with their gaps filled.
+
+        `printed` is above 0 where there is ink, which tells lettering on water from an island.
+        """
         kept = is_water & self.attached
-        holes = holes_to_fill(self.polygons[kept], levels, self.line_width, runner)
+        holes = holes_to_fill(self.polygons[kept], printed, self.line_width, runner)
         strips = self.links.strips[kept[self.links.pairs].all(axis=1)]
         height, width = self.labels.shape
         added = shape_mask(np.concatenate([strips, holes]), (height, width))

@@ -13,7 +13,7 @@ import shapely
 
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.tiles import Window, tiles
-from layermill.water.net.inference import BLUE, MARSH, Evidence, levels_of
+from layermill.water.net.evidence import BLUE, MARSH, Evidence, levels_of
 from layermill.water.prompts.edits import Edited
 from layermill.water.sheet.ink import InkLevel
 from layermill.water.sheet.morphology import dilated, eroded

@@ -5,7 +5,6 @@ import shapely
 
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.planes import Plane
-from layermill.water.sheet.ink import InkLevel
 from layermill.water.sheet.planes import share_inside
 
 # Lengths in line widths, set by hand. A hole's width is twice its area over its outline: a disc's radius.
@@ -16,14 +15,14 @@ _LARGEST_TANK = 10
 _WIDEST_OUTFLOW = 3.5
 
 
-def holes_to_fill(polygons: np.ndarray, levels: Plane, line_width: float, runner: Runner) -> np.ndarray:
+def holes_to_fill(polygons: np.ndarray, ink: Plane, line_width: float, runner: Runner) -> np.ndarray:
     """Return the holes of water polygons that are water too, by their width, shape and print."""
     rings, owner = shapely.get_rings(polygons, return_index=True)
     is_interior = np.diff(owner, prepend=-1) == 0
     holes = shapely.polygons(rings[is_interior])
     around = polygons[owner[is_interior]]
     widths = 2 * shapely.area(holes) / shapely.length(holes) / line_width
-    printed = share_inside(holes, levels, lambda values: values > InkLevel.BARE)
+    printed = share_inside(holes, ink, lambda values: values > 0)
 
     # The wider a hole, the more of it must be printed for it to be lettering on water.
     is_overprint = (widths < _WIDEST_OVERPRINT) & (printed > np.minimum(0.07 * widths, 0.7))

@@ -9,10 +9,11 @@ import numpy as np
 
 from layermill.gis.ops.components import label_components
 from layermill.gis.parallel.runner import Runner
-from layermill.gis.planes import Plane, looked_up
+from layermill.gis.planes import Computed, Plane, looked_up
 from layermill.gis.tiles import Window
 from layermill.water.mask.components import Pieces
-from layermill.water.net.inference import AREA, MARSH, Evidence
+from layermill.water.mask.gaps import Bridge, bridged
+from layermill.water.net.evidence import AREA, BARE, MARSH, Evidence
 from layermill.water.sheet.ink import InkLevel
 from layermill.water.sheet.morphology import closed, dilated, opened
 from layermill.water.sheet.planes import by_tiles, mask_by_tiles
@@ -24,10 +25,12 @@ _SMALLEST_POND = 6
 _SMALLEST_BLACK_POND = 60
 _SMALLEST_WETLAND = 120
 _WETLAND_GAP = 3
+_LONGEST_OVERPRINT = 8
+_SUPPORT = 3
 
 # The share of its pixels that must be `SURE`, for a line, a pond, and water that the scan's edge cuts off.
 _SURE_IN_LINE = 0.2
-_SURE_IN_POND = 0.3
+_SURE_IN_POND = 0.15
 _SURE_AT_EDGE = 0.5
 
 
@@ -52,27 +55,38 @@ def network_mask(levels: Plane, evidence: Evidence, line_width: float, runner: R
     Plane
         True on water.
     """
-    likely = mask_by_tiles(partial(_likely, levels), levels.shape, runner.local, "Cleaning")
+    likely = mask_by_tiles(
+        partial(_likely, levels, evidence, line_width), levels.shape, runner.local, "Cleaning"
+    )
     pieces = Pieces.of(likely, levels, line_width, runner)
     if not pieces.count:
         return pieces.empty
-    broad = pieces.pixels_in(evidence.flagged(AREA), runner)
     area = pieces.group_sum(pieces.area)
     sure_share = pieces.group_sum(pieces.sure) / area
-    length = pieces.group_sum(pieces.diagonal) / (_SHORTEST_BLACK_LINE if black else _SHORTEST_LINE)
+    broad = pieces.group_sum(pieces.pixels_in(evidence.flagged(AREA), runner))
+    length = (
+        pieces.group_sum(pieces.diagonal) / (_SHORTEST_BLACK_LINE if black else _SHORTEST_LINE) / line_width
+    )
     # Chance seldom draws a long line, so a long one may be less sure.
-    is_line = (length >= line_width) & (sure_share * np.clip(length / line_width / 2, 1, 4) >= _SURE_IN_LINE)
-    is_line &= pieces.group_sum(broad) < area / 2
+    is_line = (length >= 1) & (sure_share * np.clip(length / 2, 1, 3) >= _SURE_IN_LINE)
     smallest_pond = (_SMALLEST_BLACK_POND if black else _SMALLEST_POND) * line_width**2
-    is_pond = (pieces.group_sum(broad) >= smallest_pond) & (sure_share >= _SURE_IN_POND)
+    is_pond = (broad >= smallest_pond) & (sure_share >= _SURE_IN_POND)
     is_cut_off = (pieces.group_sum(pieces.at_edge) > 0) & (sure_share >= _SURE_AT_EDGE) & (not black)
-    return pieces.mask(is_line | is_pond | is_cut_off, levels, runner)
+    bare = evidence.flagged(BARE)
+    printed = Computed(bare.shape, lambda window: ~bare[window.slices])
+    return pieces.mask(is_line | is_pond | is_cut_off, printed, runner)
 
 
-def _likely(levels: Plane, tile: Window) -> np.ndarray:
-    """The likely water. Pixels that touch only at a corner are joined, or a hairline would fall apart."""
-    window = tile.grown(1, levels.shape)
-    water = levels[window.slices] >= np.uint8(InkLevel.LIKELY)
+def _likely(levels: Plane, evidence: Evidence, line_width: float, tile: Window) -> np.ndarray:
+    """The likely water, with rivers carried on under grids and bridges."""
+    bridge = Bridge(round(_LONGEST_OVERPRINT * line_width), bare=1, support=round(_SUPPORT * line_width))
+    window = tile.grown(bridge.reach + 1, levels.shape)
+    graded = levels[window.slices]
+    water = graded >= np.uint8(InkLevel.LIKELY)
+    areas = water & evidence.flagged(AREA)[window.slices]
+    if areas.any():
+        water |= bridged(areas, graded > 0, bridge)
+    # Pixels that touch only at a corner are joined, or a hairline would fall apart.
     falling = water[:-1, :-1] & water[1:, 1:] & ~water[1:, :-1]
     rising = water[1:, :-1] & water[:-1, 1:] & ~water[1:, 1:]
     water[:-1, 1:] |= falling

@@ -48,7 +48,7 @@ class _Measured(NamedTuple):
 
 @dataclass(frozen=True)
 class Examples:
-    """The `training` and `validation` examples, whether their streams are `black`, and `facts` of the split."""
+    """`training` and `validation` examples, whether their streams are `black`, and the split's `facts`."""
 
     training: list[Example]
     validation: list[Example]

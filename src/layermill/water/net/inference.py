@@ -1,73 +1,41 @@
-"""The U-Net on a whole sheet, shrunk until its lines are as wide as those that the network learned from."""
+"""The U-Net on a whole sheet, shrunk if its lines are wider than those that the network learned from."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from layermill.gis.parallel.runner import Runner
-from layermill.gis.planes import Computed, Plane
 from layermill.gis.tiles import Window
 from layermill.nets.inference import predict
 from layermill.nets.ops import Ops, Tensor
 from layermill.nets.runtime import Predictor
 from layermill.water.net import unet
-from layermill.water.sheet.ink import InkLevel, blueness
+from layermill.water.net.evidence import BARE, BLUE, Evidence, checked_by_colour, decoded, with_levels
+from layermill.water.sheet.ink import blueness
 from layermill.water.sheet.measurement import Sheet
 from layermill.water.sheet.morphology import blurred, resized
+from layermill.water.sheet.palette import paper_colour
 from layermill.water.sheet.planes import by_tiles
 
 #: A scan whose lines are wider than this many pixels is shrunk to it.
-WORKING_LINE_WIDTH = 2.0
+WORKING_LINE_WIDTH = 3.0
 
-#: The flags of `Evidence`. The bits below them hold the `InkLevel`.
-DASHED, AREA, MARSH, BLUE, BARE = (np.uint8(1 << bit) for bit in range(3, 8))
-_LEVEL = np.uint8(7)
-
-# The probabilities of water, out of 255, above which a pixel reaches each level.
-_FAINT = 30
-_LIKELY = 127
-_SURE = 215
 _MARGIN_PX = 32
+# Each thread holds a tile's activations.
+_MOST_THREADS = 4
+# A tile's lightest colour is its paper if it keeps this share of the sheet's, and is hardly bluer or greener.
+_DARKEST_PAPER = 0.8
+_PAPER_CAST = 0.03
 
 #: Returns the predictor. Unlike a predictor, it is small enough to send to a worker.
 PredictorSource = Callable[[], Predictor]
 
 
-@dataclass(frozen=True)
-class Evidence:
-    """What the network and the colours say of each pixel, packed into the uint8 plane `bits`.
-
-    `DASHED` and `AREA` say what kind of water the pixel is, if it is water. `MARSH` marks wetland, `BLUE`
-    ink that is bluer than the sheet's land, and `BARE` unprinted paper.
-    """
-
-    bits: Plane
-
-    @property
-    def levels(self) -> Plane:
-        """How surely each pixel is water, as an `InkLevel`."""
-        return Computed(self.bits.shape, lambda window: levels_of(self.bits[window.slices]))
-
-    def flagged(self, flag: np.uint8) -> Plane:
-        """Return the boolean plane of one flag."""
-        return Computed(self.bits.shape, lambda window: (self.bits[window.slices] & flag) > 0)
-
-
-def levels_of(bits: np.ndarray) -> np.ndarray:
-    """Unpack the `InkLevel` from some of `Evidence.bits`."""
-    return bits & _LEVEL
-
-
-def probabilities(ops: Ops, rgb: Tensor, paper: Tensor, black: Tensor) -> Tensor:
-    """Define the network from a uint8 scan to its classes' probabilities, out of 255."""
-    logits = unet.define(ops, ops.to_float(rgb) * (1 / 255), paper, black)
-    return ops.to_bytes(ops.softmax(logits, 1) * 255)
-
-
-#: The smallest inputs that `probabilities` takes.
-EXAMPLE = (unet.EXAMPLE[0].astype(np.uint8), *unet.EXAMPLE[1:])
+def define(ops: Ops, rgb: Tensor, paper: Tensor, black: Tensor) -> Tensor:
+    """Define the network as a run uses it: from a uint8 scan to `unet.packed_logits`."""
+    return unet.packed_logits(ops, ops.to_float(rgb) * (1 / 255), paper, black)
 
 
 def working_zoom(line_width: float) -> float:
@@ -81,7 +49,7 @@ def read_evidence(get_predictor: PredictorSource, sheet: Sheet, runner: Runner, 
     Parameters
     ----------
     get_predictor : callable
-        Returns the network that `probabilities` defines.
+        Returns the network of `define`.
     sheet : Sheet
         The scan.
     runner : Runner
@@ -96,6 +64,7 @@ def read_evidence(get_predictor: PredictorSource, sheet: Sheet, runner: Runner, 
     """
     if not runner.is_remote:
         get_predictor()  # so that the threads do not each build it
+        runner = replace(runner, jobs=min(runner.threads, _MOST_THREADS))
     task = partial(_tile_evidence, get_predictor, sheet, black)
     return Evidence(by_tiles(task, sheet.grid.shape, runner, "Finding water"))
 
@@ -110,35 +79,35 @@ def _tile_evidence(get_predictor: PredictorSource, sheet: Sheet, black: bool, ti
     rgb, valid = sheet.read(window)
     if not valid.any():
         return bits
-    small = resized(rgb, (max(round(window.shape[0] * zoom), 1), max(round(window.shape[1] * zoom), 1)))
-    paper = (sheet.palette.paper / np.float32(255)).reshape(1, 3, 1, 1)
-    found = predict(
-        get_predictor(), small, paper, np.full((1, 1, 1, 1), black, np.float32), stride=unet.STRIDE
-    )
-    wet = found[[unet.STREAM, unet.DASHED, unet.AREA]].sum(axis=0, dtype=np.uint16)
-    water = resized(np.minimum(wet, 255).astype(np.uint8), window.shape)
-    flags = resized(_class_flags(found) | _colour_flags(small, sheet), window.shape, nearest=True)
-    bits[mapped.within(tile)] = (_with_levels(flags, water) * valid)[mapped.within(window)]
+    rows, columns = (max(round(side * zoom), 1) for side in window.shape)
+    chance, flags = _judged(get_predictor(), resized(rgb, (rows, columns)), sheet, zoom, black)
+    packed = with_levels(resized(flags, window.shape, nearest=True), resized(chance, window.shape))
+    bits[mapped.within(tile)] = (packed * valid)[mapped.within(window)]
     return bits
 
 
-def _class_flags(found: np.ndarray) -> np.ndarray:
-    solid = found[unet.STREAM]
-    dashed = found[unet.DASHED]
-    is_area = found[unet.AREA] > np.maximum(solid, dashed)
-    return is_area * AREA | ((dashed > solid) & ~is_area) * DASHED | (found[unet.MARSH] > _LIKELY) * MARSH
-
-
-def _colour_flags(rgb: np.ndarray, sheet: Sheet) -> np.ndarray:
-    """`BLUE`, `BARE`, and the level `OVERPRINT` where anything is printed."""
+def _judged(
+    predictor: Predictor, rgb: np.ndarray, sheet: Sheet, zoom: float, black: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """The chance of water and the flags of a window at its working size."""
+    _, rows, columns = rgb.shape
     palette = sheet.palette
+    paper = _local_paper(rgb, palette.paper)
+    conditions = (paper / np.float32(255)).reshape(1, 3, 1, 1), np.full((1, 1, 1, 1), black, np.float32)
+    chance, flags = (
+        part[:rows, :columns] for part in decoded(predict(predictor, rgb, *conditions, stride=unet.STRIDE))
+    )
     smooth = blurred(rgb, 1)
-    is_blue = blueness(smooth, palette.paper) > sheet.noise.tint
-    flags_of_cluster = (~palette.background).view(np.uint8) | palette.bare * BARE
-    return palette.pixels_in(flags_of_cluster, smooth) | is_blue * BLUE
+    tint = blueness(smooth, paper)
+    # Whatever is printed has at least the level `OVERPRINT`, which is 1.
+    flags |= palette.pixels_in((~palette.background).view(np.uint8) | palette.bare * BARE, smooth)
+    flags |= (tint > sheet.noise.tint) * BLUE
+    return checked_by_colour(chance, flags, tint, sheet.line_width * zoom, black)
 
 
-def _with_levels(flags: np.ndarray, water: np.ndarray) -> np.ndarray:
-    above_faint = (water > _LIKELY).view(np.uint8) + (water > _SURE).view(np.uint8)
-    wet_levels = (above_faint + np.uint8(InkLevel.FAINT)) * (water > _FAINT)
-    return flags & ~_LEVEL | np.maximum(levels_of(flags), wet_levels)
+def _local_paper(rgb: np.ndarray, paper: np.ndarray) -> np.ndarray:
+    """The paper's colour here, as light and age are uneven. In a lake or a wood it is the sheet's."""
+    local = paper_colour(rgb[:, ::8, ::8].reshape(3, -1))
+    red, green, blue = local / paper
+    is_paper = min(red, green, blue) > _DARKEST_PAPER and max(green, blue) - red < _PAPER_CAST
+    return local if is_paper else paper

@@ -39,7 +39,11 @@ def define(ops: Ops, rgb: Tensor, paper: Tensor, black: Tensor) -> Tensor:
     black : tensor of (n, 1, 1, 1)
         1 where the sheet prints its streams in black, else 0.
     """
-    # The finest level works at half size, with each square of four pixels as channels.
+    return ops.pixel_shuffle(packed_logits(ops, rgb, paper, black), 2)
+
+
+def packed_logits(ops: Ops, rgb: Tensor, paper: Tensor, black: Tensor) -> Tensor:
+    """Return `define`'s logits at half size, with each square of four pixels as channels."""
     x = ops.pixel_unshuffle(_features(ops, rgb, paper, black), 2, _FEATURES)
     skips = [_units(ops, x, "stem", WIDTHS[0], count=2)]
     for level, width in enumerate(WIDTHS[1:]):
@@ -49,7 +53,7 @@ def define(ops: Ops, rgb: Tensor, paper: Tensor, black: Tensor) -> Tensor:
         x = _unit(ops, x, f"narrow.{level}", WIDTHS[level], size=1)
         x = ops.upsample(x, 2, "nearest") + skips[level]
         x = _units(ops, x, f"up.{level}", WIDTHS[level], count=2 if level else 1)
-    return ops.pixel_shuffle(ops.conv(x, "head", 4 * len(CLASSES), 3, bias=True), 2)
+    return ops.conv(x, "head", 4 * len(CLASSES), 3, bias=True)
 
 
 def header(scores: Mapping[str, Any]) -> Header:

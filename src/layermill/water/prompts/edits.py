@@ -65,7 +65,7 @@ class Edited:
     edits: tuple[list[Edit], ...] = ()
 
     def following(self, prompts: Sequence[Prompt]) -> Self:
-        """Return the result of other prompts. The first ones are not worked out again if they are the same."""
+        """Return the result of other prompts. Those that both lists start with are not redone."""
         pairs = enumerate(zip(self.prompts, prompts, strict=False))
         shared = next((at for at, (old, new) in pairs if old != new), min(len(self.prompts), len(prompts)))
         edited = replace(self, prompts=self.prompts[:shared], edits=self.edits[:shared])

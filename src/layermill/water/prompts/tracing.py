@@ -13,25 +13,32 @@ from layermill.gis.planes import Plane
 from layermill.water.prompts.patch import Patch
 from layermill.water.sheet.ink import InkLevel
 from layermill.water.sheet.measurement import Sheet
+from layermill.water.sheet.morphology import closed
 
 #: How far beside a line a mark may lie.
 SNAP = 2.5
 _LEAST_SNAP_PX = 5
 
 # A pixel costs 1 on the line's ink and this much more on bare ground.
-_BARE_COST = 14
+_BARE_COST = 24
 # What is left of that cost at each `InkLevel`: the network knows streams from roads and lettering.
-_DISCOUNTS = np.array([1, 1, 0.6, 0.4, 0.3], np.float32)
+_DISCOUNTS = np.array([1, 1, 0.45, 0.25, 0.15], np.float32)
 # A path may stray from its vertices by this share of their distance, within these bounds.
 _DETOUR = 0.5
 _DETOUR_RANGE = (15, 80)
 _LONGEST_SEARCH = 600
+_WIDEST_CHANNEL = 5
+_BETWEEN_BANKS = 0.3
 
 _ON_INK = 0.5
 _LOOK_AHEAD = 3.5
 _STEP_PX = 2
+# What a pixel counts for, whatever its ink, at each `InkLevel`.
+_NETWORK_MATCH = np.array([0, 0, 0.4, 0.7, 0.9], np.float32)
 _TURNS = np.radians(np.linspace(-80, 80, 17))
 _TURN_COST = 0.15  # of a full match, for a turn of one radian
+# A line that seems to turn further than this from its recent course has ended at another.
+_SHARPEST_BEND = np.radians(75)
 _LONGEST_GAP = 14
 _GAP_TURNS = np.radians(np.linspace(-35, 35, 15))
 _BEYOND_GAP = 5
@@ -80,12 +87,30 @@ def _trace_between(sheet: Sheet, levels: Plane, ends: np.ndarray) -> Trace:
     if not matches:
         return Trace(ends, sheet.line_width, 0.0)
     likeness = np.max(matches, axis=0)
+    start, goal = (end if stroke is None else stroke for end, stroke in zip(given, strokes, strict=True))
     costs = (1 + _BARE_COST * (1 - likeness) ** 2) * _DISCOUNTS[network]
-    start, goal = (
-        patch.cell(end if stroke is None else stroke) for end, stroke in zip(given, strokes, strict=True)
-    )
-    cells, _ = route_through_array(costs, start, goal)
-    return _on_sheet(patch, likeness, np.array(cells)[:, ::-1] + 0.5)
+    cells, _ = route_through_array(costs, patch.cell(start), patch.cell(goal))
+    path = _smoothed(np.array(cells)[:, ::-1] + 0.5)
+    # A vertex between two banks means a river in double line, of which the path has followed one bank.
+    ink = (likeness * 255).astype(np.uint8)
+    river = closed(ink, round(_WIDEST_CHANNEL / 2 * patch.line_width)) / np.float32(255)
+    if ((river - likeness)[patch.cell(given)] > _BETWEEN_BANKS).any():
+        return _on_sheet(patch, river, _midstream(patch, river, path))
+    return _on_sheet(patch, likeness, path)
+
+
+def _midstream(patch: Patch, river: np.ndarray, bank: np.ndarray) -> np.ndarray:
+    """Move a path to the middle of the river that it runs along. Where other ink adjoins, it is bridged."""
+    reach = round((_WIDEST_CHANNEL + 2) * patch.line_width)
+    places = across(bank, reach)
+    inside = river[patch.cell(places)] > _ON_INK
+    left = np.cumprod(inside[:, reach - 1 :: -1], axis=1).sum(axis=1)
+    right = np.cumprod(inside[:, reach + 1 :], axis=1).sum(axis=1)
+    clear = np.flatnonzero(left + right <= 1.3 * np.median(left + right))
+    middles = places[clear, reach + (right - left)[clear] // 2]
+    stations = np.arange(len(bank))
+    offsets = np.column_stack([np.interp(stations, clear, moved) for moved in (middles - bank[clear]).T])
+    return ndimage.gaussian_filter1d(bank + offsets, patch.line_width, axis=0, mode="nearest")
 
 
 def follow_line(patch: Patch, start: np.ndarray, levels: np.ndarray, water: np.ndarray) -> Trace:
@@ -94,14 +119,14 @@ def follow_line(patch: Patch, start: np.ndarray, levels: np.ndarray, water: np.n
     It goes straight on where other lines cross. `levels` is the network's opinion of each pixel.
     """
     likeness = patch.likeness(patch.ink_at(start))
-    likeness = np.maximum(likeness, (levels >= InkLevel.FAINT) * np.float32(0.7))
+    likeness = np.maximum(likeness, _NETWORK_MATCH[levels])
     tracker = _Tracker(patch, likeness, water)
     angles = np.linspace(0, np.pi, 24, endpoint=False)
     reach = 1.5 * tracker.look_px
     heading = angles[tracker.means(start, angles, -reach, reach).argmax()]
     forwards = tracker.walk(start, heading)
     backwards = tracker.walk(start, heading + np.pi)
-    return _on_sheet(patch, likeness, np.array([*backwards[::-1], start, *forwards]))
+    return _on_sheet(patch, likeness, _smoothed(np.array([*backwards[::-1], start, *forwards])))
 
 
 class _Tracker:
@@ -128,6 +153,8 @@ class _Tracker:
         has_left_water = not self.water[self.patch.cell(xy)]
         while (step := self._next(xy, heading, course)) is not None:
             angle, length = step
+            if abs(angle - course) > _SHARPEST_BEND:
+                break
             heading += 0.6 * (angle - heading)
             course += 0.2 * (angle - course)
             places = xy + _unit(np.array(angle)) * np.arange(1, length + 1)[:, None]
@@ -170,15 +197,24 @@ def _unit(angles: np.ndarray) -> np.ndarray:
     return np.stack([np.cos(angles), np.sin(angles)], axis=-1)
 
 
-def _on_sheet(patch: Patch, likeness: np.ndarray, path: np.ndarray) -> Trace:
-    """Smooth a path in a patch, and measure its ink."""
-    xy = shapely.get_coordinates(shapely.linestrings([path[0], *path]).segmentize(1.5))
-    if len(xy) > 2:
-        xy[1:-1] = ndimage.gaussian_filter1d(xy, 1.2, axis=0, mode="nearest")[1:-1]
-    along = np.gradient(xy, axis=0)
+def _smoothed(path: np.ndarray) -> np.ndarray:
+    """A path of two or more evenly spaced places, without the pixels' staircase."""
+    xy = shapely.get_coordinates(shapely.linestrings([path[0] - 1e-3, *path]).segmentize(1.5))
+    xy[1:-1] = ndimage.gaussian_filter1d(xy, 1.2, axis=0, mode="nearest")[1:-1]
+    return xy
+
+
+def across(xy: np.ndarray, reach_px: int) -> np.ndarray:
+    """Return [station, offset, 2]: places a pixel apart, square across a path, out to `reach_px` each way."""
+    along = np.gradient(ndimage.gaussian_filter1d(xy, 2, axis=0, mode="nearest"), axis=0)
     normals = along[:, ::-1] * (1, -1) / np.maximum(np.linalg.norm(along, axis=1, keepdims=True), 1e-6)
-    reach = round(2 * patch.line_width)
-    across = likeness[patch.cell(xy[:, None] + normals[:, None] * np.arange(-reach, reach + 1)[:, None])]
-    width_px = np.percentile((across > _ON_INK).sum(axis=1), 40).clip(0.8 * patch.line_width, None)
-    bare = np.mean(across[:, reach - 1 : reach + 2].max(axis=1) < _ON_INK / 2)
+    return xy[:, None] + normals[:, None] * np.arange(-reach_px, reach_px + 1)[:, None]
+
+
+def _on_sheet(patch: Patch, likeness: np.ndarray, xy: np.ndarray) -> Trace:
+    """Measure the ink along a path in a patch."""
+    reach = round(_WIDEST_CHANNEL / 2 * patch.line_width)
+    profiles = likeness[patch.cell(across(xy, reach))]
+    width_px = max(np.percentile((profiles > _ON_INK).sum(axis=1), 40), 0.8 * patch.line_width)
+    bare = np.mean(profiles[:, reach - 1 : reach + 2].max(axis=1) < _ON_INK / 2)
     return Trace(patch.to_sheet(xy), float(width_px * patch.window.shape[0] / patch.shape[0]), float(bare))
