@@ -14,6 +14,7 @@ from layermill.nets.devices import Device
 from layermill.nets.encoders import standardised
 from layermill.nets.hub import WEIGHTS_FILE, pretrained_folder
 from layermill.nets.losses import binary_cross_entropy, dice
+from layermill.nets.torch_ops import TorchOps
 from layermill.nets.training import Recipe, train
 from layermill.water.api import BASE_WEIGHTS
 from layermill.water.sam.inputs import Example
@@ -38,7 +39,7 @@ class UNet(nn.Module):
         self.last = nn.Conv2d(widths[0], 1, 1)
 
     def forward(self, rgb: Tensor) -> Tensor:
-        skips = [self.down[0](standardised(rgb.float()))]
+        skips = [self.down[0](standardised(TorchOps(self, rgb.device), rgb.float()))]
         for block in self.down[1:]:
             skips.append(block(functional.max_pool2d(skips[-1], 2)))
         x = skips.pop()
@@ -80,6 +81,6 @@ def stock_mask(sam: SamModel, rgb: np.ndarray, prompt: np.ndarray, device: Devic
     boxes = torch.tensor([[[x.start, y.start, x.stop, y.stop] for y, x in pieces]]) * (1024 / len(rgb))
     large = torch.tensor(np.array(Image.fromarray(rgb).resize((1024, 1024), Image.Resampling.BILINEAR)))
     with torch.inference_mode(), device.autocast():
-        pixels = standardised(large.permute(2, 0, 1)[None].float())
+        pixels = standardised(TorchOps(sam, large.device), large.permute(2, 0, 1)[None].float())
         logits = sam(pixel_values=pixels, input_boxes=boxes, multimask_output=False).pred_masks[0]
     return (functional.interpolate(logits.float(), prompt.shape, mode="bilinear") > 0).any(0)[0].numpy()

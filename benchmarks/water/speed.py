@@ -86,10 +86,10 @@ def correction() -> None:
 def sam() -> None:
     from benchmarks.water.peers import stock_mask, stock_sam
     from layermill.nets.devices import Device, choose_device
-    from layermill.water.api import BASE_WEIGHTS
     from layermill.water.sam.inputs import input_channels
     from layermill.water.sam.predictor import Predictor
     from layermill.water.sam.slim_sam import from_pretrained
+    from layermill.water.training import SamOptions
 
     rgb = crop(CHAMPARAN, 512)
     channels, prompt, stock = (
@@ -99,7 +99,7 @@ def sam() -> None:
     )
     theirs = best_seconds(lambda: stock_mask(stock, rgb.transpose(1, 2, 0), prompt, Device()), 2)
     for device, goal in {Device(): 9, choose_device("cpu"): 20 if choose_device("cpu").bf16 else 9}.items():
-        predictor = Predictor.of(from_pretrained(BASE_WEIGHTS), device)
+        predictor = Predictor.of(from_pretrained(SamOptions().weights), device)
         ours = best_seconds(lambda predictor=predictor: predictor.logits(channels, prompt))
         print(f"A tile: {ours:.3f} s; stock SAM in fp32 {theirs:.2f} s")
         target(f"Slim SAM in {'bf16' if device.bf16 else 'fp32'}, times faster", theirs / ours, at_least=goal)

@@ -76,4 +76,6 @@ def test_change(cli, scans, tmp_path):
     assert "cannot be aligned" in cli("water", "change", blank, *dates[1:], status=1).stderr
     said = cli("water", "change", *dates, "--no-align", "--json", "--report", tmp_path / "change.html")
     areas = {row["change"]: row["area_m2"] for row in json.loads(said.stdout)["changes"]}
-    assert areas == pytest.approx({"persisted": 0, "shifted": 0, "vanished": 6000, "appeared": 6000}, abs=150)
+    assert areas == pytest.approx(
+        {"persisted": 0, "shifted": 0, "unknown": 0, "vanished": 6000, "appeared": 6000}, abs=150
+    )

@@ -42,6 +42,20 @@ def draw():
 
 
 @pytest.fixture(scope="session")
+def winding():
+    def course(start, end, swing=12):
+        """Points 2 px apart along a meandering line."""
+        start, end = np.array(start), np.array(end)
+        length = np.hypot(*(end - start))
+        along = np.arange(0, length, 2)[:, None]
+        aside = swing * (0.7 * np.sin(along / 17) + 0.3 * np.sin(along / 7))
+        direction = (end - start) / length
+        return [tuple(point) for point in start + along * direction + aside * direction[::-1] * (1, -1)]
+
+    return course
+
+
+@pytest.fixture(scope="session")
 def sheet():
     return draw_map()
 

@@ -22,7 +22,7 @@ def test_each_change_is_measured(tmp_path):
     change = water.change(before, after, align=False, tolerance=3)
     areas = {name: row["area_m2"] for name, row in totals(change).items()}
     assert areas == pytest.approx(
-        {"persisted": 12_000, "shifted": 1200, "vanished": 2000, "appeared": 3000}, rel=0.01
+        {"persisted": 12_000, "shifted": 1200, "vanished": 2000, "appeared": 3000, "unknown": 0}, rel=0.01
     )
     assert totals(change)["shifted"]["length_m"] == pytest.approx(300, abs=8)
     change.save(tmp_path / "change.gpkg")
@@ -62,6 +62,40 @@ def test_editions_are_registered_first(draw, found):
     assert change.summary()["residual_px"] < 1.5
     assert totals(change)["appeared"]["area_m2"] == pytest.approx(np.pi * 30.5 * 25.5, rel=0.08)
     assert totals(change)["vanished"]["area_m2"] + totals(change)["shifted"]["area_m2"] < 30
+
+
+def test_a_stream_reprinted_in_black_persists_and_one_left_out_vanishes(draw, winding):
+    kept, dropped = winding((90, 60), (90, 410)), winding((150, 60), (150, 410))
+    blue = draw(more=lambda pen: [pen.line(course, (90, 150, 200), 3) for course in (kept, dropped)]).scan
+    black = draw(more=lambda pen: pen.line([(x + 1, y) for x, y in kept], (40, 40, 40), 2)).scan
+    for dates, gone in (((blue, black), "vanished"), ((black, blue), "appeared")):
+        change = water.change(*dates, align=False)
+        lines = change.lines.clip((60, 70, 180, 390))
+        along = lines.groupby([lines.centroid.x > 120, "change"]).geometry.apply(
+            lambda each: each.length.sum()
+        )
+        assert along[False, "persisted"] > 0.9 * along[False].sum() > 300
+        assert along[True, gone] > 0.9 * along[True].sum() > 300
+
+
+def test_what_a_sheet_in_black_cannot_show_is_unknown(sheet, draw):
+    black = np.asarray(Image.fromarray(draw(wet=False).scan).convert("L"))
+    found = totals(water.change(sheet.scan, black, align=False))
+    assert found["unknown"]["area_m2"] > 0.9 * sheet.truth.sum()
+    assert found["vanished"]["area_m2"] == 0
+
+
+@pytest.mark.parametrize("form", ["gpkg", "tif"])
+def test_saved_results_are_compared_only_where_both_were_mapped(sheet, geotiff, tmp_path, form):
+    bands = sheet.scan[60:520, 60:640].transpose(2, 0, 1)
+    for name, part in (("whole", bands), ("half", bands[..., :300])):
+        water.run(geotiff(part, name=f"{name}_scan.tif")).save(tmp_path / f"{name}.{form}")
+    change = water.change(tmp_path / f"whole.{form}", tmp_path / f"half.{form}", align=False)
+    assert totals(change)["vanished"]["area_m2"] == 0
+    change.save(tmp_path / "change.gpkg")
+    mapped = gpd.read_file(tmp_path / "change.gpkg", layer="mapped_area")
+    assert mapped.contains(shapely.Point(501_000, 2_996_500))[0]
+    assert mapped.total_bounds[2] == pytest.approx(503_000, abs=10)
 
 
 def test_another_place_is_refused(found):

@@ -12,7 +12,7 @@ from layermill import water
 from layermill.errors import InputError
 from layermill.gis.parallel.runner import Runner
 from layermill.water.mask.codes import CODES, is_water, read_codes
-from layermill.water.mask.training_tiles import find_tiles
+from layermill.water.mask.training_tiles import corrected_tiles, find_tiles
 from layermill.water.sam.dataset import examples_of
 from layermill.water.sam.inputs import Example
 from layermill.water.sam.thresholds import best_thresholds
@@ -119,8 +119,46 @@ def test_a_model_learns_what_colour_gets_wrong(draw, weights, tmp_path, iou):
         for name, flip in (("a", 1), ("b", -1)):
             Image.fromarray(picture[44:536, 44:356][::flip]).save(tmp_path / part / f"{name}.png")
     model = water.train(tmp_path, weights=weights, steps=60, snap=False, jobs=1)
-    by_colour, learned = (water.run(sheet.scan, model=given).mask for given in (None, model))
+    by_colour, learned = (water.run(sheet.scan, method="colour", model=given).mask for given in (None, model))
     assert iou(learned, sheet.truth) > iou(by_colour, sheet.truth) + 0.1
+
+
+def test_the_network_learns_a_series_from_the_tiles_that_were_corrected(draw, winding, tmp_path):
+    pytest.importorskip("torch")
+
+    def purple_streams(*columns):
+        courses = [winding((x, 60), (x + 10, 390)) for x in columns]
+        return courses, draw(
+            more=lambda pen: [pen.line(course, (190, 60, 170), 3) for course in courses]
+        ).scan
+
+    def share_found(found, courses):
+        columns, rows = np.concatenate(courses).astype(int).T
+        return found.mask[rows, columns].mean()
+
+    courses, scan = purple_streams(65, 100)
+    traced = [water.Prompt.line([course[0], course[80], course[-1]]) for course in courses]
+    assert water.run(scan, prompts=traced).save_tiles(tmp_path / "tiles") == 4
+    model = water.train(tmp_path / "tiles", steps=30, jobs=1)
+    assert model.summary()["passed_over"][0]["count"] == 2
+    assert model.summary()["scored_on"] == "training tiles"
+    model.save(tmp_path / "series.safetensors")
+    courses, scan = purple_streams(140, 625)
+    assert share_found(water.run(scan), courses) < 0.1
+    assert share_found(water.run(scan, model=tmp_path / "series.safetensors"), courses) > 0.8
+
+
+def test_a_painted_tile_counts_as_corrected(tiles, tmp_path):
+    shutil.copytree(tiles, folder := tmp_path / "tiles")
+    assert corrected_tiles(folder, find_tiles(folder)) == []
+    mask = Image.open(path := folder / "masks/scan_r00000_c00000.png").convert("RGB")
+    mask.paste((0, 128, 255), (60, 60, 90, 90))
+    mask.save(path)
+    assert [tile.mask for tile in corrected_tiles(folder, find_tiles(folder))] == [path]
+
+
+def test_a_dry_sheet_is_cut_whole(draw, tmp_path):
+    assert water.label(draw(wet=False).scan).save(tmp_path)["tiles"] == 4
 
 
 def test_thresholds_never_lose_to_colour_on_held_out_tiles():

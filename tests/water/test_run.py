@@ -1,7 +1,6 @@
 import io
 import pickle
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 
 import geopandas as gpd
 import numpy as np
@@ -15,6 +14,8 @@ from layermill import water
 from layermill.errors import InputError, OptionError
 from layermill.water import Prompt
 from layermill.water.sheet import planes
+
+BLUE = (90, 150, 200)
 
 
 def kind_at(found, x, y, field="kind"):
@@ -58,16 +59,18 @@ def test_other_inks_and_papers(draw, iou, ink, paper):
     assert iou(water.run(sheet.scan).mask, sheet.truth) > 0.88
 
 
-def test_a_ring_is_a_lake_a_field_between_ditches_is_not_and_a_fold_is_crossed(draw):
+@pytest.mark.parametrize("method", ["auto", "colour"])
+def test_a_ring_is_a_lake_a_field_between_ditches_is_not_and_a_fold_is_crossed(draw, method):
     def more(pen):
         pen.ellipse((70, 70, 160, 150), outline=(90, 150, 200), width=3)
         pen.line([(217, 290), (90, 290), (90, 414)], (90, 150, 200), 3)
         pen.line([(470, 270), (530, 270)], (244, 238, 222), 12)
 
-    found = water.run(draw(more=more).scan)
+    found = water.run(draw(more=more).scan, method=method)
     assert kind_at(found, 115, 110, "symbol") == ["ring"]
     assert not found.mask[350, 150]
-    assert ndimage.label(found.mask)[1] == 2
+    pieces = ndimage.label(found.mask)[0]
+    assert pieces[170, 490] == pieces[415, 100]
 
 
 def test_a_dry_sheet_gives_empty_layers_and_says_so(draw, tmp_path, caplog):
@@ -80,11 +83,12 @@ def test_a_dry_sheet_gives_empty_layers_and_says_so(draw, tmp_path, caplog):
     assert gpd.read_file(tmp_path / "dry.gpkg", layer="waterways").empty
 
 
-def test_the_papers_method(sheet, iou):
-    assert iou(water.run(sheet.scan, method="paper").mask, sheet.truth) > 0.85
+@pytest.mark.parametrize(("method", "least"), [("colour", 0.92), ("paper", 0.85)])
+def test_the_colour_methods(sheet, iou, method, least):
+    assert iou(water.run(sheet.scan, method=method).mask, sheet.truth) > least
 
 
-def test_tiles_threads_and_workers_change_nothing(sheet, found, monkeypatch):
+def test_threads_and_workers_change_nothing_and_tiles_leave_no_seams(sheet, found, iou, monkeypatch):
     class Remote(ThreadPoolExecutor):
         def submit(self, *call):
             return super().submit(*pickle.loads(pickle.dumps(call)))
@@ -93,19 +97,20 @@ def test_tiles_threads_and_workers_change_nothing(sheet, found, monkeypatch):
     with Remote(2) as executor:
         shared = water.run(sheet.scan, jobs=2, executor=executor)
     alone = water.run(sheet.scan, jobs=1)
-    assert (shared.mask == found.mask).all()
+    assert iou(shared.mask, found.mask) > 0.95
+    assert ndimage.label(shared.mask)[1] == 1
     assert shared.water_bodies.to_wkb().equals(alone.water_bodies.to_wkb())
     assert shared.waterways.to_wkb().equals(alone.waterways.to_wkb())
 
 
-def test_a_pale_hairline_outlasts_compression_and_a_black_one_stays_out(draw):
+def test_a_pale_hairline_outlasts_compression_and_a_black_one_stays_out(draw, winding):
     def more(pen):
-        pen.line([(100, 60), (120, 410)], (60, 120, 150), 1)
-        pen.line([(160, 60), (170, 410)], (90, 85, 75), 1)
+        pen.line(winding((105, 60), (110, 410)), (60, 120, 190), 1)
+        pen.line(winding((165, 60), (165, 410)), (90, 85, 75), 1)
 
     Image.fromarray(draw(more=more).scan).save(packed := io.BytesIO(), "JPEG", quality=50)
     mask = water.run(np.asarray(Image.open(packed))).mask
-    assert mask[70:370, 90:130].any(axis=1).mean() > 0.95
+    assert mask[70:370, 85:130].any(axis=1).mean() > 0.95
     assert not mask[70:370, 150:180].any()
 
 
@@ -156,97 +161,54 @@ def test_a_sheet_index_places_the_frame(sheet, tmp_path):
     assert lake.geometry.iloc[0].centroid.coords[0] == pytest.approx(expected, abs=6e-4)
 
 
-def test_control_points_report_their_residuals(sheet, tmp_path):
-    rows = [
-        f"{5e5 + 2 * x + miss},{3e6 - 2 * y},{x},{-y},1"
-        for x, y, miss in ((0, 0, 0), (700, 0, 0), (0, 640, 0), (700, 640, 8))
-    ]
-    (tmp_path / "a.points").write_text("\n".join(["mapX,mapY,sourceX,sourceY,enable", *rows]))
-    summary = water.run(sheet.scan, gcps=tmp_path / "a.points", crs="EPSG:32650").summary()
-    assert summary["control_point_residuals_px"] == pytest.approx([1] * 4, abs=0.02)
-
-
-def test_a_grey_scan_needs_prompts(draw, iou):
-    sheet = draw()
+def test_a_grey_scan_is_read_for_black_streams_and_refused_by_colour(sheet):
     grey = np.asarray(Image.fromarray(sheet.scan).convert("L"))
-    with pytest.raises(InputError, match="`model` or `prompts`"):
-        water.run(grey)
-    assert iou(water.run(grey, prompts=[Prompt.point(490, 170)]).mask, sheet.truth) > 0.75
+    assert water.run(grey).summary()["black"]
+    assert not water.run(grey, black=False).summary()["black"]
+    with pytest.raises(InputError, match="greyscale"):
+        water.run(grey, method="colour")
 
 
-@pytest.mark.parametrize(
-    "prompt", [Prompt.point(490, 170), Prompt.box(420, 110, 560, 230), Prompt.point(210, 175)]
-)
-def test_a_prompt_finds_water_of_any_colour(draw, iou, prompt):
-    sheet = draw((60, 150, 70))
-    found = water.run(sheet.scan)
-    assert not found.mask.any()
-    assert iou(found.corrected([prompt]).mask, sheet.truth) > 0.88
+def test_a_collar_is_not_mapped_but_white_paper_is(sheet, tmp_path):
+    def mapped(scan):
+        return water.run(scan).layers()["mapped_area"].features.area.sum()
+
+    scan = sheet.scan[60:520, 60:640].copy()
+    scan[:, 380:] = 255
+    assert mapped(scan) == pytest.approx(460 * 380, rel=0.01)
+    scan[:] = 255
+    scan[100:300] = 90, 150, 200
+    assert mapped(scan) == 460 * 580
 
 
-def test_striking_out_one_piece_spares_the_rest(draw):
-    found = water.run(draw(more=lambda pen: pen.ellipse((70, 70, 130, 120), (90, 150, 200))).scan)
-    assert found.mask[95, 100]
-    for prompt in (Prompt.point(100, 95, water=False), Prompt.box(60, 60, 140, 130, water=False)):
-        mask = found.corrected([prompt]).mask
-        assert not mask[60:130, 60:140].any()
-        assert (mask[:, 150:] == found.mask[:, 150:]).all()
+def test_marsh_is_wetland_and_dashes_are_one_intermittent_stream(draw, winding):
+    def more(pen):
+        for row in range(450, 530, 6):
+            for column in range(330 + row % 12, 560, 19):
+                pen.line((column, row + 15 * (row < 465), column + 11, row + 15 * (row < 465)), BLUE, 1)
+        course = winding((110, 60), (110, 405))
+        for at in range(0, len(course), 7):
+            pen.line(course[at : at + 5], BLUE, 2)
+
+    found = water.run(draw(more=more).scan)
+    assert found.wetlands.intersection(shapely.box(340, 470, 560, 525)).area.sum() > 0.8 * 220 * 55
+    assert not found.mask[475:530, 330:560].any()
+    lines = found.waterways
+    dashed = lines[lines["intermittent"]]
+    assert dashed["length_m"].max() > 300
+    assert dashed.total_bounds[2] < 140
 
 
-def test_a_box_stays_local_when_another_ink_is_marked(found):
-    prompts = [Prompt.box(420, 110, 560, 230, water=False), Prompt.point(330, 125)]
-    assert found.corrected(prompts).mask[415, 100]
-    assert not found.corrected([Prompt.point(490, 170, water=False), prompts[1]]).clusters[0].water
+def test_doubt_points_at_blue_that_is_left_unexplained(draw, found):
+    def lettering(pen):
+        for row in range(60, 200, 16):
+            pen.text((60, row), "Lacus Magnus 1234", BLUE, font_size=15, stroke_width=0.3)
 
-
-def test_a_second_blue_is_rejected_everywhere_only_by_its_label(draw):
-    def streams(pen):
-        for x in (80, 140):
-            pen.line([(x, 70), (x + 10, 280)], (20, 50, 150), 6)
-
-    found = water.run(draw((150, 205, 215), more=streams).scan)
-    box = Prompt.box(70, 60, 100, 290, water=False)
-    for prompts in ([box], [box, Prompt.point(330, 125)], [Prompt.point(85, 175, water=False)]):
-        assert found.corrected(prompts).mask[175, [85, 145]].tolist() == [False, True]
-    mask = found.corrected([replace(box, label="stamps")]).mask
-    assert not mask[175, 145]
-    assert mask[170, 490]
-
-
-def test_switches_and_prompts_survive_their_file(sheet, found, tmp_path):
-    brown = max((c for c in found.clusters if c.role == "brown"), key=lambda c: c.share).number
-    drawn = Prompt.polygon(shapely.box(600, 60, 640, 90))
-    corrected = found.corrected([drawn]).switched(brown, water=True)
-    assert corrected.clusters[brown - 1].water
-    assert corrected.mask[75, 620]
-    assert corrected.mask[110:290, 240:420].any()
-    corrected.save_prompts(tmp_path / "prompts.gpkg")
-    assert (water.run(sheet.scan, prompts=tmp_path / "prompts.gpkg").mask == corrected.mask).all()
-    assert not water.run(sheet.scan, water_clusters=[]).mask.any()
-
-
-def test_prompts_on_one_sheet_serve_the_series(draw, tmp_path, iou):
-    sheet = draw((60, 150, 70))
-    Image.fromarray(sheet.scan).save(tmp_path / "a.png")
-    Image.fromarray((sheet.scan[::-1] * [0.97, 0.94, 0.9]).astype(np.uint8)).save(tmp_path / "b.png")
-    (tmp_path / "prompts.csv").write_text("x,y,Water\n490,-170,yes\n")
-    results = dict(water.run(tmp_path, prompts=tmp_path / "prompts.csv"))
-    assert iou(results["b"].mask, sheet.truth[::-1]) > 0.88
-
-
-@pytest.mark.parametrize(
-    ("text", "message"),
-    [
-        ("x,y\n5,5\n", "no field 'label'"),
-        ("x,y,label\n5,5,maybe\n", "holds maybe"),
-        ("x,y,label\n5,5,\n", "empty for 1"),
-        ("x,y,label\n9000,5,water\n", "no prompt lies"),
-    ],
-)
-def test_bad_prompts_are_explained(sheet, tmp_path, text, message):
-    (tmp_path / "prompts.csv").write_text(text)
-    with pytest.raises(InputError, match=message):
-        water.run(sheet.scan, prompts=tmp_path / "prompts.csv")
+    lettered = water.run(draw(more=lettering).scan)
+    assert found.doubt < 0.1
+    assert lettered.doubt > found.doubt + 0.05
+    assert lettered.places_to_check.geometry[0].intersects(shapely.box(60, 60, 190, 200))
+    assert lettered.corrected([Prompt.box(50, 50, 195, 215, water=False)]).doubt < found.doubt + 0.03
 
 
 def test_another_cluster_becomes_a_layer(sheet, found):

@@ -75,6 +75,23 @@ def test_a_wide_river_has_one_centreline_from_edge_to_edge():
     assert lines["width"][0] == pytest.approx(120, rel=0.05)
 
 
+@pytest.mark.parametrize(
+    ("shapes", "kind"),
+    [
+        ([shapely.box(0, 100, 600, 300)], "river"),  # short, but it flows in and out
+        ([shapely.LineString([(90, 200), (510, 200)]).buffer(25)], "lake"),  # long, but nothing does
+        ([shapely.LineString([(0, 200), (510, 200)]).buffer(25)], "river"),
+        ([shapely.Point(300, 200).buffer(90), shapely.box(0, 194, 600, 206)], "lake"),
+        ([shapely.Point(300, 200).buffer(60), shapely.box(0, 160, 600, 240)], "river"),
+    ],
+)
+def test_kind_follows_shape_and_flow(shapes, kind):
+    rows, columns = np.indices((400, 600)) + 0.5
+    mask = shapely.contains_xy(shapely.union_all(shapes), columns, rows)
+    bodies = build_network(mask, shapely.box(0, 0, 600, 400), 2, Runner(1)).bodies
+    assert bodies["kind"][shapely.intersects(bodies["shape"], shapely.Point(300.1, 200.1))].tolist() == [kind]
+
+
 @pytest.mark.parametrize("seed", range(6))
 def test_any_mask_gives_valid_polygons_that_cover_it(seed):
     field = ndimage.gaussian_filter(np.random.default_rng(seed).normal(size=(120, 150)), 0.7 * seed)

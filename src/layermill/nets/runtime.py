@@ -86,6 +86,7 @@ def _on_cpu(graph: Graph, *, optimised: bool = True) -> Predictor:
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
+    options.enable_mem_pattern = False  # it doubles the memory when tiles differ in size
     options.log_severity_level = 3  # errors only
     if not optimised:
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL

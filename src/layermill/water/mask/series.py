@@ -10,12 +10,13 @@ import numpy as np
 from layermill.errors import InputError
 from layermill.gis.notes import pass_over
 from layermill.gis.parallel.runner import Runner
+from layermill.gis.raster.collars import without_collar
 from layermill.gis.raster.reader import RasterLike, ReadOptions, inspect_raster, open_raster
 from layermill.water.prompts.colours import switch
 from layermill.water.prompts.files import names_ink, own_rows, prompts_on, shapes_on, with_colours
 from layermill.water.prompts.prompt import Prompt
 from layermill.water.sheet.index import SheetIndex
-from layermill.water.sheet.measurement import Sheet, measure_sheet
+from layermill.water.sheet.measurement import Sheet, has_white_paper, measure_sheet
 from layermill.water.sheet.palette import Clustering
 
 
@@ -52,7 +53,10 @@ class Series:
     def measure(self, scan: RasterLike, runner: Runner) -> Sheet:
         """Open, measure and place one scan. An `area` replaces the frame, unless the index needs that."""
         framed = self.reading.get("area") is None or self.index is not None
-        sheet = measure_sheet(open_raster(scan, **self.reading), self.clustering, runner, framed=framed)
+        raster = open_raster(scan, **self.reading)
+        if not has_white_paper(raster):
+            raster = without_collar(raster, self.reading.get("nodata"))
+        sheet = measure_sheet(raster, self.clustering, runner, framed=framed)
         return sheet if self.index is None else self.index.place(sheet)
 
     def prompts_for(self, sheet: Sheet) -> tuple[Prompt, ...]:

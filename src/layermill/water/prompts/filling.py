@@ -22,6 +22,7 @@ _PAPER_TOLERANCE = 28
 _BREAKS = (0.5, 1.5, 3)
 _WIDEST_OVERPRINT = 2
 _WIDEST_LETTERING = 6
+_NEATLINE = 3
 
 
 def filled(patch: Patch, xy: np.ndarray, sheet: Sheet, *, must_close: bool) -> shapely.Geometry | None:
@@ -80,7 +81,7 @@ def _flood(ground: np.ndarray, row: np.ndarray, column: np.ndarray, radius: int)
 
 def _runs_out(flood: np.ndarray, patch: Patch, sheet: Sheet, by_the_frame: bool) -> bool:
     """Whether a flood reaches a side at which the patch was cut from the map or, if asked, the map's edge."""
-    if by_the_frame and (dilated(flood, 2) & ~patch.valid).any():
+    if by_the_frame and (dilated(flood, round(_NEATLINE * patch.line_width)) & ~patch.valid).any():
         return True
     sides = (flood[0], flood[:, 0], flood[-1], flood[:, -1])
     scan_edges = (0, 0, *sheet.grid.shape)

@@ -13,7 +13,7 @@ from layermill.gis.planes import Plane
 from layermill.water.prompts.patch import Patch
 from layermill.water.sheet.ink import InkLevel
 from layermill.water.sheet.measurement import Sheet
-from layermill.water.sheet.morphology import closed
+from layermill.water.sheet.morphology import closed, dilated
 
 #: How far beside a line a mark may lie.
 SNAP = 2.5
@@ -27,8 +27,12 @@ _DISCOUNTS = np.array([1, 1, 0.45, 0.25, 0.15], np.float32)
 _DETOUR = 0.5
 _DETOUR_RANGE = (15, 80)
 _LONGEST_SEARCH = 600
-_WIDEST_CHANNEL = 5
-_BETWEEN_BANKS = 0.3
+_WIDEST_CHANNEL = 4
+# A vertex is between banks, and a pixel is clearly so, at these values of `_between_banks`.
+_BETWEEN_BANKS = 0.4
+_CLEAR_CHANNEL = 0.75
+# In a double line, a bank counts for this share of a match.
+_BANK = 0.7
 
 _ON_INK = 0.5
 _LOOK_AHEAD = 3.5
@@ -88,29 +92,23 @@ def _trace_between(sheet: Sheet, levels: Plane, ends: np.ndarray) -> Trace:
         return Trace(ends, sheet.line_width, 0.0)
     likeness = np.max(matches, axis=0)
     start, goal = (end if stroke is None else stroke for end, stroke in zip(given, strokes, strict=True))
+    drawn = likeness
+    channel = _between_banks(likeness, patch.line_width)
+    if (in_channel := channel[patch.cell(given)] > _BETWEEN_BANKS).any():
+        # Vertices between two banks mean a river in double line, whose middle is wanted.
+        drawn = likeness + channel
+        likeness = np.maximum(np.minimum(channel / _CLEAR_CHANNEL, 1), _BANK * likeness)
+        network = dilated(network, round(1.5 * patch.line_width))  # it may have marked only the banks
+        start, goal = np.where(in_channel[:, None], given, [start, goal])
     costs = (1 + _BARE_COST * (1 - likeness) ** 2) * _DISCOUNTS[network]
     cells, _ = route_through_array(costs, patch.cell(start), patch.cell(goal))
-    path = _smoothed(np.array(cells)[:, ::-1] + 0.5)
-    # A vertex between two banks means a river in double line, of which the path has followed one bank.
+    return _on_sheet(patch, drawn, _smoothed(np.array(cells)[:, ::-1] + 0.5))
+
+
+def _between_banks(likeness: np.ndarray, line_width: float) -> np.ndarray:
+    """How surely each pixel is bare ground in a narrow strip between two lines of the ink."""
     ink = (likeness * 255).astype(np.uint8)
-    river = closed(ink, round(_WIDEST_CHANNEL / 2 * patch.line_width)) / np.float32(255)
-    if ((river - likeness)[patch.cell(given)] > _BETWEEN_BANKS).any():
-        return _on_sheet(patch, river, _midstream(patch, river, path))
-    return _on_sheet(patch, likeness, path)
-
-
-def _midstream(patch: Patch, river: np.ndarray, bank: np.ndarray) -> np.ndarray:
-    """Move a path to the middle of the river that it runs along. Where other ink adjoins, it is bridged."""
-    reach = round((_WIDEST_CHANNEL + 2) * patch.line_width)
-    places = across(bank, reach)
-    inside = river[patch.cell(places)] > _ON_INK
-    left = np.cumprod(inside[:, reach - 1 :: -1], axis=1).sum(axis=1)
-    right = np.cumprod(inside[:, reach + 1 :], axis=1).sum(axis=1)
-    clear = np.flatnonzero(left + right <= 1.3 * np.median(left + right))
-    middles = places[clear, reach + (right - left)[clear] // 2]
-    stations = np.arange(len(bank))
-    offsets = np.column_stack([np.interp(stations, clear, moved) for moved in (middles - bank[clear]).T])
-    return ndimage.gaussian_filter1d(bank + offsets, patch.line_width, axis=0, mode="nearest")
+    return (closed(ink, round(_WIDEST_CHANNEL / 2 * line_width)) - ink) / np.float32(255)
 
 
 def follow_line(patch: Patch, start: np.ndarray, levels: np.ndarray, water: np.ndarray) -> Trace:
@@ -213,7 +211,7 @@ def across(xy: np.ndarray, reach_px: int) -> np.ndarray:
 
 def _on_sheet(patch: Patch, likeness: np.ndarray, xy: np.ndarray) -> Trace:
     """Measure the ink along a path in a patch."""
-    reach = round(_WIDEST_CHANNEL / 2 * patch.line_width)
+    reach = round(_WIDEST_CHANNEL / 2 * patch.line_width) + 1
     profiles = likeness[patch.cell(across(xy, reach))]
     width_px = max(np.percentile((profiles > _ON_INK).sum(axis=1), 40), 0.8 * patch.line_width)
     bare = np.mean(profiles[:, reach - 1 : reach + 2].max(axis=1) < _ON_INK / 2)

@@ -13,7 +13,7 @@ from layermill.gis.ops.rasterize import shape_mask
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.raster.pictures import Picture, true_colour
 from layermill.gis.raster.reader import Raster
-from layermill.gis.tiles import Window, sample_tiles, tiles
+from layermill.gis.tiles import Window, overview_shape, sample_tiles, tiles
 from layermill.water.sheet.frame import find_frame
 from layermill.water.sheet.ink import BLUE_STEPS, Inks, descreened
 from layermill.water.sheet.morphology import closed, dilated, eroded
@@ -23,6 +23,7 @@ _SAMPLES = 72
 _SAMPLE_SIDE_PX = 192
 _RIM_SHARE = 0.08
 _SMALLEST_SHEET_PX = 600
+_WHITE = 247
 _LINE_WIDTH_RANGE_PX = (1.5, 16.0)
 
 # The noise level is a little above the blueness that nearly all land stays below, within these bounds.
@@ -156,6 +157,16 @@ def measure_sheet(raster: Raster, clustering: Clustering, runner: Runner, *, fra
     palette = Palette.of(pixels, paper, clustering)
     noise = _noise(samples, palette, line_width, runner)
     return Sheet(whole, picture, raster.grid, frame, line_width, palette, noise, _is_grey(pixels))
+
+
+def has_white_paper(raster: Raster) -> bool:
+    """Tell whether white is a scan's paper, and so no collar: little else is light without being blue."""
+    rgb, valid = true_colour(raster).planes(shape=overview_shape(raster.shape, 256), smooth=False)
+    red, _, blue = pixels = rgb[:, valid].astype(int)
+    darkest = pixels.min(axis=0)
+    is_white = darkest >= _WHITE
+    is_other_paper = ~is_white & (darkest > 100) & (blue < red + 10)
+    return bool(is_white.any() and is_other_paper.sum() < max(0.4 * np.sum(~is_white), 0.1 * len(red)))
 
 
 def _inside(picture: Picture, frame: np.ndarray) -> Picture:
