@@ -12,6 +12,7 @@ from layermill.chart.contours.generalisation import Generalisation, vertex_budge
 from layermill.chart.contours.locks import Locks
 from layermill.chart.joint.actions import Policy, optimise
 from layermill.chart.joint.bends import EditableContours
+from layermill.chart.soundings.annealing import anneal
 from layermill.chart.soundings.candidates import Constraints, Soundings, faces_of
 from layermill.chart.soundings.repair import repair
 from layermill.chart.soundings.selection import SHOAL_SPACING_MM, Selection
@@ -78,9 +79,8 @@ class Draft:
 
     def base_selection(self, spacing_mm: float = SHOAL_SPACING_MM) -> Selection:
         """Select from shoal to deep at this spacing, repair that, and add what earns a reward."""
-        selection = repair(
-            self.constraints, self.required, self.constraints.shoalest(self.required, spacing_mm)
-        )
+        shoalest = self.constraints.shoalest(self.required, spacing_mm)
+        selection = repair(self.constraints, self.required, shoalest, thorough=False)
         selection.add_best()
         return selection
 
@@ -103,10 +103,12 @@ class Draft:
             if not contours.alive.all():
                 self.areas = self.areas.without_vertices(contours.xy[~contours.alive])
                 self._locate()
-            selection = repair(self.constraints, self.required, chosen)
+            selection = repair(self.constraints, self.required, chosen, thorough=False)
         runner.report("Selecting soundings", 0.7)
-        selection.add_best()
-        selection.assure(assurance)
+        chosen = anneal(selection, self.required, assurance)
+        del selection
+        forced = np.union1d(self.required, chosen[~self.constraints.legible(chosen)])
+        selection = repair(self.constraints, forced, chosen)
         selection.fill_blanks()
         return selection.chosen
 

@@ -26,25 +26,25 @@ from layermill.chart.soundings.mesh_arrays import (
     Points,
     Weights,
 )
+from layermill.chart.source.depths import TOLERANCE_M
 from layermill.gis.kernels import inline, kernel
 
 LABEL_CELL_MM = 12.0
 
-_TOLERANCE_M = 0.01
 _EDGE_WIDTH = 0.102  # a little over the audit's tenth, so that rounding cannot tip a verdict
-_TIE = 1e-5  # a place this near to a circumcircle may be on either side of it
+TIE = 1e-5  # a place this near to a circumcircle may be on either side of it
 _UNCHARTED_LOSS = 0.25  # of a sounding outside all the chart's triangles
 _DEPTH_OFFSET_M = 2  # keeps a relative error finite near the datum
 _LEAST_DEEP_ERROR = 0.05  # what the slightest error toward deep counts as
 
 
 @inline
-def _cross(one: complex, other: complex) -> float:
+def cross(one: complex, other: complex) -> float:
     return one.real * other.imag - one.imag * other.real
 
 
 @inline
-def _square(step: complex) -> float:
+def square(step: complex) -> float:
     return step.real**2 + step.imag**2
 
 
@@ -52,7 +52,7 @@ def _square(step: complex) -> float:
 def loss(depth: Any, surface: Any, deep_penalty: float) -> Any:
     """A suggested depth's error as a share of the depth. Too deep costs `deep_penalty` more."""
     error = (surface - depth) / (np.abs(depth) + _DEPTH_OFFSET_M)
-    return np.abs(error) + deep_penalty * (surface > depth + _TOLERANCE_M) * (error + _LEAST_DEEP_ERROR)
+    return np.abs(error) + deep_penalty * (surface > depth + TOLERANCE_M) * (error + _LEAST_DEEP_ERROR)
 
 
 class Corner(NamedTuple):
@@ -62,28 +62,28 @@ class Corner(NamedTuple):
 
 
 @inline
-def _corner(mesh: Mesh, vertex: int) -> Corner:
+def corner_at(mesh: Mesh, vertex: int) -> Corner:
     return Corner(mesh.place[vertex], mesh.depth[vertex], mesh.printed[vertex])
 
 
 @inline
 def _fails_edge(start: Corner, end: Corner, place: complex, depth: float) -> bool:
     """Tell whether a sounding lies between two printed depths, and is shoaler than both."""
-    if not (start.printed and end.printed) or depth > min(start.depth, end.depth) - _TOLERANCE_M:
+    if not (start.printed and end.printed) or depth > min(start.depth, end.depth) - TOLERANCE_M:
         return False
     edge = end.place - start.place
     along = (place - start.place) * edge.conjugate()
-    return -0.002 <= along.real / _square(edge) <= 1.002 and abs(along.imag) <= _EDGE_WIDTH * _square(edge)
+    return -0.002 <= along.real / square(edge) <= 1.002 and abs(along.imag) <= _EDGE_WIDTH * square(edge)
 
 
 @kernel
-def _test_point(
+def judge_point(
     a: Corner, b: Corner, c: Corner, place: complex, depth: float, floor: float
 ) -> tuple[float, bool]:
     """The depth that a triangle suggests at a place, and whether a sounding there fails a test."""
     for corner in (a, b, c):
         if corner.place == place:
-            return corner.depth, depth < corner.depth - _TOLERANCE_M
+            return corner.depth, depth < corner.depth - TOLERANCE_M
     least = min(a.depth, b.depth, c.depth)
     most = max(a.depth, b.depth, c.depth)
     on_edge = (
@@ -94,27 +94,27 @@ def _test_point(
     to_b = b.place - a.place
     to_c = c.place - a.place
     to_place = place - a.place
-    rise = _cross(to_place, to_c) * (b.depth - a.depth) + _cross(to_b, to_place) * (c.depth - a.depth)
-    surface = min(most, max(least, a.depth + rise / (_cross(to_b, to_c) + 1e-300)))
+    rise = cross(to_place, to_c) * (b.depth - a.depth) + cross(to_b, to_place) * (c.depth - a.depth)
+    surface = min(most, max(least, a.depth + rise / (cross(to_b, to_c) + 1e-300)))
     flat = least == most and not (a.printed or b.printed or c.printed)
-    return surface, on_edge or depth < (min(least, floor) if flat else least) - _TOLERANCE_M
+    return surface, on_edge or depth < (min(least, floor) if flat else least) - TOLERANCE_M
 
 
 @inline
-def _assess(mesh: Mesh, points: Points, point: int, triangle: int) -> None:
+def assess(mesh: Mesh, points: Points, point: int, triangle: int) -> None:
     """Record a point's triangle, the depth that this suggests there, and whether the point fails."""
-    a = _corner(mesh, mesh.corners[triangle, 0])
-    b = _corner(mesh, mesh.corners[triangle, 1])
-    c = _corner(mesh, mesh.corners[triangle, 2])
+    a = corner_at(mesh, mesh.corners[triangle, 0])
+    b = corner_at(mesh, mesh.corners[triangle, 1])
+    c = corner_at(mesh, mesh.corners[triangle, 2])
     place = points.place[point]
-    points.surface[point], points.failing[point] = _test_point(
+    points.surface[point], points.failing[point] = judge_point(
         a, b, c, place, points.depth[point], points.floor[point]
     )
     points.triangle[point] = triangle
 
 
 @inline
-def _file(mesh: Mesh, points: Points, point: int) -> None:
+def file_point(mesh: Mesh, points: Points, point: int) -> None:
     triangle = points.triangle[point]
     kind = points.kind[point]
     points.following[point] = mesh.first[triangle, kind]
@@ -125,7 +125,7 @@ def _file(mesh: Mesh, points: Points, point: int) -> None:
 def file_points(mesh: Mesh, points: Points, count: int) -> None:
     """Put the first `count` points in the lists of the triangles that `locate_points` found."""
     for point in range(count):
-        _file(mesh, points, point)
+        file_point(mesh, points, point)
 
 
 @inline
@@ -135,7 +135,7 @@ def _step_toward(mesh: Mesh, triangle: int, place: complex, first_side: int) -> 
         side = (first_side + turn) % 3
         start = mesh.place[mesh.corners[triangle, side]]
         end = mesh.place[mesh.corners[triangle, (side + 1) % 3]]
-        if mesh.neighbours[triangle, side] >= 0 and _cross(start - place, end - place) < 0:
+        if mesh.neighbours[triangle, side] >= 0 and cross(start - place, end - place) < 0:
             return mesh.neighbours[triangle, side]
     return triangle
 
@@ -152,25 +152,28 @@ def locate_points(mesh: Mesh, points: Points, first: int, past: int) -> None:
             if onward == triangle:
                 break
             triangle = onward
-        _assess(mesh, points, point, triangle)
+        assess(mesh, points, point, triangle)
 
 
 @inline
-def _in_circle(mesh: Mesh, triangle: int, place: complex) -> float:
-    """Positive inside the triangle's circumcircle, and within -1 to 1."""
-    total = 0.0
-    size = 1e-300
-    for corner in range(3):
-        a = mesh.place[mesh.corners[triangle, corner]] - place
-        b = mesh.place[mesh.corners[triangle, (corner + 1) % 3]] - place
-        term = _square(mesh.place[mesh.corners[triangle, (corner + 2) % 3]] - place) * _cross(a, b)
-        total = total + term
-        size = size + abs(term)
-    return total / size
+def in_circle(a: complex, b: complex, c: complex) -> float:
+    """Positive if the origin is inside the circle through three anticlockwise points; within -1 to 1."""
+    first = square(c) * cross(a, b)
+    second = square(a) * cross(b, c)
+    third = square(b) * cross(c, a)
+    return (first + second + third) / (abs(first) + abs(second) + abs(third) + 1e-300)
+
+
+@inline
+def _in_circumcircle(mesh: Mesh, triangle: int, place: complex) -> float:
+    a = mesh.place[mesh.corners[triangle, 0]]
+    b = mesh.place[mesh.corners[triangle, 1]]
+    c = mesh.place[mesh.corners[triangle, 2]]
+    return in_circle(a - place, b - place, c - place)
 
 
 @kernel
-def _find_cavity(mesh: Mesh, cavity: Cavity, triangle: int, place: complex) -> int:
+def find_cavity(mesh: Mesh, cavity: Cavity, triangle: int, place: complex) -> int:
     """Find the triangles that a vertex at `place` replaces. Returns their number, or 0 if that is in doubt.
 
     Four vertices on one circle can be triangulated two ways, and another program might test the other.
@@ -189,10 +192,10 @@ def _find_cavity(mesh: Mesh, cavity: Cavity, triangle: int, place: complex) -> i
             constrained = mesh.constrained[triangle, side]
             if outer >= 0 and not constrained and cavity.inside[outer]:
                 continue
-            margin = -1.0 if outer < 0 or constrained else _in_circle(mesh, outer, place)
+            margin = -1.0 if outer < 0 or constrained else _in_circumcircle(mesh, outer, place)
             start = mesh.corners[triangle, side]
             end = mesh.corners[triangle, (side + 1) % 3]
-            if abs(margin) < _TIE or max(count, sides) >= LARGEST_CAVITY:
+            if abs(margin) < TIE or max(count, sides) >= LARGEST_CAVITY:
                 sure = False
             elif margin > 0:
                 cavity.triangles[count] = outer
@@ -201,7 +204,7 @@ def _find_cavity(mesh: Mesh, cavity: Cavity, triangle: int, place: complex) -> i
             else:
                 cavity.spokes[sides, TO_START] = mesh.place[start] - place
                 cavity.spokes[sides, TO_END] = mesh.place[end] - place
-                sure &= _cross(cavity.spokes[sides, TO_START], cavity.spokes[sides, TO_END]) > 1e-9
+                sure &= cross(cavity.spokes[sides, TO_START], cavity.spokes[sides, TO_END]) > 1e-9
                 cavity.start[sides] = start
                 cavity.end[sides] = end
                 cavity.outer[sides] = outer
@@ -213,11 +216,11 @@ def _find_cavity(mesh: Mesh, cavity: Cavity, triangle: int, place: complex) -> i
 
 
 @inline
-def _sector(spokes: np.ndarray, sides: int, offset: complex, guess: int) -> int:
+def sector(spokes: np.ndarray, sides: int, offset: complex, guess: int) -> int:
     """Which of the new triangles holds the point at `offset` from their common vertex."""
     side = guess
     for _ in range(sides):
-        if _cross(spokes[side, TO_START], offset) >= 0 and _cross(spokes[side, TO_END], offset) <= 0:
+        if cross(spokes[side, TO_START], offset) >= 0 and cross(spokes[side, TO_END], offset) <= 0:
             break
         side = side + 1 if side + 1 < sides else 0
     return side
@@ -228,8 +231,8 @@ def _harmless_depth(mesh: Mesh, cavity: Cavity, count: int) -> float:
     """No point this deep can fail a test in the new triangles."""
     depth = mesh.depth[mesh.sizes[VERTICES]]
     for side in range(count + 2 if count else 0):
-        start = _corner(mesh, cavity.start[side])
-        end = _corner(mesh, cavity.end[side])
+        start = corner_at(mesh, cavity.start[side])
+        end = corner_at(mesh, cavity.end[side])
         if start.printed and end.printed:
             depth = max(depth, min(start.depth, end.depth))
     return depth
@@ -245,7 +248,7 @@ def _try_vertex(
     mesh.place[vertex] = centre
     mesh.depth[vertex] = points.depth[new]
     mesh.printed[vertex] = True
-    count = _find_cavity(mesh, cavity, points.triangle[new], centre)
+    count = find_cavity(mesh, cavity, points.triangle[new], centre)
     saved = 0.0
     side = 0
     harmless = _harmless_depth(mesh, cavity, count)
@@ -256,11 +259,11 @@ def _try_vertex(
                 place = points.place[point]
                 depth = points.depth[point]
                 if kind == PROBES or depth < harmless:
-                    side = _sector(cavity.spokes, count + 2, place - centre, side)
-                    start = _corner(mesh, cavity.start[side])
-                    end = _corner(mesh, cavity.end[side])
-                    surface, fails = _test_point(
-                        _corner(mesh, vertex), start, end, place, depth, points.floor[point]
+                    side = sector(cavity.spokes, count + 2, place - centre, side)
+                    start = corner_at(mesh, cavity.start[side])
+                    end = corner_at(mesh, cavity.end[side])
+                    surface, fails = judge_point(
+                        corner_at(mesh, vertex), start, end, place, depth, points.floor[point]
                     )
                     if fails and not points.failing[point]:
                         return count, saved, False
@@ -275,7 +278,7 @@ def _try_vertex(
 @kernel
 def _points_on_sides_pass(mesh: Mesh, points: Points, cavity: Cavity, count: int) -> bool:
     """On a grid, points lie exactly on the new triangles' sides. They must pass on both sides."""
-    new = _corner(mesh, mesh.sizes[VERTICES])
+    new = corner_at(mesh, mesh.sizes[VERTICES])
     sides = count + 2
     harmless = _harmless_depth(mesh, cavity, count)
     for at in range(2 * (count + sides)):  # both lists of each triangle in and around the cavity
@@ -289,23 +292,19 @@ def _points_on_sides_pass(mesh: Mesh, points: Points, cavity: Cavity, count: int
                 a = new.place - place
                 b = new.place - place + cavity.spokes[side, TO_START]
                 c = new.place - place + cavity.spokes[side, TO_END]
-                if abs(min(_cross(a, b), _cross(b, c), _cross(c, a))) < 1e-6:
-                    start = _corner(mesh, cavity.start[side])
-                    end = _corner(mesh, cavity.end[side])
-                    if _test_point(new, start, end, place, depth, points.floor[point])[1]:
+                if abs(min(cross(a, b), cross(b, c), cross(c, a))) < 1e-6:
+                    start = corner_at(mesh, cavity.start[side])
+                    end = corner_at(mesh, cavity.end[side])
+                    if judge_point(new, start, end, place, depth, points.floor[point])[1]:
                         return False
             point = points.following[point]
     return True
 
 
 @kernel
-def _insert_vertex(mesh: Mesh, points: Points, cavity: Cavity, count: int) -> None:
-    """Replace the cavity that was last tried by a fan of triangles around the new vertex."""
-    vertex = mesh.sizes[VERTICES]
+def insert_vertex(mesh: Mesh, points: Points, cavity: Cavity, count: int, vertex: int) -> None:
+    """Replace a cavity by a fan around `vertex`. Two spare triangles must follow the cavity's own."""
     sides = count + 2
-    cavity.triangles[count] = mesh.sizes[TRIANGLES]
-    cavity.triangles[count + 1] = mesh.sizes[TRIANGLES] + 1
-    mesh.sizes[VERTICES], mesh.sizes[TRIANGLES] = vertex + 1, mesh.sizes[TRIANGLES] + 2
     waiting = np.empty(2 * sides, np.int32)
     for side in range(sides):
         triangle = cavity.triangles[side]
@@ -330,9 +329,9 @@ def _insert_vertex(mesh: Mesh, points: Points, cavity: Cavity, count: int) -> No
         point = waiting[head]
         while point >= 0:
             following = points.following[point]
-            side = _sector(cavity.spokes, sides, points.place[point] - mesh.place[vertex], side)
-            _assess(mesh, points, point, cavity.triangles[side])
-            _file(mesh, points, point)
+            side = sector(cavity.spokes, sides, points.place[point] - mesh.place[vertex], side)
+            assess(mesh, points, point, cavity.triangles[side])
+            file_point(mesh, points, point)
             point = following
 
 
@@ -354,7 +353,7 @@ def _nearest_label(labels: Labels, points: Points, point: int, bounds: np.ndarra
             across = other[LEFT] < bounds[RIGHT] and bounds[LEFT] < other[RIGHT]
             if across and other[BOTTOM] < bounds[TOP] and bounds[BOTTOM] < other[TOP]:
                 return -1.0
-            nearest = min(nearest, _square(points.place[labels.point[label]] - points.place[point]))
+            nearest = min(nearest, square(points.place[labels.point[label]] - points.place[point]))
             label = labels.following[label]
     return np.sqrt(nearest)
 
@@ -392,6 +391,10 @@ def score_candidates(
             and labels.placed[0] < len(labels.point)
         )
         if wanted and _points_on_sides_pass(mesh, points, cavity, count):
-            _insert_vertex(mesh, points, cavity, count)
+            cavity.triangles[count] = mesh.sizes[TRIANGLES]
+            cavity.triangles[count + 1] = mesh.sizes[TRIANGLES] + 1
+            insert_vertex(mesh, points, cavity, count, mesh.sizes[VERTICES])
+            mesh.sizes[VERTICES] += 1
+            mesh.sizes[TRIANGLES] += 2
             place_label(labels, points, point, candidates.bounds[at])
     return rewards

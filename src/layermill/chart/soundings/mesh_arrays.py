@@ -97,3 +97,39 @@ class Weights(NamedTuple):
     probe_area_mm2: float  # the area that a probe stands for
     deep_penalty: float  # the extra weight of a surface that is too deep
     adding: bool  # whether to add candidates, or only score them
+
+
+class Sites(NamedTuple):
+    """The soundings that annealing may show, sorted into the square cells of a grid, row by row."""
+
+    point: np.ndarray
+    vertex: np.ndarray  # its own place in the mesh, whether it is shown or not
+    bounds: np.ndarray  # of its label, with half the gap between labels
+    cost: np.ndarray  # of showing it, apart from crowding
+    spacing_mm: np.ndarray  # the distance that it would like to keep
+    fixed: np.ndarray
+    shown: np.ndarray
+    cell: np.ndarray
+    cell_start: np.ndarray  # the first site of each cell
+    columns: int
+
+
+class Pattern(NamedTuple):
+    """What changes as sites are shown and hidden."""
+
+    block: np.ndarray  # each site's square, in a grid as coarse as the widest spacing
+    first: np.ndarray  # where each block's list of shown sites starts
+    following: np.ndarray  # the next site in its block's list, or -1
+    columns: int
+    spare_triangles: np.ndarray  # a stack
+    spares: np.ndarray  # one number: its height
+
+
+class Prices(NamedTuple):
+    """The terms of the energy that annealing lowers."""
+
+    error: np.ndarray  # of each metre by which the chart misstates a probe
+    unassured: float  # of a probe that is shoaler than the chart suggests
+    failing: float  # of a probe that fails a test
+    crowding: float  # of two soundings in one place
+    temperature: float

@@ -9,26 +9,27 @@ from scipy.spatial import cKDTree
 from layermill.chart.render import labels
 from layermill.chart.soundings.candidates import Constraints, Soundings
 from layermill.chart.soundings.selection import ANY_REWARD, LABEL_GAP_MM, SOUNDING_DISTANCE_MM, Selection
-from layermill.chart.source.geometry import (
-    first_of_each,
-)
+from layermill.chart.source.geometry import first_of_each
 
 _REPAIRS = 8  # rounds in which failing soundings are simply shown
 _OVERLAP_ALLOWED = -2  # a spacing below the -1 that marks an overlap
 
 
-def repair(constraints: Constraints, required: np.ndarray, optional: np.ndarray) -> Selection:
+def repair(
+    constraints: Constraints, required: np.ndarray, optional: np.ndarray, *, thorough: bool = True
+) -> Selection:
     """Return a selection that has all `required` soundings, and that passes every test.
 
     Failing soundings are shown where they are legible, in place of deeper neighbours if need be. Then
-    optional soundings are dropped, and only last does legibility give way.
+    optional soundings are dropped, and only last does legibility give way. Unless `thorough`, only the
+    probes are tested.
     """
     optional = optional[constraints.legible(optional)]
     soundings = constraints.soundings
-    if soundings.probes < len(soundings.depth):  # most failures show on the probes, and cheaply
+    if thorough and soundings.probes < len(soundings.depth):  # most failures show on the probes, cheaply
         rough, required = _repaired(constraints, required, optional, thorough=False)
         optional = rough.chosen
-    return _repaired(constraints, required, optional, thorough=True)[0]
+    return _repaired(constraints, required, optional, thorough=thorough)[0]
 
 
 def _repaired(

@@ -1,0 +1,169 @@
+"""Arrange soundings by simulated annealing: true to the seabed, shoal-biased, and evenly spread.
+
+The energy sums the chart's error at each probe, a price for each probe that is unassured or fails a test,
+and a soft repulsion between soundings, whose reach grows with depth. Each sounding earns a bounty, so
+soundings fill every blank until they push against each other. The random numbers have a fixed seed.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.spatial import cKDTree
+
+from layermill.chart.render import labels
+from layermill.chart.soundings import moves
+from layermill.chart.soundings.candidates import Soundings
+from layermill.chart.soundings.mesh_arrays import TRIANGLES, VERTICES, Pattern, Prices, Sites, new_cavity
+from layermill.chart.soundings.selection import LABEL_GAP_MM, Selection
+from layermill.chart.source.depths import TOLERANCE_M
+from layermill.chart.source.geometry import OUTWARD
+
+#: The distance that soundings would like to keep: at the least, at the sheet's median depth, at the most.
+SPACINGS_MM = (8.0, 11.0, 16.0)
+
+# Energies are in mm² of chart times the share of the depth by which it is wrong. They are set by hand, and
+# benchmarks/chart holds them to their purpose.
+_BOUNTY = 0.5
+_CROWDING = 1.0
+_ILLEGIBLE = 4.0
+_DEAREST_UNASSURED = 0.15  # for each mm²
+_FAILING = (1.0, 50.0)  # in the first sweep and in the last
+_TEMPERATURE = (0.25, 0.01)
+_SWEEPS = 24
+
+_OPENING = 0.3  # the spacing grows with this power of the depth
+_DEPTH_OFFSET_M = 2  # keeps a ratio of depths finite near the datum
+_CELL_MM = 3.0
+_OFFER_MM2 = 25.0  # each sweep offers one new sounding for this much water
+
+
+class _Grid(NamedTuple):
+    """Square cells, numbered row by row, with an empty one beyond every side."""
+
+    cell: np.ndarray
+    columns: int
+    size: int
+
+    @classmethod
+    def of(cls, xy: np.ndarray, side_mm: float) -> "_Grid":
+        column, row = ((xy - xy.min(axis=0)) // side_mm).astype(np.int64).T + 1
+        columns = int(column.max()) + 2
+        return cls(row * columns + column, columns, columns * (int(row.max()) + 2))
+
+
+def anneal(selection: Selection, required: np.ndarray, assurance: float) -> np.ndarray:
+    """Improve a selection. The outcome may still fail a few tests, so it must be repaired.
+
+    Parameters
+    ----------
+    selection : Selection
+        Where to start. It must test the probes only, and is of no use afterwards.
+    required : ndarray
+        The soundings that must stay.
+    assurance : float
+        The share of probes that should be at least as deep as the chart suggests.
+
+    Returns
+    -------
+    ndarray
+        The soundings chosen.
+    """
+    if not len(selection.candidates[0]):
+        return selection.chosen
+    soundings = selection.soundings
+    sites = _sites(selection, required)
+    pattern = _pattern(selection, sites)
+    state = (selection.mesh, selection.points, sites, pattern, selection.cavity)
+    star = new_cavity(selection.mesh)
+    rng = np.random.default_rng(0)
+    error = _price_of_error(soundings)
+    offers = min(len(sites.point), int(soundings.seabed.water.area / _OFFER_MM2) + 1)
+    dearest = _DEAREST_UNASSURED * soundings.probe_area_mm2
+    unassured = dearest * (_assured_share(selection) < assurance)
+    schedule = zip(np.geomspace(*_FAILING, _SWEEPS), np.geomspace(*_TEMPERATURE, _SWEEPS), strict=True)
+    for failing, temperature in schedule:
+        prices = Prices(error, unassured, failing, _CROWDING, temperature)
+        moves.add_sites(*state, prices, rng, np.sort(rng.integers(len(sites.point), size=offers)))
+        moves.exchange_sites(*state, star, prices, rng)
+        is_short = _assured_share(selection) < assurance
+        unassured = min(dearest, unassured + dearest / 4) if is_short else 0.7 * unassured
+    return sites.point[sites.shown]
+
+
+def spacing_of(soundings: Soundings, points: np.ndarray) -> np.ndarray:
+    """Return the distance in millimetres that each sounding would like to keep from its neighbours."""
+    least, usual, most = SPACINGS_MM
+    return np.clip(usual * _relative_depth(soundings, points) ** _OPENING, least, most)
+
+
+def _relative_depth(soundings: Soundings, points: np.ndarray) -> np.ndarray:
+    median = np.median(np.abs(soundings.depth[: soundings.probes]))
+    return (np.abs(soundings.depth[points]) + _DEPTH_OFFSET_M) / (median + _DEPTH_OFFSET_M)
+
+
+def _price_of_error(soundings: Soundings) -> np.ndarray:
+    """Price a metre's error at each probe, halfway between a share of its own depth and of the median."""
+    probes = np.arange(soundings.probes)
+    own_m = np.abs(soundings.depth[probes]) + _DEPTH_OFFSET_M
+    return soundings.probe_area_mm2 * np.sqrt(_relative_depth(soundings, probes)) / own_m
+
+
+def _assured_share(selection: Selection) -> float:
+    probes = slice(selection.soundings.probes)
+    return float(np.mean(selection.points.surface[probes] <= selection.points.depth[probes] + TOLERANCE_M))
+
+
+def _sites(selection: Selection, required: np.ndarray) -> Sites:
+    """List the candidates and the chosen soundings, and give each a vertex of the mesh."""
+    soundings = selection.soundings
+    mesh = selection.mesh
+    candidates, candidate_cost = selection.candidates
+    point = np.union1d(np.union1d(candidates, selection.chosen), _last_resorts(selection, required))
+    grid = _Grid.of(soundings.xy[point], _CELL_MM)
+    order = np.argsort(grid.cell, kind="stable")
+    cost = np.full(len(point), _ILLEGIBLE)
+    cost[np.searchsorted(point, candidates)] = candidate_cost
+    vertex = mesh.sizes[VERTICES] + np.arange(len(point))
+    mesh.place[vertex] = selection.points.place[point]
+    mesh.depth[vertex] = soundings.depth[point]
+    mesh.printed[vertex] = True
+    in_use = np.flatnonzero(selection.vertex_point >= 0)
+    vertex[np.searchsorted(point, selection.vertex_point[in_use])] = in_use
+    point = point[order]
+    return Sites(
+        point=point,
+        vertex=vertex[order],
+        bounds=labels.bounds_of(soundings.xy[point], soundings.depth[point]) + LABEL_GAP_MM / 2 * OUTWARD,
+        cost=cost[order] - _BOUNTY,
+        spacing_mm=spacing_of(soundings, point),
+        fixed=np.isin(point, required) | (point >= soundings.probes),  # only probes are filed in the mesh
+        shown=np.isin(point, selection.chosen),
+        cell=grid.cell[order],
+        cell_start=np.append(0, np.cumsum(np.bincount(grid.cell, minlength=grid.size + 1), dtype=np.int32)),
+        columns=grid.columns,
+    )
+
+
+def _last_resorts(selection: Selection, required: np.ndarray) -> np.ndarray:
+    """Return the probes around each illegible sounding that a test has forced. One may serve for two."""
+    soundings = selection.soundings
+    forced = np.setdiff1d(selection.chosen, np.union1d(selection.candidates[0], required))
+    agreeing = np.flatnonzero(selection.constraints.agrees[: soundings.probes])
+    distance, _ = cKDTree(soundings.xy[forced]).query(soundings.xy[agreeing], distance_upper_bound=2 * _CELL_MM)
+    return agreeing[np.isfinite(distance)]
+
+
+def _pattern(selection: Selection, sites: Sites) -> Pattern:
+    mesh = selection.mesh
+    grid = _Grid.of(selection.soundings.xy[sites.point], SPACINGS_MM[-1])
+    unused = np.arange(mesh.sizes[TRIANGLES], len(mesh.corners), dtype=np.int32)
+    pattern = Pattern(
+        block=grid.cell,
+        first=np.full(grid.size, -1, np.int32),
+        following=np.empty(len(sites.point), np.int32),
+        columns=grid.columns,
+        spare_triangles=np.append(unused[::-1], np.empty(2 * len(selection.chosen), np.int32)),
+        spares=np.array([len(unused)]),
+    )
+    moves.list_shown(sites, pattern)
+    return pattern
