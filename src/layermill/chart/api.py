@@ -330,7 +330,7 @@ def _audited(draft: Draft, chosen: np.ndarray, provenance: Provenance, runner: R
     for _ in range(_AUDITS_PER_DRAFT):
         runner.report("Auditing", 0.0)
         features = draft.features(chosen).map_coordinates(draft.seabed.sheet.to_ground)
-        audited = Audit.of(features, draft.seabed, provenance)
+        audited = Audit.of(features, draft.source, provenance)
         tests = audited.comparison.tests
         failing = np.flatnonzero(tests.fails_triangle | tests.fails_edge)
         if not len(failing):

@@ -79,15 +79,25 @@ class Legibility:
         self.shown = np.flatnonzero(comparison.surveyed)
         self.depth = comparison.chart.depth[self.shown]
         self.inks = labels.outlines_of(comparison.chart.xy[self.shown], self.depth)
-        one, other = shapely.STRtree(self.inks).query(self.inks, "intersects")
-        self.overlapping = np.isin(np.arange(len(self.inks)), one[one != other])
+        dangers = comparison.chart.dangers
+        dangers = dangers[(dangers.geom_type == "Point") & dangers["depth"].notna()]
+        danger_xy = shapely.get_coordinates(shapes_of(dangers))
+        within = shapely.intersects_xy(comparison.seabed.water, *danger_xy.T)
+        # The depth of a danger is a label too, though no contour can cut it: it is printed over them.
+        self.label_xy = np.vstack([comparison.chart.xy[self.shown], danger_xy[within]])
+        self.label_depth = np.append(self.depth, dangers["depth"].to_numpy(float)[within])
+        every_ink = labels.outlines_of(self.label_xy, self.label_depth)
+        one, other = shapely.STRtree(every_ink).query(every_ink, "intersects")
+        self.overlapping = np.isin(np.arange(len(every_ink)), one[one != other])
         self.cut = shapely.intersects(linework(shapes_of(comparison.chart.contours)), self.inks)
 
     def findings(self) -> dict[str, gpd.GeoDataFrame]:
         places = shapely.points(self.comparison.chart.xy[self.shown])
         return {
             "label_overlap": findings(
-                places[self.overlapping], "the label of {:g} m overlaps another", self.depth[self.overlapping]
+                shapely.points(self.label_xy[self.overlapping]),
+                "the label of {:g} m overlaps another",
+                self.label_depth[self.overlapping],
             ),
             "label_cut": findings(
                 places[self.cut], "a contour cuts the label of {:g} m", self.depth[self.cut]

@@ -37,7 +37,8 @@ def surface_tests(chart: Features, xy: np.ndarray, depth: np.ndarray, area_depth
     dangers = chart.dangers[(chart.dangers.geom_type == "Point") & chart.dangers["depth"].notna()]
     spots = np.vstack([chart.xy, shapely.get_coordinates(shapes_of(dangers))])
     contours, line = segments_of(shapes_of(chart.contours))
-    coast, _ = segments_of(shapely.get_parts(linework(union(shapes_of(chart.land)))))
+    land = union(shapes_of(chart.land))
+    coast, _ = segments_of(shapely.get_parts(linework(land)))
     if len(spots) + len(contours) + len(coast) < 3 or not len(xy):
         return tests
     levels = np.append(chart.contours["depth"].to_numpy()[line], np.zeros(len(coast)))
@@ -73,6 +74,10 @@ def surface_tests(chart: Features, xy: np.ndarray, depth: np.ndarray, area_depth
         tests.fails_edge[block] = (between & shoaler).any(axis=1) & ~shown
 
     list(parallel_map(test, [inside[span] for span in spans(len(inside), _BLOCK)]))
+    failing = np.flatnonzero(tests.fails_triangle | tests.fails_edge)
+    ashore = failing[shapely.intersects_xy(land, *xy[failing].T)]  # land is shoaler than any sounding
+    tests.fails_triangle[ashore] = False
+    tests.fails_edge[ashore] = False
     return tests
 
 

@@ -33,7 +33,7 @@ _LEAST_SHARE_OF_FULL = 0.45
 _LEAST_VERTEX_SHARE = 0.25
 #: With this power of the reduction, the vertex budget reaches its least share at a reduction of 2.5.
 _VERTEX_POWER = 1.55
-_LEAST_VERTEX_BUDGET = 500
+_LEAST_VERTEX_BUDGET = 100
 #: The contours of a survey with more soundings than this follow its noise.
 _DENSE_PER_MM2 = 2
 
@@ -54,8 +54,8 @@ class Generalisation:
         The radius of the closing. Deep inlets narrower than twice this are filled.
     """
 
-    vertex_mm2: float = 0.27
-    kink_mm2: float = 0.8
+    vertex_mm2: float = 0.38
+    kink_mm2: float = 1.7
     smallest_deep_mm2: float = 4.0
     closing_mm: float = 0.35
 
@@ -64,7 +64,7 @@ class Generalisation:
         """Return the parameters to try first: finer the less a chart is reduced, and coarsest for noise."""
         source = seabed.features
         if source.contours.empty and len(source.depth) > _DENSE_PER_MM2 * seabed.water.area:
-            return cls(vertex_mm2=2.2, kink_mm2=3.0, smallest_deep_mm2=16.0, closing_mm=1.2)
+            return cls(vertex_mm2=2.2, kink_mm2=9.0, smallest_deep_mm2=16.0, closing_mm=1.2)
         reduction = seabed.sheet.scale / source.scale if source.scale and len(source.contours) else np.inf
         length_share = float(np.clip(reduction / _FULL_REDUCTION, _LEAST_SHARE_OF_FULL, 1))
         area_share = length_share**2

@@ -19,7 +19,7 @@ from layermill.chart.source.geometry import (
 )
 from layermill.chart.source.seabed import Seabed
 
-LABEL_ROOM_MM = 0.03
+LABEL_ROOM_MM = 0.005
 
 _CELL_MM = 0.5  # only the shoalest sounding in such a cell can be a least depth
 _LABEL_GAP_MM = 0.1
@@ -84,6 +84,7 @@ class LabelRoom:
         """
         points = np.union1d(self.shown, least)
         outlines = labels.outlines_of(self.xy[points], self.depth[points])
+        ovals = labels.ovals_of(self.xy[points], self.depth[points])
         positions = shapely.points(self.xy[points])
         tree = shapely.STRtree(outlines)
         is_placed = np.isin(points, self.shown)
@@ -101,7 +102,7 @@ class LabelRoom:
             elif obstacles.intersects(outlines[at]):
                 additions.append(_bridge(positions[at], obstacles & outlines[at]))
             else:
-                additions.append(outlines[at].convex_hull.buffer(LABEL_ROOM_MM, quad_segs=1))
+                additions.append(ovals[at].buffer(LABEL_ROOM_MM, quad_segs=1))
         return additions
 
 

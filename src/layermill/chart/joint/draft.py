@@ -10,8 +10,11 @@ from layermill.chart.contours.depth_areas import DepthAreas, build_depth_areas
 from layermill.chart.contours.envelopes import Envelopes, generalise_bands
 from layermill.chart.contours.generalisation import Generalisation, vertex_budget
 from layermill.chart.contours.locks import Locks
+from layermill.chart.hazards.coast import grow_land
+from layermill.chart.hazards.crowds import generalise_dangers, giving_way
 from layermill.chart.joint.actions import Policy, optimise
 from layermill.chart.joint.bends import EditableContours
+from layermill.chart.render import labels
 from layermill.chart.soundings.annealing import anneal
 from layermill.chart.soundings.candidates import Constraints, Soundings, faces_of
 from layermill.chart.soundings.repair import repair
@@ -21,6 +24,7 @@ from layermill.chart.source.features import Features, layer, shapes_of
 from layermill.chart.source.geometry import (
     inner_points,
     linework,
+    parts_of,
     polygon_at,
     union,
 )
@@ -30,7 +34,7 @@ from layermill.gis.parallel.runner import Runner
 ASSURANCE = 0.95
 
 _SPARED_MM = 0.15
-_ATTEMPTS = 4
+_ATTEMPTS = 6
 
 
 class Draft:
@@ -38,11 +42,13 @@ class Draft:
 
     def __init__(self, seabed: Seabed, locks: Locks, runner: Runner, attempt: int = 0) -> None:
         """After the first `attempt`, the lines are a little coarser and snapped, which removes slivers."""
-        self.seabed = seabed
+        self.source = seabed
+        self.seabed = seabed = _with_hazards_generalised(seabed)
         self.locks = locks
         self.snapped = attempt > 0
-        self.soundings = Soundings.of(seabed)
-        self.forced = np.flatnonzero(np.isin(self.soundings.source, [*locks.soundings, *seabed.silted]))
+        forced = [*locks.soundings, *seabed.silted]
+        self.soundings = Soundings.of(seabed, forced)
+        self.forced = np.flatnonzero(np.isin(self.soundings.source, forced))
         parameters = Generalisation.for_seabed(seabed).coarser(0.1 * attempt)
         budget = vertex_budget(seabed)
         for _ in range(_ATTEMPTS):
@@ -51,6 +57,19 @@ class Draft:
             if excess <= 1:
                 break
             parameters = parameters.coarser_for(excess)
+        self._make_room_among_dangers(self.required)
+
+    def _make_room_among_dangers(self, shown: np.ndarray) -> bool:
+        """Let each danger whose depth would overprint one of these soundings give way. Tells if any did."""
+        features = self.seabed.features
+        outlines = labels.outlines_of(self.soundings.xy[shown], self.soundings.depth[shown])
+        dangers = giving_way(features.dangers, outlines)
+        if dangers is features.dangers:
+            return False
+        self.seabed = replace(self.seabed, features=replace(features, dangers=dangers))
+        self.soundings = replace(self.soundings, seabed=self.seabed)
+        self._locate()
+        return True
 
     def _generalise(self, parameters: Generalisation, runner: Runner) -> None:
         """Build the depth areas, so that each sounding that must be shown lies in its own band."""
@@ -107,15 +126,21 @@ class Draft:
         runner.report("Selecting soundings", 0.7)
         chosen = anneal(selection, self.required, assurance)
         del selection
-        forced = np.union1d(self.required, chosen[~self.constraints.legible(chosen)])
-        selection = repair(self.constraints, forced, chosen)
+        selection = self._repaired(chosen)
+        if self._make_room_among_dangers(selection.chosen):
+            selection = self._repaired(selection.chosen)
         selection.fill_blanks()
         return selection.chosen
 
     def also_showing(self, chosen: np.ndarray, sources: np.ndarray) -> np.ndarray:
         """A repaired selection that also has these soundings, given by their positions in the seabed."""
         self.required = np.union1d(self.required, np.flatnonzero(np.isin(self.soundings.source, sources)))
-        return repair(self.constraints, self.required, chosen).chosen
+        return self._repaired(chosen).chosen
+
+    def _repaired(self, chosen: np.ndarray) -> Selection:
+        """Repair a selection against every source sounding. Those that a test has forced in stay."""
+        forced = np.union1d(self.required, chosen[~self.constraints.legible(chosen)])
+        return repair(self.constraints, forced, chosen)
 
     def features(self, chosen: np.ndarray) -> Features:
         """The chart, on the sheet."""
@@ -127,10 +152,17 @@ class Draft:
             depth=round_shoal(shown.depth),
             contours=layer(lines, depth=depth),
             areas=layer(self.areas.faces, min_depth=self.areas.min_depth, max_depth=self.areas.max_depth),
-            dangers=source.dangers.assign(depth=round_shoal(source.dangers["depth"])),
             crs=self.seabed.sheet.crs,
             scale=self.seabed.sheet.scale,
         )
+
+
+def _with_hazards_generalised(seabed: Seabed) -> Seabed:
+    """Return the seabed with the coast and the dangers as they will be charted."""
+    land, water = grow_land(seabed.land, seabed.water)
+    dangers = generalise_dangers(seabed.features.dangers, land)
+    features = replace(seabed.features, land=layer(parts_of(land)), dangers=dangers)
+    return replace(seabed, features=features, water=water)
 
 
 def least_depths(

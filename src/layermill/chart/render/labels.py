@@ -13,6 +13,12 @@ SUBSCRIPT_DROP_MM = 1.25
 UNDERLINE_DROP_MM = 2.2
 LABEL_WIDTH_MM = PITCH_MM + 2 * DIGIT_HALF_WIDTH_MM
 
+#: The room that the symbol of a danger or an aid takes.
+SYMBOL_RADIUS_MM = 1.0
+
+_BULGE = 0.04  # how far each side of an oval stands off the label, as a share of that side's length
+_STEPS_ALONG_SIDE = np.linspace(0, 1, 6, endpoint=False)
+
 
 def figures(depth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Whole metres, and the subscript decimetre or -1. From 31 m the fraction is dropped."""
@@ -51,6 +57,28 @@ def outlines_of(xy: np.ndarray, depth: np.ndarray) -> np.ndarray:
     x = [left, start, start, right, right, inner, inner, left]
     y = [low, low, bottom, bottom, shoulder, shoulder, top, top]
     return shapely.polygons(np.stack([x, y]).T) if len(xy) else np.empty(0, object)
+
+
+def ovals_of(xy: np.ndarray, depth: np.ndarray) -> np.ndarray:
+    """Return a round shape that just holds each label: its hull, with an arc over every side."""
+    hulls = shapely.orient_polygons(shapely.convex_hull(outlines_of(xy, depth)))
+    corners, label = shapely.get_coordinates(hulls, return_index=True)
+    is_side = label[1:] == label[:-1]
+    starts = corners[:-1][is_side, None]
+    sides = np.diff(corners, axis=0)[is_side, None]
+    along = _STEPS_ALONG_SIDE[:, None]
+    outward = sides[..., ::-1] * [1, -1]
+    arcs = starts + along * sides + 4 * _BULGE * along * (1 - along) * outward
+    owner = np.repeat(label[1:][is_side], len(along))
+    return shapely.convex_hull(shapely.linestrings(arcs.reshape(-1, 2), indices=owner)) if len(xy) else hulls
+
+
+def danger_inks(xy: np.ndarray, depth: np.ndarray) -> np.ndarray:
+    """Return the room that each point danger takes: an oval round its depth, or else its symbol."""
+    inks = shapely.buffer(shapely.points(xy), SYMBOL_RADIUS_MM, quad_segs=2)
+    known = ~np.isnan(depth)
+    inks[known] = ovals_of(xy[known], depth[known])
+    return inks
 
 
 def texts(depth: np.ndarray) -> list[str]:

@@ -8,7 +8,6 @@ soundings fill every blank until they push against each other. The random number
 from typing import NamedTuple
 
 import numpy as np
-from scipy.spatial import cKDTree
 
 from layermill.chart.render import labels
 from layermill.chart.soundings import moves
@@ -24,10 +23,10 @@ SPACINGS_MM = (8.0, 11.0, 16.0)
 # Energies are in mm² of chart times the share of the depth by which it is wrong. They are set by hand, and
 # benchmarks/chart holds them to their purpose.
 _BOUNTY = 0.5
-_CROWDING = 1.0
-_ILLEGIBLE = 4.0
-_DEAREST_UNASSURED = 0.15  # for each mm²
-_FAILING = (1.0, 50.0)  # in the first sweep and in the last
+_CROWDING = 0.8
+_ILLEGIBLE = 12.0
+_DEAREST_UNASSURED = 0.06  # for each mm²
+_FAILING = (3.0, 100.0)  # in the first sweep and in the last
 _TEMPERATURE = (0.25, 0.01)
 _SWEEPS = 24
 
@@ -77,13 +76,15 @@ def anneal(selection: Selection, required: np.ndarray, assurance: float) -> np.n
     star = new_cavity(selection.mesh)
     rng = np.random.default_rng(0)
     error = _price_of_error(soundings)
-    offers = min(len(sites.point), int(soundings.seabed.water.area / _OFFER_MM2) + 1)
+    legible = np.flatnonzero(sites.legible)
+    offers = min(len(legible), int(soundings.seabed.water.area / _OFFER_MM2) + 1)
     dearest = _DEAREST_UNASSURED * soundings.probe_area_mm2
     unassured = dearest * (_assured_share(selection) < assurance)
     schedule = zip(np.geomspace(*_FAILING, _SWEEPS), np.geomspace(*_TEMPERATURE, _SWEEPS), strict=True)
     for failing, temperature in schedule:
         prices = Prices(error, unassured, failing, _CROWDING, temperature)
-        moves.add_sites(*state, prices, rng, np.sort(rng.integers(len(sites.point), size=offers)))
+        unsafe = np.flatnonzero(selection.points.failing[sites.point])
+        moves.add_sites(*state, prices, rng, np.append(np.sort(rng.choice(legible, offers)), unsafe))
         moves.exchange_sites(*state, star, prices, rng)
         is_short = _assured_share(selection) < assurance
         unassured = min(dearest, unassured + dearest / 4) if is_short else 0.7 * unassured
@@ -114,11 +115,11 @@ def _assured_share(selection: Selection) -> float:
 
 
 def _sites(selection: Selection, required: np.ndarray) -> Sites:
-    """List the candidates and the chosen soundings, and give each a vertex of the mesh."""
+    """List the chosen soundings and the probes that agree with their areas, each with a vertex."""
     soundings = selection.soundings
     mesh = selection.mesh
     candidates, candidate_cost = selection.candidates
-    point = np.union1d(np.union1d(candidates, selection.chosen), _last_resorts(selection, required))
+    point = np.union1d(np.flatnonzero(selection.constraints.agrees[: soundings.probes]), selection.chosen)
     grid = _Grid.of(soundings.xy[point], _CELL_MM)
     order = np.argsort(grid.cell, kind="stable")
     cost = np.full(len(point), _ILLEGIBLE)
@@ -137,20 +138,12 @@ def _sites(selection: Selection, required: np.ndarray) -> Sites:
         cost=cost[order] - _BOUNTY,
         spacing_mm=spacing_of(soundings, point),
         fixed=np.isin(point, required) | (point >= soundings.probes),  # only probes are filed in the mesh
+        legible=np.isin(point, candidates),
         shown=np.isin(point, selection.chosen),
         cell=grid.cell[order],
         cell_start=np.append(0, np.cumsum(np.bincount(grid.cell, minlength=grid.size + 1), dtype=np.int32)),
         columns=grid.columns,
     )
-
-
-def _last_resorts(selection: Selection, required: np.ndarray) -> np.ndarray:
-    """Return the probes around each illegible sounding that a test has forced. One may serve for two."""
-    soundings = selection.soundings
-    forced = np.setdiff1d(selection.chosen, np.union1d(selection.candidates[0], required))
-    agreeing = np.flatnonzero(selection.constraints.agrees[: soundings.probes])
-    distance, _ = cKDTree(soundings.xy[forced]).query(soundings.xy[agreeing], distance_upper_bound=2 * _CELL_MM)
-    return agreeing[np.isfinite(distance)]
 
 
 def _pattern(selection: Selection, sites: Sites) -> Pattern:

@@ -13,6 +13,7 @@ from layermill.chart.source.depths import TOLERANCE_M, round_shoal
 from layermill.chart.source.features import shapes_of
 from layermill.chart.source.geometry import (
     OUTWARD,
+    covers_points,
     distances,
     linework,
     polygon_at,
@@ -33,7 +34,6 @@ SOUNDING_COST = 0.02
 CONTOUR_COST = 0.08
 
 CONTOUR_CLEARANCE_MM = 0.02
-DANGER_RADIUS_MM = 1.0
 PROBE_CELL_MM = 1.2
 
 _LABELS_A_TASK = 2000
@@ -55,9 +55,13 @@ class Soundings:
     probes: int
 
     @classmethod
-    def of(cls, seabed: Seabed) -> "Soundings":
-        xy = seabed.features.xy
-        probes = shoalest_per_cell(xy, seabed.features.depth, PROBE_CELL_MM)
+    def of(cls, seabed: Seabed, forced: Any = ()) -> "Soundings":
+        """Take the soundings that no land covers, and those `forced` wherever they lie."""
+        is_wet = ~covers_points(seabed.land, seabed.features.xy)
+        is_wet[np.asarray(forced, int)] = True
+        wet = np.flatnonzero(is_wet)
+        xy = seabed.features.xy[wet]
+        probes = shoalest_per_cell(xy, seabed.features.depth[wet], PROBE_CELL_MM)
         is_probe = np.full(len(xy), len(probes) >= _LARGEST_SAMPLE * len(xy))
         is_probe[probes] = True
         # Strips are run to and fro, so that a walk through the mesh from one point to the next is short.
@@ -65,7 +69,7 @@ class Soundings:
         along = np.where(strip % 2, xy[:, 0], -xy[:, 0])
         width = 2 * (np.abs(xy).max(initial=0) + _STRIP_MM)
         order = np.argsort((~is_probe * width + strip) * width + along, kind="stable")
-        return cls(seabed, order, xy[order], seabed.depth[order], int(is_probe.sum()))
+        return cls(seabed, wet[order], xy[order], seabed.depth[wet[order]], int(is_probe.sum()))
 
     @cached_property
     def kind(self) -> np.ndarray:
@@ -84,11 +88,15 @@ class Soundings:
 
     @cached_property
     def fixtures(self) -> shapely.STRtree:
-        """The coast and the dangers' symbols, which labels keep off."""
-        dangers = shapes_of(self.seabed.features.dangers)
-        spots = dangers[shapely.get_dimensions(dangers) == 0]
-        symbols = shapely.buffer(spots, DANGER_RADIUS_MM, quad_segs=2)
-        return segment_tree(linework([self.seabed.land, *symbols, *shapely.buffer(spots, 0.01, quad_segs=1)]))
+        """The coast, and the symbols and depths of dangers and aids, which labels keep off."""
+        features = self.seabed.features
+        dangers = features.dangers[features.dangers.geom_type == "Point"]
+        inks = labels.danger_inks(
+            shapely.get_coordinates(shapes_of(dangers)), dangers["depth"].to_numpy(float)
+        )
+        aids = shapes_of(features.others[features.others["s57_class"].astype(str).str.match("BOY|BCN")])
+        symbols = shapely.buffer(aids, labels.SYMBOL_RADIUS_MM, quad_segs=2)
+        return shapely.STRtree([*segment_tree(linework(self.seabed.land)).geometries, *inks, *symbols])
 
 
 @dataclass(frozen=True)

@@ -108,6 +108,7 @@ class Sites(NamedTuple):
     cost: np.ndarray  # of showing it, apart from crowding
     spacing_mm: np.ndarray  # the distance that it would like to keep
     fixed: np.ndarray
+    legible: np.ndarray  # the others are shown only to pass a test
     shown: np.ndarray
     cell: np.ndarray
     cell_start: np.ndarray  # the first site of each cell

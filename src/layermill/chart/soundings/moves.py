@@ -14,9 +14,9 @@ from layermill.chart.soundings.mesh import (
     find_cavity,
     in_circle,
     insert_vertex,
+    judge_point,
     sector,
     square,
-    judge_point,
 )
 from layermill.chart.soundings.mesh_arrays import (
     BOTTOM,
@@ -38,7 +38,7 @@ from layermill.gis.kernels import inline, kernel
 
 _NONE = -1
 _MOST_NEIGHBOURS = 48  # a sounding with more triangles than this stays where it is
-_RIVALS = 8  # how many sites nearby are tried in a sounding's place
+_RIVALS = 12  # how many sites nearby are tried in a sounding's place
 
 
 @inline
@@ -283,11 +283,14 @@ def _cheapest_rival(
     for row in range(-1, 2):
         middle = sites.cell[site] + row * sites.columns
         for rival in range(sites.cell_start[middle - 1], sites.cell_start[middle + 2]):
-            if rival == site or sites.shown[rival] or rng.random() * nearby > _RIVALS:
+            is_allowed = sites.legible[rival] or not sites.legible[site]
+            if rival == site or sites.shown[rival] or not is_allowed or rng.random() * nearby > _RIVALS:
                 continue
             energy = prices.crowding * _crowding(mesh, sites, pattern, rival)
             if energy < np.inf:
-                energy += _cost_of_showing(mesh, points, sites, cavity, prices, rival)[0] + _noise(prices, rng)
+                energy += _cost_of_showing(mesh, points, sites, cavity, prices, rival)[0] + _noise(
+                    prices, rng
+                )
             if energy < least:
                 cheapest = rival
                 least = energy
@@ -317,7 +320,7 @@ def exchange_sites(
         pattern.spare_triangles[pattern.spares[0]] = star.triangles[sides - 2]
         pattern.spare_triangles[pattern.spares[0] + 1] = star.triangles[sides - 1]
         pattern.spares[0] += 2
-        staying += prices.crowding * _crowding(mesh, sites, pattern, site)
+        staying += min(prices.crowding * _crowding(mesh, sites, pattern, site), prices.failing / 2)
         leaving = _noise(prices, rng)
         rival, moving = _cheapest_rival(mesh, points, sites, pattern, cavity, prices, rng, site)
         if moving < min(staying, leaving):

@@ -12,6 +12,7 @@ from layermill.chart.soundings.selection import ANY_REWARD, LABEL_GAP_MM, SOUNDI
 from layermill.chart.source.geometry import first_of_each
 
 _REPAIRS = 8  # rounds in which failing soundings are simply shown
+_DROPS = 4  # rounds in which deeper neighbours are dropped: each widens the blank
 _OVERLAP_ALLOWED = -2  # a spacing below the -1 that marks an overlap
 
 
@@ -40,6 +41,7 @@ def _repaired(
     given = required
     tried = optional[:0]
     released = optional[:0]
+    drops = 0
     for attempt in itertools.count():
         optional = _uncrowded(soundings, required, np.setdiff1d(optional, required))
         selection = Selection(constraints, np.concatenate([required, optional]), thorough=thorough)
@@ -49,7 +51,8 @@ def _repaired(
         if attempt < _REPAIRS and len(fresh := np.setdiff1d(worst[constraints.legible(worst)], tried)):
             optional = np.union1d(optional, fresh)
             tried = np.union1d(tried, fresh)
-        elif len(blamed := _deepest_corners(selection, worst, optional)):
+        elif drops < _DROPS and len(blamed := _deepest_corners(selection, worst, optional)):
+            drops += 1
             optional = np.setdiff1d(optional, blamed)
         elif len(forced := np.setdiff1d(_forced(selection, worst), required)):
             # One that was forced in earlier may be needless beside a shoaler one. If not, it returns.

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import shapely
 
-from layermill.chart.source.depths import DECIMETRE, METRIC_LEVELS, TOLERANCE_M, contour_levels, round_shoal
+from layermill.chart.source.depths import DECIMETRE, TOLERANCE_M, contour_levels, round_shoal
 from layermill.chart.source.features import (
     SHAPE_LAYERS,
     Features,
@@ -29,6 +29,7 @@ from layermill.chart.source.geometry import (
     polygon_at,
     union,
 )
+from layermill.chart.source.levels import choose_levels
 from layermill.chart.source.overlay import clip_features, clip_layer, explode, shoalest_wins
 from layermill.chart.source.sheet import Sheet, reproject
 from layermill.chart.source.surface import RIM_MM, survey_bands
@@ -39,7 +40,6 @@ from layermill.errors import InputError, OptionError, listing
 LAND_ABOVE_M = 17.0
 
 _SMALLEST_GAP_MM2 = 1e-4
-_NEXT_LEVEL_RATIO = 1.3  # a metric level any nearer to a source's deepest would only double that contour
 
 
 @dataclass(frozen=True)
@@ -138,7 +138,7 @@ def build_seabed(
     frame = None if area is None else _frame(area, sheet)
     extent = np.vstack([source.sample_coordinates() for source in placed])
     sheet.check_size(extent if frame is None else shapely.get_coordinates(frame))
-    chart_levels = contour_levels(_own_levels(placed) if levels is None else levels)
+    chart_levels = contour_levels(choose_levels(placed) if levels is None else levels)
 
     merged = merge_sources(placed)
     surveys = [source for source in placed if source.areas.empty and len(source.depth) + len(source.contours)]
@@ -229,18 +229,6 @@ def _frame(area: gpd.GeoDataFrame, sheet: Sheet) -> Any:
     polygons = parts_of(shapely.force_2d(shapes_of(area)))
     placed = shapely.transform(polygons, partial(sheet.from_ground, crs=area.crs or sheet.crs))
     return union(make_valid(placed))
-
-
-def _own_levels(sources: Sequence[Features]) -> Sequence[float]:
-    """Return the sources' contour levels, continued by the metric series if a survey has none."""
-    levels = [level for source in sources for level in source.contours["depth"]]
-    for source in sources:
-        if source.contours.empty and len(source.areas):
-            levels.extend(source.areas["min_depth"].clip(lower=0))
-    if any(source.areas.empty and source.contours.empty and len(source.depth) for source in sources):
-        deepest = max(levels, default=0)
-        levels.extend(level for level in METRIC_LEVELS if level > _NEXT_LEVEL_RATIO * deepest)
-    return levels
 
 
 def _survey_areas(

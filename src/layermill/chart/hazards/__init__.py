@@ -1,0 +1,1 @@
+"""The coast and the dangers, generalised on the safe side."""
