@@ -6,8 +6,7 @@ from matplotlib.figure import Figure
 
 from layermill.chart.audit.comparison import Comparison
 from layermill.chart.render.drawing import draw_features, extent
-from layermill.chart.render.palette import FINDING
-from layermill.chart.render.smoothing import smooth_contours
+from layermill.chart.render.palette import FINDING, VETO
 from layermill.chart.source.features import Features
 from layermill.chart.source.geometry import shoalest_per_cell
 
@@ -28,9 +27,9 @@ def picture(
     axes = figure.add_axes((0, 0, 1, 1), xlim=(left, right), ylim=(bottom, top), xticks=[], yticks=[])
     draw_features(axes, chart, figure_size)
     if findings is not None and len(findings):
-        colours = np.where(findings["veto"], "#e00000", FINDING).tolist()
+        colours = np.where(findings["veto"], VETO, FINDING).tolist()
         axes.scatter(
-            findings.geometry.x, findings.geometry.y, 260, facecolors="none", edgecolors=colours, zorder=4
+            findings.geometry.x, findings.geometry.y, 260, facecolors="none", edgecolors=colours, zorder=5
         )
     return figure
 
@@ -45,4 +44,4 @@ def before_and_after(comparison: Comparison, findings: gpd.GeoDataFrame) -> tupl
         )
     size = min(0.99, np.sqrt(area / max(len(source.depth), 1)) / 8)
     bounds = extent(source)
-    return picture(source, None, bounds, size), picture(smooth_contours(comparison.chart), findings, bounds)
+    return picture(source, None, bounds, size), picture(comparison.chart, findings, bounds)

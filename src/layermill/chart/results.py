@@ -13,12 +13,12 @@ import shapely
 
 from layermill.chart.audit.checks import check_chart
 from layermill.chart.audit.comparison import Comparison
+from layermill.chart.audit.measures import explain_shortfall
 from layermill.chart.audit.vetoes import VETOES
 from layermill.chart.reading.exchange_sets import Cell, Unusable
 from layermill.chart.reading.layers import DATUM_TAG, SCALE_TAG
 from layermill.chart.reading.sources import SourceLike, Sources, as_list, pieces_of
-from layermill.chart.render import labels, palette
-from layermill.chart.render.smoothing import smooth_contours
+from layermill.chart.render import labels, palette, qgis
 from layermill.chart.s57.catalogue import DANGER_KINDS, attribute_columns
 from layermill.chart.source.features import Features, layer, shapes_of
 from layermill.chart.source.geometry import inner_points
@@ -120,7 +120,7 @@ class Audit(Result):
         symbols = {
             kind: styles.marker(palette.FINDING, 1.0, shape="diamond") for kind in self.findings["kind"]
         }
-        symbols |= {kind: styles.marker("#e00000", 2.5) for kind in self.vetoes}
+        symbols |= {kind: styles.marker(palette.VETO, 2.5) for kind in self.vetoes}
         return Layer(points, styles.categorised("kind", symbols), "Point")
 
     def layers(self) -> dict[str, Layer]:
@@ -262,29 +262,18 @@ class Chart(Result):
 
     def layers(self) -> dict[str, Layer]:
         """The GeoPackage's layers, from the bottom of the map to its top."""
-        tints = {
-            f"{depth:g}": styles.fill(tint)
-            for depth, tint in palette.tints(self.features.areas["min_depth"]).items()
-        }
-        single = partial(styles.single, scale=self.features.scale)  # zooms like a paper chart
-        level = styles.Label("depth", 6, palette.CONTOUR, along_line=True)
+        scale = self.features.scale
+        plain = qgis.plain_styles(scale)
+        tints = qgis.depth_area_style(self.features.areas["min_depth"].to_numpy())
         return {
-            "depth_areas": Layer(self.depth_areas, styles.categorised("min_depth", tints), "Polygon"),
-            "unsurveyed": Layer(self.unsurveyed, styles.single(styles.fill(palette.UNSURVEYED)), "Polygon"),
-            "land": Layer(self.land, styles.single(styles.fill(palette.LAND, palette.INK)), "Polygon"),
-            "contours": Layer(self.contours, single(styles.line(palette.CONTOUR, 0.15), level), "LineString"),
-            "others": Layer(self.others, None, "Unknown"),
-            "structures": Layer(self.structures, None, "Unknown"),
-            "dangers": Layer(
-                self.dangers,
-                single(styles.marker(palette.INK, 2, shape="cross"), styles.Label("depth", 6)),
-                "Unknown",
-            ),
-            "soundings": Layer(
-                self.soundings,
-                single(styles.marker(palette.INK, 0), styles.Label("label", 8, italic=True)),
-                "Point",
-            ),
+            "depth_areas": Layer(self.depth_areas, tints, "Polygon"),
+            "unsurveyed": Layer(self.unsurveyed, plain["unsurveyed"], "Polygon"),
+            "land": Layer(self.land, plain["land"], "Polygon"),
+            "contours": Layer(self.contours, plain["contours"], "LineString"),
+            "others": qgis.object_layer(self.others, scale),
+            "structures": qgis.object_layer(self.structures, scale),
+            "dangers": qgis.object_layer(self.dangers, scale),
+            "soundings": Layer(self.soundings, plain["soundings"], "Point"),
             "findings": self.audit.findings_layer(),
         }
 
@@ -308,7 +297,7 @@ class Chart(Result):
                 )
 
     def _draw(self, path: Path) -> None:
-        from layermill.chart.render.drawing import draw_sheet
+        from layermill.chart.render.page import draw_sheet
 
         comparison = self.audit.comparison
         figure = draw_sheet(comparison.chart, comparison.seabed.sheet, self._sheet_title())
@@ -334,17 +323,29 @@ class Chart(Result):
             **audited,
             **shown,
             **gap,
+            **self._shortfall,
             "dangers": len(self.features.dangers),
             "findings": len(self.findings),
         }
 
+    @cached_property
+    def _shortfall(self) -> dict[str, str]:
+        """Why the assurance that was asked for is not reached, if it is not."""
+        asked = float(self.provenance.options.get("assurance", 0))
+        reached = self.audit.measures["assurance"]
+        if not reached < asked:
+            return {}
+        return {"assurance_shortfall": explain_shortfall(self.audit.comparison, asked, reached)}
+
     def describe(self, page: Page) -> Page:
+        for reason in self._shortfall.values():
+            page.text(reason)
         return self.audit.describe(page)
 
     def picture(self) -> Any:
         from layermill.chart.figures import picture
 
-        return picture(smooth_contours(self.audit.comparison.chart))
+        return picture(self.audit.comparison.chart)
 
 
 class Archive(Batch[Chart]):

@@ -18,6 +18,8 @@ STATION_SPACING_MM = 15.0
 BEND_REACH_MM = 4.0
 STRAIGHT_REACH_MM = 3.0
 
+_SAMPLE = 2000
+
 
 def accuracy(comparison: Comparison) -> dict[str, float]:
     """From source depths z and the depths h that the chart's triangulation suggests there.
@@ -35,6 +37,24 @@ def accuracy(comparison: Comparison) -> dict[str, float]:
             "shoal_bias_m": float(np.maximum(spare, 0).sum() / tested.sum()),
             "untested_soundings": int((~tested).sum()),
         }
+
+
+def explain_shortfall(comparison: Comparison, asked: float, reached: float) -> str:
+    """Say in words why a chart falls short of an assurance, from a sample of the unassured soundings."""
+    source = comparison.seabed.features
+    chart = comparison.chart
+    unassured = np.flatnonzero(comparison.tests.suggested > source.depth + TOLERANCE_M)
+    sample = unassured[:: len(unassured) // _SAMPLE + 1]
+    inks = labels.outlines_of(source.xy[sample], comparison.seabed.depth[sample])
+    on_line = shapely.intersects(linework([*shapes_of(chart.contours), *shapes_of(chart.land)]), inks)
+    touching, _ = shapely.STRtree(labels.outlines_of(chart.xy, chart.depth)).query(inks, "intersects")
+    on_label = np.isin(np.arange(len(inks)), touching) & ~on_line
+    return (
+        f"The assurance is {reached:.1%}, short of the {asked:.1%} asked for. Of the soundings that are "
+        f"shoaler than the chart suggests, {on_line.mean():.0%} would print on a contour or the coast, and "
+        f"{on_label.mean():.0%} on another sounding. The depth areas are safe for all of them. A larger "
+        "scale or fewer levels would leave more room."
+    )
 
 
 def deepened_length_cm(comparison: Comparison) -> float:

@@ -1,1 +1,1 @@
-"""The chart in print: label sizes, colours, smoothed lines and the page."""
+"""The chart in print: label sizes, symbols, colours, QGIS styles and the page."""

@@ -9,10 +9,13 @@ import numpy as np
 import pandas as pd
 import pyogrio
 
+from layermill.chart.render.qgis import SYMBOL_FIELD
+from layermill.chart.render.symbols import SYMBOLS, Symbol
 from layermill.gis.vector.styles import distinct_colours
 
 _MOST_CLASSES = 40
 _PIXELS_A_MM = 3.8
+_CHART_PIXELS_A_MM = 4.6  # the widest symbol then just fits in a tile's margin
 
 
 @dataclass(frozen=True)
@@ -24,6 +27,8 @@ class Pen:
     outline: str | None = None
     width: float = 1.5
     size: float = 9.0
+    rings: tuple[np.ndarray, ...] = ()  # a marker's own shape in pixels, in place of a disc
+    dashes: tuple[float, float] | None = None  # in line widths
 
 
 @dataclass(frozen=True)
@@ -71,6 +76,8 @@ def _styled(features: pd.DataFrame, name: str, root: ElementTree.Element) -> Loo
     if renderer.get("attr") not in features:
         return Look({name: pens["0"]}, np.zeros(len(features), int), texts)
     values = _texts(features[renderer.get("attr")])
+    if renderer.get("attr") == SYMBOL_FIELD and set(values) <= {"", *SYMBOLS}:
+        return _chart_look(values, texts)
     shown = set(values)
     named = {
         c.attrib["value"]: pens[c.get("symbol")] for c in renderer.iter("category") if c.get("value") in shown
@@ -81,6 +88,24 @@ def _styled(features: pd.DataFrame, name: str, root: ElementTree.Element) -> Loo
     if (kinds < 0).any():
         named, kinds = {**named, "(other)": Pen("#888888")}, np.where(kinds < 0, len(named), kinds)
     return Look(named, kinds, texts)
+
+
+def _chart_look(names: np.ndarray, texts: np.ndarray | None) -> Look:
+    """Draw a chart's objects from the table of chart symbols. Those without a symbol are hidden."""
+    used = [name for name in SYMBOLS if name in names]
+    pens = {name.replace("_", " "): _chart_pen(SYMBOLS[name]) for name in used}
+    return Look(pens, pd.Index(used).get_indexer(names), texts)
+
+
+def _chart_pen(symbol: Symbol) -> Pen:
+    return Pen(
+        colour=symbol.fill or symbol.colour,
+        fill=float(symbol.fill is not None),
+        outline=symbol.colour,
+        width=max(symbol.width_mm * _CHART_PIXELS_A_MM, 1.0),
+        rings=tuple(ring * _CHART_PIXELS_A_MM for ring in symbol.rings),
+        dashes=symbol.dashes,
+    )
 
 
 def _pen(symbol: ElementTree.Element) -> Pen:

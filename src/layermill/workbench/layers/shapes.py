@@ -148,10 +148,17 @@ def _draw(canvas: RendererAgg, stroke: Stroke, pen: Pen, dimensions: int) -> Non
     context.set_snap(False)
     context.set_foreground(shade((pen.outline or pen.colour) if dimensions else "#ffffff"), isRGBA=True)
     context.set_linewidth(pen.width if dimensions < 2 or pen.outline else 0)
+    if pen.dashes:
+        context.set_capstyle("round")
+        context.set_dashes(0, [pen.width * length for length in pen.dashes])
     if dimensions:
         canvas.draw_path(
             context, stroke, downwards, shade(pen.colour, pen.fill) if dimensions == 2 and pen.fill else None
         )
+    elif pen.rings:
+        context.set_linewidth(0)
+        marker = Stroke.make_compound_path(*(Stroke(ring, closed=True) for ring in pen.rings))
+        canvas.draw_markers(context, marker, Affine2D(), stroke, downwards, shade(pen.colour))
     elif pen.size:
         size = Affine2D().scale(pen.size / 2)
         canvas.draw_markers(context, Stroke.unit_circle(), size, stroke, downwards, shade(pen.colour))
