@@ -23,23 +23,20 @@ _RANKING_DEPTH_M = {2: -3.0, 1: -2.0, 7: -1.5, 4: -1.0, 5: 0.0, 3: 0.05}
 _SUBMERGED = 3
 
 
-def generalise_dangers(dangers: gpd.GeoDataFrame, land: Any) -> gpd.GeoDataFrame:
+def generalise_dangers(dangers: gpd.GeoDataFrame) -> gpd.GeoDataFrame:
     """Thin crowds of dangers, so that every one lies in or under something at least as shoal.
 
     Parameters
     ----------
     dangers : GeoDataFrame
         The source's, on the sheet.
-    land : geometry
-        The chart's land. Dangers that it covers are left out.
 
     Returns
     -------
     GeoDataFrame
         The dangers to show, with depths rounded toward shoal, followed by the new danger lines.
     """
-    dangers = dangers[~shapely.covers(land, shapes_of(dangers))].reset_index(drop=True)
-    dangers = dangers.assign(depth=round_shoal(dangers["depth"]))
+    dangers = dangers.assign(depth=round_shoal(dangers["depth"])).reset_index(drop=True)
     if dangers.empty:
         return dangers
     shapes = shapes_of(dangers)

@@ -160,7 +160,7 @@ class Draft:
 def _with_hazards_generalised(seabed: Seabed) -> Seabed:
     """Return the seabed with the coast and the dangers as they will be charted."""
     land, water = grow_land(seabed.land, seabed.water)
-    dangers = generalise_dangers(seabed.features.dangers, land)
+    dangers = generalise_dangers(seabed.features.dangers)
     features = replace(seabed.features, land=layer(parts_of(land)), dangers=dangers)
     return replace(seabed, features=features, water=water)
 

@@ -41,7 +41,7 @@ class _Room:
 
 
 def draw_objects(axes: Axes, chart: Features, size: float) -> list[Any]:
-    """Draw all objects, with symbols `size` times their own. Returns the room that they and soundings take."""
+    """Draw all objects, with symbols `size` times their own. Returns the room that all ink takes."""
     layers = (chart.others, chart.structures, chart.dangers)
     shapes = np.concatenate([shapes_of(objects) for objects in layers])
     names = np.concatenate([symbol_names(objects) for objects in layers])

@@ -84,4 +84,5 @@ def _qgis_symbol(symbol: Symbol) -> styles.Symbol:
 def _svg(symbol: Symbol) -> str:
     path = "".join("M" + " ".join(f"{x:.2f},{-y:.2f}" for x, y in ring) + "Z" for ring in symbol.rings)
     frame = f"{-_FRAME_MM / 2:g} {-_FRAME_MM / 2:g} {_FRAME_MM:g} {_FRAME_MM:g}"
-    return f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="{frame}"><path fill="{symbol.colour}" d="{path}"/></svg>'
+    shape = f'<path fill="{symbol.colour}" d="{path}"/>'
+    return f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="{frame}">{shape}</svg>'
