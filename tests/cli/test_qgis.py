@@ -14,7 +14,9 @@ from PIL import Image
 from layermill.cli.main import main
 from layermill.cli.qgis import commands_of
 
-pytestmark = pytest.mark.skipif(not shutil.which("qgis_process"), reason="QGIS is not installed")
+# Debian 12 wraps the program in a script that adds an option which the program does not know.
+QGIS_PROCESS = shutil.which("qgis_process.bin") or shutil.which("qgis_process")
+pytestmark = pytest.mark.skipif(not QGIS_PROCESS, reason="QGIS is not installed")
 
 RNG = np.random.default_rng(0)
 IN_THE_APPLICATION = """
@@ -38,7 +40,7 @@ def run(output, cancel):
     algorithm.run({"IMAGE": [image.id()], "SCALE": "30", "OUTPUT": output}, context, feedback)
     sources = context.layersToLoadOnCompletion()
     loaded = [QgsProcessingUtils.mapLayerFromString(each, context) for each in sources]
-    return [layer.renderer().symbol().color().alpha() for layer in loaded]
+    return [layer.renderer().symbol().symbolLayer(0).strokeColor().name() for layer in loaded]
 
 print(json.dumps([run("cancelled.gpkg", True), run("objects.gpkg", False)]), flush=True)
 """
@@ -60,21 +62,21 @@ def qgis(cli, tmp_path_factory):
             list(map(str, arguments)), env=environment, cwd=cwd, capture_output=True, text=True
         )
 
-    assert run("qgis_process", "plugins", "enable", "layermill_qgis").returncode == 0
+    assert run(QGIS_PROCESS, "plugins", "enable", "layermill_qgis").returncode == 0
     run.plugins = plugins
     return run
 
 
 def process(qgis, algorithm, **values):
     done = qgis(
-        "qgis_process", "run", f"layermill:{algorithm}", "--", *(f"{k}={v}" for k, v in values.items())
+        QGIS_PROCESS, "run", f"layermill:{algorithm}", "--", *(f"{k}={v}" for k, v in values.items())
     )
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
 
 
 def test_every_verb_is_in_the_toolbox(qgis):
-    listed = qgis("qgis_process", "list").stdout
+    listed = qgis(QGIS_PROCESS, "list").stdout
     verbs = ["_".join(words) for words, _ in commands_of(main) if len(words) == 2]
     assert len(verbs) > 20
     assert [verb for verb in verbs if f"layermill:{verb}\t" not in listed] == []
@@ -83,7 +85,7 @@ def test_every_verb_is_in_the_toolbox(qgis):
 def test_a_layer_of_the_project_is_run_or_cancelled_and_the_result_is_styled(qgis, geotiff, tmp_path):
     image = geotiff(RNG.integers(1, 255, (3, 40, 40), np.uint8))
     done = qgis("python3", "-c", IN_THE_APPLICATION, qgis.plugins, image, cwd=tmp_path)
-    assert json.loads(done.stdout) == [[], [0]], done.stderr  # outlines without a fill
+    assert json.loads(done.stdout) == [[], ["#ffe100"]], done.stderr
     assert sorted(path.name for path in tmp_path.glob("*.gpkg")) == ["objects.gpkg"]
 
 

@@ -21,6 +21,7 @@ class Verb(core.QgsProcessingAlgorithm):
         self._python = python
         self._command = command
         self._words = command["words"]
+        self._results: dict[str, str] = {}
 
     def createInstance(self) -> Verb:
         return Verb(self._python, self._command)
@@ -63,12 +64,19 @@ class Verb(core.QgsProcessingAlgorithm):
         summary = run_command(self._python, arguments, feedback)
         if summary is None:
             return {}
-        if "OUTPUT" in outputs:
-            for source, name in _layers_in(Path(outputs["OUTPUT"])):
-                details = core.QgsProcessingContext.LayerDetails(name, context.project(), name)
-                details.forceName = True
-                context.addLayerToLoadOnCompletion(source, details)
-        return {**outputs, "SUMMARY": summary}
+        self._results = {**outputs, "SUMMARY": summary}
+        return self._results
+
+    def postProcessAlgorithm(self, context: Any, feedback: Any) -> dict[str, str]:
+        """Open the result here, since Processing would open it without the styles that it holds."""
+        for source, name in _layers_in(Path(self._results.get("OUTPUT", ""))):
+            is_raster = source.lower().endswith((".tif", ".tiff"))
+            layer = core.QgsRasterLayer(source, name) if is_raster else core.QgsVectorLayer(source, name)
+            context.temporaryLayerStore().addMapLayer(layer)
+            details = core.QgsProcessingContext.LayerDetails(name, context.project(), name)
+            details.forceName = True
+            context.addLayerToLoadOnCompletion(layer.id(), details)
+        return self._results
 
     def _texts(
         self, option: dict[str, Any], values: dict[str, Any], context: Any, layers: list[str]
