@@ -1,27 +1,24 @@
 """`info`: what any file that layermill reads holds."""
 
-from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, Unpack
 
 import geopandas as gpd
-import pyogrio
 import pyproj
 
-from layermill.chart.reading.exchange_sets import Cell, Unusable, find_cells
-from layermill.errors import InputError, listing, one_line
+from layermill.chart.reading.description import describe_cell, describe_cells, describe_hdf, hdf_kind
+from layermill.chart.reading.exchange_sets import Cell, find_cells
+from layermill.errors import InputError, listing
 from layermill.gis.addresses import Url
 from layermill.gis.files import PathLike, existing
 from layermill.gis.georef.grid import Grid, parse_crs
 from layermill.gis.notes import current_notes
 from layermill.gis.raster.reader import Raster, ReadOptions, inspect_raster
-from layermill.gis.vector.reader import GDAL_ERRORS, is_vector, layer_names, read_vector
+from layermill.gis.vector.reader import is_vector, layer_names, read_vector
 from layermill.gis.vector.tables import X_Y, is_table, read_table
 from layermill.gis.verbs import verb
 from layermill.learn.modelfile import is_model, load_model
-
-_CELL_FACTS = {"scale": "DSPM_CSCL", "edition": "DSID_EDTN", "update": "DSID_UPDN", "issued": "DSID_ISDT"}
 
 
 @verb
@@ -33,13 +30,13 @@ def info(
     Parameters
     ----------
     path : path
-        An image, a folder of band files, S-57 cells, a vector file, a table of points or a model.
+        An image, a folder of band files, S-57 cells, an S-102 file, a vector file, a table or a model.
 
     Returns
     -------
     dict
-        `file`, its `kind` (``'raster'``, ``'vector'``, ``'S-57 cells'`` or ``'model'``) and the facts
-        of that kind, such as a raster's size, CRS, pixel size in metres and bands.
+        `file`, its `kind` (``'raster'``, ``'vector'``, ``'S-57 cells'``, ``'S-102'`` or ``'model'``) and
+        the facts of that kind, such as a raster's size, CRS, pixel size in metres and bands.
 
     Examples
     --------
@@ -55,9 +52,17 @@ def info(
     if isinstance(path, Url):
         return {"file": str(path), **_describe_raster(inspect_raster(path, **reading))}
     path = existing(path)
-    cells = find_cells(path) if path.is_dir() or path.suffix.lower() == ".zip" else []
-    if any(isinstance(cell, Cell) for cell in cells):
-        facts = _describe_cells(cells)
+    cells = find_cells(path)
+    whole = [cell for cell in cells if isinstance(cell, Cell)]
+    if whole and path.suffix[1:].isdigit() and path.is_file():
+        facts = _describe_vector(whole[0].file, layer=layer, crs=None, encoding=encoding)
+        facts |= describe_cell(whole[0])
+    elif whole:
+        facts = describe_cells(cells)
+    elif kind := hdf_kind(path):
+        facts = _describe_raster(inspect_raster(path, **reading)) if kind == "BAG" else {"kind": kind}
+        survey = describe_hdf(path, reading.get("crs"))
+        facts |= survey | {"crs": facts.get("crs") or _crs_name(survey.get("crs"))}
     elif is_model(path):
         header = asdict(load_model(path)[0])
         facts = {"kind": "model", **{name: value for name, value in header.items() if name != "settings"}}
@@ -149,19 +154,3 @@ def _points(path: PathLike, crs: Any, encoding: str | None) -> gpd.GeoDataFrame:
     return gpd.GeoDataFrame(
         table[["z"]], geometry=gpd.points_from_xy(table["x"], table["y"]), crs=parse_crs(crs)
     )
-
-
-def _describe_cells(cells: Sequence[Cell | Unusable]) -> dict[str, Any]:
-    """What each S-57 cell says of itself. Only charting it finds damage further in."""
-    rows = []
-    problems = [cell.fault for cell in cells if isinstance(cell, Unusable)]
-    for cell in (cell for cell in cells if isinstance(cell, Cell)):
-        try:
-            header = pyogrio.read_dataframe(cell.address, layer="DSID", read_geometry=False).iloc[0]
-        except (*GDAL_ERRORS, IndexError) as error:
-            problems.append(f"{cell.name}: is encrypted or damaged ({one_line(error)}).")
-            continue
-        rows.append(
-            {"cell": Path(cell.name).stem} | {name: header[field] for name, field in _CELL_FACTS.items()}
-        )
-    return {"kind": "S-57 cells", "cells": rows} | ({"problems": problems} if problems else {})

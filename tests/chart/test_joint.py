@@ -10,7 +10,7 @@ from layermill.chart.api import compile_chart
 from layermill.chart.contours.locks import Locks
 from layermill.chart.joint.actions import Action, Step, optimise
 from layermill.chart.joint.draft import Draft
-from layermill.chart.reading.loading import load_seabed
+from layermill.chart.loading import load_seabed
 from layermill.chart.soundings.repair import repair
 from layermill.gis.files import Provenance
 from layermill.gis.parallel.runner import Runner

@@ -5,8 +5,9 @@ from layermill.gis.verbs import attach_verbs
 __getattr__, __dir__, __all__ = attach_verbs(
     __name__,
     submod_attrs={
-        "api": ["run", "audit", "train"],
+        "api": ["run", "audit", "compare", "train"],
         "results": ["Chart", "Audit", "Archive"],
+        "change": ["Differences"],
         "model": ["Model"],
     },
 )

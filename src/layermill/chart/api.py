@@ -1,5 +1,6 @@
-"""The chart workflow's verbs: run, audit and train."""
+"""The chart workflow's verbs: run, audit, compare and train."""
 
+import inspect
 import logging
 import textwrap
 from collections.abc import Callable, Sequence
@@ -9,17 +10,26 @@ from typing import Any, TypeVar, Unpack
 
 import numpy as np
 
+from layermill.chart.change import Differences
 from layermill.chart.contours.locks import Locks, read_locks
 from layermill.chart.joint.actions import Policy, Step
 from layermill.chart.joint.draft import ASSURANCE, Draft
+from layermill.chart.loading import (
+    DepthOptions,
+    SourceOptions,
+    check_same_datum,
+    load_chart,
+    load_seabed,
+    load_sources,
+)
 from layermill.chart.model import SHIPPED_POLICY, Model
-from layermill.chart.reading.loading import SourceOptions, check_same_datum, load_chart, load_seabed
 from layermill.chart.reading.sources import Sources, as_list
 from layermill.chart.results import Archive, Audit, Chart
 from layermill.chart.source.seabed import LAND_ABOVE_M, Seabed
 from layermill.chart.source.threads import using_threads
 from layermill.errors import LayermillError, OptionError, require_extra
-from layermill.gis.files import PathLike, Provenance, absolute_paths
+from layermill.gis.files import PathLike, Provenance, absolute_paths, paths_in
+from layermill.gis.notes import collecting_notes
 from layermill.gis.parallel.runner import Progress, Runner
 from layermill.gis.vector.reader import VectorLike
 from layermill.gis.verbs import verb
@@ -33,9 +43,14 @@ METHODS = ("joint", "learned")
 _DRAFTS = 3
 _AUDITS_PER_DRAFT = 4
 
-_SOURCE_OPTIONS = """\
+_SURFACE_OPTIONS = """\
 land_above : float
     The height in metres above the datum from which surveyed ground is land. Lower ground dries.
+max_gap : float, optional
+    The widest gap in a survey to bridge, in metres. The default follows its spacing, its depth and the scale.
+"""
+
+_DEPTH_OPTIONS = """\
 positive : {'down', 'up'}, optional
     Whether the values are depths or heights, for a source that does not say.
 units : {'m', 'ft', 'fathom'}, optional
@@ -44,17 +59,16 @@ field : str, optional
     The column, field or band that holds the depths.
 datum_shift : float or sequence of float, optional
     Metres to add to depths to reach chart datum: one number, or one for each source.
-max_gap : float, optional
-    The widest gap in a survey to bridge, in metres. The default follows the spacing of its soundings.
 nodata : float, optional
     The value that marks a missing depth.
 """
 
 
 def _documents_source_options(function: Function) -> Function:
-    """Add the options that all three verbs read sources with to the end of a docstring's parameters."""
+    """Add the options that a verb reads sources with to the end of a docstring's parameters."""
     returns = "\n    Returns\n"
-    entries = textwrap.indent(_SOURCE_OPTIONS, "    ")
+    makes_surface = "land_above" in inspect.signature(function).parameters
+    entries = textwrap.indent(_SURFACE_OPTIONS * makes_surface + _DEPTH_OPTIONS, "    ")
     function.__doc__ = (function.__doc__ or "").replace(returns, entries + returns)
     return function
 
@@ -65,6 +79,7 @@ def run(
     sources: Sources,
     *,
     scale: float,
+    supersede: Sources | None = None,
     levels: Sequence[float] | None = None,
     method: str | None = None,
     model: PathLike | Model | None = None,
@@ -87,6 +102,8 @@ def run(
         layer name. Where sources overlap, the shoalest wins.
     scale : float
         The scale's denominator: 80000 for 1:80,000.
+    supersede : anything that `sources` may be, optional
+        Newer surveys, which replace the sources' depths wherever they cover them. Dangers stay.
     levels : sequence of float, optional
         Contour depths in metres. The default is the source's, or 2, 5, 10, 20... for a survey.
     method : {'joint', 'learned'}, optional
@@ -119,12 +136,14 @@ def run(
     """
     if not 0 <= assurance <= 1:
         raise OptionError(f"`assurance` is a share from 0 to 1, not {assurance}.")
-    if each and (keep is not None or np.size(reading.get("datum_shift") or 0) > 1):
+    if each and (keep is not None or as_list(supersede) or np.size(reading.get("datum_shift") or 0) > 1):
         raise OptionError(
-            "`each=True` treats all sources alike. Leave out `keep`, and give one `datum_shift`."
+            "`each=True` treats all sources alike. Leave out `keep` and `supersede`, "
+            "and give one `datum_shift`."
         )
     options = _RunOptions(
         scale=scale,
+        supersede=supersede,
         levels=levels,
         method=method or ("joint" if model is None else "learned"),
         model=absolute_paths({"model": model})["model"],
@@ -147,6 +166,7 @@ def audit(
     chart: Sources | Chart,
     *,
     source: Sources,
+    supersede: Sources | None = None,
     scale: float | None = None,
     land_above: float = LAND_ABOVE_M,
     jobs: int | None = None,
@@ -162,6 +182,8 @@ def audit(
         The chart to check. Its depths are positive down.
     source : anything that `run` reads
         What the chart should be safe against. The options for reading apply to this.
+    supersede : anything that `run` reads, optional
+        The surveys that replaced the source's depths when the chart was made.
     scale : float, optional
         The denominator of the chart's scale. The default is the one that it states.
 
@@ -185,17 +207,85 @@ def audit(
     """
     runner = Runner(jobs, executor, progress)
     provenance = Provenance.of(
-        "chart audit", as_list(chart), as_list(source), scale=scale, land_above=land_above, **reading
+        "chart audit",
+        as_list(chart),
+        as_list(source),
+        as_list(supersede),
+        scale=scale,
+        land_above=land_above,
+        **reading,
     )
     given = chart.features if isinstance(chart, Chart) else chart
     shown, scale = load_chart(given, scale, reading.get("crs"), runner)
     levels = [*shown.contours["depth"], *shown.areas["min_depth"].clip(lower=0)]
     with using_threads(runner):
-        seabed = load_seabed(source, scale, levels, reading, runner, land_above_m=land_above, compiling=False)
+        seabed = load_seabed(
+            source,
+            scale,
+            levels,
+            reading,
+            runner,
+            supersede=supersede,
+            land_above_m=land_above,
+            compiling=False,
+        )
         if reading.get("datum_shift") is None:
-            check_same_datum(shown, seabed)
+            check_same_datum(shown, seabed.features.datum)
         runner.report("Auditing", 0.0)
         return Audit.of(shown, seabed, provenance)
+
+
+@verb
+@_documents_source_options
+def compare(
+    chart: Sources | Chart,
+    *,
+    survey: Sources,
+    scale: float | None = None,
+    jobs: int | None = None,
+    executor: Executor | None = None,
+    progress: Progress | None = None,
+    **reading: Unpack[DepthOptions],
+) -> Differences:
+    """Find where a new survey is shoaler or much deeper than a chart, and its spikes.
+
+    Parameters
+    ----------
+    chart : Chart, or anything that `run` reads
+        The chart, such as an S-57 cell.
+    survey : anything that `run` reads
+        The new soundings. The options for reading apply to these.
+    scale : float, optional
+        The denominator of the chart's scale. The default is the one that it states.
+
+    Returns
+    -------
+    Differences
+        The `findings`: candidate dangers to navigation with the gravest first, deeper water, and fliers.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> x, y = np.mgrid[0:601:20, 0:601:20].reshape(2, -1)
+    >>> survey = np.column_stack([500_000 + x, 3_000_000 + y, 1 + x / 40])
+    >>> made = layermill.chart.run(survey, scale=10_000, crs="EPSG:32650")
+    >>> newer = np.vstack([survey, [500_510, 3_000_310, 6]])
+    >>> found = layermill.chart.compare(made, survey=newer, crs="EPSG:32650").findings
+    >>> found[["kind", "depth", "possible_flier"]].to_numpy().tolist()
+    [['shoaler', 6.0, True], ['flier', 6.0, True]]
+    """
+    runner = Runner(jobs, executor, progress)
+    provenance = Provenance.of("chart compare", as_list(chart), as_list(survey), scale=scale, **reading)
+    given = chart.features if isinstance(chart, Chart) else chart
+    shown, scale = load_chart(given, scale, reading.get("crs"), runner)
+    surveys = [
+        part for group in load_sources(survey, reading, runner, with_uncertainty=True) for part in group
+    ]
+    if reading.get("datum_shift") is None:
+        check_same_datum(shown, surveys[0].datum)
+    with using_threads(runner):
+        runner.report("Comparing", 0.0)
+        return Differences.of(shown, surveys, scale, provenance)
 
 
 @verb
@@ -273,6 +363,7 @@ class _RunOptions:
     """The options of `run`, in a form that can go to a worker."""
 
     scale: float
+    supersede: Sources | None
     levels: Sequence[float] | None
     method: str
     model: PathLike | Model | None
@@ -283,10 +374,14 @@ class _RunOptions:
     reading: SourceOptions
 
     def provenance(self, sources: Sources) -> Provenance:
-        options = {name: value for name, value in vars(self).items() if name not in ("device", "reading")}
+        unrecorded = ("device", "reading", "supersede")
+        options = {name: value for name, value in vars(self).items() if name not in unrecorded}
+        newer = paths_in(as_list(self.supersede))
+        if as_list(self.supersede):
+            options["supersede"] = [path.name for path in newer]
         if isinstance(self.model, Model) and self.model.path:
             options["model"] = self.model.path
-        return Provenance.of("chart run", as_list(sources), **options, **self.reading)
+        return Provenance.of("chart run", as_list(sources), newer, **options, **self.reading)
 
     def policy(self) -> Policy:
         if self.method not in METHODS:
@@ -299,9 +394,18 @@ class _RunOptions:
         return Model.load(self.model or SHIPPED_POLICY).policy(self.device)
 
     def chart_of(self, sources: Sources, runner: Runner) -> Chart:
-        with using_threads(runner):
+        with (
+            using_threads(runner),
+            collecting_notes(),
+        ):  # in an archive, this runs after the verb has returned
             seabed = load_seabed(
-                sources, self.scale, self.levels, self.reading, runner, land_above_m=self.land_above
+                sources,
+                self.scale,
+                self.levels,
+                self.reading,
+                runner,
+                supersede=self.supersede,
+                land_above_m=self.land_above,
             )
             locks = read_locks(self.keep, seabed)
             provenance = self.provenance(sources)

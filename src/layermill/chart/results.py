@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Self
 
 import geopandas as gpd
 import numpy as np
+import pandas as pd
 import pyogrio
 import shapely
 
@@ -15,16 +16,18 @@ from layermill.chart.audit.checks import check_chart
 from layermill.chart.audit.comparison import Comparison
 from layermill.chart.audit.measures import explain_shortfall
 from layermill.chart.audit.vetoes import VETOES
+from layermill.chart.change import mapped_layer
 from layermill.chart.reading.exchange_sets import Cell, Unusable
 from layermill.chart.reading.layers import DATUM_TAG, SCALE_TAG
-from layermill.chart.reading.sources import SourceLike, Sources, as_list, pieces_of
+from layermill.chart.reading.sources import SourceLike, Sources, as_list, name_unused_files, pieces_of
 from layermill.chart.render import labels, palette, qgis
 from layermill.chart.s57.catalogue import DANGER_KINDS, attribute_columns
 from layermill.chart.source.features import Features, layer, shapes_of
-from layermill.chart.source.geometry import inner_points
+from layermill.chart.source.geometry import inner_points, polygon_at
 from layermill.chart.source.seabed import Seabed
 from layermill.errors import InputError, LayermillError, OptionError, listing
 from layermill.gis.files import PathLike, Provenance, writing
+from layermill.gis.ops.common_ground import MAPPED_LAYER
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.resuming import fingerprint
 from layermill.gis.vector import styles
@@ -124,7 +127,11 @@ class Audit(Result):
         return Layer(points, styles.categorised("kind", symbols), "Point")
 
     def layers(self) -> dict[str, Layer]:
-        return {"findings": self.findings_layer()}
+        comparison = self.comparison
+        return {
+            MAPPED_LAYER: mapped_layer(comparison.extent, comparison.seabed.sheet),
+            "findings": self.findings_layer(),
+        }
 
     def describe(self, page: Page) -> Page:
         from layermill.chart.figures import before_and_after
@@ -185,7 +192,7 @@ class Chart(Result):
 
     Attributes
     ----------
-    soundings, contours, depth_areas, land, dangers, unsurveyed, findings : GeoDataFrame
+    soundings, contours, depth_areas, land, dangers, structures, others, unsurveyed, findings : GeoDataFrame
         The layers, in the first source's CRS.
     audit : Audit
         Its check against the source.
@@ -222,7 +229,14 @@ class Chart(Result):
 
     @cached_property
     def land(self) -> gpd.GeoDataFrame:
-        return self._frame(layer(shapely.get_parts(shapes_of(self.features.land))))
+        parts = shapely.get_parts(shapes_of(self.features.land))
+        seabed = self.audit.comparison.seabed
+        named = seabed.features.land.filter(["OBJNAM", "NOBJNM", "geometry"])
+        named = named[named.drop(columns="geometry").notna().any(axis=1)]
+        named = named.iloc[np.argsort(-shapely.area(shapes_of(named)))]  # where islands merge, the largest
+        part = polygon_at(parts, seabed.sheet.to_ground(inner_points(shapes_of(named))))
+        names = pd.DataFrame(attribute_columns(named)).set_axis(part) if len(named) else pd.DataFrame()
+        return self._frame(layer(parts).join(names[~names.index.duplicated()]))
 
     @cached_property
     def dangers(self) -> gpd.GeoDataFrame:
@@ -274,7 +288,7 @@ class Chart(Result):
             "structures": qgis.object_layer(self.structures, scale),
             "dangers": qgis.object_layer(self.dangers, scale),
             "soundings": Layer(self.soundings, plain["soundings"], "Point"),
-            "findings": self.audit.findings_layer(),
+            **self.audit.layers(),
         }
 
     def write(self, path: Path, overwrite: bool) -> None:
@@ -315,7 +329,7 @@ class Chart(Result):
 
     def headline(self) -> dict[str, Any]:
         seabed = self.audit.comparison.seabed
-        audited = self.audit.summary()
+        audited = self.audit.headline()
         del audited["vetoes_broken"]
         shown = {"datum": self.features.datum, "levels": np.unique(self.features.contours["depth"]).tolist()}
         gap = {} if seabed.max_gap_m is None else {"max_gap_m": seabed.max_gap_m}
@@ -325,6 +339,8 @@ class Chart(Result):
             **gap,
             **self._shortfall,
             "dangers": len(self.features.dangers),
+            "structures": len(self.features.structures),
+            "other_objects": len(self.features.others),
             "findings": len(self.findings),
         }
 
@@ -357,7 +373,9 @@ class Archive(Batch[Chart]):
     @classmethod
     def of(cls, sources: Sources, compile_one: Compile, provenance: Provenance, runner: Runner) -> Self:
         pieces: dict[Path, SourceLike] = {}
-        for piece in (piece for source in as_list(sources) for piece in pieces_of(source)):
+        listed = [pieces_of(source) for source in as_list(sources)]
+        name_unused_files(as_list(sources), listed)
+        for piece in (piece for own in listed for piece in own):
             file = _file_of(piece)
             if pieces.setdefault(file, piece) != piece:
                 raise InputError(f"{file}: holds several cells. Unpack it, to chart each apart.")

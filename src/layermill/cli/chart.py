@@ -21,14 +21,16 @@ class _Scale(click.ParamType):
         return int(digits)
 
 
-class _Audit(click.Command):
-    """Lets one `--source` take several paths, as a shell's wildcard gives them."""
+class _SeveralPaths(click.Command):
+    """Lets one `--source` or `--survey` take several paths, as a shell's wildcard gives them."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         spread: list[str] = []
         for word in args:
-            continues = spread[-2:-1] == ["--source"] and not word.startswith("-") and args[0] != "--source"
-            spread += ["--source", word] if continues else [word]
+            flag = spread[-2] if len(spread) > 1 else None
+            # If the flag comes first, the chart follows it.
+            continues = flag in ("--source", "--survey") and not word.startswith("-") and args[0] != flag
+            spread += [str(flag), word] if continues else [word]
         return super().parse_args(ctx, spread)
 
 
@@ -37,7 +39,14 @@ _levels = click.option(
     type=options.NumberList(),
     help="Contour depths in metres.  [default: the source's, or 2,5,10,20... for a survey]",
 )
-_reading = options.together(
+_supersede = click.option(
+    "--supersede",
+    type=options.PATH,
+    multiple=True,
+    metavar="SURVEY",
+    help="A newer survey, which replaces the sources' depths where it covers them.",
+)
+_depths = options.together(
     click.option(
         "--positive", type=click.Choice(["down", "up"]), help="Whether values are depths or heights."
     ),
@@ -52,10 +61,17 @@ _reading = options.together(
         type=options.NumberList(),
         help="Metres to add to depths to reach chart datum; or one for each source.",
     ),
+    options.crs,
+    options.nodata,
+    options.layer,
+    options.encoding,
+)
+_reading = options.together(
+    _depths,
     click.option(
         "--max-gap",
         type=float,
-        help="The widest survey gap to bridge, in metres.  [default: from the point spacing]",
+        help="The widest survey gap to bridge, in metres.  [default: by spacing, depth and scale]",
     ),
     click.option(
         "--land-above",
@@ -64,10 +80,6 @@ _reading = options.together(
         show_default=True,
         help="The height in metres from which surveyed ground is land.",
     ),
-    options.crs,
-    options.nodata,
-    options.layer,
-    options.encoding,
     options.area,
     options.running,
 )
@@ -81,7 +93,8 @@ def chart() -> None:
 @chart.command()
 @options.files("sources", "SOURCE")
 @click.option("--scale", type=_Scale(), required=True, help="The chart's scale: 80000 for 1:80,000.")
-@options.output(".gpkg, a drawing as .pdf, .svg or .png, or with --each a folder")
+@options.output(".gpkg, an S-57 cell as .000, a drawing as .pdf, .svg or .png, or with --each a folder")
+@_supersede
 @_levels
 @click.option(
     "--method",
@@ -115,7 +128,7 @@ def run(console: Console, form: str, **given: Any) -> None:
     batches.finish(console, api.run(**given, progress=console.progress), form)
 
 
-@chart.command(cls=_Audit)
+@chart.command(cls=_SeveralPaths)
 @click.argument("chart", type=options.PATH)
 @click.option(
     "--source",
@@ -126,6 +139,7 @@ def run(console: Console, form: str, **given: Any) -> None:
 )
 @click.option("--scale", type=_Scale(), help="The chart's scale, if it states none.")
 @options.output("the findings, as .gpkg", required=False)
+@_supersede
 @options.together(_reading, options.report, options.overwrite)
 @verb
 def audit(console: Console, **given: Any) -> None:
@@ -137,6 +151,23 @@ def audit(console: Console, **given: Any) -> None:
     console.finish(audited)
     if not audited.passed:
         raise InputError(f"{given['chart']}: fails its audit: {audited.faults}.")
+
+
+@chart.command(cls=_SeveralPaths)
+@click.argument("chart", type=options.PATH)
+@click.option(
+    "--survey", type=options.PATH, multiple=True, required=True, help="The new soundings: one or more."
+)
+@click.option("--scale", type=_Scale(), help="The chart's scale, if it states none.")
+@options.output("the findings, as .gpkg or .png", required=False)
+@options.together(_depths, options.running, options.report, options.overwrite)
+@verb
+def compare(console: Console, **given: Any) -> None:
+    """List where a new survey is shoaler or much deeper than a chart, and its spikes."""
+    from layermill.chart import api
+
+    console.expect(api.Differences.forms)
+    console.finish(api.compare(**given, progress=console.progress))
 
 
 @chart.command()

@@ -8,6 +8,7 @@ import shapely
 
 from layermill.chart.audit import measures
 from layermill.chart.audit.comparison import Comparison, findings
+from layermill.chart.audit.objects import missing_objects
 from layermill.chart.audit.vetoes import VETOES
 from layermill.chart.source.features import Features, concat_layers, shapes_of
 from layermill.chart.source.seabed import Seabed, on_sheet
@@ -33,14 +34,13 @@ def _findings(comparison: Comparison, legibility: measures.Legibility) -> gpd.Ge
             silted, "{:g} m is shoaler than its area in the source", seabed.depth[seabed.silted]
         ),
         "other_datum": findings(shapes_of(zones), "the source gives depths here from {}", zones["datum"]),
+        "conflict": seabed.conflicts,
+        "missing_object": missing_objects(comparison),
     }
     broken = [veto(comparison).assign(kind=veto.__name__, veto=True) for veto in VETOES]
     noted = [rows.assign(kind=kind, veto=False) for kind, rows in notes.items()]
     found = concat_layers(broken + noted)
-    on_ground = gpd.GeoSeries(
-        shapely.transform(shapes_of(found), seabed.sheet.to_ground), crs=seabed.sheet.crs
-    )
-    return gpd.GeoDataFrame(found[["kind", "veto", "detail"]], geometry=on_ground)
+    return gpd.GeoDataFrame(found[["kind", "veto", "detail"]], geometry=seabed.sheet.series(shapes_of(found)))
 
 
 def _measures(comparison: Comparison, legibility: measures.Legibility) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from scipy.sparse import coo_array
 from scipy.spatial import cKDTree
 
 from layermill.chart.audit.comparison import TOLERANCE_MM, Comparison, findings, solid
+from layermill.chart.audit.objects import lost_danger, lost_object, lost_structure
 from layermill.chart.source.depths import TOLERANCE_M, round_shoal
 from layermill.chart.source.features import concat_layers, shapes_of
 from layermill.chart.source.geometry import (
@@ -149,20 +150,6 @@ def invented_depth(comparison: Comparison) -> gpd.GeoDataFrame:
     return findings(shapely.points(comparison.chart.xy[wrong]), detail, comparison.chart.depth[wrong])
 
 
-def lost_danger(comparison: Comparison) -> gpd.GeoDataFrame:
-    """Each danger must be shown whole and no deeper. One of unknown depth must not gain a depth."""
-    source = comparison.seabed.features.dangers
-    shown = comparison.chart.dangers
-    reach = shapely.buffer(shapes_of(shown), 10 * TOLERANCE_MM, quad_segs=2)
-    danger, symbol = shapely.STRtree(reach).query(shapes_of(source), "covered_by")
-    was = source["depth"].to_numpy(float)[danger]
-    now = shown["depth"].to_numpy(float)[symbol]
-    lost = source.iloc[
-        np.setdiff1d(np.arange(len(source)), danger[np.isnan(now) | (now < was + TOLERANCE_M)])
-    ]
-    return findings(shapes_of(lost), "this {} is missing from the chart, or is shown deeper", lost["kind"])
-
-
 def missing_least_depth(comparison: Comparison) -> gpd.GeoDataFrame:
     """A shoal that a contour rings, and that holds no land, shows its least depth or a shoaler area."""
     depth = comparison.seabed.depth
@@ -196,6 +183,7 @@ def _ringed_shoals(comparison: Comparison) -> Iterator[tuple[float, np.ndarray]]
     outer_limits = shapely.get_exterior_ring(parts_of(comparison.water))
     shores = linework([*shapes_of(comparison.chart.land), *outer_limits])
     ashore = shapely.dwithin(shores, comparison.faces, TOLERANCE_MM)
+    ashore[one[_is_dredged(comparison)[other]]] = True  # the edge of a dredged area is no contour
     for level in np.unique(least)[1:]:
         within = least < level
         joined = within[one] & within[other]
@@ -204,6 +192,15 @@ def _ringed_shoals(comparison: Comparison) -> Iterator[tuple[float, np.ndarray]]
         contour_ends = shoal[at_limit[within[at_limit] & ~within[beyond]]]
         for number in np.setdiff1d(contoured, np.append(shoal[ashore], contour_ends)):
             yield level, np.flatnonzero(shoal == number)
+
+
+def _is_dredged(comparison: Comparison) -> np.ndarray:
+    """Tell which faces are dredged areas: they are among the chart's other objects too."""
+    others = comparison.chart.others
+    dredged = shapes_of(others[others["s57_class"] == "DRGARE"])
+    one, other = shapely.STRtree(dredged).query(comparison.faces)
+    is_same = shapely.equals_exact(comparison.faces[one], dredged[other], TOLERANCE_MM)
+    return np.isin(np.arange(len(comparison.faces)), one[is_same])
 
 
 def _neighbours(faces: np.ndarray, limit: Any) -> tuple[np.ndarray, np.ndarray]:
@@ -312,6 +309,8 @@ VETOES = (
     contradiction,
     invented_depth,
     lost_danger,
+    lost_structure,
+    lost_object,
     missing_least_depth,
     crossing_contours,
     misplaced_contour,

@@ -4,6 +4,7 @@ import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
 import geopandas as gpd
 import numpy as np
@@ -14,16 +15,19 @@ from pyogrio.errors import DataLayerError, DataSourceError, FeatureError
 
 from layermill.chart.reading.conventions import Stated, interpreted
 from layermill.chart.reading.datums import datum_of_code
-from layermill.chart.reading.exchange_sets import Cell
+from layermill.chart.reading.exchange_sets import Cell, updated
 from layermill.chart.reading.objects import sort_objects
-from layermill.chart.s57.catalogue import base_class, classes_by_code
+from layermill.chart.s57.catalogue import DATUM_COMMENT, LOCAL_DATUM, base_class, classes_by_code
 from layermill.chart.source.features import QUALITY, Features, layer, shapes_of
+from layermill.chart.source.geometry import inner_points
 from layermill.errors import InputError, LayermillError, listing, one_line
 
 _UNITS = {1: "m", 3: "ft", 4: "fathom"}
 _OPTIONS = {"UPDATES": "APPLY", "LIST_AS_STRING": "ON"}
 _RECORD_FIELDS = ("RCID", "PRIM", "GRUP", "OBJL", "RVER", "AGEN", "FIDN", "FIDS")
 _NO_PRIMITIVE = 255
+_WGS_84 = 2
+_DEGREES = 1
 _RECORD_COUNTS = "^DSSI_NO"  # of each kind of feature and vector record
 
 _listening = threading.Lock()
@@ -37,10 +41,10 @@ def read_cell(cell: Cell) -> Features:
             f"{cell.name}: is encrypted (S-63) or is no S-57 cell. Decrypt it with its permit first."
         )
     try:
-        with _complaints() as complaints:
-            headers = pyogrio.read_dataframe(cell.address, layer="DSID", read_geometry=False, **_OPTIONS)
+        with _complaints() as complaints, updated(cell) as address:
+            headers = pyogrio.read_dataframe(address, layer="DSID", read_geometry=False, **_OPTIONS)
             _check_edition(cell, header := headers.iloc[0])
-            raw = _features(cell, header)
+            table = _all_objects(address)
     except (DataSourceError, DataLayerError, FeatureError, IndexError) as error:
         raise _damaged(cell, one_line(error)) from error
     for text in (" ".join(str(complaint.message).split()) for complaint in complaints):
@@ -49,7 +53,12 @@ def read_cell(cell: Cell) -> Features:
     # Three records describe the file, the data set and its parameters.
     if (missing := 3 + header.filter(regex=_RECORD_COUNTS).sum() - _record_count(content)) > 0:
         raise _damaged(cell, f"{missing:,} of the records that it declares are missing")
-    return interpreted(raw, Stated(), positive="down", unit=_UNITS.get(header["DSPM_DUNI"], "other"))
+    if header["DSPM_HDAT"] != _WGS_84 or header["DSPM_COUN"] != _DEGREES:
+        raise InputError(f"{cell.name}: is not in degrees on WGS 84, as an ENC must be. Convert it first.")
+    raw = _features(cell, header, _named(cell, table))
+    unit = _UNITS.get(header["DSPM_DUNI"], "other")
+    read = interpreted(raw, Stated(), field="S-57", positive="down", unit=unit)
+    return replace(read, reading=replace(read.reading, cell=cell))
 
 
 def _damaged(cell: Cell, cause: str) -> InputError:
@@ -95,15 +104,16 @@ def _check_edition(cell: Cell, header: pd.Series) -> None:
         )
 
 
-def _features(cell: Cell, header: pd.Series) -> Features:
+def _features(cell: Cell, header: pd.Series, objects: gpd.GeoDataFrame) -> Features:
     """Gather every object of a cell, with its depths as stored."""
-    objects = read_objects(cell)
     is_sounding = (objects["s57_class"] == "SOUNDG").to_numpy()
     points, group = shapely.get_coordinates(
         shapes_of(objects)[is_sounding], include_z=True, return_index=True
     )
     quality = pd.DataFrame(objects[is_sounding].reindex(columns=list(QUALITY))).iloc[group]
     datum = datum_of_code(header["DSPM_SDAT"])
+    if header["DSPM_SDAT"] == LOCAL_DATUM and str(header["DSPM_COMT"]).startswith(DATUM_COMMENT):
+        datum = header["DSPM_COMT"].removeprefix(DATUM_COMMENT).strip() or None
     zones = objects[objects["s57_class"].map(base_class) == "M_SDAT"].reindex(columns=["VERDAT", "geometry"])
     zones = layer(shapes_of(zones), datum=[datum_of_code(code) or datum for code in zones["VERDAT"]])
     return Features(
@@ -116,17 +126,23 @@ def _features(cell: Cell, header: pd.Series) -> Features:
         other_datums=zones[zones["datum"] != datum],
         datum=datum,
         scale=float(header["DSPM_CSCL"]) if header["DSPM_CSCL"] > 0 else None,
+        height_datum=int(header["DSPM_VDAT"]),
     )
 
 
-def read_objects(cell: Cell) -> gpd.GeoDataFrame:
-    """Read all of a cell's objects as one table, with their `s57_class` and attributes."""
-    names = [name for name, _ in pyogrio.list_layers(cell.address) if name != "DSID"]
+def _all_objects(address: str) -> pd.DataFrame:
+    """Read every layer in one query, since GDAL parses the whole cell each time that it is opened."""
+    names = [name for name, _ in pyogrio.list_layers(address) if name != "DSID"]
     if not names:
-        raise InputError(f"{cell.name}: holds no objects. Check that it is the right file.")
-    # One query, since GDAL parses the whole cell each time that it is opened.
+        return pd.DataFrame()
     query = " UNION ALL ".join(f'SELECT * FROM "{name}"' for name in names)
-    table = pyogrio.read_dataframe(cell.address, sql=query, on_invalid="fix", **_OPTIONS)
+    return pyogrio.read_dataframe(address, sql=query, on_invalid="fix", **_OPTIONS)
+
+
+def _named(cell: Cell, table: pd.DataFrame) -> gpd.GeoDataFrame:
+    """Give each object its `s57_class`. One that has none, or no position, stops the run."""
+    if table.empty:
+        raise InputError(f"{cell.name}: holds no objects. Check that it is the right file.")
     acronyms = table["OBJL"].map({code: each.acronym for code, each in classes_by_code().items()})
     if acronyms.isna().any():
         codes = listing(np.unique(table["OBJL"][acronyms.isna()]))
@@ -140,6 +156,10 @@ def read_objects(cell: Cell) -> gpd.GeoDataFrame:
         raise _damaged(
             cell, f"{unplaced.sum()} objects have no position: {listing(acronyms[unplaced].unique())}"
         )
+    for at in np.flatnonzero(shapely.is_missing(shapes)):  # a collection lies where its members do
+        members = shapes[table["LNAM"].isin(np.ravel(table["LNAM_REFS"].iloc[at])).to_numpy()]
+        places = inner_points(members)
+        shapes[at] = shapely.multipoints(places) if len(places) else None
     columns = table.drop(columns=["geometry", *_RECORD_FIELDS], errors="ignore")
     for name in columns.columns.intersection(["LNAM_REFS", "FFPT_RIND"]):
         columns[name] = columns[name].map(lambda pointers: ",".join(map(str, pointers)), na_action="ignore")

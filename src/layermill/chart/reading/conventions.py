@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pyproj
 
-from layermill.chart.reading.wording import unit_in
-from layermill.chart.source.features import Features
+from layermill.chart.reading.headings import unit_named
+from layermill.chart.source.features import Features, Reading
 from layermill.errors import InputError, OptionError
 from layermill.gis.georef.grid import parse_crs
 
@@ -33,6 +33,8 @@ class Stated:
     layer: str | None = None
     field: str | None = None
     encoding: str | None = None
+    has_datum_shift: bool = False
+    with_uncertainty: bool = False  # whether to read it too
 
     def __post_init__(self) -> None:
         if self.positive not in (None, "down", "up"):
@@ -47,27 +49,37 @@ def check_count(count: float, name: object) -> None:
         raise InputError(f"{name}: is past the limit of {MAX_SOUNDINGS:,} soundings. Cut it up first.")
 
 
-def interpreted(raw: Features, stated: Stated, *, positive: str | None, unit: str | None) -> Features:
-    """Features as stored, turned to metres positive down. `positive` and `unit` are what the file says."""
+def interpreted(
+    raw: Features, stated: Stated, *, field: str, positive: str | None, unit: str | None
+) -> Features:
+    """Turn features as stored to metres positive down. `positive` and `unit` are what the file says."""
     if stated.nodata is not None:
         raw = raw.take_soundings(np.flatnonzero(~np.isclose(raw.depth, stated.nodata, rtol=1e-7, atol=0)))
         raw = replace(raw, dangers=raw.dangers.replace({"depth": {stated.nodata: np.nan}}))
     values = np.concatenate([raw.depth, raw.contours["depth"].to_numpy(float)])
-    if not len(values) and not len(raw.areas) + len(raw.land) + len(raw.dangers):
+    if not len(values) and not len(raw.areas) + len(raw.land) + len(raw.dangers) + len(raw.structures):
         raise InputError(f"{raw.name}: holds no depths. Check that it is the right file.")
     crs = _horizontal_crs(raw, stated)
     if len(values) + len(raw.areas) + raw.dangers["depth"].count() == 0:
-        return replace(raw, crs=crs)
-    factor = METRES_PER[_unit(raw.name, crs, unit, stated.units)]
+        return replace(raw, crs=crs, reading=Reading(field="none"))
+    used_unit = _unit(raw.name, crs, unit, stated.units)
+    factor = METRES_PER[used_unit]
     every = np.concatenate([values, raw.dangers["depth"].dropna(), raw.areas["min_depth"]])
     if len(odd := every[_is_fill(every) | ~(np.abs(every) * factor < MAX_DEPTH_M)]):
         raise InputError(
             f"{raw.name}: {odd[0]:.10g} is no depth. If it marks missing data, give `nodata={odd[0]:.10g}`; "
             "otherwise check the column order and `units`."
         )
-    if _sign(raw.name, values, positive, stated.positive) == "up":
-        factor = -factor
-    return replace(raw.map_depths(lambda depth: np.round(depth * factor, 3) + 0.0), crs=crs)
+    sign = _sign(raw.name, values if len(values) else every, positive, stated.positive)
+    signed_factor = -factor if sign == "up" else factor
+    known = {"unit": unit or stated.units, "sign": positive or stated.positive}
+    assumed = tuple(what for what, value in known.items() if not value)
+    return replace(
+        raw.map_depths(lambda depth: np.round(depth * signed_factor, 3) + 0.0),
+        crs=crs,
+        uncertainty=None if raw.uncertainty is None else raw.uncertainty * factor,
+        reading=Reading(field, used_unit, sign, raw.datum, assumed=assumed),
+    )
 
 
 def _is_fill(values: np.ndarray) -> np.ndarray:
@@ -112,7 +124,7 @@ def _unit(name: str, crs: pyproj.CRS, own: str | None, given: str | None) -> str
         raise InputError(f"{name}: its depths are not plain metres, feet or fathoms. Convert them first.")
     if own and given and own != given:
         log.warning("%s states its depths in %s, so `units='%s'` does not apply to it.", name, own, given)
-    if not (own or given) and unit_in(crs.axis_info[0].unit_name) == "ft":
+    if not (own or given) and unit_named(crs.axis_info[0].unit_name) == "ft":
         raise InputError(f"{name}: its CRS is in feet, and its depths state no unit. Give `units`: ft or m.")
     return own or given or "m"
 
@@ -130,6 +142,4 @@ def _sign(name: str, values: np.ndarray, own: str | None, given: str | None) -> 
             f"{name}: has {above:,} positive and {below:,} negative values, and does not say which are under "
             "water. Give `positive='down'` (depths) or `positive='up'` (heights)."
         )
-    if below:
-        log.info("%s: no value is positive, so they are read as heights.", name)
     return "up" if below else "down"

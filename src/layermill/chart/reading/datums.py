@@ -9,52 +9,75 @@ from typing import Any
 import numpy as np
 import pyproj
 
+from layermill.chart.s57.catalogue import DATUM_NAMES
 from layermill.chart.source.features import Features
 from layermill.errors import InputError, OptionError, listing
 
 log = logging.getLogger(__name__)
 
-#: Codes of the S-57 attribute VERDAT, which S-100 continues.
-DATUM_NAMES = {
-    1: "mean low water springs",
-    2: "mean lower low water springs",
-    3: "mean sea level",
-    4: "lowest low water",
-    5: "mean low water",
-    6: "lowest low water springs",
-    7: "approximate mean low water springs",
-    8: "Indian spring low water",
-    9: "low water springs",
-    10: "approximate lowest astronomical tide",
-    11: "nearly lowest low water",
-    12: "mean lower low water",
-    13: "low water",
-    14: "approximate mean low water",
-    15: "approximate mean lower low water",
-    16: "mean high water",
-    17: "mean high water springs",
-    18: "high water",
-    19: "approximate mean sea level",
-    20: "high water springs",
-    21: "mean higher high water",
-    22: "equinoctial spring low water",
-    23: "lowest astronomical tide",
-    24: "local datum",
-    25: "International Great Lakes Datum 1985",
-    26: "mean water level",
-    27: "lower low water large tide",
-    28: "higher high water large tide",
-    29: "nearly highest high water",
-    30: "highest astronomical tide",
-    44: "Baltic Sea Chart Datum 2000",
+#: What a heading means by "chart datum": whichever the chart has.
+ANY_CHART_DATUM = "chart datum"
+
+_CODES = {"mlws": 1, "msl": 3, "amsl": 3, "mlw": 5, "mllw": 12, "mhw": 16, "mhws": 17, "mhhw": 21, "lat": 23}
+_NAMES = {
+    **{name.casefold(): name for name in DATUM_NAMES.values()},
+    **{short: DATUM_NAMES[code] for short, code in _CODES.items()},
+    **dict.fromkeys(
+        ("chart datum", "cd", "acd", "理论最低潮面", "理论深度基准面", "海图基准面"), ANY_CHART_DATUM
+    ),
 }
-DATUM_ABBREVIATIONS = {"mlws": 1, "msl": 3, "mlw": 5, "mllw": 12, "mhw": 16, "mhhw": 21, "lat": 23}
-_LOW_WATER = re.compile(r"low water|lowest astronomical|chart datum|local datum|great lakes", re.IGNORECASE)
+_LAND_DATUMS = (
+    r"(?:navd|ngvd|cgvd|nzvd|evrf|dhhn|egm|dvr|ign) ?\d*|nap|odn|aod|ahd|nhn|taw|ngf|geoid|ellipsoid(?:al)?"
+    r"|ordnance datum|australian height datum|(?:1985)?(?:国家|黄海|吴淞)高程(?:基准|系统?)?|平均海平?面"
+)
+
+#: Matches the name of a vertical datum, in any case of letters.
+DATUM_PATTERN = rf"(?<![a-z])(?:{'|'.join(sorted(_NAMES, key=len, reverse=True))}|{_LAND_DATUMS})(?![a-z])"
+
+_LOW_WATER = re.compile(
+    r"(?i)low water|lowest astronomical|chart datum|local datum|great lakes|hydrographi|hidrogr|kartennull"
+)
 _MEAN_WATER = re.compile(r"mean (sea|water) level")
+_LATITUDE = re.compile(r"(?i:lat\W*lon|lon\w*\W*lat|lat\W*[\d.]+\W*[ns]\b)|\b[Ll]at\b")
+
+
+def is_chart_datum(name: str) -> bool:
+    """Tell whether a chart may give depths from this datum. Both sides of an "or" would be a guess."""
+    return bool(_LOW_WATER.search(name)) and " or " not in name
+
+
+def named_datum(word: str) -> str | None:
+    """Return the usual name of the datum that a word or phrase names, or None."""
+    if not re.fullmatch(DATUM_PATTERN, word, re.IGNORECASE):
+        return None
+    return _NAMES.get(word.casefold()) or (word if " " in word.strip() else word.upper())
+
+
+def datums_in(text: str) -> list[str]:
+    """Return the datums that a text mentions, for whatever reason."""
+    words = re.findall(DATUM_PATTERN, _LATITUDE.sub(" ", text), re.IGNORECASE)
+    return list(filter(None, map(named_datum, words)))
+
+
+def datum_name(stated: str) -> str | None:
+    """Give a datum that metadata states its usual name. One that is not known keeps its own.
+
+    Examples
+    --------
+    >>> datum_name("Lowest Astronomical Tide Netherlands"), datum_name("MLLW depth"), datum_name("unknown")
+    ('lowest astronomical tide', 'mean lower low water', None)
+    """
+    spaced = re.sub("_|(?<=[a-z])(?=[A-Z])", " ", stated)
+    name = re.sub(r"(?i) (depth|height)( \(.*\))?$", "", spaced).strip()
+    if name.casefold() in ("unknown", "unnamed") or not re.search(r"\w", name):
+        return None
+    start = re.match(DATUM_PATTERN, name, re.IGNORECASE)
+    usual = start and named_datum(start[0])
+    return usual if usual and (usual != ANY_CHART_DATUM or start[0] == name) else name
 
 
 def datum_of_code(code: Any) -> str | None:
-    """The sounding datum of a chart product. Tideless seas are charted from the mean level."""
+    """Return the sounding datum of a chart product. Tideless seas are charted from the mean level."""
     if code is None or not code > 0:
         return None
     name = DATUM_NAMES.get(int(code), f"datum {int(code)}")
@@ -62,25 +85,25 @@ def datum_of_code(code: Any) -> str | None:
 
 
 def datum_of_crs(crs: Any) -> str | None:
-    """The vertical datum that a CRS names, if it names one."""
+    """Return the vertical datum of a CRS, if it has one. Its name counts where its datum has none."""
     if crs is None:
         return None
     if (vertical := vertical_part(crs)) is None:
         return "the ellipsoid" if len(pyproj.CRS(crs).axis_info) == 3 else None
-    name = re.sub(r" (depth|height)\b.*", "", vertical.name.replace("_", " ")).strip()
-    if name.casefold() in ("unknown", "unnamed") or not re.search(r"\w", name):
-        return None
-    if code := DATUM_ABBREVIATIONS.get(name.casefold()):
-        return DATUM_NAMES[code]
-    letters = name.casefold().replace(" ", "")
-    return next(
-        (known for known in DATUM_NAMES.values() if known.casefold().replace(" ", "") == letters), name
-    )
+    own = datum_name(vertical.datum.name) if vertical.datum else None
+    short = datum_name(vertical.name)
+    if own and short and not is_chart_datum(own) and not is_chart_datum(short):
+        return short  # such as NAVD88, by which users know it
+    return own or short
 
 
 def vertical_part(crs: Any) -> pyproj.CRS | None:
-    """Return the vertical part of a compound CRS, or None."""
-    return next((part for part in pyproj.CRS(crs).sub_crs_list if part.is_vertical), None) if crs else None
+    """Return the vertical part of a CRS, or None."""
+    if not crs:
+        return None
+    parts = pyproj.CRS(crs).sub_crs_list or [pyproj.CRS(crs)]
+    vertical = next((part for part in parts if part.is_vertical), None)
+    return vertical.source_crs if vertical and vertical.is_bound else vertical
 
 
 def on_one_datum(sources: Sequence[Sequence[Features]], shifts: Sequence[float]) -> list[Features]:
@@ -89,7 +112,7 @@ def on_one_datum(sources: Sequence[Sequence[Features]], shifts: Sequence[float])
     The chart's datum is the first chart datum that a source states.
     """
     parts = [part for source in sources for part in source]
-    datum = next((part.datum for part in parts if part.datum and _LOW_WATER.search(part.datum)), None)
+    datum = next((part.datum for part in parts if part.datum and is_chart_datum(part.datum)), None)
     off = [part for part in parts if part.datum not in (None, datum)]
     if len(shifts) not in (0, 1, len(sources)) or not np.isfinite(shifts).all():
         raise OptionError(f"`datum_shift` takes one number, or one for each of the {len(sources)} sources.")
@@ -116,4 +139,7 @@ def on_one_datum(sources: Sequence[Sequence[Features]], shifts: Sequence[float])
 
 
 def _shifted(source: Features, shift: float) -> Features:
-    return source.map_depths(lambda depth: np.round(depth + shift, 3)) if shift else source
+    if not shift:
+        return source
+    moved = source.map_depths(lambda depth: np.round(depth + shift, 3))
+    return replace(moved, reading=replace(source.reading, shift_m=shift))

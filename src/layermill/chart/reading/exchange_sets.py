@@ -1,21 +1,26 @@
 """Finding S-57 cells and their updates in a file, a folder or a zip."""
 
-import logging
 import os
+import re
+import tempfile
 import zipfile
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path, PurePath, PurePosixPath
 
-from layermill.errors import InputError, listing, one_line
+import pyogrio
 
-log = logging.getLogger(__name__)
+from layermill.errors import InputError, one_line
+from layermill.gis.notes import pass_over
 
 MAX_CELL_BYTES = 1 << 30
 
-_OTHER_SOURCES = (".bag", ".h5", ".xyz", ".shp")
+# The catalogue, notes, pictures and signatures that come with cells.
+_COMPANION = re.compile(
+    r"[A-Z]{2}[A-Z0-9_]{6,}\.(TXT|TIF|JPG|PDF)|CATALOG\.\d+|(?i:readme\..*|.*\.(xml|crt|ini|db))"
+)
 
 
 @dataclass(frozen=True)
@@ -53,6 +58,38 @@ class Cell:
         except OSError as error:
             raise InputError(f"{self.file}: cannot be read ({error.strerror}). Copy it again.") from error
 
+    def update(self, number: int) -> bytes | None:
+        """Return the content of an update, or None if it is not there."""
+        name = f"{PurePath(self.name).stem}.{number:03d}"
+        if not self.member:
+            return next((file.read_bytes() for file in self.paths if file.name == name), None)
+        with _opened(self.file) as archive:
+            members = (member for member in archive.namelist() if PurePosixPath(member).name == name)
+            return next(map(archive.read, members), None)
+
+
+@contextmanager
+def updated(cell: Cell) -> Iterator[str]:
+    """Yield an address at which GDAL applies a cell's updates.
+
+    A re-issued base already holds its first updates, but GDAL always starts at `.001`. So it gets a copy,
+    in which the later updates are numbered from there.
+    """
+    included = 0
+    if cell.last_update:
+        header = pyogrio.read_dataframe(cell.address, layer="DSID", read_geometry=False, UPDATES="IGNORE")
+        included = int(header["DSID_UPDN"].iloc[0] or 0)
+    if not included:
+        yield cell.address
+        return
+    with tempfile.TemporaryDirectory(prefix="layermill-") as folder:
+        base = Path(folder, "CELL.000")
+        base.write_bytes(cell.content())
+        for number in range(included + 1, cell.last_update + 1):
+            if (content := cell.update(number)) is not None:
+                base.with_suffix(f".{number - included:03d}").write_bytes(content)
+        yield str(base)
+
 
 @dataclass(frozen=True)
 class Unusable:
@@ -73,10 +110,23 @@ def find_cells(path: Path) -> list[Cell | Unusable]:
         return _grouped(files)
     files = _files_under(path)
     zipped = [cell for file in files if file.suffix.lower() == ".zip" for cell in _zipped_cells(file)]
-    cells = [*_grouped(files), *zipped]
-    if cells and (others := [file.name for file in files if file.suffix.lower() in _OTHER_SOURCES]):
-        log.warning("%s: a folder stands for its cells only. Name these too: %s.", path, listing(others))
-    return cells
+    return [*_grouped(files), *zipped]
+
+
+def pass_over_others(path: Path, used: Collection[Path]) -> None:
+    """Name the files of a folder or zip of cells that are no cells, nor among the files `used`."""
+    if path.is_dir():
+        files: list[PurePath] = [file for file in _files_under(path) if file not in used]
+    elif path.suffix.lower() == ".zip":
+        with _opened(path) as archive:
+            files = [PurePosixPath(member.filename) for member in archive.infolist() if not member.is_dir()]
+    else:
+        return
+    names = [file.name for file in files if not _is_cell_file(file) and not file.name.startswith(".")]
+    companions = [name for name in names if _COMPANION.fullmatch(name)]
+    what = f"files of {path.name}"
+    pass_over(what, companions, "notes that come with cells", warn=False)
+    pass_over(what, [name for name in names if name not in companions], "not cells; name a survey by itself")
 
 
 def _files_under(folder: Path) -> list[Path]:

@@ -1,6 +1,7 @@
 """The two HDF5 survey formats: BAG, which holds heights, and S-102, which holds depths."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -8,12 +9,10 @@ import h5py
 import numpy as np
 
 from layermill.chart.reading.conventions import Stated, check_count, interpreted
-from layermill.chart.reading.datums import datum_of_code, datum_of_crs
-from layermill.chart.reading.surveys import grid_nodes
+from layermill.chart.reading.datums import datum_name, datum_of_code, datum_of_crs
+from layermill.chart.reading.surveys import grid_nodes, uncertainty_band
 from layermill.chart.source.features import Features
-from layermill.chart.source.geometry import (
-    repeat_with_rank,
-)
+from layermill.chart.source.geometry import repeat_with_rank
 from layermill.errors import InputError, one_line
 from layermill.gis.georef.grid import Grid
 from layermill.gis.raster.reader import inspect_raster
@@ -35,15 +34,36 @@ def read_hdf(path: Path, stated: Stated) -> list[Features]:
 
 
 def _bag(path: Path, root: Any, stated: Stated) -> Features:
-    raster = inspect_raster(path).select([0])
-    xy, heights = _refined_nodes(root, raster.grid) if "varres_refinements" in root else grid_nodes(raster)
-    valid = np.abs(heights) < _NO_DATA
-    raw = Features(str(path), raster.grid.crs, xy[valid], heights[valid], datum=datum_of_crs(raster.grid.crs))
-    return interpreted(raw, stated, positive="up", unit="m")
+    raster = inspect_raster(path)
+    if "varres_refinements" in root:
+        xy, nodes = _refined_nodes(root, raster.grid)
+        heights = nodes["depth"].astype(float)
+        uncertainty = nodes["depth_uncrt"] if stated.with_uncertainty else None
+    else:
+        xy, heights = grid_nodes(raster.select([0]))
+        uncertainty = uncertainty_band(raster, xy) if stated.with_uncertainty else None
+    datum = datum_of_crs(raster.grid.crs) or _datum_in_xml(root)
+    raw = Features(str(path), raster.grid.crs, xy, heights, datum=datum)
+    if uncertainty is not None:
+        raw = replace(raw, uncertainty=_known(uncertainty))
+    raw = raw.take_soundings(np.flatnonzero(np.abs(heights) < _NO_DATA))
+    return interpreted(raw, stated, field="elevation", positive="up", unit="m")
+
+
+def _datum_in_xml(root: Any) -> str | None:
+    """Before version 1.5 a BAG names its datum in an element of its own, which GDAL does not report."""
+    xml = root["metadata"][:].tobytes().decode(errors="replace")
+    element = re.search(r"(?s)<(?:\w+:)?verticalDatum>(.*?)</(?:\w+:)?verticalDatum>", xml)
+    return datum_name(re.sub(r"<[^>]*>", " ", element[1]).strip()) if element else None
+
+
+def _known(uncertainty: np.ndarray) -> np.ndarray:
+    """Both formats mark an unknown uncertainty by zero or by their fill."""
+    return np.where((uncertainty > 0) & (uncertainty < _NO_DATA), uncertainty, np.nan)
 
 
 def _refined_nodes(root: Any, grid: Grid) -> tuple[np.ndarray, np.ndarray]:
-    """Every node of a variable-resolution BAG. Its overview would hide shoals, and resampling moves them."""
+    """Return every node of a variable-resolution BAG, and its record. The overview would hide shoals."""
     check_count(root["varres_refinements"].size, root.file.filename)
     layout = root["varres_metadata"][:]
     rows, columns = np.nonzero((layout["dimensions_x"] > 0) & (layout["dimensions_y"] > 0))
@@ -61,8 +81,9 @@ def _refined_nodes(root: Any, grid: Grid) -> tuple[np.ndarray, np.ndarray]:
             cells["sw_corner_y"] + north * cells["resolution_y"],
         ]
     )
-    heights = root["varres_refinements"].fields("depth")[:].ravel()[cells["index"] + node]
-    return np.repeat(south_west, counts, axis=0) + offsets, heights.astype(float)
+    return np.repeat(south_west, counts, axis=0) + offsets, root["varres_refinements"][:].ravel()[
+        cells["index"] + node
+    ]
 
 
 def _s102(path: Path, file: Any, stated: Stated) -> list[Features]:
@@ -71,11 +92,19 @@ def _s102(path: Path, file: Any, stated: Stated) -> list[Features]:
     coverage = file["BathymetryCoverage"]
     surveys = []
     for instance in (member for member in coverage.values() if isinstance(member, h5py.Group)):
-        xy, depths = _s102_nodes(path, instance, {**coverage.attrs, **instance.attrs})
-        if len(depths):
+        xy, nodes = _s102_nodes(path, instance, {**coverage.attrs, **instance.attrs})
+        if len(nodes):
             datum = datum_of_code(instance.attrs.get("verticalDatum", file.attrs.get("verticalDatum")))
-            raw = Features(str(path), code if code > 0 else None, xy, depths, datum=datum)
-            surveys.append(interpreted(raw, stated, positive=_s102_sign(raw, file.attrs, stated), unit="m"))
+            raw = Features(
+                str(path), code if code > 0 else None, xy, nodes["depth"].astype(float), datum=datum
+            )
+            if stated.with_uncertainty and "uncertainty" in nodes.dtype.names:
+                raw = replace(raw, uncertainty=_known(nodes["uncertainty"]))
+            surveys.append(
+                interpreted(
+                    raw, stated, field="depth", positive=_s102_sign(raw, file.attrs, stated), unit="m"
+                )
+            )
     if not surveys:
         raise InputError(f"{path}: holds no depths. Check that it is the right file.")
     return surveys
@@ -98,11 +127,11 @@ def _s102_nodes(path: Path, instance: Any, layout: dict[str, Any]) -> tuple[np.n
             "prescribes. Export it as a GeoTIFF."
         )
     check_count(values.size, path)
-    depths = values.fields("depth")[:]
-    rows, columns = np.nonzero(np.abs(depths) < _NO_DATA)
+    nodes = values[:]
+    rows, columns = np.nonzero(np.abs(nodes["depth"]) < _NO_DATA)
     x = float(layout["gridOriginLongitude"]) + columns * float(layout["gridSpacingLongitudinal"])
     y = float(layout["gridOriginLatitude"]) + rows * float(layout["gridSpacingLatitudinal"])
-    return np.column_stack([x, y]), depths[rows, columns].astype(float)
+    return np.column_stack([x, y]), nodes[rows, columns]
 
 
 def _s102_sign(raw: Features, header: Any, stated: Stated) -> str:

@@ -29,7 +29,7 @@ def sort_objects(objects: gpd.GeoDataFrame) -> dict[str, Any]:
     Parameters
     ----------
     objects : GeoDataFrame
-        Objects with their `s57_class` and attributes. Those that only relate others have no geometry.
+        Objects with their `s57_class` and attributes.
 
     Returns
     -------
@@ -67,7 +67,6 @@ def sort_objects(objects: gpd.GeoDataFrame) -> dict[str, Any]:
         "dangers": _rows(dangers.drop(columns="VALSOU", errors="ignore"), is_danger),
         "structures": _rows(objects.assign(kind=structure_kind), is_structure),
         "others": _rows(objects, is_other),
-        "relations": pd.DataFrame(_rows(objects, ~is_placed).drop(columns="geometry")),
     }
 
 

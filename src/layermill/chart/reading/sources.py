@@ -1,10 +1,10 @@
 """Which reader a source needs."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
-from pathlib import Path
-from typing import TypeAlias
+from pathlib import Path, PurePath
+from typing import Any, TypeAlias
 
 import geopandas as gpd
 import numpy as np
@@ -12,12 +12,13 @@ import numpy as np
 from layermill.chart.reading.cells import read_cell
 from layermill.chart.reading.conventions import Stated
 from layermill.chart.reading.datums import on_one_datum
-from layermill.chart.reading.exchange_sets import Cell, Unusable, find_cells
+from layermill.chart.reading.exchange_sets import Cell, Unusable, find_cells, pass_over_others
 from layermill.chart.reading.layers import read_layers
 from layermill.chart.reading.surveys import read_array, read_survey_raster, read_survey_table
 from layermill.chart.source.features import Features
 from layermill.errors import InputError, OptionError
 from layermill.gis.files import PathLike, existing
+from layermill.gis.notes import note, pass_over
 from layermill.gis.parallel.remote import without_cause
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.vector.reader import VECTOR_SUFFIXES
@@ -29,13 +30,22 @@ SourceLike: TypeAlias = (
 Sources: TypeAlias = SourceLike | Sequence[SourceLike]
 
 
-def as_list(sources: Sources) -> list[SourceLike]:
-    """Return one source, or several, as a list."""
+def as_list(sources: Sources | None) -> list[SourceLike]:
+    """Return no source, one, or several, as a list."""
+    if sources is None:
+        return []
     return list(sources) if isinstance(sources, list | tuple) else [sources]
 
 
 def read_sources(sources: Sources, stated: Stated, shifts: Sequence[float], runner: Runner) -> list[Features]:
-    """One `Features` for each cell, survey or file of layers, all on one datum.
+    """Read one `Features` for each cell, survey or file of layers, all on one datum."""
+    return [part for group in read_grouped(sources, stated, shifts, runner) for part in group]
+
+
+def read_grouped(
+    sources: Sources, stated: Stated, shifts: Sequence[float], runner: Runner
+) -> list[list[Features]]:
+    """As `read_sources`, with a list for each source.
 
     A chart that lacked a source could hide its shoals. So one bad file stops the run, and all are named.
     """
@@ -47,7 +57,46 @@ def read_sources(sources: Sources, stated: Stated, shifts: Sequence[float], runn
     read = list(outcomes)
     refuse_all([outcome for outcome in read if isinstance(outcome, InputError)], len(every))
     parts = (outcome for outcome in read if not isinstance(outcome, InputError))
-    return on_one_datum([[part for _ in own for part in next(parts)] for own in pieces], shifts)
+    name_unused_files(listed, pieces)
+    grouped = [[part for _ in own for part in next(parts)] for own in pieces]
+    shifted = iter(on_one_datum(grouped, shifts))
+    return [[next(shifted) for _ in group] for group in grouped]
+
+
+def name_unused_files(sources: Sequence[SourceLike], pieces: Sequence[Sequence[SourceLike]]) -> None:
+    """Name what lies beside the cells in a folder or zip, since it may be a survey."""
+    used = {
+        piece.file if isinstance(piece, Cell) else piece
+        for own in pieces
+        for piece in own
+        if isinstance(piece, Cell | Path)
+    }
+    for source, own in zip(sources, pieces, strict=True):
+        if isinstance(source, str | os.PathLike) and isinstance(own[0], Cell):
+            pass_over_others(Path(source).absolute(), used)
+
+
+def note_readings(parts: Iterable[Features]) -> None:
+    """Tell in the summary how each source's depths were read, and what was assumed."""
+    for part in parts:
+        row = reading_facts(part)
+        note("depths_read", **row)
+        pass_over(f"layers of {row['source']}", part.reading.left_out, "their names are not known")
+
+
+def reading_facts(part: Features) -> dict[str, Any]:
+    """Return the field, unit, sign and datum that a source was read with."""
+    reading = part.reading
+    is_datum_assumed = reading.datum is None and not reading.shift_m
+    return {
+        "source": PurePath(part.name).name,
+        "field": reading.field,
+        "unit": reading.unit,
+        "positive": reading.positive,
+        "datum": reading.datum or "chart datum",
+        "datum_shift_m": reading.shift_m,
+        "assumed": [*reading.assumed, *["datum"] * is_datum_assumed],
+    }
 
 
 def refuse_all(errors: Sequence[InputError], count: int) -> None:

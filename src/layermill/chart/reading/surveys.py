@@ -1,16 +1,31 @@
 """Surveys as tables, arrays and rasters."""
 
+import re
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pyproj
 
-from layermill.chart.reading import wording
-from layermill.chart.reading.conventions import Stated, check_count, check_stored, interpreted
-from layermill.chart.reading.datums import datum_of_crs, vertical_part
-from layermill.chart.reading.wording import DEPTH_NAMES, Notes, column_notes, datum_in, sign_in, unit_in
+from layermill.chart.reading.conventions import Stated, check_count, check_stored
+from layermill.chart.reading.depth_fields import uncertainty_of
+from layermill.chart.reading.headings import (
+    PLAINEST,
+    is_uncertainty,
+    may_be_depth,
+    suggests_reduction,
+    unit_named,
+)
+from layermill.chart.reading.statements import (
+    Statements,
+    choose_depth_column,
+    keyed_statements,
+    raster_statements,
+    settle,
+)
 from layermill.chart.source.features import Features
+from layermill.chart.source.geometry import as_complex
 from layermill.errors import InputError, listing
 from layermill.gis.georef.grid import parse_crs
 from layermill.gis.raster.reader import Raster, inspect_raster
@@ -18,105 +33,66 @@ from layermill.gis.raster.sources import open_dataset
 from layermill.gis.tiles import tiles
 from layermill.gis.vector.tables import X_Y, column_key, in_degrees, read_table
 
-# No column is called this, so that two candidates, such as `z` and `depth`, are never chosen between.
-_ANY_DEPTH = "depth value"
-_NO_NOTES = Notes()
-
-
-def survey(raw: Features, stated: Stated, heading: str = "", notes: Notes = _NO_NOTES) -> Features:
-    """Interpret a survey by its depths' `heading`, its `notes`, and the vertical part of its CRS."""
-    crs = raw.crs or parse_crs(stated.crs)
-    axis = vertical.axis_info[0] if (vertical := vertical_part(crs)) else None
-    datum = _datum(raw.name, heading, notes)
-    positive = sign_in(heading) or wording.sign_in_title("\n".join(notes.title), heading)
-    if not (stated.positive or positive) and ((raw.depth > 0).any() or (raw.contours["depth"] > 0).any()):
-        # Files often pair an upward axis with depths, or the reverse, so only words settle the sign.
-        hint = "its CRS says heights" if axis and axis.direction == "up" else None
-        if hint := hint or _hint_of_heights(heading, notes, datum):
-            raise InputError(
-                f"{raw.name}: {hint}, so its positive values may be dry ground. "
-                "Give `positive='down'` (depths) or `positive='up'` (heights)."
-            )
-    if datum is None or wording.is_chart_datum(datum):
-        datum = datum_of_crs(crs) or (None if datum == wording.ANY_CHART_DATUM else datum)
-    return interpreted(
-        replace(raw, datum=raw.datum or datum),
-        stated,
-        positive=None if stated.positive else positive,
-        unit=_unit(raw.name, heading, notes, stated) or (unit_in(axis.unit_name) if axis else None),
-    )
-
-
-def _unit(name: str, heading: str, notes: Notes, stated: Stated) -> str | None:
-    """Return the unit that a heading or the notes state, and refuse one that is in doubt."""
-    if len(units := set(map(unit_in, notes.units))) > 1:
-        raise InputError(
-            f"{name}: its rows are in several units ({listing(notes.units)}). Convert them to one."
-        )
-    if len(units := {*units, unit_in(heading)} - {None}) > 1:
-        raise InputError(
-            f"{name}: its depths are called '{heading}' but are in '{notes.units[0]}'. Correct one."
-        )
-    if units or stated.units:
-        return next(iter(units), None)
-    if unknown := next(iter(notes.units), None) or wording.unknown_in(heading):
-        raise InputError(f"{name}: its unit '{unknown}' is not known. Give `units`: m, ft or fathom.")
-    if line := wording.doubt_of_metres(notes.title):
-        raise InputError(
-            f"{name}: it says '{line[:80]}'. Give the depths' unit with `units` (m, ft or fathom), "
-            "converting them first if it is another."
-        )
-    return None
-
-
-def _datum(name: str, heading: str, notes: Notes) -> str | None:
-    """The title counts only if neither the heading nor a column names a datum."""
-    datums = {*notes.datums, datum_in(heading) or ""} - {""}
-    if len(datums) > 1 and all(map(wording.is_chart_datum, datums)):
-        datums.discard(wording.ANY_CHART_DATUM)
-    if len({column_key(datum) for datum in datums}) > 1:
-        raise InputError(
-            f"{name}: its depths are on several datums ({listing(sorted(datums))}). Reduce them to one."
-        )
-    return min(datums, default=None) or datum_in("\n".join(notes.title), heading)
-
-
-def _hint_of_heights(heading: str, notes: Notes, datum: str | None) -> str | None:
-    """Why a column that is not called depth may hold heights."""
-    if wording.says_depths(heading, "\n".join(notes.title)):
-        return None
-    if line := next((line for line in notes.title if sign_in(line) == "up"), None):
-        return f"it says '{line[:80]}'"
-    return f"it is on {datum}" if datum and not wording.is_chart_datum(datum) else None
+_BARE = "depth value"  # no column is called this, so that two candidates are never chosen between
+_SAYS_NOTHING = re.compile(r"(?i)[\W\d_]*(columns|fields|format)?( are)?\W*")
 
 
 def read_array(points: np.ndarray, stated: Stated) -> Features:
     """Read a survey from rows of x, y and z."""
     if points.ndim != 2 or points.shape[1] != 3 or not np.isfinite(points).all():
         raise InputError(f"An array of soundings has rows of finite x, y and z; this one is {points.shape}.")
-    return survey(
-        Features("the array", None, points[:, :2].astype(float), points[:, 2].astype(float)), stated
-    )
+    raw = Features("the array", None, points[:, :2].astype(float), points[:, 2].astype(float))
+    return settle(raw, stated, "", Statements())
 
 
 def read_survey_table(path: Path, stated: Stated) -> Features:
     """Read a survey from a text table, with or without headings."""
-    depth = stated.field or _ANY_DEPTH
-    columns = {**X_Y, depth: () if stated.field else DEPTH_NAMES}
-    table = read_table(path, columns, numbers=columns, headerless=True, encoding=stated.encoding)
+    column = stated.field or _BARE
+    columns = {**X_Y, column: () if stated.field else PLAINEST}
+    try:
+        table = read_table(path, columns, numbers=columns, headerless=True, encoding=stated.encoding)
+    except InputError as error:
+        if stated.field:
+            raise
+        return read_survey_table(path, replace(stated, field=_longer_heading(path, stated, error)))
+    if not stated.field and (heading := table.attrs["headers"][column]) != _BARE:
+        _depth_column(table.rename(columns={column: heading}), path)
+    return _survey_of_table(path, table, column, stated)
+
+
+def _longer_heading(path: Path, stated: Stated, error: InputError) -> str:
+    """Find a heading such as `depth_mllw`, where a table could not be read by the plainest ones."""
+    try:
+        table = read_table(path, X_Y, encoding=stated.encoding)
+    except InputError:
+        raise error from None
+    if (heading := _depth_column(table, path)) is None:
+        raise InputError(f"{path}: no column is called depth. Name one of {listing(table)} with `field`.")
+    return heading
+
+
+def _depth_column(table: pd.DataFrame, path: Path) -> str | None:
+    others = table.drop(columns=list(X_Y))
+    return choose_depth_column(others, filter(suggests_reduction, others), str(path))
+
+
+def _survey_of_table(path: Path, table: pd.DataFrame, column: str, stated: Stated) -> Features:
     headings = table.attrs["headers"]
     crs = parse_crs(stated.crs)
     if in_degrees(table) and not (crs and pyproj.CRS(crs).is_geographic):
         crs = 4326
-    heading = "" if headings[depth] == _ANY_DEPTH else headings[depth]
-    # Where the positions are in feet, the depths may be too.
-    notes = replace(column_notes(table, heading), title=(*table.attrs["title"], headings["x"]))
-    return survey(
-        Features(str(path), crs, table[["x", "y"]].to_numpy(), table[depth].to_numpy()),
-        stated,
-        heading,
-        notes,
+    heading = "" if headings[column] == _BARE else headings[column]
+    prose = [line for line in table.attrs["title"] if not _SAYS_NOTHING.fullmatch(line)]
+    if unit_named(headings["x"]) not in (None, "m"):  # where the positions are in feet, the depths may be too
+        prose.append(headings["x"])
+    raw = Features(
+        str(path),
+        crs,
+        table[["x", "y"]].to_numpy(),
+        table[column].to_numpy(),
+        uncertainty=uncertainty_of(table) if stated.with_uncertainty else None,
     )
+    return settle(raw, stated, heading, keyed_statements(table, heading) + Statements(prose=tuple(prose)))
 
 
 def read_survey_raster(path: Path, stated: Stated) -> Features:
@@ -124,18 +100,40 @@ def read_survey_raster(path: Path, stated: Stated) -> Features:
     raster = inspect_raster(path)
     band = _depth_band(raster, stated.field)
     with open_dataset(path) as dataset:
-        notes = Notes(units=(unit,) if (unit := dataset.units[band]) else ())
+        tags = dataset.tags(band + 1)
+        heading = dataset.descriptions[band] or tags.get("NETCDF_VARNAME") or ""
+        found = raster_statements(dataset.tags(), tags, heading)
+        found += Statements(units=(unit,) if (unit := dataset.units[band]) else ())
     xy, values = grid_nodes(raster.select([band]), stated.nodata)
-    return survey(Features(str(path), raster.grid.crs, xy, values), stated, raster.bands[band].name, notes)
+    uncertainty = uncertainty_band(raster, xy) if stated.with_uncertainty else None
+    raw = Features(str(path), raster.grid.crs, xy, values, uncertainty=uncertainty)
+    read = settle(raw, stated, heading, found)
+    return replace(read, reading=replace(read.reading, field=heading or f"band {band + 1}"))
 
 
 def _depth_band(raster: Raster, field: str | None) -> int:
-    wanted = [column_key(field)] if field else DEPTH_NAMES
-    named = [at for at, band in enumerate(raster.bands) if column_key(band.name) in wanted]
-    if len(named) == 1 or len(raster.bands) == 1:
+    names = [band.name for band in raster.bands]
+    if field:
+        named = [
+            at
+            for at, name in enumerate(names)
+            if column_key(name) == column_key(field) or field == str(at + 1)
+        ]
+    else:
+        named = [at for at, name in enumerate(names) if may_be_depth(name)]
+    if len(named) == 1 or len(names) == 1:
         return named[0] if named else 0
-    names = listing(band.name for band in raster.bands)
-    raise InputError(f"{raster.name}: name the band of depths with `field`. Its bands are: {names}.")
+    raise InputError(f"{raster.name}: name the band of depths with `field`. Its bands are: {listing(names)}.")
+
+
+def uncertainty_band(raster: Raster, xy: np.ndarray) -> np.ndarray | None:
+    """Return the uncertainty at some of a raster's nodes, if it has such a band."""
+    band = next((at for at, each in enumerate(raster.bands) if is_uncertainty(each.name)), None)
+    if band is None:
+        return None
+    nodes, values = grid_nodes(raster.select([band]))
+    by_node = pd.Series(values, as_complex(nodes))
+    return by_node.reindex(as_complex(xy)).to_numpy()
 
 
 def grid_nodes(raster: Raster, nodata: float | None = None) -> tuple[np.ndarray, np.ndarray]:

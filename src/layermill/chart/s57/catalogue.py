@@ -50,6 +50,45 @@ IDENTITY = ("LNAM", "LNAM_REFS", "FFPT_RIND")
 #: The attributes that hold a depth.
 DEPTH_ATTRIBUTES = ("VALSOU", "DRVAL1", "DRVAL2", "VALDCO")
 
+#: Codes of the S-57 attribute VERDAT, which S-100 continues.
+DATUM_NAMES = {
+    1: "mean low water springs",
+    2: "mean lower low water springs",
+    3: "mean sea level",
+    4: "lowest low water",
+    5: "mean low water",
+    6: "lowest low water springs",
+    7: "approximate mean low water springs",
+    8: "Indian spring low water",
+    9: "low water springs",
+    10: "approximate lowest astronomical tide",
+    11: "nearly lowest low water",
+    12: "mean lower low water",
+    13: "low water",
+    14: "approximate mean low water",
+    15: "approximate mean lower low water",
+    16: "mean high water",
+    17: "mean high water springs",
+    18: "high water",
+    19: "approximate mean sea level",
+    20: "high water springs",
+    21: "mean higher high water",
+    22: "equinoctial spring low water",
+    23: "lowest astronomical tide",
+    24: "local datum",
+    25: "International Great Lakes Datum 1985",
+    26: "mean water level",
+    27: "lower low water large tide",
+    28: "higher high water large tide",
+    29: "nearly highest high water",
+    30: "highest astronomical tide",
+    44: "Baltic Sea Chart Datum 2000",
+}
+
+#: A datum without a code is written as a local one, and named in the cell's comment after these words.
+LOCAL_DATUM = 24
+DATUM_COMMENT = "Sounding datum:"
+
 # Above these codes, Inland ENC and the military layers reuse some acronyms in small letters.
 _FIRST_EXTENSION_CODE = 10_000
 
@@ -61,6 +100,7 @@ class ObjectClass(NamedTuple):
     acronym: str
     group: str
     attributes: frozenset[str]
+    dimensions: frozenset[int]  # of the shapes that it may have
 
 
 class Attribute(NamedTuple):
@@ -83,7 +123,11 @@ def classes_by_code() -> dict[int, ObjectClass]:
     for row in _rows("s57objectclasses.csv"):
         listed = ";".join(row[f"Attribute_{part}"] or "" for part in "ABC")
         code = int(row["Code"])
-        classes[code] = ObjectClass(code, row["Acronym"], row["Class"], frozenset(listed.split(";")) - {""})
+        dimensions = (
+            at for at, name in enumerate(("Point", "Line", "Area")) if name in str(row["Primitives"])
+        )
+        own = frozenset(listed.split(";")) - {""}
+        classes[code] = ObjectClass(code, row["Acronym"], row["Class"], own, frozenset(dimensions))
     return classes
 
 

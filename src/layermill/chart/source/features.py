@@ -46,6 +46,36 @@ def _objects(**columns: Any) -> gpd.GeoDataFrame:
 
 
 @dataclass(frozen=True)
+class Reading:
+    """How a source's values became depths.
+
+    Attributes
+    ----------
+    field, unit, positive : str
+        Where the values were, their unit and their direction.
+    datum : str or None
+        The datum that the source states.
+    shift_m : float
+        What was added to reach the chart's datum.
+    assumed : tuple of str
+        Which of unit and sign neither the source nor an option stated.
+    left_out : tuple of str
+        The layers that were not used.
+    cell : Cell or None
+        The S-57 cell that was read, if the source is one.
+    """
+
+    field: str = "depth"
+    unit: str = "m"
+    positive: str = "down"
+    datum: str | None = None
+    shift_m: float = 0.0
+    assumed: tuple[str, ...] = ()
+    left_out: tuple[str, ...] = ()
+    cell: Any = None
+
+
+@dataclass(frozen=True)
 class Features:
     """The layers of a source or a chart.
 
@@ -72,14 +102,18 @@ class Features:
     others : GeoDataFrame
         Every other object, such as aids, bridges, cables and dredged areas. Like dangers and structures,
         they are points, lines or polygons with an `s57_class` and a column for each S-57 attribute in use.
-    relations : DataFrame
-        The objects that only tie others together, and have no shape.
     other_datums : GeoDataFrame
         Zones whose depths are from another `datum`, such as behind a dam.
     datum : str or None
         The vertical datum, if it is stated.
     scale : float or None
         The denominator of the compilation scale, if it is stated.
+    uncertainty : ndarray or None
+        That of each sounding in metres, if the source has it and it was asked for.
+    height_datum : int or None
+        The S-57 code of the datum of heights and clearances.
+    reading : Reading
+        How the source was read.
     """
 
     name: str = "the data"
@@ -93,11 +127,13 @@ class Features:
     dangers: gpd.GeoDataFrame = field(default_factory=lambda: _objects(kind=np.array([], str), depth=[]))
     structures: gpd.GeoDataFrame = field(default_factory=lambda: _objects(kind=np.array([], str)))
     others: gpd.GeoDataFrame = field(default_factory=_objects)
-    relations: pd.DataFrame = field(default_factory=pd.DataFrame)
     unsurveyed: gpd.GeoDataFrame = field(default_factory=layer)
     other_datums: gpd.GeoDataFrame = field(default_factory=lambda: layer(datum=[]))
     datum: str | None = None
     scale: float | None = None
+    uncertainty: np.ndarray | None = None
+    height_datum: int | None = None
+    reading: Reading = field(default_factory=Reading)
 
     def map_coordinates(self, transform: Callable[[np.ndarray], np.ndarray]) -> "Features":
         """Return these features with `transform` applied to all (n, 2) coordinates."""
@@ -132,7 +168,10 @@ class Features:
     def take_soundings(self, chosen: np.ndarray) -> "Features":
         """Return these features with only the soundings at the indices `chosen`."""
         quality = self.quality.reindex(chosen).reset_index(drop=True) if len(self.quality) else self.quality
-        return replace(self, xy=self.xy[chosen], depth=self.depth[chosen], quality=quality)
+        uncertainty = None if self.uncertainty is None else self.uncertainty[chosen]
+        return replace(
+            self, xy=self.xy[chosen], depth=self.depth[chosen], quality=quality, uncertainty=uncertainty
+        )
 
     def sample_coordinates(self) -> np.ndarray:
         """Return a few thousand coordinates from all over each layer."""

@@ -8,8 +8,8 @@ import geopandas as gpd
 import numpy as np
 import shapely
 
-from layermill.chart.source.features import OBJECT_LAYERS, Features, shapes_of, with_geometry
-from layermill.chart.source.geometry import LINES, POLYGONS, parts_of, union
+from layermill.chart.source.features import OBJECT_LAYERS, Features, concat_layers, shapes_of, with_geometry
+from layermill.chart.source.geometry import LINES, POLYGONS, make_valid, parts_of, union
 from layermill.chart.source.threads import map_shapes
 
 
@@ -71,7 +71,7 @@ def clip_layer(frame: gpd.GeoDataFrame, within: Any, dimension: int) -> gpd.GeoD
 
 
 def clip_features(features: Features, within: Any) -> Features:
-    """Clip all but the soundings to a polygon. An object that reaches into it is kept whole."""
+    """Clip all but the soundings to a polygon. A danger or structure that reaches into it is kept whole."""
     polygons: dict[str, Any] = {
         name: clip_layer(getattr(features, name), within, POLYGONS)
         for name in ("areas", "land", "unsurveyed", "other_datums")
@@ -81,4 +81,13 @@ def clip_features(features: Features, within: Any) -> Features:
     for name in OBJECT_LAYERS:
         frame = getattr(features, name)
         objects[name] = frame[shapely.intersects(within, shapes_of(frame))].reset_index(drop=True)
+    others = objects["others"]  # limits and zones may reach far beyond the area
+    inside = shapely.intersection(make_valid(shapes_of(others)), within)
+    dimension = shapely.get_dimensions(shapes_of(others))
+    is_cut = (dimension > 0) & ~shapely.covers(within, shapes_of(others))
+    cut = [
+        explode(others[is_cut & (dimension == each)], inside[is_cut & (dimension == each)], each)
+        for each in (LINES, POLYGONS)
+    ]
+    objects["others"] = concat_layers([others[~is_cut], *cut])
     return replace(features, contours=contours, **objects, **polygons)

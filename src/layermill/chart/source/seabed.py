@@ -1,7 +1,7 @@
 """All sources as one seabed on the sheet. Where they overlap, the shoalest wins."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
@@ -12,6 +12,7 @@ import shapely
 
 from layermill.chart.source.depths import DECIMETRE, TOLERANCE_M, contour_levels, round_shoal
 from layermill.chart.source.features import (
+    OBJECT_LAYERS,
     SHAPE_LAYERS,
     Features,
     concat_layers,
@@ -31,8 +32,10 @@ from layermill.chart.source.geometry import (
 )
 from layermill.chart.source.levels import choose_levels
 from layermill.chart.source.overlay import clip_features, clip_layer, explode, shoalest_wins
+from layermill.chart.source.seams import cracks_between, filling, joined_across_seams, without_duplicates
 from layermill.chart.source.sheet import Sheet, reproject
-from layermill.chart.source.surface import RIM_MM, survey_bands
+from layermill.chart.source.superseding import without_depths_under
+from layermill.chart.source.surface import RIM_MM, Gaps, survey_bands
 from layermill.chart.source.threads import parallel_map
 from layermill.errors import InputError, OptionError, listing
 
@@ -66,6 +69,12 @@ class Seabed:
         The widest gap in a survey that was bridged. It is None without surveys.
     unclipped : Features
         As `features`, with what lies ashore or outside the area.
+    frame : geometry or None
+        The area to be charted, if one was given.
+    inventory : GeoDataFrame
+        The audit's own list of the objects in the sources that are S-57 cells.
+    conflicts : GeoDataFrame
+        The places where a survey contradicts a chart among the sources, with their `detail`.
     """
 
     sheet: Sheet
@@ -77,6 +86,9 @@ class Seabed:
     silted: np.ndarray
     max_gap_m: float | None
     unclipped: Features
+    frame: Any = None
+    inventory: gpd.GeoDataFrame = field(default_factory=lambda: layer(s57_class=[], depth=[], water_level=[]))
+    conflicts: gpd.GeoDataFrame = field(default_factory=lambda: layer(detail=[]))
 
     @cached_property
     def depth(self) -> np.ndarray:
@@ -106,6 +118,7 @@ def build_seabed(
     sources: Sequence[Features],
     scale: float,
     *,
+    superseding: Sequence[Features] = (),
     levels: Sequence[float] | None = None,
     area: gpd.GeoDataFrame | None = None,
     max_gap_m: float | None = None,
@@ -119,6 +132,8 @@ def build_seabed(
         Sources on one vertical datum, each in its own CRS. The chart takes the first one's.
     scale : float
         The scale's denominator.
+    superseding : sequence of Features, optional
+        Further sources, which replace the depths of the others wherever they cover them.
     levels : sequence of float, optional
         Contour depths in metres. The default is the sources' own.
     area : GeoDataFrame, optional
@@ -134,16 +149,24 @@ def build_seabed(
     """
     _check_limits(max_gap_m, land_above_m)
     sheet = _sheet_for(sources, scale, area)
-    placed = [on_sheet(source, sheet) for source in sources]
+    placed = [on_sheet(source, sheet) for source in (*sources, *superseding)]
     frame = None if area is None else _frame(area, sheet)
     extent = np.vstack([source.sample_coordinates() for source in placed])
     sheet.check_size(extent if frame is None else shapely.get_coordinates(frame))
     chart_levels = contour_levels(choose_levels(placed) if levels is None else levels)
 
-    merged = merge_sources(placed)
-    surveys = [source for source in placed if source.areas.empty and len(source.depth) + len(source.contours)]
-    gap_mm = None if max_gap_m is None else max_gap_m * sheet.mm_per_m
-    surveyed = _survey_areas(surveys, chart_levels, union(shapes_of(merged.land)), gap_mm, land_above_m)
+    gaps = Gaps(sheet.mm_per_m, None if max_gap_m is None else max_gap_m * sheet.mm_per_m, max_gap_m is None)
+    land = union(np.concatenate([shapes_of(source.land) for source in placed]))
+    areas_of = partial(_survey_areas, levels=chart_levels, land=land, gaps=gaps, land_above_m=land_above_m)
+    if superseding:
+        newer = placed[len(sources) :]
+        covering = [areas_of(list(filter(_is_survey, newer))).areas, *(source.areas for source in newer)]
+        cover = union(shapes_of(concat_layers(covering)))
+        placed = [*(without_depths_under(source, cover) for source in placed[: len(sources)]), *newer]
+
+    merged = _as_one(placed)
+    surveys = list(filter(_is_survey, placed))
+    surveyed = areas_of(surveys)
     unclipped, water = _overlay(merged, placed, surveyed, land_above_m)
 
     features = unclipped
@@ -174,6 +197,7 @@ def build_seabed(
         silted=np.flatnonzero(silted[kept]),
         max_gap_m=surveyed.max_gap_mm and surveyed.max_gap_mm / sheet.mm_per_m,
         unclipped=unclipped,
+        frame=frame,
     )
 
 
@@ -202,9 +226,27 @@ def merge_sources(sources: Sequence[Features]) -> Features:
         xy=np.vstack([source.xy for source in sources]),
         depth=np.concatenate([source.depth for source in sources]),
         quality=pd.concat([part for part in quality if len(part)] or quality[:1]),
-        relations=concat_layers([source.relations for source in sources]),
+        uncertainty=None,
+        height_datum=next((source.height_datum for source in sources if source.height_datum), None),
         **{name: concat_layers([getattr(source, name) for source in sources]) for name in SHAPE_LAYERS},
     )
+
+
+def _is_survey(source: Features) -> bool:
+    return source.areas.empty and len(source.depth) + len(source.contours) > 0
+
+
+def _as_one(sources: Sequence[Features]) -> Features:
+    """Merge sources on the sheet, with each object once, and whole where the edge of a cell has cut it."""
+    merged = merge_sources(sources)
+    if len(sources) == 1:
+        return merged
+    objects: dict[str, Any] = {}
+    for name in OBJECT_LAYERS:
+        owner = np.repeat(np.arange(len(sources)), [len(getattr(source, name)) for source in sources])
+        once, owner = without_duplicates(getattr(merged, name), owner)
+        objects[name] = joined_across_seams(once, owner) if name == "dangers" else once
+    return replace(merged, **objects)
 
 
 def _check_limits(max_gap_m: float | None, land_above_m: float) -> None:
@@ -232,15 +274,15 @@ def _frame(area: gpd.GeoDataFrame, sheet: Sheet) -> Any:
 
 
 def _survey_areas(
-    surveys: Sequence[Features], levels: np.ndarray, land: Any, gap_mm: float | None, land_above_m: float
+    surveys: Sequence[Features], levels: np.ndarray, land: Any, gaps: Gaps, land_above_m: float
 ) -> _SurveyAreas:
     """Cut depth areas from each survey's surface, and from one through all of them to fill the seams."""
-    made = [_areas_of_surface(survey, levels, land, gap_mm, land_above_m) for survey in surveys]
+    made = [_areas_of_surface(survey, levels, land, gaps, land_above_m) for survey in surveys]
     areas = [layer(min_depth=[], max_depth=[]), *(each.areas for each in made)]
     if len(surveys) > 1:
         merged = merge_sources(surveys)
-        seam_gap_mm = gap_mm or max(each.max_gap_mm or 0.0 for each in made)
-        made.append(_areas_of_surface(merged, levels, land, seam_gap_mm, land_above_m))
+        seam_gaps = gaps._replace(widest_mm=gaps.widest_mm or max(each.max_gap_mm or 0.0 for each in made))
+        made.append(_areas_of_surface(merged, levels, land, seam_gaps, land_above_m))
         seams = made[-1].areas
         if merged.contours.empty:  # otherwise it counts everywhere: one file's contours hold in the others
             covered = union(shapes_of(concat_layers(areas)))
@@ -252,14 +294,14 @@ def _survey_areas(
 
 
 def _areas_of_surface(
-    survey: Features, levels: np.ndarray, land: Any, gap_mm: float | None, land_above_m: float
+    survey: Features, levels: np.ndarray, land: Any, gaps: Gaps, land_above_m: float
 ) -> _SurveyAreas:
     """Cut one surface into bands, and give each band its least and greatest depth."""
     if not survey.contours.empty:  # a level between two of a source's own contours is never interpolated
         levels = contour_levels(survey.contours["depth"])
     shoreline = round_shoal(-land_above_m - DECIMETRE)
     levels = np.append(shoreline, levels[levels >= -land_above_m])
-    bands = survey_bands(survey, levels, land, gap_mm)
+    bands = survey_bands(survey, levels, land, gaps)
     depths = round_shoal(np.concatenate([survey.depth, survey.contours["depth"]]))
     # Contours do not say how high the ground dries behind them.
     driest = min(depths.min(), 0) - DECIMETRE if survey.contours.empty else levels[0]
@@ -284,7 +326,15 @@ def _overlay(
         stated_owner = np.repeat(np.arange(len(sources)), [len(source.areas) for source in sources])
         surveyed_owner = len(sources) + np.arange((~is_dry).sum())  # any of these may overlap any other
         areas = shoalest_wins(areas, land, np.append(stated_owner, surveyed_owner))
-    stated_waters = parallel_map(lambda source: dissolve(shapes_of(source.areas)), sources)
+    stated_waters = list(parallel_map(lambda source: dissolve(shapes_of(source.areas)), sources))
+    if sum(not each.is_empty for each in stated_waters) > 1:
+        covers = [
+            union([own, *shapes_of(source.land)]) for own, source in zip(stated_waters, sources, strict=True)
+        ]
+        cracks = parts_of(union(cracks_between(covers)) - union(shapes_of(surveyed.areas)))
+        filled = filling(cracks, areas)
+        areas = concat_layers([areas, filled])
+        stated_waters.extend(shapes_of(filled))
     water = union([*stated_waters, *surveyed.waters])
     if several or surveyed.waters:
         water = union(water - land)

@@ -3,8 +3,10 @@
 from dataclasses import dataclass
 from typing import Any
 
+import geopandas as gpd
 import numpy as np
 import pyproj
+import shapely
 
 from layermill.errors import InputError, OptionError
 from layermill.gis.georef.ground import conversion, steps_m
@@ -82,6 +84,10 @@ class Sheet:
         if self.crs.is_geographic:
             ground[:, 0] -= 360 * np.rint((ground[:, 0] - self.centre_longitude) / 360)
         return ground
+
+    def series(self, shapes: Any) -> gpd.GeoSeries:
+        """Turn shapes on the sheet into a series in the chart's CRS."""
+        return gpd.GeoSeries(shapely.transform(np.asarray(shapes, object), self.to_ground), crs=self.crs)
 
     def check_size(self, xy: np.ndarray) -> None:
         """Refuse points on the sheet that span more than `MAX_SIDE_MM`."""

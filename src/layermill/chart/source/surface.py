@@ -38,8 +38,28 @@ _LAND = 0
 _OUTSIDE = -1
 # Charted depths are whole decimetres, so a line at this much over a level meets no vertex.
 _HALF_STEP_M = DECIMETRE / 2
+_PATCH_MM = 1.0
 _SLIVER_HEIGHT_MM = 1e-6
 _TRIANGLES_PER_TASK = 50_000
+
+
+class Gaps(NamedTuple):
+    """How wide a gap between soundings is bridged."""
+
+    mm_per_m: float
+    widest_mm: float | None  # None takes it from the spacing of the soundings
+    is_limited: bool  # whether the scale and the depth must justify it too
+
+    def justified_mm(self, depth: np.ndarray) -> np.ndarray:
+        """Return the widest gap that may be bridged at each depth, however sparse the survey is.
+
+        On the sheet it is about the widest spacing of a chart's soundings: 25 mm in shallow water, and
+        50 mm from 100 m down. On the ground it is 1 km and 50 times the depth.
+        """
+        under_water = np.maximum(depth, 0)
+        return np.minimum(
+            np.interp(under_water, [0, 100], [25, 50]), (1000 + 50 * under_water) * self.mm_per_m
+        )
 
 
 class SurveyBands(NamedTuple):
@@ -58,7 +78,7 @@ class _Boundaries(NamedTuple):
     right: np.ndarray
 
 
-def survey_bands(source: Features, levels: np.ndarray, land: Any, max_gap_mm: float | None) -> SurveyBands:
+def survey_bands(source: Features, levels: np.ndarray, land: Any, gaps: Gaps) -> SurveyBands:
     """Triangulate a survey, and cut the surface into bands.
 
     Parameters
@@ -69,13 +89,14 @@ def survey_bands(source: Features, levels: np.ndarray, land: Any, max_gap_mm: fl
         The depths to cut at, in metres.
     land : geometry
         No triangle that spans it is used.
-    max_gap_mm : float or None
-        No triangle with a longer side is used. None takes it from the spacing of the soundings.
+    gaps : Gaps
+        No triangle with a longer side than they allow is used.
 
     Returns
     -------
     SurveyBands
     """
+    max_gap_mm = gaps.widest_mm
     xy, depth, rim_mm = _thin(source, max_gap_mm)
     breaklines, line = segments_of(shapes_of(source.contours))
     if len(xy) + len(breaklines) < 3:
@@ -88,6 +109,15 @@ def survey_bands(source: Features, levels: np.ndarray, land: Any, max_gap_mm: fl
     if not land.is_empty:
         usable &= ~_crosses_land(surface, land)
     band = band_of_sounding(surface.depth, levels).astype(np.int16)
+    stranded = np.empty(0, int)
+    if gaps.is_limited:
+        wide = np.flatnonzero(usable & (longest > gaps.justified_mm(np.zeros(1))))
+        justified_mm = gaps.justified_mm(surface.depth[surface.corners[wide]].min(axis=1))
+        too_wide = wide[longest[wide] > justified_mm]
+        usable[too_wide] = False
+        if len(too_wide):
+            stranded = np.setdiff1d(surface.corners[too_wide], surface.corners[usable])
+            max_gap_mm = float(longest[usable].max(initial=_PATCH_MM))
     outline = _outline(surface, usable, band, levels)
     faces = _polygonize(_isolines(surface, usable, band, levels), outline)
     wet = dissolve(shapes_of(faces)[faces["band"] > _LAND])
@@ -95,6 +125,10 @@ def survey_bands(source: Features, levels: np.ndarray, land: Any, max_gap_mm: fl
     if rim_mm and not water.is_empty:
         rim = water - wet - union(shapes_of(faces)[faces["band"] == _LAND])
         faces = concat_layers([faces, *_banded_rim(rim, outline, 2 * (rim_mm + RIM_MM))])
+    if len(stranded):
+        patches = _patches(surface.xy[stranded], band[stranded], union([land, *shapes_of(faces)]))
+        faces = concat_layers([faces, patches])
+        water = union([water, *shapes_of(patches)[patches["band"] > _LAND]])
     faces = concat_layers([faces, _stray_contours(source.contours, wet, levels)])
     return SurveyBands(faces, max_gap_mm, water)
 
@@ -107,6 +141,17 @@ def _thin(source: Features, max_gap_mm: float | None) -> tuple[np.ndarray, np.nd
     if len(kept) >= len(depth) / 2:
         return source.xy, depth, 0.0
     return source.xy[kept], depth[kept], 1.5 * cell_mm  # a little over a cell's diagonal
+
+
+def _patches(xy: np.ndarray, band: np.ndarray, taken: Any) -> gpd.GeoDataFrame:
+    """Give soundings that no triangle may join, such as a lone line of them, the water right around them."""
+    pieces = []
+    for number in np.unique(band):
+        near = union(shapely.buffer(shapely.points(xy[band == number]), _PATCH_MM, quad_segs=2))
+        near = shapely.simplify(near, _PATCH_MM / 10)
+        pieces.append(layer(parts_of(near - taken), band=number))
+        taken = union([taken, near])
+    return concat_layers(pieces)
 
 
 def _stray_contours(contours: gpd.GeoDataFrame, wet: Any, levels: np.ndarray) -> gpd.GeoDataFrame:

@@ -7,11 +7,21 @@ from functools import partial
 from typing import Any, TypedDict
 
 import numpy as np
+import shapely
 
+from layermill.chart.audit.objects import list_objects
 from layermill.chart.reading.conventions import Stated
-from layermill.chart.reading.sources import Sources, read_sources, refuse_all
-from layermill.chart.source.features import Features
-from layermill.chart.source.seabed import LAND_ABOVE_M, Seabed, build_seabed, merge_sources
+from layermill.chart.reading.sources import (
+    Sources,
+    as_list,
+    note_readings,
+    read_grouped,
+    read_sources,
+    refuse_all,
+)
+from layermill.chart.resurvey.differences import conflicts
+from layermill.chart.source.features import Features, shapes_of
+from layermill.chart.source.seabed import LAND_ABOVE_M, Seabed, build_seabed, merge_sources, on_sheet
 from layermill.chart.source.sheet import reproject
 from layermill.errors import InputError, OptionError
 from layermill.gis.parallel.runner import Runner
@@ -20,8 +30,8 @@ from layermill.gis.vector.reader import VectorLike, read_area
 log = logging.getLogger(__name__)
 
 
-class SourceOptions(TypedDict, total=False):
-    """How to read the sources. Every verb accepts these."""
+class DepthOptions(TypedDict, total=False):
+    """How to read depths. Every verb accepts these."""
 
     positive: str | None  # down or up, for sources that do not say
     units: str | None  # m, ft or fathom, likewise
@@ -31,6 +41,11 @@ class SourceOptions(TypedDict, total=False):
     field: str | None  # the column, field or band of depths
     encoding: str | None
     datum_shift: float | Sequence[float] | None  # metres added to depths
+
+
+class SourceOptions(DepthOptions, total=False):
+    """How to read the sources of a chart."""
+
     max_gap: float | None  # metres of unsurveyed water that may be bridged
     area: VectorLike | None
 
@@ -42,6 +57,7 @@ def load_seabed(
     reading: SourceOptions,
     runner: Runner,
     *,
+    supersede: Sources | None = None,
     land_above_m: float = LAND_ABOVE_M,
     compiling: bool = True,
 ) -> Seabed:
@@ -54,19 +70,43 @@ def load_seabed(
     if levels is not None and not (np.abs(levels) < 12_000).all():
         raise OptionError("`levels` are depths in metres, such as 2, 5 and 10.")
     options: dict[str, Any] = {name: value for name, value in reading.items() if value is not None}
-    stated = Stated(**{field.name: options.get(field.name) for field in fields(Stated)})
-    shifts = np.atleast_1d(options.get("datum_shift", ())).tolist()
-    parts = read_sources(sources, stated, shifts, runner)
+    listed = as_list(sources)
+    grouped = load_sources([*listed, *as_list(supersede)] if listed else [], reading, runner)
+    parts = [part for group in grouped for part in group]
+    older_count = sum(map(len, grouped[: len(listed)]))
     if compiling:
         _check_detail(parts, scale)
     for part in parts:
         for datum in set(part.other_datums["datum"]):
             log.warning("%s: part of it is on another datum (%s), which the findings mark.", part.name, datum)
     area = read_area(options["area"]) if "area" in options else None
-    max_gap_m = options.get("max_gap")
-    return build_seabed(
-        parts, scale, levels=levels, area=area, max_gap_m=max_gap_m, land_above_m=land_above_m
+    older = parts[:older_count]
+    seabed = build_seabed(
+        older,
+        scale,
+        superseding=parts[older_count:],
+        levels=levels,
+        area=area,
+        max_gap_m=options.get("max_gap"),
+        land_above_m=land_above_m,
     )
+    if len(older) > 1:
+        found = conflicts([on_sheet(part, seabed.sheet) for part in older])
+        seabed = replace(seabed, conflicts=found[shapely.intersects(seabed.water, shapes_of(found))])
+    return replace(seabed, inventory=list_objects(parts, seabed))
+
+
+def load_sources(
+    sources: Sources, reading: DepthOptions, runner: Runner, *, with_uncertainty: bool = False
+) -> list[list[Features]]:
+    """Read the parts of each source by a verb's options, and note in its summary how."""
+    given: dict[str, Any] = {name: value for name, value in reading.items() if value is not None}
+    shifts = np.atleast_1d(given.get("datum_shift", ())).tolist()
+    options = {field.name: given[field.name] for field in fields(Stated) if field.name in given}
+    stated = Stated(**options, has_datum_shift=bool(shifts), with_uncertainty=with_uncertainty)
+    grouped = read_grouped(sources, stated, shifts, runner)
+    note_readings(part for group in grouped for part in group)
+    return grouped
 
 
 def _check_detail(parts: Sequence[Features], scale: float) -> None:
@@ -100,8 +140,7 @@ def load_chart(
     return chart, scale
 
 
-def check_same_datum(chart: Features, seabed: Seabed) -> None:
-    """Refuse a chart and a source that state different vertical datums."""
-    datum = seabed.features.datum
+def check_same_datum(chart: Features, datum: str | None) -> None:
+    """Refuse a chart that states another vertical datum than its source's."""
     if None not in (chart.datum, datum) and chart.datum != datum:
         raise InputError(f"{chart.name}: is on {chart.datum}, but its source on {datum}. Give `datum_shift`.")

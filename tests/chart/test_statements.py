@@ -1,7 +1,8 @@
-"""What a survey says of its unit, sign and datum is heeded, and what it says of other things is not."""
+"""Unit, sign and datum come from metadata, a plain heading or options. Anything else stops the run."""
 
 import sys
 
+import h5py
 import numpy as np
 import pytest
 import rasterio
@@ -17,7 +18,9 @@ LAT, MLLW = "lowest astronomical tide", "mean lower low water"
 
 
 def read(source, shifts=(), **stated):
-    return read_sources(source, Stated(crs=32650, **stated), shifts, Runner(1))[0]
+    return read_sources(
+        source, Stated(**{"crs": 32650, **stated}, has_datum_shift=bool(shifts)), shifts, Runner(1)
+    )[0]
 
 
 @pytest.fixture
@@ -34,30 +37,17 @@ def survey(tmp_path):
     [
         ("x,y,水深(英尺)", 3.048, None),
         ("x,y,水深（米）", 10, None),
-        ("测量单位：航道局\n单位：米\nx,y,水深", 10, None),
         ("x,y,Depth (in metres)", 10, None),
         ("x,y,Depth (below MLLW)", 10, MLLW),
-        ("x,y,Depth (m, drying heights negative)", 10, None),
-        ("Ft Pierce inlet, depths in metres\nx,y,depth", 10, None),
-        ("Dates are dd/mm/yyyy\nx,y,depth", 10, None),
-        ("# z positive up\nx,y,z", -10, None),
-        ("# Positive upwards", -10, None),
-        ("# heave positive up\nx,y,depth", 10, None),
+        ("x,y,depth_mllw", 10, MLLW),
+        ("x,y,DepthFt_LAT", 3.048, LAT),
+        ("x,y,least_depth_fm", 18.288, None),
         ("x,y,z (m above chart datum)", -10, None),
         ("x,y,Depth (ft, positive up)", -3.048, None),
         ("x,y,Elevation (positive down)", 10, None),
-        ("Depths in metres below LAT (2.1 m below MSL)\nx,y,depth", 10, LAT),
-        ("Heights above MHWS, depths below LAT\nx,y,z", 10, LAT),
-        ("# Vertical datum: MLLW; shoreline at MHW\nx,y,depth", 10, MLLW),
-        ("Datum: LAT; heights above MHWS\nx,y,depth", 10, LAT),
-        ("Depths (in metres)\nx,y,z", 10, None),
-        ("Horizontal units: feet\nVertical units: metres\nx,y,z", 10, None),
-        ("# Shoreline at MHW\nx,y,depth", 10, None),
-        ("Chart datum is 2.9 m below ODN\nx,y,depth", 10, None),
-        ("Gauge levelled to NAVD88\nx,y,depth (m MLLW)", 10, MLLW),
         ("# Columns: X Y Z", 10, None),
-        ("# Columns: x, y, z\n# Reduced to LAT", 10, LAT),
-        ("# Columns: x y z\nx,y,depth_ft", 3.048, None),
+        ("# 2024-05-17\nx,y,depth", 10, None),
+        ("Gauge levelled to NAVD88\nx,y,depth (m MLLW)", 10, MLLW),
     ],
 )
 def test_titles_and_headings(survey, top, depth, datum):
@@ -81,14 +71,14 @@ def test_titles_and_headings(survey, top, depth, datum):
         ("#N/A,5,0.5", "no header row"),
         ("X (ft),Y (ft),Z", "`units`"),
         ("x,y,z (m AHD)", "dry ground"),
-        ("Levels in metres above Ordnance Datum\nx,y,z", "dry ground"),
+        ("Profondeurs en pieds\nx,y,depth", "Profondeurs en pieds.*`units`.*`datum_shift`"),
+        ("# z positive up\nx,y,z", "`units`.*`positive`"),
+        ("Reduced to Trieste 1875\nx,y,depth_m", "`datum_shift`"),
+        ("x,y,Depth (m, Trieste)", "Trieste.*`datum_shift`"),
         ("x,y,高程(1985国家高程基准)", "国家高程基准.*`datum_shift`"),
         ("x,y,Depth (m, NAVD88)", "NAVD88.*`datum_shift`"),
         ("x,y,Depth (mODN)", "ODN.*`datum_shift`"),
-        ("Depths below MSL (LAT is 2.1 m lower)\nx,y,depth", "MSL.*`datum_shift`"),
-        ("MSL depths (LAT is 2.1 m lower)\nx,y,depth", "MSL.*`datum_shift`"),
-        ("MLLW is 0.5 m lower\nDatum: NAVD88\nx,y,depth", "NAVD88.*`datum_shift`"),
-        ("LAT/LON from GPS, NAVD88\nx,y,depth", "NAVD88.*`datum_shift`"),
+        ("x,y,tiefe", "x, y, tiefe with `field`"),
     ],
 )
 def test_titles_and_headings_that_are_refused(survey, top, cause):
@@ -100,6 +90,119 @@ def test_options_settle_what_words_leave_open(survey):
     assert read(survey("x,y,Depth (pieds)"), units="ft").depth[0] == 3.048
     assert read(survey("x,y,z (m AHD)"), [-1], positive="up").depth[0] == -11
     assert read(survey("x,y,水深(1985国家高程基准)"), [-1], units="m").depth[0] == 9
+    assert read(survey("Profondeurs en pieds\nx,y,depth"), units="ft").depth[0] == 3.048
+    assert read(survey("x,y,Depth (m, Trieste)"), [-0.5]).depth[0] == 9.5
+
+
+@pytest.mark.parametrize(
+    "title", ["Depths below MSL", "Depths below MSL (LAT is 2.1 m lower)", "Datum: NAVD88"]
+)
+def test_a_land_datum_in_a_title_needs_a_shift_whatever_else_is_given(survey, title):
+    with pytest.raises(InputError, match="`datum_shift`"):
+        read(survey(f"{title}\nx,y,depth"), units="m", positive="down")
+
+
+@pytest.mark.parametrize("others", ["Tide,Depth_MLLW", "Tide,Reduced", "tide,remark", "speed,MLLW"])
+def test_a_raw_depth_is_not_taken_beside_a_reduced_one(survey, others):
+    path = survey(f"x,y,Depth,{others}", "1,2,13.5,2.5,11")
+    with pytest.raises(InputError, match=r"several columns.*`field`"):
+        read(path)
+    assert read(path, field=others.split(",")[1]).depth.tolist() == [11]
+
+
+def test_z_beside_a_numeric_field_is_refused(seabeds):
+    points = seabeds.frame(shapely.points([(0, 0), (10, 0)]))
+    points = points.set_geometry(points.force_3d([31.5, 32.5]))
+    for column in ("depth", "tiefe"):
+        frame = points.assign(**{column: [3.5, 4.5]})
+        with pytest.raises(InputError, match=f"`field='Z'` or `field='{column}'`"):
+            read(frame)
+        assert read(frame, field=column).depth.tolist() == [3.5, 4.5]
+        assert read(frame, field="Z").depth.tolist() == [31.5, 32.5]
+    assert read(points.assign(depth=[31.5, 32.5], line_id=[1, 2])).depth.tolist() == [31.5, 32.5]
+
+
+def test_lines_whose_z_varies_are_tracks(seabeds):
+    def lines(*depths):
+        frame = seabeds.frame([shapely.LineString([(0, 0), (10, 0), (20, 0)])], line=[1])
+        xy = shapely.get_coordinates(frame.geometry)
+        return frame.set_geometry([shapely.LineString(np.column_stack([xy, depths]))], crs=frame.crs)
+
+    tracks = read(lines(22.9, 1.2, 23))
+    assert (tracks.depth.tolist(), len(tracks.contours)) == ([22.9, 1.2, 23], 0)
+    assert read(lines(5, 5, 5)).contours["depth"].tolist() == [5]
+
+
+def test_a_danger_keeps_its_depth_or_is_refused(seabeds):
+    soundings = seabeds.frame(shapely.points([(0, 0), (10, 0)]), depth=[3, 4])
+    wreck = seabeds.frame(shapely.points([(5, 5)]))
+    kept = read({"soundings": soundings, "wrecks": wreck.assign(least_depth=1.2)})
+    assert kept.dangers[["kind", "depth"]].to_numpy().tolist() == [["wreck", 1.2]]
+    with pytest.raises(InputError, match="brassiage"):
+        read({"soundings": soundings, "wrecks": wreck.assign(brassiage=1.2)})
+
+
+@pytest.mark.parametrize(
+    ("tags", "depth", "cause"),
+    [
+        ({"positive": "up"}, -5, None),
+        ({"standard_name": "sea_floor_depth", "units": "ft"}, 1.524, None),
+        ({"standard_name": "height_above_mean_sea_level"}, None, "mean sea level.*`datum_shift`"),
+        ({"standard_name": "sea_floor_depth_below_geoid"}, None, "GEOID.*`datum_shift`"),
+        ({"VERTICAL_DATUM": "NAVD88", "positive": "down"}, None, "NAVD88.*`datum_shift`"),
+        ({"long_name": "Soundings in feet"}, None, "`units`"),
+    ],
+)
+def test_a_raster_s_attributes_count(geotiff, tags, depth, cause):
+    with rasterio.open(path := geotiff(np.full((2, 2), 5, np.float32)), "r+") as dataset:
+        dataset.update_tags(1, **tags)
+    if cause:
+        with pytest.raises(InputError, match=cause):
+            read(path)
+    else:
+        assert read(path).depth[0] == depth
+
+
+@pytest.mark.parametrize(
+    ("vertical", "datum"), [(9287, LAT), (9672, "Norwegian Chart Datum"), (5866, MLLW), (5715, None)]
+)
+def test_a_vertical_crs_is_judged_by_its_datum(survey, vertical, datum):
+    path = survey("x,y,z")
+    if datum:
+        assert read(path, crs=f"EPSG:32631+{vertical}").datum == datum
+    else:
+        with pytest.raises(InputError, match=r"mean sea level.*`datum_shift`"):
+            read(path, crs=f"EPSG:32631+{vertical}")
+
+
+def test_a_bag_s_datum_is_found_in_its_xml(data):
+    for path, datum in (
+        (data / "chart/survey/JD211_public_Release_1-4_UTM.bag", "mean sea level"),
+        (data / "faults/chart-datums/datum_only.bag", "NAVD88"),
+    ):
+        with pytest.raises(InputError, match=f"{datum}.*`datum_shift`"):
+            read(path)
+
+
+def test_a_run_says_how_it_read_the_depths(seabeds, tmp_path):
+    rows = seabeds.survey(lambda x, y: 10 + x / 30, side_m=200, spacing_m=20)
+    np.savetxt(tmp_path / "a.csv", rows, delimiter=",", header="x,y,depth_ft", comments="")
+    (row,) = layermill.chart.run(tmp_path / "a.csv", scale=10_000, crs=seabeds.crs).summary()["depths_read"]
+    assert (row["source"], row["field"], row["unit"], row["positive"]) == ("a.csv", "depth_ft", "ft", "down")
+    assert row["assumed"] == ["sign", "datum"]
+
+
+def test_info_on_s102(tmp_path):
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file.attrs.update(horizontalCRS=32650, verticalDatum=12)
+        grid = file.create_group("BathymetryCoverage/BathymetryCoverage.01")
+        grid.attrs.update(gridOriginLongitude=500_000, gridOriginLatitude=3_000_000)
+        grid.attrs.update(gridSpacingLongitudinal=4, gridSpacingLatitudinal=2)
+        grid["Group_001/values"] = np.array([[(7.5,), (9,)]], [("depth", "f4")])
+    facts = layermill.info(tmp_path / "a.h5")
+    (depths,) = facts["depths"]
+    assert (facts["kind"], facts["bounds"]) == ("S-102", [500_000, 3_000_000, 500_004, 3_000_000])
+    assert (depths["soundings"], depths["shoalest_m"], depths["datum"]) == (2, 7.5, MLLW)
 
 
 @pytest.fixture(params=["csv", "shp", "frame"])
@@ -125,7 +228,7 @@ def with_columns(request, survey, seabeds, tmp_path):
         ({"units": "degrees", "datum": "WGS84"}, 10, None),
         ({"elev": "3", "elev_unit": "ft"}, 10, None),
         ({"datum": "MLLW"}, 10, MLLW),
-        ({"ellipsoid_height": "44", "chainage_km": "1", "time (hh:mm)": "12:00"}, 10, None),
+        ({"depth_accuracy": "0.2", "chainage_km": "1", "time (hh:mm)": "12:00"}, 10, None),
     ],
 )
 def test_unit_and_datum_columns(with_columns, columns, depth, datum):

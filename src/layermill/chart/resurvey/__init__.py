@@ -1,0 +1,1 @@
+"""A new survey held against a chart: where it is shoaler or deeper, and its fliers."""
