@@ -1,4 +1,4 @@
-"""The colour methods on the labelled Siegfried tiles, each tile run on its own."""
+"""Each method on the labelled Siegfried tiles, each tile run on its own."""
 
 import logging
 from collections.abc import Callable
@@ -9,6 +9,13 @@ from layermill import water
 from layermill.gis.files import Provenance
 from layermill.gis.raster.folders import image_files
 from layermill.water.scoring import Score
+
+GOALS = {
+    "iou": {"at_least": 0.92},
+    "stream_completeness": {"at_least": 0.97},
+    "stream_correctness": {"at_least": 0.97},
+    "invented_pixels": {"at_most": 0},
+}
 
 
 def scored(find: Callable[[Path], object]) -> dict[str, float]:
@@ -22,9 +29,9 @@ def scored(find: Callable[[Path], object]) -> dict[str, float]:
 
 def main() -> None:
     logging.disable(logging.WARNING)
-    for method in ("auto", "paper"):
+    for method in ("auto", "colour", "paper"):
         scores = scored(lambda image, method=method: water.run(image, method=method))
-        goals = {"iou": {"at_least": 0.88}, "invented_pixels": {"at_most": 0}} if method == "auto" else {}
+        goals = GOALS if method == "auto" else {}
         for name, value in scores.items():
             target(f"--method {method}: {name}", value, **goals.get(name, {}))
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from benchmarks.measuring import data, scratch, target
+from benchmarks.measuring import data, scratch
 from benchmarks.water.accuracy import scored
 from benchmarks.water.peers import stock_mask, stock_sam, trained_unet
 from layermill import water
@@ -35,7 +35,7 @@ def show(name: str, scores: dict[str, float]) -> None:
 
 def slim_model() -> water.Model:
     if not (path := scratch("water-slim.safetensors")).exists():
-        water.train(data("water/siegfried/train"), jobs=torch.get_num_threads()).save(path)
+        water.train(data("water/siegfried/train"), method="paper", jobs=torch.get_num_threads()).save(path)
     return water.Model.load(path)
 
 
@@ -47,7 +47,7 @@ def dataset() -> Dataset:
 @cache
 def seen(image: Path) -> tuple[np.ndarray, np.ndarray]:
     """A tile's channels and its colour mask, as a prompt."""
-    found = water.run(image)
+    found = water.run(image, method="colour")
     return input_channels(found.sheet, Window.whole(found.grid.shape)), load(
         mask_prompt(found.plane, found.sheet)
     )
@@ -56,10 +56,7 @@ def seen(image: Path) -> tuple[np.ndarray, np.ndarray]:
 def slim() -> None:
     model = slim_model()
     print(model.summary(), model.thresholds)
-    show("slim SAM", scores := scored(lambda image: water.run(image, model=model)))
-    target("slim SAM: IoU", scores["iou"], at_least=0.92)
-    for name in ("stream_completeness", "stream_correctness"):
-        target(f"slim SAM: {name}", scores[name], at_least=0.95)
+    show("slim SAM", scored(lambda image: water.run(image, model=model)))
     answer = partial(_answer, model.predictor(), model.thresholds)
     show("control: prompt alone", scored(lambda image: seen(image)[1] > 0))
     show("control: blank image", scored(lambda i: answer(blank_like(seen(i)[0]), seen(i)[1])))
@@ -75,7 +72,12 @@ def _answer(
 def unet() -> None:
     device = choose_device()
     network = trained_unet(dataset().training, UNET_STEPS, device)
-    show("U-Net", scored(lambda image: predict(network, seen(image)[0][:3], device)[0] > 0))
+
+    def logits(rgb: np.ndarray) -> list[np.ndarray]:
+        with device.inferring():
+            return [network(device.tensor(rgb)).float().cpu().numpy()]
+
+    show("U-Net", scored(lambda image: predict(logits, seen(image)[0][:3])[0] > 0))
 
 
 def stock() -> None:

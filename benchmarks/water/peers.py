@@ -16,8 +16,8 @@ from layermill.nets.hub import WEIGHTS_FILE, pretrained_folder
 from layermill.nets.losses import binary_cross_entropy, dice
 from layermill.nets.torch_ops import TorchOps
 from layermill.nets.training import Recipe, train
-from layermill.water.api import BASE_WEIGHTS
 from layermill.water.sam.inputs import Example
+from layermill.water.training import SamOptions
 
 _CROPS, _CROP = 4, 96
 
@@ -70,7 +70,9 @@ def trained_unet(examples: Sequence[Example], steps: int, device: Device) -> UNe
 
 
 def stock_sam() -> SamModel:
-    return SamModel.from_pretrained(pretrained_folder(BASE_WEIGHTS, (WEIGHTS_FILE, "config.json"))).eval()
+    return SamModel.from_pretrained(
+        pretrained_folder(SamOptions().weights, (WEIGHTS_FILE, "config.json"))
+    ).eval()
 
 
 def stock_mask(sam: SamModel, rgb: np.ndarray, prompt: np.ndarray, device: Device) -> np.ndarray:

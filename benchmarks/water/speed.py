@@ -1,4 +1,4 @@
-"""Speed and memory: `speed [clustering] [sheet] [correction] [sam] [tenfold] [threads] [seams] [large]`.
+"""Speed and memory: `speed [clustering] [sheet] [sam] [tenfold] [threads] [seams] [large]`.
 
 `clustering` needs scikit-fuzzy.
 """
@@ -69,18 +69,7 @@ def sheet() -> None:
             peer_seconds_per_mp() * megapixels / cost.seconds,
             at_least=400,
         )
-        target("Peak memory, MB", cost.peak_mb, at_most=1500)
-
-
-def correction() -> None:
-    found, point = water.run(crop(CHAMPARAN, 2000)), water.Prompt.point(900, 300, water=False)
-    target("4 MP, a prompt to a new mask, s", best_seconds(lambda: found.corrected([point])), at_most=1)
-    target(
-        "4 MP, a prompt to new channels, s",
-        best_seconds(lambda: found.corrected([point]).waterways),
-        at_most=1,
-    )
-    target("4 MP, a switch to a new mask, s", best_seconds(lambda: found.switched(9, water=True)), at_most=1)
+        target("Peak memory, MB", cost.peak_mb, at_most=1000)
 
 
 def sam() -> None:
@@ -195,8 +184,6 @@ def large() -> None:
 
 
 if __name__ == "__main__":
-    parts = {
-        part.__name__: part for part in (clustering, sheet, correction, sam, tenfold, threads, seams, large)
-    }
+    parts = {part.__name__: part for part in (clustering, sheet, sam, tenfold, threads, seams, large)}
     for name in sys.argv[1:] or parts:
         parts[name]()

@@ -8,11 +8,12 @@ import shapely
 
 from layermill.errors import OptionError
 from layermill.gis.ops.common_ground import CommonGround
+from layermill.gis.ops.rasterize import Rasterized
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.planes import Computed, Plane
 from layermill.gis.tiles import Window
 from layermill.water.dates.alignment import Date, Pair
-from layermill.water.dates.other_ink import ToSheet, Verdict, looking_in, pieces_of, verdict_plane
+from layermill.water.dates.other_ink import ToSheet, Verdict, looking_in, pieces_of, stations_on
 from layermill.water.mask.reading import WATER, wet
 from layermill.water.sheet.morphology import dilated, opened
 from layermill.water.sheet.planes import by_tiles, mask_by_tiles, values_under
@@ -30,6 +31,8 @@ _SMALLEST_SHIFT_UNIT_PX = 3
 _MAX_TOLERANCE_PX = 100
 # Water up to this many line widths wide may be a single line in another edition.
 _WIDEST_LINE = 6
+# The outline of water is looked for too, if it is up to this many line widths long.
+_LONGEST_SHORE = 600
 
 
 class _Unmatched(NamedTuple):
@@ -106,20 +109,40 @@ def _verdicts(
     tolerance_px: int,
     runner: Runner,
 ) -> Plane:
-    """What the other date's scan prints along the narrow waterways that it lacks."""
+    """What the other date's scan prints along the narrow waterways and the shores that it lacks."""
     rows, columns = pair.ground.grid.shape
     if other.sheet is None:
         return Computed(own.shape, lambda window: np.zeros(window.shape, np.uint8))
     line_width = pair.line_width_px
-    waterways = build_network(wet(own), shapely.box(0, 0, columns, rows), line_width, runner).waterways
-    narrow = waterways[waterways["width"] < _WIDEST_LINE * line_width]
-    pieces, line = pieces_of(narrow["shape"].to_numpy(), line_width)
-    piece_of_station = np.repeat(np.arange(len(pieces)), [len(piece) for piece in pieces])
-    is_lacking = values_under(unmatched, np.concatenate([np.empty((0, 2)), *pieces]))
-    lacking = np.unique(piece_of_station[is_lacking])
-    radii_px = narrow["width"].to_numpy()[line[lacking]] + line_width
+    network = build_network(wet(own), shapely.box(0, 0, columns, rows), line_width, runner)
     look = looking_in(other.sheet, to_other, tolerance_px)
-    return verdict_plane([pieces[at] for at in lacking], radii_px, look, (rows, columns), runner)
+
+    def judged(courses: list[np.ndarray], probes: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+        """Which courses have a probe on unmatched water, and their verdicts."""
+        course_of_probe = np.repeat(np.arange(len(probes)), [len(each) for each in probes])
+        lacking = np.unique(
+            course_of_probe[values_under(unmatched, np.concatenate([np.empty((0, 2)), *probes]))]
+        )
+        verdicts = runner.local.map(look, [courses[at] for at in lacking], "Looking for other inks")
+        return lacking, np.fromiter(verdicts, np.uint8)
+
+    narrow = network.waterways[network.waterways["width"] < _WIDEST_LINE * line_width]
+    pieces, line = pieces_of(narrow["shape"].to_numpy(), line_width)
+    lacking, line_verdicts = judged(pieces, pieces)
+    lines = np.array([shapely.linestrings(pieces[at]) for at in lacking], object)
+    strips = shapely.buffer(lines, narrow["width"].to_numpy()[line[lacking]] + line_width, quad_segs=2)
+
+    bodies = network.bodies["shape"][network.bodies["kind"] != "channel"].to_numpy()
+    bodies = bodies[shapely.length(bodies) < _LONGEST_SHORE * line_width]
+    shores = [stations_on(body.exterior, line_width) for body in bodies]
+    lacking, shore_verdicts = judged(
+        shores, [shapely.get_coordinates(body.point_on_surface()) for body in bodies]
+    )
+    # An outline without its blue may be a dry tank, or a plate that was left out.
+    verdicts = np.concatenate([line_verdicts, np.minimum(shore_verdicts, np.uint8(Verdict.UNCLEAR))])
+    shapes = np.concatenate([strips, shapely.buffer(bodies[lacking], 1, quad_segs=1)])
+    order = np.argsort(verdicts, kind="stable")  # where two meet, the later shows
+    return Rasterized((rows, columns), shapes[order], verdicts[order])
 
 
 def _tile_codes(

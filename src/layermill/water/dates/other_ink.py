@@ -11,9 +11,6 @@ from functools import partial
 import numpy as np
 import shapely
 
-from layermill.gis.ops.rasterize import Rasterized
-from layermill.gis.parallel.runner import Runner
-from layermill.gis.planes import Plane
 from layermill.water.prompts.patch import Patch
 from layermill.water.prompts.tracing import across
 from layermill.water.sheet.measurement import Sheet
@@ -49,9 +46,8 @@ def pieces_of(lines: np.ndarray, line_width: float) -> tuple[list[np.ndarray], n
     pieces = []
     owners = []
     for at, line in enumerate(lines):
-        count = max(round(line.length / (_STATION_SPACING * line_width)), 2)
-        places = shapely.line_interpolate_point(line, np.linspace(0, 1, count + 1), normalized=True)
-        stations = shapely.get_coordinates(places)
+        stations = stations_on(line, line_width)
+        count = len(stations) - 1
         cuts = np.linspace(0, count, max(round(line.length / (_PIECE_LENGTH * line_width)), 1) + 1).astype(
             int
         )
@@ -60,19 +56,11 @@ def pieces_of(lines: np.ndarray, line_width: float) -> tuple[list[np.ndarray], n
     return pieces, np.array(owners, np.intp)
 
 
-def verdict_plane(
-    pieces: list[np.ndarray],
-    radii_px: np.ndarray,
-    look: Callable[[np.ndarray], Verdict],
-    shape: tuple[int, int],
-    runner: Runner,
-) -> Plane:
-    """Judge each piece, and draw its `Verdict` along it, as wide as `radii_px` say. The rest is 0."""
-    verdicts = np.array(list(runner.local.map(look, pieces, "Looking for other inks")), np.uint8)
-    lines = np.array([shapely.linestrings(piece) for piece in pieces], object)
-    strips = shapely.buffer(shapely.simplify(lines, 0.5), radii_px, quad_segs=2)
-    order = np.argsort(verdicts, kind="stable")  # where two meet, the later shows
-    return Rasterized(shape, strips[order], verdicts[order])
+def stations_on(line: shapely.Geometry, line_width: float) -> np.ndarray:
+    """Return (n, 2) evenly spaced places along a line or a ring, with both its ends."""
+    count = max(round(line.length / (_STATION_SPACING * line_width)), 2)
+    places = shapely.line_interpolate_point(line, np.linspace(0, 1, count + 1), normalized=True)
+    return shapely.get_coordinates(places)
 
 
 def looking_in(sheet: Sheet, to_sheet: ToSheet, tolerance_px: float) -> Callable[[np.ndarray], Verdict]:

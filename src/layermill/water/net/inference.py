@@ -15,7 +15,7 @@ from layermill.water.net import unet
 from layermill.water.net.evidence import BARE, BLUE, Evidence, checked_by_colour, decoded, with_levels
 from layermill.water.sheet.ink import blueness
 from layermill.water.sheet.measurement import Sheet
-from layermill.water.sheet.morphology import blurred, resized
+from layermill.water.sheet.morphology import blurred, closed, resized
 from layermill.water.sheet.palette import paper_colour
 from layermill.water.sheet.planes import by_tiles
 
@@ -102,7 +102,10 @@ def _judged(
     # Whatever is printed has at least the level `OVERPRINT`, which is 1.
     flags |= palette.pixels_in((~palette.background).view(np.uint8) | palette.bare * BARE, smooth)
     flags |= (tint > sheet.noise.tint) * BLUE
-    return checked_by_colour(chance, flags, tint, sheet.line_width * zoom, black)
+    chance, flags = checked_by_colour(chance, flags, tint, sheet.line_width * zoom, black)
+    # A blue line over a green or yellow tint is blue only against what lies beside it.
+    beside = closed(smooth, round(1.5 * sheet.line_width * zoom))
+    return chance, flags | (blueness(smooth, beside) > sheet.noise.line) * BLUE
 
 
 def _local_paper(rgb: np.ndarray, paper: np.ndarray) -> np.ndarray:
