@@ -1,7 +1,7 @@
 """What the verbs return: a chart, its audit, or an archive of charts."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -12,11 +12,13 @@ import pandas as pd
 import pyogrio
 import shapely
 
+from layermill import __version__
 from layermill.chart.audit.checks import check_chart
 from layermill.chart.audit.comparison import Comparison
 from layermill.chart.audit.measures import explain_shortfall
 from layermill.chart.audit.vetoes import VETOES
 from layermill.chart.change import mapped_layer
+from layermill.chart.export import write_cell
 from layermill.chart.reading.exchange_sets import Cell, Unusable
 from layermill.chart.reading.layers import DATUM_TAG, SCALE_TAG
 from layermill.chart.reading.sources import SourceLike, Sources, as_list, name_unused_files, pieces_of
@@ -31,7 +33,7 @@ from layermill.gis.ops.common_ground import MAPPED_LAYER
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.resuming import fingerprint
 from layermill.gis.vector import styles
-from layermill.gis.vector.geopackage import Layer, write_layers
+from layermill.gis.vector.geopackage import Layer, place_written, write_layers
 from layermill.report.batches import Batch
 from layermill.report.page import Page, percent
 from layermill.report.result import Result
@@ -188,7 +190,7 @@ class Audit(Result):
 class Chart(Result):
     """A chart that has passed its audit. Depths are metres, positive down.
 
-    `save` writes a GeoPackage, or a drawing true to scale as .pdf, .svg or .png.
+    `save` writes a GeoPackage, an S-57 cell as .000, or a drawing true to scale as .pdf, .svg or .png.
 
     Attributes
     ----------
@@ -201,7 +203,7 @@ class Chart(Result):
     """
 
     title: ClassVar[str] = "Chart"
-    forms: ClassVar[tuple[str, ...]] = (".gpkg", ".pdf", ".svg", ".png")
+    forms: ClassVar[tuple[str, ...]] = (".gpkg", ".000", ".pdf", ".svg", ".png")
 
     features: Features
     audit: Audit
@@ -293,22 +295,31 @@ class Chart(Result):
 
     def write(self, path: Path, overwrite: bool) -> None:
         with writing(path, self.provenance, overwrite=overwrite) as draft:
-            if path.suffix.lower() == ".gpkg":
-                self._write_layers(draft)
-            else:
-                self._draw(draft)
+            match path.suffix.lower():
+                case ".gpkg":
+                    place_written(self._checked_layers(draft.with_name(f"checked-{draft.name}")), path, draft)
+                case ".000":
+                    comment = f"{palette.NOTICE} Made by layermill {__version__} from {self._sheet_title()}."
+                    chart = replace(self.features, land=self.land.set_crs(None, allow_override=True))
+                    write_cell(draft, chart, self.audit.comparison.seabed, comment)
+                case _:
+                    self._draw(draft)
 
     def _tagged(self) -> Provenance:
         return _Tagged(**vars(self.provenance), chart=self.features)
 
-    def _write_layers(self, path: Path) -> None:
+    def _checked_layers(self, path: Path) -> bytes:
+        """Return a GeoPackage of the layers, once it has read back from `path` as it was audited."""
         layers = self.layers()
         write_layers(path, layers, self._tagged(), overwrite=False)
         for name, audited in layers.items():
             if not _is_same(pyogrio.read_dataframe(path, layer=name), audited.features):
                 raise LayermillError(
-                    f"{path.name}: layer '{name}' reads back other than it was audited, so no file is kept."
+                    f"Layer '{name}' reads back other than it was audited, so no file is kept."
                 )
+        content = path.read_bytes()
+        path.unlink()
+        return content
 
     def _draw(self, path: Path) -> None:
         from layermill.chart.render.page import draw_sheet
@@ -394,6 +405,8 @@ class Archive(Batch[Chart]):
         """Write a folder of charts. In one file, a deep area of one could hide a shoal of another."""
         if Path(path).suffix.lower() in Chart.forms:
             raise OptionError(f"{path}: `each=True` writes a folder of charts. Name one, or leave it out.")
+        if (form or "").lstrip(".") == "000":
+            raise OptionError("An S-57 cell holds its own name. Save each chart of the archive by itself.")
         super().save(path, overwrite=overwrite, form=form)
 
 

@@ -18,12 +18,12 @@ from layermill.chart.reading.datums import datum_of_code
 from layermill.chart.reading.exchange_sets import Cell, updated
 from layermill.chart.reading.objects import sort_objects
 from layermill.chart.s57.catalogue import DATUM_COMMENT, LOCAL_DATUM, base_class, classes_by_code
+from layermill.chart.s57.gdal import OPEN_OPTIONS, read_objects
 from layermill.chart.source.features import QUALITY, Features, layer, shapes_of
 from layermill.chart.source.geometry import inner_points
 from layermill.errors import InputError, LayermillError, listing, one_line
 
 _UNITS = {1: "m", 3: "ft", 4: "fathom"}
-_OPTIONS = {"UPDATES": "APPLY", "LIST_AS_STRING": "ON"}
 _RECORD_FIELDS = ("RCID", "PRIM", "GRUP", "OBJL", "RVER", "AGEN", "FIDN", "FIDS")
 _NO_PRIMITIVE = 255
 _WGS_84 = 2
@@ -42,9 +42,9 @@ def read_cell(cell: Cell) -> Features:
         )
     try:
         with _complaints() as complaints, updated(cell) as address:
-            headers = pyogrio.read_dataframe(address, layer="DSID", read_geometry=False, **_OPTIONS)
+            headers = pyogrio.read_dataframe(address, layer="DSID", read_geometry=False, **OPEN_OPTIONS)
             _check_edition(cell, header := headers.iloc[0])
-            table = _all_objects(address)
+            table = read_objects(address)
     except (DataSourceError, DataLayerError, FeatureError, IndexError) as error:
         raise _damaged(cell, one_line(error)) from error
     for text in (" ".join(str(complaint.message).split()) for complaint in complaints):
@@ -128,15 +128,6 @@ def _features(cell: Cell, header: pd.Series, objects: gpd.GeoDataFrame) -> Featu
         scale=float(header["DSPM_CSCL"]) if header["DSPM_CSCL"] > 0 else None,
         height_datum=int(header["DSPM_VDAT"]),
     )
-
-
-def _all_objects(address: str) -> pd.DataFrame:
-    """Read every layer in one query, since GDAL parses the whole cell each time that it is opened."""
-    names = [name for name, _ in pyogrio.list_layers(address) if name != "DSID"]
-    if not names:
-        return pd.DataFrame()
-    query = " UNION ALL ".join(f'SELECT * FROM "{name}"' for name in names)
-    return pyogrio.read_dataframe(address, sql=query, on_invalid="fix", **_OPTIONS)
 
 
 def _named(cell: Cell, table: pd.DataFrame) -> gpd.GeoDataFrame:
