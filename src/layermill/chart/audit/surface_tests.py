@@ -19,6 +19,7 @@ from layermill.gis.tiles import spans
 #: A sounding is between two others if it is within this share of their distance from the line.
 EDGE_WIDTH = 0.1
 
+_SAME_PLACE_MM = 0.01  # S-57 rounds positions to a centimetre
 _BLOCK = 20_000
 
 
@@ -70,7 +71,9 @@ def surface_tests(chart: Features, xy: np.ndarray, depth: np.ndarray, area_depth
         between = (foot >= 0) & (foot <= squared) & (np.abs(twice_area) <= EDGE_WIDTH * squared)
         between &= is_sounding[corners] & is_sounding[np.roll(corners, -1, 1)]
         shoaler = depth[block, None] < np.minimum(values, np.roll(values, -1, 1)) - TOLERANCE_M
-        shown = ((np.abs(at).max(axis=2) < 1e-4) & (values < depth[block, None] + TOLERANCE_M)).any(axis=1)
+        shown = ((np.abs(at).max(axis=2) < _SAME_PLACE_MM) & (values < depth[block, None] + TOLERANCE_M)).any(
+            axis=1
+        )
         tests.fails_edge[block] = (between & shoaler).any(axis=1) & ~shown
 
     list(parallel_map(test, [inside[span] for span in spans(len(inside), _BLOCK)]))
