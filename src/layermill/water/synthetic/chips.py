@@ -14,7 +14,7 @@ from layermill.water.synthetic.hydrography import Waters, lay_out_waters
 from layermill.water.synthetic.lettering import find_fonts, lettering
 from layermill.water.synthetic.relief import print_relief
 from layermill.water.synthetic.strokes import draw_line
-from layermill.water.synthetic.styles import PAPERS, Style, choose_style
+from layermill.water.synthetic.styles import Style, choose_style
 
 #: A hairline is labelled this wide, so that its label is unbroken.
 _NARROWEST_LABEL = 2.3
@@ -76,7 +76,7 @@ def draw_chip(
     elif canvas.chance(0.03):
         furniture.print_stamp(canvas, typefaces)
     scanning.age(canvas)
-    paper = canvas.colour(PAPERS, 0.015) * min(canvas.uniform(0.85, 1.15), 1)
+    paper = style.paper.copy()
     image = scanning.scan(canvas, paper)
     if not style.coloured and canvas.chance(0.4):  # scanned in grey
         image[:] = image[..., 1:2]

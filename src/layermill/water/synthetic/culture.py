@@ -36,8 +36,9 @@ def print_roads(canvas: Canvas, style: Style, land: np.ndarray) -> np.ndarray:
     dark = canvas.plate()
     red = canvas.plate()
     roadways = canvas.plate()
-    for _ in range(canvas.count(canvas.detail * canvas.uniform(0, 7))):
-        kind = canvas.pick(_ROAD_KINDS)
+    kinds = _ROAD_KINDS + ["single"] * (6 * style.black_streams)  # these are what black streams are taken for
+    for _ in range(canvas.count(canvas.detail * canvas.uniform(0, 7) + 2 * style.black_streams)):
+        kind = canvas.pick(kinds)
         course = _course(canvas, kind)
         plate = red if canvas.chance(0.22) else dark
         if kind in ("double", "track"):
@@ -71,10 +72,10 @@ def _course(canvas: Canvas, kind: str) -> np.ndarray:
     length = canvas.between(150, 1000)
     if kind == "railway":
         return paths.winding(canvas, 1000, 0.01)
-    if canvas.chance(0.45):
+    if canvas.chance(0.35):
         return paths.surveyed(canvas, length)
-    most_wiggle = {"dashed": 0.7, "dotted": 0.7, "single": 0.55}.get(kind, 0.25)
-    return paths.winding(canvas, length, canvas.between(0.02, most_wiggle), bend=canvas.between(1.8, 4))
+    most_wiggle = {"dashed": 0.7, "dotted": 0.7, "single": 0.7}.get(kind, 0.25)
+    return paths.winding(canvas, length, canvas.uniform(0.02, most_wiggle), bend=canvas.between(2, 4.5))
 
 
 def _draw_double(
@@ -126,8 +127,8 @@ def print_settlements(canvas: Canvas, style: Style, land: np.ndarray) -> None:
     """Print scattered houses, and perhaps a town of street blocks."""
     pen = canvas.pen
     if canvas.shows(0.85):
-        places = canvas.spaced(canvas.between(7, 35), canvas.patch(-0.2, 1.2) & land)
-        sizes = pen * canvas.between(2, 5) * canvas.rng.uniform(0.7, 1.7, (len(places), 2))
+        places = canvas.spaced(canvas.between(8, 35), canvas.patch(-0.2, 1.2) & land)
+        sizes = pen * canvas.between(2, 7) * canvas.rng.uniform(0.7, 1.7, (len(places), 2))
         _print_buildings(canvas, style, boxes(places, sizes, canvas.rng.uniform(0, 3, len(places))), land)
     if canvas.shows(0.3):
         pitch = pen * canvas.between(6, 30)
@@ -148,7 +149,7 @@ def _print_buildings(canvas: Canvas, style: Style, corners: np.ndarray, land: np
     ink = style.red if canvas.chance(0.8 if kind == "tinted" else 0.35) else style.dark
     roofs = filled(canvas.side, corners) * land
     if kind == "hatched":
-        period = max(canvas.pen * canvas.between(1.4, 2.4), 2.2)
+        period = max(canvas.pen * canvas.between(1.4, 3), 2.2)
         roofs *= patterns.ruling(
             canvas, canvas.pick([0.8, -0.8, canvas.uniform(0.4, 2.7)]), period, period * 0.4
         )

@@ -15,22 +15,30 @@ _MOST_TRIBUTARIES = (3, 2, 1, 0)  # of a main stream, of its tributaries, and so
 
 @dataclass(frozen=True)
 class Stream:
-    """A line from mouth to source, its width at each point, and how many forks lie below it."""
+    """A line from mouth to source, its width at each point, and how many forks lie below it.
+
+    A `doubled` stream is printed as two lines, one along each side.
+    """
 
     points: np.ndarray
     widths: np.ndarray
     order: int
     dashed: bool = False
+    doubled: bool = False
 
 
 @dataclass(frozen=True)
 class Waters:
-    """Streams, and masks of open water, of the dry sand in river beds, and of marsh."""
+    """Streams, and masks of open water, of the dry sand in river beds, and of marsh.
+
+    `tanks` says whether some of the open water is dug ponds.
+    """
 
     streams: list[Stream]
     area: np.ndarray
     sand: np.ndarray
     marsh: np.ndarray
+    tanks: bool
 
 
 def lay_out_waters(canvas: Canvas, style: Style) -> Waters:
@@ -40,32 +48,36 @@ def lay_out_waters(canvas: Canvas, style: Style) -> Waters:
     if style.coloured or canvas.chance(0.5):
         area |= _lakes(canvas, streams)
     if canvas.chance(0.3):
-        area &= canvas.noise(canvas.between(15, 50), 0.2) < 1.6  # islands
-    if style.coloured and canvas.chance(0.25):
+        area &= canvas.noise(canvas.between(9, 50), 0.2) < canvas.uniform(1.1, 1.8)  # islands
+    tanks = style.coloured and canvas.chance(0.22)
+    if tanks:
         area |= _tanks(canvas)
     if not style.black_streams:
         streams += _ditches(canvas)
     marsh = np.zeros_like(area)
     if canvas.chance(0.22):
         marsh = canvas.noise(canvas.between(17, 250), 0.2) > canvas.uniform(0.2, 1.4)
-    return Waters(streams, area, bed & ~area, marsh & ~area & ~bed)
+    return Waters(streams, area, bed & ~area, marsh & ~area & ~bed, tanks)
 
 
 def _drainage(canvas: Canvas, style: Style) -> list[Stream]:
     # Only its winding tells a black stream from a road.
-    wiggle = canvas.between(0.55 if style.black_streams else 0.15, 1.1)
+    wiggle = canvas.between(0.65 if style.black_streams else 0.15, 1.15)
     bend = max(canvas.pen / 1.8, 0.8)
     dashed_share = 0 if style.black_streams or style.process == "tinted" else canvas.pick([0, 0, 0, 0.5, 0.9])
 
     def stream(points: np.ndarray, width: float, order: int) -> Stream:
         widths = np.linspace(width, max(width * 0.55, canvas.pen * 0.6), len(points))
-        return Stream(points, widths, order, canvas.chance(dashed_share))
+        dashed = canvas.chance(dashed_share)
+        if order == 0 and not style.black_streams and canvas.chance(0.25 if dashed else 0.06):
+            return Stream(points, np.full(len(points), canvas.pen * canvas.uniform(2.4, 3.6)), 0, dashed, True)
+        return Stream(points, widths, order, dashed)
 
     streams = []
     for _ in range(canvas.count(0, 1, 1, 1, 1, 2, 2, 3)):
         length = canvas.between(350, 1100)
         if canvas.chance(0.35):
-            course = paths.meandering(canvas, length, canvas.pen * canvas.between(18, 70))
+            course = paths.meandering(canvas, length, canvas.pen * canvas.between(14, 65))
         else:
             course = paths.winding(canvas, length, wiggle, bend=bend * canvas.between(1, 1.8))
         streams.append(stream(course, canvas.pen * canvas.between(0.9 if style.black_streams else 0.7, 2), 0))
@@ -77,7 +89,7 @@ def _drainage(canvas: Canvas, style: Style) -> list[Stream]:
             )
             length = canvas.between(60, 450) / (1 + 0.6 * parent.order)
             course = paths.winding(canvas, length, wiggle, parent.points[fork], heading, bend)
-            streams.append(stream(course, max(parent.widths[fork] * 0.8, canvas.pen * 0.7), parent.order + 1))
+            streams.append(stream(course, np.clip(parent.widths[fork] * 0.8, canvas.pen * 0.7, canvas.pen * 1.6), parent.order + 1))
     return streams
 
 
@@ -97,13 +109,13 @@ def _rivers(canvas: Canvas, streams: list[Stream], style: Style) -> tuple[np.nda
     for stream in streams:
         if canvas.chance(share if stream.order == 0 else share / 5):
             narrow = stream.order > 0 or canvas.chance(0.65)
-            width = canvas.pen * (canvas.between(3.2, 7) if narrow else canvas.between(7, 45))
+            width = canvas.pen * (canvas.between(2.8, 6.5) if narrow else canvas.between(7, 45))
             points = stream.points[:: max(int(width / 5), 1)]
             if len(points) < 2:
                 continue
             swell = np.exp(canvas.uniform(0.08, 0.3) * paths.wave(canvas, len(points), canvas.between(5, 25)))
             taper = np.linspace(1, canvas.between(0.35, 1.1), len(points))
-            widths = np.maximum(width * swell * taper, canvas.pen * 2.8)
+            widths = np.maximum(width * swell * taper, canvas.pen * 2.6)
             if canvas.chance(0.5):  # upstream, the banks close into a single line
                 widths *= np.clip((canvas.uniform(0.4, 1) - np.linspace(0, 1, len(points))) * 30, 0, 1)
             draw_line(water, points, widths)
@@ -138,8 +150,9 @@ def _lakes(canvas: Canvas, streams: list[Stream]) -> np.ndarray:
 
 
 def _tanks(canvas: Canvas) -> np.ndarray:
-    centres = canvas.spots(canvas.count(2, 5, 10, 25))
+    centres = canvas.spots(canvas.count(5, 10, 20, 35) + 1)
     sizes = canvas.pen * canvas.rng.uniform(4.5, 13, (len(centres), 2))
+    sizes[0] *= canvas.between(1, 3)
     corners = boxes(centres, sizes, canvas.rng.normal(0, canvas.pick([0.2, 2]), len(centres)))
     corners += canvas.rng.normal(0, canvas.pen * 0.4, corners.shape)
     if canvas.chance(0.35):  # with the corners cut off

@@ -20,9 +20,9 @@ def print_tints(canvas: Canvas, style: Style, land: np.ndarray) -> None:
     """Colour woods, meadows and estates. Many are outlined and green, and so look much like lakes."""
     by_hand = style.process == "tinted"
     bare = land.copy()
-    for _ in range(canvas.pick([1, 2, 3, 4] if by_hand else [0, 0, 1, 1, 1, 2, 3])):
+    for _ in range(canvas.pick([2, 3, 4, 5] if by_hand else [0, 0, 1, 1, 1, 2, 3])):
         region = _estates(canvas) if canvas.chance(0.6 if by_hand else 0.25) else canvas.patch(-1, 1.2)
-        if by_hand and canvas.chance(0.2):  # a meadow along the river
+        if by_hand and canvas.chance(0.3):  # a meadow along the river
             region = ndimage.maximum_filter(~land, int(canvas.between(12, 70))) & canvas.patch(-1.5, 0)
         region &= bare
         bare &= ~region
@@ -42,8 +42,8 @@ def print_tints(canvas: Canvas, style: Style, land: np.ndarray) -> None:
             canvas.print(
                 edge * (canvas.noise(3) > 0) if dotted else edge, style.dark, min(canvas.pen * 0.6, 1)
             )
-        if by_hand and canvas.chance(0.25):  # a park, shaded with the pen
-            strokes = patterns.signs(canvas, "tick", canvas.spaced(canvas.between(2, 4), region))
+        if by_hand and canvas.chance(0.35):  # a park, shaded with the pen
+            strokes = patterns.signs(canvas, "tick", canvas.spaced(canvas.between(1.5, 3.5), region))
             canvas.print(strokes, style.dark, canvas.uniform(0.4, 0.9))
         elif canvas.shows(0.4):
             _print_plants(canvas, style, region)

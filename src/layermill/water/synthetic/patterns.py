@@ -16,7 +16,7 @@ def distance_along(side: int, angle: float) -> np.ndarray:
 def signed_distance(mask: np.ndarray) -> np.ndarray:
     """Return the smoothed distance to a mask's edge, positive inside."""
     edge = mask & ~ndimage.binary_erosion(mask, border_value=1)
-    distance = ndimage.distance_transform_edt(~edge) if edge.any() else np.full(mask.shape, len(mask))
+    distance = ndimage.distance_transform_edt(~edge)  # with no edge, from a corner
     return ndimage.gaussian_filter(np.where(mask, distance + 0.5, 0.5 - distance).astype(np.float32), 0.7)
 
 

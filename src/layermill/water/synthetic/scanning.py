@@ -49,7 +49,7 @@ def _through_lens(canvas: Canvas, bands: np.ndarray) -> np.ndarray:
     bands = ndimage.gaussian_filter(
         bands, canvas.between(0.3, 0.35 + canvas.pen * 0.26), axes=(1, 2), truncate=2.5
     )
-    if canvas.chance(0.25):  # sharpened
+    if canvas.chance(0.3):  # sharpened
         bands += canvas.uniform(0.3, 1.4) * (bands - ndimage.uniform_filter(bands, (1, 3, 3)))
     if canvas.chance(0.3):  # colour fringes, which put a blue edge on black lines
         fringe = canvas.uniform(0.1, 0.55)

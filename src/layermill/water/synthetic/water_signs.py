@@ -6,13 +6,13 @@ from layermill.water.synthetic import patterns
 from layermill.water.synthetic.canvas import Canvas
 from layermill.water.synthetic.hydrography import Waters
 from layermill.water.synthetic.paths import dash_pattern
-from layermill.water.synthetic.strokes import draw_line
+from layermill.water.synthetic.strokes import draw_line, normals
 from layermill.water.synthetic.styles import Style
 
 _FILLS = {
     "colour": ["tint"] * 8 + ["fade", "lined", "lined", "lined", "ruled", "hollow", "solid", "stippled"],
     "tinted": ["tint"] * 4 + ["fade", "fade"],
-    "black": ["lined", "lined", "lined", "ruled", "dotted", "hollow"],
+    "black": ["lined", "lined", "lined", "ruled", "dotted", "dotted", "fade", "hollow"],
 }
 #: An empty outline can be told from land only while both banks are in sight. This is its half-width in pens.
 _WIDEST_HOLLOW = 6
@@ -29,12 +29,14 @@ def print_streams(canvas: Canvas, style: Style, waters: Waters, hidden: np.ndarr
     for stream in waters.streams:
         plate = black if washed or canvas.chance(black_share) else blue
         widths = stream.widths * (0.6 if washed else 1)
-        draw_line(plate, stream.points, widths, dashes if stream.dashed else ())
+        for offset in (-0.35, 0.35) if stream.doubled else (0,):
+            course = stream.points + offset * normals(stream.points) * widths[:, None]
+            draw_line(plate, course, widths * (0.33 if stream.doubled else 1), dashes if stream.dashed else ())
         if washed:
             draw_line(wash, stream.points + canvas.rng.normal(0, 0.4, 2), stream.widths + canvas.pen * 1.3)
     visible = (1 - hidden) * ~waters.area
     canvas.print(wash * visible, style.blue, canvas.uniform(0.65, 1))
-    canvas.print(blue * visible, style.blue, canvas.uniform(0.8, 1.15))
+    canvas.print(blue * visible, style.blue, canvas.uniform(0.7, 1.15))
     canvas.print(black * visible, style.dark)
 
 
@@ -46,21 +48,26 @@ def print_open_water(canvas: Canvas, style: Style, waters: Waters) -> None:
     body = np.clip(inside + 0.5, 0, 1)
     kind = canvas.pick(_FILLS[style.process])
     narrow = inside.max() < _WIDEST_HOLLOW * canvas.pen
-    if narrow and canvas.chance(0.12 if style.coloured else 0.6):
+    if narrow and canvas.chance(0.15 if style.coloured else 0.6):
         kind = "hollow"
     elif kind == "hollow" and not narrow:
         kind = "lined"
     fill = _fill(canvas, kind, inside) * body
     slip = canvas.pick([0, 0, 1, round(canvas.pen)]) * style.coloured
     fill = np.roll(fill, canvas.rng.integers(-slip, slip + 1, 2), (0, 1))  # plates are seldom in register
-    canvas.print(fill, canvas.colour(style.blue, 0.025 * style.coloured))
     tinted = kind in ("tint", "fade")
-    dark_shore = tinted and canvas.chance(0.85 if style.process == "tinted" else 0.55)
+    dark_shore = (tinted or kind == "hollow") and canvas.chance(0.55)
+    dark_shore |= (style.process == "tinted" or waters.tanks) and tinted and canvas.chance(0.7)
+    if dark_shore and kind == "hollow":  # what little tint there was room for
+        fill = 0.2 * body * style.coloured
+    elif dark_shore and canvas.chance(0.35):  # the outline is enough, so the tint may be faint
+        fill = np.minimum(fill, canvas.uniform(0.2, 0.4))
+    canvas.print(fill, style.lake)
     if not tinted or canvas.chance(0.9):
-        width = canvas.pen * canvas.between(0.55, 1.25)
+        width = canvas.pen * canvas.between(0.6, 1.35)
         shadow = canvas.pick([0, 0, 0.5]) * np.gradient(inside, axis=0)  # engravers thicken one bank
         shore = patterns.line_at(inside - width * 0.3, width * (1 + shadow))
-        if style.coloured and not dark_shore and canvas.chance(0.25):  # the water dries up in summer
+        if style.coloured and not dark_shore and canvas.chance(0.3):  # the water dries up in summer
             shore *= canvas.noise(canvas.pen * canvas.between(2, 4)) > -0.5
         canvas.print(shore, style.dark if dark_shore else style.blue)
     if tinted and canvas.chance(0.2):  # depth contours, or water lines under the tint
@@ -80,16 +87,16 @@ def _fill(canvas: Canvas, kind: str, inside: np.ndarray) -> np.ndarray:
     if kind == "ruled":
         return patterns.ruling(canvas, 0, period, period * 0.35)
     if kind == "dotted":
-        return 1 - patterns.grid(canvas, canvas.pick([0, np.pi / 4]), period, period * 0.55)
+        return 1 - patterns.grid(canvas, canvas.pick([0, np.pi / 4]), period, period * canvas.uniform(0.5, 0.7))
     if kind == "stippled":
-        return patterns.stipple(canvas, inside > 0, canvas.between(1.4, 2.4))
+        return patterns.stipple(canvas, inside > 0, canvas.between(1.3, 1.9))
     uneven = 1 + canvas.between(0.02, 0.2) * canvas.noise(40, 0.5)
     if kind == "fade":
         from_shore = np.exp(-np.maximum(inside, 0) / canvas.between(4, 30))
         return canvas.between(0.5, 0.95) * (0.4 + 0.6 * from_shore) * uneven
     if kind == "solid":
         return 0.95 * uneven
-    return canvas.uniform(0.2, 0.85) * patterns.screen(canvas) * uneven
+    return canvas.uniform(0.22, 0.95) * patterns.screen(canvas) * uneven
 
 
 def _water_lines(canvas: Canvas, inside: np.ndarray, first_gap: float) -> np.ndarray:
@@ -99,7 +106,7 @@ def _water_lines(canvas: Canvas, inside: np.ndarray, first_gap: float) -> np.nda
     phase = gaps**power
     spacing = first_gap / power * np.maximum(gaps, 1) ** (1 - power)
     lines = patterns.line_at((phase - np.rint(phase)) * spacing, canvas.pen * canvas.between(0.4, 0.7))
-    return lines * (phase < canvas.between(6, 80))
+    return lines * (phase < canvas.between(20, 200))
 
 
 def print_sand(canvas: Canvas, style: Style, waters: Waters) -> None:
