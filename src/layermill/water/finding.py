@@ -114,7 +114,7 @@ class Finder:
         if rejected.any():
             pixels = cluster_mask(sheet, rejected, self.runner, descreen=True)
             levels = without_inks(levels, pixels, sheet.line_width, self.runner)
-        water = network_mask(levels, self.evidence, sheet.line_width, self.runner, self.black)
+        water = network_mask(levels, self.evidence, sheet.line_width, self.runner)
         if not (said == ON).any():
             return water
         chosen = colour_mask(sheet, said == ON, self.runner)

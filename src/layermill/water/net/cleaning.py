@@ -13,12 +13,12 @@ from layermill.gis.planes import Computed, Plane, looked_up
 from layermill.gis.tiles import Window
 from layermill.water.mask.components import Pieces
 from layermill.water.mask.gaps import Bridge, bridged
-from layermill.water.net.evidence import AREA, BARE, MARSH, Evidence
+from layermill.water.net.evidence import AREA, BARE, BLUE, MARSH, Evidence
 from layermill.water.sheet.ink import InkLevel
 from layermill.water.sheet.morphology import closed, dilated, opened
 from layermill.water.sheet.planes import by_tiles, mask_by_tiles
 
-# Lengths in line widths, and areas in their squares. Black ink has many more look-alikes.
+# Lengths in line widths, and areas in their squares. Water that is not blue has more look-alikes.
 _SHORTEST_LINE = 22
 _SHORTEST_BLACK_LINE = 60
 _SMALLEST_POND = 6
@@ -32,9 +32,11 @@ _SUPPORT = 3
 _SURE_IN_LINE = 0.2
 _SURE_IN_POND = 0.15
 _SURE_AT_EDGE = 0.5
+# Water is blue if this share of it is.
+_BLUE_SHARE = 0.05
 
 
-def network_mask(levels: Plane, evidence: Evidence, line_width: float, runner: Runner, black: bool) -> Plane:
+def network_mask(levels: Plane, evidence: Evidence, line_width: float, runner: Runner) -> Plane:
     """Make the mask of water.
 
     Parameters
@@ -47,8 +49,6 @@ def network_mask(levels: Plane, evidence: Evidence, line_width: float, runner: R
         The sheet's line width in pixels.
     runner : Runner
         Threads and progress.
-    black : bool
-        Whether black lines were taken for streams.
 
     Returns
     -------
@@ -64,14 +64,14 @@ def network_mask(levels: Plane, evidence: Evidence, line_width: float, runner: R
     area = pieces.group_sum(pieces.area)
     sure_share = pieces.group_sum(pieces.sure) / area
     broad = pieces.group_sum(pieces.pixels_in(evidence.flagged(AREA), runner))
-    length = (
-        pieces.group_sum(pieces.diagonal) / (_SHORTEST_BLACK_LINE if black else _SHORTEST_LINE) / line_width
-    )
+    is_blue = pieces.group_sum(pieces.pixels_in(evidence.flagged(BLUE), runner)) >= _BLUE_SHARE * area
+    shortest = np.where(is_blue, _SHORTEST_LINE, _SHORTEST_BLACK_LINE) * line_width
+    length = pieces.group_sum(pieces.diagonal) / shortest
     # Chance seldom draws a long line, so a long one may be less sure.
     is_line = (length >= 1) & (sure_share * np.clip(length / 2, 1, 3) >= _SURE_IN_LINE)
-    smallest_pond = (_SMALLEST_BLACK_POND if black else _SMALLEST_POND) * line_width**2
+    smallest_pond = np.where(is_blue, _SMALLEST_POND, _SMALLEST_BLACK_POND) * line_width**2
     is_pond = (broad >= smallest_pond) & (sure_share >= _SURE_IN_POND)
-    is_cut_off = (pieces.group_sum(pieces.at_edge) > 0) & (sure_share >= _SURE_AT_EDGE) & (not black)
+    is_cut_off = (pieces.group_sum(pieces.at_edge) > 0) & (sure_share >= _SURE_AT_EDGE) & is_blue
     bare = evidence.flagged(BARE)
     printed = Computed(bare.shape, lambda window: ~bare[window.slices])
     return pieces.mask(is_line | is_pond | is_cut_off, printed, runner)

@@ -10,7 +10,7 @@ import numpy as np
 from layermill.gis.kernels import inline, kernel
 from layermill.gis.planes import Computed, Plane
 from layermill.water.net import unet
-from layermill.water.sheet.ink import InkLevel
+from layermill.water.sheet.ink import BLUE_STEPS, InkLevel
 from layermill.water.sheet.morphology import dilated, eroded
 
 #: The flags of `Evidence`. The bits below them hold the `InkLevel`.
@@ -18,7 +18,7 @@ DASHED, AREA, MARSH, BLUE, BARE = (np.uint8(1 << bit) for bit in range(3, 8))
 _LEVEL = np.uint8(7)
 
 # The probabilities of water, out of 255, above which a pixel reaches each level.
-_FAINT = 30
+FAINT = 30
 _LIKELY = 127
 _SURE = 215
 # Where the logit of `OTHER` leads all the rest by this much, their probabilities round to 0.
@@ -26,8 +26,11 @@ _CERTAIN_LEAD = 7.5
 # A solid patch of blue multiplies the odds of water by this.
 _SOLID_BLUE_ODDS = 12
 # In line widths: how far a shore may move out over blue, and how far from any blue an area may lie.
-_SHORE_REACH = 2
+_SHORE_REACH = 3
 _BLUE_REACH = 3
+# Water for certain: blueness above this, out to so many line widths all round.
+_STRONG_BLUE = 0.2
+_BROAD = 3
 
 _CLASSES = len(unet.CLASSES)
 _OTHER, _STREAM, _DASHED, _AREA, _MARSH = unet.OTHER, unet.STREAM, unet.DASHED, unet.AREA, unet.MARSH
@@ -61,7 +64,7 @@ def levels_of(bits: np.ndarray) -> np.ndarray:
 def with_levels(flags: np.ndarray, chance: np.ndarray) -> np.ndarray:
     """Raise the level in some bits to that of the `chance` of water, out of 255."""
     above_faint = (chance > _LIKELY).view(np.uint8) + (chance > _SURE).view(np.uint8)
-    wet_levels = (above_faint + np.uint8(InkLevel.FAINT)) * (chance > _FAINT)
+    wet_levels = (above_faint + np.uint8(InkLevel.FAINT)) * (chance > FAINT)
     return flags & ~_LEVEL | np.maximum(levels_of(flags), wet_levels)
 
 
@@ -138,6 +141,10 @@ def checked_by_colour(
     solid = dilated(middles, radius + 1) & is_blue
     odds = _SOLID_BLUE_ODDS * chance[solid].astype(np.float32)
     chance[solid] = 255 * odds / (odds + (255 - chance[solid]))
-    shores = dilated((chance > _LIKELY) & is_area, _SHORE_REACH * radius) & solid
+    # No lettering or sign is both this blue and this broad.
+    broad = eroded(tint > _STRONG_BLUE * BLUE_STEPS, _BROAD * radius)
+    chance[broad] = 255
+    flags = flags | broad * AREA
+    shores = dilated((chance > _LIKELY) & (is_area | broad), _SHORE_REACH * radius) & solid
     shores &= tint > dilated(tint, radius) // 2
     return np.maximum(chance, shores * np.uint8(_SURE)), flags | shores * AREA

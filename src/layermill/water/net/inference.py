@@ -12,7 +12,7 @@ from layermill.nets.inference import predict
 from layermill.nets.ops import Ops, Tensor
 from layermill.nets.runtime import Predictor
 from layermill.water.net import unet
-from layermill.water.net.evidence import BARE, BLUE, Evidence, checked_by_colour, decoded, with_levels
+from layermill.water.net.evidence import BARE, BLUE, FAINT, Evidence, checked_by_colour, decoded, with_levels
 from layermill.water.sheet.ink import blueness
 from layermill.water.sheet.measurement import Sheet
 from layermill.water.sheet.morphology import blurred, closed, resized
@@ -105,7 +105,7 @@ def _judged(
     chance, flags = checked_by_colour(chance, flags, tint, sheet.line_width * zoom, black)
     # A blue line over a green or yellow tint is blue only against what lies beside it.
     beside = closed(smooth, round(1.5 * sheet.line_width * zoom))
-    return chance, flags | (blueness(smooth, beside) > sheet.noise.line) * BLUE
+    return chance, flags | ((blueness(smooth, beside) > sheet.noise.line) & (chance > FAINT)) * BLUE
 
 
 def _local_paper(rgb: np.ndarray, paper: np.ndarray) -> np.ndarray:

@@ -24,6 +24,7 @@ _SAMPLE_SIDE_PX = 192
 _RIM_SHARE = 0.08
 _SMALLEST_SHEET_PX = 600
 _WHITE = 247
+_BLUE_LEAD = 50
 _LINE_WIDTH_RANGE_PX = (1.5, 16.0)
 
 # The noise level is a little above the blueness that nearly all land stays below, within these bounds.
@@ -220,7 +221,8 @@ def _line_width(samples: list[Sample]) -> float:
     for rgb, valid in samples:
         strokes = _dark_strokes(rgb, valid)
         pixel_edges = np.count_nonzero(np.diff(strokes, axis=0)) + np.count_nonzero(np.diff(strokes, axis=1))
-        if pixel_edges > 20:
+        # Where the only strokes are blue, they may be rivers of any width.
+        if pixel_edges > 20 and rgb[2][strokes].mean() - rgb[0][strokes].mean() < _BLUE_LEAD:
             outline = pixel_edges * np.pi / 4  # a staircase is 4 / π times as long as the curve it follows
             widths.append(2 * np.count_nonzero(strokes) / outline)
             outlines.append(pixel_edges)
