@@ -26,6 +26,7 @@ from layermill.report.result import Result
 _COLOURS = dict(zip(KINDS, ("#e00000", "#0050d0", "#e08a00"), strict=True))
 _MARGIN_MM = 15
 _COVER_CELL_MM = 2.0
+_COVER_GAP_MM = 10.0
 _LISTED = 200
 _NUMBERED = 20
 
@@ -73,7 +74,9 @@ class Differences(Result):
         xy = np.vstack([each.survey.xy[each.is_charted] for each in self.resurveys])
         xy = xy[shoalest_per_cell(xy, np.zeros(len(xy)), _COVER_CELL_MM)]
         corner = np.floor(xy / _COVER_CELL_MM) * _COVER_CELL_MM
-        return union(shapely.box(*corner.T, *(corner + _COVER_CELL_MM).T))
+        reach = _COVER_GAP_MM / 2
+        grown = union(shapely.box(*(corner - reach).T, *(corner + _COVER_CELL_MM + reach).T))
+        return shapely.buffer(grown, -reach, join_style="mitre")
 
     def layers(self) -> dict[str, Layer]:
         symbols = {kind: styles.marker(colour, 2.5) for kind, colour in _COLOURS.items()}
@@ -107,15 +110,13 @@ class Differences(Result):
         for ring in shapely.get_rings(shapely.get_parts(self._cover)):
             axes.plot(*shapely.get_coordinates(ring).T, color=palette.FINDING, lw=0.6, ls="--", zorder=20)
         for kind, rows in self.on_sheet.groupby("kind"):
-            xy = shapely.get_coordinates(shapes_of(rows))
+            x, y = shapely.get_coordinates(shapes_of(rows)).T
             size = 130 if kind == "flier" else 70
-            axes.scatter(*xy.T, size, facecolors="none", edgecolors=_COLOURS[kind], zorder=21, label=kind)
-            for place, rank, depth in list(zip(xy, rows["rank"], rows["depth"], strict=True))[:_NUMBERED]:
-                if kind == "shoaler":
-                    style = {"color": _COLOURS[kind], "size": 7, "weight": "bold", "zorder": 22}
-                    axes.annotate(
-                        f"{rank}: {depth:.1f} m", place, (6, 4), textcoords="offset points", **style
-                    )
+            axes.scatter(x, y, size, facecolors="none", edgecolors=_COLOURS[kind], zorder=21, label=kind)
+        for shoal in self.on_sheet[self.on_sheet["kind"] == "shoaler"][:_NUMBERED].itertuples():
+            text = f"  {shoal.rank}: {shoal.depth:.1f} m"
+            style: dict[str, Any] = {"color": _COLOURS["shoaler"], "size": 7, "weight": "bold", "zorder": 22}
+            axes.text(shoal.geometry.x, shoal.geometry.y, text, va="bottom", **style)
         if len(self.on_sheet):
             axes.legend(loc="lower right", fontsize=7).set_zorder(23)
         return figure

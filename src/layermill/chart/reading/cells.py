@@ -154,5 +154,5 @@ def _named(cell: Cell, table: pd.DataFrame) -> gpd.GeoDataFrame:
     columns = table.drop(columns=["geometry", *_RECORD_FIELDS], errors="ignore")
     for name in columns.columns.intersection(["LNAM_REFS", "FFPT_RIND"]):
         columns[name] = columns[name].map(lambda pointers: ",".join(map(str, pointers)), na_action="ignore")
-    columns = pd.concat([acronyms.rename("s57_class"), columns.mask(columns == "")], axis=1)
+    columns = pd.concat([acronyms.rename("s57_class"), columns], axis=1)
     return gpd.GeoDataFrame(columns, geometry=gpd.array.from_shapely(shapes))

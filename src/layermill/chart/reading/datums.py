@@ -71,9 +71,10 @@ def datum_name(stated: str) -> str | None:
     name = re.sub(r"(?i) (depth|height)( \(.*\))?$", "", spaced).strip()
     if name.casefold() in ("unknown", "unnamed") or not re.search(r"\w", name):
         return None
-    start = re.match(DATUM_PATTERN, name, re.IGNORECASE)
-    usual = start and named_datum(start[0])
-    return usual if usual and (usual != ANY_CHART_DATUM or start[0] == name) else name
+    if not (start := re.match(DATUM_PATTERN, name, re.IGNORECASE)):
+        return name
+    usual = named_datum(start[0])
+    return name if usual == ANY_CHART_DATUM and start[0] != name else usual
 
 
 def datum_of_code(code: Any) -> str | None:

@@ -98,7 +98,7 @@ def _s102(path: Path, file: Any, stated: Stated) -> list[Features]:
             raw = Features(
                 str(path), code if code > 0 else None, xy, nodes["depth"].astype(float), datum=datum
             )
-            if stated.with_uncertainty and "uncertainty" in nodes.dtype.names:
+            if stated.with_uncertainty and "uncertainty" in (nodes.dtype.names or ()):
                 raw = replace(raw, uncertainty=_known(nodes["uncertainty"]))
             surveys.append(
                 interpreted(

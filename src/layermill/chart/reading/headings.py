@@ -24,8 +24,8 @@ _FILLERS = ("in", "water", "least", "min", "value", "us", "survey", "internation
 _DIRECTIONS = {"positive up": "up", "positive down": "down", "above": "up", "below": "down"}
 
 # A column with one of these words tells of the depths, and is not them.
-_UNCERTAINTY = ("uncertainty", "unc", "tvu", "error", "accuracy", "sigma", "std", "souacc")
-_UNCERTAINTY += ("uncertaint", "unce", "accu", "erro")  # as a Shapefile cuts them
+_CUT_SHORT = ("uncertaint", "unce", "accu", "erro")  # by a Shapefile
+_UNCERTAINTY = ("uncertainty", "unc", "tvu", "error", "accuracy", "sigma", "std", "souacc", *_CUT_SHORT)
 _ABOUT = (*_UNCERTAINTY, "unit", "units", "uom", "datum", "flag", "quality", "source", "id", "count")
 # Beside a column with one of these words, a depth may not have been reduced to the datum.
 _REDUCTION = ("tide", "reduced", "corrected", "潮位")

@@ -24,9 +24,13 @@ from layermill.chart.source.geometry import (
 
 KINDS = ("shoaler", "deeper", "flier")
 
-#: "Much deeper" is by more than both of these, beyond the survey's uncertainty.
+#: "Much deeper" than a charted sounding is by more than both of these, beyond the survey's uncertainty.
+#: Between soundings it is twice that, since a chart leaves deeps out on purpose.
 MUCH_DEEPER_M = 1.0
 MUCH_DEEPER_SHARE = 0.1
+
+#: Few ships draw more than this, so a shoal that is deeper is less grave.
+DEEP_DRAUGHT_M = 15.0
 
 #: Differing soundings in adjacent squares of this side are one finding.
 PATCH_MM = 3.0
@@ -81,20 +85,22 @@ class Resurvey:
         at = np.flatnonzero(is_shoaler)
         depth = self.survey.depth[at]
         # Metres lost matter most where there were few to begin with.
-        severity = (charted[at] - depth) / np.maximum(charted[at], 2)
+        share_lost = (charted[at] - depth) / np.maximum(charted[at], 2)
+        severity = share_lost * (DEEP_DRAUGHT_M / np.maximum(depth, DEEP_DRAUGHT_M)) ** 2
         return self._patches(at, charted[at], depth, severity)
 
     def deeper(self) -> gpd.GeoDataFrame:
         """Find soundings much deeper than all charted depths around them, and disproved charted ones."""
         depth = self.survey.depth
-        at_least = depth - self.tolerance - np.maximum(MUCH_DEEPER_M, MUCH_DEEPER_SHARE * depth)
+        much = np.maximum(MUCH_DEEPER_M, MUCH_DEEPER_SHARE * depth)
+        at_least = depth - self.tolerance - much
         upside_down = self.chart.map_depths(np.negative)
         most = np.nan_to_num(self.limits[1], nan=np.inf)
-        is_deeper = surface_tests(upside_down, self.survey.xy, -at_least, -most).fails_triangle
+        is_deeper = surface_tests(upside_down, self.survey.xy, much - at_least, -most).fails_triangle
         charted = np.where(is_deeper & self.is_charted, self._from_above[0], np.nan)
-        for shown, at in self._beneath_charted_soundings():
-            if at_least[at] > self.chart.depth[shown]:
-                charted[at] = self.chart.depth[shown]
+        for shown, beneath in self._beneath_charted_soundings():
+            if at_least[beneath] > self.chart.depth[shown]:
+                charted[beneath] = self.chart.depth[shown]
         at = np.flatnonzero(~np.isnan(charted))
         gain = depth[at] - charted[at]
         return self._patches(at, charted[at], -gain, gain / np.maximum(charted[at], 2))

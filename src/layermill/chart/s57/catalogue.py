@@ -44,11 +44,11 @@ FLOATING = ("PONTON", "HULKES", "FLODOC")
 #: Classes that a chart compiles anew, so that the source's own objects do not pass through.
 COMPILED = ("SOUNDG", "DEPCNT", "DEPARE", "LNDARE", "COALNE", "UNSARE")
 
+#: Lists the attributes that an object has without a value, by which S-57 says that they are not known.
+UNKNOWN = "unknown_attributes"
+
 #: An object's own identifier, those of the objects that it points to, and how (master, slave or peer).
 IDENTITY = ("LNAM", "LNAM_REFS", "FFPT_RIND")
-
-#: The attributes that hold a depth.
-DEPTH_ATTRIBUTES = ("VALSOU", "DRVAL1", "DRVAL2", "VALDCO")
 
 #: Codes of the S-57 attribute VERDAT, which S-100 continues.
 DATUM_NAMES = {
@@ -163,7 +163,7 @@ def attribute_columns(frame: pd.DataFrame) -> dict[str, pd.Series]:
     known = attributes()
     columns = {}
     for name in frame.columns:
-        if (name in known or name in IDENTITY) and frame[name].notna().any():
+        if (name in known or name in (*IDENTITY, UNKNOWN)) and frame[name].notna().any():
             values = frame[name].infer_objects()
             is_whole = name in known and known[name].form in "EI" and values.dtype.kind == "f"
             columns[name] = values.round().astype("Int64") if is_whole else values

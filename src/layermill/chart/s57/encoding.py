@@ -16,6 +16,7 @@ from layermill.chart.s57.catalogue import (
     DATUM_NAMES,
     FLOATING,
     LOCAL_DATUM,
+    UNKNOWN,
     attribute_columns,
     attributes,
     classes,
@@ -257,7 +258,8 @@ def _needs_unicode(row: Mapping[str, str]) -> bool:
 
 def _attribute_fields(name: str, row: Mapping[str, str], is_unicode: bool) -> list[Field]:
     """Return the attributes that the class may have, with the national ones in a field of their own."""
-    values = dict.fromkeys(_MANDATORY.get(name, ()), "") | dict(row)
+    unknown = (*_MANDATORY.get(name, ()), *row.get(UNKNOWN, "").split(","))
+    values = dict.fromkeys(unknown, "") | dict(row)
     national_encoding = "utf-16-le" if is_unicode else "latin-1"
     plain = national = b""
     for acronym in sorted(classes()[name].attributes.intersection(values)):

@@ -55,7 +55,7 @@ def build_topology(lines: np.ndarray) -> Topology:
     cuts = np.flatnonzero(is_node[vertex])
     known: dict[tuple[int, int], tuple[int, bool]] = {}  # by the first two vertices, from either end
     ends = []
-    edges = []
+    edges: list[np.ndarray] = []
     paths: list[list[tuple[int, bool]]] = [[] for _ in lines]
     for start, stop in zip(cuts[:-1].tolist(), cuts[1:].tolist(), strict=True):
         if line[start] != line[stop]:

@@ -23,7 +23,9 @@ def broken_rules(path: Path, objects: gpd.GeoDataFrame) -> list[str]:
     if read["s57_class"].tolist() != objects["s57_class"].tolist():
         return ["it does not read back with the objects that were written"]
     factors = [COORDINATE_FACTOR, COORDINATE_FACTOR, DEPTH_FACTOR]
-    shapes = shapely.transform(shapes_of(read), lambda xyz: np.rint(xyz * factors[: xyz.shape[1]]), None)
+    shapes = shapely.transform(
+        shapes_of(read), lambda xyz: np.rint(xyz * factors[: xyz.shape[1]]), include_z=None
+    )
     return [
         *_read_back(read, shapes, objects),
         *_geometry(read, shapes),

@@ -22,6 +22,8 @@ from layermill.chart.source.geometry import (
 #: Two sources' positions of one thing differ by less than this on the sheet.
 SEAM_MM = 0.04
 
+_MITRED: dict[str, Any] = {"join_style": "mitre", "mitre_limit": 2}
+
 
 def without_duplicates(objects: gpd.GeoDataFrame, source: np.ndarray) -> tuple[gpd.GeoDataFrame, np.ndarray]:
     """Keep one of the objects that several sources have in the same place: the shoalest, or the first.
@@ -57,7 +59,7 @@ def joined_across_seams(dangers: gpd.GeoDataFrame, source: np.ndarray) -> gpd.Ge
     dimension = shapely.get_dimensions(shapes)
     likeness = pd.DataFrame(dangers.filter(["s57_class", "depth", "WATLEV"])).assign(dimension=dimension)
     sort = likeness.groupby(list(likeness), dropna=False).ngroup().to_numpy()
-    one, other = shapely.STRtree(shapes).query(shapes, "intersects")
+    one, other = shapely.STRtree(shapes).query(shapes, "dwithin", SEAM_MM)
     is_cut = (source[one] != source[other]) & (sort[one] == sort[other]) & (dimension[one] != POINTS)
     group = connected_groups(len(shapes), one[is_cut], other[is_cut])
     for number in np.unique(group[one[is_cut]]):
@@ -65,20 +67,21 @@ def joined_across_seams(dangers: gpd.GeoDataFrame, source: np.ndarray) -> gpd.Ge
         if dimension[pieces[0]] == LINES:
             shapes[pieces[0]] = shapely.line_merge(shapely.union_all(shapes[pieces]))
         else:
-            shapes[pieces[0]] = shapely.union_all(make_valid(shapes[pieces]))
+            own = union(make_valid(shapes[pieces]))
+            closed = own.buffer(SEAM_MM, **_MITRED).buffer(-SEAM_MM, **_MITRED)
+            shapes[pieces[0]] = shapely.union(own, closed)
     return with_geometry(dangers, shapes).iloc[np.sort(first_of_each(group))].reset_index(drop=True)
 
 
 def cracks_between(covers: list[Any]) -> np.ndarray:
     """Return the hairlines between the sources' covers, where each has rounded their common edge."""
-    style: dict[str, Any] = {"join_style": "mitre", "mitre_limit": 2}
     outlines = [union(shapely.polygons(shapely.get_exterior_ring(parts_of(cover)))) for cover in covers]
     one, other = shapely.STRtree(outlines).query(outlines, "dwithin", SEAM_MM)
     one, other = one[one < other], other[one < other]
     if not len(one):
         return np.empty(0, object)
-    grown = shapely.buffer(outlines, SEAM_MM, **style)
-    closed = shapely.buffer(union(grown), -SEAM_MM, **style)
+    grown = shapely.buffer(outlines, SEAM_MM, **_MITRED)
+    closed = shapely.buffer(union(grown), -SEAM_MM, **_MITRED)
     return parts_of((union(grown[one] & grown[other]) & closed) - union(outlines))
 
 
