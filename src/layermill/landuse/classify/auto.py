@@ -1,7 +1,7 @@
 """The default method: classify pixels in the light of their surroundings, then let objects vote."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -11,18 +11,22 @@ from threadpoolctl import threadpool_limits
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.planes import values_at
 from layermill.gis.raster.reader import Raster, open_raster
-from layermill.gis.tiles import Window, by_tile, tiles
+from layermill.gis.tiles import by_tile, tiles
 from layermill.landuse.accuracy.assessment import Assessment
-from layermill.landuse.classify.ensemble import Ensemble
+from layermill.landuse.classify.ensemble import Ensemble, Features
+from layermill.landuse.classify.regions import Lattice, Regions, stride_for
 from layermill.landuse.classify.samples import Fold, Samples
 from layermill.landuse.features.components import Components
 from layermill.landuse.features.pixels import PixelFeatures
-from layermill.landuse.features.zonal import renumber, sum_rows, tiles_with_ids
+from layermill.landuse.features.zonal import sum_rows, tiles_with_ids
 from layermill.landuse.segmentation.hierarchy import Hierarchy
 from layermill.learn.modelfile import Arrays
 
 # How many pixels of a finest object vote, on average.
 _VOTERS_PER_OBJECT = 1.5
+_MAX_STRIDE_PX = 6
+# Chosen on validation folds (docs/figures.md).
+_SELECTIVITY = 8
 _MAX_UNLABELLED_VOTERS = 20_000
 _FOLDS = 5
 # A model file's names for the fields of `Components`.
@@ -45,68 +49,71 @@ class AutoLearner:
         The classifiers of pixels.
     exponent : float
         The power of the votes that calibrates them, so that probabilities match how often they are right.
+    selectivity : float
+        How far an object disregards the vote of a larger one that is unlike it. With 0, all count equally.
     """
 
     components: Components
     ensemble: Ensemble
     exponent: float = 1.0
+    selectivity: float = _SELECTIVITY
 
     def predict_objects(self, raster: Raster, hierarchy: Hierarchy, runner: Runner) -> tuple[int, np.ndarray]:
         """Return the level that is mapped, the finest, and (ids, classes) probabilities of its objects."""
-        count = hierarchy.count()
-        stride = max(round(np.sqrt(hierarchy.pixels / count / _VOTERS_PER_OBJECT)), 1)
-        sums = np.zeros((count + 1, self.ensemble.class_count), np.float32)
-        pixels = np.zeros(count + 1)
+        regions = None
+        if self.ensemble.sees_regions:
+            regions = Regions.measure(raster, hierarchy, self.components, runner)
+        return 0, _calibrated(self.votes(raster, hierarchy, regions, runner)[0], self.exponent)
+
+    def votes(
+        self, raster: Raster, hierarchy: Hierarchy, regions: Regions | None, runner: Runner
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return the (ids, classes) votes for the finest objects, and their sizes in pixels."""
+        stride = stride_for(hierarchy, 0, _VOTERS_PER_OBJECT, _MAX_STRIDE_PX if regions else np.inf)
+        sums = np.zeros((hierarchy.count() + 1, self.ensemble.class_count), np.float32)
+        pixels = np.zeros(len(sums))
         windows = tiles(raster.shape)
-        tasks = tiles_with_ids(hierarchy.ids(), windows)
-        predict_tile = partial(self._predict_tile, raster, stride)
+
+        def tasks() -> Iterator[tuple[Lattice, np.ndarray]]:
+            for window, ids in tiles_with_ids(hierarchy.ids(), windows):
+                lattice = Lattice.over(window, ids, stride)
+                yield lattice, regions.around(lattice.ids) if regions else np.empty((len(lattice.ids), 0))
+
         with threadpool_limits(1):
-            for present, means, sizes in runner.map(predict_tile, tasks, "Classifying", len(windows)):
-                sums[present] += means * sizes[:, None]
-                pixels[present] += sizes
+            found = runner.map(partial(self._predict_tile, raster), tasks(), "Classifying", len(windows))
+            for ids, tile_sums, sizes in found:
+                sums[ids] += tile_sums
+                pixels[ids] += sizes
         parents = [hierarchy.parents(level) for level in hierarchy.levels]
-        return 0, _calibrated(_vote(sums, pixels, parents), self.exponent)
+        return _vote(sums, pixels, parents, self.selectivity), pixels
 
     def _predict_tile(
-        self, raster: Raster, stride: int, task: tuple[Window, np.ndarray]
+        self, raster: Raster, task: tuple[Lattice, np.ndarray]
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Return a tile's objects, their mean probabilities and their sizes.
-
-        A lattice of pixels votes, and one pixel of each object that the lattice misses.
-        """
-        window, ids = task
-        local_ids, present, first_pixels = renumber(ids)
-        lattice = np.arange(ids.size).reshape(ids.shape)[::stride, ::stride].ravel()
-        missed = np.bincount(local_ids.take(lattice), minlength=len(present)) == 0
-        voters = np.append(lattice, first_pixels[missed])
-        voters = np.sort(voters[ids.take(voters) > 0])
-        sums = np.zeros((len(present), self.ensemble.class_count), np.float32)
-        if len(voters):
-            rows, columns = np.divmod(voters, ids.shape[1])
-            features = PixelFeatures.in_tile(
-                raster, self.components, rows + window.top, columns + window.left
-            )
-            sums = sum_rows(self.ensemble.predict_proba(features), local_ids.take(voters), len(present))
-        means = sums / sums.sum(axis=1, keepdims=True).clip(1e-9)
-        return present, means, np.bincount(local_ids.ravel())
+        """Return a tile's objects, the probabilities summed over each, and their sizes."""
+        lattice, regions = task
+        found = np.zeros((0, self.ensemble.class_count), np.float32)
+        if len(lattice.rows):
+            own = PixelFeatures.in_tile(raster, self.components, lattice.rows, lattice.columns)
+            found = self.ensemble.predict_proba(Features(own, regions[lattice.objects]))
+        return lattice.ids, lattice.sums(found), lattice.sizes
 
     def pack(self) -> tuple[dict[str, Any], Arrays]:
         """Return the settings and arrays for a model file."""
         arrays = {stored: getattr(self.components, name) for name, stored in _STORED_COMPONENTS.items()}
-        return {"sharpness": self.exponent}, {**arrays, **self.ensemble.pack()}
+        return {"sharpness": self.exponent, "selectivity": self.selectivity}, arrays | self.ensemble.pack()
 
     @classmethod
     def unpack(cls, settings: dict[str, Any], arrays: Arrays) -> "AutoLearner":
         """Rebuild a learner from what `pack` returned."""
         components = Components(**{name: arrays[stored] for name, stored in _STORED_COMPONENTS.items()})
-        return cls(components, Ensemble.unpack(arrays), settings["sharpness"])
+        return cls(components, Ensemble.unpack(arrays), settings["sharpness"], settings.get("selectivity", 0))
 
     def check_shapes(self, bands: int, classes: int) -> None:
         """Classify one made-up pixel, which raises an error if the arrays of a file do not fit together."""
         pixel = open_raster(np.ones((bands, 1, 1), np.float32))
-        origin = np.zeros(1, np.intp)
-        features = PixelFeatures.in_tile(pixel, self.components, origin, origin)
-        self.ensemble.predict_proba(features).reshape(classes)
+        one_object = replace(Hierarchy.of_one_level(np.ones((1, 1), np.int32), 1), pixels=1)
+        self.predict_objects(pixel, one_object, Runner(1))[1].reshape(2, classes)
 
 
 def train_auto(
@@ -141,11 +148,13 @@ def train_auto(
         coarsest = object_ids[-1]
         voters = np.flatnonzero(np.isin(coarsest, coarsest[fold.held_out]))
         probabilities = ensemble.predict_proba(features.take(voters))
-        votes = _vote(probabilities, np.ones(len(voters)), [ids[voters] for ids in object_ids])
+        votes = _vote(probabilities, np.ones(len(voters)), [ids[voters] for ids in object_ids], _SELECTIVITY)
         return ensemble, votes[np.searchsorted(voters, fold.held_out)]
 
     with threadpool_limits(1):
-        features = PixelFeatures.anywhere(raster, components, rows, columns, runner)
+        regions = Regions.measure(raster, hierarchy, components, runner)
+        own = PixelFeatures.anywhere(raster, components, rows, columns, runner)
+        features = Features(own, regions.around(object_ids[0]))
         fits = runner.local.map(fit_and_predict, [samples.everything, *folds], "Training and validating")
         (ensemble, _), *validations = fits
     if not folds:
@@ -157,13 +166,25 @@ def train_auto(
     return AutoLearner(components, ensemble, exponent), validation
 
 
-def _vote(sums: np.ndarray, pixels: np.ndarray, object_ids: Sequence[np.ndarray]) -> np.ndarray:
-    """Give each row of summed probabilities the mean of its object, added up over the levels."""
-    total = np.zeros_like(sums)
-    for ids in object_ids:
+def _vote(
+    sums: np.ndarray, pixels: np.ndarray, object_ids: Sequence[np.ndarray], selectivity: float
+) -> np.ndarray:
+    """Give each row of summed probabilities the mean of its object, added up over the levels, finest first.
+
+    A level counts by a power of its likeness to the finest (Bhattacharyya's coefficient). So a doubtful
+    speck follows the field around it, and a plain river does not follow the forest.
+    """
+
+    def means(ids: np.ndarray) -> np.ndarray:
         sizes = np.bincount(ids, pixels).clip(1e-9).astype(np.float32)
-        means = sum_rows(sums, ids, len(sizes)) / sizes[:, None]
-        total += means[ids]
+        return (sum_rows(sums, ids, len(sizes)) / sizes[:, None])[ids]
+
+    own = means(object_ids[0])
+    total = own.copy()
+    for ids in object_ids[1:]:
+        around = means(ids)
+        likeness = np.einsum("ij->i", np.sqrt(own * around))
+        total += around * likeness[:, None] ** selectivity
     return total
 
 

@@ -22,9 +22,12 @@ _MAX_MEASURED_OBJECTS = 300_000
 _MAX_VOTING_OBJECTS = 1_200_000
 # The mean object sizes of `auto`'s levels, chosen on validation folds (docs/figures.md). The fine ones
 # serve when less than `_MIN_PURITY` of the labels agree with their object.
-_VOTING_PX = (12, 48, 192)
+_VOTING_PX = (3, 12, 48, 192, 768, 3072)
 _FINE_VOTING_PX = (3, 12)
-_COARSE_VOTING_PX = (48, 192)
+# The finest level keeps things a pixel wide, but takes too long on more pixels than this.
+_MAX_PIXELS_FOR_FINEST = 100_000
+_COARSEST_MAPPED_PX = 48
+_FEWEST_OBJECTS = 6
 _MIN_PURITY = 0.8
 
 
@@ -46,9 +49,14 @@ def voting_levels(
     def segmented(sizes_px: Sequence[int]) -> Hierarchy:
         return segment_levels(raster, criterion, [history.scale_for(size) for size in sizes_px], runner)
 
-    least_px = np.prod(raster.shape) / _MAX_VOTING_OBJECTS
-    usual = segmented(_VOTING_PX if least_px <= _VOTING_PX[0] else _COARSE_VOTING_PX)
-    objects = values_at(usual.ids(), samples.rows, samples.columns)
+    pixels = np.prod(raster.shape)
+    least_px = pixels / _MAX_VOTING_OBJECTS
+    offered = _VOTING_PX if pixels <= _MAX_PIXELS_FOR_FINEST else _VOTING_PX[1:]
+    most_px = max(pixels / _FEWEST_OBJECTS, _FINE_VOTING_PX[-1])
+    sizes_px = [size for size in offered if min(least_px, _COARSEST_MAPPED_PX) <= size <= most_px]
+    usual = segmented(sizes_px)
+    tested_level = min(np.searchsorted(sizes_px, _FINE_VOTING_PX[-1]), usual.levels[-1])
+    objects = values_at(usual.ids(tested_level), samples.rows, samples.columns)
     _, majority, object_index = majorities(objects, samples.class_indices, samples.weights)
     mixed = np.average(majority[object_index] == samples.class_indices, weights=samples.weights) < _MIN_PURITY
     return segmented(_FINE_VOTING_PX) if mixed and least_px <= _FINE_VOTING_PX[0] else usual
