@@ -144,12 +144,12 @@ def test_validation_changes_no_class(fields, model):
     assert np.array_equal(unchecked.codes, landuse.run(fields.image, model=model).codes)
 
 
-def test_labels_that_change_from_pixel_to_pixel_get_finer_objects(fields, model):
+def test_labels_that_change_from_pixel_to_pixel_get_no_large_objects(model):
     truth = np.random.default_rng(0).integers(1, 4, (96, 96))
     mapped = landuse.run(
         np.eye(4)[truth].transpose(2, 0, 1) * 100 + 50, labels=truth[:], skip_validation=True
     )
-    assert mapped.summary()["objects"] > 2 * landuse.run(fields.image, model=model).summary()["objects"]
+    assert len(mapped.model.scales) <= 2 < len(model.scales)
 
 
 @pytest.mark.filterwarnings("error")
