@@ -18,6 +18,7 @@ from torch.nn import functional
 from layermill.gis.files import Provenance
 from layermill.learn.modelfile import load_model, save_model
 from layermill.nets.devices import torch_threads
+from layermill.nets.losses import binary_cross_entropy
 from layermill.nets.torch_ops import Network
 from layermill.nets.training import Recipe, train
 from layermill.water.net import unet
@@ -27,12 +28,57 @@ CLASS_WEIGHTS = (1.0, 2.0, 2.5, 1.5, 1.0)
 #: Inside a lake or a marsh, pixels are many and say little. Blocks of this side that lie there weigh less.
 BLOCK = 8
 INTERIOR_WEIGHT = 0.25
-#: Large enough that every gradient is clipped, so that no odd batch outweighs the others.
-LOSS_SCALE = 10
+#: The norms' scales and shifts learn by AdamW, at this share of the convolutions' rate.
+ADAM_RATE_SHARE = 0.25
+
+
+class Muon:
+    """Steps each convolution along its orthogonalised momentum (Jordan and others, 2024).
+
+    A step is taken as soon as a gradient is ready, and the gradient is then dropped,
+    so that the training loop's AdamW moves only the other parameters.
+    """
+
+    MOMENTUM = 0.93
+
+    def __init__(self, network: nn.Module, recipe: Recipe) -> None:
+        self.recipe = recipe
+        self.rate = 0.0
+        self.momenta: dict[Tensor, Tensor] = {}
+        for parameter in network.parameters():
+            if parameter.ndim == 4:
+                parameter.register_post_accumulate_grad_hook(self.step)
+
+    def follow(self, stage: str, done: float) -> None:
+        """Follow the recipe's schedule. This is the training loop's `progress`."""
+        self.rate = self.recipe.rate(done) / ADAM_RATE_SHARE
+
+    @torch.no_grad()
+    def step(self, weights: Tensor) -> None:
+        """Move one convolution."""
+        filters = weights.permute(0, 2, 3, 1)
+        gradient = weights.grad.permute(0, 2, 3, 1).flatten(1)
+        gradient /= gradient.norm() + 1e-12  # so that no odd batch outweighs the others
+        weights.grad = None
+        momentum = self.momenta.setdefault(weights, gradient.clone())
+        momentum.lerp_(gradient, 1 - self.MOMENTUM)
+        direction = orthogonalised(gradient.lerp(momentum, self.MOMENTUM))
+        # At this length a step is as large as AdamW's would be at the same rate.
+        length = 0.2 * self.rate * direction.shape[1] ** 0.5
+        filters.sub_(direction.view(filters.shape), alpha=length)
+
+
+def orthogonalised(matrix: Tensor) -> Tensor:
+    """Bring a wide matrix's singular values near 1, by Newton-Schulz steps."""
+    x = (matrix / (matrix.norm() + 1e-12)).bfloat16()
+    for _ in range(4):
+        gram = x @ x.T
+        x = torch.addmm(x, torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)
+    return x
 
 
 def loss(network: nn.Module, rgb: Tensor, paper: Tensor, black: Tensor, labels: Tensor) -> Tensor:
-    """Cross-entropy, with Dice losses on water of any kind, on streams, and on dashed streams."""
+    """Cross-entropy, with Dice losses on water and on streams, and a loss on which streams are dashed."""
     # A few windows, each of another style, give batch statistics that are mostly noise.
     network.eval()
     logs = network(rgb, paper, black).float().log_softmax(1)
@@ -45,12 +91,10 @@ def loss(network: nn.Module, rgb: Tensor, paper: Tensor, black: Tensor, labels: 
     is_stream = is_dashed | (labels == unet.STREAM)
     is_water = is_stream | (labels == unet.AREA)
     off_interior = weights == 1
-    overlaps = (
-        dice((solid + dashed + area) * off_interior, is_water & off_interior)
-        + 0.5 * dice(solid + dashed, is_stream)
-        + 0.15 * dice(dashed, is_dashed)
-    )
-    return LOSS_SCALE * (2 * entropy + overlaps)
+    water_overlap = dice((solid + dashed + area) * off_interior, is_water & off_interior)
+    stream_overlap = dice(solid + dashed, is_stream)
+    dashing = binary_cross_entropy(logs[:, unet.DASHED] - logs[:, unet.STREAM], is_dashed, is_stream.float())
+    return 2 * entropy + water_overlap + 0.4 * stream_overlap + 0.2 * dashing
 
 
 def pixel_weights(labels: Tensor) -> Tensor:
@@ -79,7 +123,7 @@ def main() -> None:
     parser.add_argument("start", type=Path)
     parser.add_argument("out", type=Path)
     parser.add_argument("--minutes", type=float, default=20)
-    parser.add_argument("--rate", type=float, default=6e-4)
+    parser.add_argument("--rate", type=float, default=6e-3)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--fonts", type=Path)
@@ -87,9 +131,13 @@ def main() -> None:
 
     header, arrays = load_model(options.start)
     network = Network(unet.define, unet.EXAMPLE, arrays)
-    recipe = Recipe(minutes=options.minutes, learning_rate=options.rate, average_steps=200, seed=options.seed)
+    rate = options.rate * ADAM_RATE_SHARE
+    recipe = Recipe(
+        minutes=options.minutes, learning_rate=rate, warm_up=0.02, average_steps=200, seed=options.seed
+    )
+    batches = Batches(options.seed, fonts=options.fonts)
     with torch_threads(options.threads):
-        history = train(network, Batches(options.seed, fonts=options.fonts), loss, recipe)
+        history = train(network, batches, loss, recipe, progress=Muon(network, recipe).follow)
     save(network, options.out, header.scores.get("steps", 0) + history.steps)
     eighths = [f"{part.mean():.2f}" for part in np.array_split(history.losses, 8)]
     print(f"{history.steps} steps. The loss by eighths of the run: {', '.join(eighths)}")

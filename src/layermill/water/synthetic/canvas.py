@@ -96,7 +96,8 @@ class Canvas(Chance):
         pitch = spacing * self.pen
         steps = np.arange(0, self.side, pitch)
         points = np.dstack(np.meshgrid(steps, steps)).reshape(-1, 2)
-        points += self.rng.uniform(0, pitch * self.pick([0.05, 0.6, 0.6, 0.8]), points.shape)
+        planted = spacing > 6 and self.chance(0.25)
+        points += self.rng.uniform(0, pitch * (0.05 if planted else 0.7), points.shape)
         return points[values_at(where, points)]
 
     def plate(self) -> np.ndarray:

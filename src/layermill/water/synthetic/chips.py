@@ -17,7 +17,7 @@ from layermill.water.synthetic.strokes import draw_line
 from layermill.water.synthetic.styles import Style, choose_style
 
 #: A hairline is labelled this wide, so that its label is unbroken.
-_NARROWEST_LABEL = 2.3
+_NARROWEST_LABEL = 2.8
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,7 @@ def draw_chip(
     _print_ground(canvas, style, waters, labels)
     _print_names(canvas, style, waters, typefaces)
     furniture.print_grids(canvas, style)
-    if canvas.chance(0.08):
+    if canvas.chance(0.06):
         labels[furniture.print_margin(canvas, style, typefaces)] = OTHER
     elif canvas.chance(0.03):
         furniture.print_stamp(canvas, typefaces)

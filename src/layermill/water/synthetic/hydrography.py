@@ -52,7 +52,7 @@ def lay_out_waters(canvas: Canvas, style: Style) -> Waters:
     tanks = style.coloured and canvas.chance(0.22)
     if tanks:
         area |= _tanks(canvas)
-    if not style.black_streams:
+    if style.process == "colour" and not style.black_streams:
         streams += _ditches(canvas)
     marsh = np.zeros_like(area)
     if canvas.chance(0.22):
@@ -64,13 +64,15 @@ def _drainage(canvas: Canvas, style: Style) -> list[Stream]:
     # Only its winding tells a black stream from a road.
     wiggle = canvas.between(0.65 if style.black_streams else 0.15, 1.15)
     bend = max(canvas.pen / 1.8, 0.8)
-    dashed_share = 0 if style.black_streams or style.process == "tinted" else canvas.pick([0, 0, 0, 0.5, 0.9])
+    dashed_share = 0 if style.black_streams or style.process == "tinted" else canvas.pick([0, 0, 0.5, 0.9])
 
     def stream(points: np.ndarray, width: float, order: int) -> Stream:
         widths = np.linspace(width, max(width * 0.55, canvas.pen * 0.6), len(points))
         dashed = canvas.chance(dashed_share)
         if order == 0 and not style.black_streams and canvas.chance(0.25 if dashed else 0.06):
-            return Stream(points, np.full(len(points), canvas.pen * canvas.uniform(2.4, 3.6)), 0, dashed, True)
+            return Stream(
+                points, np.full(len(points), canvas.pen * canvas.uniform(2.4, 3.6)), 0, dashed, True
+            )
         return Stream(points, widths, order, dashed)
 
     streams = []
@@ -89,14 +91,18 @@ def _drainage(canvas: Canvas, style: Style) -> list[Stream]:
             )
             length = canvas.between(60, 450) / (1 + 0.6 * parent.order)
             course = paths.winding(canvas, length, wiggle, parent.points[fork], heading, bend)
-            streams.append(stream(course, np.clip(parent.widths[fork] * 0.8, canvas.pen * 0.7, canvas.pen * 1.6), parent.order + 1))
+            streams.append(
+                stream(
+                    course,
+                    np.clip(parent.widths[fork] * 0.8, canvas.pen * 0.7, canvas.pen * 1.6),
+                    parent.order + 1,
+                )
+            )
     return streams
 
 
 def _ditches(canvas: Canvas) -> list[Stream]:
-    courses = [
-        paths.surveyed(canvas, canvas.between(100, 700)) for _ in range(canvas.count(0, 0, 0, 0, 1, 3))
-    ]
+    courses = [paths.surveyed(canvas, canvas.between(100, 700)) for _ in range(canvas.count(0, 0, 0, 1, 3))]
     width = canvas.pen * canvas.between(0.7, 1.8)
     return [Stream(course, np.full(len(course), width), 1) for course in courses]
 
@@ -109,13 +115,13 @@ def _rivers(canvas: Canvas, streams: list[Stream], style: Style) -> tuple[np.nda
     for stream in streams:
         if canvas.chance(share if stream.order == 0 else share / 5):
             narrow = stream.order > 0 or canvas.chance(0.65)
-            width = canvas.pen * (canvas.between(2.8, 6.5) if narrow else canvas.between(7, 45))
+            width = canvas.pen * (canvas.between(3.1, 7) if narrow else canvas.between(7, 45))
             points = stream.points[:: max(int(width / 5), 1)]
             if len(points) < 2:
                 continue
             swell = np.exp(canvas.uniform(0.08, 0.3) * paths.wave(canvas, len(points), canvas.between(5, 25)))
             taper = np.linspace(1, canvas.between(0.35, 1.1), len(points))
-            widths = np.maximum(width * swell * taper, canvas.pen * 2.6)
+            widths = np.maximum(width * swell * taper, canvas.pen * 2.9)
             if canvas.chance(0.5):  # upstream, the banks close into a single line
                 widths *= np.clip((canvas.uniform(0.4, 1) - np.linspace(0, 1, len(points))) * 30, 0, 1)
             draw_line(water, points, widths)

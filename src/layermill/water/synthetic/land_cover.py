@@ -42,7 +42,7 @@ def print_tints(canvas: Canvas, style: Style, land: np.ndarray) -> None:
             canvas.print(
                 edge * (canvas.noise(3) > 0) if dotted else edge, style.dark, min(canvas.pen * 0.6, 1)
             )
-        if by_hand and canvas.chance(0.35):  # a park, shaded with the pen
+        if by_hand and canvas.chance(0.2):  # a park, shaded with the pen
             strokes = patterns.signs(canvas, "tick", canvas.spaced(canvas.between(1.5, 3.5), region))
             canvas.print(strokes, style.dark, canvas.uniform(0.4, 0.9))
         elif canvas.shows(0.4):

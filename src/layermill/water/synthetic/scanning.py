@@ -15,7 +15,7 @@ _GRIME = np.array([0.72, 0.71, 0.7])
 
 def age(canvas: Canvas) -> None:
     """Add stains, grime and folds."""
-    for ink, share in ((_STAIN, 0.3), (_GRIME, 0.15)):
+    for ink, share in ((_STAIN, 0.3), (_GRIME, 0.22)):
         if canvas.chance(share):
             blots = np.clip(canvas.noise(canvas.between(50, 200), 0.3) - canvas.uniform(0, 1), 0, 1)
             canvas.print(blots, ink, canvas.uniform(0.2, 1))
@@ -35,7 +35,13 @@ def scan(canvas: Canvas, paper: np.ndarray) -> np.ndarray:
         light *= 1 + canvas.rng.normal(0, canvas.between(0.008, 0.035), canvas.side).astype(np.float32)
     contrast = canvas.uniform(0.8, 1.2)
     bands = np.ascontiguousarray(canvas.image.transpose(2, 0, 1))
-    bands = (1 + (bands - 1) * contrast) * light * paper[:, None, None]
+    # Ink and dirt hide the paper's yellow, so that against the paper they look blue.
+    hidden = (1 - bands[1]) * canvas.uniform(0, 1.1)
+    if canvas.chance(0.3):
+        hidden += np.clip(canvas.noise(canvas.between(40, 200), 0.3), 0, 2) * canvas.uniform(0.05, 0.2)
+    ground = paper[:, None, None] + hidden * (paper.mean() - paper)[:, None, None]
+    cast = canvas.rng.normal(0, canvas.pick([0.005, 0.005, 0.03]), (3, 1, 1)).astype(np.float32)
+    bands = (1 + (bands - 1) * contrast) * light * ground + cast * (1 - bands)
     if canvas.chance(0.3):  # the paper has yellowed unevenly
         bands[2] *= 1 + canvas.between(0.005, 0.03) * canvas.noise(200, 0.3)
     bands = _through_lens(canvas, bands)

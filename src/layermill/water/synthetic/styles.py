@@ -45,7 +45,7 @@ STAMP_INKS = [(0.45, 0.3, 0.75), (0.25, 0.3, 0.75), (0.85, 0.3, 0.65), (0.2, 0.4
 
 #: How a chip is made: printed in colours, engraved and tinted by hand, or printed in black alone.
 PROCESSES = ("colour", "tinted", "black")
-_PROCESS_SHARES = (0.58, 0.22, 0.2)
+_PROCESS_SHARES = (0.57, 0.24, 0.19)
 
 
 @dataclass(frozen=True)
@@ -90,7 +90,7 @@ def choose_style(chance: Chance, process: str | None = None) -> Style:
         blue = chance.colour([(0.05, 0.35, 0.8), *CYANS])
         lake = chance.colour(CYANS)
     brown = dark if chance.chance(0.5 if process == "tinted" else 0.15) else chance.colour(BROWNS)
-    return Style(process, chance.chance(0.1), paper, dark, blue, lake, chance.colour(REDS), brown)
+    return Style(process, chance.chance(0.08), paper, dark, blue, lake, chance.colour(REDS), brown)
 
 
 def _mixed(first: np.ndarray, second: np.ndarray | float, share: float) -> np.ndarray:

@@ -16,6 +16,7 @@ _FILLS = {
 }
 #: An empty outline can be told from land only while both banks are in sight. This is its half-width in pens.
 _WIDEST_HOLLOW = 6
+_GREY_BLUE = (0.4, 0.57, 0.63)
 
 
 def print_streams(canvas: Canvas, style: Style, waters: Waters, hidden: np.ndarray) -> None:
@@ -25,13 +26,15 @@ def print_streams(canvas: Canvas, style: Style, waters: Waters, hidden: np.ndarr
     wash = canvas.plate()
     dashes = dash_pattern(canvas)
     black_share = canvas.pick([1, 1, 0.6]) * style.black_streams
-    washed = style.coloured and canvas.chance(0.3 if style.process == "tinted" else 0.05)
+    washed = style.coloured and canvas.chance(0.2 if style.process == "tinted" else 0.05)
     for stream in waters.streams:
         plate = black if washed or canvas.chance(black_share) else blue
         widths = stream.widths * (0.6 if washed else 1)
         for offset in (-0.35, 0.35) if stream.doubled else (0,):
             course = stream.points + offset * normals(stream.points) * widths[:, None]
-            draw_line(plate, course, widths * (0.33 if stream.doubled else 1), dashes if stream.dashed else ())
+            draw_line(
+                plate, course, widths * (0.33 if stream.doubled else 1), dashes if stream.dashed else ()
+            )
         if washed:
             draw_line(wash, stream.points + canvas.rng.normal(0, 0.4, 2), stream.widths + canvas.pen * 1.3)
     visible = (1 - hidden) * ~waters.area
@@ -48,25 +51,28 @@ def print_open_water(canvas: Canvas, style: Style, waters: Waters) -> None:
     body = np.clip(inside + 0.5, 0, 1)
     kind = canvas.pick(_FILLS[style.process])
     narrow = inside.max() < _WIDEST_HOLLOW * canvas.pen
-    if narrow and canvas.chance(0.15 if style.coloured else 0.6):
+    if narrow and canvas.chance({"colour": 0.15, "tinted": 0, "black": 0.6}[style.process]):
         kind = "hollow"
     elif kind == "hollow" and not narrow:
         kind = "lined"
     fill = _fill(canvas, kind, inside) * body
+    if kind == "tint" and style.process == "colour":
+        fill *= patterns.screen(canvas)
     slip = canvas.pick([0, 0, 1, round(canvas.pen)]) * style.coloured
     fill = np.roll(fill, canvas.rng.integers(-slip, slip + 1, 2), (0, 1))  # plates are seldom in register
     tinted = kind in ("tint", "fade")
-    dark_shore = (tinted or kind == "hollow") and canvas.chance(0.55)
+    dark_shore = (tinted or (kind == "hollow" and not waters.tanks)) and canvas.chance(0.55)
     dark_shore |= (style.process == "tinted" or waters.tanks) and tinted and canvas.chance(0.7)
     if dark_shore and kind == "hollow":  # what little tint there was room for
         fill = 0.2 * body * style.coloured
     elif dark_shore and canvas.chance(0.35):  # the outline is enough, so the tint may be faint
-        fill = np.minimum(fill, canvas.uniform(0.2, 0.4))
-    canvas.print(fill, style.lake)
+        fill = np.minimum(fill, canvas.uniform(0.25, 0.45))
+    grey = dark_shore and style.process == "colour" and canvas.chance(0.3)
+    canvas.print(fill, canvas.colour(_GREY_BLUE, 0.025) if grey else style.lake)
     if not tinted or canvas.chance(0.9):
         width = canvas.pen * canvas.between(0.6, 1.35)
         shadow = canvas.pick([0, 0, 0.5]) * np.gradient(inside, axis=0)  # engravers thicken one bank
-        shore = patterns.line_at(inside - width * 0.3, width * (1 + shadow))
+        shore = patterns.line_at(inside - width * 0.48, width * (1 + shadow))
         if style.coloured and not dark_shore and canvas.chance(0.3):  # the water dries up in summer
             shore *= canvas.noise(canvas.pen * canvas.between(2, 4)) > -0.5
         canvas.print(shore, style.dark if dark_shore else style.blue)
@@ -87,7 +93,9 @@ def _fill(canvas: Canvas, kind: str, inside: np.ndarray) -> np.ndarray:
     if kind == "ruled":
         return patterns.ruling(canvas, 0, period, period * 0.35)
     if kind == "dotted":
-        return 1 - patterns.grid(canvas, canvas.pick([0, np.pi / 4]), period, period * canvas.uniform(0.5, 0.7))
+        angle = canvas.pick([0, np.pi / 4]) + canvas.rng.normal(0, 0.05)
+        dots = 1 - patterns.grid(canvas, angle, period, period * canvas.uniform(0.45, 0.7))
+        return dots * canvas.uniform(0.5, 1.2)
     if kind == "stippled":
         return patterns.stipple(canvas, inside > 0, canvas.between(1.3, 1.9))
     uneven = 1 + canvas.between(0.02, 0.2) * canvas.noise(40, 0.5)
@@ -96,12 +104,12 @@ def _fill(canvas: Canvas, kind: str, inside: np.ndarray) -> np.ndarray:
         return canvas.between(0.5, 0.95) * (0.4 + 0.6 * from_shore) * uneven
     if kind == "solid":
         return 0.95 * uneven
-    return canvas.uniform(0.22, 0.95) * patterns.screen(canvas) * uneven
+    return canvas.uniform(0.22, 0.95) * uneven
 
 
 def _water_lines(canvas: Canvas, inside: np.ndarray, first_gap: float) -> np.ndarray:
     """Return lines that follow the shore, further apart as they leave it."""
-    power = canvas.uniform(0.65, 0.97)
+    power = canvas.uniform(0.78, 1)
     gaps = np.maximum(inside, 0.1) / first_gap
     phase = gaps**power
     spacing = first_gap / power * np.maximum(gaps, 1) ** (1 - power)
