@@ -1,23 +1,17 @@
 """The verbs of the water workflow."""
 
-import logging
-import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
-from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 
-from layermill.errors import InputError, OptionError, require_extra
+from layermill.errors import OptionError
 from layermill.gis.files import PathLike, Provenance, absolute_paths, name_of
-from layermill.gis.notes import pass_over
 from layermill.gis.parallel.runner import Progress, Runner
 from layermill.gis.raster.folders import image_files, is_batch
 from layermill.gis.raster.reader import RasterLike, ReadOptions
-from layermill.gis.tiles import tiles
 from layermill.gis.vector.reader import VectorLike
 from layermill.gis.verbs import verb
 from layermill.report.batches import Batch
@@ -27,6 +21,7 @@ from layermill.water.model import Model
 from layermill.water.prompts.files import read_prompts
 from layermill.water.prompts.prompt import Prompt
 from layermill.water.results import Labels, Water
+from layermill.water.running import also_layers, check_method, find_water, usable_model
 from layermill.water.sheet.index import SheetIndex
 from layermill.water.sheet.palette import Clustering
 from layermill.water.training import Budget, SamOptions, train_sam, train_unet
@@ -34,12 +29,6 @@ from layermill.water.training import Budget, SamOptions, train_sam, train_unet
 if TYPE_CHECKING:
     from layermill.water.change import Change
     from layermill.water.scoring import Score, WaterLike
-
-log = logging.getLogger(__name__)
-
-METHODS = ("auto", "colour", "paper")
-MAX_CLUSTERS = 64
-_OWN_LAYERS = ("water_bodies", "waterways", "wetlands", "places_to_check", "mapped_area", "layer_styles")
 
 
 @verb
@@ -109,8 +98,8 @@ def run(
     ['river']
     >>> found.save("water.gpkg")
     """
-    layers = _also_layers(also or {})
-    _check_method(method, clusters, fuzziness)
+    layers = also_layers(also or {})
+    check_method(method, clusters, fuzziness)
     if method == "auto" and water_clusters is not None:
         method = "colour"
     several = is_batch(scan) and not reading.get("mosaic")
@@ -146,92 +135,15 @@ def run(
         must_use_prompts=None if several else name_of(prompts, "The prompts"),
     )
     if model is not None:
-        model = _usable_model(model, method)
+        model = usable_model(model, method)
     finder = partial(Finder, method=method, model=model, device=device)
     black = model.black or None if model and black is None else black
-    find = partial(_find_water, finder=finder, black=black, also=layers, provenance=provenance)
+    find = partial(find_water, finder=finder, black=black, also=layers, provenance=provenance)
     runner = Runner(jobs, executor, progress)
     if not several:
         return find(series, scan, runner)
     files = image_files(scan)  # type: ignore[arg-type]
     return Batch(files, partial(find, series.with_prompt_colours(files, runner)), provenance, runner)
-
-
-def _check_method(method: str, clusters: int, fuzziness: float) -> None:
-    if method not in METHODS:
-        raise OptionError(f"`method` must be auto, colour or paper, not {method}.")
-    if not 2 <= clusters <= MAX_CLUSTERS:
-        raise OptionError(f"`clusters` must be from 2 to {MAX_CLUSTERS}, not {clusters}.")
-    if not 1.2 <= fuzziness <= 5:
-        raise OptionError(f"`fuzziness` must be from 1.2 to 5, not {fuzziness}.")
-
-
-def _usable_model(given: PathLike | Model, method: str) -> Model:
-    model = Model.load(given)
-    if model.is_sam:
-        require_extra("transformers", "deep", "A slim SAM `model`")
-    elif method != "auto":
-        raise OptionError(
-            "This `model` does not work by colour clusters. Leave out `method` and `water_clusters`."
-        )
-    return model
-
-
-def _also_layers(also: Mapping[str, int | Sequence[int]]) -> dict[str, list[int]]:
-    """Each further layer's cluster numbers. Its name must be new to the GeoPackage, and legal in it."""
-    layers = {name: [given] if isinstance(given, int) else list(given) for name, given in also.items()}
-    names = [*_OWN_LAYERS, *map(str.lower, layers)]
-    for name, numbers in layers.items():
-        is_taken = names.count(name.lower()) > 1 or name.lower().startswith("gpkg")
-        if is_taken or not numbers or not re.fullmatch(r"[^\W\d]\w*", name):
-            raise OptionError(
-                f"`also` cannot make the layer '{name}'. "
-                "Give a new layer name of letters, digits and underscores, and at least one cluster."
-            )
-    return layers
-
-
-def _find_water(
-    series: Series,
-    scan: RasterLike,
-    runner: Runner,
-    *,
-    finder: Callable[..., Finder],
-    black: bool | None,
-    also: Mapping[str, Sequence[int]],
-    provenance: Provenance,
-) -> Water:
-    """One sheet of a run."""
-    sheet = series.measure(scan, runner)
-    prompts = series.prompts_for(sheet)
-    for numbers in also.values():
-        for number in numbers:
-            sheet.cluster_index(number)  # refuses a cluster that the sheet lacks
-    finding = finder(sheet, black=sheet.lacks_blue if black is None else black, runner=runner)
-    if sheet.grey and finding.method != "auto" and not prompts and not finding.model:
-        raise InputError(
-            f"{sheet.name}: is a greyscale scan, so colour cannot tell its water. Use `method='auto'`."
-        )
-    option_files = Provenance.of("", **provenance.options).inputs
-    inputs = tuple(dict.fromkeys([*sheet.whole.raster.paths, *option_files]))
-    water = Water(finding, prompts, replace(provenance, inputs=inputs), also)
-    _tell_of_failures(water)
-    return water
-
-
-def _tell_of_failures(water: Water) -> None:
-    name = water.sheet.name
-    made = zip(water.edited.prompts, water.edited.edits, strict=True)
-    idle = ["at {:.0f} {:.0f}".format(*prompt.shape.bounds) for prompt, edits in made if not edits]
-    pass_over(f"prompts on {Path(name).name}", idle, "nothing to add or remove there")
-    if not any(water.plane[tile.slices].any() for tile in tiles(water.grid.shape)):
-        log.warning("%s: no water was found. If it has some, trace it with lines in `prompts`.", name)
-    elif not water.is_reliable:
-        log.warning(
-            "%s: the streams found in black are probably mostly wrong. "
-            "Trace them with lines in `prompts`, and give `black=False` to start from a clean sheet.",
-            name,
-        )
 
 
 class _LabelOptions(ReadOptions, total=False):
@@ -520,8 +432,8 @@ def change(
         **reading,
     }
     runner = Runner(jobs, None, progress)
-    find_water = partial(run, jobs=jobs, executor=executor, progress=progress)
-    earlier, later = read_dates(before, after, find_water, finding, runner)
+    read_scan = partial(run, jobs=jobs, executor=executor, progress=progress)
+    earlier, later = read_dates(before, after, read_scan, finding, runner)
     pair = align_dates(earlier, later, runner, align=align)
     tolerance_px = tolerance_in_pixels(pair, tolerance)
     codes = change_codes(pair, tolerance_px, runner)
