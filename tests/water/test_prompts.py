@@ -75,6 +75,14 @@ def test_a_point_fills_a_broken_outline_and_its_lettering(black_sheet):
     assert mask.sum() == pytest.approx(101 * 71, rel=0.05)
 
 
+def test_a_point_fills_a_ruled_lake(black_sheet):
+    scan, _ = black_sheet[0].sheet.whole.read()
+    scan[180:260:4, 250:400] = 40
+    found = water.run(scan, method="colour", prompts=[*black_sheet[0].prompts, Prompt.point(320, 221)])
+    assert found.mask[183:255, 253:397].all()
+    assert found.mask.sum() == pytest.approx(78 * 150, rel=0.2)
+
+
 def test_a_point_on_open_paper_adds_nothing_and_says_so(sheet, found):
     result = water.run(sheet.scan, prompts=[Prompt.point(100, 200)])
     assert (result.mask == found.mask).all()

@@ -46,6 +46,7 @@ from layermill.water.mask.reading import (
     grid_around,
     mapped_layer,
     mask_water,
+    outlines_of,
     rasterize_water,
     wet,
 )
@@ -144,7 +145,7 @@ class Change(Result):
         return chain(
             streamed("change", self._area_batches(), fills, "Polygon"),
             streamed("waterway_change", self._line_batches(), lines, "LineString"),
-            [(MAPPED_LAYER, mapped_layer(self._covered, self.grid, self.runner))],
+            [(MAPPED_LAYER, mapped_layer(outlines_of(self._covered, self.runner), self.grid))],
         )
 
     def raster_layer(self) -> RasterLayer:

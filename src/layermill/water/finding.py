@@ -9,10 +9,10 @@ import numpy as np
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.planes import Computed, Plane
 from layermill.gis.tiles import Window
+from layermill.water.mask.cleaning import network_mask, wetland_mask, without_inks
 from layermill.water.mask.extraction import cluster_mask, colour_mask, stored_mask
 from layermill.water.model import Model
 from layermill.water.net import unet
-from layermill.water.net.cleaning import network_mask, wetland_mask, without_inks
 from layermill.water.net.evidence import AREA, DASHED, Evidence
 from layermill.water.net.inference import read_evidence
 from layermill.water.prompts.colours import OFF, ON, UNSAID, switches

@@ -20,6 +20,7 @@ from layermill.gis.ops.polygons import concat_batches, polygon_batches
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.planes import Computed, Plane, load
 from layermill.gis.raster.geotiff import TIFF_SUFFIXES, RasterLayer
+from layermill.gis.tiles import tiles
 from layermill.gis.vector import styles
 from layermill.gis.vector.geopackage import Layer
 from layermill.report.batches import Batch
@@ -29,7 +30,7 @@ from layermill.water import figures
 from layermill.water.finding import Finder
 from layermill.water.mask.doubt import Doubt, assess
 from layermill.water.mask.extraction import cluster_mask
-from layermill.water.mask.reading import mapped_layer
+from layermill.water.mask.reading import mapped_layer, outlines_of
 from layermill.water.mask.training_tiles import LABELLED_BY, LabelledSheet, write_tiles
 from layermill.water.net import unet
 from layermill.water.net.evidence import BARE
@@ -292,12 +293,18 @@ class Water(Result):
             "waterways": Layer(self.waterways, figures.WATERWAY_STYLE, "LineString"),
             "wetlands": Layer(self.wetlands, figures.WETLAND_STYLE, "Polygon"),
             "places_to_check": Layer(self.places_to_check, figures.PLACE_STYLE, "Polygon"),
-            MAPPED_LAYER: mapped_layer(self.sheet.picture.raster.valid, self.grid, self.runner),
+            MAPPED_LAYER: mapped_layer(self._mapped(), self.grid),
         }
         for name, numbers in self.also.items():
             colour = self.clusters[numbers[0] - 1].colour
             layers[name] = Layer(self.cluster_layer(*numbers), styles.single(styles.fill(colour)), "Polygon")
         return layers
+
+    def _mapped(self) -> np.ndarray:
+        valid = self.sheet.whole.raster.valid
+        if all(valid[tile.slices].all() for tile in tiles(valid.shape)):
+            return np.array([self.sheet.extent])
+        return outlines_of(self.sheet.picture.raster.valid, self.runner)
 
     def raster_layer(self) -> RasterLayer:
         """Return the mask, with all that lies outside the map masked."""

@@ -9,8 +9,8 @@ from layermill.errors import OptionError, require_extra
 from layermill.gis.files import PathLike, Provenance
 from layermill.gis.parallel.runner import Runner
 from layermill.water.model import Model
-from layermill.water.net.examples import Examples
 from layermill.water.sam.dataset import Dataset
+from layermill.water.tuning.examples import Examples
 
 if TYPE_CHECKING:
     from layermill.nets.checkpoints import Checkpoint
@@ -70,7 +70,7 @@ def train_unet(folder: PathLike, budget: Budget, *, snap: bool) -> Model:
 
     from layermill.nets.devices import choose_device, torch_threads
     from layermill.nets.training import Recipe
-    from layermill.water.net.training import fine_tune
+    from layermill.water.tuning.training import fine_tune
 
     saved = budget.resumable(examples.checksum, limits)
     with torch_threads(budget.runner.threads):

@@ -7,7 +7,6 @@ import numpy as np
 import shapely
 
 from layermill.errors import OptionError
-from layermill.gis.ops.common_ground import CommonGround
 from layermill.gis.ops.rasterize import Rasterized
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.planes import Computed, Plane
@@ -15,7 +14,7 @@ from layermill.gis.tiles import Window
 from layermill.water.dates.alignment import Date, Pair
 from layermill.water.dates.other_ink import ToSheet, Verdict, looking_in, pieces_of, stations_on
 from layermill.water.mask.reading import WATER, wet
-from layermill.water.sheet.morphology import dilated, opened
+from layermill.water.sheet.morphology import dilated, eroded, opened
 from layermill.water.sheet.planes import by_tiles, mask_by_tiles, values_under
 from layermill.water.vector.river_network import build_network
 
@@ -31,6 +30,7 @@ _SMALLEST_SHIFT_UNIT_PX = 3
 _MAX_TOLERANCE_PX = 100
 # Water up to this many line widths wide may be a single line in another edition.
 _WIDEST_LINE = 6
+_RIM = 3
 # The outline of water is looked for too, if it is up to this many line widths long.
 _LONGEST_SHORE = 600
 
@@ -83,10 +83,7 @@ def change_codes(pair: Pair, tolerance_px: int, runner: Runner) -> Plane:
             gained, _verdicts(pair, ground.second, gained, pair.before, np.asarray, tolerance_px, runner)
         ),
     )
-    reliable = pair.before.reliable and pair.after.reliable
-    return by_tiles(
-        partial(_tile_codes, ground, sides, reliable, tolerance_px), ground.grid.shape, runner, "Comparing"
-    )
+    return by_tiles(partial(_tile_codes, pair, sides, tolerance_px), ground.grid.shape, runner, "Comparing")
 
 
 def _unmatched(pair: Pair, own: Plane, other: Plane, tolerance_px: int, runner: Runner) -> Plane:
@@ -146,23 +143,26 @@ def _verdicts(
 
 
 def _tile_codes(
-    ground: CommonGround,
-    sides: tuple[_Unmatched, _Unmatched],
-    reliable: bool,
-    tolerance_px: int,
-    tile: Window,
+    pair: Pair, sides: tuple[_Unmatched, _Unmatched], tolerance_px: int, tile: Window
 ) -> np.ndarray:
+    ground = pair.ground
+    reliable = pair.before.reliable and pair.after.reliable
+    rim_px = round(_RIM * pair.line_width_px)
     reach_px = _SHIFT_REACH * max(tolerance_px, _SMALLEST_SHIFT_UNIT_PX)
-    window = tile.grown(reach_px, ground.grid.shape)
-    before = (ground.first[window.slices] == WATER) & ground.covered(window)
+    window = tile.grown(reach_px + 3 * rim_px, ground.grid.shape)
+    covered = ground.covered(window)
+    inner = eroded(covered, rim_px)
+    before = (ground.first[window.slices] == WATER) & covered
     codes = before.view(np.uint8) * np.uint8(PERSISTED)
     changed = []
     for side, printed, unknown in zip(
         sides, (PERSISTED, PERSISTED_AFTER), (UNKNOWN_BEFORE, UNKNOWN_AFTER), strict=True
     ):
         water = side.water[window.slices]
+        # Water that the map's edge cuts lengthways is easily missed.
+        only_on_rim = ~dilated(water & inner, 2 * rim_px) if water.any() else water
         verdicts = side.verdicts[window.slices][water]
-        is_unknown = (verdicts == Verdict.UNCLEAR) | (not reliable)
+        is_unknown = (verdicts == Verdict.UNCLEAR) | only_on_rim[water] | (not reliable)
         codes[water] = np.select([verdicts == Verdict.PRINTED, is_unknown], [printed, unknown], 0)
         changed.append(water & (codes == 0))
     lost, gained = changed

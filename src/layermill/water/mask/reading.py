@@ -31,6 +31,8 @@ WATER_LAYER = "water_bodies"
 
 _VECTOR_GRID_SIDE_PX = 4000
 _VECTOR_GRID_MARGIN_PX = 4
+# A scan's channels are about this many pixels wide, so a finer grid would only compare the tracing.
+_CHANNEL_PX = 4
 # Coordinates without a CRS are taken for pixels if the largest could be the side of a scan.
 _SMALLEST_SCAN_PX = 64
 _LARGEST_SCAN_PX = 40_000
@@ -48,9 +50,13 @@ def found_water(water: Plane, sheet: Sheet) -> RasterInput:
     return RasterInput(codes, sheet.grid, sheet.name)
 
 
-def mapped_layer(covered: Plane, grid: Grid, runner: Runner) -> Layer:
-    """Make the layer that records the ground that a result covers."""
-    polygons = polygonize(label_components(covered, runner).ids, runner=runner)
+def outlines_of(covered: Plane, runner: Runner) -> np.ndarray:
+    """Return the polygons, in pixels, of the ground that a boolean plane covers."""
+    return polygonize(label_components(covered, runner).ids, runner=runner)
+
+
+def mapped_layer(polygons: np.ndarray, grid: Grid) -> Layer:
+    """Make the layer that records the ground that a result covers, from its polygons in pixels."""
     placed = shapely.multipolygons(shapely.get_parts(repaired(grid.shapes_to_world(polygons))))
     hollow = styles.single(styles.fill("#ffffff", "#666666", opacity=0))
     return Layer(gpd.GeoDataFrame(geometry=[placed], crs=grid.crs), hollow, "MultiPolygon")
@@ -103,6 +109,14 @@ def rasterize_water(layer: VectorInput, grid: Grid, line_width_px: float = 3.0) 
     return layer.as_raster(Computed(grid.shape, lambda window: water[window.slices] + np.uint8(LAND)), grid)
 
 
+def _channel_width(features: gpd.GeoDataFrame) -> float:
+    """The mean width of the channels in a layer that `run` wrote, in its own units, or else 0."""
+    if "kind" not in features:
+        return 0.0
+    channels = features.geometry[features["kind"] == "channel"].to_numpy()
+    return float(2 * shapely.area(channels).sum() / max(shapely.length(channels).sum(), 1e-12))
+
+
 def grid_around(first: VectorInput, second: VectorInput) -> Grid:
     """Return a grid that holds two layers, in the first's CRS. Layers in pixels keep their pixels."""
     crs = first.crs
@@ -113,6 +127,7 @@ def grid_around(first: VectorInput, second: VectorInput) -> Grid:
     if crs is None and min(left, bottom) >= -1 and _SMALLEST_SCAN_PX < max(right, top) < _LARGEST_SCAN_PX:
         return Grid((int(top) + 2, int(right) + 2))
     cell = max(right - left, top - bottom, 1e-9) / _VECTOR_GRID_SIDE_PX
+    cell = max(cell, _channel_width(first.features) / _CHANNEL_PX)
     rows = int((top - bottom) / cell) + 1 + 2 * _VECTOR_GRID_MARGIN_PX
     columns = int((right - left) / cell) + 1 + 2 * _VECTOR_GRID_MARGIN_PX
     margin = _VECTOR_GRID_MARGIN_PX * cell

@@ -1,1 +1,1 @@
-"""The small U-Net that reads water on a scan: its definition, and running and fine-tuning it."""
+"""The small U-Net that reads water on a scan: its definition, and running it on a sheet."""

@@ -23,7 +23,8 @@ from layermill.water.sheet.planes import by_tiles
 WORKING_LINE_WIDTH = 3.0
 
 _MARGIN_PX = 32
-# Each thread holds a tile's activations.
+# Each thread holds the activations of one strip of a tile.
+_STRIP_PX = 512
 _MOST_THREADS = 4
 # A tile's lightest colour is its paper if it keeps this share of the sheet's, and is hardly bluer or greener.
 _DARKEST_PAPER = 0.8
@@ -71,19 +72,23 @@ def read_evidence(get_predictor: PredictorSource, sheet: Sheet, runner: Runner, 
 
 def _tile_evidence(get_predictor: PredictorSource, sheet: Sheet, black: bool, tile: Window) -> np.ndarray:
     bits = np.zeros(tile.shape, np.uint8)
-    mapped = tile.overlap(sheet.bounds)
-    if 0 in mapped.shape:
-        return bits
+    for top in range(tile.top, tile.bottom, _STRIP_PX):
+        strip = tile._replace(top=top, bottom=min(top + _STRIP_PX, tile.bottom)).overlap(sheet.bounds)
+        if 0 not in strip.shape:
+            bits[strip.within(tile)] = _strip_evidence(get_predictor(), sheet, black, strip)
+    return bits
+
+
+def _strip_evidence(predictor: Predictor, sheet: Sheet, black: bool, strip: Window) -> np.ndarray:
     zoom = working_zoom(sheet.line_width)
-    window = mapped.grown(round(_MARGIN_PX / zoom), sheet.grid.shape).overlap(sheet.bounds)
+    window = strip.grown(round(_MARGIN_PX / zoom), sheet.grid.shape).overlap(sheet.bounds)
     rgb, valid = sheet.read(window)
     if not valid.any():
-        return bits
+        return np.zeros(strip.shape, np.uint8)
     rows, columns = (max(round(side * zoom), 1) for side in window.shape)
-    chance, flags = _judged(get_predictor(), resized(rgb, (rows, columns)), sheet, zoom, black)
-    packed = with_levels(resized(flags, window.shape, nearest=True), resized(chance, window.shape))
-    bits[mapped.within(tile)] = (packed * valid)[mapped.within(window)]
-    return bits
+    chance, flags = _judged(predictor, resized(rgb, (rows, columns)), sheet, zoom, black)
+    bits = with_levels(resized(flags, window.shape, nearest=True), resized(chance, window.shape))
+    return (bits * valid)[strip.within(window)]
 
 
 def _judged(

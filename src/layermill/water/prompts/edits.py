@@ -26,6 +26,8 @@ _LINE_REACH = 150
 _LAKE_REACH = 400
 _ERASER_RADIUS = 3
 _SHORTEST_LINE = 6
+# A line is this many times as strong as the screen that it lies on.
+_ABOVE_TEXTURE = 3
 
 
 class Edit(NamedTuple):
@@ -135,6 +137,8 @@ class Edited:
         near = Patch.around(self.sheet, point, _POND_REACH)
         xy = near.from_sheet(shapely.get_coordinates(point)[0])
         stroke = near.nearest_stroke(xy, snap_px(near), near.read(self.levels) >= InkLevel.FAINT)
+        if stroke is not None and near.strength[near.cell(stroke)] < _ABOVE_TEXTURE * near.texture(xy):
+            stroke = None  # it is part of a tint
         is_on_line = (
             stroke is not None and near.strength[near.cell(xy)] > near.strength[near.cell(stroke)] / 2
         )

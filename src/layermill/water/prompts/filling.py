@@ -12,12 +12,15 @@ from layermill.water.prompts.colours import cluster_of
 from layermill.water.prompts.patch import Patch
 from layermill.water.prompts.prompt import Prompt
 from layermill.water.sheet.measurement import Sheet
-from layermill.water.sheet.morphology import closed, dilated, eroded, soft_opening
+from layermill.water.sheet.morphology import box_mean, closed, dilated, eroded, soft_opening
 
 # A tint differs from the paper by at least this much in some channel, and from itself by half of that lead.
 _PALEST_TINT = 22
 _TOLERANCE_RANGE = (14, 45)
 _PAPER_TOLERANCE = 28
+# A tint with this much texture is ruled or dotted, and is averaged over squares of this radius.
+_SCREENED = 0.04
+_SCREEN_RADIUS = 2
 # An outline may have breaks of twice these radii.
 _BREAKS = (0.5, 1.5, 3)
 _WIDEST_OVERPRINT = 2
@@ -45,16 +48,15 @@ def filled(patch: Patch, xy: np.ndarray, sheet: Sheet, *, must_close: bool) -> s
         The water on the sheet, with its outline and any lettering on it.
     """
     row, column = patch.cell(xy)
-    radius = round(patch.line_width)
-    nearby = patch.smooth[
-        :, max(row - radius, 0) : row + radius + 1, max(column - radius, 0) : column + radius + 1
-    ]
-    colour = np.median(nearby, axis=(1, 2)).astype(np.uint8)
+    rgb = patch.smooth
+    if patch.texture(xy) > _SCREENED:
+        rgb = np.stack([box_mean(band, round(_SCREEN_RADIUS * patch.line_width)) for band in rgb])
+    colour = np.median(rgb[:, *patch.near(xy, patch.line_width).slices], axis=(1, 2)).astype(np.uint8)
     lead = np.abs(colour - sheet.palette.paper.astype(int)).max()
     is_tint = lead >= _PALEST_TINT
     tolerance = np.clip(lead // 2, *_TOLERANCE_RANGE) if is_tint else _PAPER_TOLERANCE
     colour = colour[:, None, None]
-    alike = (np.maximum(patch.smooth, colour) - np.minimum(patch.smooth, colour)).max(axis=0) <= tolerance
+    alike = (np.maximum(rgb, colour) - np.minimum(rgb, colour)).max(axis=0) <= tolerance
     alike &= patch.valid
     # A tint runs on under a grid or a name, unless the same tint lies outside the outline too.
     grounds = [closed(alike, round(_WIDEST_OVERPRINT * patch.line_width)), alike] if is_tint else [alike]

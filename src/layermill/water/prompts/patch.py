@@ -20,6 +20,7 @@ FAINTEST_STROKE = 0.07
 
 # A patch is shrunk until its lines are this wide, so a prompt takes the same time at any resolution.
 _WIDEST_LINE_PX = 3.0
+_TEXTURE_REACH = 6  # in line widths
 _WIDEST_STROKE = 2.5  # as a radius, in line widths
 # Inks differ if their hues do by this much, as the tangent of the angle between the light that they absorb.
 _HUE_TOLERANCE = 0.2
@@ -105,10 +106,18 @@ class Patch:
         """How strong a line each pixel is on, in any ink: the root mean square of `absorbed`."""
         return np.sqrt(np.einsum("ijk,ijk->jk", self.absorbed, self.absorbed) / np.float32(3))
 
+    def near(self, xy: np.ndarray, reach_px: float) -> Window:
+        """Return the square that reaches so far from a place."""
+        row, column = self.cell(xy)
+        return Window(row, column, row + 1, column + 1).grown(round(reach_px), self.shape)
+
+    def texture(self, xy: np.ndarray) -> float:
+        """Return how strong the screen or the ruling around a place is. It is near 0 between plain lines."""
+        return float(np.percentile(self.strength[self.near(xy, _TEXTURE_REACH * self.line_width).slices], 40))
+
     def nearest_stroke(self, xy: np.ndarray, reach_px: float, favoured: np.ndarray) -> np.ndarray | None:
         """Find the middle of the line that a place means, if there is one. `favoured` pixels count double."""
-        row, column = self.cell(xy)
-        near = Window(row, column, row + 1, column + 1).grown(round(reach_px), self.shape)
+        near = self.near(xy, reach_px)
         rows, columns = np.mgrid[near.slices]
         centres = np.stack([columns, rows], axis=-1) + 0.5
         distances = np.linalg.norm(centres - xy, axis=-1)
@@ -120,8 +129,7 @@ class Patch:
 
     def ink_at(self, xy: np.ndarray) -> np.ndarray:
         """Return the light that the line at a place absorbs, from the strongest pixels around it."""
-        row, column = self.cell(xy)
-        near = Window(row, column, row + 1, column + 1).grown(round(self.line_width / 2), self.shape)
+        near = self.near(xy, self.line_width / 2)
         weights = self.strength[near.slices] ** 2
         return (self.absorbed[:, *near.slices] * weights).sum(axis=(1, 2)) / weights.sum()
 

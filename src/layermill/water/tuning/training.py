@@ -18,7 +18,7 @@ from layermill.nets.training import History, Recipe, train
 from layermill.nets.weights import to_arrays
 from layermill.water.mask.codes import CODES, is_water
 from layermill.water.net import unet
-from layermill.water.net.examples import Example, Examples, random_batch
+from layermill.water.tuning.examples import Example, Examples, random_batch
 
 _CROPS = 6
 _CROP_PX = 160

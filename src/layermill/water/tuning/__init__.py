@@ -1,0 +1,1 @@
+"""Fine-tuning the U-Net on the corrected tiles of a series."""
