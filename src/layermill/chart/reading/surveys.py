@@ -34,7 +34,7 @@ from layermill.gis.tiles import tiles
 from layermill.gis.vector.tables import X_Y, column_key, in_degrees, read_table
 
 _BARE = "depth value"  # no column is called this, so that two candidates are never chosen between
-_SAYS_NOTHING = re.compile(r"(?i)[\W\d_]*(columns|fields|format)?( are)?\W*")
+_SAYS_NOTHING = re.compile(r"(?i)[\W\d_]*(columns|fields|format|sep)?( are)?\W*")
 
 
 def read_array(points: np.ndarray, stated: Stated) -> Features:
