@@ -73,7 +73,7 @@ def network_mask(levels: Plane, evidence: Evidence, line_width: float, runner: R
     is_pond = (broad >= smallest_pond) & (sure_share >= _SURE_IN_POND)
     is_cut_off = (pieces.group_sum(pieces.at_edge) > 0) & (sure_share >= _SURE_AT_EDGE) & is_blue
     bare = evidence.flagged(BARE)
-    printed = Computed(bare.shape, lambda window: ~bare[window.slices])
+    printed = Computed(bare.shape, lambda window: (levels[window.slices] > 0) & ~bare[window.slices])
     return pieces.mask(is_line | is_pond | is_cut_off, printed, runner)
 
 

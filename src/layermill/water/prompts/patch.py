@@ -113,7 +113,7 @@ class Patch:
 
     def texture(self, xy: np.ndarray) -> float:
         """Return how strong the screen or the ruling around a place is. It is near 0 between plain lines."""
-        return float(np.percentile(self.strength[self.near(xy, _TEXTURE_REACH * self.line_width).slices], 40))
+        return float(np.percentile(self.strength[self.near(xy, _TEXTURE_REACH * self.line_width).slices], 30))
 
     def nearest_stroke(self, xy: np.ndarray, reach_px: float, favoured: np.ndarray) -> np.ndarray | None:
         """Find the middle of the line that a place means, if there is one. `favoured` pixels count double."""
