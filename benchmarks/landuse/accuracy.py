@@ -1,7 +1,7 @@
 """Overall accuracy on the disjoint splits: python -m benchmarks.landuse.accuracy [METHOD...]
 
-Each figure is the mean of three splits. The peers are scikit-learn's random forest and RBF SVM on standardised
-pixels, with their default settings, on up to 5,000 training pixels.
+Each figure is the mean of three splits. The peers are scikit-learn's random forest and RBF SVM on
+standardised pixels, with their default settings, on up to 5,000 training pixels.
 """
 
 import sys

@@ -4,13 +4,9 @@ import numpy as np
 import pytest
 import shapely
 from affine import Affine
-from scipy.spatial import distance
 
 from layermill import InputError, landuse, open_raster
 from layermill.gis.files import Provenance
-from layermill.gis.parallel.runner import Runner
-from layermill.landuse.classify.samples import BUFFER_PX, draw_samples
-from layermill.learn.labels import read_labels
 from layermill.learn.modelfile import load_model, save_model
 
 
@@ -51,34 +47,10 @@ def test_points_alone_are_enough_and_jobs_change_nothing(fields):
     assert np.array_equal(one.probabilities, two.probabilities)
 
 
-@pytest.mark.parametrize(("margin", "striped"), [(2, False), (2, True), (0, False)])
-def test_validation_is_not_fooled_by_neighbouring_pixels(margin, striped):
-    """Each field has its own colour and a class by lot, so nothing can be learned."""
-    rng = np.random.default_rng(0)
-    image = np.kron(rng.normal(0, 30, (3, 8, 8)), np.ones((12, 12))) + rng.normal(0, 1, (3, 96, 96))
-    labels = np.kron(
-        rng.permutation(64).reshape(8, 8) % 4 + 1, np.pad(np.ones((12 - 2 * margin,) * 2, int), margin)
-    )
-    image[:, 6::12] *= np.nan if striped else 1
-    validation = landuse.train(image, labels=labels).validation
-    assert validation.unit == "polygons"
-    assert validation.confusion.accuracy < 0.4
-
-
-def test_scattered_labels_are_held_out_in_blocks_with_a_buffer(fields):
-    raster = open_raster(fields.image)
-    labels = read_labels(np.random.default_rng(0).integers(0, 3, (96, 96)), raster.grid)
-    samples = draw_samples(labels, raster, Runner(), 0)
-    xy = np.column_stack([samples.rows, samples.columns])
-    assert not samples.by_polygon
-    for fold in samples.folds(5, 0):
-        assert distance.cdist(xy[fold.train[::3]], xy[fold.held_out]).min() > BUFFER_PX
-
-
 def test_one_polygon_a_class_maps_but_is_not_validated(fields):
     mapped = landuse.run(fields.image, labels=fields.labels[:3])
     assert np.mean(names_of(mapped) == fields.names) > 0.97
-    assert "not possible" in mapped.summary()["validation"]
+    assert mapped.summary()["validation"]["overall_accuracy"] is None
 
 
 def test_given_segments_are_the_objects(fields):

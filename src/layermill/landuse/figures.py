@@ -19,6 +19,7 @@ from layermill.report.page import Page, percent
 if TYPE_CHECKING:
     from layermill.landuse.accuracy.assessment import Assessment
     from layermill.landuse.accuracy.estimates import Estimates
+    from layermill.landuse.accuracy.validation import Validation
     from layermill.landuse.features.selection import Selection
     from layermill.landuse.segmentation.esp import ScaleCurve
     from layermill.learn.labels import LabelClass
@@ -209,9 +210,41 @@ def add_assessment(page: Page, assessment: "Assessment") -> Page:
         rows,
         _ACCURACIES_EXPLAINED,
     )
-    if untested := assessment.untested:
-        page.text(f"Not tested, for want of labels in a second place: {', '.join(untested)}.", warning=True)
     return page.confusion(confusion.counts, confusion.classes, "Labelled pixels.")
+
+
+def add_validation(page: Page, validation: "Validation") -> Page:
+    """Add a map's estimated accuracy to a page, or why it has none, and the classes that need labels."""
+    if validation.overall_accuracy is None:
+        page.text(f"No overall accuracy can be given. {validation.reason}", warning=True)
+    else:
+        interval = f"95% interval, from {validation.groups} {validation.unit}"
+        accuracy = percent(validation.overall_accuracy)
+        page.facts({"overall accuracy": accuracy, interval: _percent_range(validation.interval)})
+        page.text(
+            f"Whole {validation.unit} were held out in turn, with the training pixels beside them. This is "
+            "an estimate from labels that were not placed at random. For a figure to publish, judge the "
+            "points of `landuse sample`."
+        )
+    if validation.needs_labels:
+        places = [
+            (row["class"], row["more_places"], f"{row['x']:.10g}, {row['y']:.10g}")
+            for row in validation.needs_labels
+        ]
+        page.table(
+            ["Class", "More places to label", "Look near"], places, "Positions are in the image's CRS."
+        )
+    if validation.confusion is None:
+        return page
+    shares = ("mapped_share", "producers_accuracy", "users_accuracy")
+    rows = [
+        (row["class"], row["places"], *(percent(row[key]) for key in shares)) for row in validation.classes
+    ]
+    header = ["Class", "Places", "Share of the map", "Producer's accuracy", "User's accuracy"]
+    page.table(header, rows, f"On held-out labels. {_ACCURACIES_EXPLAINED}")
+    return page.confusion(
+        validation.confusion.counts, validation.confusion.classes, "Held-out labelled pixels."
+    )
 
 
 def add_estimates(page: Page, estimates: "Estimates") -> Page:

@@ -21,7 +21,7 @@ from layermill.gis.tiles import Window, overview_shape
 from layermill.gis.vector import styles
 from layermill.gis.vector.geopackage import Layer, write_layers
 from layermill.gis.vector.reader import find_field, read_vector, shapes_on_grid
-from layermill.landuse.accuracy.assessment import Assessment
+from layermill.landuse.accuracy.validation import Validation, validate
 from layermill.landuse.classify.imagery import Imagery
 from layermill.landuse.classify.objectwise import ObjectTraining
 from layermill.landuse.classify.samples import Samples, draw_samples
@@ -218,9 +218,11 @@ class Labelling:
         )
         return LandUse.classify(model, self.raster, self.hierarchy, made, self._runner)
 
-    def validate(self, labels: gpd.GeoDataFrame) -> Assessment | None:
-        """The accuracy on held-out labels. None until some class is labelled in two separate places."""
-        return self._training(self._samples(labels)).run(self._runner)[1]
+    def validate(self, labels: gpd.GeoDataFrame) -> Validation:
+        """Estimate the map's accuracy from held-out labels, or say which classes need more of them."""
+        samples = self._samples(labels)
+        _, trials = self._training(samples).run(self._runner)
+        return validate(samples, trials, self.raster.grid)
 
     def least_certain(
         self, mapped: LandUse, marks: Sequence[Mark], level: int, count: int = 5

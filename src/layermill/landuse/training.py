@@ -11,9 +11,10 @@ from layermill.errors import InputError, OptionError, listing, require_extra
 from layermill.gis.files import Provenance, name_of, paths_in
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.raster.reader import Raster
-from layermill.landuse.accuracy.assessment import Assessment
 from layermill.landuse.accuracy.footprint import footprint_of
+from layermill.landuse.accuracy.validation import validate
 from layermill.landuse.classify.auto import AutoLearner, train_auto
+from layermill.landuse.classify.folds import Trials
 from layermill.landuse.classify.imagery import Imagery
 from layermill.landuse.classify.levels import candidate_levels, voting_levels
 from layermill.landuse.classify.objectwise import NETWORKS, ObjectLearner, ObjectTraining
@@ -117,13 +118,12 @@ class Training:
         hierarchy, curve = self._segment(raster, criterion, given, samples, runner)
         learner: AutoLearner | ObjectLearner
         if components:
-            learner, validation = train_auto(raster, hierarchy, samples, components, runner, self.seed)
+            learner, trials = train_auto(raster, hierarchy, samples, components, runner, self.seed)
         else:
-            learner, validation = self._train_on_objects(raster, hierarchy, samples, runner)
-        if validation and validation.untested:
-            log.warning(
-                "Not validated, for want of labels in a second place: %s.", listing(validation.untested)
-            )
+            learner, trials = self._train_on_objects(raster, hierarchy, samples, runner)
+        validation = validate(samples, trials, raster.grid)
+        if trials and validation.reason:
+            log.warning("No accuracy can be given. %s", validation.reason)
         model = Model(
             method=self.method,
             classes=samples.classes,
@@ -183,7 +183,7 @@ class Training:
 
     def _train_on_objects(
         self, raster: Raster, hierarchy: Hierarchy, samples: Samples, runner: Runner
-    ) -> tuple[ObjectLearner, Assessment | None]:
+    ) -> tuple[ObjectLearner, Trials | None]:
         if missing := missing_indices(raster.bands):
             log.info("Indices left out for want of their bands: %s.", listing(missing))
         objects = FeatureTables.of(raster, hierarchy, GreyScale.of(raster), runner)

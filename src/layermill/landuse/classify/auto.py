@@ -1,9 +1,9 @@
 """The default method: classify pixels in the light of their surroundings, then let objects vote."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -12,10 +12,10 @@ from layermill.gis.parallel.runner import Runner
 from layermill.gis.planes import values_at
 from layermill.gis.raster.reader import Raster, open_raster
 from layermill.gis.tiles import by_tile, tiles
-from layermill.landuse.accuracy.assessment import Assessment
 from layermill.landuse.classify.ensemble import Ensemble, Features
+from layermill.landuse.classify.folds import Fold, Trials, make_folds, survey_pixels
 from layermill.landuse.classify.regions import Lattice, Regions, stride_for
-from layermill.landuse.classify.samples import Fold, Samples
+from layermill.landuse.classify.samples import Samples
 from layermill.landuse.features.components import Components
 from layermill.landuse.features.pixels import PixelFeatures
 from layermill.landuse.features.zonal import sum_rows, tiles_with_ids
@@ -27,8 +27,10 @@ _VOTERS_PER_OBJECT = 1.5
 _MAX_STRIDE_PX = 6
 # Chosen on validation folds (docs/figures.md).
 _SELECTIVITY = 8
-_MAX_UNLABELLED_VOTERS = 20_000
-_FOLDS = 5
+_MAX_UNLABELLED_VOTERS = 3000
+_FOLDS = 4
+_REPEATS = 2
+_SAMPLES_PER_FOLD = 1000
 # A model file's names for the fields of `Components`.
 _STORED_COMPONENTS = {
     "principal": "spectra.principal",
@@ -51,24 +53,29 @@ class AutoLearner:
         The power of the votes that calibrates them, so that probabilities match how often they are right.
     selectivity : float
         How far an object disregards the vote of a larger one that is unlike it. With 0, all count equally.
+    measured : tuple or None
+        The training image's objects and regions, which spare measuring it again.
     """
 
     components: Components
     ensemble: Ensemble
     exponent: float = 1.0
     selectivity: float = _SELECTIVITY
+    measured: tuple[Hierarchy, Regions] | None = field(default=None, compare=False)
 
     def predict_objects(self, raster: Raster, hierarchy: Hierarchy, runner: Runner) -> tuple[int, np.ndarray]:
         """Return the level that is mapped, the finest, and (ids, classes) probabilities of its objects."""
         regions = None
-        if self.ensemble.sees_regions:
+        if self.measured and self.measured[0] is hierarchy:
+            regions = self.measured[1]
+        elif self.ensemble.sees_regions:
             regions = Regions.measure(raster, hierarchy, self.components, runner)
-        return 0, _calibrated(self.votes(raster, hierarchy, regions, runner)[0], self.exponent)
+        return 0, _calibrated(self._votes(raster, hierarchy, regions, runner), self.exponent)
 
-    def votes(
+    def _votes(
         self, raster: Raster, hierarchy: Hierarchy, regions: Regions | None, runner: Runner
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Return the (ids, classes) votes for the finest objects, and their sizes in pixels."""
+    ) -> np.ndarray:
+        """Return the (ids, classes) votes for the finest objects."""
         stride = stride_for(hierarchy, 0, _VOTERS_PER_OBJECT, _MAX_STRIDE_PX if regions else np.inf)
         sums = np.zeros((hierarchy.count() + 1, self.ensemble.class_count), np.float32)
         pixels = np.zeros(len(sums))
@@ -80,12 +87,13 @@ class AutoLearner:
                 yield lattice, regions.around(lattice.ids) if regions else np.empty((len(lattice.ids), 0))
 
         with threadpool_limits(1):
-            found = runner.map(partial(self._predict_tile, raster), tasks(), "Classifying", len(windows))
+            predict_tile = partial(replace(self, measured=None)._predict_tile, raster)
+            found = runner.map(predict_tile, tasks(), "Classifying", len(windows))
             for ids, tile_sums, sizes in found:
                 sums[ids] += tile_sums
                 pixels[ids] += sizes
         parents = [hierarchy.parents(level) for level in hierarchy.levels]
-        return _vote(sums, pixels, parents, self.selectivity), pixels
+        return _vote(sums, pixels, parents, self.selectivity)
 
     def _predict_tile(
         self, raster: Raster, task: tuple[Lattice, np.ndarray]
@@ -118,7 +126,7 @@ class AutoLearner:
 
 def train_auto(
     raster: Raster, hierarchy: Hierarchy, samples: Samples, components: Components, runner: Runner, seed: int
-) -> tuple[AutoLearner, Assessment | None]:
+) -> tuple[AutoLearner, Trials | None]:
     """Fit the ensemble, and cross-validate it. Validation calibrates the confidence, and changes no class.
 
     Parameters
@@ -133,37 +141,49 @@ def train_auto(
     Returns
     -------
     learner : AutoLearner
-    validation : Assessment or None
-        None if no label could be held out.
+    trials : Trials or None
+        None if the samples are not to be validated.
     """
-    folds = samples.folds(_FOLDS, seed)
-    pixels = np.stack([samples.rows, samples.columns])
-    if folds:
-        pixels = np.hstack([pixels, _unlabelled_voters(hierarchy, samples, seed)])
-    rows, columns = pixels
+    folds = make_folds(samples, _FOLDS, _REPEATS, seed) if samples.validates else []
+    survey = voters = np.empty((2, 0), np.intp)
+    if samples.validates:
+        survey = survey_pixels(hierarchy, samples, seed)
+        voters = _unlabelled_voters(hierarchy, samples, seed)
+    rows, columns = np.hstack([[samples.rows, samples.columns], survey, voters])
+    surveyed = len(samples.rows) + np.arange(survey.shape[1])
     object_ids = hierarchy.ids_at(rows, columns)
+    is_unlabelled = np.arange(len(rows)) >= len(samples.rows)
 
-    def fit_and_predict(fold: Fold) -> tuple[Ensemble, np.ndarray]:
-        ensemble = Ensemble.fit(features, samples, fold.train, components.band_count, seed)
+    def votes_for(ensemble: Ensemble, wanted: np.ndarray) -> np.ndarray:
+        """Classify some pixels as the map would, with the unlabelled pixels of their objects."""
         coarsest = object_ids[-1]
-        voters = np.flatnonzero(np.isin(coarsest, coarsest[fold.held_out]))
+        voters = np.union1d(wanted, np.flatnonzero(is_unlabelled & np.isin(coarsest, coarsest[wanted])))
         probabilities = ensemble.predict_proba(features.take(voters))
-        votes = _vote(probabilities, np.ones(len(voters)), [ids[voters] for ids in object_ids], _SELECTIVITY)
-        return ensemble, votes[np.searchsorted(voters, fold.held_out)]
+        local_ids = [np.unique(ids[voters], return_inverse=True)[1] for ids in object_ids]
+        votes = _vote(probabilities, np.ones(len(voters)), local_ids, _SELECTIVITY)
+        return _calibrated(votes[np.searchsorted(voters, wanted)], 1)
+
+    def fit(fold: Fold) -> Ensemble | np.ndarray:
+        if not len(fold.held_out):
+            return Ensemble.fit(features, samples, fold.train, components.band_count, seed)
+        trial = Ensemble.fit(features, samples, fold.train, components.band_count, seed, _SAMPLES_PER_FOLD)
+        return votes_for(trial, np.append(fold.held_out, surveyed))
 
     with threadpool_limits(1):
         regions = Regions.measure(raster, hierarchy, components, runner)
         own = PixelFeatures.anywhere(raster, components, rows, columns, runner)
         features = Features(own, regions.around(object_ids[0]))
-        fits = runner.local.map(fit_and_predict, [samples.everything, *folds], "Training and validating")
-        (ensemble, _), *validations = fits
+        fits = runner.local.map(fit, [Fold.everything(samples), *folds], "Training and validating")
+        ensemble, *fold_votes = cast(Iterator[Any], fits)
+        learner = AutoLearner(components, ensemble, measured=(hierarchy, regions))
+        if not samples.validates:
+            return learner, None
+        trials = Trials.of(list(zip(folds, fold_votes, strict=True)), survey, votes_for(ensemble, surveyed))
     if not folds:
-        return AutoLearner(components, ensemble), None
-    held_out = np.concatenate([fold.held_out for fold in folds])
-    votes = np.vstack([fold_votes for _, fold_votes in validations])
-    exponent = _best_exponent(votes, samples.class_indices[held_out], samples.weights[held_out])
-    validation = Assessment.of_samples(samples, held_out, votes.argmax(axis=1))
-    return AutoLearner(components, ensemble, exponent), validation
+        return learner, trials
+    truth = samples.class_indices[trials.held_out]
+    exponent = _best_exponent(trials.probabilities, truth, samples.weights[trials.held_out])
+    return replace(learner, exponent=exponent), trials
 
 
 def _vote(

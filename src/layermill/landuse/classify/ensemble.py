@@ -77,13 +77,19 @@ class Ensemble:
 
     @classmethod
     def fit(
-        cls, features: Features, samples: Samples, train: np.ndarray, bands: int, seed: int
+        cls,
+        features: Features,
+        samples: Samples,
+        train: np.ndarray,
+        bands: int,
+        seed: int,
+        size: int = _MAX_SAMPLES,
     ) -> "Ensemble":
-        """Learn from the samples whose indices are `train`, in an image of so many `bands`."""
+        """Learn from about `size` of the samples numbered in `train`, in an image of so many `bands`."""
         rng = np.random.default_rng(seed)
         classes = samples.class_indices[train]
         class_weights = np.bincount(classes, samples.weights[train]) ** _AREA_POWER
-        quotas = np.maximum(_MAX_SAMPLES * class_weights / class_weights.sum(), _MIN_PER_CLASS)
+        quotas = np.maximum(size * class_weights / class_weights.sum(), _MIN_PER_CLASS)
         drawn = rng.random(len(train)) * np.bincount(classes)[classes] < quotas[classes]
         classes = classes[drawn]
         chosen = features.take(train[drawn])

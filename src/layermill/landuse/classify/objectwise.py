@@ -11,7 +11,6 @@ from threadpoolctl import threadpool_limits
 from layermill.errors import InputError, OptionError, require_extra
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.raster.reader import Raster
-from layermill.landuse.accuracy.assessment import Assessment
 from layermill.landuse.classify.classifiers import (
     Classifier,
     Forest,
@@ -20,8 +19,9 @@ from layermill.landuse.classify.classifiers import (
     packed,
     probabilities,
 )
+from layermill.landuse.classify.folds import Fold, Trials, make_folds, survey_pixels
 from layermill.landuse.classify.levels import class_levels, fuse, majorities
-from layermill.landuse.classify.samples import Fold, Samples
+from layermill.landuse.classify.samples import Samples
 from layermill.landuse.features.objects import FeatureTables
 from layermill.landuse.features.selection import Selection, select_features
 from layermill.landuse.features.texture import GreyScale
@@ -140,31 +140,34 @@ class ObjectTraining:
     device: str = "auto"
     seed: int = 0
 
-    def run(self, runner: Runner) -> tuple[ObjectLearner, Assessment | None]:
-        """Fit to all the samples, and cross-validate if some can be held out."""
+    def run(self, runner: Runner) -> tuple[ObjectLearner, Trials | None]:
+        """Fit to all the samples, and cross-validate if they are to be validated."""
         hierarchy = self.objects.hierarchy
         samples = self.samples
         object_ids = hierarchy.ids_at(samples.rows, samples.columns)
-        folds = samples.folds(3 if self.method in NETWORKS else 5, self.seed)
+        count, repeats = (3, 1) if self.method in NETWORKS else (4, 2)
+        folds = make_folds(samples, count, repeats, self.seed) if samples.validates else []
         # Torch's random state is shared, so networks train one at a time.
         trainer = Runner(1, progress=runner.progress) if self.method in NETWORKS else runner.local
         with nullcontext() if self.method in NETWORKS else threadpool_limits(1):
             learner, *others = trainer.map(
-                partial(self._fit, object_ids), [samples.everything, *folds], "Training and validating"
+                partial(self._fit, object_ids), [Fold.everything(samples), *folds], "Training and validating"
             )
         if learner is None:
             raise InputError(
                 "The labelled objects are all of one class. Use a smaller `scale` or `object_size`."
             )
-        scored = [(fold.held_out, other) for fold, other in zip(folds, others, strict=True) if other]
-        if not scored:
+        if not samples.validates:
             return learner, None
-        predicted = [
-            other.predict_proba(self.objects, [each[rows] for each in object_ids]).argmax(axis=1)
-            for rows, other in scored
-        ]
-        held_out = np.concatenate([rows for rows, _ in scored])
-        return learner, Assessment.of_samples(samples, held_out, np.concatenate(predicted))
+        survey = survey_pixels(hierarchy, samples, self.seed)
+        survey_ids = hierarchy.ids_at(*survey)
+        results = []
+        for fold, other in zip(folds, others, strict=True):
+            if other:
+                levels = zip(object_ids, survey_ids, strict=True)
+                wanted = [np.append(labelled[fold.held_out], surveyed) for labelled, surveyed in levels]
+                results.append((fold, other.predict_proba(self.objects, wanted)))
+        return learner, Trials.of(results, survey, learner.predict_proba(self.objects, survey_ids))
 
     def _fit(self, object_ids: list[np.ndarray], fold: Fold) -> ObjectLearner | None:
         """Choose levels and features and fit, all without the fold's held-out samples and their objects."""
@@ -205,5 +208,5 @@ class ObjectTraining:
             ids[train], samples.class_indices[train], samples.weights[train]
         )
         groups = np.empty(len(present), np.int64)
-        groups[object_index] = samples.groups[train]
+        groups[object_index] = samples.places[train]
         return self.objects.rows(level, present), classes, groups

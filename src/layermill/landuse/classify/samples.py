@@ -1,7 +1,8 @@
-"""The labelled pixels that training uses, and the folds that validate it on separate ground."""
+"""The labelled pixels that training uses, and the separate places that they lie in."""
 
 import logging
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +14,6 @@ from layermill.gis.planes import Plane, new_plane, values_at
 from layermill.gis.raster.reader import Raster
 from layermill.gis.tiles import Window, tiles
 from layermill.learn.labels import CONFLICT, LabelClass, Labels
-from layermill.learn.splits import group_folds
 
 log = logging.getLogger(__name__)
 
@@ -27,15 +27,8 @@ _MIN_POLYGON_PX = 9
 _MIN_SHARE_IN_POLYGONS = 0.9
 _MAP_PATCH_COUNT = 100
 _MAP_PATCH_SHARE = 0.15
-#: Training pixels this near a held-out one sit out its fold.
-BUFFER_PX = 3
-
-
-class Fold(NamedTuple):
-    """The indices of the samples to learn from, and of those to test on."""
-
-    train: np.ndarray
-    held_out: np.ndarray
+# Up to so many separate patches count as places, however small they are.
+_MAX_POINT_PLACES = 200
 
 
 @dataclass(frozen=True)
@@ -53,45 +46,23 @@ class Samples:
     counts: dict[str, int]
     validates: bool = True
 
-    @property
-    def groups(self) -> np.ndarray:
-        """What validation holds out whole: each polygon or, for points and for sprawling maps, blocks."""
+    @cached_property
+    def places(self) -> np.ndarray:
+        """Each sample's place, from 0: its polygon or, among many points or in a sprawling map, its block."""
         if self.by_polygon:
-            return self.patches
+            return np.unique(self.patches, return_inverse=True)[1]
         height = np.ptp(self.rows) + 1.0
         width = np.ptp(self.columns) + 1.0
         side = max(np.sqrt(height * width) / _BLOCKS_ACROSS, _MIN_BLOCK_PX)
         down = (self.rows - self.rows.min()) // side
         across = (self.columns - self.columns.min()) // side
-        return (down * (across.max() + 1) + across).astype(np.int64)
+        return np.unique(down * (across.max() + 1) + across, return_inverse=True)[1]
 
-    @property
-    def everything(self) -> Fold:
-        """The fold that the model itself learns from."""
-        return Fold(np.arange(len(self.class_indices)), np.empty(0, np.intp))
-
-    def folds(self, count: int, seed: int) -> list[Fold]:
-        """A sample is held out only where its class is left in training, so some may never be."""
-        from scipy.spatial import KDTree
-
-        if not self.validates:
-            return []
-        groups = self.groups
-        xy = np.column_stack([self.columns, self.rows])
-        folds = []
-        lone = [
-            each for each in np.unique(self.class_indices) if np.ptp(groups[self.class_indices == each]) == 0
-        ]
-        numbers = np.where(
-            np.isin(self.class_indices, lone), -1, group_folds(self.class_indices, groups, count, seed)
-        )
-        for number in np.unique(numbers[numbers >= 0]):
-            held = numbers == number
-            train = np.isinf(KDTree(xy[held]).query(xy, distance_upper_bound=BUFFER_PX + 0.01)[0])
-            held &= np.isin(self.class_indices, self.class_indices[train])
-            if held.any() and len(np.unique(self.class_indices[train])) > 1:
-                folds.append(Fold(np.flatnonzero(train), np.flatnonzero(held)))
-        return folds
+    @cached_property
+    def places_of_class(self) -> np.ndarray:
+        """The number of places in which each class is labelled."""
+        count = len(self.classes)
+        return np.bincount(np.unique(self.places * count + self.class_indices) % count, minlength=count)
 
 
 def draw_samples(labels: Labels, raster: Raster, runner: Runner, seed: int) -> Samples:
@@ -137,7 +108,7 @@ def draw_samples(labels: Labels, raster: Raster, runner: Runner, seed: int) -> S
         patches=patch_ids,
         patch_sizes=patch_sizes,
         classes=tuple(each for each, count in zip(labels.classes, counts[1:], strict=True) if count),
-        by_polygon=bool(are_polygons and not is_map),
+        by_polygon=bool((are_polygons or patches.count <= _MAX_POINT_PLACES) and not is_map),
         counts={"pixels": int(counts.sum()), **survey.skipped},
     )
 
