@@ -1,8 +1,8 @@
 """Does the claimed accuracy hold? python -m benchmarks.landuse.validation [METHOD [DRAWS]]
 
 Polygons are drawn at random in fully labelled scenes, few or many to a class, and the claim is compared with
-the map's accuracy on all the scene's labels. Then the same is done for the training sides of the fixed splits,
-against their test sides. The estimator's constants were fitted on seeds from 100, which are not used here.
+the map's accuracy on all the scene's labels. Then the same is done for the training sides of the fixed
+splits, against their test sides. The estimator's constants were fitted on those and on seeds 100 to 102.
 """
 
 import sys

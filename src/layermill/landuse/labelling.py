@@ -218,11 +218,12 @@ class Labelling:
         )
         return LandUse.classify(model, self.raster, self.hierarchy, made, self._runner)
 
-    def validate(self, labels: gpd.GeoDataFrame) -> Validation:
-        """Estimate the map's accuracy from held-out labels, or say which classes need more of them."""
+    def validate(self, labels: gpd.GeoDataFrame) -> Validation | None:
+        """Estimate the map's accuracy from held-out labels. None while they cannot support a figure."""
         samples = self._samples(labels)
         _, trials = self._training(samples).run(self._runner)
-        return validate(samples, trials, self.raster.grid)
+        validation = validate(samples, trials, self.raster.grid)
+        return None if validation.reason else validation
 
     def least_certain(
         self, mapped: LandUse, marks: Sequence[Mark], level: int, count: int = 5

@@ -8,8 +8,8 @@ import numpy as np
 from layermill.gis.files import Provenance
 from layermill.gis.raster.bands import Band
 from layermill.landuse import figures
-from layermill.landuse.accuracy.assessment import Assessment
 from layermill.landuse.accuracy.footprint import Footprint
+from layermill.landuse.accuracy.validation import Validation
 from layermill.landuse.classify.auto import AutoLearner
 from layermill.landuse.classify.imagery import Imagery
 from layermill.landuse.classify.objectwise import NETWORKS, ObjectLearner
@@ -27,7 +27,7 @@ from layermill.learn.modelfile import (
 from layermill.report.page import Page
 from layermill.report.result import Result
 
-_NOT_VALIDATED = "skipped, or not possible: it needs a class labelled in two separate places"
+_NOT_VALIDATED = "The model was not validated on this image."
 
 
 @dataclass(frozen=True, repr=False)
@@ -46,7 +46,7 @@ class Model(StoredModel, Result):
         How an image is segmented.
     learner : AutoLearner or ObjectLearner
         What classifies the objects.
-    validation : Assessment or None
+    validation : Validation or None
         The accuracy on held-out labels, if that could be measured.
     labels : dict
         How many labelled pixels were usable, and how many were left out for each reason.
@@ -65,7 +65,7 @@ class Model(StoredModel, Result):
     criterion: Criterion
     scales: tuple[float, ...]
     learner: AutoLearner | ObjectLearner
-    validation: Assessment | None
+    validation: Validation | None
     labels: dict[str, int]
     curve: ScaleCurve | None
     provenance: Provenance
@@ -120,7 +120,7 @@ class Model(StoredModel, Result):
             criterion=Criterion(arrays["mixing"], settings["shape"], settings["compactness"]),
             scales=tuple(settings["scales"]),
             learner=learner,
-            validation=Assessment.from_summary(header.scores) if header.scores else None,
+            validation=Validation.from_summary(header.scores) if header.scores else None,
             labels=settings["labels"],
             curve=ScaleCurve(**curve) if curve else None,
             provenance=provenance,
@@ -141,6 +141,10 @@ class Model(StoredModel, Result):
         levels = [0] * len(self.classes) if isinstance(learner, AutoLearner) else learner.levels
         return {each.name: self.scales[level] for each, level in zip(self.classes, levels, strict=True)}
 
+    @property
+    def _validation(self) -> Validation:
+        return self.validation or Validation.missing(self.classes, _NOT_VALIDATED)
+
     def headline(self) -> dict[str, Any]:
         """Return the method, the scales, the counts of labels and the accuracy."""
         facts: dict[str, Any] = {"method": self.method, "scales": sorted(set(self.class_scales.values()))}
@@ -148,21 +152,12 @@ class Model(StoredModel, Result):
             facts["features"] = f"{len(self.learner.columns)} of {len(self.learner.features)}"
         return facts | {
             "labels": self.labels,
-            "validation": self.validation.summary() if self.validation else _NOT_VALIDATED,
+            "validation": self._validation.summary(),
         }
 
     def describe(self, page: Page) -> Page:
         """Add the accuracy tables and the curves to a report."""
-        page.heading("Accuracy on held-out labels")
-        if self.validation:
-            figures.add_assessment(page, self.validation)
-            page.text(
-                f"Whole {self.validation.unit} were held out in turn, with the training pixels beside them. "
-                "The figures hold for ground like that of the labels. Labels drawn only where a class is "
-                "plain to see will flatter the map."
-            )
-        else:
-            page.text(f"Validation was {_NOT_VALIDATED}.", warning=True)
+        figures.add_validation(page.heading("Accuracy"), self._validation)
         page.table(
             ["Labels", "Count"], [(what.replace("_", " "), count) for what, count in self.labels.items()]
         )

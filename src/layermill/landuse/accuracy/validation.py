@@ -157,7 +157,7 @@ def _figures(values: np.ndarray, known: np.ndarray) -> list[float | None]:
 
 
 def _where_to_label(samples: Samples, trials: Trials, index: int, grid: Grid) -> dict[str, float]:
-    """Find the surveyed pixel that is likeliest to be of a class, with its distance from the labels counted."""
+    """Find the surveyed pixel likeliest to be of a class, among those away from its labels."""
     from scipy.spatial import KDTree
 
     own = samples.class_indices == index
