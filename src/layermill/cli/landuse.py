@@ -12,14 +12,14 @@ from layermill.cli.console import Console, verb
 _NUMBERS = options.NumberList()
 _RASTER_OR_LAYER = (".tif", ".tiff", ".gpkg")
 
-_image = options.together(
-    options.files("image", "IMAGE"),
+_imagery = options.together(
     options.reading,
     click.option("--sensor", help="ohs-2, ohs-3, sentinel-2, landsat-7, landsat-8, rgbn or bgrn."),
     click.option(
         "--mask", type=options.PATH, help="Cloud to leave out: polygons, or a raster that is 0 where clear."
     ),
 )
+_image = options.together(options.files("image", "IMAGE"), _imagery)
 _size = options.together(
     click.option(
         "--scale", type=_NUMBERS, help="The scale; several give nested levels.  [default: estimated]"
@@ -51,7 +51,12 @@ _label_file = options.together(
 
 
 def _segments(*, required: bool) -> options.Decorator:
-    return click.option("--segments", type=options.PATH, required=required, help="Object ids from `segment`.")
+    return options.together(
+        click.option(
+            "--segments", type=options.PATH, required=required, help="Parcels, or object ids from `segment`."
+        ),
+        click.option("--segments-layer", help="The parcels' layer, in a file that has several."),
+    )
 
 
 def _training(*, required: bool) -> options.Decorator:
@@ -74,6 +79,7 @@ def _training(*, required: bool) -> options.Decorator:
             compactness="0.3 for paper, else 0.5",
         ),
         _segments(required=False),
+        click.option("--rules", type=options.PATH, help="A text file of rules that reclassify objects."),
         options.device,
         options.seed,
     )
@@ -114,7 +120,7 @@ def scales(console: Console, image: tuple[Path, ...], **given: Any) -> None:
 
 
 @landuse.command()
-@options.together(_image, _segments(required=True))
+@options.together(_image, _segments(required=True), options.encoding)
 @click.option("--level", type=int, help="Which band of the segments to measure.  [default: 1]")
 @click.option("--texture-band", help="The band for textures.  [default: near infrared, else the most varied]")
 @click.option("--grey-levels", type=int, help="Grey levels for textures.  [default: 32]")
@@ -173,9 +179,13 @@ def score(console: Console, result: Path, **given: Any) -> None:
 @landuse.command()
 @click.argument("before", type=options.PATH)
 @click.argument("after", type=options.PATH)
-@options.together(_label_file, options.placing, options.output("change.gpkg or from_to.csv"))
+@click.option("--labels", type=options.PATH, help="The labels of BEFORE, if the two are images.")
+@click.option("--labels-after", type=options.PATH, help="The labels of AFTER. One date's are enough.")
+@options.together(_label_file, _imagery)
+@click.option("--mask-after", type=options.PATH, help="Cloud in AFTER, as --mask is for BEFORE.")
+@options.together(options.seed, options.output("change.gpkg, change.tif or from_to.csv"))
 @options.together(options.report, options.overwrite, options.jobs)
 @verb
 def change(console: Console, before: Path, after: Path, **given: Any) -> None:
-    """Say what each class became, between the maps of two dates."""
-    _call(console, "change", (".gpkg", ".csv"), before, after, progress=console.progress, **given)
+    """Say what each class became, between two images that have labels, or between two maps."""
+    _call(console, "change", (*_RASTER_OR_LAYER, ".csv"), before, after, progress=console.progress, **given)

@@ -6,7 +6,8 @@ __getattr__, __dir__, __all__ = attach_verbs(
     __name__,
     submod_attrs={
         "api": ["segment", "scales", "features", "train", "run", "sample", "score", "change"],
-        "results": ["LandUse", "Segments", "Scales", "ObjectFeatures"],
+        "results": ["LandUse"],
+        "objects": ["Segments", "Scales", "ObjectFeatures"],
         "model": ["Model"],
         "sampling": ["Sample"],
         "scoring": ["Score"],

@@ -17,8 +17,10 @@ from layermill.gis.verbs import verb
 from layermill.landuse.features.indices import missing_indices
 from layermill.landuse.features.objects import measure_levels
 from layermill.landuse.features.texture import GreyScale
-from layermill.landuse.inputs import ImageOptions, SegmentsLike, open_image, read_objects
-from layermill.landuse.results import LandUse, ObjectFeatures, Scales, Segments
+from layermill.landuse.inputs import ImageOptions, SegmentsLike, in_layer, open_image, read_objects
+from layermill.landuse.objects import ObjectFeatures, Scales, Segments
+from layermill.landuse.results import LandUse
+from layermill.landuse.rules.parsing import RulesLike, read_rules
 from layermill.landuse.segmentation.criterion import DEFAULT_COMPACTNESS, DEFAULT_SHAPE, Criterion
 from layermill.landuse.segmentation.esp import Numbers, choose_scales, merge_history
 from layermill.landuse.segmentation.hierarchy import Hierarchy
@@ -44,6 +46,7 @@ class TrainOptions(ImageOptions, total=False):
     scale: Numbers | None
     object_size: Numbers | None
     segments: SegmentsLike | None
+    segments_layer: str | None
     shape: float | None
     compactness: float | None
     band_weights: Sequence[float] | None
@@ -167,6 +170,8 @@ def features(
     image: RasterLike,
     *,
     segments: SegmentsLike,
+    segments_layer: str | None = None,
+    encoding: str | None = None,
     level: int = 1,
     texture_band: int | str | None = None,
     grey_levels: int = 32,
@@ -181,8 +186,10 @@ def features(
     ----------
     image : path, list of paths or ndarray
         The image. Several files, or a folder, are its bands. An array is (bands, rows, columns).
-    segments : path, Segments or ndarray
-        Object ids on the image's grid, such as `segment` gives. 0 is no object.
+    segments : path, GeoDataFrame, Segments or ndarray
+        Parcels as polygons, or object ids on the image's grid, such as `segment` gives. 0 is no object.
+    segments_layer : str, optional
+        The parcels' layer, in a file that has several.
     level : int
         Which level of the segments to measure, from 1, the finest.
     texture_band : int or str, optional
@@ -210,9 +217,16 @@ def features(
     """
     from pandas import DataFrame
 
+    from layermill.gis.vector.reader import is_vector
+    from layermill.landuse.segmentation.parcels import Parcels
+
     raster = open_image(image, **reading)
     runner = Runner(jobs, executor, progress)
-    ranks, ids = read_objects(segments, raster, level - 1)
+    segments = in_layer(segments, segments_layer)
+    parcels = None
+    if is_vector(segments):
+        parcels = Parcels.read(segments, raster.grid, crs=reading.get("crs"), encoding=encoding)
+    ranks, ids = read_objects(parcels or segments, raster, level - 1)
     grey = GreyScale.of(raster, texture_band, grey_levels)
     (measured,) = measure_levels(raster, Hierarchy.of_one_level(ranks, len(ids)), grey, runner)
     missing = missing_indices(raster.bands)
@@ -223,7 +237,8 @@ def features(
         )
     options = {"level": level, "texture_band": texture_band, "grey_levels": grey_levels}
     provenance = Provenance.of("landuse features", raster, segments, **options, **reading)
-    return ObjectFeatures(raster, ranks, DataFrame({"id": ids, **measured}), missing, provenance, runner)
+    table = parcels.table(ids, measured) if parcels else DataFrame({"id": ids, **measured})
+    return ObjectFeatures(raster, ranks, table, missing, provenance, runner, parcels)
 
 
 @verb
@@ -231,6 +246,7 @@ def train(
     image: RasterLike,
     *,
     labels: "LabelsLike",
+    rules: RulesLike | None = None,
     method: str = "auto",
     select_features: bool = False,
     skip_validation: bool = False,
@@ -249,6 +265,9 @@ def train(
         The image. Several files, or a folder, are its bands. An array is (bands, rows, columns).
     labels : path, GeoDataFrame or ndarray
         Polygons, points, a table of points or a raster, in any CRS, of at least two classes.
+    rules : path or list of str, optional
+        Lines that reclassify objects, such as ``'water and area_m2 < 500 and touches building: shadow'``.
+        The model keeps them.
     method : str
         "auto" classifies pixels and lets objects vote. "forest", "knn", "cnn" and "octc" classify objects by
         their features, and "paper" is "octc" with feature selection. The networks need the extra "deep".
@@ -262,8 +281,10 @@ def train(
         Regions merge while that costs less than its square. Several scales give nested levels.
     object_size : float or sequence of float, optional
         The mean size of the objects in pixels, in place of `scale`. With neither, the scale is estimated.
-    segments : path, Segments or ndarray, optional
-        Object ids from `segment`, in place of segmenting the image.
+    segments : path, GeoDataFrame, Segments or ndarray, optional
+        Parcels as polygons, which keep their outlines and fields, or object ids from `segment`.
+    segments_layer : str, optional
+        The parcels' layer, in a file that has several.
     shape, compactness : float, optional
         As for `segment`. The defaults are 0.1 and 0.5; for "paper" 0.5 and 0.3; and for "auto", unless
         `scale` or `band_weights` is given, 0.3 and 0.5.
@@ -288,6 +309,7 @@ def train(
     True
     >>> model.save("landuse.model")
     """
+    from layermill.landuse.mapping import Prepared
     from layermill.landuse.training import Training
 
     chosen, reading = _split_options(options)
@@ -300,8 +322,8 @@ def train(
         **chosen,
     )
     runner = Runner(jobs, executor, progress)
-    model, _, _ = training.fit(open_image(image, **reading), labels, runner, reading)
-    return model
+    parsed = read_rules(rules)
+    return Prepared.by_training(training, open_image(image, **reading), labels, parsed, runner, reading).model
 
 
 @verb
@@ -312,6 +334,7 @@ def run(
     model: "Model | PathLike | None" = None,
     match: bool = False,
     min_area: float | None = None,
+    rules: RulesLike | None = None,
     method: str = "auto",
     select_features: bool = False,
     skip_validation: bool = False,
@@ -333,9 +356,13 @@ def run(
     model : path or Model, optional
         A model from `train`, in place of `labels`. Of the training options, it takes only `segments`.
     match : bool
-        Fit the image's bands and tonal range to the model's. Without it, an unlike image is refused.
+        Fit the image's bands and tonal range to the model's. Without it, an offset or haze is
+        corrected where that is safe, and any other unlike image is refused.
     min_area : float, optional
         Patches under so many square metres join the neighbour that they border most.
+    rules : path or list of str, optional
+        Lines that reclassify objects, such as ``'water and area_m2 < 500 and touches building: shadow'``.
+        The model keeps them.
     method : str
         "auto" classifies pixels and lets objects vote. "forest", "knn", "cnn" and "octc" classify objects by
         their features, and "paper" is "octc" with feature selection. The networks need the extra "deep".
@@ -349,8 +376,10 @@ def run(
         Regions merge while that costs less than its square. Several scales give nested levels.
     object_size : float or sequence of float, optional
         The mean size of the objects in pixels, in place of `scale`. With neither, the scale is estimated.
-    segments : path, Segments or ndarray, optional
-        Object ids from `segment`, in place of segmenting the image.
+    segments : path, GeoDataFrame, Segments or ndarray, optional
+        Parcels as polygons, which keep their outlines and fields, or object ids from `segment`.
+    segments_layer : str, optional
+        The parcels' layer, in a file that has several.
     shape, compactness : float, optional
         As for `segment`. The defaults are 0.1 and 0.5; for "paper" 0.5 and 0.3; and for "auto", unless
         `scale` or `band_weights` is given, 0.3 and 0.5.
@@ -375,8 +404,9 @@ def run(
     1.0
     >>> mapped.save("map.tif")
     """
+    from layermill.landuse.mapping import Prepared
     from layermill.landuse.model import Model
-    from layermill.landuse.training import Training, prepare_for_model
+    from layermill.landuse.training import Training
 
     chosen, reading = _split_options(options)
     training = Training(
@@ -388,37 +418,38 @@ def run(
         **chosen,
     )
     runner = Runner(jobs, executor, progress)
-    if labels is not None and model is None:
-        trained, raster, hierarchy = training.fit(open_image(image, **reading), labels, runner, reading)
-        recorded = vars(training)
-    elif model is not None and labels is None:
-        training.check_unused()
-        trained = Model.load(model).on_device(device)
-        names = [each.name for each in trained.classes]
-        raster = trained.imagery.conform(open_image(image, **reading), match, names)
-        raster, hierarchy = prepare_for_model(trained, raster, training.segments, runner)
-        recorded = {"segments": training.segments, "device": device}
-    else:
+    if (labels is None) == (model is None):
         raise OptionError("Give either `labels` to learn from, or `model` to apply.")
+    parsed = read_rules(rules)
+    raster = open_image(image, **reading)
+    if model is None:
+        prepared = Prepared.by_training(training, raster, labels, parsed, runner, reading)
+        recorded = vars(training)
+    else:
+        loaded = Model.load(model).on_device(device)
+        prepared = Prepared.for_model(loaded, training, raster, match, parsed, runner, reading)
+        recorded = {"segments": training.segments, "device": device}
     provenance = Provenance.of(
         "landuse run",
         raster,
         labels=labels,
         model=model,
         match=match or None,
-        trained_on=trained.footprint,
+        trained_on=prepared.model.footprint,
+        rules=rules,
         min_area=min_area,
         **recorded,
         **reading,
     )
-    mapped = LandUse.classify(trained, raster, hierarchy, provenance, runner)
-    return mapped.sieved(min_area) if min_area else mapped
+    return prepared.mapped(provenance, min_area, runner)
 
 
 def _split_options(options: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
     """Part the options that were given into those for training and those for reading the image."""
     given = {name: value for name, value in options.items() if value is not None}
     reading = {name: given.pop(name) for name in ImageOptions.__annotations__ if name in given}
+    if "segments_layer" in given:
+        given["segments"] = in_layer(given.get("segments"), given.pop("segments_layer"))
     return given, reading
 
 
@@ -545,29 +576,43 @@ def change(
     before: "MapLike",
     after: "MapLike",
     *,
+    labels: "LabelsLike | None" = None,
+    labels_after: "LabelsLike | None" = None,
+    mask_after: Any = None,
     field: str | None = None,
     layer: str | None = None,
     encoding: str | None = None,
+    seed: int = 0,
     jobs: int | None = None,
     progress: Progress | None = None,
-    **reading: Unpack[ReadOptions],
+    **reading: Unpack[ImageOptions],
 ) -> "Change":
-    """Say what each class became, between the maps of two dates.
+    """Say what each class became, between two images that have labels, or between two maps.
+
+    Images are registered, normalised on unchanged ground and segmented together. A change is reported only
+    where they differ and both classes are sure. Between maps, an error in either also shows as change.
 
     Only ground that both cover counts. Classes are matched by name in any letter case, or else by code.
     `gcps`, `height` and `dem` place the first input that is a raster.
 
     Parameters
     ----------
-    before, after : LandUse, path, array or GeoDataFrame
-        The two maps, as rasters of class codes or as polygons, in any CRS.
+    before, after : path, array, LandUse or GeoDataFrame
+        Two images of the same bands or, without labels, two maps as class codes or polygons. In any CRS.
+    labels, labels_after : path, GeoDataFrame or ndarray, optional
+        The labels of the first image and of the second. One is enough: they carry over where nothing changed.
+    mask, mask_after : path, GeoDataFrame or ndarray, optional
+        Cloud in the first image and in the second: polygons, or a raster that is 0 where the ground is clear.
+    sensor : str, optional
+        Whose wavelengths the bands have: ohs-2, ohs-3, sentinel-2, landsat-7, landsat-8, rgbn or bgrn.
     field : str, optional
-        The polygons' class field, if it has no usual name such as ``class``.
+        The class field of the labels or the maps, if it has no usual name such as ``class``.
 
     Returns
     -------
     Change
-        The area of each transition in square metres (or pixels, if not placed), and the changed patches.
+        The area of each transition in square metres (or pixels, if not placed), the changed patches and,
+        from images, the uncertain ones.
 
     Examples
     --------
@@ -582,17 +627,19 @@ def change(
     1          1        2    100.0
     >>> found.save("from_to.csv")
     """
-    from layermill.gis.ops.common_ground import shared_layer
     from layermill.landuse.change import Change, find_transitions
-    from layermill.landuse.map_pairs import read_maps
+    from layermill.landuse.two_dates import compare_images, compare_maps, open_dates
 
     runner = Runner(jobs, progress=progress)
-    layers = shared_layer(before, after, layer)
-    ground, classes = read_maps(
-        before, after, reading, fields=(field, field), layers=layers, encodings=(encoding, encoding)
-    )
+    naming: dict[str, Any] = {"field": field, "layer": layer, "encoding": encoding}
+    from_images = labels is not None or labels_after is not None
+    if from_images:
+        before, after = open_dates(before, after, mask_after, reading)
+        label_options = {**naming, "crs": reading.get("crs")}
+        ground, classes = compare_images(before, after, (labels, labels_after), label_options, runner, seed)
+    else:
+        ground, classes = compare_maps(before, after, {**reading, "mask_after": mask_after}, **naming)
     transitions = find_transitions(ground, classes, runner)
-    provenance = Provenance.of(
-        "landuse change", before, after, field=field, layer=layer, encoding=encoding, **reading
-    )
-    return Change(transitions, classes, ground.grid, provenance, runner)
+    given = {"labels": labels, "labels_after": labels_after, "mask_after": mask_after}
+    provenance = Provenance.of("landuse change", before, after, **given, **naming, **reading)
+    return Change(transitions, classes, ground.grid, provenance, runner, from_images)

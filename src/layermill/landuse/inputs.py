@@ -1,12 +1,13 @@
 """Opening what the land-use verbs take: an image with its cloud mask, and objects made earlier."""
 
 import logging
-from typing import Any, TypeAlias, Unpack
+from typing import TYPE_CHECKING, Any, TypeAlias, Union, Unpack
 
 import numpy as np
 
-from layermill.errors import InputError
-from layermill.gis.files import name_of
+from layermill.errors import InputError, OptionError, listing
+from layermill.gis.files import name_of, paths_in
+from layermill.gis.georef.grid import Grid
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.planes import Plane, looked_up, new_plane, values_at
 from layermill.gis.raster.collars import without_collar
@@ -14,12 +15,16 @@ from layermill.gis.raster.products.clouds import cloud_plane
 from layermill.gis.raster.reader import Raster, RasterLike, ReadOptions, inspect_raster, open_raster
 from layermill.gis.tiles import tiles
 from layermill.landuse.features.sensors import with_wavelengths
-from layermill.landuse.results import Segments
+from layermill.landuse.objects import Segments
 from layermill.landuse.segmentation.hierarchy import Hierarchy
+
+if TYPE_CHECKING:
+    from layermill.gis.vector.reader import VectorLike
+    from layermill.landuse.segmentation.parcels import Parcels
 
 log = logging.getLogger(__name__)
 
-SegmentsLike: TypeAlias = Segments | RasterLike
+SegmentsLike: TypeAlias = Union[Segments, RasterLike, "Parcels", "VectorLike"]
 
 
 class ImageOptions(ReadOptions, total=False):
@@ -59,15 +64,7 @@ def _mask_plane(mask: Any, raster: Raster, crs: Any) -> Plane:
 
 def read_objects(segments: SegmentsLike, raster: Raster, level: int = 0) -> tuple[Plane, np.ndarray]:
     """One level's objects on the image's valid pixels, numbered from 1, and the id that each number had."""
-    from layermill.gis.raster.codes import read_codes
-
-    if isinstance(segments, Segments):
-        grid = segments.raster.grid
-        levels = len(segments.scales)
-    else:
-        whole = inspect_raster(segments, expand_palette=False)
-        grid = whole.grid
-        levels = len(whole.bands)
+    grid, levels = _layout(segments)
     name = name_of(segments, "The segments")
     if not 0 <= level < levels:
         raise InputError(f"{name}: has {levels} levels. Choose `level` from 1 to {levels}.")
@@ -79,12 +76,7 @@ def read_objects(segments: SegmentsLike, raster: Raster, level: int = 0) -> tupl
         raise InputError(
             f"{name}: is not on the grid of {raster.name}. Segment this image, and give those ids."
         )
-    if isinstance(segments, Segments):
-        given = segments.hierarchy.ids(level)
-        ids = np.arange(1, segments.hierarchy.count(level) + 1)
-    else:
-        given = (found := read_codes(segments, level)).ranks
-        ids = found.codes
+    given, ids = _given_objects(segments, level)
     kept = new_plane(raster.shape, np.int32)
     present = np.zeros(len(ids) + 1, bool)
     for tile in tiles(raster.shape):
@@ -95,13 +87,53 @@ def read_objects(segments: SegmentsLike, raster: Raster, level: int = 0) -> tupl
     return looked_up(kept, np.insert(np.cumsum(present[1:], dtype=np.int32), 0, 0)), ids[present[1:]]
 
 
+def _layout(segments: Any) -> tuple[Grid, int]:
+    """Return the grid of some objects, and their number of levels."""
+    from layermill.landuse.segmentation.parcels import Parcels
+
+    if isinstance(segments, Segments):
+        return segments.raster.grid, len(segments.scales)
+    if isinstance(segments, Parcels):
+        return segments.grid, 1
+    whole = inspect_raster(segments, expand_palette=False)
+    return whole.grid, len(whole.bands)
+
+
+def _given_objects(segments: Any, level: int) -> tuple[Plane, np.ndarray]:
+    """Return a level's objects numbered from 1, and the id that each number stands for."""
+    from layermill.gis.raster.codes import read_codes
+    from layermill.landuse.segmentation.parcels import Parcels
+
+    if isinstance(segments, Segments):
+        return segments.hierarchy.ids(level), np.arange(1, segments.hierarchy.count(level) + 1)
+    if isinstance(segments, Parcels):
+        return segments.ids, np.arange(1, len(segments.shapes) + 1)
+    found = read_codes(segments, level)
+    return found.ranks, found.codes
+
+
+def in_layer(segments: Any, layer: str | None) -> Any:
+    """Apply the option `segments_layer`."""
+    from layermill.gis.vector.reader import OneLayer, is_vector, layer_names
+
+    if layer is None:
+        return segments
+    if not (paths_in(segments) and is_vector(segments)):
+        raise OptionError("`segments_layer` is for `segments` that are a file of polygons.")
+    if layer not in (names := layer_names(segments)):
+        raise InputError(
+            f"{segments}: has no layer '{layer}'. Choose with `segments_layer`: {listing(names)}."
+        )
+    return OneLayer(paths_in(segments)[0], layer)
+
+
 def read_hierarchy(segments: SegmentsLike, raster: Raster, runner: Runner) -> tuple[Raster, Hierarchy]:
     """Given objects as connected, nested levels with no scales yet, and the image where it has objects."""
     from layermill.gis.ops.components import label_components
     from layermill.landuse.features.zonal import renumber
 
     pieces = label_components(read_objects(segments, raster)[0], runner)
-    count = len(segments.scales) if isinstance(segments, Segments) else len(inspect_raster(segments).bands)
+    _, count = _layout(segments)
     tables = [np.arange(pieces.count + 1, dtype=np.int32)]
     rows, columns = np.zeros((2, pieces.count + 1), np.intp)
     for tile in tiles(raster.shape) if count > 1 else ():
@@ -116,9 +148,7 @@ def read_hierarchy(segments: SegmentsLike, raster: Raster, runner: Runner) -> tu
 
 def _has_objects(segments: SegmentsLike) -> Plane:
     """Read from the source, since a worker cannot reach this machine's planes."""
-    from layermill.gis.raster.codes import read_codes
-
     if isinstance(segments, Segments):
         return segments.raster.valid
-    found = read_codes(segments)
-    return looked_up(found.ranks, np.arange(len(found.codes) + 1) > 0)
+    given, ids = _given_objects(segments, 0)
+    return looked_up(given, np.arange(len(ids) + 1) > 0)

@@ -105,7 +105,7 @@ def read_class_raster(source: Any, **reading: Any) -> ClassRaster:
     """Open a map that is a result, an array or a raster file."""
     if isinstance(source, LandUse):
         ranks = looked_up(source.objects, source.ranks)
-        return ClassRaster(ranks, source.raster.grid, "the map", source.model.classes)
+        return ClassRaster(ranks, source.raster.grid, "the map", source.classes)
     grid = open_raster(source, **reading).grid
     labels = read_labels(inspect_raster(source, expand_palette=False, **reading), grid)
     return ClassRaster(labels.plane, grid, name_of(source, "the raster"), labels.classes)

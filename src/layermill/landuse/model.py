@@ -13,6 +13,7 @@ from layermill.landuse.accuracy.validation import Validation
 from layermill.landuse.classify.auto import AutoLearner
 from layermill.landuse.classify.imagery import Imagery
 from layermill.landuse.classify.objectwise import NETWORKS, ObjectLearner
+from layermill.landuse.rules.parsing import Rule, read_rules
 from layermill.landuse.segmentation.criterion import Criterion
 from layermill.landuse.segmentation.esp import ScaleCurve
 from layermill.landuse.transfer.reference import Reference
@@ -52,6 +53,8 @@ class Model(StoredModel, Result):
         How many labelled pixels were usable, and how many were left out for each reason.
     curve : ScaleCurve or None
         The ESP curve of the training image, unless the scales were given.
+    rules : tuple of Rule
+        What reclassifies the objects afterwards.
     footprint : dict or None
         Where the labels lay, by which `score` knows them.
     """
@@ -70,6 +73,7 @@ class Model(StoredModel, Result):
     curve: ScaleCurve | None
     provenance: Provenance
     footprint: Footprint | None = None
+    rules: tuple[Rule, ...] = ()
 
     def pack(self) -> tuple[Header, Arrays]:
         """Return what the model file holds."""
@@ -87,6 +91,7 @@ class Model(StoredModel, Result):
                 "scales": self.scales,
                 "learner": learner_settings,
                 "labels": self.labels,
+                "rules": [rule.text for rule in self.rules],
                 "footprint": self.footprint,
                 "dropped_bands": self.imagery.dropped,
             },
@@ -124,6 +129,7 @@ class Model(StoredModel, Result):
             labels=settings["labels"],
             curve=ScaleCurve(**curve) if curve else None,
             provenance=provenance,
+            rules=read_rules(settings.get("rules") or None),
             footprint=settings.get("footprint"),
         )
 
@@ -133,6 +139,10 @@ class Model(StoredModel, Result):
             return self
         network = self.learner.classifier.on_device(device)
         return replace(self, learner=replace(self.learner, classifier=network))
+
+    def elsewhere(self) -> "Model":
+        """Return the model as a run on another image tells of it: with no accuracy."""
+        return replace(self, validation=None)
 
     @property
     def class_scales(self) -> dict[str, float]:
@@ -150,6 +160,8 @@ class Model(StoredModel, Result):
         facts: dict[str, Any] = {"method": self.method, "scales": sorted(set(self.class_scales.values()))}
         if isinstance(self.learner, ObjectLearner):
             facts["features"] = f"{len(self.learner.columns)} of {len(self.learner.features)}"
+        if self.rules:
+            facts["rules"] = [{"rule": rule.text} for rule in self.rules]
         return facts | {
             "labels": self.labels,
             "validation": self._validation.summary(),

@@ -1,4 +1,4 @@
-"""What the verbs return: objects, their scale curve, their features, and the map.
+"""What `run` returns: the map.
 
 geopandas is imported on demand, since it doubles the time of a small segmentation.
 """
@@ -11,217 +11,48 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from layermill.gis.files import Provenance
+from layermill.gis.georef.grid import Grid
+from layermill.gis.notes import note
 from layermill.gis.parallel.runner import Runner
-from layermill.gis.planes import Plane, load, looked_up
+from layermill.gis.planes import Computed, Plane, load, looked_up, new_plane
 from layermill.gis.raster.geotiff import TIFF_SUFFIXES, RasterLayer
 from layermill.gis.raster.reader import Raster
+from layermill.gis.tiles import tiles
 from layermill.gis.vector import styles
 from layermill.landuse import figures
 from layermill.landuse.features.zonal import Borders, Extents, object_borders, object_extents, tally
-from layermill.landuse.segmentation.esp import ScaleCurve
 from layermill.landuse.segmentation.hierarchy import Hierarchy
 from layermill.report.page import Page, percent
 from layermill.report.result import Result
 
 if TYPE_CHECKING:
     from geopandas import GeoDataFrame
-    from matplotlib.figure import Figure
-    from pandas import DataFrame
 
     from layermill.gis.vector.geopackage import Parts
     from layermill.landuse.model import Model
+    from layermill.landuse.segmentation.parcels import Parcels
+    from layermill.learn.labels import LabelClass
 
 
-def _outline_layer(name: str, batches: "Iterator[GeoDataFrame]") -> "Parts":
-    """Make a layer of yellow outlines, through which the image shows."""
-    from layermill.gis.vector.geopackage import streamed
-
-    return streamed(name, batches, styles.single(styles.fill("#ffe100", "#ffe100", opacity=0)))
+_EDGES_A_SIDE = 16
 
 
-@dataclass(frozen=True, repr=False)
-class Segments(Result):
-    """Objects at one or more nested levels. Levels count from 0, the finest. Ids start at 1; 0 is nodata.
+def mapped_area_layer(ids: Plane, grid: Grid, runner: Runner) -> "Parts":
+    """Yield the layer that records the ground which a result covers: wherever `ids` is not 0."""
+    import geopandas as gpd
+    import shapely
 
-    Attributes
-    ----------
-    raster : Raster
-        The image.
-    hierarchy : Hierarchy
-        The objects of all levels.
-    curve : ScaleCurve or None
-        The ESP curve, unless the scales were given.
-    """
+    from layermill.gis.ops.common_ground import MAPPED_LAYER
+    from layermill.gis.ops.components import label_components
+    from layermill.gis.ops.polygonize import polygonize
+    from layermill.gis.vector.geopackage import Layer
 
-    title = "Segmentation"
-    forms = (*TIFF_SUFFIXES, ".gpkg")
-
-    raster: Raster
-    hierarchy: Hierarchy
-    provenance: Provenance
-    runner: Runner
-    curve: ScaleCurve | None = None
-
-    @property
-    def scales(self) -> tuple[float, ...]:
-        """The scale parameter of each level."""
-        return self.hierarchy.scales
-
-    @property
-    def ids(self) -> np.ndarray:
-        """Each pixel's object id at the finest level."""
-        return self.level(0)
-
-    def level(self, level: int) -> np.ndarray:
-        """Return each pixel's object id at a level."""
-        return load(self.hierarchy.ids(level))
-
-    def polygons(self, level: int = 0) -> "GeoDataFrame":
-        """Return a level's objects with `id`, `area_m2` and, if there is a coarser level, `parent`."""
-        from layermill.gis.ops.polygons import concat_batches
-
-        return concat_batches(self._batches(level))
-
-    def _batches(self, level: int) -> "Iterator[GeoDataFrame]":
-        from layermill.gis.ops.polygons import polygon_batches
-
-        columns = {"id": np.arange(1, self.hierarchy.count(level) + 1)}
-        if level + 1 < len(self.scales):
-            columns["parent"] = self.hierarchy.parents(level + 1, level)[1:]
-        return polygon_batches(self.hierarchy.ids(level), self.raster.grid, columns, self.runner)
-
-    def raster_layer(self) -> RasterLayer:
-        """Return one band of ids for each level."""
-        bands = {f"scale {scale:g}": self.hierarchy.ids(level) for level, scale in enumerate(self.scales)}
-        return RasterLayer(bands, self.raster.grid, 0)
-
-    def layers(self) -> "Parts":
-        """Yield one layer of outlines for each level."""
-        for level, scale in enumerate(self.scales):
-            name = f"objects_{scale:g}" if len(self.scales) > 1 else "objects"
-            yield from _outline_layer(name, self._batches(level))
-
-    def headline(self) -> dict[str, Any]:
-        """Return each level's scale, number of objects and their mean size."""
-        levels = []
-        for level, scale in enumerate(self.scales):
-            count = self.hierarchy.count(level)
-            levels.append({"scale": scale, "objects": count, "mean_pixels": self.hierarchy.pixels / count})
-        return {"levels": levels}
-
-    def picture(self) -> np.ndarray:
-        """Return the middle of the image with its finest objects outlined."""
-        return figures.objects_picture(self.raster, self.hierarchy.ids())
-
-    def describe(self, page: Page) -> Page:
-        """Add the table of levels, a picture of each, and the ESP curve."""
-        page.table(
-            ["Scale", "Objects", "Mean pixels"], [list(row.values()) for row in self.headline()["levels"]]
-        )
-        for level, scale in enumerate(self.scales):
-            picture = figures.objects_picture(self.raster, self.hierarchy.ids(level))
-            page.figure(picture, f"The middle of the image at scale {scale:g}.", photo=True)
-        return figures.add_scale_curve(page, self.curve, self.scales) if self.curve else page
-
-
-@dataclass(frozen=True, repr=False)
-class Scales(Result):
-    """The ESP curve of an image.
-
-    Attributes
-    ----------
-    curve : ScaleCurve
-        The curve, with its `candidates` and its `estimate`.
-    """
-
-    title = "Scale estimation"
-    forms = (".csv", ".png")
-
-    curve: ScaleCurve
-    provenance: Provenance
-
-    @property
-    def table(self) -> "DataFrame":
-        """One row for each `scale`, with `object_px`, `local_variance` and `rate_of_change`."""
-        from pandas import DataFrame
-
-        columns = {**vars(self.curve), "rate_of_change": self.curve.rate_of_change}
-        return DataFrame(columns).rename(columns={"scales": "scale"})
-
-    def to_table(self) -> "DataFrame":
-        """Return `table`."""
-        return self.table
-
-    def headline(self) -> dict[str, Any]:
-        """Return the estimated scale, and the rows of the candidates."""
-        peaks = self.table[np.isin(self.curve.scales, self.curve.candidates)]
-        return {"estimate": self.curve.estimate, "candidates": peaks.to_dict("records")}
-
-    def picture(self) -> "Figure":
-        """Return the plot of the curve."""
-        return figures.scale_figure(self.curve, self.curve.candidates)
-
-    def describe(self, page: Page) -> Page:
-        """Add the estimate, the plot and the table of candidates."""
-        page.facts({"estimated scale": self.curve.estimate})
-        figures.add_scale_curve(page, self.curve, self.curve.candidates)
-        header = ["Candidate scale", "Mean pixels", "Local variance", "Rate of change (%)"]
-        return page.table(header, [list(row.values()) for row in self.headline()["candidates"]])
-
-
-@dataclass(frozen=True, repr=False)
-class ObjectFeatures(Result):
-    """The measurements of one level's objects.
-
-    Attributes
-    ----------
-    ranks : Plane
-        Each pixel's row of `table`, counted from 1.
-    table : DataFrame
-        One row for each object: its `id`, then its features.
-    missing_indices : list of str
-        The indices for which the image lacks the bands.
-    """
-
-    title = "Object features"
-    forms = (".gpkg", ".csv")
-
-    raster: Raster
-    ranks: Plane
-    table: "DataFrame"
-    missing_indices: list[str]
-    provenance: Provenance
-    runner: Runner
-
-    @cached_property
-    def polygons(self) -> "GeoDataFrame":
-        """The table with each object's outline."""
-        from layermill.gis.ops.polygons import concat_batches
-
-        return concat_batches(self._batches())
-
-    def _batches(self) -> "Iterator[GeoDataFrame]":
-        from layermill.gis.ops.polygons import value_batches
-
-        columns = {name: values.to_numpy() for name, values in self.table.items()}
-        return value_batches(self.ranks, self.raster.grid, columns, self.runner)
-
-    def to_table(self) -> "DataFrame":
-        """Return `table`."""
-        return self.table
-
-    def layers(self) -> "Parts":
-        """Return the layer "objects"."""
-        return _outline_layer("objects", self._batches())
-
-    def headline(self) -> dict[str, Any]:
-        """Return the numbers of objects and features, and the indices that were left out."""
-        counts = {"objects": len(self.table), "features": self.table.shape[1] - 1}
-        return counts | {"indices_left_out": self.missing_indices, "units": self.raster.grid.units}
-
-    def picture(self) -> np.ndarray:
-        """Return the middle of the image with its objects outlined."""
-        return figures.objects_picture(self.raster, self.ranks)
+    parts = label_components(Computed(grid.shape, lambda window: ids[window.slices] != 0), runner)
+    outline = shapely.multipolygons(polygonize(parts.ids, smooth=False, runner=runner))
+    # Control points, RPCs and a change of CRS all bend a long straight side.
+    placed = grid.shapes_to_world(shapely.segmentize(outline, max(grid.shape) / _EDGES_A_SIDE))
+    hollow = styles.single(styles.fill("#ffffff", "#666666", opacity=0))
+    yield MAPPED_LAYER, Layer(gpd.GeoDataFrame(geometry=[placed], crs=grid.crs), hollow, "MultiPolygon")
 
 
 @dataclass(frozen=True, repr=False)
@@ -237,7 +68,13 @@ class LandUse(Result):
     probabilities : ndarray of shape (ids, classes)
         The probability of each class, for each id.
     ranks : ndarray
-        Each id's class, as its position in ``model.classes`` counted from 1.
+        Each id's class, as its position in `classes` counted from 1.
+    classes : tuple of LabelClass
+        The model's classes, then any that its rules add.
+    parcels : Parcels or None
+        The objects' polygons, if they were given.
+    seen : ndarray or None
+        By id, the share of each parcel that the image shows.
     """
 
     title = "Land use"
@@ -250,6 +87,9 @@ class LandUse(Result):
     ranks: np.ndarray
     provenance: Provenance
     runner: Runner
+    classes: "tuple[LabelClass, ...]"
+    parcels: "Parcels | None" = None
+    seen: np.ndarray | None = None
 
     @classmethod
     def classify(
@@ -259,7 +99,41 @@ class LandUse(Result):
         level, probabilities = model.learner.predict_objects(raster, hierarchy, runner)
         ranks = probabilities.argmax(axis=1).astype(np.int32) + 1
         ranks[0] = 0
-        return cls(raster, model, hierarchy.ids(level), probabilities, ranks, provenance, runner)
+        return cls(
+            raster, model, hierarchy.ids(level), probabilities, ranks, provenance, runner, model.classes
+        )
+
+    def by_parcel(self, parcels: "Parcels") -> "LandUse":
+        """Return the map whose objects are these parcels, each with its mean probabilities."""
+        probabilities, seen = parcels.pooled(self.objects, self.probabilities)
+        ranks = np.where(seen > 0, probabilities.argmax(axis=1) + 1, 0).astype(np.int32)
+        objects = new_plane(self.raster.shape, np.int32)
+        for tile in tiles(self.raster.shape):
+            objects[tile.slices] = parcels.ids[tile.slices] * (self.objects[tile.slices] > 0)
+        return replace(
+            self, objects=objects, probabilities=probabilities, ranks=ranks, parcels=parcels, seen=seen
+        )
+
+    def with_rules(self) -> "LandUse":
+        """Return the map after the model's rules. An object that one moves takes its confidence along."""
+        from layermill.landuse.rules.applying import RuleSubjects, check_rules
+
+        classes = check_rules(self.model.rules, self.classes, self.raster, self.parcels)
+        names = [each.name for each in classes]
+        subjects = RuleSubjects(
+            self.raster, self.objects, self.object_confidence, names, self.parcels, self.runner
+        )
+        ranks = self.ranks
+        for rule in self.model.rules:
+            earlier = ranks
+            ranks = subjects.reclassified(rule, earlier)
+            moved_m2 = float(subjects.areas_m2[ranks != earlier].sum())
+            note("rules_applied", rule=rule.text, objects=int(np.sum(ranks != earlier)), area_m2=moved_m2)
+        probabilities = np.pad(self.probabilities, ((0, 0), (0, len(classes) - len(self.classes))))
+        moved = np.flatnonzero(ranks != self.ranks)
+        probabilities[moved, self.ranks[moved] - 1] = 0
+        probabilities[moved, ranks[moved] - 1] += self.object_confidence[moved]
+        return replace(self, classes=classes, probabilities=probabilities, ranks=ranks)
 
     def sieved(self, min_area_m2: float) -> "LandUse":
         """Return the map in which each patch under this area has joined a neighbour."""
@@ -271,7 +145,7 @@ class LandUse(Result):
     @property
     def colours(self) -> list[str]:
         """The colour of each class, as "#rrggbb"."""
-        return figures.class_colours(self.model.classes)
+        return figures.class_colours(self.classes)
 
     @property
     def nodata(self) -> int:
@@ -299,7 +173,7 @@ class LandUse(Result):
 
     @cached_property
     def polygons(self) -> "GeoDataFrame":
-        """One smoothed polygon for each patch of a class, with `class`, `confidence` and `area_m2`."""
+        """Each parcel, or else each smoothed patch of a class, with `class`, `confidence` and `area_m2`."""
         from layermill.gis.ops.polygons import concat_batches
 
         return concat_batches(self._batches())
@@ -307,31 +181,32 @@ class LandUse(Result):
     @cached_property
     def areas(self) -> list[dict[str, Any]]:
         """One row for each class, with `class`, `code`, `area_m2` and its `share` of the map."""
-        _, areas_m2 = tally(self._rank_plane, len(self.model.classes) + 1, self.raster.grid, self.runner)
+        _, areas_m2 = tally(self._rank_plane, len(self.classes) + 1, self.raster.grid, self.runner)
         areas_m2 = areas_m2[1:]
         return [
             {"class": each.name, "code": each.code, "area_m2": area, "share": area / areas_m2.sum()}
-            for each, area in zip(self.model.classes, areas_m2, strict=True)
+            for each, area in zip(self.classes, areas_m2, strict=True)
         ]
 
     def raster_layer(self) -> RasterLayer:
         """Return the class codes, with their names and colours."""
-        coloured = zip(self.model.classes, self.colours, strict=True)
+        coloured = zip(self.classes, self.colours, strict=True)
         legend = {each.code: (each.name, colour) for each, colour in coloured}
         return RasterLayer({"class": self._code_plane}, self.raster.grid, self.nodata, legend=legend)
 
     def layers(self) -> "Parts":
-        """Return the layer "landuse", coloured by class."""
+        """Yield the layer "landuse", coloured by class, and "mapped_area"."""
         from layermill.gis.vector.geopackage import streamed
 
         coloured = zip(self._class_values, self.colours, strict=True)
         style = styles.categorised("class", {value: styles.fill(colour) for value, colour in coloured})
-        return streamed("landuse", self._batches(), style, "Polygon")
+        yield from streamed("landuse", self._batches(), style, None if self.parcels else "Polygon")
+        yield from mapped_area_layer(self.objects, self.raster.grid, self.runner)
 
     def headline(self) -> dict[str, Any]:
         """Return the model's summary, the number of objects and the area of each class."""
         mapped = {"objects": len(self.ranks) - 1, "units": self.raster.grid.units, "areas": self.areas}
-        return self.model.summary() | mapped
+        return self._model_here.headline() | mapped
 
     def picture(self) -> np.ndarray:
         """Return the map in its colours."""
@@ -339,9 +214,7 @@ class LandUse(Result):
 
     def describe(self, page: Page) -> Page:
         """Add the map, the image, the confidence, the areas and the model's accuracy."""
-        page.legend(
-            {each.name: colour for each, colour in zip(self.model.classes, self.colours, strict=True)}
-        )
+        page.legend({each.name: colour for each, colour in zip(self.classes, self.colours, strict=True)})
         over_image = figures.map_picture(self.raster, self._rank_plane, self.colours)
         page.figure(over_image, "The map over the image.", photo=True)
         page.figure(figures.image_picture(self.raster), "The image.", photo=True)
@@ -356,10 +229,12 @@ class LandUse(Result):
         ]
         caption = "As mapped. `landuse sample` and `landuse score` adjust them for the map's errors."
         page.heading("Areas").table(["Class", "Code", f"Area ({unit})", "Share"], rows, caption)
-        if "model" in self.provenance.options:
-            caveat = "The accuracy below is the model's on the image that it learned from, not on this one."
-            page.text(caveat, warning=True)
-        return self.model.describe(page)
+        return self._model_here.describe(page)
+
+    @property
+    def _model_here(self) -> "Model":
+        """The model, less its validation if that was measured in another run."""
+        return self.model.elsewhere() if "model" in self.provenance.options else self.model
 
     @cached_property
     def _extents(self) -> Extents:
@@ -371,13 +246,13 @@ class LandUse(Result):
 
     @property
     def _class_codes(self) -> list[int]:
-        return [each.code for each in self.model.classes]
+        return [each.code for each in self.classes]
 
     @property
     def _class_values(self) -> list[Any]:
         """Each class as the labels gave it: text or a number."""
-        if any(each.is_text for each in self.model.classes):
-            return [each.name for each in self.model.classes]
+        if any(each.is_text for each in self.classes):
+            return [each.name for each in self.classes]
         return self._class_codes
 
     @property
@@ -390,10 +265,25 @@ class LandUse(Result):
         dtype = np.min_scalar_type(codes.max()) if codes.min() >= 0 else np.int32
         return looked_up(self.objects, codes.astype(dtype)[self.ranks])
 
+    def _parcel_frame(self, parcels: "Parcels") -> "GeoDataFrame":
+        """A parcel that the image does not show keeps its row, with no class."""
+        from pandas import array
+
+        positions = self.ranks[1:] - 1
+        columns = {
+            "class": array(self._class_values).take(positions, allow_fill=True),
+            "confidence": np.where(positions < 0, np.nan, self.object_confidence[1:].round(4)),
+            "code": array(self._class_codes).take(positions, allow_fill=True),
+            "seen_share": np.round(self.seen, 3)[1:],  # type: ignore[arg-type]
+        }
+        return parcels.with_fields(columns)
+
     def _batches(self) -> "Iterator[GeoDataFrame]":
         from layermill.gis.ops.polygons import polygon_batches
         from layermill.landuse.classify.sieve import class_patches
 
+        if self.parcels:
+            return iter([self._parcel_frame(self.parcels)])
         patch_of_object, patch_ranks = class_patches(self.ranks, self._borders)
         pixels = self._extents.counts
         summed_confidence = np.bincount(patch_of_object, pixels * self.object_confidence)[1:]

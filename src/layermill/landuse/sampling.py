@@ -19,7 +19,7 @@ from layermill.gis.vector.geopackage import Layer
 from layermill.gis.vector.reader import is_vector, layer_names
 from layermill.landuse import figures
 from layermill.landuse.accuracy import design
-from layermill.landuse.change import Change
+from layermill.landuse.change import NO_CHANGE, UNCERTAIN, Change
 from layermill.landuse.features.zonal import tally
 from layermill.landuse.map_pairs import ClassRaster, MapLike, as_labels, fine_grid, read_class_raster
 from layermill.learn.labels import LabelClass
@@ -27,9 +27,6 @@ from layermill.report.page import Page
 from layermill.report.result import Result
 
 StrataLike: TypeAlias = MapLike | Change
-
-NO_CHANGE = "no change"
-_UNCERTAIN = "uncertain"
 
 
 def read_strata(
@@ -51,7 +48,7 @@ def read_strata(
         prefer = "change" if "change" in names and "landuse" not in names else "landuse"
         polygons = read_layer(source, prefer=prefer, layer=layer, crs=crs, encoding=encoding)
         if field is None and {"from_class", "to_class"} <= set(polygons.features):
-            doubtful = [read_layer(source, prefer=_UNCERTAIN).features] if _UNCERTAIN in names else []
+            doubtful = [read_layer(source, prefer=UNCERTAIN).features] if UNCERTAIN in names else []
             strata = _change_strata(_with_uncertain(polygons, doubtful))
         else:
             strata = _rasterized(polygons, fine_grid(polygons, polygons), field)
@@ -70,7 +67,7 @@ def _change_layers(change: Change) -> VectorInput:
     for name, layer in change.layers():
         parts[name].append(layer.features)
     coverage = pd.concat(parts[MAPPED_LAYER]).union_all() if parts[MAPPED_LAYER] else None
-    return _with_uncertain(VectorInput(pd.concat(parts["change"]), coverage, "the change"), parts[_UNCERTAIN])
+    return _with_uncertain(VectorInput(pd.concat(parts["change"]), coverage, "the change"), parts[UNCERTAIN])
 
 
 def _with_uncertain(change: VectorInput, uncertain: list[gpd.GeoDataFrame]) -> VectorInput:
@@ -79,7 +76,7 @@ def _with_uncertain(change: VectorInput, uncertain: list[gpd.GeoDataFrame]) -> V
     names = patches["from_class"].astype(str) + " to " + patches["to_class"].astype(str)
     named = [
         patches.assign(**{"class": names}),
-        *(each.assign(**{"class": _UNCERTAIN}) for each in uncertain),
+        *(each.assign(**{"class": UNCERTAIN}) for each in uncertain),
     ]
     return replace(change, features=pd.concat(named, ignore_index=True))
 

@@ -1,27 +1,29 @@
-"""From two images and the labels of one or both to the changes between them."""
+"""The classes of two dates on common ground: from two images and their labels, or from two maps."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from layermill.errors import InputError
-from layermill.gis.files import Provenance
+from layermill.errors import InputError, OptionError, listing
+from layermill.gis.files import Provenance, name_of
 from layermill.gis.notes import pass_over
-from layermill.gis.ops.common_ground import CommonGround
+from layermill.gis.ops.common_ground import CommonGround, shared_layer
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.planes import Plane, looked_up
-from layermill.gis.raster.reader import Raster
+from layermill.gis.raster.reader import Raster, ReadOptions, inspect_raster
 from layermill.gis.tiles import tiles
+from layermill.gis.vector.reader import is_vector
+from layermill.landuse.change import UNCERTAIN
 from layermill.landuse.dates.comparison import Comparison
 from layermill.landuse.dates.pair import Pair
 from layermill.landuse.features.zonal import pooled_means
-from layermill.landuse.results import LandUse, Segments
+from layermill.landuse.inputs import ImageOptions, open_image
+from layermill.landuse.map_pairs import MapLike, read_maps
+from layermill.landuse.objects import Segments
+from layermill.landuse.results import LandUse
 from layermill.landuse.training import Training
 from layermill.learn.labels import LabelClass, LabelsLike, joint_classes, read_labels
-
-#: The class, on both dates, of ground where a change can be neither shown nor ruled out.
-UNCERTAIN = "uncertain"
 
 
 class _Taught(NamedTuple):
@@ -29,6 +31,38 @@ class _Taught(NamedTuple):
 
     ranks: np.ndarray
     own_objects: np.ndarray
+
+
+def compare_maps(
+    before: MapLike, after: MapLike, options: Mapping[str, Any], field: Any, layer: Any, encoding: Any
+) -> tuple[CommonGround, list[LabelClass]]:
+    """Put two maps on one grid. It takes the options of `change`, and returns as `compare_images` does."""
+    reading: Any = {name: value for name, value in options.items() if value is not None}
+    if for_images := [f"`{name}`" for name in reading if name not in ReadOptions.__annotations__]:
+        raise OptionError(f"Give `labels` to compare images. For two maps, leave out {listing(for_images)}.")
+    for source in (before, after):
+        if not (is_vector(source) or isinstance(source, LandUse)):
+            opened = inspect_raster(source, expand_palette=False, bands=reading.get("bands"))
+            if len(opened.bands) > 1:
+                raise InputError(
+                    f"{opened.name}: has {len(opened.bands)} bands, and a map has one. "
+                    "To compare two images, give `labels` or `labels_after`."
+                )
+    layers = shared_layer(before, after, layer)
+    return read_maps(
+        before, after, reading, fields=(field, field), layers=layers, encodings=(encoding, encoding)
+    )
+
+
+def open_dates(before: Any, after: Any, mask_after: Any, reading: ImageOptions) -> tuple[Raster, Raster]:
+    """Open two images. Control points and `mask` are for the first alone."""
+    for source in (before, after):
+        if is_vector(source) or isinstance(source, LandUse):
+            raise OptionError(
+                f"{name_of(source, 'The input')}: is a map. Labels are for comparing two images."
+            )
+    for_both: Any = {name: value for name, value in reading.items() if name not in ("gcps", "mask")}
+    return open_image(before, **reading), open_image(after, **for_both, mask=mask_after)
 
 
 def compare_images(

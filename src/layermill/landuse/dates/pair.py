@@ -80,8 +80,8 @@ class Pair:
         normalisation = _normalisation(_stacked(before, after, shift))
         if failure and normalisation.misfit > _MISFIT_IN_PLACE:
             raise NotAligned(
-                f"{before.name} and {after.name} cannot be aligned: {failure}. Check that they show one place, "
-                "hide any cloud with `mask`, and georeference the second to the first."
+                f"{before.name} and {after.name} cannot be aligned: {failure}. Check that they show one "
+                "place, hide any cloud with `mask`, and georeference the second to the first."
             )
         centre = np.array([before.shape[::-1]]) / 2
         across, down = (apply_affine(shift, centre) - centre)[0].round(2).tolist()

@@ -34,6 +34,13 @@ class Shapes(NamedTuple):
 
 _FIELD_COUNT = len(Shapes._fields)
 
+#: The names of what `geometry_features` measures.
+GEOMETRY = (
+    *("pixels", "area_m2", "volume", "border_length_m", "length_m", "width_m", "length_width", "asymmetry"),
+    *("border_index", "compactness", "density", "shape_index", "elliptic_fit", "enclosed_ellipse_radius"),
+    *("enclosing_ellipse_radius", "roundness", "rectangular_fit"),
+)
+
 
 def geometry_features(shapes: Shapes, extents: Extents, grid: Grid) -> dict[str, np.ndarray]:
     """Work out the seventeen measures.

@@ -1,5 +1,6 @@
 """All of an object's features: band means and deviations, indices, textures and geometry."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from layermill.gis.georef.grid import Grid
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.planes import Plane, new_plane
+from layermill.gis.raster.bands import Band
 from layermill.gis.raster.reader import Raster
 from layermill.gis.tiles import Window, tiles
 from layermill.landuse.features.geometry import Shapes, geometry_features, measure_shapes
@@ -23,6 +25,8 @@ from layermill.landuse.segmentation.hierarchy import Hierarchy
 
 #: Each feature's values by name, for the objects from id 1 up.
 Features = dict[str, np.ndarray]
+
+TEXTURE_FEATURES = tuple(f"glcm_{name}" for name in TEXTURES)
 
 
 def measure_levels(raster: Raster, hierarchy: Hierarchy, grey: GreyScale, runner: Runner) -> list[Features]:
@@ -52,8 +56,25 @@ def measure_levels(raster: Raster, hierarchy: Hierarchy, grey: GreyScale, runner
         spatial = _spatial_features(
             hierarchy.ids(level), hierarchy.count(level), grey_plane, raster.grid, runner
         )
-        levels.append(_spectral_features(moments, raster) | spatial)
+        levels.append(_spectral_features(moments, raster.bands) | spatial)
     return levels
+
+
+def measure_spectral(raster: Raster, ids: Plane, count: int, runner: Runner) -> Features:
+    """Measure only the band means, deviations and indices of objects that are numbered from 1 to `count`."""
+    return _spectral_features(object_moments(raster, ids, count, runner), raster.bands)
+
+
+def measure_spatial(raster: Raster, ids: Plane, count: int, runner: Runner) -> Features:
+    """Measure only the textures and geometry of objects that are numbered from 1 to `count`."""
+    return _spatial_features(
+        ids, count, _quantised(raster, GreyScale.of(raster), runner), raster.grid, runner
+    )
+
+
+def spectral_names(bands: Sequence[Band]) -> list[str]:
+    """Return the names of what `measure_spectral` measures in an image of these bands."""
+    return list(_spectral_features(Moments.zeros(1, len(bands)), bands))
 
 
 @dataclass(frozen=True)
@@ -101,15 +122,15 @@ def _quantised(raster: Raster, grey: GreyScale, runner: Runner) -> Plane:
     return plane
 
 
-def _spectral_features(moments: Moments, raster: Raster) -> Features:
-    scales = np.array([band.scale for band in raster.bands])
-    offsets = np.array([band.offset for band in raster.bands])
+def _spectral_features(moments: Moments, bands: Sequence[Band]) -> Features:
+    scales = np.array([band.scale for band in bands])
+    offsets = np.array([band.offset for band in bands])
     means = moments.means[1:] * scales + offsets
     deviations = moments.deviations[1:] * abs(scales)
     return {
-        **{f"mean_{band.name}": column for band, column in zip(raster.bands, means.T, strict=True)},
-        **{f"std_{band.name}": column for band, column in zip(raster.bands, deviations.T, strict=True)},
-        **index_features(means, raster.bands),
+        **{f"mean_{band.name}": column for band, column in zip(bands, means.T, strict=True)},
+        **{f"std_{band.name}": column for band, column in zip(bands, deviations.T, strict=True)},
+        **index_features(means, bands),
     }
 
 
@@ -123,5 +144,5 @@ def _spatial_features(ids: Plane, count: int, grey_plane: Plane, grid: Grid, run
     extents = object_extents(ids, count)
     columns = measure_objects(ids, extents, measure, runner).T
     texture_columns, shape_columns = np.split(columns, [len(TEXTURES)])
-    textures = {f"glcm_{name}": column for name, column in zip(TEXTURES, texture_columns, strict=True)}
+    textures = dict(zip(TEXTURE_FEATURES, texture_columns, strict=True))
     return textures | geometry_features(Shapes(*shape_columns), extents, grid)

@@ -35,7 +35,7 @@ _REFITS = 5
 
 
 class Correction(NamedTuple):
-    """A gain and a bias for each band's stored values, and what they undo. With no `cause` they do nothing."""
+    """A gain and a bias for each band's stored values, and what they undo. No `cause` is no shift."""
 
     cause: str
     gain: np.ndarray

@@ -1,0 +1,1 @@
+"""Rules that reclassify objects by their class, features and neighbours."""
