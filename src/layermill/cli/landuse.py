@@ -16,6 +16,10 @@ _imagery = options.together(
     options.reading,
     click.option("--sensor", help="ohs-2, ohs-3, sentinel-2, landsat-7, landsat-8, rgbn or bgrn."),
     click.option(
+        "--dates", help="For a series whose names hold none: 2021-05-03,2021-06-02,... or how many."
+    ),
+    click.option("--min-dates", type=int, help="The valid dates that a pixel needs.  [default: a third]"),
+    click.option(
         "--mask", type=options.PATH, help="Cloud to leave out: polygons, or a raster that is 0 where clear."
     ),
 )

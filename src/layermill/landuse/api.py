@@ -14,6 +14,7 @@ from layermill.gis.files import PathLike, Provenance
 from layermill.gis.parallel.runner import Progress, Runner
 from layermill.gis.raster.reader import RasterLike, ReadOptions
 from layermill.gis.verbs import verb
+from layermill.landuse.dates.series import has_season
 from layermill.landuse.features.indices import missing_indices
 from layermill.landuse.features.objects import measure_levels
 from layermill.landuse.features.texture import GreyScale
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
     from layermill.landuse.model import Model
     from layermill.landuse.sampling import Sample, StrataLike
     from layermill.landuse.scoring import Score
+    from layermill.landuse.training import Training
     from layermill.learn.labels import LabelsLike
 
 log = logging.getLogger(__name__)
@@ -82,6 +84,10 @@ def segment(
         Within shape, the weight of compactness against smoothness, from 0 to 1.
     band_weights : sequence of float, optional
         A weight for each band. The default is 1, or 10,000 for reflectance from 0 to 1.
+    dates : int or list of str, optional
+        The dates of a time series whose names do not tell them, or how many. Its bands come date by date.
+    min_dates : int, optional
+        The fewest valid dates with which a pixel of a series counts. The default is a third of them.
     sensor : str, optional
         Whose wavelengths the bands have: ohs-2, ohs-3, sentinel-2, landsat-7, landsat-8, rgbn or bgrn.
     mask : path, GeoDataFrame or ndarray, optional
@@ -140,6 +146,10 @@ def scales(
         Within shape, the weight of compactness against smoothness, from 0 to 1.
     band_weights : sequence of float, optional
         A weight for each band. The default is 1, or 10,000 for reflectance from 0 to 1.
+    dates : int or list of str, optional
+        The dates of a time series whose names do not tell them, or how many. Its bands come date by date.
+    min_dates : int, optional
+        The fewest valid dates with which a pixel of a series counts. The default is a third of them.
     sensor : str, optional
         Whose wavelengths the bands have: ohs-2, ohs-3, sentinel-2, landsat-7, landsat-8, rgbn or bgrn.
     mask : path, GeoDataFrame or ndarray, optional
@@ -196,6 +206,10 @@ def features(
         A band's name, or its number from 1. The default is near infrared, or the band that varies most.
     grey_levels : int
         The number of grey levels for textures, from 2 to 256.
+    dates : int or list of str, optional
+        The dates of a time series whose names do not tell them, or how many. Its bands come date by date.
+    min_dates : int, optional
+        The fewest valid dates with which a pixel of a series counts. The default is a third of them.
     sensor : str, optional
         Whose wavelengths the bands have: ohs-2, ohs-3, sentinel-2, landsat-7, landsat-8, rgbn or bgrn.
     mask : path, GeoDataFrame or ndarray, optional
@@ -220,7 +234,7 @@ def features(
     from layermill.gis.vector.reader import is_vector
     from layermill.landuse.segmentation.parcels import Parcels
 
-    raster = open_image(image, **reading)
+    raster = open_image(image, season=True, **reading)
     runner = Runner(jobs, executor, progress)
     segments = in_layer(segments, segments_layer)
     parcels = None
@@ -290,6 +304,10 @@ def train(
         `scale` or `band_weights` is given, 0.3 and 0.5.
     band_weights : sequence of float, optional
         As for `segment`. Without these or `scale`, "auto" segments principal components, not bands.
+    dates : int or list of str, optional
+        The dates of a time series whose names do not tell them, or how many. Its bands come date by date.
+    min_dates : int, optional
+        The fewest valid dates with which a pixel of a series counts. The default is a third of them.
     sensor : str, optional
         Whose wavelengths the bands have: ohs-2, ohs-3, sentinel-2, landsat-7, landsat-8, rgbn or bgrn.
     mask : path, GeoDataFrame or ndarray, optional
@@ -323,7 +341,8 @@ def train(
     )
     runner = Runner(jobs, executor, progress)
     parsed = read_rules(rules)
-    return Prepared.by_training(training, open_image(image, **reading), labels, parsed, runner, reading).model
+    raster = open_image(image, season=_learns_season(training), **reading)
+    return Prepared.by_training(training, raster, labels, parsed, runner, reading).model
 
 
 @verb
@@ -385,6 +404,10 @@ def run(
         `scale` or `band_weights` is given, 0.3 and 0.5.
     band_weights : sequence of float, optional
         As for `segment`. Without these or `scale`, "auto" segments principal components, not bands.
+    dates : int or list of str, optional
+        The dates of a time series whose names do not tell them, or how many. Its bands come date by date.
+    min_dates : int, optional
+        The fewest valid dates with which a pixel of a series counts. The default is a third of them.
     sensor : str, optional
         Whose wavelengths the bands have: ohs-2, ohs-3, sentinel-2, landsat-7, landsat-8, rgbn or bgrn.
     mask : path, GeoDataFrame or ndarray, optional
@@ -421,12 +444,13 @@ def run(
     if (labels is None) == (model is None):
         raise OptionError("Give either `labels` to learn from, or `model` to apply.")
     parsed = read_rules(rules)
-    raster = open_image(image, **reading)
     if model is None:
+        raster = open_image(image, season=_learns_season(training), **reading)
         prepared = Prepared.by_training(training, raster, labels, parsed, runner, reading)
         recorded = vars(training)
     else:
         loaded = Model.load(model).on_device(device)
+        raster = open_image(image, season=has_season(loaded.imagery.bands), **reading)
         prepared = Prepared.for_model(loaded, training, raster, match, parsed, runner, reading)
         recorded = {"segments": training.segments, "device": device}
     provenance = Provenance.of(
@@ -442,6 +466,11 @@ def run(
         **reading,
     )
     return prepared.mapped(provenance, min_area, runner)
+
+
+def _learns_season(training: "Training") -> bool:
+    """A scale and band weights are meant for the bands that the user gave, so none may be added."""
+    return training.scale is None and training.band_weights is None
 
 
 def _split_options(options: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -603,6 +632,10 @@ def change(
         The labels of the first image and of the second. One is enough: they carry over where nothing changed.
     mask, mask_after : path, GeoDataFrame or ndarray, optional
         Cloud in the first image and in the second: polygons, or a raster that is 0 where the ground is clear.
+    dates : int or list of str, optional
+        The dates of a time series whose names do not tell them, or how many. Its bands come date by date.
+    min_dates : int, optional
+        The fewest valid dates with which a pixel of a series counts. The default is a third of them.
     sensor : str, optional
         Whose wavelengths the bands have: ohs-2, ohs-3, sentinel-2, landsat-7, landsat-8, rgbn or bgrn.
     field : str, optional

@@ -1,6 +1,7 @@
 """Opening what the land-use verbs take: an image with its cloud mask, and objects made earlier."""
 
 import logging
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeAlias, Union, Unpack
 
 import numpy as np
@@ -14,6 +15,8 @@ from layermill.gis.raster.collars import without_collar
 from layermill.gis.raster.products.clouds import cloud_plane
 from layermill.gis.raster.reader import Raster, RasterLike, ReadOptions, inspect_raster, open_raster
 from layermill.gis.tiles import tiles
+from layermill.landuse.dates.calendar import DatesLike, find_dates, undated
+from layermill.landuse.dates.series import filled_series
 from layermill.landuse.features.sensors import with_wavelengths
 from layermill.landuse.objects import Segments
 from layermill.landuse.segmentation.hierarchy import Hierarchy
@@ -30,15 +33,36 @@ SegmentsLike: TypeAlias = Union[Segments, RasterLike, "Parcels", "VectorLike"]
 class ImageOptions(ReadOptions, total=False):
     sensor: str | None  # whose wavelengths the bands have: a key of `sensors.SENSORS`
     mask: Any  # what to leave out: polygons, a product's cloud mask, or a raster that is 0 where clear
+    dates: DatesLike | None  # of a time series whose names do not tell them
+    min_dates: int | None  # the fewest valid dates with which a pixel of a series counts
 
 
-def open_image(image: RasterLike, **options: Unpack[ImageOptions]) -> Raster:
-    """Open an image, give its bands their wavelengths, and hide what `mask` covers."""
+def open_image(image: RasterLike, season: bool = False, **options: Unpack[ImageOptions]) -> Raster:
+    """Open an image, give its bands their wavelengths, and hide what `mask` covers.
+
+    A time series has its gaps filled and, with `season`, gains bands for the season's shape.
+    """
     reading: Any = dict(options)
     sensor = reading.pop("sensor", None)
     mask = reading.pop("mask", None)
-    raster = without_collar(open_raster(image, **reading), reading.get("nodata"))
-    raster = with_wavelengths(raster, sensor, offset_given=reading.get("offset") is not None)
+    stated_dates = reading.pop("dates", None)
+    min_dates = reading.pop("min_dates", None)
+
+    def prepared(one: Raster) -> Raster:
+        without_blanks = without_collar(one, reading.get("nodata"))
+        return with_wavelengths(without_blanks, sensor, offset_given=reading.get("offset") is not None)
+
+    def prepared_date(one: Raster) -> Raster:
+        fill = one.undeclared_fill() if reading.get("nodata") is None else None
+        return prepared(_with_own_names(one if fill is None else one.with_nodata(fill)))
+
+    stack = inspect_raster(image, **reading)
+    if dates := find_dates(stack, stated_dates):
+        raster = filled_series(stack, dates, prepared_date, min_dates, season)
+    elif min_dates is not None:
+        raise OptionError(f"`min_dates` is for a time series, and {stack.name} names no dates. Give `dates`.")
+    else:
+        raster = prepared(open_raster(image, **reading))
     if mask is None:
         return raster
     hidden = _mask_plane(mask, raster, reading.get("crs"))
@@ -50,6 +74,17 @@ def open_image(image: RasterLike, **options: Unpack[ImageOptions]) -> Raster:
             f"{name_of(mask, 'The mask')}: hides the whole image. It must be 0 where the ground is clear."
         )
     return raster
+
+
+def _with_own_names(date: Raster) -> Raster:
+    """Give one date's bands the names that its file has for them, or else their names less the date."""
+    first, *others = date.sources
+    is_whole_file = not others and len(first.bands) == len(date.bands)
+    names = [undated(band.name) for band in (first.bands if is_whole_file else date.bands)]
+    colours = [name.lower() if name.lower() in ("red", "green", "blue", "nir") else None for name in names]
+    named = zip(date.bands, names, colours, strict=True)
+    bands = tuple(replace(band, name=name, colour=band.colour or colour) for band, name, colour in named)
+    return replace(date, bands=bands)
 
 
 def _mask_plane(mask: Any, raster: Raster, crs: Any) -> Plane:

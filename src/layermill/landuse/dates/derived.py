@@ -1,7 +1,7 @@
 """Images whose pixels are worked out from other images, window by window."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias, cast
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from layermill.gis.files import paths_in
 from layermill.gis.georef.grid import Grid
 from layermill.gis.planes import nearest_indices
 from layermill.gis.raster.bands import Band
-from layermill.gis.raster.reader import Raster, stack_bands
+from layermill.gis.raster.image import Raster, stack_bands
 from layermill.gis.tiles import Shape, Window
 
 #: Gives a window's (bands, rows, columns) float32 values, and where they are valid.
@@ -34,23 +34,28 @@ def derived_raster(compute: Compute, grid: Grid, bands: Sequence[Band], inputs: 
     -------
     Raster
     """
-    return stack_bands([cast(Any, _DerivedSource(compute, grid, bands, inputs))])
+    return stack_bands([_DerivedSource(compute, grid, bands, inputs)])
 
 
 class _DerivedSource:
     """A source like `FileSource`, whose pixels come from a function."""
 
-    dtype = np.dtype(np.float32)
+    dtype: Any = np.dtype(np.float32)
     gaps = "mask"
-    colormap = None
+    colormap: Any = None
+    bad_bands: frozenset[int] = frozenset()
 
     def __init__(self, compute: Compute, grid: Grid, bands: Sequence[Band], inputs: Sequence[Raster]) -> None:
         self._compute = compute
         self.grid = grid
         self.bands = list(bands)
         self.paths = tuple(paths_in(list(inputs)))
-        self.nodata = [None] * len(bands)
+        self.nodata: list[float | None] = [None] * len(bands)
         self.tags: dict[str, str] = {}
+
+    def close(self) -> "_DerivedSource":
+        """Return this source, which holds no file of its own."""
+        return self
 
     def read(
         self, positions: Sequence[int], window: Window, shape: Shape, smooth: bool

@@ -14,7 +14,7 @@ from layermill.gis.ops.registration import OVERVIEW, NotAligned, register
 from layermill.gis.ops.warp import PixelMapping, between_grids, warp
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.planes import Computed
-from layermill.gis.raster.reader import Image, Raster
+from layermill.gis.raster.image import Image, Raster
 from layermill.gis.tiles import Shape, Window, overview_shape, sample_tiles
 from layermill.landuse.dates.derived import derived_raster
 from layermill.landuse.transfer.bands import band_positions, described
@@ -98,7 +98,7 @@ class Pair:
 
 def _with_bands_of(before: Raster, after: Raster) -> Raster:
     positions = band_positions(after, before.bands, len(before.dropped), match=False)
-    if positions is None:
+    if positions is None or len(set(positions)) < len(positions):
         raise InputError(
             f"{after.name}: its {len(after.bands)} bands ({described(after.bands)}) are not those of "
             f"{before.name} ({described(before.bands)}). Pick the ones that both have with `bands`."
