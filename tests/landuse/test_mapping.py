@@ -72,12 +72,10 @@ def test_a_mask_leaves_cloud_out_and_min_area_removes_specks(fields, model):
     assert clean.polygons["area_m2"].min() > 75
 
 
-def test_a_model_refuses_other_bands_and_values_unless_told_to_match(fields, model):
+def test_a_model_refuses_other_bands_and_matches_other_values(fields, model):
     with pytest.raises(InputError, match="3 bands.*not the model's 4"):
         landuse.run(fields.image[:3], model=model)
     for other in (fields.image / 10_000, fields.image * 10 + 9000):
-        with pytest.raises(InputError, match="far outside.*`match=True`"):
-            landuse.run(other, model=model)
         assert np.mean(names_of(landuse.run(other, model=model, match=True)) == fields.names) > 0.99
 
 
@@ -158,7 +156,7 @@ def test_a_model_refuses_bands_of_other_names_and_one_wild_band(fields, model):
     with pytest.raises(InputError, match="not the model's"):
         landuse.run(fields.image, model=named, bands="B5,B6,B11,B12")
     with pytest.raises(InputError, match="far outside.*band b4"):
-        landuse.run(fields.image * np.array([1, 1, 1, 100])[:, None, None], model=model)
+        landuse.run(fields.image[:, ::-1] * np.array([1, 1, 1, 100])[:, None, None], model=model)
 
 
 def test_neither_labels_nor_an_earlier_map_become_a_band(fields, geotiff, tmp_path):

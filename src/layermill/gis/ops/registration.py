@@ -48,18 +48,21 @@ class Registration:
         The root mean square miss of the matched patches, in the fixed picture's pixels.
     matches : int
         The number of patches that the fit rests on.
+    sharpness : float
+        The median height of their correlation peaks, over the highest that noise would give.
     """
 
     transform: Affine
     residual_px: float
     matches: int
+    sharpness: float = np.inf
 
     def enlarged(self, fixed: tuple[Shape, Shape], moving: tuple[Shape, Shape]) -> "Registration":
         """Return the same fit at full size. Each pair is an overview's shape and its image's shape."""
         fixed_up = stretch(*fixed)
         moving_up = stretch(*moving)
         transform = moving_up @ self.transform @ ~fixed_up
-        return Registration(transform, self.residual_px * fixed_up.a, self.matches)
+        return Registration(transform, self.residual_px * fixed_up.a, self.matches, self.sharpness)
 
 
 def stretch(source: tuple[int, ...], target: tuple[int, ...]) -> Affine:
@@ -185,14 +188,15 @@ def _match_patches(fixed: np.ndarray, moving: np.ndarray, guess: Affine) -> Regi
         raise NotAligned("they have too little detail in common")
     centres = np.array([(patch.left + patch.right, patch.top + patch.bottom) for patch in patches]) / 2
     centres = centres[textured]
-    shifts, _ = _correlate(fixed_patches[textured], moving_patches[textured])
+    shifts, heights = _correlate(fixed_patches[textured], moving_patches[textured])
     targets = centres + shifts
     inliers = _inliers(centres, targets)
     if inliers.sum() < max(_MIN_INLIERS, _MIN_INLIER_SHARE * len(centres)):
         raise NotAligned(f"only {inliers.sum()} of {len(centres)} patches agree on a position")
     fit = fit_affine(centres[inliers], targets[inliers])
     misses = _misses_px(fit, centres[inliers], targets[inliers])
-    return Registration(guess @ fit, float(np.sqrt(np.mean(misses**2))), int(inliers.sum()))
+    sharpness = np.median(heights[inliers]) / np.sqrt(2 * np.log(fixed_patches[0].size))
+    return Registration(guess @ fit, float(np.sqrt(np.mean(misses**2))), int(inliers.sum()), float(sharpness))
 
 
 def _patches(shape: tuple[int, ...]) -> list[Window]:

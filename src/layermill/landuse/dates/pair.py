@@ -24,6 +24,7 @@ _PLACES = 6000
 _PLACE_TILES = 48
 _BOX_RADIUS_PX = 1
 _DETAIL_PX = 512
+_LEAST_SHARPNESS = 1.3
 # Interpolating blurs, so a shift this near to whole pixels is taken for that.
 _WHOLE_PIXEL = 0.25
 # Dates that cannot be registered are still compared if their values agree this well where they lie.
@@ -180,7 +181,10 @@ def _registration(before: Raster, after: Raster, stated: Raster, runner: Runner)
     """Find where the second date really shows each pixel of the first, in the first's pixel coordinates."""
     small = overview_shape(before.shape, OVERVIEW)
     shapes = small, before.shape
-    found = register(*_greys(stated.read(shape=small)), runner=runner).enlarged(shapes, shapes).transform
+    coarse = register(*_greys(stated.read(shape=small)), runner=runner)
+    if coarse.sharpness < _LEAST_SHARPNESS:  # patches overlap, so some agree by chance
+        raise NotAligned("their details match no better than by chance")
+    found = coarse.enlarged(shapes, shapes).transform
     if small != before.shape:
         found @= _remaining_shift(_stacked(before, after, found), runner)
     corners = np.array([(0, 0), (1, 0), (0, 1), (1, 1)]) * before.shape[::-1]

@@ -81,8 +81,8 @@ class Normalisation:
     unchanged : ndarray of bool
         The places on which the dates then agree.
     misfit : float
-        The median of what is then left between the dates, in units of the bands' spreads. Dates that have
-        nothing to do with each other give about 1.
+        The median of what is then left between the dates, over that between two places taken by lot.
+        Dates that have nothing to do with each other give about 1.
     """
 
     gain: np.ndarray
@@ -116,7 +116,9 @@ class Normalisation:
             residuals = (second * gain + terms @ bias - first) / spreads
             scores = difference_scores(residuals, unchanged)
             unchanged = scores <= (np.median(scores) if iteration < _FIRST_TRIMS else 1)
-        return cls(gain, bias, unchanged, float(np.median(np.sqrt(np.mean(residuals**2, axis=1)))))
+        by_chance = (first - thinned(first, len(first))) / spreads
+        left, unrelated = (np.median(np.linalg.norm(each, axis=1)) for each in (residuals, by_chance))
+        return cls(gain, bias, unchanged, float(left / max(unrelated, 1e-9)))
 
 
 def _reduced_major_axis(first: np.ndarray, second: np.ndarray, terms: np.ndarray) -> tuple[np.ndarray, ...]:
