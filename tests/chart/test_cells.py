@@ -99,6 +99,18 @@ def test_a_written_chart_passes_its_audit(made, source, tmp_path, form):
     assert chart.audit(tmp_path / f"a.{form}", source=source).passed
 
 
+def test_a_silted_berth_is_a_finding_and_is_not_written_as_dredged(source, seabeds, tmp_path):
+    silt = seabeds.survey(lambda x, y: np.full(len(x), 3.0), 80, 4, jitter=0) + np.array([110, 110, 0])
+    made = chart.run(source, supersede=silt, scale=10_000, crs=seabeds.crs)
+    assert (
+        "3 m in an area dredged to 5 m"
+        in made.findings.query("kind == 'silted_dredged_area'")["detail"].item()
+    )
+    made.save(tmp_path / "a.000")
+    middle = shapely.Point(seabeds.origin + np.array([150, 150]))
+    assert not read(tmp_path / "a.000", "DRGARE").to_crs(seabeds.crs).contains(middle).any()
+
+
 def test_a_cell_that_breaks_a_rule_is_not_kept(made, tmp_path, monkeypatch):
     def with_a_hole(features):
         objects = contents.cell_objects(features)

@@ -41,6 +41,7 @@ def survey(tmp_path):
         ("x,y,Depth (below MLLW)", 10, MLLW),
         ("x,y,depth_mllw", 10, MLLW),
         ("x,y,DepthFt_LAT", 3.048, LAT),
+        ("x,y,depth_m_2019", 10, None),
         ("x,y,least_depth_fm", 18.288, None),
         ("x,y,z (m above chart datum)", -10, None),
         ("x,y,Depth (ft, positive up)", -3.048, None),
@@ -146,6 +147,7 @@ def test_a_danger_keeps_its_depth_or_is_refused(seabeds):
     ("tags", "depth", "cause"),
     [
         ({"positive": "up"}, -5, None),
+        ({"NETCDF_VARNAME": "Band1"}, 5, None),
         ({"standard_name": "sea_floor_depth", "units": "ft"}, 1.524, None),
         ({"standard_name": "height_above_mean_sea_level"}, None, "mean sea level.*`datum_shift`"),
         ({"standard_name": "sea_floor_depth_below_geoid"}, None, "GEOID.*`datum_shift`"),
@@ -236,7 +238,9 @@ def test_unit_and_datum_columns(with_columns, columns, depth, datum):
     assert (found.depth.tolist(), found.datum) == ([depth], datum)
 
 
-@pytest.mark.parametrize("columns", [{"datum": "NAVD88"}, {"vertical_datum": "Trieste 1875"}])
+@pytest.mark.parametrize(
+    "columns", [{"datum": "NAVD88"}, {"vertical_datum": "Trieste 1875"}, {"v_datum": "WGS84"}]
+)
 def test_a_column_may_name_a_land_datum(with_columns, columns):
     with pytest.raises(InputError, match="`datum_shift`"):
         read(with_columns(columns))

@@ -81,6 +81,8 @@ def _with_safe_dredged_areas(chart: Features, seabed: Seabed) -> Features:
         as_deep = union(shapes_of(beneath[beneath["min_depth"] > depth - TOLERANCE_M]))
         if not as_deep.covers(shapes[at]):
             shapes[at] &= as_deep
+    if lost := int((shapely.area(shapes) == 0).sum()):
+        log.warning("The cell leaves out %d dredged areas, where a source gives less water.", lost)
     safe = explode(dredged, shapely.transform(shapes, seabed.sheet.to_ground), POLYGONS)
     return replace(chart, others=concat_layers([chart.others[~is_dredged], safe]))
 

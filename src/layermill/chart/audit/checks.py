@@ -8,7 +8,7 @@ import shapely
 
 from layermill.chart.audit import measures
 from layermill.chart.audit.comparison import Comparison, findings
-from layermill.chart.audit.objects import missing_objects
+from layermill.chart.audit.objects import missing_objects, silted_dredged_areas
 from layermill.chart.audit.vetoes import VETOES
 from layermill.chart.source.features import Features, concat_layers, shapes_of
 from layermill.chart.source.seabed import Seabed, on_sheet
@@ -35,6 +35,7 @@ def _findings(comparison: Comparison, legibility: measures.Legibility) -> gpd.Ge
         ),
         "other_datum": findings(shapes_of(zones), "the source gives depths here from {}", zones["datum"]),
         "conflict": seabed.conflicts,
+        "silted_dredged_area": silted_dredged_areas(comparison),
         "missing_object": missing_objects(comparison),
     }
     broken = [veto(comparison).assign(kind=veto.__name__, veto=True) for veto in VETOES]

@@ -19,7 +19,7 @@ from layermill.chart.reading.exchange_sets import updated
 from layermill.chart.s57.catalogue import DANGER_KINDS, STRUCTURE_KINDS, base_class, classes, classes_by_code
 from layermill.chart.source.depths import TOLERANCE_M
 from layermill.chart.source.features import Features, concat_layers, layer, shapes_of
-from layermill.chart.source.geometry import POLYGONS, make_valid, parts_of, union
+from layermill.chart.source.geometry import POLYGONS, first_of_each, make_valid, parts_of, polygon_at, union
 from layermill.chart.source.seabed import Seabed
 
 #: How far an object may lie from what stands for it, on the sheet.
@@ -101,13 +101,29 @@ def missing_objects(comparison: Comparison) -> gpd.GeoDataFrame:
     chart = comparison.chart
     shown = concat_layers([each[["s57_class", "geometry"]] for each in (chart.others, chart.structures)])
     places = shapely.point_on_surface(shapes_of(objects))
-    one, other = shapely.STRtree(shapes_of(shown)).query(places, "dwithin", REACH_MM)
+    other, one = shapely.STRtree(places).query(shapes_of(shown), "dwithin", REACH_MM)
     found = one[objects["s57_class"].to_numpy()[one] == shown["s57_class"].to_numpy()[other]]
     lost = np.setdiff1d(np.arange(len(objects)), found)
     lost = lost[objects["s57_class"].to_numpy()[lost] != "M_QUAL"]  # a new survey replaces it
     return findings(
         places[lost], "this {} of the source is not on the chart", objects["s57_class"].iloc[lost]
     )
+
+
+def silted_dredged_areas(comparison: Comparison) -> gpd.GeoDataFrame:
+    """The least depth in each dredged area that a source shows to be shoaler than it states. No veto."""
+    others = comparison.chart.others
+    dredged = others[others["s57_class"] == "DRGARE"].reindex(columns=["DRVAL1", "geometry"])
+    if dredged.empty:
+        return findings([], "")
+    source = comparison.seabed.features
+    area = polygon_at(make_valid(shapes_of(dredged)), source.xy)
+    stated = np.append(dredged["DRVAL1"].to_numpy(float), np.nan)[area]
+    silted = np.flatnonzero(source.depth < stated - TOLERANCE_M)
+    silted = silted[np.argsort(source.depth[silted])]
+    least = silted[first_of_each(area[silted])]
+    detail = "there is {:g} m in an area dredged to {:g} m"
+    return findings(shapely.points(source.xy[least]), detail, source.depth[least], stated[least])
 
 
 def _roles(objects: gpd.GeoDataFrame) -> np.ndarray:

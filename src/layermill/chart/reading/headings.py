@@ -32,6 +32,8 @@ _REDUCTION = ("tide", "reduced", "corrected", "潮位")
 
 _PHRASES = "|".join([*_DIRECTIONS, *(word for word in (*_UNITS, *_NAMES) if not word.isascii())])
 _WORD = re.compile(rf"{DATUM_PATTERN}|{_PHRASES}|[^\W\d]+|[\d.]+|['\"′″]", re.IGNORECASE)
+_YEAR = re.compile(r"(19|20)\d\d")
+_FACTOR = re.compile(r"0?\.0*1|10+")
 _RUN_TOGETHER = re.compile(rf"(?i)\b(water)?({'|'.join(_NAMES)})(in)?({'|'.join(_UNITS)})?\b")
 
 
@@ -77,8 +79,10 @@ def read_heading(heading: str) -> Heading:
     if not directions and any(word in _HEIGHTS for word in words):
         directions = {"up"}
     known = (*_UNITS, *_NAMES, *_FILLERS, *_DIRECTIONS)
-    unknown = [word for word in words[1:] if word not in known and not named_datum(word)]
-    if any(not word.isalpha() for word in unknown) and units:  # such as tenths of a metre
+    unknown = [
+        word for word in words[1:] if not (word in known or named_datum(word) or _YEAR.fullmatch(word))
+    ]
+    if units and any(_FACTOR.fullmatch(word) for word in unknown):  # such as tenths of a metre
         units = {"other"}
     return Heading(
         unit="other" if len(units) > 1 else min(units, default=None),

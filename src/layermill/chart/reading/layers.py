@@ -16,7 +16,7 @@ from layermill.chart.reading.depth_fields import depths_of, field_named, numbers
 from layermill.chart.reading.headings import may_be_depth, read_heading, unit_named
 from layermill.chart.reading.objects import sort_objects
 from layermill.chart.reading.statements import Statements, keyed_statements, settle
-from layermill.chart.s57.catalogue import DANGER_KINDS, attribute_columns, classes
+from layermill.chart.s57.catalogue import DANGER_KINDS, attribute_columns, base_class, classes
 from layermill.chart.source.features import OBJECT_LAYERS, QUALITY, Features, concat_layers, layer, shapes_of
 from layermill.chart.source.geometry import LINES, POLYGONS
 from layermill.errors import InputError, listing
@@ -121,7 +121,7 @@ def _joint_statements(gathered: _Gathered) -> tuple[str, Statements]:
 def _role(title: str) -> str | None:
     """Return what a layer of this name holds, or None if the name is not known."""
     own = next((role for role, names in _ROLES.items() if column_key(title) in names), None)
-    return own or ("objects" if title in classes() else None)
+    return own or ("objects" if base_class(title) in classes() else None)
 
 
 def _frames(source: Layers, stated: Stated) -> tuple[list[tuple[str, gpd.GeoDataFrame]], tuple[str, ...]]:
@@ -182,12 +182,12 @@ def _attributes(frame: gpd.GeoDataFrame) -> dict[str, Any]:
 def _gather_objects(gathered: _Gathered, title: str, frame: gpd.GeoDataFrame) -> None:
     """Add S-57 objects. A chart's own depth areas and land already allow for those that it lists."""
     is_listed = "s57_class" in frame
-    if not is_listed and title not in classes():
+    if not is_listed and base_class(title) not in classes():
         raise InputError(
             f"{gathered.name}: layer '{title}' has no field s57_class to say what it holds. "
             "Add one, such as SLCONS for a pier, or name the layer dangers."
         )
-    objects = layer(_flat(frame), s57_class=frame.get("s57_class", title), **_attributes(frame))
+    objects = layer(_flat(frame), s57_class=frame.get("s57_class", base_class(title)), **_attributes(frame))
     if unknown := set(objects["s57_class"]) - set(classes()):
         raise InputError(f"{gathered.name}: {listing(unknown)} in '{title}' is no S-57 class. Correct it.")
     for role, made in sort_objects(objects).items():

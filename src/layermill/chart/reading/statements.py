@@ -30,7 +30,8 @@ _VERTICAL = "depth|sounding|z|elev|elevation|height|vertical|vert|v|tidal|chart|
 _UNIT_KEYS = "units?|uom|unittype|unitsofmeasure|unitofmeasure|单位"
 _DATUM_KEYS = "datum?|基准面?|crsname|reference"
 _NO_VALUE = re.compile(r"(?i)\W*|unknown|none|null|n/?a")
-_HORIZONTAL_DATUM = re.compile(r"(?i)(wgs|nad|etrs|itrf|gda|cgcs|ed|osgb|rgf|nzgd|jgd)\W?\d+.*|[\d\W]+")
+_ANGLE = r"(?i).*(deg|°|度).*"
+_HORIZONTAL_DATUM_OR_DATE = r"(?i)(wgs|nad|etrs|itrf|gda|cgcs|ed|osgb|rgf|nzgd|jgd)\W?\d+.*|[\d\W]+"
 _CF_NAME = re.compile(r".*?(depth|height|altitude)(?:_(?:above|below)_(.+))?")
 
 
@@ -64,20 +65,20 @@ def keyed_statements(table: pd.DataFrame | Mapping[str, Any], heading: str) -> S
     subjects = [word for word in _VERTICAL.split("|") if word not in keys or word in own]
     about = "|".join([*subjects, re.escape(own) or "z"])
 
-    def values(kind: str, plain: str) -> tuple[str, ...]:
-        # A Shapefile cuts names to ten letters.
-        vertical = rf"({about})s?({kind})(name)?|({kind})(of)?({about})|vertical{kind[0]}"
+    def values(kind: str, plain: str, aside: str = "$^") -> tuple[str, ...]:
+        """Keys that name the depths come first. Under a `plain` key, a value may be an `aside`."""
+        vertical = (
+            rf"({about})s?({kind})(name)?|({kind})(of)?({about})|vertical{kind[0]}"  # cut to ten letters
+        )
         named = [name for key, name in keys.items() if re.fullmatch(vertical, key)]
-        named = named or [name for key, name in keys.items() if re.fullmatch(plain, key)]
-        cells = (str(cell).strip() for name in named for cell in pd.Series(table[name]).dropna().unique())
-        return tuple(cell for cell in cells if not _NO_VALUE.fullmatch(cell))
+        used = named or [name for key, name in keys.items() if re.fullmatch(plain, key)]
+        cells = (str(cell).strip() for name in used for cell in pd.Series(table[name]).dropna().unique())
+        stated = (cell for cell in cells if not _NO_VALUE.fullmatch(cell))
+        return tuple(cell for cell in stated if named or not re.fullmatch(aside, cell))
 
     return Statements(
-        tuple(unit for unit in values(_UNIT_KEYS, _UNIT_KEYS) if not re.search("deg|°|度", unit)),
-        # A plain `datum` may be WGS 84, or German for a date.
-        tuple(
-            datum for datum in values(_DATUM_KEYS, "datum|基准面?") if not _HORIZONTAL_DATUM.fullmatch(datum)
-        ),
+        values(_UNIT_KEYS, _UNIT_KEYS, _ANGLE),
+        values(_DATUM_KEYS, "datum|基准面?", _HORIZONTAL_DATUM_OR_DATE),
         values("positive", "positive"),
     )
 

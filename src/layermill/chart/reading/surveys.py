@@ -34,6 +34,7 @@ from layermill.gis.tiles import tiles
 from layermill.gis.vector.tables import X_Y, column_key, in_degrees, read_table
 
 _BARE = "depth value"  # no column is called this, so that two candidates are never chosen between
+_NUMBERED_BAND = re.compile(r"(?i)(band|layer|b)[ _]?\d+")
 _SAYS_NOTHING = re.compile(r"(?i)[\W\d_]*(columns|fields|format|sep)?( are)?\W*")
 
 
@@ -102,6 +103,7 @@ def read_survey_raster(path: Path, stated: Stated) -> Features:
     with open_dataset(path) as dataset:
         tags = dataset.tags(band + 1)
         heading = dataset.descriptions[band] or tags.get("NETCDF_VARNAME") or ""
+        heading = "" if _NUMBERED_BAND.fullmatch(heading) else heading
         found = raster_statements(dataset.tags(), tags, heading)
         found += Statements(units=(unit,) if (unit := dataset.units[band]) else ())
     xy, values = grid_nodes(raster.select([band]), stated.nodata)

@@ -12,7 +12,7 @@ import shapely
 from layermill.chart.s57.catalogue import FLOATING, base_class, classes
 from layermill.chart.s57.skin import SNAP, build_skin
 from layermill.chart.source.features import Features, concat_layers, layer, shapes_of, with_geometry
-from layermill.chart.source.geometry import LINES, POINTS, POLYGONS, make_valid, parts_of, union
+from layermill.chart.source.geometry import LINES, POINTS, POLYGONS, dissolve, make_valid, parts_of, union
 from layermill.chart.source.overlay import explode
 from layermill.chart.source.sheet import reproject
 from layermill.errors import OptionError
@@ -149,7 +149,7 @@ def _coverage(cover: Any) -> gpd.GeoDataFrame:
 
 def _unassessed(areas: gpd.GeoDataFrame, objects: gpd.GeoDataFrame, sliver: float) -> gpd.GeoDataFrame:
     """All depths need a zone of confidence. Where no source gives one, it is stated as not assessed."""
-    water = union(shapes_of(areas[areas["s57_class"].isin(["DEPARE", "DRGARE"])]))
+    water = dissolve(shapes_of(areas[areas["s57_class"].isin(["DEPARE", "DRGARE"])]))
     assessed = union(shapes_of(objects[objects["s57_class"] == "M_QUAL"]))
     rest = parts_of(shapely.difference(water, assessed, grid_size=1))
     return layer(
