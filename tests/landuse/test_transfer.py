@@ -35,7 +35,7 @@ def test_a_shift_is_corrected_and_told_and_no_accuracy_is_claimed(fields, model,
     mapped = landuse.run(alter(fields.image[:, *ground]), model=model)
     assert np.mean(names_of(mapped) == fields.names[ground]) > 0.99
     assert len(mapped.summary()["corrected"]) == 1
-    assert mapped.summary()["validation"] != model.summary()["validation"]
+    assert mapped.summary()["validation"]["overall_accuracy"] is None
 
 
 def test_one_class_alone_is_mapped_as_it_is_and_never_shifted_onto_another(fields, model):

@@ -24,11 +24,11 @@ _PLACES = 6000
 _PLACE_TILES = 48
 _BOX_RADIUS_PX = 1
 _DETAIL_PX = 512
-_LEAST_SHARPNESS = 1.3
+_LEAST_SHARPNESS = 1.6
 # Interpolating blurs, so a shift this near to whole pixels is taken for that.
 _WHOLE_PIXEL = 0.25
 # Dates that cannot be registered are still compared if their values agree this well where they lie.
-_MISFIT_IN_PLACE = 0.35
+_MISFIT_IN_PLACE = 0.3
 
 
 @dataclass(frozen=True)
