@@ -61,3 +61,15 @@ def test_what_cannot_be_compared_is_refused(fields, dates):
         landuse.change(*dates)
     with pytest.raises(OptionError, match="is a map"):
         landuse.change(fields.labels, fields.labels, labels=fields.labels)
+
+
+def test_a_misplaced_map_is_aligned_and_polygons_keep_to_the_ground_that_was_mapped(
+    fields, geotiff, tmp_path
+):
+    classes = np.kron(np.random.default_rng(0).integers(1, 4, (16, 16)), np.ones((6, 6))).astype("uint8")
+    misplaced = geotiff(classes, "b.tif", transform=Affine(10, 0, 500_020, 0, -10, 3_000_010))
+    assert landuse.change(geotiff(classes, "a.tif"), misplaced).summary()["changed_share"] == 0
+    cloud = np.indices((96, 96))[0] < 24
+    image = geotiff(fields.image, "image.tif")
+    landuse.run(image, labels=fields.placed, mask=cloud, skip_validation=True).save(tmp_path / "map.gpkg")
+    assert gpd.read_file(tmp_path / "map.gpkg", layer="mapped_area").area[0] == pytest.approx(960 * 720)

@@ -661,6 +661,7 @@ def change(
     >>> found.save("from_to.csv")
     """
     from layermill.landuse.change import Change, find_transitions
+    from layermill.landuse.dates.maps import aligned_maps
     from layermill.landuse.two_dates import compare_images, compare_maps, open_dates
 
     runner = Runner(jobs, progress=progress)
@@ -672,6 +673,7 @@ def change(
         ground, classes = compare_images(before, after, (labels, labels_after), label_options, runner, seed)
     else:
         ground, classes = compare_maps(before, after, {**reading, "mask_after": mask_after}, **naming)
+        ground = aligned_maps(ground, runner)
     transitions = find_transitions(ground, classes, runner)
     given = {"labels": labels, "labels_after": labels_after, "mask_after": mask_after}
     provenance = Provenance.of("landuse change", before, after, **given, **naming, **reading)

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from layermill.gis.files import Provenance
+from layermill.gis.notes import note
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.raster.reader import Raster
 from layermill.gis.vector.reader import is_vector
@@ -81,6 +82,8 @@ class Prepared:
     def mapped(self, provenance: Provenance, min_area: float | None, runner: Runner) -> LandUse:
         """Classify the objects, give parcels their classes, apply the rules, and merge small patches."""
         mapped = LandUse.classify(self.model, self.raster, self.hierarchy, provenance, runner)
+        if (self.parcels or self.model.rules) and "model" not in provenance.options:
+            note("validation_is_of", map="the classifier's own, before parcels and rules")
         if self.parcels:
             mapped = mapped.by_parcel(self.parcels)
         if self.model.rules:

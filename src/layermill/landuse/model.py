@@ -28,6 +28,10 @@ from layermill.learn.modelfile import (
 from layermill.report.page import Page
 from layermill.report.result import Result
 
+_ELSEWHERE = (
+    "A model's validation holds only for the image that it learned from. "
+    "Measure this map with `landuse sample` and `landuse score`."
+)
 _NOT_VALIDATED = "The model was not validated on this image."
 
 
@@ -142,7 +146,7 @@ class Model(StoredModel, Result):
 
     def elsewhere(self) -> "Model":
         """Return the model as a run on another image tells of it: with no accuracy."""
-        return replace(self, validation=None)
+        return replace(self, validation=Validation.missing(self.classes, _ELSEWHERE))
 
     @property
     def class_scales(self) -> dict[str, float]:

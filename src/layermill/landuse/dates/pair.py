@@ -24,7 +24,8 @@ _PLACES = 6000
 _PLACE_TILES = 48
 _BOX_RADIUS_PX = 1
 _DETAIL_PX = 512
-_LEAST_SHARPNESS = 1.6
+#: Patches overlap, so some agree by chance. Those of one place match more sharply than this.
+LEAST_SHARPNESS = 1.6
 # Interpolating blurs, so a shift this near to whole pixels is taken for that.
 _WHOLE_PIXEL = 0.25
 # Dates that cannot be registered are still compared if their values agree this well where they lie.
@@ -84,17 +85,20 @@ class Pair:
                 f"{before.name} and {after.name} cannot be aligned: {failure}. Check that they show one "
                 "place, hide any cloud with `mask`, and georeference the second to the first."
             )
-        centre = np.array([before.shape[::-1]]) / 2
-        across, down = (apply_affine(shift, centre) - centre)[0].round(2).tolist()
-        note(
-            "second_date", moved_across_px=-across, moved_down_px=-down, misfit=round(normalisation.misfit, 2)
-        )
+        note("second_date", **moves_px(shift, before.shape), misfit=round(normalisation.misfit, 2))
         both = _stacked(before, after, shift, normalisation)
         count = len(before.bands)
         first, second = (
             replace(both.select(range(start, start + count)), bands=before.bands) for start in (0, count)
         )
         return cls(first, second, both)
+
+
+def moves_px(shift: Affine, shape: Shape) -> dict[str, float]:
+    """Say how far a registration moves the middle of the second date."""
+    centre = np.array([shape[::-1]]) / 2
+    across, down = (centre - apply_affine(shift, centre))[0].round(2).tolist()
+    return {"moved_across_px": across, "moved_down_px": down}
 
 
 def _with_bands_of(before: Raster, after: Raster) -> Raster:
@@ -182,7 +186,7 @@ def _registration(before: Raster, after: Raster, stated: Raster, runner: Runner)
     small = overview_shape(before.shape, OVERVIEW)
     shapes = small, before.shape
     coarse = register(*_greys(stated.read(shape=small)), runner=runner)
-    if coarse.sharpness < _LEAST_SHARPNESS:  # patches overlap, so some agree by chance
+    if coarse.sharpness < LEAST_SHARPNESS:
         raise NotAligned("their details match no better than by chance")
     found = coarse.enlarged(shapes, shapes).transform
     if small != before.shape:
