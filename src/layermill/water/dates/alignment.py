@@ -5,6 +5,7 @@ from functools import partial
 from typing import Self
 
 import numpy as np
+from affine import Affine
 
 from layermill.gis.georef.grid import Grid
 from layermill.gis.georef.placement import apply_affine, fit_affine
@@ -72,7 +73,7 @@ class Pair:
             if not (self.before.grid.georeferenced and self.after.grid.georeferenced):
                 return xy
         mapping = between_grids(self.before.grid, self.after.grid)
-        return mapping(xy) if callable(mapping) else apply_affine(mapping, xy)
+        return apply_affine(mapping, xy) if isinstance(mapping, Affine) else mapping(xy)
 
 
 def align_dates(before: Date, after: Date, runner: Runner, *, align: bool) -> Pair:

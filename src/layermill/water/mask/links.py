@@ -28,6 +28,9 @@ _MOST_BUDGET = 90
 # How much bare paper a link may cross. Two ends that find each other may cross more.
 _MOST_BARE = 2.5
 _MOST_BARE_IF_MUTUAL = 10
+# A pond's width, as twice its area over its outline, and its 4π area / outline², which is 1 for a disc.
+_POND_WIDTH = 1.2
+_POND_COMPACTNESS = 0.3
 
 
 class Links(NamedTuple):
@@ -97,6 +100,8 @@ def find_links(
         A minimum spanning forest of the paths.
     """
     ends = _line_ends(polygons, line_width, runner)
+    # A pond has no end to go on from.
+    ends = _Ends(*(values[~_is_pond(polygons, line_width)[ends.component]] for values in ends))
     # A short dash may not reach much further than it is long, or specks would join up into lines.
     outlines = shapely.length(polygons)[ends.component]
     budgets = np.clip(2 * outlines, _LEAST_BUDGET * line_width, _MOST_BUDGET * line_width)
@@ -109,6 +114,14 @@ def find_links(
     radii = np.clip([path.radius for path in chosen], max(0.7 * line_width, 1.2), 1.2 * line_width)
     pairs = np.array([path.pair for path in chosen], np.intp).reshape(-1, 2)
     return Links(shapely.buffer(lines, radii, quad_segs=2), pairs)
+
+
+def _is_pond(polygons: np.ndarray, line_width: float) -> np.ndarray:
+    areas = shapely.area(polygons)
+    outlines = shapely.length(polygons)
+    return (2 * areas > _POND_WIDTH * line_width * outlines) & (
+        4 * np.pi * areas > _POND_COMPACTNESS * outlines**2
+    )
 
 
 def _spanning_forest(paths: list[_Path], components: int, line_width: float) -> list[_Path]:

@@ -88,15 +88,26 @@ def corrected_tiles(folder: PathLike, tiles: Sequence[Tile]) -> list[Tile]:
     """Return the tiles that are more than `label`'s own answer: painted on, prompted, or from elsewhere."""
     if not (Path(folder) / INDEX_FILE).exists():
         return list(tiles)
-    index = read_table(Path(folder) / INDEX_FILE, {}).reindex(columns=["name", "corrected", "checksum"])
-    untouched = index[index["corrected"].astype(str).str.casefold() == "no"]
-    written = dict(zip(untouched["name"].astype(str), untouched["checksum"], strict=True))
+    fields = {"corrected": (), "checksum": ()}
+    index = read_table(Path(folder) / INDEX_FILE, {"name": ()}, optional=fields).reindex(
+        columns=["name", *fields]
+    )
+    untouched = index[
+        index["corrected"].astype(str).str.strip().str.casefold().isin(["no", "n", "false", "0"])
+    ]
+    written = dict(
+        zip(
+            untouched["name"].astype(str).str.strip(),
+            untouched["checksum"].astype(str).str.strip(),
+            strict=True,
+        )
+    )
     return [tile for tile in tiles if written.get(tile.image.stem) != _checksum(read_codes(tile.mask))]
 
 
 def _checksum(codes: np.ndarray) -> str:
     """The letter keeps a spreadsheet from reading it as a number."""
-    return f"c{zlib.crc32(np.ascontiguousarray(codes, np.uint8)):08x}"
+    return f"c{zlib.crc32(codes.astype(np.uint8).tobytes()):08x}"
 
 
 def hold_out(tiles: Sequence[Tile], wet_tiles: list[Tile]) -> tuple[list[Tile], str]:

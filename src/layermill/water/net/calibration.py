@@ -25,7 +25,7 @@ def calibration_inputs() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return (
         scans,
         (papers / 255).astype(np.float32)[..., None, None],
-        np.float32([0, 0, 1]).reshape(3, 1, 1, 1),
+        np.array([0, 0, 1], np.float32).reshape(3, 1, 1, 1),
     )
 
 

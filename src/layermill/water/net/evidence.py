@@ -1,7 +1,4 @@
-"""What the network and the colours say of each pixel, packed into one byte.
-
-Colour is a second witness. Its thresholds are set by hand, not fitted.
-"""
+"""What the network and the colours say of each pixel, packed into one byte."""
 
 from dataclasses import dataclass
 
@@ -10,27 +7,18 @@ import numpy as np
 from layermill.gis.kernels import inline, kernel
 from layermill.gis.planes import Computed, Plane
 from layermill.water.net import unet
-from layermill.water.sheet.ink import BLUE_STEPS, InkLevel
-from layermill.water.sheet.morphology import dilated, eroded
+from layermill.water.sheet.ink import InkLevel
 
 #: The flags of `Evidence`. The bits below them hold the `InkLevel`.
 DASHED, AREA, MARSH, BLUE, BARE = (np.uint8(1 << bit) for bit in range(3, 8))
 _LEVEL = np.uint8(7)
 
-# The probabilities of water, out of 255, above which a pixel reaches each level.
+#: The probabilities of water, out of 255, above which a pixel reaches each level.
 FAINT = 30
-_LIKELY = 127
-_SURE = 215
+LIKELY = 127
+SURE = 215
 # Where the logit of `OTHER` leads all the rest by this much, their probabilities round to 0.
 _CERTAIN_LEAD = 7.5
-# A solid patch of blue multiplies the odds of water by this.
-_SOLID_BLUE_ODDS = 12
-# In line widths: how far a shore may move out over blue, and how far from any blue an area may lie.
-_SHORE_REACH = 3
-_BLUE_REACH = 3
-# Water for certain: blueness above this, out to so many line widths all round.
-_STRONG_BLUE = 0.2
-_BROAD = 3
 
 _CLASSES = len(unet.CLASSES)
 _OTHER, _STREAM, _DASHED, _AREA, _MARSH = unet.OTHER, unet.STREAM, unet.DASHED, unet.AREA, unet.MARSH
@@ -63,7 +51,7 @@ def levels_of(bits: np.ndarray) -> np.ndarray:
 
 def with_levels(flags: np.ndarray, chance: np.ndarray) -> np.ndarray:
     """Raise the level in some bits to that of the `chance` of water, out of 255."""
-    above_faint = (chance > _LIKELY).view(np.uint8) + (chance > _SURE).view(np.uint8)
+    above_faint = (chance > LIKELY).view(np.uint8) + (chance > SURE).view(np.uint8)
     wet_levels = (above_faint + np.uint8(InkLevel.FAINT)) * (chance > FAINT)
     return flags & ~_LEVEL | np.maximum(levels_of(flags), wet_levels)
 
@@ -107,44 +95,3 @@ def _decode_pixel(other: float, stream: float, dashed: float, area: float, marsh
     total = wet + marshy + np.exp(other - top)
     kind = AREA if area > max(stream, dashed) else DASHED * (dashed > stream)
     return int(255 * wet / total + 0.5), int(kind + MARSH * (marshy > total / 2))
-
-
-def checked_by_colour(
-    chance: np.ndarray, flags: np.ndarray, tint: np.ndarray, line_width: float, black: bool
-) -> tuple[np.ndarray, np.ndarray]:
-    """Weigh the network's opinion of areas against their colour. Lines are left to the network.
-
-    Parameters
-    ----------
-    chance, flags : uint8 array
-        From `decoded`, with `BLUE` added.
-    tint : uint8 array
-        Each pixel's blueness.
-    line_width : float
-        In these pixels.
-    black : bool
-        Whether water may be printed without blue.
-
-    Returns
-    -------
-    chance, flags : uint8 array
-        Solid blue is likelier to be water, an area without blue less so, and a shore is where its blue ends.
-    """
-    radius = round(line_width)
-    is_blue = flags & BLUE > 0
-    is_area = flags & AREA > 0
-    if not black:
-        chance = chance >> (is_area & ~dilated(is_blue, _BLUE_REACH * radius))
-    middles = eroded(is_blue, radius)
-    if not middles.any():
-        return chance, flags
-    solid = dilated(middles, radius + 1) & is_blue
-    odds = _SOLID_BLUE_ODDS * chance[solid].astype(np.float32)
-    chance[solid] = 255 * odds / (odds + (255 - chance[solid]))
-    # No lettering or sign is both this blue and this broad.
-    broad = eroded(tint > _STRONG_BLUE * BLUE_STEPS, _BROAD * radius)
-    chance[broad] = 255
-    flags = flags | broad * AREA
-    shores = dilated((chance > _LIKELY) & (is_area | broad), _SHORE_REACH * radius) & solid
-    shores &= tint > dilated(tint, radius) // 2
-    return np.maximum(chance, shores * np.uint8(_SURE)), flags | shores * AREA

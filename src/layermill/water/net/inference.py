@@ -12,19 +12,10 @@ from layermill.nets.inference import predict
 from layermill.nets.ops import Ops, Tensor
 from layermill.nets.runtime import Predictor
 from layermill.water.net import unet
-from layermill.water.net.evidence import (
-    BARE,
-    BLUE,
-    FAINT,
-    Evidence,
-    checked_by_colour,
-    decoded,
-    levels_of,
-    with_levels,
-)
-from layermill.water.sheet.ink import blueness
+from layermill.water.net.colour_check import Blue, checked_by_colour
+from layermill.water.net.evidence import BARE, Evidence, decoded, with_levels
 from layermill.water.sheet.measurement import Sheet
-from layermill.water.sheet.morphology import blurred, closed, resized
+from layermill.water.sheet.morphology import blurred, resized
 from layermill.water.sheet.palette import paper_colour
 from layermill.water.sheet.planes import by_tiles
 
@@ -38,8 +29,6 @@ _MOST_THREADS = 4
 # A tile's lightest colour is its paper if it keeps this share of the sheet's, and is hardly bluer or greener.
 _DARKEST_PAPER = 0.8
 _PAPER_CAST = 0.03
-# It may still be a yellow tint, so it is trusted only this far.
-_LOCAL_SHARE = 0.6
 
 #: Returns the predictor. Unlike a predictor, it is small enough to send to a worker.
 PredictorSource = Callable[[], Predictor]
@@ -114,15 +103,9 @@ def _judged(
         part[:rows, :columns] for part in decoded(predict(predictor, rgb, *conditions, stride=unet.STRIDE))
     )
     smooth = blurred(rgb, 1)
-    tint = blueness(smooth, paper)
     # Whatever is printed has at least the level `OVERPRINT`, which is 1.
     flags |= palette.pixels_in((~palette.background).view(np.uint8) | palette.bare * BARE, smooth)
-    # Against yellower paper a green tint is bluish, but the sheet's own background is never blue.
-    flags |= ((tint > sheet.noise.tint) & (levels_of(flags) > 0)) * BLUE
-    chance, flags = checked_by_colour(chance, flags, tint, sheet.line_width * zoom, black)
-    # A blue line over a green or yellow tint is blue only against what lies beside it.
-    beside = closed(smooth, round(1.5 * sheet.line_width * zoom))
-    return chance, flags | ((blueness(smooth, beside) > sheet.noise.line) & (chance > FAINT)) * BLUE
+    return checked_by_colour(chance, flags, Blue.of(smooth, paper, sheet, sheet.line_width * zoom), black)
 
 
 def _local_paper(rgb: np.ndarray, paper: np.ndarray) -> np.ndarray:
@@ -130,4 +113,4 @@ def _local_paper(rgb: np.ndarray, paper: np.ndarray) -> np.ndarray:
     local = paper_colour(rgb[:, ::8, ::8].reshape(3, -1))
     red, green, blue = local / paper
     is_paper = min(red, green, blue) > _DARKEST_PAPER and max(green, blue) - red < _PAPER_CAST
-    return (paper + _LOCAL_SHARE * (local - paper.astype(float))).astype(np.uint8) if is_paper else paper
+    return local if is_paper else paper

@@ -108,7 +108,7 @@ class Patch:
 
     def near(self, xy: np.ndarray, reach_px: float) -> Window:
         """Return the square that reaches so far from a place."""
-        row, column = self.cell(xy)
+        row, column = map(int, self.cell(xy))
         return Window(row, column, row + 1, column + 1).grown(round(reach_px), self.shape)
 
     def texture(self, xy: np.ndarray) -> float:

@@ -126,7 +126,7 @@ def _measured(snap: bool, tile: Tile) -> _Measured:
     if snap and blue_water_px > _BLUE_SHARE * water.sum():
         codes = snapped(water, blueness.clip(0, 100), codes)
     codes[beside_centrelines(is_water(codes))] = CODES["ignored"]
-    return _Measured(sheet, rgb, codes, np.count_nonzero(water), blue_water_px)
+    return _Measured(sheet, rgb, codes, int(water.sum()), int(blue_water_px))
 
 
 def _at_working_size(measured: dict[Tile, _Measured]) -> dict[Tile, Example]:
@@ -151,7 +151,8 @@ def random_batch(
     Returns their colours and their paper's, from 0 to 1, and their codes.
     """
     crops = [
-        _random_crop(examples[rng.integers(len(examples))], side, at % 2 == 0, rng) for at in range(count)
+        _random_crop(examples[int(rng.integers(len(examples)))], side, at % 2 == 0, rng)
+        for at in range(count)
     ]
     rgb, codes, paper = map(np.stack, zip(*crops, strict=True))
     gain = rng.uniform(0.94, 1.06, (count, 3, 1, 1))
@@ -162,7 +163,7 @@ def random_batch(
 
 def _random_crop(example: Example, side: int, on_water: bool, rng: np.random.Generator) -> Example:
     size = np.array(example.codes.shape)
-    wet = np.argwhere(is_water(example.codes)) if on_water else []
+    wet = np.argwhere(is_water(example.codes) & on_water)
     centre = rng.choice(wet) + rng.integers(-side // 3, side // 3, 2) if len(wet) else rng.integers(0, size)
     top, left = np.clip(centre - side // 2, 0, np.maximum(size - side, 0))
     missing = [(0, max(side - length, 0)) for length in size]

@@ -130,12 +130,13 @@ def _iou(examples: Sequence[Example], black: bool, device: Device, network: Any)
     def run(*inputs: np.ndarray) -> list[np.ndarray]:
         return [network(*map(device.tensor, inputs)).float().softmax(1).cpu().numpy()]
 
-    both = either = 0
+    both = 0
+    either = 0
     flag = np.full((1, 1, 1, 1), black, np.float32)
     for rgb, codes, paper in examples:
         scaled = (values / np.float32(255) for values in (rgb, paper.reshape(1, 3, 1, 1)))
         found = predict(run, *scaled, flag, stride=unet.STRIDE)[_WET].sum(axis=0) > 0.5
         found &= codes != CODES["ignored"]
-        both += np.count_nonzero(found & is_water(codes))
-        either += np.count_nonzero(found | is_water(codes))
+        both += int(np.sum(found & is_water(codes)))
+        either += int(np.sum(found | is_water(codes)))
     return both / max(either, 1)
