@@ -150,10 +150,8 @@ def random_batch(
 
     Returns their colours and their paper's, from 0 to 1, and their codes.
     """
-    crops = [
-        _random_crop(examples[int(rng.integers(len(examples)))], side, at % 2 == 0, rng)
-        for at in range(count)
-    ]
+    chosen = rng.integers(len(examples), size=count).tolist()
+    crops = [_random_crop(examples[index], side, at % 2 == 0, rng) for at, index in enumerate(chosen)]
     rgb, codes, paper = map(np.stack, zip(*crops, strict=True))
     gain = rng.uniform(0.94, 1.06, (count, 3, 1, 1))
     gamma = np.exp(rng.uniform(-0.2, 0.2, (count, 1, 1, 1)))
