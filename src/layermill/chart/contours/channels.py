@@ -12,13 +12,14 @@ from layermill.chart.source.threads import parallel_map
 
 CHANNEL_MM = 1.2  # the narrowest that two lines and a gap can show
 BASIN_MM2 = 40.0  # a way into less water than this is no channel
+DEEPEST_CHANNEL_M = 40.0  # no ship draws nearly this much, so a deeper bank closes no channel
 
 _HALF_LINE_MM = 0.08  # half a contour's width
 _TOUCHING_MM = 1e-3
 _CORRIDORS_MM = (0.8, 1.6, 3.2)  # how far to either side of the straight way a passage is sought
 
 
-def reopen_channels(envelopes: Envelopes, water: Any) -> None:
+def reopen_channels(envelopes: Envelopes, water: Any, bands: int | None = None) -> None:
     """Cut through each envelope where it parts two basins that the source joins.
 
     Parameters
@@ -27,12 +28,14 @@ def reopen_channels(envelopes: Envelopes, water: Any) -> None:
         They are changed in place, and still take in all the source's shoals.
     water : geometry
         All the source's water.
+    bands : int, optional
+        Only this many of the shoalest bands block a channel. The default is all.
     """
 
     def with_clearance(source: Any) -> Any:
         return buffer_union(_simplify(source), CHANNEL_MM / 2, quad_segs=2)
 
-    shoals = parallel_map(with_clearance, list(envelopes.source))
+    shoals = parallel_map(with_clearance, envelopes.source[:bands])
     water = _simplify(water)
     navigable = buffer_union(water, -CHANNEL_MM / 4, quad_segs=1)  # where a channel's centre line may run
     charted = EMPTY

@@ -39,7 +39,7 @@ from layermill.chart.source.seabed import Seabed
 from layermill.chart.source.threads import parallel_map
 from layermill.gis.parallel.runner import Runner
 
-MARGIN_MM = 0.012  # how far a contour keeps outside the source's
+MARGIN_MM = 0.009  # how far a contour keeps outside the source's
 CONTOUR_GAP_MM = 0.17  # contours stay this far apart, except where the source has a cliff
 HAIR_MM = 0.002  # too little to see, and enough to keep two lines from coinciding
 

@@ -34,6 +34,8 @@ _LEAST_VERTEX_SHARE = 0.25
 #: With this power of the reduction, the vertex budget reaches its least share at a reduction of 2.5.
 _VERTEX_POWER = 1.55
 _LEAST_VERTEX_BUDGET = 100
+_OVAL_SIDES = range(7, 12)
+_SMALLEST_OVAL_MM2 = 10.0
 #: The contours of a survey with more soundings than this follow its noise.
 _DENSE_PER_MM2 = 2
 
@@ -49,15 +51,15 @@ class Generalisation:
     kink_mm2 : float
         The water that may be given up to avoid a kink of one radian.
     smallest_deep_mm2 : float
-        Smaller deeps are filled. The default is the paper's bend area.
+        Smaller deeps are filled.
     closing_mm : float
         The radius of the closing. Deep inlets narrower than twice this are filled.
     """
 
-    vertex_mm2: float = 0.38
-    kink_mm2: float = 1.7
-    smallest_deep_mm2: float = 4.0
-    closing_mm: float = 0.35
+    vertex_mm2: float = 0.285
+    kink_mm2: float = 0.75
+    smallest_deep_mm2: float = 3.0
+    closing_mm: float = 0.15
 
     @classmethod
     def for_seabed(cls, seabed: Seabed) -> "Generalisation":
@@ -117,10 +119,19 @@ def erode(polygons: Any, parameters: Generalisation, margin_mm: float = 0.0) -> 
     return union(map_shapes(shrink, parts_of(union(polygons))))
 
 
+def _is_oval(polygon: Any) -> bool:
+    """Tell whether a shoal is only the room for a label. An outline round that would take more water."""
+    has_few_sides = shapely.get_num_coordinates(polygon) - 1 in _OVAL_SIDES
+    return has_few_sides and polygon.area > max(_SMALLEST_OVAL_MM2, 0.999 * polygon.convex_hull.area)
+
+
 def simplify_outward(shoals: Any, parameters: Generalisation) -> Any:
     """Replace each ring by its cheapest `outline` on the deep side, and fill the smallest holes."""
 
     def simplify(ring: Any) -> Any:
+        plain = shapely.Polygon(ring).simplify(DETAIL_MM)
+        if ring.is_ccw and _is_oval(plain):
+            return plain.exterior
         vertices = as_complex(shapely.get_coordinates(ring)[:-1])
         return shapely.LinearRing(as_xy(outline(vertices, parameters.vertex_mm2, parameters.kink_mm2)))
 

@@ -19,7 +19,7 @@ from layermill.chart.source.geometry import (
 )
 from layermill.chart.source.seabed import Seabed
 
-LABEL_ROOM_MM = 0.005
+LABEL_ROOM_MM = 0.02
 
 _CELL_MM = 0.5  # only the shoalest sounding in such a cell can be a least depth
 _LABEL_GAP_MM = 0.1
@@ -102,7 +102,7 @@ class LabelRoom:
             elif obstacles.intersects(outlines[at]):
                 additions.append(_bridge(positions[at], obstacles & outlines[at]))
             else:
-                additions.append(ovals[at].buffer(LABEL_ROOM_MM, quad_segs=1))
+                additions.append(ovals[at].buffer(LABEL_ROOM_MM, join_style="mitre"))
         return additions
 
 

@@ -21,7 +21,7 @@ from layermill.chart.source.threads import parallel_map
 
 REACH_MM = 4.0  # the paper's distance within which a sounding serves a bend
 APART_MM = 2.5 * REACH_MM
-WATER_COST = 0.6  # for each mm² handed to a shoaler band
+WATER_COST = 1.0  # for each mm² handed to a shoaler band
 LOGIC_COST = 1.0  # of a move that is impossible, or that makes a sounding fail a test
 STEPS = 8
 

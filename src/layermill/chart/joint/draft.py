@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import shapely
 
-from layermill.chart.contours.channels import reopen_channels
+from layermill.chart.contours.channels import DEEPEST_CHANNEL_M, reopen_channels
 from layermill.chart.contours.depth_areas import DepthAreas, build_depth_areas
 from layermill.chart.contours.envelopes import Envelopes, generalise_bands
 from layermill.chart.contours.generalisation import Generalisation, vertex_budget
@@ -74,7 +74,9 @@ class Draft:
     def _generalise(self, parameters: Generalisation, runner: Runner) -> None:
         """Build the depth areas, so that each sounding that must be shown lies in its own band."""
         envelopes = generalise_bands(self.seabed, parameters, runner)
-        reopen_channels(envelopes, self.seabed.water)
+        reopen_channels(
+            envelopes, self.seabed.water, np.searchsorted(self.seabed.levels, DEEPEST_CHANNEL_M, "right")
+        )
         self.locks.impose(envelopes)
         spared = self.forced
         for attempt in range(2 * len(self.seabed.levels)):
@@ -114,18 +116,18 @@ class Draft:
         """Select soundings. Whatever `policy` does, they are repaired against the vetoes afterwards."""
         runner.report("Selecting soundings", 0.0)
         selection = self.base_selection()
+        chosen = selection.chosen
         if policy is not None:
             runner.report("Selecting soundings", 0.3)
             contours = self.editable_contours()
             chosen = optimise(selection, self.required, contours, policy)
-            del selection
             if not contours.alive.all():
                 self.areas = self.areas.without_vertices(contours.xy[~contours.alive])
                 self._locate()
-            selection = repair(self.constraints, self.required, chosen, thorough=False)
         runner.report("Selecting soundings", 0.7)
-        chosen = anneal(selection, self.required, assurance)
-        del selection
+        chosen = anneal(
+            repair(self.constraints, self.required, chosen, thorough=False), self.required, assurance
+        )
         selection = self._repaired(chosen)
         if self._make_room_among_dangers(selection.chosen):
             selection = self._repaired(selection.chosen)

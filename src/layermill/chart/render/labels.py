@@ -16,8 +16,8 @@ LABEL_WIDTH_MM = PITCH_MM + 2 * DIGIT_HALF_WIDTH_MM
 #: The room that the symbol of a danger or an aid takes.
 SYMBOL_RADIUS_MM = 1.0
 
-_BULGE = 0.04  # how far each side of an oval stands off the label, as a share of that side's length
-_STEPS_ALONG_SIDE = np.linspace(0, 1, 6, endpoint=False)
+_BULGE_MM = 0.42  # how far an oval stands off the middle of a long side of its label
+_LONG_SIDE_MM = 2.7
 
 
 def figures(depth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -60,17 +60,18 @@ def outlines_of(xy: np.ndarray, depth: np.ndarray) -> np.ndarray:
 
 
 def ovals_of(xy: np.ndarray, depth: np.ndarray) -> np.ndarray:
-    """Return a round shape that just holds each label: its hull, with an arc over every side."""
+    """Return an oval of eight or so sides that just holds each label: its hull, with the long sides bowed."""
     hulls = shapely.orient_polygons(shapely.convex_hull(outlines_of(xy, depth)))
     corners, label = shapely.get_coordinates(hulls, return_index=True)
     is_side = label[1:] == label[:-1]
-    starts = corners[:-1][is_side, None]
-    sides = np.diff(corners, axis=0)[is_side, None]
-    along = _STEPS_ALONG_SIDE[:, None]
-    outward = sides[..., ::-1] * [1, -1]
-    arcs = starts + along * sides + 4 * _BULGE * along * (1 - along) * outward
-    owner = np.repeat(label[1:][is_side], len(along))
-    return shapely.convex_hull(shapely.linestrings(arcs.reshape(-1, 2), indices=owner)) if len(xy) else hulls
+    starts = corners[:-1][is_side]
+    sides = np.diff(corners, axis=0)[is_side]
+    length = np.hypot(*sides.T)[:, None]
+    outward = sides[:, ::-1] * [1, -1] / length
+    middles = starts + sides / 2 + _BULGE_MM * outward * (length > _LONG_SIDE_MM)
+    owner = np.repeat(label[1:][is_side], 2)
+    points = np.hstack([starts, middles]).reshape(-1, 2)
+    return shapely.convex_hull(shapely.linestrings(points, indices=owner)) if len(xy) else hulls
 
 
 def danger_inks(xy: np.ndarray, depth: np.ndarray) -> np.ndarray:

@@ -13,9 +13,20 @@ from layermill.chart.render.pens import depth_figures, fill, glyph, ink, placed,
 from layermill.chart.render.portrayal import shows_depth, symbol_names, written_depths
 from layermill.chart.render.symbols import LEGENDS, SYMBOLS, Symbol
 from layermill.chart.source.features import Features, shapes_of
-from layermill.chart.source.geometry import POINTS, inner_points, linework, parts_of, union
+from layermill.chart.source.geometry import (
+    POINTS,
+    dissolve,
+    inner_points,
+    linework,
+    merge_segments,
+    parts_of,
+    segments_of,
+    thin_by_distance,
+    union,
+)
 
 _ABOVE_CONTOURS = 3
+_ASHORE_MM = 0.05
 _NOTE_MM = 1.3  # the height of a legend or a dredged depth
 _SMALLEST_AREA_MM = 1.4  # a danger area that is smaller across gets a line round it at this size
 _CORNER_MM = 1.4  # the radius of the corners of the line round a depth
@@ -49,7 +60,7 @@ def draw_objects(axes: Axes, chart: Features, size: float) -> list[Any]:
     is_sounded = np.isin(names, list(LEGENDS))
     for name, symbol in SYMBOLS.items():
         if name in names and name not in LEGENDS:
-            _draw_symbol(axes, _visible(shapes[names == name], name, size), symbol, size)
+            _draw_symbol(axes, _visible(shapes[names == name], name, chart, size), symbol, size)
     ovals = _draw_sounded(axes, inner_points(shapes[is_sounded]), depth[is_sounded], size)
     spots = shapes[(names != "") & ~is_sounded & (shapely.get_dimensions(shapes) == POINTS)]
     symbols = shapely.buffer(spots, labels.SYMBOL_RADIUS_MM, quad_segs=2)
@@ -61,10 +72,30 @@ def draw_objects(axes: Axes, chart: Features, size: float) -> list[Any]:
     return room.inks
 
 
-def _visible(shapes: np.ndarray, name: str, size: float) -> np.ndarray:
+def _visible(shapes: np.ndarray, name: str, chart: Features, size: float) -> np.ndarray:
+    """Return what is drawn of the objects that have one symbol."""
+    if name == "danger_area":
+        return _danger_lines(shapes, size)
+    if name in ("limit_area", "cable_or_pipeline_area", "fairway_area"):
+        return _away_from_shore(shapes, chart)
+    if SYMBOLS[name].dimension == POINTS and SYMBOLS[name].solids and name not in ("islet", "pile"):
+        spots = parts_of(shapes, POINTS)  # solid symbols on top of each other would make a blot
+        return spots[list(thin_by_distance(shapely.get_coordinates(spots), size * labels.SYMBOL_RADIUS_MM))]
+    return shapes
+
+
+def _away_from_shore(areas: np.ndarray, chart: Features) -> np.ndarray:
+    """Return the limits of areas, except where the coast or the edge of the chart is the limit."""
+    segments, _ = segments_of(shapely.get_parts(linework(areas)))
+    water = dissolve(shapes_of(chart.areas))
+    middles = segments.mean(axis=1)
+    is_afloat = shapely.intersects_xy(water, *middles.T)
+    is_afloat[is_afloat] = ~shapely.dwithin(linework(water), shapely.points(middles[is_afloat]), _ASHORE_MM)
+    return merge_segments(np.unique(segments[is_afloat], axis=0), directed=True)
+
+
+def _danger_lines(shapes: np.ndarray, size: float) -> np.ndarray:
     """Enlarge danger areas that are too small to see, and draw one line round those that touch."""
-    if name != "danger_area":
-        return shapes
     least_mm = size * _SMALLEST_AREA_MM
     is_small = 2 * shapely.minimum_bounding_radius(shapes) < least_mm
     return parts_of(union([*shapely.make_valid(shapes), *shapely.buffer(shapes[is_small], least_mm / 2)]))

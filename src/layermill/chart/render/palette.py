@@ -23,8 +23,9 @@ VETO = "#e00000"
 TINTS = {
     -np.inf: DRYING,
     0: "#8fc7ea",
-    1.5: "#a8d5f1",
-    5: "#c3e3f6",
+    1.5: "#a3d2f0",
+    3.5: "#b6dcf4",
+    5: "#c8e5f7",
     9: "#dceffa",
     18: "#eff8fd",
     30: "#ffffff",
@@ -40,7 +41,7 @@ def tints(min_depths: np.ndarray) -> dict[float, str]:
     Examples
     --------
     >>> tints(np.array([40.0, 4.5]))
-    {4.5: '#a8d5f1', 40.0: '#ffffff'}
+    {4.5: '#b6dcf4', 40.0: '#ffffff'}
     """
     depths = np.unique(min_depths)
     steps = np.searchsorted(list(TINTS), depths + TOLERANCE_M) - 1

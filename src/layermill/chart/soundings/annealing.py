@@ -23,7 +23,7 @@ SPACINGS_MM = (8.0, 11.0, 16.0)
 # Energies are in mm² of chart times the share of the depth by which it is wrong. They are set by hand, and
 # benchmarks/chart holds them to their purpose.
 _BOUNTY = 0.5
-_CROWDING = 0.8
+_CROWDING = 0.7
 _ILLEGIBLE = 12.0
 _DEAREST_UNASSURED = 0.06  # for each mm²
 _FAILING = (3.0, 100.0)  # in the first sweep and in the last
@@ -56,7 +56,7 @@ def anneal(selection: Selection, required: np.ndarray, assurance: float) -> np.n
     Parameters
     ----------
     selection : Selection
-        Where to start. It must test the probes only, and is of no use afterwards.
+        Where to start. It must be newly made and test the probes only, and is of no use afterwards.
     required : ndarray
         The soundings that must stay.
     assurance : float

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import shapely
+from scipy.spatial import cKDTree
 
 from layermill.chart.contours.depth_areas import DepthAreas
 from layermill.chart.render import labels
@@ -14,7 +15,6 @@ from layermill.chart.source.features import shapes_of
 from layermill.chart.source.geometry import (
     OUTWARD,
     covers_points,
-    distances,
     linework,
     polygon_at,
     segment_tree,
@@ -39,6 +39,7 @@ PROBE_CELL_MM = 1.2
 _LABELS_A_TASK = 2000
 _LARGEST_SAMPLE = 0.4  # where the probes would be a larger share of the soundings, all are probes
 _STRIP_MM = 4
+_CONTOUR_STEP_MM = 1.0  # distances to contours are measured to points this far apart
 
 
 @dataclass(frozen=True)
@@ -95,7 +96,8 @@ class Soundings:
             shapely.get_coordinates(shapes_of(dangers)), dangers["depth"].to_numpy(float)
         )
         aids = shapes_of(features.others[features.others["s57_class"].astype(str).str.match("BOY|BCN")])
-        symbols = shapely.buffer(aids, labels.SYMBOL_RADIUS_MM, quad_segs=2)
+        posts = shapes_of(features.structures[features.structures.geom_type == "Point"])
+        symbols = shapely.buffer([*aids, *posts], labels.SYMBOL_RADIUS_MM, quad_segs=2)
         return shapely.STRtree([*segment_tree(linework(self.seabed.land)).geometries, *inks, *symbols])
 
 
@@ -120,8 +122,9 @@ class Constraints:
         return cls(soundings, *areas.contours, linework(soundings.seabed.land), floor, agrees)
 
     @cached_property
-    def contours(self) -> Any:
-        return linework(self.lines)
+    def _contour_points(self) -> cKDTree:
+        xy = shapely.get_coordinates(shapely.segmentize(self.lines, _CONTOUR_STEP_MM))
+        return cKDTree(xy, balanced_tree=False, compact_nodes=False)
 
     @cached_property
     def _contour_tree(self) -> shapely.STRtree:
@@ -153,7 +156,9 @@ class Constraints:
 
     def cost(self, points: np.ndarray) -> np.ndarray:
         """What showing each point costs: a little, and more within T2 of a contour."""
-        distance = distances(self.contours, shapely.points(self.soundings.xy[points]))
+        distance, _ = self._contour_points.query(
+            self.soundings.xy[points], distance_upper_bound=CONTOUR_DISTANCE_MM
+        )
         return SOUNDING_COST + CONTOUR_COST * np.maximum(0, 1 - distance / CONTOUR_DISTANCE_MM)
 
     @cached_property
@@ -163,6 +168,11 @@ class Constraints:
         probes = np.argsort(self.soundings.seabed.features.depth[source], kind="stable")
         probes = probes[self.legible(probes)]
         return probes, self.cost(probes)
+
+    @cached_property
+    def candidate_tree(self) -> cKDTree:
+        """An index of the `candidates`, in their order."""
+        return cKDTree(self.soundings.xy[self.candidates[0]])
 
     def shoalest(self, required: np.ndarray, spacing_mm: float) -> np.ndarray:
         """The base selection: from shoal to deep, each candidate with none chosen within `spacing_mm`."""

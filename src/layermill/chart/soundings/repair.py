@@ -4,7 +4,6 @@ import itertools
 
 import numpy as np
 import shapely
-from scipy.spatial import cKDTree
 
 from layermill.chart.render import labels
 from layermill.chart.soundings.candidates import Constraints, Soundings
@@ -85,7 +84,7 @@ def _forced(selection: Selection, failing: np.ndarray) -> np.ndarray:
     before = len(selection.chosen)
     soundings = selection.soundings
     points, _ = selection.candidates
-    tree = cKDTree(soundings.xy[points])
+    tree = selection.constraints.candidate_tree
     for point, clear in zip(failing, selection.constraints.legible(failing), strict=True):
         near = points[tree.query_ball_point(soundings.xy[point], SOUNDING_DISTANCE_MM, return_sorted=True)]
         near = near[soundings.depth[near] <= soundings.depth[point]]
