@@ -8,7 +8,6 @@ import shapely
 from layermill.chart.audit.measures import FEATURE_POINT_MM
 from layermill.chart.contours.depth_areas import DepthAreas, build_depth_areas
 from layermill.chart.contours.envelopes import Envelopes
-from layermill.chart.contours.generalisation import Generalisation
 from layermill.chart.contours.outlines import outline
 from layermill.chart.soundings.candidates import Constraints, Soundings, faces_of
 from layermill.chart.soundings.repair import repair
@@ -19,6 +18,7 @@ from layermill.chart.source.geometry import as_complex, linework, make_valid, pa
 from layermill.chart.source.seabed import Seabed
 
 ASSURANCE = 0.95
+THINNING_COSTS_MM2 = (0.27, 0.8)  # of a vertex and of a kink
 NONE = np.empty(0, int)
 
 
@@ -40,10 +40,7 @@ def double_buffered(seabed: Seabed, radius_mm: float, *, thinned: bool = True) -
 
 def _thinned(polygon: shapely.Polygon) -> shapely.Polygon:
     rings = [as_complex(shapely.get_coordinates(ring)[:-1]) for ring in shapely.get_rings(polygon)]
-    shell, *holes = (
-        outline(ring, Generalisation.vertex_mm2, Generalisation.kink_mm2).view(float).reshape(-1, 2)
-        for ring in rings
-    )
+    shell, *holes = (outline(ring, *THINNING_COSTS_MM2).view(float).reshape(-1, 2) for ring in rings)
     return make_valid([shapely.Polygon(shell, [hole for hole in holes if len(hole) > 2])])[0]
 
 
@@ -61,7 +58,10 @@ def _chart(soundings: Soundings, areas: DepthAreas, chosen: np.ndarray) -> Featu
 
 
 def _assured(selection: Selection) -> np.ndarray:
-    selection.assure(ASSURANCE)
+    """Weigh a surface that is too deep ever more, until enough is assured or no room is left."""
+    for deep_penalty in (2.0, 8.0):
+        if selection.assurance() < ASSURANCE:
+            selection.add_best(deep_penalty)
     return selection.chosen
 
 

@@ -11,8 +11,8 @@ from benchmarks.measuring import data
 from layermill.chart.contours.locks import Locks
 from layermill.chart.joint.actions import Policy, Step
 from layermill.chart.joint.draft import ASSURANCE, Draft
-from layermill.chart.model import SHIPPED_POLICY, Model
 from layermill.chart.loading import load_seabed
+from layermill.chart.model import SHIPPED_POLICY, Model
 from layermill.chart.results import Audit
 from layermill.chart.source.features import Features
 from layermill.chart.source.seabed import Seabed

@@ -159,7 +159,7 @@ def missing_least_depth(comparison: Comparison) -> gpd.GeoDataFrame:
         face = faces[in_source[faces].argmin()]
         least = in_source[face]
         is_unshown = least < min(level + TOLERANCE_M, on_chart[faces].min() - TOLERANCE_M)
-        area_is_shoaler = least > comparison.limit("max_depth", face) + TOLERANCE_M
+        area_is_shoaler = least > np.nanmin([*comparison.limit("max_depth", faces), np.inf]) + TOLERANCE_M
         if is_unshown and not area_is_shoaler:
             missing.add(np.flatnonzero((comparison.source_face == face) & (depth == least))[0])
     return _failures(comparison, np.array(sorted(missing), int), "any depth shown on its shoal")

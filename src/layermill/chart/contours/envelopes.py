@@ -40,7 +40,7 @@ from layermill.chart.source.threads import parallel_map
 from layermill.gis.parallel.runner import Runner
 
 MARGIN_MM = 0.009  # how far a contour keeps outside the source's
-CONTOUR_GAP_MM = 0.17  # contours stay this far apart, except where the source has a cliff
+CONTOUR_GAP_MM = 0.16  # contours stay this far apart, except where the source has a cliff
 HAIR_MM = 0.002  # too little to see, and enough to keep two lines from coinciding
 
 _DISC_MM = 0.2  # the radius around a stray sounding

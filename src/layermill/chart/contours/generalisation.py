@@ -56,8 +56,8 @@ class Generalisation:
         The radius of the closing. Deep inlets narrower than twice this are filled.
     """
 
-    vertex_mm2: float = 0.285
-    kink_mm2: float = 0.75
+    vertex_mm2: float = 0.28
+    kink_mm2: float = 0.6
     smallest_deep_mm2: float = 3.0
     closing_mm: float = 0.15
 

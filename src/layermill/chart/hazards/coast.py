@@ -20,7 +20,7 @@ from layermill.chart.source.geometry import (
 from layermill.chart.source.threads import map_shapes
 
 #: The water that may be given up to save one vertex of the coast. A contour's is far more.
-VERTEX_MM2 = 0.006
+VERTEX_MM2 = 0.005
 
 _MAGNIFICATION = 2.0  # the coast is traced this much finer than a contour
 _MOST_KEPT = 0.8  # a ring that would keep a larger share of its vertices stays as it is

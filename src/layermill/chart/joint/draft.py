@@ -74,9 +74,8 @@ class Draft:
     def _generalise(self, parameters: Generalisation, runner: Runner) -> None:
         """Build the depth areas, so that each sounding that must be shown lies in its own band."""
         envelopes = generalise_bands(self.seabed, parameters, runner)
-        reopen_channels(
-            envelopes, self.seabed.water, np.searchsorted(self.seabed.levels, DEEPEST_CHANNEL_M, "right")
-        )
+        blocking_bands = np.count_nonzero(self.seabed.levels <= DEEPEST_CHANNEL_M)
+        reopen_channels(envelopes, self.seabed.water, blocking_bands)
         self.locks.impose(envelopes)
         spared = self.forced
         for attempt in range(2 * len(self.seabed.levels)):
@@ -170,15 +169,19 @@ def _with_hazards_generalised(seabed: Seabed) -> Seabed:
 def least_depths(
     soundings: Soundings, areas: DepthAreas, face: np.ndarray, constraints: Constraints
 ) -> np.ndarray:
-    """Each closed shoal's least sounding, unless a danger there is as shoal. Of equals, a legible one."""
+    """Return each closed shoal's least sounding, and of equals a legible one.
+
+    None is needed where a danger is as shoal, nor an illegible one where the shoal has a shoaler area.
+    """
     levels = soundings.seabed.levels
     dangers = soundings.seabed.features.dangers.dropna(subset="depth")
     least = np.full(len(areas.faces) + 1, np.inf)
     np.minimum.at(least, face, soundings.depth)
     rivals = np.flatnonzero((soundings.depth == least[face]) & (face >= 0))
-    rivals = rivals[
-        np.lexsort([~constraints.legible(rivals), ~constraints.agrees[rivals], soundings.depth[rivals]])
-    ]
+    is_legible = constraints.legible(rivals)
+    order = np.lexsort([~is_legible, ~constraints.agrees[rivals], soundings.depth[rivals]])
+    rivals = rivals[order]
+    is_legible = is_legible[order]
     danger_face = polygon_at(areas.faces, inner_points(shapes_of(dangers)))
     required = np.empty(0, int)
     for band in range(min(areas.band.max(), len(levels))):
@@ -189,6 +192,9 @@ def least_depths(
         found, first = np.unique(shoal[face[rivals]], return_index=True)
         depth = soundings.depth[rivals[first]]
         needed = (found >= 0) & (depth < shown[found] - TOLERANCE_M) & (depth < levels[band] + TOLERANCE_M)
+        shoalest_area = np.full(len(shoal), np.inf)
+        np.minimum.at(shoalest_area, shoal[:-1], areas.max_depth)
+        needed &= is_legible[first] | (depth < shoalest_area[found] + TOLERANCE_M)
         required = np.append(required, rivals[first[needed]])
     return required
 

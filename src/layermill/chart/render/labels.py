@@ -16,7 +16,7 @@ LABEL_WIDTH_MM = PITCH_MM + 2 * DIGIT_HALF_WIDTH_MM
 #: The room that the symbol of a danger or an aid takes.
 SYMBOL_RADIUS_MM = 1.0
 
-_BULGE_MM = 0.42  # how far an oval stands off the middle of a long side of its label
+_BULGE_MM = 0.4  # how far an oval stands off the middle of a long side of its label
 _LONG_SIDE_MM = 2.7
 
 

@@ -22,12 +22,15 @@ SPACINGS_MM = (8.0, 11.0, 16.0)
 
 # Energies are in mm² of chart times the share of the depth by which it is wrong. They are set by hand, and
 # benchmarks/chart holds them to their purpose.
-_BOUNTY = 0.5
-_CROWDING = 0.7
+# Where the source has few soundings, each says much about the seabed. Where it has many, others nearby say
+# the same, and an even pattern costs little. These three are for few and for many.
+_SOUNDINGS_PER_MM2 = (0.3, 2.0)
+_BOUNTY = (0.5, 2.0)
+_CROWDING = (0.7, 8.0)
 _ILLEGIBLE = 12.0
 _DEAREST_UNASSURED = 0.06  # for each mm²
 _FAILING = (3.0, 100.0)  # in the first sweep and in the last
-_TEMPERATURE = (0.25, 0.01)
+_TEMPERATURE = (0.4, 0.02)  # likewise, as a share of the bounty
 _SWEEPS = 24
 
 _OPENING = 0.3  # the spacing grows with this power of the depth
@@ -70,7 +73,10 @@ def anneal(selection: Selection, required: np.ndarray, assurance: float) -> np.n
     if not len(selection.candidates[0]):
         return selection.chosen
     soundings = selection.soundings
-    sites = _sites(selection, required)
+    density = len(soundings.depth) / soundings.seabed.water.area
+    bounty = float(np.interp(density, _SOUNDINGS_PER_MM2, _BOUNTY))
+    crowding = float(np.interp(density, _SOUNDINGS_PER_MM2, _CROWDING))
+    sites = _sites(selection, required, bounty)
     pattern = _pattern(selection, sites)
     state = (selection.mesh, selection.points, sites, pattern, selection.cavity)
     star = new_cavity(selection.mesh)
@@ -82,7 +88,7 @@ def anneal(selection: Selection, required: np.ndarray, assurance: float) -> np.n
     unassured = dearest * (_assured_share(selection) < assurance)
     schedule = zip(np.geomspace(*_FAILING, _SWEEPS), np.geomspace(*_TEMPERATURE, _SWEEPS), strict=True)
     for failing, temperature in schedule:
-        prices = Prices(error, unassured, failing, _CROWDING, temperature)
+        prices = Prices(error, unassured, failing, crowding, bounty * temperature)
         unsafe = np.flatnonzero(selection.points.failing[sites.point])
         moves.add_sites(*state, prices, rng, np.append(np.sort(rng.choice(legible, offers)), unsafe))
         moves.exchange_sites(*state, star, prices, rng)
@@ -114,7 +120,7 @@ def _assured_share(selection: Selection) -> float:
     return float(np.mean(selection.points.surface[probes] <= selection.points.depth[probes] + TOLERANCE_M))
 
 
-def _sites(selection: Selection, required: np.ndarray) -> Sites:
+def _sites(selection: Selection, required: np.ndarray, bounty: float) -> Sites:
     """List the chosen soundings and the probes that agree with their areas, each with a vertex."""
     soundings = selection.soundings
     mesh = selection.mesh
@@ -135,7 +141,7 @@ def _sites(selection: Selection, required: np.ndarray) -> Sites:
         point=point,
         vertex=vertex[order],
         bounds=labels.bounds_of(soundings.xy[point], soundings.depth[point]) + LABEL_GAP_MM / 2 * OUTWARD,
-        cost=cost[order] - _BOUNTY,
+        cost=cost[order] - bounty,
         spacing_mm=spacing_of(soundings, point),
         fixed=np.isin(point, required) | (point >= soundings.probes),  # only probes are filed in the mesh
         legible=np.isin(point, candidates),

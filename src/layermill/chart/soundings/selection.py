@@ -178,12 +178,6 @@ class Selection:
             points = points[rewards != -np.inf]
             cost = cost[rewards != -np.inf]
 
-    def assure(self, rate: float) -> None:
-        """Weigh a surface that is too deep ever more, until `rate` is assured or no room is left."""
-        for deep_penalty in (10 * DEEP_PENALTY, 40 * DEEP_PENALTY):
-            if self.assurance() < rate:
-                self.add_best(deep_penalty)
-
 
 def _padded(values: np.ndarray, extra: int) -> np.ndarray:
     """Copy an array into one with `extra` unset rows after it."""
