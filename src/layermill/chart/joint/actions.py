@@ -23,7 +23,7 @@ REACH_MM = 4.0  # the paper's distance within which a sounding serves a bend
 APART_MM = 2.5 * REACH_MM
 WATER_COST = 1.0  # for each mm² handed to a shoaler band
 LOGIC_COST = 1.0  # of a move that is impossible, or that makes a sounding fail a test
-STEPS = 8
+STEPS = 4
 
 _LEAST_GAIN = 1e-3  # an action must beat stopping by this much
 
