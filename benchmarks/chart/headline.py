@@ -3,11 +3,15 @@
 python -m benchmarks.chart.headline
 """
 
+import numpy as np
+from scipy.spatial import cKDTree
+
 from benchmarks.measuring import LAYERMILL, data, process_cost, scratch, target
 from layermill import chart
 
 # Dyer's sounding selection alone, measured earlier on the same computer. It is in no package index.
 DYER_MAUI_S, DYER_SLOEHAVEN_S = 18.4, 26.3
+NOAA_LAND_VERTICES, NOAA_DANGERS = 584, 18  # of US4HA23M, within our sheet
 LEVELS = (2, 5, 10, 15, 20)
 
 
@@ -19,12 +23,15 @@ def seconds(*arguments: object) -> float:
 
 def maui() -> None:
     cell = data("chart/enc/US5HA24M")
-    found = chart.run(cell, scale=80_000).summary()
+    made = chart.run(cell, scale=80_000)
+    found = made.summary()
     target("Maui soundings", found["soundings"], at_most=442)
     target("Maui labels overlapping", found["labels_overlapping"], at_most=0)
     target("Maui labels cut", found["labels_cut"], at_most=7)
     target("Maui representativeness, %", 100 * found["representativeness"], at_least=92)
-    target("Maui assurance, %", 100 * found["assurance"])
+    target("Maui assurance, %", 100 * found["assurance"], at_least=82.5)
+    target("Maui land vertices", made.land.count_coordinates().sum(), at_most=1.5 * NOAA_LAND_VERTICES)
+    target("Maui dangers", found["dangers"], at_most=1.5 * NOAA_DANGERS)
     target("Maui vertices", found["contour_vertices"], at_most=2000)
     target("Maui levels kept", len(found["levels"]), at_least=7)
     target("Maui water shoaled, %", 100 * found["water_shoaled"], at_most=5.6)
@@ -47,6 +54,11 @@ def sloehaven() -> None:
         at_most=12_453,
     )
     target("Sloehaven vertices", made.summary()["contour_vertices"], at_most=1000)
+    shown = cKDTree(comparison.chart.xy)
+    spacing_mm = shown.query(shown.data, 2)[0][:, 1]
+    blank_mm = shown.query(comparison.seabed.features.xy)[0]
+    target("Sloehaven median spacing of soundings, mm", np.median(spacing_mm))
+    target("Sloehaven distance to a sounding, 99th percentile, mm", np.percentile(blank_mm, 99))
     options = ("--scale", 20_000, "--levels", ",".join(map(str, LEVELS)), "--crs", "EPSG:28992")
     target("Sloehaven whole process, s", seconds(survey, *options), at_most=DYER_SLOEHAVEN_S / 5)
 

@@ -32,7 +32,9 @@ def test_land_only_grows_and_keeps_within_the_sheet():
 
 
 def test_a_narrow_river_still_leads_to_its_lake():
-    river = shapely.Polygon([*ragged((19, 30), (41, 30), 0.012, 1), *ragged((41, 30.06), (19, 30.06), 0.012, 2)])
+    river = shapely.Polygon(
+        [*ragged((19, 30), (41, 30), 0.012, 1), *ragged((41, 30.06), (19, 30.06), 0.012, 2)]
+    )
     water = union([shapely.box(0, 0, 20, 60), river, shapely.Point(45, 30).buffer(5)])
     grown, left = grow_land(union(shapely.box(0, 0, 60, 60) - water), water)
     assert len(shapely.get_parts(left)) == 1

@@ -49,12 +49,16 @@ def test_an_object_gets_its_int1_symbol(shape, attributes, int1):
 
 
 def test_a_tint_depends_on_depth_and_not_on_the_other_levels():
-    assert palette.tints(np.array([0, 1, 2, 3, 4, 4.5]))[4.5] == palette.tints(np.array([4.5]))[4.5] != "#ffffff"
+    assert (
+        palette.tints(np.array([0, 1, 2, 3, 4, 4.5]))[4.5] == palette.tints(np.array([4.5]))[4.5] != "#ffffff"
+    )
     assert palette.tints(np.array([40, 50, 60]))[40] == "#ffffff"
 
 
 def test_qgis_and_the_workbench_draw_the_symbols_of_the_table():
-    objects = layer([SPOT, PATCH, PATCH], s57_class=["UWTROC", "OBSTRN", "M_QUAL"], WATLEV=4.0, VALSOU=[None, 2.5, None])
+    objects = layer(
+        [SPOT, PATCH, PATCH], s57_class=["UWTROC", "OBSTRN", "M_QUAL"], WATLEV=4.0, VALSOU=[None, 2.5, None]
+    )
     made = qgis.object_layer(objects, 10_000)
     assert made.features["label"].tolist() == ["", "2₅", ""]
     root = ElementTree.fromstring(made.style)
@@ -69,7 +73,7 @@ def test_qgis_and_the_workbench_draw_the_symbols_of_the_table():
     assert list(look.pens) == ["danger area", "drying rock"]
     assert look.kinds.tolist() == [1, 0, -1]
     shapes = shapely.transform(objects.geometry.to_numpy(), lambda xy: 20 * xy + 10)
-    ink = np.asarray(Painted(Shapes(shapes), look).paint(TILE))[..., 3] > 0
+    ink = np.asarray(Painted(Shapes(shapes), look).paint(Tile(0, 0, 0)))[..., 3] > 0
     assert ink[110, 107] and ink[10, 10:210].any() and not ink[30:90, 30:190].any()
 
 

@@ -15,7 +15,7 @@ from layermill.chart.hazards.crowds import generalise_dangers, giving_way
 from layermill.chart.joint.actions import Policy, optimise
 from layermill.chart.joint.bends import EditableContours
 from layermill.chart.render import labels
-from layermill.chart.soundings.annealing import anneal
+from layermill.chart.soundings.annealing import Annealing
 from layermill.chart.soundings.candidates import Constraints, Soundings, faces_of
 from layermill.chart.soundings.repair import repair
 from layermill.chart.soundings.selection import SHOAL_SPACING_MM, Selection
@@ -124,14 +124,19 @@ class Draft:
                 self.areas = self.areas.without_vertices(contours.xy[~contours.alive])
                 self._locate()
         runner.report("Selecting soundings", 0.7)
-        chosen = anneal(
-            repair(self.constraints, self.required, chosen, thorough=False), self.required, assurance
-        )
+        if len(self.constraints.candidates[0]):
+            chosen = self._annealed(chosen, assurance)
         selection = self._repaired(chosen)
         if self._make_room_among_dangers(selection.chosen):
             selection = self._repaired(selection.chosen)
         selection.fill_blanks()
         return selection.chosen
+
+    def _annealed(self, chosen: np.ndarray, assurance: float) -> np.ndarray:
+        """Arrange soundings on the probes, and then mend what fails among all the source's."""
+        rough = repair(self.constraints, self.required, chosen, thorough=False)
+        chosen = Annealing(rough, self.required).arrange(assurance)
+        return Annealing(Selection(self.constraints, chosen), self.required).mend()
 
     def also_showing(self, chosen: np.ndarray, sources: np.ndarray) -> np.ndarray:
         """A repaired selection that also has these soundings, given by their positions in the seabed."""

@@ -8,6 +8,7 @@ soundings fill every blank until they push against each other. The random number
 from typing import NamedTuple
 
 import numpy as np
+from scipy.spatial import cKDTree
 
 from layermill.chart.render import labels
 from layermill.chart.soundings import moves
@@ -32,6 +33,10 @@ _DEAREST_UNASSURED = 0.06  # for each mm²
 _FAILING = (3.0, 100.0)  # in the first sweep and in the last
 _TEMPERATURE = (0.4, 0.02)  # likewise, as a share of the bounty
 _SWEEPS = 24
+_MENDING_SWEEPS = 6
+_MENDING_ROUNDS = 4
+_MENDING_MM = 9.0  # how far from a failure soundings may move to mend it
+_OFFERED_SHARE = 0.1
 
 _OPENING = 0.3  # the spacing grows with this power of the depth
 _DEPTH_OFFSET_M = 2  # keeps a ratio of depths finite near the datum
@@ -53,48 +58,69 @@ class _Grid(NamedTuple):
         return cls(row * columns + column, columns, columns * (int(row.max()) + 2))
 
 
-def anneal(selection: Selection, required: np.ndarray, assurance: float) -> np.ndarray:
-    """Improve a selection. The outcome may still fail a few tests, so it must be repaired.
+class Annealing:
+    """A selection being rearranged. The outcome may still fail a few tests, so it must be repaired.
 
     Parameters
     ----------
     selection : Selection
-        Where to start. It must be newly made and test the probes only, and is of no use afterwards.
+        Where to start. It must be newly made, and is of no other use afterwards.
     required : ndarray
         The soundings that must stay.
-    assurance : float
-        The share of probes that should be at least as deep as the chart suggests.
-
-    Returns
-    -------
-    ndarray
-        The soundings chosen.
     """
-    if not len(selection.candidates[0]):
-        return selection.chosen
-    soundings = selection.soundings
-    density = len(soundings.depth) / soundings.seabed.water.area
-    bounty = float(np.interp(density, _SOUNDINGS_PER_MM2, _BOUNTY))
-    crowding = float(np.interp(density, _SOUNDINGS_PER_MM2, _CROWDING))
-    sites = _sites(selection, required, bounty)
-    pattern = _pattern(selection, sites)
-    state = (selection.mesh, selection.points, sites, pattern, selection.cavity)
-    star = new_cavity(selection.mesh)
-    rng = np.random.default_rng(0)
-    error = _price_of_error(soundings)
-    legible = np.flatnonzero(sites.legible)
-    offers = min(len(legible), int(soundings.seabed.water.area / _OFFER_MM2) + 1)
-    dearest = _DEAREST_UNASSURED * soundings.probe_area_mm2
-    unassured = dearest * (_assured_share(selection) < assurance)
-    schedule = zip(np.geomspace(*_FAILING, _SWEEPS), np.geomspace(*_TEMPERATURE, _SWEEPS), strict=True)
-    for failing, temperature in schedule:
-        prices = Prices(error, unassured, failing, crowding, bounty * temperature)
-        unsafe = np.flatnonzero(selection.points.failing[sites.point])
-        moves.add_sites(*state, prices, rng, np.append(np.sort(rng.choice(legible, offers)), unsafe))
-        moves.exchange_sites(*state, star, prices, rng)
-        is_short = _assured_share(selection) < assurance
-        unassured = min(dearest, unassured + dearest / 4) if is_short else 0.7 * unassured
-    return sites.point[sites.shown]
+
+    def __init__(self, selection: Selection, required: np.ndarray) -> None:
+        self.selection = selection
+        soundings = selection.soundings
+        density = len(soundings.depth) / soundings.seabed.water.area
+        self.bounty = float(np.interp(density, _SOUNDINGS_PER_MM2, _BOUNTY))
+        self.crowding = float(np.interp(density, _SOUNDINGS_PER_MM2, _CROWDING))
+        self.error = _price_of_error(soundings)
+        self.sites = _sites(selection, required, self.bounty)
+        self.pattern = _pattern(selection, self.sites)
+        self.star = new_cavity(selection.mesh)
+        self.rng = np.random.default_rng(0)
+
+    def arrange(self, assurance: float) -> np.ndarray:
+        """Rearrange the whole sheet, aiming at this share of assured probes. Returns the soundings chosen."""
+        sites = self.sites
+        soundings = self.selection.soundings
+        legible = np.flatnonzero(sites.legible)
+        offers = min(len(legible), int(soundings.seabed.water.area / _OFFER_MM2) + 1)
+        dearest = _DEAREST_UNASSURED * soundings.probe_area_mm2
+        unassured = dearest * (_assured_share(self.selection) < assurance)
+        schedule = zip(np.geomspace(*_FAILING, _SWEEPS), np.geomspace(*_TEMPERATURE, _SWEEPS), strict=True)
+        for failing, temperature in schedule:
+            prices = Prices(self.error, unassured, failing, self.crowding, self.bounty * temperature)
+            self._sweep(prices, np.sort(self.rng.choice(legible, offers)), np.arange(len(sites.point)))
+            is_short = _assured_share(self.selection) < assurance
+            unassured = min(dearest, unassured + dearest / 4) if is_short else 0.7 * unassured
+        return sites.point[sites.shown]
+
+    def mend(self) -> np.ndarray:
+        """Rearrange only around the source soundings that fail a test. Returns the soundings chosen."""
+        sites = self.sites
+        xy = self.selection.soundings.xy
+        tree = cKDTree(xy[sites.point], balanced_tree=False)
+        # The price of failing rises and falls, which lets a knot of soundings come loose.
+        for failing in np.tile(np.geomspace(*_FAILING, _MENDING_SWEEPS), _MENDING_ROUNDS):
+            failures = xy[self.selection.points.failing]
+            if not len(failures):
+                break
+            near = np.unique(np.concatenate(tree.query_ball_point(failures, _MENDING_MM))).astype(np.int64)
+            prices = Prices(self.error, 0.0, failing, self.crowding, self.bounty * _TEMPERATURE[-1])
+            offered = near[sites.legible[near] & (self.rng.random(len(near)) < _OFFERED_SHARE)]
+            self._sweep(prices, offered, near)
+        return sites.point[sites.shown]
+
+    def _sweep(self, prices: Prices, offered: np.ndarray, within: np.ndarray) -> None:
+        """Offer some sites, and those that fail a test. Then exchange the shown ones among `within`."""
+        selection = self.selection
+        state = (selection.mesh, selection.points, self.sites, self.pattern, selection.cavity)
+        unsafe = np.flatnonzero(selection.points.failing[self.sites.point])
+        moves.add_sites(*state, prices, self.rng, np.append(offered, unsafe))
+        turns = within[self.sites.shown[within] & ~self.sites.fixed[within]]
+        moves.exchange_sites(*state, self.star, prices, self.rng, turns)
 
 
 def spacing_of(soundings: Soundings, points: np.ndarray) -> np.ndarray:

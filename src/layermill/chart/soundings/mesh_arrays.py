@@ -131,6 +131,6 @@ class Prices(NamedTuple):
 
     error: np.ndarray  # of each metre by which the chart misstates a probe
     unassured: float  # of a probe that is shoaler than the chart suggests
-    failing: float  # of a probe that fails a test
+    failing: float  # of a source sounding that fails a test
     crowding: float  # of two soundings in one place
     temperature: float

@@ -43,6 +43,8 @@ _RIVALS = 12  # how many sites nearby are tried in a sounding's place
 
 @inline
 def _energy(points: Points, prices: Prices, point: int, surface: float, fails: bool) -> float:
+    if points.kind[point] != PROBES:
+        return prices.failing * fails
     error = surface - points.depth[point]
     unassured = error > TOLERANCE_M
     return prices.error[point] * abs(error) + prices.unassured * unassured + prices.failing * fails
@@ -112,8 +114,8 @@ def _cost_of_showing(
     count = find_cavity(mesh, cavity, points.triangle[sites.point[site]], new.place)
     change = sites.cost[site] if count else np.inf
     side = 0
-    for at in range(count):
-        point = mesh.first[cavity.triangles[at], PROBES]
+    for at in range(2 * count):  # both lists of each triangle
+        point = mesh.first[cavity.triangles[at // 2], at % 2]
         while point != _NONE:
             place = points.place[point]
             side = sector(cavity.spokes, count + 2, place - new.place, side)
@@ -238,13 +240,13 @@ def _holding(mesh: Mesh, star: Cavity, count: int, place: complex) -> int:
 
 @kernel
 def _refile(mesh: Mesh, points: Points, star: Cavity, sides: int, prices: Prices) -> float:
-    """Move a star's probes into the triangles that replace it. Returns the change in their energy."""
-    waiting = np.empty(sides, np.int32)
-    for at in range(sides):
-        waiting[at] = mesh.first[star.triangles[at], PROBES]
-        mesh.first[star.triangles[at], PROBES] = _NONE
+    """Move a star's points into the triangles that replace it. Returns the change in their energy."""
+    waiting = np.empty(2 * sides, np.int32)
+    for at in range(2 * sides):
+        waiting[at] = mesh.first[star.triangles[at // 2], at % 2]
+        mesh.first[star.triangles[at // 2], at % 2] = _NONE
     change = 0.0
-    for at in range(sides):
+    for at in range(2 * sides):
         point = waiting[at]
         while point != _NONE:
             following = points.following[point]
@@ -307,10 +309,11 @@ def exchange_sites(
     star: Cavity,
     prices: Prices,
     rng: np.random.Generator,
+    turns: np.ndarray,
 ) -> None:
-    """Hide each free sounding in turn. Then show it again, or one nearby, or none, whichever is cheapest."""
+    """Hide some shown sites in turn. Then show it again, or one nearby, or none, whichever is cheapest."""
     ears = np.empty((_MOST_NEIGHBOURS, 3), np.int32)
-    for site in np.flatnonzero(sites.shown & ~sites.fixed):
+    for site in turns:
         sides = _find_star(mesh, star, points.triangle[sites.point[site]], sites.vertex[site])
         if not sides or not _plan_ears(star, sides, ears):
             continue

@@ -11,7 +11,7 @@ from layermill.chart.soundings.selection import ANY_REWARD, LABEL_GAP_MM, SOUNDI
 from layermill.chart.source.geometry import first_of_each
 
 _REPAIRS = 8  # rounds in which failing soundings are simply shown
-_DROPS = 4  # rounds in which deeper neighbours are dropped: each widens the blank
+_DROPS = 4  # rounds in which the deeper neighbours of any failing sounding are dropped
 _OVERLAP_ALLOWED = -2  # a spacing below the -1 that marks an overlap
 
 
@@ -47,10 +47,13 @@ def _repaired(
         if not len(failing := selection.failing):
             break
         worst = failing[np.sort(first_of_each(selection.points.triangle[failing]))]  # one a triangle
-        if attempt < _REPAIRS and len(fresh := np.setdiff1d(worst[constraints.legible(worst)], tried)):
+        in_open_water = worst[constraints.legible(worst)]
+        # Beside a line, dropping more neighbours only widens the blank. In open water, forcing makes a heap.
+        by_dropping = worst if drops < _DROPS else in_open_water
+        if attempt < _REPAIRS and len(fresh := np.setdiff1d(in_open_water, tried)):
             optional = np.union1d(optional, fresh)
             tried = np.union1d(tried, fresh)
-        elif drops < _DROPS and len(blamed := _deepest_corners(selection, worst, optional)):
+        elif len(blamed := _deepest_corners(selection, by_dropping, optional)):
             drops += 1
             optional = np.setdiff1d(optional, blamed)
         elif len(forced := np.setdiff1d(_forced(selection, worst), required)):
