@@ -46,11 +46,23 @@ def test_a_channel_is_reopened_without_setting_its_shoals_adrift():
     assert shapely.get_num_geometries(envelopes.generalised[0]) == 2
 
 
-@pytest.mark.parametrize("seed", range(2))
-def test_the_contours_in_the_layer_have_few_sharp_corners(seabeds, seed):
-    made = chart.run(seabeds.survey(seabeds.hills(seed)), scale=5000, crs=seabeds.crs, positive="down")
-    turns = []
-    for line in made.contours.geometry:
-        sides = np.diff(shapely.get_coordinates(line).view(complex).ravel())
-        turns.extend(np.abs(np.angle(sides[1:] / sides[:-1])))
-    assert np.degrees(np.percentile(turns, 90)) < 60
+def turns_in_degrees(lines):
+    sides = [np.diff(shapely.get_coordinates(line).view(complex).ravel()) for line in lines]
+    return np.degrees(np.abs(np.concatenate([np.angle(run[1:] / run[:-1]) for run in sides])))
+
+
+def test_smooth_contours_have_rounder_corners_and_take_no_more_water(seabeds):
+    rows = seabeds.survey(seabeds.hills(0))
+    plain, smooth = (
+        chart.run(rows, scale=5000, crs=seabeds.crs, positive="down", smooth=flag) for flag in (False, True)
+    )
+    sharp, gentle = (np.percentile(turns_in_degrees(made.contours.geometry), 90) for made in (plain, smooth))
+    assert gentle < 0.8 * sharp < 55
+    assert smooth.summary()["water_shoaled"] <= plain.summary()["water_shoaled"]
+
+
+def test_the_contour_round_a_least_depth_is_an_oval_and_no_rectangle(seabeds):
+    rows = seabeds.survey(lambda x, y: np.where(np.hypot(x - 300, y - 300) < 5, 45.0, 60.0), jitter=0)
+    (ring,) = chart.run(rows, scale=20_000, crs=seabeds.crs).contours.geometry
+    assert turns_in_degrees([ring]).max() < 70
+    assert shapely.Polygon(ring).area < 0.85 * ring.envelope.area

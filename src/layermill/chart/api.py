@@ -85,6 +85,7 @@ def run(
     model: PathLike | Model | None = None,
     keep: VectorLike | None = None,
     assurance: float = ASSURANCE,
+    smooth: bool = False,
     each: bool = False,
     land_above: float = LAND_ABOVE_M,
     device: str = "auto",
@@ -116,6 +117,8 @@ def run(
     assurance : float
         The share of source depths, from 0 to 1, that should be at least what the chart suggests.
         A lower one gives a sparser chart.
+    smooth : bool
+        Give the contours rounder corners, for up to twice the vertices.
     each : bool
         Make a chart of each cell or file, in place of one of them all.
 
@@ -149,6 +152,7 @@ def run(
         model=absolute_paths({"model": model})["model"],
         keep=keep,
         assurance=assurance,
+        smooth=smooth,
         land_above=land_above,
         device=device,
         reading=absolute_paths(reading),
@@ -369,6 +373,7 @@ class _RunOptions:
     model: PathLike | Model | None
     keep: VectorLike | None
     assurance: float
+    smooth: bool
     land_above: float
     device: str
     reading: SourceOptions
@@ -409,15 +414,24 @@ class _RunOptions:
             )
             locks = read_locks(self.keep, seabed)
             provenance = self.provenance(sources)
-            return compile_chart(seabed, provenance, runner, locks, self.policy(), self.assurance)
+            return compile_chart(
+                seabed, provenance, runner, locks, self.policy(), self.assurance, smooth=self.smooth
+            )
 
 
 def compile_chart(
-    seabed: Seabed, provenance: Provenance, runner: Runner, locks: Locks, policy: Policy, assurance: float
+    seabed: Seabed,
+    provenance: Provenance,
+    runner: Runner,
+    locks: Locks,
+    policy: Policy,
+    assurance: float,
+    *,
+    smooth: bool = False,
 ) -> Chart:
     """Make drafts until one passes its audit. Lines that nearly coincide can cross once they are rounded."""
     for attempt in range(_DRAFTS):
-        draft = Draft(seabed, locks, runner, attempt)
+        draft = Draft(seabed, locks, runner, attempt, smooth=smooth)
         chart = _audited(draft, draft.select(policy, assurance, runner), provenance, runner)
         if chart.audit.passed:
             return chart

@@ -110,6 +110,9 @@ def chart() -> None:
     show_default=True,
     help="The depth assurance rate to aim at.",
 )
+@click.option(
+    "--smooth", is_flag=True, help="Give the contours rounder corners, for up to twice the vertices."
+)
 @click.option("--each", is_flag=True, help="Make a chart of each cell or file, in place of one of them all.")
 @click.option(
     "--form",

@@ -34,6 +34,7 @@ _LEAST_VERTEX_SHARE = 0.25
 #: With this power of the reduction, the vertex budget reaches its least share at a reduction of 2.5.
 _VERTEX_POWER = 1.55
 _LEAST_VERTEX_BUDGET = 100
+_SMOOTH_CLOSING_MM = 0.35
 _OVAL_SIDES = range(7, 12)
 _SMALLEST_OVAL_MM2 = 10.0
 #: The contours of a survey with more soundings than this follow its noise.
@@ -54,12 +55,15 @@ class Generalisation:
         Smaller deeps are filled.
     closing_mm : float
         The radius of the closing. Deep inlets narrower than twice this are filled.
+    keeps_ovals : bool
+        Whether the oval round a label stands as it is. Otherwise it gets a rounder outline, with more sides.
     """
 
     vertex_mm2: float = 0.28
     kink_mm2: float = 0.6
     smallest_deep_mm2: float = 3.0
     closing_mm: float = 0.15
+    keeps_ovals: bool = True
 
     @classmethod
     def for_seabed(cls, seabed: Seabed) -> "Generalisation":
@@ -79,6 +83,17 @@ class Generalisation:
             vertex_mm2=self.vertex_mm2 * 1.7**steps,
             kink_mm2=self.kink_mm2 * 1.4**steps,
             smallest_deep_mm2=self.smallest_deep_mm2 * 1.2**steps,
+        )
+
+    def smoother(self) -> "Generalisation":
+        """Return costs at which vertices are cheap and kinks dear, which gives up no more water."""
+        closing_mm = max(self.closing_mm, _SMOOTH_CLOSING_MM)
+        return replace(
+            self,
+            vertex_mm2=self.vertex_mm2 / 4,
+            kink_mm2=self.kink_mm2 * 3.5,
+            closing_mm=closing_mm,
+            keeps_ovals=False,
         )
 
     def coarser_for(self, excess: float) -> "Generalisation":
@@ -130,7 +145,7 @@ def simplify_outward(shoals: Any, parameters: Generalisation) -> Any:
 
     def simplify(ring: Any) -> Any:
         plain = shapely.Polygon(ring).simplify(DETAIL_MM)
-        if ring.is_ccw and _is_oval(plain):
+        if parameters.keeps_ovals and ring.is_ccw and _is_oval(plain):
             return plain.exterior
         vertices = as_complex(shapely.get_coordinates(ring)[:-1])
         return shapely.LinearRing(as_xy(outline(vertices, parameters.vertex_mm2, parameters.kink_mm2)))

@@ -40,7 +40,9 @@ _ATTEMPTS = 6
 class Draft:
     """A chart in the making. It starts with safe contours and the soundings that must be shown."""
 
-    def __init__(self, seabed: Seabed, locks: Locks, runner: Runner, attempt: int = 0) -> None:
+    def __init__(
+        self, seabed: Seabed, locks: Locks, runner: Runner, attempt: int = 0, *, smooth: bool = False
+    ) -> None:
         """After the first `attempt`, the lines are a little coarser and snapped, which removes slivers."""
         self.source = seabed
         self.seabed = seabed = _with_hazards_generalised(seabed)
@@ -50,7 +52,8 @@ class Draft:
         self.soundings = Soundings.of(seabed, forced)
         self.forced = np.flatnonzero(np.isin(self.soundings.source, forced))
         parameters = Generalisation.for_seabed(seabed).coarser(0.1 * attempt)
-        budget = vertex_budget(seabed)
+        parameters = parameters.smoother() if smooth else parameters
+        budget = np.inf if smooth else vertex_budget(seabed)
         for _ in range(_ATTEMPTS):
             self._generalise(parameters, runner)
             excess = shapely.get_num_coordinates(self.constraints.lines).sum() / budget
