@@ -8,6 +8,7 @@ import numpy as np
 import shapely
 
 from layermill.chart.audit.checks import check_chart
+from layermill.chart.audit.comparison import solid
 from layermill.chart.reading.cells import read_cell
 from layermill.chart.reading.exchange_sets import Cell
 from layermill.chart.s57.contents import cell_objects
@@ -15,7 +16,7 @@ from layermill.chart.s57.encoding import Header, encode_cell, in_cell_order
 from layermill.chart.s57.validation import broken_rules
 from layermill.chart.source.depths import TOLERANCE_M, round_shoal
 from layermill.chart.source.features import Features, concat_layers, shapes_of
-from layermill.chart.source.geometry import POLYGONS, make_valid, shoalest_per_cell, union
+from layermill.chart.source.geometry import POLYGONS, buffer_union, make_valid, shoalest_per_cell, union
 from layermill.chart.source.overlay import explode
 from layermill.chart.source.seabed import Seabed, merge_sources
 from layermill.errors import LayermillError, listing
@@ -27,6 +28,7 @@ MAX_ENC_BYTES = 5_000_000
 
 _ATTEMPTS = 5
 _APART_MM = 3.0
+_CLEARANCE_MM = 0.1
 
 
 def write_cell(path: Path, chart: Features, seabed: Seabed, comment: str) -> None:
@@ -51,7 +53,7 @@ def write_cell(path: Path, chart: Features, seabed: Seabed, comment: str) -> Non
         if faults := broken_rules(path, objects):
             break
         comparison, findings, _ = check_chart(read_cell(Cell(path, None, 0)), seabed)
-        faults = [f"{row.kind}: {row.detail}" for row in findings[findings["veto"]].itertuples()]
+        faults = findings[findings["veto"]].drop_duplicates("kind")["detail"].tolist()
         failing = np.flatnonzero(comparison.tests.fails_triangle | comparison.tests.fails_edge)
         if not len(failing):
             break
@@ -79,8 +81,9 @@ def _with_safe_dredged_areas(chart: Features, seabed: Seabed) -> Features:
     for at, depth in enumerate(dredged["DRVAL1"]):
         beneath = source.iloc[tree.query(shapes[at], "intersects")]
         as_deep = union(shapes_of(beneath[beneath["min_depth"] > depth - TOLERANCE_M]))
-        if not as_deep.covers(shapes[at]):
-            shapes[at] &= as_deep
+        shoaler, _ = solid([shapes[at] - as_deep])
+        if len(shoaler):  # a survey's outermost soundings lie on its very edge
+            shapes[at] -= buffer_union(shoaler, _CLEARANCE_MM, join_style="mitre")
     if lost := int((shapely.area(shapes) == 0).sum()):
         log.warning("The cell leaves out %d dredged areas, where a source gives less water.", lost)
     safe = explode(dredged, shapely.transform(shapes, seabed.sheet.to_ground), POLYGONS)
