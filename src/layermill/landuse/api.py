@@ -232,7 +232,7 @@ def features(
     from pandas import DataFrame
 
     from layermill.gis.vector.reader import is_vector
-    from layermill.landuse.segmentation.parcels import Parcels
+    from layermill.landuse.features.parcels import Parcels
 
     raster = open_image(image, season=True, **reading)
     runner = Runner(jobs, executor, progress)

@@ -23,7 +23,7 @@ from layermill.landuse.segmentation.hierarchy import Hierarchy
 
 if TYPE_CHECKING:
     from layermill.gis.vector.reader import VectorLike
-    from layermill.landuse.segmentation.parcels import Parcels
+    from layermill.landuse.features.parcels import Parcels
 
 log = logging.getLogger(__name__)
 
@@ -124,7 +124,7 @@ def read_objects(segments: SegmentsLike, raster: Raster, level: int = 0) -> tupl
 
 def _layout(segments: Any) -> tuple[Grid, int]:
     """Return the grid of some objects, and their number of levels."""
-    from layermill.landuse.segmentation.parcels import Parcels
+    from layermill.landuse.features.parcels import Parcels
 
     if isinstance(segments, Segments):
         return segments.raster.grid, len(segments.scales)
@@ -137,7 +137,7 @@ def _layout(segments: Any) -> tuple[Grid, int]:
 def _given_objects(segments: Any, level: int) -> tuple[Plane, np.ndarray]:
     """Return a level's objects numbered from 1, and the id that each number stands for."""
     from layermill.gis.raster.codes import read_codes
-    from layermill.landuse.segmentation.parcels import Parcels
+    from layermill.landuse.features.parcels import Parcels
 
     if isinstance(segments, Segments):
         return segments.hierarchy.ids(level), np.arange(1, segments.hierarchy.count(level) + 1)

@@ -8,12 +8,12 @@ from layermill.gis.notes import note
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.raster.reader import Raster
 from layermill.gis.vector.reader import is_vector
+from layermill.landuse.features.parcels import Parcels
 from layermill.landuse.model import Model
 from layermill.landuse.results import LandUse
 from layermill.landuse.rules.applying import check_rules
 from layermill.landuse.rules.parsing import Rule
 from layermill.landuse.segmentation.hierarchy import Hierarchy
-from layermill.landuse.segmentation.parcels import Parcels
 from layermill.landuse.training import Training, prepare_for_model
 from layermill.learn.labels import LabelsLike
 

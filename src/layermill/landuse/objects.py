@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
     from layermill.gis.vector.geopackage import Parts
-    from layermill.landuse.segmentation.parcels import Parcels
+    from layermill.landuse.features.parcels import Parcels
 
 
 def _outline_layer(name: str, batches: "Iterator[GeoDataFrame]") -> "Parts":

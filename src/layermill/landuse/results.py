@@ -29,8 +29,8 @@ if TYPE_CHECKING:
     from geopandas import GeoDataFrame
 
     from layermill.gis.vector.geopackage import Parts
+    from layermill.landuse.features.parcels import Parcels
     from layermill.landuse.model import Model
-    from layermill.landuse.segmentation.parcels import Parcels
     from layermill.learn.labels import LabelClass
 
 

@@ -63,7 +63,9 @@ class Imagery:
     def of(cls, raster: Raster, samples: Samples | None = None) -> "Imagery":
         """Describe an image and, if its labelled pixels are given, keep a sample of it."""
         resolution = raster.grid.resolution_m if raster.grid.crs else None
-        reference = samples and Reference.of(raster, samples.rows, samples.columns, samples.class_indices)
+        reference = None
+        if samples:
+            reference = Reference.of(raster, samples.rows, samples.columns, samples.class_indices)
         return cls(raster.bands, _percentiles(raster), resolution, len(raster.dropped), reference)
 
     def conform(self, raster: Raster, match: bool, class_names: Sequence[str]) -> Raster:

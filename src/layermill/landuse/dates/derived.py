@@ -71,7 +71,7 @@ class _DerivedSource:
         for tile in window.split():
             down = slice(*np.searchsorted(rows, [tile.top, tile.bottom]))
             across = slice(*np.searchsorted(columns, [tile.left, tile.right]))
-            taken = np.ix_(rows[down] - tile.top, columns[across] - tile.left)
+            taken: Any = np.ix_(rows[down] - tile.top, columns[across] - tile.left)
             values, valid = self._compute(tile)
             pixels[:, down, across] = values[:, *taken][list(positions)]
             hidden[down, across] = ~valid[taken]

@@ -210,7 +210,7 @@ def _remaining_shift(both: Raster, runner: Runner) -> Affine:
     return Affine.translation(*np.median(shifts, axis=0)) if shifts else Affine.identity()
 
 
-def _greys(both: Image) -> list[np.ndarray]:
+def _greys(both: Image) -> tuple[np.ndarray, np.ndarray]:
     """Make a grey picture of each date. Its gaps take the nearest values, so that they make no edges."""
     from scipy.ndimage import distance_transform_edt
 
@@ -224,4 +224,4 @@ def _greys(both: Image) -> list[np.ndarray]:
             low, high = np.percentile(band[both.valid][::7], [2, 90])  # cloud must not set the contrast
             grey += ((band - low) / ((high - low) or 1)).clip(0, 1.5)
         greys.append(grey[nearest])
-    return greys
+    return greys[0], greys[1]

@@ -27,8 +27,8 @@ from layermill.landuse.features.objects import (
     measure_spectral,
     spectral_names,
 )
+from layermill.landuse.features.parcels import Parcels
 from layermill.landuse.rules.parsing import OPERATORS, Borders, Compares, Condition, IsClass, Joins, Rule
-from layermill.landuse.segmentation.parcels import Parcels
 from layermill.learn.labels import LabelClass
 
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?", re.IGNORECASE)

@@ -116,7 +116,7 @@ def read_rules(source: RulesLike | None) -> tuple[Rule, ...]:
     if isinstance(source, str | os.PathLike):
         name = os.fspath(source)
         lines = _lines_of(source)
-    rules = []
+    rules: list[Rule] = []
     for number, line in enumerate(lines, 1):  # type: ignore[arg-type]
         try:
             rules.extend(_Parser(line).rules())

@@ -90,15 +90,19 @@ class Reference:
         each = max(_LABELLED // (classes.max() + 1), _FEWEST_OF_A_CLASS)
         taken = np.concatenate([thinned(np.flatnonzero(classes == one), each) for one in np.unique(classes)])
         labelled = box_means(raster, rows[taken], columns[taken], 0)
-        spots = scattered_pixels(raster, _SCATTERED, _SCATTERED_TILES)
-        scattered = box_means(raster, *spots, 0)
+        spot_rows, spot_columns = scattered_pixels(raster, _SCATTERED, _SCATTERED_TILES)
+        scattered = box_means(raster, spot_rows, spot_columns, 0)
         pixels = np.vstack([scattered, labelled])
         alike, _ = Spectra(labelled, band_spreads(pixels)).nearest(scattered)
         return cls(
             pixels=pixels.astype(np.float32),
             classes=np.append(classes[taken][alike], classes[taken]).astype(np.uint8),
-            places=_converted(raster.grid.to_world(spots[::-1].T + 0.5), raster.grid, to_degrees=True),
-            means=box_means(raster, *spots, _BOX_RADIUS_PX).astype(np.float32),
+            places=_converted(
+                raster.grid.to_world(np.column_stack([spot_columns, spot_rows]) + 0.5),
+                raster.grid,
+                to_degrees=True,
+            ),
+            means=box_means(raster, spot_rows, spot_columns, _BOX_RADIUS_PX).astype(np.float32),
         )
 
     @cached_property

@@ -156,7 +156,7 @@ def _are_row_numbers(values: Any) -> bool:
 def _layer_of(source: VectorLike) -> str | None:
     if not paths_in(source):
         return None
-    names = [name for name in layer_names(source) if name != MAPPED_LAYER]  # type: ignore[arg-type]
+    names = [name for name in layer_names(source) if name != MAPPED_LAYER]
     if len(names) > 1 and _USUAL_LAYER not in names:
         raise InputError(
             f"{name_of(source)}: has several layers. Choose with `segments_layer`: {listing(names)}."
