@@ -83,8 +83,11 @@ def test_easy_classes_with_many_labels_do_not_flatter_the_map():
     truth[:12] = 2
     labels[1:11] = 3 * (np.arange(96) % 16 < 12)
     mapped = landuse.run(noisy(truth, [[50, 60], [50, 60], [10, 5]]), labels=labels)
-    low, high = mapped.summary()["validation"]["interval_95"]
-    assert low < np.mean(mapped.codes == truth + 1) < high < 0.85
+    validation = mapped.model.validation
+    true = np.mean(mapped.codes == truth + 1)
+    assert validation.confusion.accuracy > true + 0.2
+    assert validation.overall_accuracy == pytest.approx(true, abs=0.1)
+    assert validation.interval[0] < true < validation.interval[1]
 
 
 def test_one_large_patch_of_a_class_does_not_sink_the_figure():

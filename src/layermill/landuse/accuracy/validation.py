@@ -141,7 +141,7 @@ def validate(samples: Samples, trials: Trials | None, grid: Grid) -> Validation:
     }
     untested_share = shares @ np.where(is_tested, missing_places / 2, 1)
     if untested_share <= _MAX_UNTESTED_SHARE:
-        accuracy, interval = claim_accuracy(samples, trials, shares)
+        accuracy, interval = claim_accuracy(samples, trials, int(np.prod(grid.shape)))
         return Validation(**found, overall_accuracy=accuracy, interval=interval, kappa=confusion.kappa)
     is_short = (missing_places > 0) | ~is_tested
     reason = (

@@ -167,7 +167,7 @@ def train_auto(
         if not len(fold.held_out):
             return Ensemble.fit(features, samples, fold.train, components.band_count, seed)
         trial = Ensemble.fit(features, samples, fold.train, components.band_count, seed, _SAMPLES_PER_FOLD)
-        return votes_for(trial, np.append(fold.held_out, surveyed))
+        return votes_for(trial, fold.held_out)
 
     with threadpool_limits(1):
         regions = Regions.measure(raster, hierarchy, components, runner)

@@ -43,33 +43,21 @@ class Trials(NamedTuple):
         The index of a sample for each time that it was tested, and the (n, classes) result.
     survey_pixels, survey_probabilities : ndarray
         The (2, n) rows and columns of random pixels of the map, and their (n, classes) result.
-    stability : float
-        The share of those pixels that keep their class when a fold's labels are left out.
     """
 
     held_out: np.ndarray
     probabilities: np.ndarray
     survey_pixels: np.ndarray
     survey_probabilities: np.ndarray
-    stability: float
 
     @classmethod
     def of(
         cls, results: list[tuple[Fold, np.ndarray]], survey: np.ndarray, survey_probabilities: np.ndarray
     ) -> "Trials":
-        """Gather each fold's probabilities: those of its held-out samples, then those of the survey."""
-        held_out = [np.empty(0, np.intp)]
-        probabilities = [survey_probabilities[:0]]
-        kept = []
-        for fold, found in results:
-            tested, surveyed = np.split(found, [len(fold.held_out)])
-            held_out.append(fold.held_out)
-            probabilities.append(tested)
-            kept.append(np.mean(surveyed.argmax(axis=1) == survey_probabilities.argmax(axis=1)))
-        stability = float(np.mean(kept)) if kept else 0.0
-        return cls(
-            np.concatenate(held_out), np.vstack(probabilities), survey, survey_probabilities, stability
-        )
+        """Gather the probabilities that each fold gave its held-out samples. There may be no fold."""
+        held_out = np.concatenate([np.empty(0, np.intp), *(fold.held_out for fold, _ in results)])
+        probabilities = np.vstack([survey_probabilities[:0], *(found for _, found in results)])
+        return cls(held_out, probabilities, survey, survey_probabilities)
 
 
 def make_folds(samples: Samples, count: int, repeats: int, seed: int) -> list[Fold]:

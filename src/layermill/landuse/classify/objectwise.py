@@ -160,14 +160,13 @@ class ObjectTraining:
         if not samples.validates:
             return learner, None
         survey = survey_pixels(hierarchy, samples, self.seed)
-        survey_ids = hierarchy.ids_at(*survey)
-        results = []
-        for fold, other in zip(folds, others, strict=True):
-            if other:
-                levels = zip(object_ids, survey_ids, strict=True)
-                wanted = [np.append(labelled[fold.held_out], surveyed) for labelled, surveyed in levels]
-                results.append((fold, other.predict_proba(self.objects, wanted)))
-        return learner, Trials.of(results, survey, learner.predict_proba(self.objects, survey_ids))
+        results = [
+            (fold, other.predict_proba(self.objects, [ids[fold.held_out] for ids in object_ids]))
+            for fold, other in zip(folds, others, strict=True)
+            if other
+        ]
+        surveyed = learner.predict_proba(self.objects, hierarchy.ids_at(*survey))
+        return learner, Trials.of(results, survey, surveyed)
 
     def _fit(self, object_ids: list[np.ndarray], fold: Fold) -> ObjectLearner | None:
         """Choose levels and features and fit, all without the fold's held-out samples and their objects."""
