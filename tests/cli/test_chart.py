@@ -52,7 +52,7 @@ def test_drawings_are_true_to_scale(cli, survey, tmp_path):
     for suffix in ("png", "svg", "pdf"):
         cli("chart", "run", survey, *OPTIONS, "-o", tmp_path / f"chart.{suffix}")
     picture = Image.open(tmp_path / "chart.png")
-    tinted = (np.asarray(picture.convert("RGB")) == (0x9F, 0xD0, 0xEE)).all(axis=2)  # the shoalest band
+    tinted = (np.asarray(picture.convert("RGB")) == (0x8F, 0xC7, 0xEA)).all(axis=2)  # the shoalest band
     assert np.ptp(np.flatnonzero(tinted.any(axis=1))) / picture.info["dpi"][1] * 25.4 == pytest.approx(
         100, abs=0.5
     )
