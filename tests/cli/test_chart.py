@@ -26,7 +26,8 @@ def test_run_writes_a_styled_chart_that_passes_the_audit(cli, survey, tmp_path):
         cli("chart", "run", survey, *OPTIONS, "-o", output, "--report", report, "--json").stdout
     )
     assert summary["levels"] == [2, 5, 10]
-    names = ["contours", "dangers", "depth_areas", "findings", "land", "soundings", "unsurveyed"]
+    names = ["contours", "dangers", "depth_areas", "findings", "land", "mapped_area", "others", "soundings"]
+    names += ["structures", "unsurveyed"]
     with sqlite3.connect(output) as database:
         assert sorted(row[0] for row in database.execute("select f_table_name from layer_styles")) == names
     soundings, areas = (gpd.read_file(output, layer=name) for name in ("soundings", "depth_areas"))
