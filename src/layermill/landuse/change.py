@@ -204,7 +204,8 @@ class Change(Result):
 
     @property
     def _changed_share(self) -> float:
-        return 1 - self.transitions.areas_m2.accuracy
+        areas = self.transitions.areas_m2.counts
+        return float(areas[~np.eye(len(areas), dtype=bool)].sum() / areas.sum())
 
     @property
     def _uncertain_share(self) -> float | None:

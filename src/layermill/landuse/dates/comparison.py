@@ -23,9 +23,13 @@ _ITERATIONS = 5
 _FAMILIAR_OBJECTS = 3000
 # Ground is familiar within this many times the distance that 99% of unchanged objects lie from another.
 _FAMILIAR_SPACINGS = 1.5
-# A class is sure if it has this probability, and the other date's class has less than `_RULED_OUT`.
-_SURE = 0.5
-_RULED_OUT = 0.3
+# These were chosen on changes planted in the benchmark scenes (benchmarks/landuse/change.py). A class is sure
+# if it has this probability, and is `_ODDS` times as probable as the other date's class.
+_SURE = 0.35
+_ODDS = 1.5
+# Where the images are alike, classes must be this probable for their disagreement to raise a doubt.
+_CONTRADICTING = 0.6
+_LEAST_DIFFERENCE = 0.1
 
 
 class Verdict(NamedTuple):
@@ -68,7 +72,7 @@ class Comparison:
         sizes = np.linalg.norm(residuals, axis=1)
         unchanged = sizes <= np.median(sizes)
         for _ in range(_ITERATIONS):
-            unchanged = difference_scores(residuals, unchanged) <= 1
+            unchanged = difference_scores(residuals, unchanged, _LEAST_DIFFERENCE) <= 1
         return cls(hierarchy, means, np.insert(~unchanged, 0, False))
 
     def verdict(self, probabilities: list[np.ndarray], labelled: list[np.ndarray]) -> Verdict:
@@ -90,11 +94,14 @@ class Comparison:
         ids = np.arange(len(first))
         before = first.argmax(axis=1)
         after = second.argmax(axis=1)
-        are_sure = np.minimum(first[ids, before], second[ids, after]) >= _SURE
-        are_apart = np.maximum(first[ids, after], second[ids, before]) < _RULED_OUT
+        least = np.minimum(first[ids, before], second[ids, after])
+        are_sure = least >= _SURE
+        are_apart = first[ids, before] > _ODDS * first[ids, after]
+        are_apart &= second[ids, after] > _ODDS * second[ids, before]
         is_known = self._is_familiar(labelled)
         changed = self.differs & are_sure & are_apart & is_known
-        stayed = np.where(self.differs, are_sure & (before == after) & is_known, ~(are_sure & are_apart))
+        contradict = are_apart & (least >= _CONTRADICTING)
+        stayed = np.where(self.differs, are_sure & (before == after) & is_known, ~contradict)
         same = (first + second).argmax(axis=1)
         return Verdict(np.where(changed, before, same), np.where(changed, after, same), ~(changed | stayed))
 

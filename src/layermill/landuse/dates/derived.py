@@ -1,6 +1,8 @@
 """Images whose pixels are worked out from other images, window by window."""
 
+import math
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -11,6 +13,8 @@ from layermill.gis.planes import nearest_indices
 from layermill.gis.raster.bands import Band
 from layermill.gis.raster.image import Raster, stack_bands
 from layermill.gis.tiles import Shape, Window
+
+_KEPT_BYTES = 128 * 2**20
 
 #: Gives a window's (bands, rows, columns) float32 values, and where they are valid.
 Compute: TypeAlias = Callable[[Window], tuple[np.ndarray, np.ndarray]]
@@ -53,6 +57,20 @@ class _DerivedSource:
         self.nodata: list[float | None] = [None] * len(bands)
         self.tags: dict[str, str] = {}
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_whole"}
+
+    @cached_property
+    def _whole(self) -> tuple[np.ndarray, np.ndarray]:
+        return self._compute(Window.whole(self.grid.shape))
+
+    def _window(self, window: Window) -> tuple[np.ndarray, np.ndarray]:
+        """An image is read many times over, so a small one is worked out once."""
+        if len(self.bands) * math.prod(self.grid.shape) * self.dtype.itemsize > _KEPT_BYTES:
+            return self._compute(window)
+        values, valid = self._whole
+        return values[:, *window.slices], valid[window.slices]
+
     def close(self) -> "_DerivedSource":
         """Return this source, which holds no file of its own."""
         return self
@@ -62,7 +80,7 @@ class _DerivedSource:
     ) -> tuple[np.ndarray, np.ndarray]:
         """Read bands and their mask. Another `shape` takes the nearest pixels, a tile at a time."""
         if shape == window.shape:
-            values, valid = self._compute(window)
+            values, valid = self._window(window)
             return values[list(positions)], ~valid
         rows = nearest_indices(window.shape[0], shape[0]) + window.top
         columns = nearest_indices(window.shape[1], shape[1]) + window.left
@@ -72,7 +90,7 @@ class _DerivedSource:
             down = slice(*np.searchsorted(rows, [tile.top, tile.bottom]))
             across = slice(*np.searchsorted(columns, [tile.left, tile.right]))
             taken: Any = np.ix_(rows[down] - tile.top, columns[across] - tile.left)
-            values, valid = self._compute(tile)
+            values, valid = self._window(tile)
             pixels[:, down, across] = values[:, *taken][list(positions)]
             hidden[down, across] = ~valid[taken]
         return pixels, hidden

@@ -15,8 +15,7 @@ from layermill.landuse.transfer.spectra import band_spreads, thinned
 _ITERATIONS = 12
 _FIRST_TRIMS = 4  # so many iterations keep the best half, which no cloud can then draw to itself
 _SAMPLE_TILE_PX = 256
-# A difference below this share of a band's spread is none, however alike the dates are elsewhere.
-_LEAST_DIFFERENCE = 0.15
+_LEAST_DIFFERENCE = 0.15  # of a band's spread
 # Unchanged ground differs by less than this many times the median difference.
 _UNCHANGED_MEDIANS = 2
 
@@ -46,7 +45,7 @@ def box_means(raster: Raster, rows: np.ndarray, columns: np.ndarray, radius: int
     return means
 
 
-def difference_scores(residuals: np.ndarray, unchanged: np.ndarray) -> np.ndarray:
+def difference_scores(residuals: np.ndarray, unchanged: np.ndarray, least: float) -> np.ndarray:
     """Score how unlike unchanged ground each residual is. A score over 1 is a real difference.
 
     Parameters
@@ -55,6 +54,8 @@ def difference_scores(residuals: np.ndarray, unchanged: np.ndarray) -> np.ndarra
         Differences between two dates, in units of each band's spread.
     unchanged : ndarray of bool
         The rows whose covariance stands for noise and season.
+    least : float
+        A difference below this is none, however alike the dates are elsewhere.
 
     Returns
     -------
@@ -62,7 +63,7 @@ def difference_scores(residuals: np.ndarray, unchanged: np.ndarray) -> np.ndarra
         The Mahalanobis distance of each row, over the greatest that unchanged ground shows.
     """
     usual = residuals[unchanged]
-    covariance = usual.T @ usual / len(usual) + _LEAST_DIFFERENCE**2 * np.eye(usual.shape[1])
+    covariance = usual.T @ usual / len(usual) + least**2 * np.eye(usual.shape[1])
     whitened = residuals @ np.linalg.cholesky(np.linalg.inv(covariance))
     distances = np.sqrt(np.mean(whitened**2, axis=1))
     return distances / max(_UNCHANGED_MEDIANS * np.median(distances), 1)
@@ -114,7 +115,7 @@ class Normalisation:
         for iteration in range(_ITERATIONS):
             gain, bias = _reduced_major_axis(first[unchanged], second[unchanged], terms[unchanged])
             residuals = (second * gain + terms @ bias - first) / spreads
-            scores = difference_scores(residuals, unchanged)
+            scores = difference_scores(residuals, unchanged, _LEAST_DIFFERENCE)
             unchanged = scores <= (np.median(scores) if iteration < _FIRST_TRIMS else 1)
         by_chance = (first - thinned(first, len(first))) / spreads
         left, unrelated = (np.median(np.linalg.norm(each, axis=1)) for each in (residuals, by_chance))
