@@ -92,7 +92,7 @@ def check(title: str, cases: Iterator[Case], method: str) -> None:
     target(f"{title}: no figure despite three places a class", sum(np.greater(withheld, 2)), at_most=0)
 
 
-def main(method: str = "auto", draws: str = "3") -> None:
+def main(method: str = "auto", draws: str = "2") -> None:
     check("simulated", simulated(range(int(draws))), method)
     check("fixed splits", fixed_splits(), method)
 

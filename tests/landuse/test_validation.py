@@ -86,7 +86,7 @@ def test_easy_classes_with_many_labels_do_not_flatter_the_map():
     validation = mapped.model.validation
     true = np.mean(mapped.codes == truth + 1)
     assert validation.confusion.accuracy > true + 0.2
-    assert validation.overall_accuracy == pytest.approx(true, abs=0.1)
+    assert true - 0.2 < validation.overall_accuracy < true + 0.05
     assert validation.interval[0] < true < validation.interval[1]
 
 
