@@ -1,7 +1,5 @@
 """Polygons traced from pixels, turned into outlines that a mapper would draw."""
 
-from collections.abc import Callable
-
 import numpy as np
 import shapely
 
@@ -19,11 +17,17 @@ _MOST_BOUNDS_CHANGE = 6.0
 _SPIKE_TURN_DEG = 145
 _MOST_SPIKE_SHARE = 0.1
 _SMALLEST_COURTYARD = 16.0  # in squared tolerances
+_STAGE = "Straightening outlines"
 _CHUNK_POLYGONS = 512  # fitting makes several copies of the rings, so memory follows this
 
 
 def regularise(
-    polygons: np.ndarray, tolerance: float, directions: np.ndarray | None = None, runner: Runner | None = None
+    polygons: np.ndarray,
+    tolerance: float,
+    directions: np.ndarray | None = None,
+    runner: Runner | None = None,
+    *,
+    vagueness: np.ndarray | None = None,
 ) -> np.ndarray:
     """Straighten building outlines, with right angles where they have them, and without overlaps.
 
@@ -39,6 +43,9 @@ def regularise(
         About how each building's walls run, in radians, if that is known from more than its outline.
     runner : Runner, optional
         Gives the number of threads, and reports progress. The default uses all cores.
+    vagueness : ndarray, optional
+        For each polygon, the factor by which its wobbles exceed `tolerance`. A vague outline has to show
+        more evidence for each corner, so it tends to a rectangle, an L or a T.
 
     Returns
     -------
@@ -60,61 +67,58 @@ def regularise(
     threads = (runner or Runner()).local
     chunks = spans(len(polygons), _CHUNK_POLYGONS)
 
-    def in_chunks(
-        step: Callable[[np.ndarray, np.ndarray, float], np.ndarray], angles: np.ndarray
-    ) -> np.ndarray:
-        outcomes = threads.map(
-            lambda chunk: step(polygons[chunk], angles[chunk], tolerance), chunks, "Straightening outlines"
-        )
-        return np.concatenate(list(outcomes))
-
     hints = np.full(len(polygons), np.nan) if directions is None else np.asarray(directions, float)
-    directions = in_chunks(_wall_directions, hints)
-    directions = align_directions(polygons, directions, tolerance)
-    outlines = in_chunks(_fit_outlines, directions)
+    tolerances = tolerance * (np.ones(len(polygons)) if vagueness is None else vagueness)
+
+    by_chunk = threads.map(lambda at: _wall_directions(polygons[at], hints[at], tolerance), chunks, _STAGE)
+    angles = align_directions(polygons, np.concatenate(list(by_chunk)), tolerance)
+    by_chunk = threads.map(lambda at: _fit_outlines(polygons[at], angles[at], tolerances[at]), chunks, _STAGE)
+    outlines = np.concatenate(list(by_chunk))
     outlines = remove_overlaps(outlines, tolerance)
     return _remove_spikes(outlines, fill_notches=False)
 
 
-def _normalised(rings: np.ndarray, origins: np.ndarray, tolerance: float) -> tuple[np.ndarray, np.ndarray]:
-    """Return all rings' points in tolerances from each ring's origin, and the offset of each ring."""
+def _normalised(rings: np.ndarray, origins: np.ndarray, units: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return all rings' points in each ring's unit from its origin, and the offset of each ring."""
     xy, ring_of_point = shapely.get_coordinates(rings, return_index=True)
     offsets = np.searchsorted(ring_of_point, np.arange(len(rings) + 1))
-    return (xy - origins[ring_of_point]) / tolerance, offsets
+    return (xy - origins[ring_of_point]) / units[ring_of_point, None], offsets
 
 
 def _wall_directions(polygons: np.ndarray, hints: np.ndarray, tolerance: float) -> np.ndarray:
     origins = shapely.bounds(polygons)[:, :2]
-    xy, offsets = _normalised(shapely.get_exterior_ring(polygons), origins, tolerance)
+    xy, offsets = _normalised(shapely.get_exterior_ring(polygons), origins, np.full(len(polygons), tolerance))
     return main_directions(xy, offsets, hints)
 
 
-def _fit_outlines(polygons: np.ndarray, directions: np.ndarray, tolerance: float) -> np.ndarray:
+def _fit_outlines(polygons: np.ndarray, directions: np.ndarray, tolerances: np.ndarray) -> np.ndarray:
     """Give each polygon straight walls, without regard to its neighbours. Small holes are filled."""
     rings, polygon_of_ring = shapely.get_rings(polygons, return_index=True)
     is_exterior = np.diff(polygon_of_ring, prepend=-1) > 0
-    is_large = shapely.area(shapely.polygons(rings)) > _SMALLEST_COURTYARD * tolerance**2
+    is_large = shapely.area(shapely.polygons(rings)) > _SMALLEST_COURTYARD * tolerances[polygon_of_ring] ** 2
     rings = rings[is_exterior | is_large]
     polygon_of_ring = polygon_of_ring[is_exterior | is_large]
 
     origins = shapely.bounds(polygons)[polygon_of_ring, :2]
-    xy, offsets = _normalised(rings, origins, tolerance)
+    units = tolerances[polygon_of_ring]
+    xy, offsets = _normalised(rings, origins, units)
     corners, corner_offsets = fit_walls(xy, offsets, directions[polygon_of_ring])
 
     ring_of_corner = np.repeat(np.arange(len(rings)), np.diff(corner_offsets))
-    fitted_rings = shapely.linearrings(corners * tolerance + origins[ring_of_corner], indices=ring_of_corner)
+    corners = corners * units[ring_of_corner, None] + origins[ring_of_corner]
+    fitted_rings = shapely.linearrings(corners, indices=ring_of_corner)
     fitted = shapely.polygons(fitted_rings, indices=polygon_of_ring)
-    return _remove_spikes(_replace_bad_fits(fitted, polygons, tolerance), fill_notches=True)
+    return _remove_spikes(_replace_bad_fits(fitted, polygons, tolerances), fill_notches=True)
 
 
-def _replace_bad_fits(fitted: np.ndarray, traced: np.ndarray, tolerance: float) -> np.ndarray:
+def _replace_bad_fits(fitted: np.ndarray, traced: np.ndarray, tolerances: np.ndarray) -> np.ndarray:
     """Repair fitted outlines. One that strays from its traced polygon gives way to that, simplified."""
     # The slight simplification drops corners that lie on a straight line.
-    fitted = largest_parts(shapely.simplify(largest_parts(fitted), tolerance / 20))
+    fitted = largest_parts(shapely.simplify(largest_parts(fitted), tolerances / 20))
     area_change = np.abs(shapely.area(fitted) / shapely.area(traced) - 1)
     bounds_change = np.abs(shapely.bounds(fitted) - shapely.bounds(traced)).max(axis=1)
-    good = (area_change < _MOST_AREA_CHANGE) & (bounds_change < _MOST_BOUNDS_CHANGE * tolerance)
-    fitted[~good] = shapely.simplify(traced[~good], tolerance / 2)
+    good = (area_change < _MOST_AREA_CHANGE) & (bounds_change < _MOST_BOUNDS_CHANGE * tolerances)
+    fitted[~good] = shapely.simplify(traced[~good], tolerances[~good] / 2)
     return fitted
 
 

@@ -22,7 +22,7 @@ _START, _STOP, _KIND = range(3)
 _X, _Y, _XX, _XY, _YY = range(5)
 
 _SQUARE_PENALTY = 2.0
-_OBLIQUE_PENALTY = 6.0
+_OBLIQUE_PENALTY = 7.0
 _POINT_SPACING = 0.6
 _FEWEST_POINTS = 16
 _MOST_POINTS = 600  # the time of a fit grows with the square of this

@@ -17,11 +17,12 @@ from layermill.gis.ops.polygonize import polygonize
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.tiles import Shape, Window
 
-#: A cell is building from this value of the body map, which is a probability of a half.
-BODY_THRESHOLD = 128
+#: A cell is building from this value of the body map, which is a probability of 0.43. On imagery that
+#: it does not know, the network draws roofs a little small.
+BODY_THRESHOLD = 110
 #: A building cell belongs to a marker from this `relief`, which is about half way up.
 MARKER_THRESHOLD = 125
-SMALLEST_MARKER_CELLS = 8
+SMALLEST_MARKER_CELLS = 12
 
 _UNCLAIMED = -1  # the label of a building pixel that no flood has reached
 _LEVELS = 256
