@@ -1,26 +1,22 @@
 """The verbs: `run`, `train`, `score` and `change`."""
 
 from concurrent.futures import Executor
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any, Unpack
 
 import numpy as np
 
-from layermill.buildings.change import TOLERANCE_M, Change, read_date
+from layermill.buildings.change import TOLERANCE_M, Change, paired_files
 from layermill.buildings.imagery.bands import (
     are_band_files,
     are_separate_images,
-    in_given_order,
     warn_of_band_files,
 )
-from layermill.buildings.imagery.pansharpen import open_image
-from layermill.buildings.imagery.view import ground_pixel_m, resolution_warnings, view_of
+from layermill.buildings.jobs import ChangeJob, RunJob, are_folders_of_pairs, change_of_pair
 from layermill.buildings.model import MIN_CONFIDENCE, Model, ModelLike, StartingPoint
-from layermill.buildings.polygons.dates import align_dates
-from layermill.buildings.polygons.differences import changed_features
-from layermill.buildings.polygons.extraction import extract
 from layermill.buildings.polygons.footprints import read_footprint_pair
+from layermill.buildings.register.parcels import Parcels
 from layermill.buildings.results import Buildings, check_confidence
 from layermill.buildings.scoring import Score, score_footprints, score_spacenet_tables
 from layermill.buildings.training.dataset import Dataset, split, typical_pixel_m
@@ -46,6 +42,8 @@ def run(
     min_confidence: float = MIN_CONFIDENCE,
     resolution: float | None = None,
     pan: PathLike | None = None,
+    parcels: VectorLike | None = None,
+    parcel_field: str | None = None,
     device: str = "auto",
     jobs: int | None = None,
     executor: Executor | None = None,
@@ -62,11 +60,15 @@ def run(
     model : path or Model, optional
         What `train` made. The default is the model that comes with layermill.
     min_confidence : float
-        Leave out candidates whose mean building probability, from 0 to 1, is lower.
+        Leave out candidates whose `confidence`, from 0 to 1, is lower.
     resolution : float, optional
         A pixel's size in metres, for an image that does not state it. The default is the model's own.
     pan : path, optional
         A finer panchromatic image with which the colour image is sharpened first.
+    parcels : path or GeoDataFrame, optional
+        Polygons that give each feature the `parcel_id` of the one that holds most of it.
+    parcel_field : str, optional
+        The field of the parcels' ids. The default is a usual name such as ``parcel_id``, or the only field.
 
     Returns
     -------
@@ -87,7 +89,10 @@ def run(
     >>> found.save("buildings.gpkg")
     """
     check_confidence(min_confidence)
-    job = _RunJob(Model.load(model), min_confidence, resolution, pan, device, reading)
+    cadastre = Parcels.read(parcels, parcel_field, reading.get("crs"))
+    job = RunJob(
+        Model.load(model), min_confidence, resolution, pan, device, reading, cadastre, paths_in(parcels)
+    )
     runner = Runner(jobs, executor, progress)
     if not are_separate_images(image, reading):
         return job(image, runner)
@@ -96,38 +101,6 @@ def run(
     warn_of_band_files(image)
     files = image_files(paths_in(image))
     return Batch(files, replace(job, reading=absolute_paths(reading)), job.provenance(files), runner)
-
-
-@dataclass(frozen=True)
-class _RunJob:
-    """The options of `run`, ready to be applied to one image here or on a worker."""
-
-    model: Model
-    min_confidence: float
-    resolution: float | None
-    pan: PathLike | None
-    device: str
-    reading: ReadOptions
-
-    def __call__(self, image: RasterLike, runner: Runner) -> Buildings:
-        raster = in_given_order(open_image(image, self.pan, **self.reading), self.reading.get("bands"))
-        sides_m = ground_pixel_m(raster, self.resolution)
-        warnings = resolution_warnings(raster.name, sides_m, self.model.pixel_m, self.model.coarsest_m)
-        view = view_of(raster, self.model.pixel_m, sides_m)
-        outlines, confidence, body = extract(view, self.model, self.device, runner)
-        kept = confidence >= self.min_confidence
-        return Buildings(view, outlines, confidence, kept, body, self.provenance(image, raster), warnings)
-
-    def provenance(self, *sources: object) -> Provenance:
-        return Provenance.of(
-            "buildings run",
-            *sources,
-            model=self.model.path,
-            min_confidence=self.min_confidence,
-            resolution=self.resolution,
-            pan=self.pan,
-            **self.reading,
-        )
 
 
 @verb
@@ -305,6 +278,9 @@ def change(
     *,
     model: ModelLike = None,
     tolerance: float = TOLERANCE_M,
+    align: bool = True,
+    parcels: VectorLike | None = None,
+    parcel_field: str | None = None,
     resolution: float | None = None,
     layer: str | None = None,
     encoding: str | None = None,
@@ -313,27 +289,35 @@ def change(
     executor: Executor | None = None,
     progress: Progress | None = None,
     **reading: Unpack[ReadOptions],
-) -> Change:
+) -> Change | Batch[Change]:
     """Find the buildings that are new, demolished or altered between two dates.
 
-    One shift of up to 10 m between the dates is found and removed. A building on ground that the other date
-    does not cover is ``unobserved``.
+    One shift of up to 30 m between the dates is found and removed. A building on ground that the other date
+    does not cover is ``unobserved``, and a change that the evidence does not bear out is ``uncertain``.
 
     Parameters
     ----------
     before, after : Buildings, path, array or GeoDataFrame
-        Each is an image, a layer of footprints, a mask or a result.
+        Each is an image, a layer of footprints, a mask or a result. Two folders hold pairs of files that
+        have the same name.
     model : path or Model, optional
         The model that finds buildings in an image. The default comes with layermill.
     tolerance : float
         How far outlines may differ without counting as altered, in metres.
+    align : bool
+        Remove the shift between the dates, and refuse them if few buildings then coincide.
+    parcels : path or GeoDataFrame, optional
+        Polygons that give each feature the `parcel_id` of the one that holds most of it.
+    parcel_field : str, optional
+        The field of the parcels' ids. The default is a usual name such as ``parcel_id``, or the only field.
     resolution : float, optional
         The size of a pixel in metres, for an image that does not state it.
 
     Returns
     -------
-    Change
-        One feature for each building, in the CRS of `before`, with its `change` and `confidence`.
+    Change or Batch
+        One feature for each building, in the CRS of `before`, with its `change` and `confidence`. Two
+        folders give a `Batch`.
 
     Examples
     --------
@@ -348,21 +332,24 @@ def change(
     """
     if not 0 <= tolerance < np.inf:
         raise OptionError(f"`tolerance` is a distance in metres, not {tolerance}.")
-    find_buildings = partial(
-        run,
-        model=model,
-        resolution=resolution,
-        device=device,
-        jobs=jobs,
-        executor=executor,
-        progress=progress,
+    cadastre = Parcels.read(parcels, parcel_field, reading.get("crs"))
+    finder = RunJob(Model.load(model), MIN_CONFIDENCE, resolution, None, device, reading, None, [])
+    options = {
+        "model": model,
+        "tolerance": tolerance,
+        "align": align,
+        "parcels": next(iter(paths_in(parcels)), None),
+    }
+    job = ChangeJob(finder, tolerance, align, cadastre, layer, encoding, options)
+    runner = Runner(jobs, executor, progress)
+    if not are_folders_of_pairs(before, after, reading):
+        return job(before, after, runner)
+    pairs = paired_files(*paths_in([before, after]))
+    job = replace(job, finder=replace(finder, reading=absolute_paths(reading)))
+    earlier_files = {file.name: earlier.absolute() for file, earlier in pairs.items()}
+    return Batch(
+        list(pairs),
+        partial(change_of_pair, job, earlier_files),
+        job.provenance(*pairs.values(), *pairs),
+        runner,
     )
-    read_raster = partial(read_date, run=find_buildings, reading=reading)
-    footprints = read_footprint_pair(
-        before, after, layer=layer, crs=reading.get("crs"), encoding=encoding, read_raster=read_raster
-    )
-    earlier, later = align_dates(*footprints, area=reading.get("area"), resolution=resolution)
-    provenance = Provenance.of(
-        "buildings change", before, after, model=model, tolerance=tolerance, resolution=resolution, **reading
-    )
-    return Change(changed_features(earlier, later, tolerance), later.shift_m, provenance)

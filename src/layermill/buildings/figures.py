@@ -22,12 +22,12 @@ def _rings(shapes: np.ndarray) -> list[np.ndarray]:
     return [shapely.get_coordinates(ring) for ring in shapely.get_rings(shapely.get_parts(shapes))]
 
 
-def _with_outlines(rgb: np.ndarray, shapes: ShapesByColour, window: Window) -> np.ndarray:
+def with_outlines(rgb: np.ndarray, shapes: ShapesByColour, window: Window) -> np.ndarray:
     """Draw outlines on a picture that shows a window of the view, at any zoom."""
     picture = Image.fromarray(rgb)
     canvas = ImageDraw.Draw(picture)
     zoom = np.divide(picture.size, window.shape[::-1])
-    line_width = 2 if zoom[0] > 1.5 else 1
+    line_width = 2 if zoom[0] > 1.2 else 1
     for colour, group in shapes.items():
         for ring in _rings(group[shapely.intersects(box_of(window), group)]):
             xy = (ring - (window.left, window.top)) * zoom
@@ -39,7 +39,7 @@ def overview(view: View, shapes: ShapesByColour, longest: int = 1600) -> np.ndar
     """Draw outlines, given in the view's pixels, on the whole image shrunk to `longest` pixels."""
     rgb, valid = view.picture.read(shape=overview_shape(view.shape, longest))
     rgb[~valid] = 255
-    return _with_outlines(rgb, shapes, Window.whole(view.shape))
+    return with_outlines(rgb, shapes, Window.whole(view.shape))
 
 
 def close_up(view: View, shapes: ShapesByColour, window: Window, zoom: int = 2) -> np.ndarray:
@@ -47,7 +47,7 @@ def close_up(view: View, shapes: ShapesByColour, window: Window, zoom: int = 2) 
     rgb, _ = view.read(window)
     rows, columns = window.shape
     enlarged = Image.fromarray(rgb).resize((zoom * columns, zoom * rows))
-    return _with_outlines(np.asarray(enlarged), shapes, window)
+    return with_outlines(np.asarray(enlarged), shapes, window)
 
 
 def plan_figure(shapes: ShapesByColour, *, north_up: bool) -> Any:

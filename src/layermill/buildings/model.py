@@ -28,8 +28,8 @@ if TYPE_CHECKING:
     from layermill.nets.torch_ops import Network
 
 SHIPPED = Path(__file__).with_name("shipped.safetensors")
-#: The default threshold. It balances F1 on the validation scenes against the area found in other cities.
-MIN_CONFIDENCE = 0.75
+#: The default threshold. It gives the best mean F1 on the validation scenes, at pixels of 0.13 to 1 m.
+MIN_CONFIDENCE = 0.7
 #: The pixel size of a new model, in metres, unless its examples are much coarser.
 PIXEL_M = 0.25
 

@@ -15,6 +15,7 @@ from layermill.buildings.imagery.view import View
 from layermill.buildings.model import MIN_CONFIDENCE
 from layermill.buildings.net.targets import CELL_PIXELS
 from layermill.buildings.polygons.footprints import LAYER, Footprints, patches
+from layermill.buildings.register.parcels import Parcels
 from layermill.errors import OptionError
 from layermill.gis.files import PathLike, Provenance, check_output
 from layermill.gis.georef.ground import areas_m2
@@ -40,6 +41,12 @@ def check_confidence(min_confidence: float) -> None:
         raise OptionError(f"`min_confidence` lies between 0 and 1, not at {min_confidence}.")
 
 
+def mapped_layer(area: shapely.Geometry, crs: Any) -> Layer:
+    """Make the layer that records the ground which a result covers."""
+    mapped = gpd.GeoDataFrame(geometry=[shapely.MultiPolygon(list(shapely.get_parts(area)))], crs=crs)
+    return Layer(mapped, styles.single(styles.fill("#ffffff", "#666666", opacity=0)), "MultiPolygon")
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Buildings(Result):
     """The buildings in one image, with the candidates that were too doubtful to count.
@@ -53,7 +60,7 @@ class Buildings(Result):
     outlines : ndarray of Polygon
         All candidates, in the view's pixels. A candidate's position is its id, from 0.
     confidence : ndarray
-        The mean building probability within each candidate.
+        The mean building probability within each candidate, adjusted for its size.
     kept : ndarray of bool
         Which candidates count as buildings.
     body : Plane
@@ -62,6 +69,8 @@ class Buildings(Result):
         The inputs and options that made this result.
     warnings : list of str
         Why the image may not suit the model.
+    parcels : Parcels, optional
+        They give each candidate its `parcel_id`.
     """
 
     title = "Buildings"
@@ -74,6 +83,7 @@ class Buildings(Result):
     body: Plane
     provenance: Provenance
     warnings: list[str] = field(default_factory=list)
+    parcels: Parcels | None = None
 
     def __len__(self) -> int:
         return int(self.kept.sum())
@@ -111,7 +121,8 @@ class Buildings(Result):
         shapes = self._to_world(self.outlines)
         crs = self.view.grid.crs
         fields = {"confidence": self.confidence, "area_m2": areas_m2(shapes, crs)}
-        return gpd.GeoDataFrame(fields, geometry=gpd.GeoSeries(shapes, crs=crs))
+        table = gpd.GeoDataFrame(fields, geometry=gpd.GeoSeries(shapes, crs=crs))
+        return self.parcels.joined(table) if self.parcels else table
 
     @property
     def buildings(self) -> gpd.GeoDataFrame:
@@ -163,13 +174,10 @@ class Buildings(Result):
 
     def layers(self) -> dict[str, Layer]:
         """Return the layers `buildings` and `mapped_area`."""
-        mapped_area = shapely.multipolygons(shapely.get_parts(self.mapped_area))
-        mapped = gpd.GeoDataFrame(geometry=[mapped_area], crs=self.view.grid.crs)
         orange = styles.single(styles.fill(figures.FOUND, "#7a3d00", opacity=0.35))
-        hollow = styles.single(styles.fill("#ffffff", "#666666", opacity=0))
         return {
             LAYER: Layer(self.buildings.reset_index(drop=True), orange, "Polygon"),
-            MAPPED_LAYER: Layer(mapped, hollow, "MultiPolygon"),
+            MAPPED_LAYER: mapped_layer(self.mapped_area, self.view.grid.crs),
         }
 
     def raster_layer(self) -> RasterLayer:

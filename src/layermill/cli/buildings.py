@@ -13,6 +13,10 @@ model = click.option("--model", type=options.PATH, help="A trained model.  [defa
 resolution = click.option(
     "--resolution", type=float, help="A pixel's size in metres, for an image that does not state it."
 )
+parcels = options.together(
+    click.option("--parcels", type=options.PATH, help="Polygons that give each feature its parcel_id."),
+    click.option("--parcel-field", help="The field of the parcels' ids.  [default: a usual name]"),
+)
 
 
 @click.group()
@@ -25,9 +29,10 @@ def buildings() -> None:
 @options.output("buildings.gpkg, mask.tif, or a folder for several images")
 @model
 @click.option(
-    "--min-confidence", type=float, default=0.75, show_default=True, help="Leave out buildings below this."
+    "--min-confidence", type=float, default=0.7, show_default=True, help="Leave out buildings below this."
 )
 @click.option("--pan", type=options.PATH, help="A panchromatic image with which to sharpen IMAGE.")
+@parcels
 @options.together(resolution, options.reading, batches.form, options.device, options.running)
 @options.together(options.report, options.overwrite)
 @verb
@@ -98,8 +103,14 @@ def score(console: Console, **given: Any) -> None:
 @buildings.command()
 @click.argument("before", type=options.PATH)
 @click.argument("after", type=options.PATH)
-@options.output("change.gpkg")
+@options.output("change.gpkg, or a folder for two folders of pairs")
 @model
+@parcels
+@click.option(
+    "--align/--no-align",
+    default=True,
+    help="Remove the shift between the dates, and refuse dates that do not match.",
+)
 @click.option(
     "--tolerance",
     type=float,
@@ -113,6 +124,11 @@ def score(console: Console, **given: Any) -> None:
 @options.together(options.report, options.overwrite)
 @verb
 def change(console: Console, **given: Any) -> None:
-    """Find new, demolished and altered buildings between two images or layers."""
-    console.expect((".gpkg",))
-    console.finish(layermill.buildings.change(progress=console.progress, **given))
+    """Find new, demolished and altered buildings between two images or layers.
+
+    Two folders hold pairs of files that have the same name.
+    """
+    from layermill.buildings.jobs import are_folders_of_pairs
+
+    batches.expect(console, (".gpkg",), several=are_folders_of_pairs(given["before"], given["after"], given))
+    batches.finish(console, layermill.buildings.change(progress=console.progress, **given))

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import torch
 
 from layermill.errors import InputError, OptionError
-from layermill.nets.runtime import PRECISION_VARIABLE
+from layermill.nets.ops import PRECISION_VARIABLE
 
 Network = TypeVar("Network", bound=torch.nn.Module)
 

@@ -16,6 +16,8 @@ Tensor = Any
 Definition = Callable[..., Any]
 
 BATCH_NORM_EPSILON = 1e-5
+#: Set this environment variable to `fp32` to turn 8-bit integers and mixed precision off everywhere.
+PRECISION_VARIABLE = "LAYERMILL_PRECISION"
 
 
 class Ops(Protocol):

@@ -13,10 +13,7 @@ from layermill.errors import require_extra
 from layermill.nets.int8 import quantised, rounded_tensors
 from layermill.nets.onnx_graph import Graph, Node
 from layermill.nets.onnx_ops import OnnxOps
-from layermill.nets.ops import Definition
-
-#: Set this environment variable to `fp32` to turn 8-bit integers and mixed precision off everywhere.
-PRECISION_VARIABLE = "LAYERMILL_PRECISION"
+from layermill.nets.ops import PRECISION_VARIABLE, Definition
 
 #: Takes the network's inputs and returns the list of its outputs. Any number of threads may call it at once.
 Predictor = Callable[..., list[np.ndarray]]

@@ -15,7 +15,9 @@ from rasterio.dtypes import dtype_rev, typename_fwd
 
 from layermill.errors import InputError, OptionError
 from layermill.gis.files import PathLike, paths_in
+from layermill.gis.raster.collars import without_collar
 from layermill.gis.raster.image import stack_bands
+from layermill.gis.raster.products import panchromatic_of
 from layermill.gis.raster.reader import Raster, RasterLike, ReadOptions, inspect_raster, open_raster
 from layermill.gis.raster.sources import FileSource
 
@@ -26,11 +28,20 @@ _LARGEST_MISFIT = 2
 
 
 def open_image(image: RasterLike, pan: PathLike | None, **reading: Unpack[ReadOptions]) -> Raster:
-    """Open an image, sharpened onto the grid of the panchromatic file `pan` if that is given."""
-    if pan is None:
-        return open_raster(image, **reading)
-    if len(paths_in(image)) != 1:
+    """Open an image without its collar, sharpened by the panchromatic file `pan` or by its product's own."""
+    if pan is not None and len(paths_in(image)) != 1:
         raise OptionError("`pan` sharpens one colour file. Stack its bands into one file first.")
+    if pan is None and len(paths_in(image)) == 1 and not isinstance(image, Raster):
+        product = inspect_raster(image, crs=reading.get("crs"))
+        own_pan = panchromatic_of(product)
+        # Bands in several files, or in an archive, are those of satellites too coarse for buildings.
+        if own_pan is not None and len(files := product.sources[0].scene.files) == 1 and not files[0].member:
+            image, pan = files[0].path, own_pan.sources[0].path
+    raster = open_raster(image, **reading) if pan is None else _sharpened(image, pan, reading)
+    return without_collar(raster, nodata=reading.get("nodata"))
+
+
+def _sharpened(image: RasterLike, pan: PathLike, reading: ReadOptions) -> Raster:
     placing: Any = {name: value for name, value in reading.items() if name not in _COLOUR_OPTIONS}
     colour = inspect_raster(image, crs=reading.get("crs"), nodata=reading.get("nodata"))
     panchromatic = open_raster(pan, **placing)

@@ -3,6 +3,7 @@
 import logging
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from layermill.gis.georef.ground import is_on_earth
 from layermill.gis.limits import MAX_PIXELS
 from layermill.gis.raster.pictures import Picture, stretched, true_colour
 from layermill.gis.raster.reader import Raster
-from layermill.gis.tiles import Shape, Window
+from layermill.gis.tiles import Shape, Window, overview_shape
 
 log = logging.getLogger(__name__)
 
@@ -68,6 +69,12 @@ class View:
     def frame(self) -> shapely.Polygon:
         """The view's whole extent, in its own pixels."""
         return box_of(Window.whole(self.shape))
+
+    @cached_property
+    def median_brightness(self) -> float:
+        """The brightness of a typical pixel, from 0 to 255."""
+        rgb, valid = self._read_image(Window.whole(self.grid.shape), overview_shape(self.grid.shape, 256))
+        return float(np.median(rgb[valid].mean(axis=1)))
 
     def at_pixel_size(self, pixel_m: float) -> "View":
         """Return a view of the same image with pixels of `pixel_m` metres."""

@@ -8,7 +8,7 @@ import shapely
 
 from layermill.buildings.imagery.view import View
 from layermill.buildings.net.inference import Detector, empty_maps, predict_maps
-from layermill.buildings.polygons.instances import separate_instances
+from layermill.buildings.polygons.instances import Instances, separate_instances
 from layermill.buildings.polygons.neighbours import largest_parts
 from layermill.buildings.polygons.regularisation import regularise
 from layermill.gis.parallel.runner import Runner
@@ -16,6 +16,7 @@ from layermill.gis.planes import Plane
 
 #: The size of the wobbles that are straightened out, in the model's pixels: 0.7 m for the shipped one.
 TOLERANCE_PIXELS = 2.8
+_HOUSE_PIXELS = 900
 
 
 class Candidates(NamedTuple):
@@ -23,7 +24,7 @@ class Candidates(NamedTuple):
 
     #: Regularised polygons, in the view's pixels.
     outlines: np.ndarray
-    #: The mean building probability within each.
+    #: The mean building probability within each, adjusted for its size.
     confidence: np.ndarray
     #: The building probability of each cell, from 1 to 255, and 0 where there is no data.
     body: Plane
@@ -39,10 +40,22 @@ def extract(
     maps = empty_maps(view)
     with closing(predict_maps(maps, view, model, device, runner, near)) as filled:
         instances = separate_instances(maps, view.shape, runner, filled)
-    outlines = regularise(instances.polygons, TOLERANCE_PIXELS, instances.directions, runner)
+    # An outline is as vague as the source's pixels are coarse and the network is unsure.
+    enlargement = max(1 / view.scale.min(), 1)
+    vagueness = np.sqrt(enlargement) * (2 - instances.confidence)
+    outlines = regularise(
+        instances.polygons, TOLERANCE_PIXELS, instances.directions, runner, vagueness=vagueness
+    )
     outlines = _clipped(outlines, view.frame)
     remaining = shapely.area(outlines) > 0
-    return Candidates(outlines[remaining], instances.confidence[remaining].round(3), maps.body)
+    return Candidates(outlines[remaining], _confidence(instances)[remaining].round(3), maps.body)
+
+
+def _confidence(instances: Instances) -> np.ndarray:
+    """Scale the odds of each candidate by its width relative to a house's, as specks are more often wrong."""
+    widths = np.sqrt(np.minimum(shapely.area(instances.polygons) / _HOUSE_PIXELS, np.e))
+    for_it = instances.confidence * widths
+    return for_it / (for_it + 1 - instances.confidence)
 
 
 def _clipped(outlines: np.ndarray, frame: shapely.Polygon) -> np.ndarray:

@@ -11,13 +11,14 @@ import numpy as np
 import shapely
 
 from layermill.buildings.imagery.bands import in_given_order
+from layermill.buildings.imagery.pansharpen import open_image
 from layermill.buildings.imagery.view import View, ground_pixel_m, view_of
 from layermill.buildings.polygons.metrics import overlaps
 from layermill.buildings.training.examples import Annotations, Example
 from layermill.buildings.training.scenes import Scene
 from layermill.errors import InputError
 from layermill.gis.files import name_of
-from layermill.gis.raster.reader import ReadOptions, inspect_raster, open_raster
+from layermill.gis.raster.reader import ReadOptions, inspect_raster
 from layermill.gis.vector.reader import read_area, shapes_on_grid
 from layermill.learn.splits import group_folds
 
@@ -102,7 +103,7 @@ class Dataset:
         example = self.examples[index]
         # Pixels beyond the area still give context; they only do not count.
         reading: ReadOptions = {**self.reading, "area": None}
-        raster = in_given_order(open_raster(example.image, **reading), reading.get("bands"))
+        raster = in_given_order(open_image(example.image, None, **reading), reading.get("bands"))
         view = view_of(raster, self.pixel_m, ground_pixel_m(raster, self.resolution))
 
         annotations = example.read_annotations(raster)

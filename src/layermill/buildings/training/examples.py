@@ -1,20 +1,20 @@
 """Finding labelled examples in the layouts that people keep them in. No pixel is read here."""
 
-import json
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import geopandas as gpd
 import numpy as np
 import shapely
 
 from layermill.buildings.polygons.footprints import LAYER, mask_patches
-from layermill.errors import InputError, listing, one_line
+from layermill.buildings.training.coco import CocoImage, read_coco, shapes_of
+from layermill.errors import InputError, listing
 from layermill.gis.files import existing, name_of, paths_in
+from layermill.gis.notes import pass_over
 from layermill.gis.ops.common_ground import repaired
 from layermill.gis.raster.folders import IMAGE_SUFFIXES, image_files, is_batch
 from layermill.gis.raster.reader import Raster, open_raster
@@ -93,8 +93,9 @@ def training_and_validation(
     paths = paths_in(source)
     if len(paths) == 1 and labels is None and (paths[0] / "train").is_dir():
         source = paths[0] / "train"
-        if validation is None and (paths[0] / "val").is_dir():
-            validation = paths[0] / "val"
+        if validation is None:
+            folders = (paths[0] / name for name in ("val", "valid", "validation"))
+            validation = next((folder for folder in folders if folder.is_dir()), None)
     training = find_examples(source, labels, **reading)
     return training, [] if validation is None else find_examples(validation, **reading)
 
@@ -159,7 +160,9 @@ def _vector_annotations(labels: gpd.GeoDataFrame, raster: Raster) -> Annotations
     on_image = shapely.intersects(shapes, shapely.box(0, 0, columns, rows))
     rejected = np.zeros(len(labels), bool)
     if "status" in labels:
-        rejected = (labels["status"] == "rejected").to_numpy(bool, na_value=False)
+        rejected = (labels["status"].astype("string").str.casefold() == "rejected").to_numpy(
+            bool, na_value=False
+        )
     invalid = ~labels.geometry.is_valid.to_numpy()
     collapsed = invalid & shapely.is_empty(shapes)  # kept, to be counted among the skipped
     return Annotations(
@@ -187,28 +190,9 @@ def _is_coco(labels: Any) -> bool:
         return b'"Feature' not in file.read(4096)
 
 
-class _CocoRing(NamedTuple):
-    """One ring of an annotation. A crowd stands for several buildings that were not told apart."""
-
-    xy: np.ndarray
-    is_crowd: bool
-
-
-class _CocoImage(NamedTuple):
-    name: str
-    shape: tuple[int, int] | None
-    rings: list[_CocoRing]
-
-
 def _coco_examples(path: Path, files: Sequence[Path]) -> list[Example]:
     """Pair the images of a COCO file with files by name. If there is one of each, their names may differ."""
-    try:
-        images = _coco_images(json.loads(path.read_bytes()))
-    except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
-        raise InputError(
-            f"{path}: is not a COCO annotation file ({type(error).__name__}: {one_line(error)}). "
-            "It needs images, and annotations with a segmentation."
-        ) from error
+    images = read_coco(path)
     by_name = {file.name: file for file in files}
     if len(images) == len(files) == 1:
         by_name = {images[0].name: files[0]}
@@ -220,47 +204,18 @@ def _coco_examples(path: Path, files: Sequence[Path]) -> list[Example]:
     if not examples:
         names = listing([image.name for image in images], 3)
         raise InputError(f"{path}: names none of the images given. It names: {names}.")
+    paired = {example.image for example in examples}
+    pass_over("images", [file.name for file in files if file not in paired], f"not in {path.name}")
+    absent = [image.name for image in images if image.name not in by_name]
+    pass_over(f"images of {path.name}", absent, "not among the files given")
     return examples
 
 
-def _coco_images(coco: dict[str, Any]) -> list[_CocoImage]:
-    """Gather each image's buildings. If no category is called a building, all annotations count."""
-    categories = coco.get("categories", ())
-    wanted = {category["id"] for category in categories if "building" in str(category["name"]).lower()}
-    rings: dict[Any, list[_CocoRing]] = defaultdict(list)
-    for annotation in coco["annotations"]:
-        if not wanted or annotation["category_id"] in wanted:
-            rings[annotation["image_id"]] += _coco_rings(annotation)
-    images = {}
-    for entry in coco["images"]:
-        shape = (entry["height"], entry["width"]) if "height" in entry else None
-        images[entry["id"]] = _CocoImage(Path(entry["file_name"]).name, shape, rings[entry["id"]])
-    return list(images.values())
-
-
-def _coco_rings(annotation: dict[str, Any]) -> list[_CocoRing]:
-    """Read an annotation's rings. Of a run-length mask, only the bounding box is taken, as a crowd."""
-    segmentation = annotation["segmentation"]
-    if isinstance(segmentation, dict):
-        x, y, width, height = map(float, annotation["bbox"])
-        return [_CocoRing(shapely.get_coordinates(shapely.box(x, y, x + width, y + height)), is_crowd=True)]
-    if segmentation and not isinstance(segmentation[0], list):
-        segmentation = [segmentation]
-    rings = [np.array(ring, np.float32).reshape(-1, 2) for ring in segmentation]
-    if not all((np.abs(xy) < 1e9).all() for xy in rings):
-        raise ValueError("a coordinate is not a pixel position")
-    return [_CocoRing(xy, bool(annotation.get("iscrowd"))) for xy in rings]
-
-
-def _coco_annotations(image: _CocoImage, path: Path, raster: Raster) -> Annotations:
+def _coco_annotations(image: CocoImage, path: Path, raster: Raster) -> Annotations:
     if image.shape not in (None, raster.shape):
         raise InputError(
             f"{raster.name}: is not of the size that {path} states. Give the images it was made for."
         )
-    shapes = np.array(
-        [shapely.Polygon(ring.xy if len(ring.xy) > 2 else None) for ring in image.rings], object
-    )
-    is_crowd = np.array([ring.is_crowd for ring in image.rings], bool)
-    invalid = ~shapely.is_valid(shapes)
-    shapes = repaired(shapes)
-    return Annotations(shapes[~is_crowd], unknown=list(shapes[is_crowd]), repaired=int(invalid.sum()))
+    shapes = shapes_of(image.outlined, path)
+    unknown = list(repaired(shapes_of(image.vague, path)))
+    return Annotations(repaired(shapes), unknown=unknown, repaired=int((~shapely.is_valid(shapes)).sum()))

@@ -7,18 +7,36 @@ import geopandas as gpd
 import numpy as np
 import pandas as pd
 import shapely
+from scipy.special import expit
+from shapely.affinity import translate
 
-from layermill.buildings.polygons.dates import Date, edge_correlation
 from layermill.buildings.polygons.footprints import Footprints
 from layermill.buildings.polygons.metrics import overlaps
+from layermill.buildings.register.dates import LOCAL_OFFSET_M, Date
+from layermill.buildings.register.evidence import absence, edge_correlation, is_hidden, presence
 from layermill.gis.georef.ground import areas_m2
 
-_MIN_SHARED = 0.25  # the share of a building that the other date must cover, for it to be there too
+_MIN_SHARED = 0.35  # the share of a building that the other date must cover, for it to be there too
 _ALTERED_SHARE = 0.2
 _ALTERED_M2 = 12.0
-_MIN_CONFIDENCE = 0.5
+#: A change is reported from this probability, and is ``uncertain`` below it.
+MIN_CONFIDENCE = 0.5
+#: A part that differs is more often drawn differently than a whole building is, so it counts for less.
+_PART_EXPONENT = 2
+_LEAST_DOUBT = 0.2  # below this, a part that differs is not even uncertain
+_CORRELATION_SPREAD = 0.05
 _SAME_PICTURE_CORRELATION = 0.6
-_OUTPUT_FIELDS = ("change", "confidence", "area_m2", "before_id", "after_id", "fid", "geom", "geometry")
+_OUTPUT_FIELDS = (
+    "change",
+    "confidence",
+    "area_m2",
+    "before_id",
+    "after_id",
+    "reason",
+    "fid",
+    "geom",
+    "geometry",
+)
 _NO_PARTNER = -1
 
 
@@ -38,8 +56,8 @@ def changed_features(earlier: Date, later: Date, tolerance_m: float) -> gpd.GeoD
         In the earlier date's CRS: each earlier building with its own fields, and then those that only the
         later date has. An altered building has its later outline.
     """
-    lost = _losses(earlier, later, tolerance_m)
-    gained = _losses(later, earlier, tolerance_m)
+    lost = _losses(earlier, later, tolerance_m, may_hide=True)
+    gained = _losses(later, earlier, tolerance_m, may_hide=False)
     fates = _fates(lost, gained)
     arrivals = _arrivals(gained)
 
@@ -62,11 +80,12 @@ def changed_features(earlier: Date, later: Date, tolerance_m: float) -> gpd.GeoD
     )
 
 
-def _losses(own: Date, other: Date, tolerance_m: float) -> pd.DataFrame:
+def _losses(own: Date, other: Date, tolerance_m: float, *, may_hide: bool) -> pd.DataFrame:
     """Tabulate what the other date lacks of each of one date's buildings.
 
     `observed` says that the other date covers its ground, and `absent` that it lacks the whole building.
     `confidence` is that of the loss, whole or part. `partner` is the other's building that overlaps it most.
+    With `may_hide`, trees and shadow in the other date leave a loss `hidden`.
     """
     shapes = own.shapes
     areas = shapely.area(shapes)
@@ -74,34 +93,70 @@ def _losses(own: Date, other: Date, tolerance_m: float) -> pd.DataFrame:
     shared = np.bincount(building, shared_m2, len(shapes)) / areas
     observed = other.covers(shapes)
     absent = shared < _MIN_SHARED
+    absent[absent] = ~_is_displaced(shapes[absent], own, other)
 
     missing_parts = shapes.copy()
-    partial = np.flatnonzero(observed & ~absent & (shared < 1 - _ALTERED_SHARE))
+    partial = np.flatnonzero(observed & (shared >= _MIN_SHARED) & (shared < 1 - _ALTERED_SHARE))
     for at in partial:
         start, stop = np.searchsorted(building, [at, at + 1])
         remains = shapely.union_all(other.shapes[neighbour[start:stop]])
-        missing_parts[at] = shapes[at] - remains.buffer(tolerance_m, join_style="mitre")
+        missing_parts[at] = _missing_part(shapes[at], remains, tolerance_m)
     suspect = observed & absent
     smallest_loss_m2 = np.maximum(_ALTERED_M2, _ALTERED_SHARE * areas[partial])
     suspect[partial] = shapely.area(missing_parts[partial]) >= smallest_loss_m2
     confidence = np.zeros(len(shapes))
     confidence[suspect] = _loss_confidence(own, other, missing_parts[suspect])
+    confidence[~absent] **= _PART_EXPONENT
+    hidden = np.zeros(len(shapes), bool)
+    if may_hide:
+        hidden[suspect] = is_hidden(other, missing_parts[suspect])
+    confidence[hidden] *= 0.9 * MIN_CONFIDENCE
 
     partner = np.full(len(shapes), _NO_PARTNER)
     largest_last = np.argsort(shared_m2)
     partner[building[largest_last]] = neighbour[largest_last]
     partner[absent] = _NO_PARTNER
     return pd.DataFrame(
-        {"observed": observed, "absent": absent, "confidence": confidence, "partner": partner}
+        {
+            "observed": observed,
+            "absent": absent,
+            "confidence": confidence,
+            "partner": partner,
+            "hidden": hidden,
+        }
     )
 
 
+def _is_displaced(shapes: np.ndarray, own: Date, other: Date) -> np.ndarray:
+    """Tell which shapes have a like building close by in the other date, which nothing else accounts for."""
+    shape, near = other.index.query(shapes, "dwithin", LOCAL_OFFSET_M)
+    candidates = other.shapes[near]
+    candidate, _, shared_m2 = overlaps(candidates, own.shapes)
+    is_free = np.bincount(candidate, shared_m2, len(near)) < 0.5 * shapely.area(candidates)
+    is_alike = np.abs(np.log2(shapely.area(candidates) / shapely.area(shapes[shape]))) < 1
+    apart_m = shapely.distance(shapely.centroid(candidates), shapely.centroid(shapes[shape]))
+    return np.isin(np.arange(len(shapes)), shape[is_free & is_alike & (apart_m < 2 * LOCAL_OFFSET_M)])
+
+
+def _missing_part(shape: shapely.Geometry, remains: shapely.Geometry, tolerance_m: float) -> shapely.Geometry:
+    """Return what `remains` leaves uncovered of a shape. One of like size may first slide towards it."""
+    grown = remains.buffer(tolerance_m, join_style="mitre")
+    parts = [shape - grown]
+    if remains.area > (1 - _ALTERED_SHARE) * shape.area:
+        offset = np.subtract(shape.centroid.coords[0], remains.centroid.coords[0])
+        offset *= LOCAL_OFFSET_M / max(np.hypot(*offset), LOCAL_OFFSET_M)
+        parts.append(shape - translate(grown, *offset))
+    return min(parts, key=shapely.area)
+
+
 def _loss_confidence(own: Date, other: Date, parts: np.ndarray) -> np.ndarray:
-    """Return how much more probable a building is, in each part, at one date than at the other."""
-    confidence = own.probability(parts, listed=True) - other.probability(parts, listed=False)
-    for at in np.flatnonzero(confidence >= _MIN_CONFIDENCE):
-        if edge_correlation(own, other, parts[at]) >= _SAME_PICTURE_CORRELATION:
-            confidence[at] = 0  # the network wavered where the pictures are the same
+    """Return the probability that each part is building at one date and not at the other."""
+    confidence = presence(own, parts) * absence(other, parts)
+    if own.source.view and other.source.view:
+        # Where the two pictures are alike, it is the network that has wavered.
+        correlations = np.array([edge_correlation(own, other, part) for part in parts])
+        confidence *= expit((_SAME_PICTURE_CORRELATION - correlations) / _CORRELATION_SPREAD)
+        confidence[correlations > _SAME_PICTURE_CORRELATION] = 0
     return confidence
 
 
@@ -111,17 +166,30 @@ def _fates(lost: pd.DataFrame, gained: pd.DataFrame) -> pd.DataFrame:
     confidence = np.maximum(lost["confidence"], growth)
     conditions = {
         "unobserved": ~lost["observed"],
-        "demolished": lost["absent"] & (lost["confidence"] >= _MIN_CONFIDENCE),
-        "altered": confidence >= _MIN_CONFIDENCE,
+        "demolished": lost["absent"] & (lost["confidence"] >= MIN_CONFIDENCE),
+        "altered": confidence >= MIN_CONFIDENCE,
+        "uncertain": confidence > np.where(lost["absent"], 0, _LEAST_DOUBT),
     }
-    return pd.DataFrame({"change": _first_that_holds(conditions), "confidence": confidence})
+    change = _first_that_holds(conditions)
+    reasons = np.select(
+        [lost["hidden"], lost["absent"]], ["trees or shadow", "not detected"], "perhaps altered"
+    )
+    reason = pd.Series(reasons, dtype="string").where(change == "uncertain")
+    return pd.DataFrame({"change": change, "confidence": confidence, "reason": reason})
 
 
 def _arrivals(gained: pd.DataFrame) -> pd.DataFrame:
     """Classify the later buildings that stand where the earlier date lists none."""
     only_later = gained[gained["absent"]]
-    conditions = {"unobserved": ~only_later["observed"], "new": only_later["confidence"] >= _MIN_CONFIDENCE}
-    return pd.DataFrame({"change": _first_that_holds(conditions), "confidence": only_later["confidence"]})
+    confidence = only_later["confidence"]
+    conditions = {
+        "unobserved": ~only_later["observed"],
+        "new": confidence >= MIN_CONFIDENCE,
+        "uncertain": confidence > 0,
+    }
+    change = _first_that_holds(conditions)
+    reason = pd.Series("perhaps new", only_later.index, "string").where(change == "uncertain")
+    return pd.DataFrame({"change": change, "confidence": confidence, "reason": reason})
 
 
 def _first_that_holds(conditions: dict[str, pd.Series]) -> np.ndarray:

@@ -7,35 +7,34 @@ from typing import Any
 
 import numpy as np
 import shapely
-from scipy import ndimage
 
 from layermill.buildings.imagery.view import View
-from layermill.buildings.net.targets import CELL_PIXELS
 from layermill.buildings.polygons.footprints import Footprints
+from layermill.buildings.polygons.metrics import matches
 from layermill.errors import InputError
 from layermill.gis.ops.common_ground import LocalFrame, check_overlap
-from layermill.gis.ops.rasterize import shape_mask
 from layermill.gis.tiles import Window
 
 log = logging.getLogger(__name__)
 
 #: How far the later date is searched for.
-LARGEST_SHIFT_M = 10.0
+LARGEST_SHIFT_M = 30.0
+#: How far a roof may then still lie from its footprint.
+LOCAL_OFFSET_M = 3.0
 
 _UNSTATED_PIXEL_M = 0.25
 _MIN_COVERED_SHARE = 0.8
-_EDGE_SIGMA_PX = 1.5
 # Pairs of buildings of like area vote for the shift.
 _MAX_LOG_AREA_RATIO = 0.25
-_VOTE_RADIUS_M = 0.75
+_VOTE_RADIUS_M = 1.0
 _MOST_VOTERS = 2000
 _MIN_VOTES = 3
-_MIN_VOTE_SHARE = 0.08
-# Images are correlated on a lattice around a shape, at shifts of a few steps.
-_SURROUND_M = 3
-_FINEST_STEP_M = 0.5
-_MOST_STEPS = 100
-_SLACK_STEPS = 2
+_MIN_VOTE_SHARE = 0.15
+#: Like houses in rows also agree at the rows' spacing, so a vote counts for less the further it moves them.
+_HALF_WEIGHT_M = 60.0
+#: Dates with so many buildings each are out of register if a smaller share of them coincide.
+_FEWEST_TO_JUDGE = 12
+_LEAST_MATCHED_SHARE = 0.2
 
 
 @dataclass(frozen=True)
@@ -78,47 +77,29 @@ class Date:
         inside[~inside] = covered_m2 >= _MIN_COVERED_SHARE * shapely.area(crossing)
         return inside
 
-    def probability(self, shapes: np.ndarray, *, listed: bool) -> np.ndarray:
-        """Return how probable a building is in each shape. A layer is taken at its word, `listed`."""
-        view, body = self.source.view, self.source.body
-        if view is None or body is None:
-            return np.full(len(shapes), float(listed))
-        means = []
-        for shape in shapely.transform(self._in_view(shapes, view), lambda xy: xy / CELL_PIXELS):
-            cells = _around(shape.bounds, body.shape).slices
-            inside = shape_mask([shape], (body.shape[0], body.shape[1]))[cells]
-            values = body[cells][inside]
-            means.append(values[values > 0].mean() / 255 if values.any() else 0.5)
-        return np.array(means)
-
-    def edges_at(self, points: np.ndarray, view: View) -> np.ndarray:
-        """Return the image's edge strength at (rows, columns, 2) points, and NaN near missing data."""
-        xy = shapely.get_coordinates(self._in_view(shapely.multipoints(points.reshape(-1, 2)), view))
-        window = _around((*xy.min(axis=0), *xy.max(axis=0)), view.shape)
-        if 0 in window.shape:
-            return np.full(points.shape[:2], np.nan)
-        rgb, valid = view.read(window)
-        grey = np.where(valid, rgb.mean(axis=2), np.nan)
-        edges = np.sqrt(ndimage.gaussian_gradient_magnitude(grey, _EDGE_SIGMA_PX))
-        columns, rows = (xy - (window.left + 0.5, window.top + 0.5)).T
-        return ndimage.map_coordinates(edges, [rows, columns], order=1, cval=np.nan).reshape(points.shape[:2])
+    @cached_property
+    def index(self) -> shapely.STRtree:
+        """The spatial index of `shapes`."""
+        return shapely.STRtree(self.shapes)
 
     def _into_frame(self, shapes: np.ndarray) -> np.ndarray:
         return shapely.transform(self.frame.into(shapes, self.source.crs), lambda xy: xy + self.shift_m)
 
-    def _in_view(self, shapes: Any, view: View) -> Any:
+    def in_view(self, shapes: Any, view: View) -> Any:
+        """Convert shapes from the frame to the pixels of this date's view."""
         unshifted = shapely.transform(shapes, lambda xy: xy - self.shift_m)
         world = self.frame.out_of(unshifted, self.source.crs)
         return view.from_image(view.grid.shapes_to_pixels(world))
 
 
-def _around(bounds: tuple[float, ...], limit: tuple[int, ...]) -> Window:
+def window_around(bounds: tuple[float, ...], limit: tuple[int, ...]) -> Window:
+    """Return the window that holds some bounds with a small margin, within an image of the shape `limit`."""
     left, top, right, bottom = map(int, bounds)
     return Window(top, left, bottom, right).grown(2, limit)
 
 
 def align_dates(
-    before: Footprints, after: Footprints, *, area: Any, resolution: float | None
+    before: Footprints, after: Footprints, *, area: Any, resolution: float | None, align: bool
 ) -> tuple[Date, Date]:
     """Put two dates in one frame, and remove the shift between them.
 
@@ -130,6 +111,8 @@ def align_dates(
         Polygons outside which neither date counts as covering the ground.
     resolution : float or None
         The size of a pixel in metres, for rasters without georeferencing.
+    align : bool
+        Whether to look for a shift, and to refuse dates that still do not match.
 
     Returns
     -------
@@ -144,8 +127,27 @@ def align_dates(
             "A layer does not say which ground it covers, so it is taken to cover all. `area` limits that."
         )
     check_overlap(earlier.placed, later.placed)
-    shift_m = _voted_shift_m(earlier.shapes, later.shapes)
-    return earlier, later if shift_m is None else replace(later, shift_m=shift_m)
+    if not align:
+        return earlier, later
+    if shift_m := _voted_shift_m(earlier.shapes, later.shapes):
+        later = replace(later, shift_m=shift_m)
+    _check_match(earlier, later)
+    return earlier, later
+
+
+def _check_match(earlier: Date, later: Date) -> None:
+    before = earlier.shapes[later.covers(earlier.shapes)]
+    after = later.shapes[earlier.covers(later.shapes)]
+    fewer = min(len(before), len(after))
+    if (
+        fewer >= _FEWEST_TO_JUDGE
+        and (matched := len(matches(before, after)[0])) < _LEAST_MATCHED_SHARE * fewer
+    ):
+        raise InputError(
+            f"{later.source.name}: only {matched} of {fewer} buildings coincide with those of "
+            f"{earlier.source.name} at the best shift up to {LARGEST_SHIFT_M:.0f} m. Check their "
+            "georeferencing, or use `align=False` if nearly all have changed."
+        )
 
 
 def _metres_a_unit(before: Footprints, after: Footprints, resolution: float | None) -> float:
@@ -181,28 +183,11 @@ def _voted_shift_m(before: np.ndarray, after: np.ndarray) -> tuple[float, float]
     if len(offsets) < _MIN_VOTES:
         return None
     votes = KDTree(offsets).query_ball_point(offsets, _VOTE_RADIUS_M, return_length=True)
-    peak = offsets[votes.argmax()]
+    peak = offsets[np.argmax(votes / (1 + np.hypot(*offsets.T) / _HALF_WEIGHT_M))]
     agreeing = offsets[np.hypot(*(offsets - peak).T) <= 1.5 * _VOTE_RADIUS_M]
-    if len(agreeing) < max(_MIN_VOTES, _MIN_VOTE_SHARE * len(offsets)):
+    # A far shift has more places to fit by chance, so it needs more votes.
+    least_votes = max(_MIN_VOTES, _MIN_VOTE_SHARE * min(len(set(voter)), len(set(partner))))
+    if len(agreeing) < least_votes * max(np.hypot(*peak) / 10, 1):
         return None
     east_m, north_m = np.median(agreeing, axis=0).tolist()
     return east_m, north_m
-
-
-def edge_correlation(one: Date, other: Date, shape: Any) -> float:
-    """Return how well two images' edges correlate around a shape, at the best small shift; 0 without them."""
-    if one.source.view is None or other.source.view is None:
-        return 0.0
-    from skimage.feature import match_template
-
-    left, top, right, bottom = shape.buffer(_SURROUND_M).bounds
-    step_m = max(_FINEST_STEP_M, (right - left) / _MOST_STEPS, (bottom - top) / _MOST_STEPS)
-    points = np.dstack(np.meshgrid(np.arange(left, right, step_m), np.arange(top, bottom, step_m)))
-    first = one.edges_at(points, one.source.view)
-    second = other.edges_at(points, other.source.view)
-    missing = np.isnan(first + second)
-    if missing.all():
-        return 0.0
-    first, second = (np.where(missing, 0, edges - edges[~missing].mean()) for edges in (first, second))
-    inner = slice(_SLACK_STEPS, -_SLACK_STEPS)
-    return float(match_template(second, first[inner, inner]).max())

@@ -1,0 +1,1 @@
+"""Comparing two dates: aligning them, weighing the evidence, and naming each change."""
