@@ -27,7 +27,7 @@ from layermill.water.synthetic.batches import Batches
 CLASS_WEIGHTS = (1.0, 2.0, 2.5, 1.5, 1.0)
 #: Inside a lake or a marsh, pixels are many and say little. Blocks of this side that lie there weigh less.
 BLOCK = 8
-INTERIOR_WEIGHT = 0.25
+INTERIOR_WEIGHT = 0.35
 #: The norms' scales and shifts learn by AdamW, at this share of the convolutions' rate.
 ADAM_RATE_SHARE = 0.25
 
@@ -81,7 +81,8 @@ def loss(network: nn.Module, rgb: Tensor, paper: Tensor, black: Tensor, labels: 
     """Cross-entropy, with Dice losses on water and on streams, and a loss on which streams are dashed."""
     # A few windows, each of another style, give batch statistics that are mostly noise.
     network.eval()
-    logs = network(rgb, paper, black).float().log_softmax(1)
+    inputs = (joined(part.expand(-1, -1, *labels.shape[1:])) for part in (rgb, paper, black))
+    logs = parted(network(*inputs)).float().log_softmax(1)
     weights = pixel_weights(labels)
     entropies = functional.nll_loss(logs, labels, logs.new_tensor(CLASS_WEIGHTS), reduction="none")
     # The root keeps one unreadable window from ruling the step.
@@ -95,6 +96,24 @@ def loss(network: nn.Module, rgb: Tensor, paper: Tensor, black: Tensor, labels: 
     stream_overlap = dice(solid + dashed, is_stream)
     dashing = binary_cross_entropy(logs[:, unet.DASHED] - logs[:, unet.STREAM], is_dashed, is_stream.float())
     return 2 * entropy + water_overlap + 0.4 * stream_overlap + 0.2 * dashing
+
+
+def joined(windows: Tensor) -> Tensor:
+    """Join windows in squares of four.
+
+    In a lone window every coarse feature feels the padding, which on a whole sheet few do.
+    """
+    _, bands, side, _ = windows.shape
+    squares = windows.reshape(-1, 2, 2, bands, side, side).permute(0, 1, 4, 2, 5, 3)
+    return squares.reshape(-1, 2 * side, 2 * side, bands).permute(0, 3, 1, 2)
+
+
+def parted(squares: Tensor) -> Tensor:
+    """Undo `joined`."""
+    _, bands, rows, _ = squares.shape
+    side = rows // 2
+    windows = squares.reshape(-1, bands, 2, side, 2, side).permute(0, 2, 4, 1, 3, 5)
+    return windows.reshape(-1, bands, side, side)
 
 
 def pixel_weights(labels: Tensor) -> Tensor:
@@ -123,7 +142,7 @@ def main() -> None:
     parser.add_argument("start", type=Path)
     parser.add_argument("out", type=Path)
     parser.add_argument("--minutes", type=float, default=20)
-    parser.add_argument("--rate", type=float, default=6e-3)
+    parser.add_argument("--rate", type=float, default=4e-3)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--fonts", type=Path)
@@ -133,7 +152,7 @@ def main() -> None:
     network = Network(unet.define, unet.EXAMPLE, arrays)
     rate = options.rate * ADAM_RATE_SHARE
     recipe = Recipe(
-        minutes=options.minutes, learning_rate=rate, warm_up=0.02, average_steps=200, seed=options.seed
+        minutes=options.minutes, learning_rate=rate, warm_up=0.02, average_steps=300, seed=options.seed
     )
     batches = Batches(options.seed, fonts=options.fonts)
     with torch_threads(options.threads):

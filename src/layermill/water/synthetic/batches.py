@@ -95,5 +95,7 @@ def retoned(chance: Chance, chip: Chip) -> Chip:
         if len(land):
             paper += chance.uniform(0, 0.9) * (np.quantile(land, 0.8, axis=0) - paper)
     paper = paper * chance.rng.uniform(0.98, 1.02, 3) * chance.uniform(0.94, 1.08)
+    if chance.chance(0.2):  # this part of the sheet lies in shade
+        image *= chance.uniform(0.72, 1) ** np.array([1, 1, chance.uniform(0.8, 1.4)], np.float32)
     pixels = (image * 255 + 0.5).astype(np.uint8).reshape(chip.image.shape)
     return Chip(pixels, chip.labels, paper, chip.black_streams)

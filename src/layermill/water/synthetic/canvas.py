@@ -36,7 +36,7 @@ class Chance:
 
     def pick(self, options: Sequence[Option]) -> Option:
         """Return one of the options."""
-        return options[self.rng.integers(len(options))]
+        return options[int(self.rng.integers(len(options)))]
 
     def count(self, *options: float) -> int:
         """Return one of several counts, scaled to the chip's area."""

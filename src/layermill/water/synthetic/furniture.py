@@ -54,12 +54,12 @@ def print_margin(canvas: Canvas, style: Style, fonts: Sequence[Path]) -> np.ndar
 
 def print_stamp(canvas: Canvas, fonts: Sequence[Path]) -> None:
     """Print a library's stamp: words in an oval or a box, unevenly inked."""
-    plate = lettering(canvas, fonts, canvas.count(4, 9))
+    plate = lettering(canvas, fonts, canvas.count(4, 9), scale=canvas.between(1, 2.5))
     centre = canvas.spots(1)
     size = canvas.rng.uniform((90, 60), (320, 200), (1, 2))
-    width = canvas.pen * canvas.between(1, 2.5)
+    width = canvas.pen * canvas.between(1, 3)
     if canvas.chance(0.5):
-        draw_outlines(plate, boxes(centre, size, canvas.rng.normal(0, 0.2)), width)
+        draw_outlines(plate, boxes(centre, size, canvas.rng.normal(0, 0.4)), width)
     else:
         for scale in (0.5, canvas.uniform(0.3, 0.48)):
             draw_line(plate, centre + direction(np.linspace(0, 2 * np.pi, 80)) * size * scale, width)

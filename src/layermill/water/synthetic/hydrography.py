@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import ndimage
 
 from layermill.water.synthetic import paths
 from layermill.water.synthetic.canvas import Canvas
@@ -46,7 +47,7 @@ def lay_out_waters(canvas: Canvas, style: Style) -> Waters:
     streams = _drainage(canvas, style)
     area, bed = _rivers(canvas, streams, style)
     if style.coloured or canvas.chance(0.5):
-        area |= _lakes(canvas, streams)
+        area |= _lakes(canvas, streams, style)
     if canvas.chance(0.3):
         area &= canvas.noise(canvas.between(9, 50), 0.2) < canvas.uniform(1.1, 1.8)  # islands
     tanks = style.coloured and canvas.chance(0.22)
@@ -57,6 +58,8 @@ def lay_out_waters(canvas: Canvas, style: Style) -> Waters:
     marsh = np.zeros_like(area)
     if canvas.chance(0.22):
         marsh = canvas.noise(canvas.between(17, 250), 0.2) > canvas.uniform(0.2, 1.4)
+    elif style.process == "colour" and canvas.chance(0.12):  # around the lakes
+        marsh = ndimage.maximum_filter(area, round(canvas.pen * 20)) & (canvas.noise(30) > 0)
     return Waters(streams, area, bed & ~area, marsh & ~area & ~bed, tanks)
 
 
@@ -134,7 +137,7 @@ def _rivers(canvas: Canvas, streams: list[Stream], style: Style) -> tuple[np.nda
     return water > 0.5, bed > 0.5
 
 
-def _lakes(canvas: Canvas, streams: list[Stream]) -> np.ndarray:
+def _lakes(canvas: Canvas, streams: list[Stream], style: Style) -> np.ndarray:
     depth = canvas.plate() - 1
     rough = canvas.noise(36, 0.3) * canvas.between(0.1, 0.5)
     for _ in range(canvas.count(0, 0, 0, 0, 1, 1, 3)):
@@ -148,9 +151,10 @@ def _lakes(canvas: Canvas, streams: list[Stream]) -> np.ndarray:
         )
         reach = np.hypot(along / canvas.between(1, 2.5), across) / radius
         depth = np.maximum(depth, 1 - reach + rough * min(40 / radius, 1))
-    if canvas.chance(0.13):  # a lake district
-        depth = np.maximum(depth, canvas.noise(canvas.between(10, 100), 0.3) - canvas.uniform(0.5, 1.9))
-    if canvas.chance(0.07):  # a sea, whose coast may lie off the chip
+    if canvas.chance(0.5 if style.bright else 0.12):  # a lake district
+        basins = canvas.noise(canvas.between(9, 60), 0.4) + canvas.uniform(0, 1) * canvas.noise(90)
+        depth = np.maximum(depth, basins - canvas.uniform(0.7, 2))
+    if canvas.chance(0.06):  # a sea, whose coast may lie off the chip
         depth = np.maximum(depth, canvas.noise(400, canvas.uniform(0.1, 0.45)) + canvas.uniform(-0.3, 1.8))
     return depth > 0
 

@@ -76,7 +76,7 @@ def print_vegetation(canvas: Canvas, style: Style, land: np.ndarray) -> None:
 def print_fields(canvas: Canvas, style: Style, land: np.ndarray) -> None:
     """Print the fences between fields, or blocks of narrow plots."""
     plate = canvas.plate()
-    width = canvas.pen * canvas.between(0.4, 0.95)
+    width = canvas.pen * canvas.between(0.35, 0.95)
     grain = canvas.uniform(0, np.pi)
     if canvas.chance(0.55):
         starts = canvas.spots(canvas.count(6, 12, 25, 70))
@@ -86,7 +86,7 @@ def print_fields(canvas: Canvas, style: Style, land: np.ndarray) -> None:
         ends = starts + direction(angles) * canvas.rng.uniform(20, 220, (len(starts), 1))
         draw_segments(plate, starts, ends, width)
     else:
-        for centre in canvas.spots(canvas.count(3, 6, 12)):
+        for centre in canvas.spots(canvas.count(3, 6, 12, 25)):
             block = boxes(centre[None], canvas.rng.uniform(30, 150, (1, 2)), canvas.rng.normal(grain, 0.4))
             plate *= 1 - filled(canvas.side, block)
             draw_outlines(plate, block, width)

@@ -39,13 +39,13 @@ def find_fonts(folder: Path | None = None) -> tuple[Path, ...]:
 
 
 def lettering(
-    canvas: Canvas, fonts: Sequence[Path], count: int, along: Sequence[np.ndarray] = ()
+    canvas: Canvas, fonts: Sequence[Path], count: int, along: Sequence[np.ndarray] = (), scale: float = 1
 ) -> np.ndarray:
     """Return a plate of `count` words, of which many follow the lines in `along`."""
     plate = Image.new("L", (canvas.side, canvas.side))
     for _ in range(count):
         huge = canvas.chance(0.04)
-        size = canvas.pen * (canvas.between(15, 45) if huge else canvas.between(4.5, 14))
+        size = canvas.pen * (canvas.between(15, 45) if huge else scale * canvas.between(4.5, 14))
         word = _word(canvas, canvas.pick(fonts), size)
         centre = canvas.spots(1)[0]
         degrees = 0 if canvas.chance(0.65) else canvas.uniform(-90, 90)

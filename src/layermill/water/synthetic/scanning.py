@@ -57,6 +57,10 @@ def _through_lens(canvas: Canvas, bands: np.ndarray) -> np.ndarray:
     )
     if canvas.chance(0.3):  # sharpened
         bands += canvas.uniform(0.3, 1.4) * (bands - ndimage.uniform_filter(bands, (1, 3, 3)))
+    if canvas.chance(0.15):  # the grain of the ink's screen, which shows most in its darkest band
+        bands += (
+            (1 - bands) * canvas.uniform(0.1, 0.3) * canvas.rng.standard_normal(bands.shape[1:], np.float32)
+        )
     if canvas.chance(0.3):  # colour fringes, which put a blue edge on black lines
         fringe = canvas.uniform(0.1, 0.55)
         axis = canvas.rng.integers(2)
@@ -71,6 +75,8 @@ def _saved_and_opened(canvas: Canvas, image: Image.Image) -> Image.Image:
         file = io.BytesIO()
         image.save(file, "JPEG", quality=int(canvas.uniform(30, 95)))
         image = Image.open(file)
-    if canvas.chance(0.06):
+    if canvas.chance(0.04):
+        image = image.convert("P").convert("RGB")  # dithered, as in a GIF
+    elif canvas.chance(0.04):
         image = image.quantize(canvas.pick([128, 256]), Image.Quantize.FASTOCTREE).convert("RGB")
     return image

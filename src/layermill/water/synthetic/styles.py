@@ -40,12 +40,12 @@ BANDS = [
 ]
 ROAD_FILLS = [(0.95, 0.35, 0.25), (1, 0.85, 0.2), (0.95, 0.6, 0.25), (0.85, 0.68, 0.5)]
 GRID_INKS = [(0.85, 0.3, 0.7), (0.55, 0.25, 0.6), (0.85, 0.25, 0.2)]
-STAMP_INKS = [(0.45, 0.3, 0.75), (0.25, 0.3, 0.75), (0.85, 0.3, 0.65), (0.2, 0.45, 0.8), (0.4, 0.4, 0.42)]
+STAMP_INKS = [(0.45, 0.3, 0.75), (0.25, 0.3, 0.75), (0.85, 0.3, 0.65), (0.2, 0.45, 0.8), (0.33, 0.32, 0.4)]
 # fmt: on
 
 #: How a chip is made: printed in colours, engraved and tinted by hand, or printed in black alone.
 PROCESSES = ("colour", "tinted", "black")
-_PROCESS_SHARES = (0.57, 0.24, 0.19)
+_PROCESS_SHARES = (0.56, 0.26, 0.18)
 
 
 @dataclass(frozen=True)
@@ -53,6 +53,7 @@ class Style:
     """A chip's process, paper and inks. On a black sheet every ink is `dark`.
 
     Streams and shores are `blue`, and lakes are filled with `lake`.
+    A `bright` sheet is a modern print, scanned so that its paper is white.
     `black_streams` says that black lines may be streams, and is what the network is told.
     """
 
@@ -64,6 +65,7 @@ class Style:
     lake: np.ndarray
     red: np.ndarray
     brown: np.ndarray
+    bright: bool = False
 
     @property
     def coloured(self) -> bool:
@@ -85,12 +87,13 @@ def choose_style(chance: Chance, process: str | None = None) -> Style:
     if process == "colour" and chance.chance(0.3):
         blue = _mixed(blue, chance.uniform(0.4, 0.55), chance.uniform(0.2, 0.55))  # faded
     lake = chance.colour(blue, 0.025)
-    if process == "colour" and chance.chance(0.16):  # a bright modern print, scanned to white
+    bright = process == "colour" and chance.chance(0.17)
+    if bright:
         paper = chance.colour((1, 1, 1), 0.01)
         blue = chance.colour([(0.05, 0.35, 0.8), *CYANS])
         lake = chance.colour(CYANS)
     brown = dark if chance.chance(0.5 if process == "tinted" else 0.15) else chance.colour(BROWNS)
-    return Style(process, chance.chance(0.08), paper, dark, blue, lake, chance.colour(REDS), brown)
+    return Style(process, chance.chance(0.08), paper, dark, blue, lake, chance.colour(REDS), brown, bright)
 
 
 def _mixed(first: np.ndarray, second: np.ndarray | float, share: float) -> np.ndarray:

@@ -11,7 +11,7 @@ from layermill.water.synthetic.styles import Style
 
 _FILLS = {
     "colour": ["tint"] * 8 + ["fade", "lined", "lined", "lined", "ruled", "hollow", "solid", "stippled"],
-    "tinted": ["tint"] * 4 + ["fade", "fade"],
+    "tinted": ["tint"] * 5 + ["fade"],
     "black": ["lined", "lined", "lined", "ruled", "dotted", "dotted", "fade", "hollow"],
 }
 #: An empty outline can be told from land only while both banks are in sight. This is its half-width in pens.
@@ -58,7 +58,7 @@ def print_open_water(canvas: Canvas, style: Style, waters: Waters) -> None:
     fill = _fill(canvas, kind, inside) * body
     if kind == "tint" and style.process == "colour":
         fill *= patterns.screen(canvas)
-    slip = canvas.pick([0, 0, 1, round(canvas.pen)]) * style.coloured
+    slip = canvas.pick([0, 0, 1, round(canvas.pen * 1.4)]) * style.coloured
     fill = np.roll(fill, canvas.rng.integers(-slip, slip + 1, 2), (0, 1))  # plates are seldom in register
     tinted = kind in ("tint", "fade")
     dark_shore = (tinted or (kind == "hollow" and not waters.tanks)) and canvas.chance(0.55)
@@ -67,13 +67,16 @@ def print_open_water(canvas: Canvas, style: Style, waters: Waters) -> None:
         fill = 0.2 * body * style.coloured
     elif dark_shore and canvas.chance(0.35):  # the outline is enough, so the tint may be faint
         fill = np.minimum(fill, canvas.uniform(0.25, 0.45))
-    grey = dark_shore and style.process == "colour" and canvas.chance(0.3)
+    grey = dark_shore and style.process == "colour" and canvas.chance(0.4)
     canvas.print(fill, canvas.colour(_GREY_BLUE, 0.025) if grey else style.lake)
+    if tinted and style.process == "tinted" and canvas.chance(0.5):  # a second stroke along one bank
+        far_bank = np.roll(body, np.rint(canvas.rng.normal(0, 3.5, 2)).astype(int), (0, 1))
+        canvas.print(body * (1 - far_bank), style.lake, canvas.uniform(0.4, 0.8))
     if not tinted or canvas.chance(0.9):
         width = canvas.pen * canvas.between(0.6, 1.35)
         shadow = canvas.pick([0, 0, 0.5]) * np.gradient(inside, axis=0)  # engravers thicken one bank
         shore = patterns.line_at(inside - width * 0.48, width * (1 + shadow))
-        if style.coloured and not dark_shore and canvas.chance(0.3):  # the water dries up in summer
+        if style.coloured and not dark_shore and canvas.chance(0.35):  # the water dries up in summer
             shore *= canvas.noise(canvas.pen * canvas.between(2, 4)) > -0.5
         canvas.print(shore, style.dark if dark_shore else style.blue)
     if tinted and canvas.chance(0.2):  # depth contours, or water lines under the tint
@@ -94,14 +97,15 @@ def _fill(canvas: Canvas, kind: str, inside: np.ndarray) -> np.ndarray:
         return patterns.ruling(canvas, 0, period, period * 0.35)
     if kind == "dotted":
         angle = canvas.pick([0, np.pi / 4]) + canvas.rng.normal(0, 0.05)
-        dots = 1 - patterns.grid(canvas, angle, period, period * canvas.uniform(0.45, 0.7))
-        return dots * canvas.uniform(0.5, 1.2)
+        size = period * canvas.uniform(0.35, 0.55)
+        rows = patterns.ruling(canvas, angle, period, size)
+        return rows * patterns.ruling(canvas, angle + canvas.pick([np.pi / 2, np.pi / 3]), period, size)
     if kind == "stippled":
         return patterns.stipple(canvas, inside > 0, canvas.between(1.3, 1.9))
     uneven = 1 + canvas.between(0.02, 0.2) * canvas.noise(40, 0.5)
     if kind == "fade":
         from_shore = np.exp(-np.maximum(inside, 0) / canvas.between(4, 30))
-        return canvas.between(0.5, 0.95) * (0.4 + 0.6 * from_shore) * uneven
+        return canvas.between(0.5, 0.95) * (0.5 + 0.5 * from_shore) * uneven
     if kind == "solid":
         return 0.95 * uneven
     return canvas.uniform(0.22, 0.95) * uneven
