@@ -11,7 +11,7 @@ from layermill import chart
 
 SURVEYS: dict[str, dict[str, Any]] = {
     "Sloehaven_10meter.csv.xz": {"scale": 20_000, "crs": 28992},
-    "JD211_public_Release_1-4_UTM.bag": {"scale": 20_000, "levels": [51.5, 52, 52.5]},
+    "JD211_public_Release_1-4_UTM.bag": {"scale": 20_000, "levels": [51.5, 52, 52.5], "datum_shift": 0},
     "F00788_SR_8m.bag": {"scale": 10_000},
     "F00788_SR_8m.tif": {"scale": 10_000},
     "BlueTopo_BC25M26L_20221102b.tiff": {"scale": 1_000_000, "datum_shift": 0},

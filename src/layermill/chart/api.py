@@ -116,7 +116,7 @@ def run(
         Points and lines that lock soundings and contours in place.
     assurance : float
         The share of source depths, from 0 to 1, that should be at least what the chart suggests.
-        A lower one gives a sparser chart.
+        If labels leave no room to reach it, the summary says so.
     smooth : bool
         Give the contours rounder corners, for up to twice the vertices.
     each : bool
