@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from layermill.gis.ops.components import connected_components
 from layermill.gis.parallel.runner import Runner
 from layermill.landuse.dates.pair import Pair
 from layermill.landuse.features.components import Components
-from layermill.landuse.features.zonal import object_moments
+from layermill.landuse.features.zonal import object_borders, object_moments
 from layermill.landuse.segmentation.criterion import DEFAULT_COMPACTNESS
 from layermill.landuse.segmentation.esp import merge_history
 from layermill.landuse.segmentation.hierarchy import Hierarchy
@@ -30,6 +31,7 @@ _ODDS = 1.5
 # Where the images are alike, classes must be this probable for their disagreement to raise a doubt.
 _CONTRADICTING = 0.6
 _LEAST_DIFFERENCE = 0.1
+_STRANGE_SHARE = 0.3
 
 
 class Verdict(NamedTuple):
@@ -52,11 +54,14 @@ class Comparison:
         Each one's mean values on each date.
     differs : ndarray of bool
         Whether those differ by more than noise and season explain.
+    patches : ndarray
+        A number that touching objects which differ have in common.
     """
 
     hierarchy: Hierarchy
     means: np.ndarray
     differs: np.ndarray
+    patches: np.ndarray
 
     @classmethod
     def of(cls, pair: Pair, runner: Runner) -> "Comparison":
@@ -73,7 +78,11 @@ class Comparison:
         unchanged = sizes <= np.median(sizes)
         for _ in range(_ITERATIONS):
             unchanged = difference_scores(residuals, unchanged, _LEAST_DIFFERENCE) <= 1
-        return cls(hierarchy, means, np.insert(~unchanged, 0, False))
+        differs = np.insert(~unchanged, 0, False)
+        pairs = object_borders(hierarchy.ids(), runner).pairs
+        return cls(
+            hierarchy, means, differs, connected_components(len(differs), pairs[differs[pairs].all(axis=1)])
+        )
 
     def verdict(self, probabilities: list[np.ndarray], labelled: list[np.ndarray]) -> Verdict:
         """Decide what became of each object.
@@ -117,4 +126,6 @@ class Comparison:
                 means[self.differs]
             )
             familiar[self.differs] &= distances <= limit
-        return familiar
+        # The fringe of a cloud or a shadow is faint enough to look like some ground, so it shares their fate.
+        shares = np.bincount(self.patches, ~familiar) / np.bincount(self.patches)
+        return familiar & (shares[self.patches] < _STRANGE_SHARE)
