@@ -13,9 +13,9 @@ from layermill.scenes.matching.accuracy import calibration_error
 
 # Name, table, label column, split column, its training and test values, and the target.
 TASKS = (
-    ("outdoor", "outdoor", "label", "split", "train", "test", 95),
-    ("stream region", "streams", "region", "region_split", "train", "test", 88),
-    ("stream site", "streams", "site", "site_split", "gallery", "query", 50),
+    ("outdoor", "outdoor", "label", "split", "train", "test", 96),
+    ("stream region", "streams", "region", "region_split", "train", "test", 93),
+    ("stream site", "streams", "site", "site_split", "gallery", "query", 56),
 )
 
 

@@ -1,7 +1,6 @@
 """12 MP JPEGs against a plain transformers loop; or, with the argument `commands`, whole commands."""
 
 import logging
-import os
 import sys
 from pathlib import Path
 
@@ -11,8 +10,6 @@ from PIL import Image
 
 from benchmarks.measuring import LAYERMILL, best_seconds, data, process_cost, scratch, target
 from layermill import scenes
-from layermill.nets.devices import PRECISION_VARIABLE
-from layermill.scenes.descriptors import dino
 
 
 def folder_of(count: int) -> Path:
@@ -50,17 +47,12 @@ def plain_rates(paths: list[Path]) -> list[float]:
 def compare(model_file: Path) -> None:
     model, folder = scenes.Model.load(model_file), folder_of(32)
     plain = plain_rates(sorted(folder.iterdir())[:8])
-    for precision, least in (("bf16", 3), ("fp32", 1.3)):
-        os.environ[PRECISION_VARIABLE] = precision
-        dino._cached.cache_clear()
-        scenes.run(folder_of(1), model=model)
-        for jobs, peer in enumerate(plain, 1):
-            rate = 32 / best_seconds(lambda jobs=jobs: scenes.run(folder, model=model, jobs=jobs), 2)
-            target(
-                f"{precision}, {jobs} thread(s): {rate:.1f} photos/s over the plain loop's {peer:.1f}",
-                rate / peer,
-                at_least=least,
-            )
+    scenes.run(folder_of(1), model=model)
+    for jobs, peer in enumerate(plain, 1):
+        rate = 32 / best_seconds(lambda jobs=jobs: scenes.run(folder, model=model, jobs=jobs), 2)
+        target(
+            f"{jobs} thread(s): {rate:.1f} photos/s over the plain loop's {peer:.1f}", rate / peer, at_least=3
+        )
     descriptors = model.references.descriptors
     seconds = best_seconds(lambda: model.predict(descriptors, 5))
     target(f"matching against {len(descriptors)} references, ms a photo", 1000 * seconds / len(descriptors))
@@ -75,6 +67,8 @@ def whole_commands(model_file: Path) -> None:
 
 if __name__ == "__main__":
     logging.disable(logging.WARNING)
-    if not (path := scratch("scenes-auto-label.model")).exists():
-        scenes.train(data("scenes", "outdoor", "train")).save(path)
+    if not (path := scratch("scenes-auto-site.model")).exists():
+        scenes.train(data("scenes", "streams", "labels.csv"), field="site", where="site_split=gallery").save(
+            path
+        )
     (whole_commands if sys.argv[1:] == ["commands"] else compare)(path)

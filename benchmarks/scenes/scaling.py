@@ -15,7 +15,7 @@ from benchmarks.clusters import local_cluster
 from benchmarks.measuring import LAYERMILL, data, process_cost, scratch, target
 from layermill import scenes
 from layermill.gis.parallel.remote import cluster
-from layermill.scenes.descriptors import dino
+from layermill.scenes.encoders import loading
 
 CORNERS = ((16, 16), (0, 0), (32, 0), (0, 32), (32, 32))
 MODEL = scratch("scenes-scaling.model")
@@ -35,7 +35,10 @@ def photos(views: int) -> Path:
 
 def size() -> None:
     """CPU time of whole commands on one thread. `run` uses the model of 160 photos both times."""
-    for verb, options in (("train", ["-o", MODEL]), ("run", ["--model", MODEL, "-o", scratch("scenes.csv")])):
+    for verb, options in (
+        ("train", ["-o", MODEL, "--kind", "sites"]),
+        ("run", ["--model", MODEL, "-o", scratch("scenes.csv")]),
+    ):
         large, small = (
             process_cost([*LAYERMILL, "scenes", verb, photos(views), *options, "--overwrite", "--jobs", 1])
             for views in (10, 1)
@@ -53,12 +56,12 @@ def timed(model: scenes.Model, **running: Any) -> tuple[float, Any]:
 
 
 def sharing() -> None:
-    model = scenes.Model.load(MODEL) if MODEL.exists() else scenes.train(photos(1))
+    model = scenes.Model.load(MODEL) if MODEL.exists() else scenes.train(photos(1), kind="sites")
     runs = {"threads": [timed(model, jobs=jobs) for jobs in (1, 2)], "workers": []}
     for count in (1, 2):
         with local_cluster(count) as running, cluster(running.address) as executor:
             runs["workers"].append(timed(model, executor=executor))
-            loads = executor._client.run(lambda: dino._cached.cache_info().misses)
+            loads = executor._client.run(lambda: loading._cached.cache_info().misses)
     for kind, ((one, table), (two, other)) in runs.items():
         assert table.equals(other) and table.equals(runs["threads"][0][1]), f"the {kind}' rows differ"
         target(f"run, 320 photos, {kind}: {one:.1f} s and {two:.1f} s", one / two, at_least=1.7)

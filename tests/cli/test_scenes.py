@@ -34,7 +34,7 @@ def test_train_run_and_score(cli, photos, tmp_path):
     table = pd.read_csv(found)
     assert "1 of 9 photos could not be read" in ran.stderr
     assert list(table["label"].fillna("")) == ["across"] * 4 + ["down"] * 4 + [""]
-    assert list(table["match_1"][:8]) == list(table["file"][:8])
+    assert list(table["match_1"][:8]) == [file.split("/photos/")[1] for file in table["file"][:8]]
     assert "match_3" not in table
     assert "empty.jpg" in report.read_text("utf-8")
 
@@ -52,11 +52,11 @@ def test_adding_keeps_options_until_they_are_dropped(cli, photos, tmp_path):
 
 
 def test_help_shows_the_defaults_that_training_uses(cli):
-    from layermill.scenes.matching.methods import AutoMethod, GistMethod
+    from layermill.scenes.matching.methods import GistMethod
     from layermill.scenes.model import TrainingOptions
 
     text = " ".join(cli("scenes", "train", "--help").stdout.split()).replace("- ", "-")
-    used = TrainingOptions().settings() | vars(GistMethod()) | {"weights": AutoMethod().weights}
+    used = TrainingOptions().settings() | vars(GistMethod())
     shown = dict(re.findall(r"--(\w+)(?:(?! --).)*\[default: ([^\],]+)", text))
     assert {name: shown[name] for name in used} == {name: str(value) for name, value in used.items()}
 

@@ -29,6 +29,11 @@ def _save(path, pixels, time=None, position=None, orientation=None):
     return path
 
 
+@pytest.fixture(autouse=True)
+def own_cache(tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.getbasetemp() / "cache"))
+
+
 @pytest.fixture(scope="session")
 def stripes():
     return _stripes

@@ -144,10 +144,13 @@ def test_a_photo_of_an_unknown_visit_is_on_neither_side(survey, stripes, save_ph
     assert "learnt but not validated: 1" in model.report().html()
 
 
-def test_labels_that_differ_only_in_case_are_pointed_out(survey, caplog):
-    files = [survey.parent / "0" / "0.jpg", survey.parent / "0" / "1.jpg"]
-    scenes.train(pd.DataFrame({"file": files, "label": ["Fen", "fen"]}), method="gist")
-    assert "separate classes: Fen, fen" in caplog.text
+def test_labels_match_in_any_letter_case_and_keep_their_zeros(survey):
+    files = [survey.parent / name for name in ("0/0.jpg", "0/1.jpg", "0/2.jpg", "60/0.jpg")]
+    model = scenes.train(pd.DataFrame({"file": files, "label": ["Fen", "fen", "fen", "0701"]}), method="gist")
+    assert model.labels == ["0701", "fen"]
+    truth = pd.DataFrame({"file": files, "label": ["FEN", "FEN", "Fen", "0701"]})
+    summary = scenes.score(scenes.run(files, model=model, top=1), truth=truth).summary()
+    assert (summary["scored"], summary["accuracy"]) == (4, 1)
 
 
 def test_one_photo_a_class_works_and_says_that_it_is_not_validated(stripes, save_photo, tmp_path, caplog):

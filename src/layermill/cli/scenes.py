@@ -16,7 +16,12 @@ _group = click.option(
     "folders inside each class's folder.",
 )
 _where = click.option("--where", metavar="COLUMN=VALUE", help="Use only these rows of a table.")
-_WEIGHTS_HELP = "DINOv2 weights: a Hugging Face name or a folder."
+_weights = click.option(
+    "--weights",
+    multiple=True,
+    help="Weights of DINOv2 or SigLIP 2: a Hugging Face name or a folder. Give it twice for both.",
+)
+_PHOTO_FORMS = "a .csv, .xlsx or .gpkg file, or a new folder for sorted copies"
 _TOP_HELP = "How many nearest reference photos are listed and, for gist, vote."
 
 
@@ -50,7 +55,8 @@ def scenes() -> None:
 @click.option("--folds", type=int, help="Folds of the validation.  [default: 5]")
 @click.option("--seed", type=int, help="Random seed.  [default: 0]")
 @click.option("--top", type=int, help=f"{_TOP_HELP}  [default: 5]")
-@click.option("--weights", help=f"{_WEIGHTS_HELP}  [default: facebook/dinov2-small]")
+@click.option("--classes", type=options.PATH, help="A table that gives each class a description.")
+@_weights
 @options.together(options.encoding, options.device, options.running)
 @options.together(options.report, options.overwrite)
 @verb
@@ -64,23 +70,63 @@ def train(console: Console, photos: tuple[Path, ...], **given: Any) -> None:
 
 @scenes.command()
 @options.files("photos", "PHOTO|DIR|TABLE.csv")
-@click.option("--model", type=options.PATH, required=True, help="A model from scenes train.")
-@options.together(options.output("found.csv or found.gpkg"), _where, options.encoding)
+@click.option("--model", type=options.PATH, help="A model from scenes train.")
+@click.option(
+    "--classes",
+    help='In place of a model: names such as "marsh,open water", or a table of class and description.',
+)
+@options.together(options.output(_PHOTO_FORMS), _where, options.encoding)
 @click.option("--top", type=int, help=f"{_TOP_HELP}  [default: the model's]")
-@click.option("--weights", help=f"{_WEIGHTS_HELP}  [default: the model's]")
+@_weights
 @options.together(options.device, options.running, options.report, options.overwrite)
 @verb
 def run(console: Console, photos: tuple[Path, ...], **given: Any) -> None:
     """Say where each photo is from, how sure that is, and which reference photos say so."""
     from layermill import scenes
 
-    console.expect(scenes.Predictions.forms)
-    found = scenes.run(photos, progress=console.progress, **given)
+    _expect_photos(console, scenes.Predictions.forms)
+    _finish(console, scenes.run(photos, progress=console.progress, **given))
+
+
+@scenes.command("group")
+@options.files("photos", "PHOTO|DIR|TABLE.csv")
+@options.together(options.output(_PHOTO_FORMS), _where, options.encoding)
+@click.option(
+    "--groups", type=int, help="How many groups of look-alikes.  [default: by the number of photos]"
+)
+@click.option(
+    "--method",
+    type=click.Choice(["auto", "gist"]),
+    default="auto",
+    show_default=True,
+    help="gist downloads nothing.",
+)
+@click.option("--seed", type=int, default=0, show_default=True, help="Random seed.")
+@options.together(_weights, options.device, options.running, options.report, options.overwrite)
+@verb
+def sort_pile(console: Console, photos: tuple[Path, ...], **given: Any) -> None:
+    """Sort unlabelled photos into look-alikes, sites and visits, and set aside those of no use."""
+    from layermill import scenes
+
+    _expect_photos(console, scenes.Groups.forms)
+    _finish(console, scenes.group(photos, progress=console.progress, **given))
+
+
+def _expect_photos(console: Console, forms: tuple[str, ...]) -> None:
+    from layermill.scenes.photos.copies import check_folder, is_folder_name
+
+    if console.output and is_folder_name(console.output):
+        check_folder(console.output, console.inputs)
+    else:
+        console.expect(forms)
+
+
+def _finish(console: Console, found: Any) -> None:
     console.finish(found)
     if failed := len(found.unreadable):
         raise InputError(
-            f"{failed} of {len(found.table)} photos could not be read. {console.output} has all the rows, "
-            "with the reasons under 'error'."
+            f"{failed} of {len(found.table)} photos could not be read. {console.output} has the rest, and "
+            "the summary gives the reasons."
         )
 
 

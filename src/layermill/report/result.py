@@ -90,7 +90,7 @@ class Result:
                 from layermill.gis.raster.geotiff import write_geotiff
 
                 write_geotiff(path, self.raster_layer(), self.provenance, overwrite=overwrite)
-            case ".csv":
+            case ".csv" | ".xlsx":
                 from layermill.gis.vector.tables import write_table
 
                 write_table(path, self.to_table(), self.provenance, overwrite=overwrite)

@@ -5,7 +5,9 @@ from layermill.gis.verbs import attach_verbs
 __getattr__, __dir__, __all__ = attach_verbs(
     __name__,
     submod_attrs={
-        "api": ["run", "score", "train"],
+        "api": ["group", "run", "score", "train"],
+        "groups": ["Groups"],
+        "labelling": ["Labelling"],
         "matching.estimators": ["Gist", "LMNN", "SampleWeightedLMNN"],
         "model": ["Model"],
         "results": ["Predictions"],

@@ -1,18 +1,36 @@
-"""The verbs: `train` on labelled photos, `run` on new ones, and `score` the result."""
+"""The verbs: `group` a pile, `train` on labelled photos, `run` on new ones, and `score` the result."""
 
 import logging
+import os
+from collections.abc import Sequence
 from concurrent.futures import Executor
+from pathlib import Path
 
-from layermill.errors import InputError
+from layermill.errors import InputError, OptionError
 from layermill.gis.files import PathLike, Provenance, name_of
+from layermill.gis.notes import pass_over
 from layermill.gis.parallel.runner import Progress, Runner
 from layermill.gis.verbs import verb
 from layermill.scenes.descriptors.extraction import describe_photos
-from layermill.scenes.matching.methods import choose_method
-from layermill.scenes.matching.references import gather_references
+from layermill.scenes.encoders.loading import sort_weights
+from layermill.scenes.groups import Groups
+from layermill.scenes.matching.methods import (
+    AutoMethod,
+    HabitatMethod,
+    Method,
+    choose_method,
+    may_use_siglip,
+    pile_method,
+)
+from layermill.scenes.matching.references import References, gather_references
+from layermill.scenes.matching.selection import add_siglip
 from layermill.scenes.model import Model, TrainingOptions
+from layermill.scenes.named_classes import NamedClasses
+from layermill.scenes.naming.classes import Classes, are_words, descriptions_for, read_classes
 from layermill.scenes.photos.inventory import Sources, as_list, list_photos
+from layermill.scenes.photos.labels import label_key
 from layermill.scenes.photos.pairing import UNPAIRED, pair_photos
+from layermill.scenes.photos.places import find_places
 from layermill.scenes.results import Predictions
 from layermill.scenes.scoring import Score, model_labels, prediction_table
 
@@ -26,10 +44,11 @@ def train(
     field: str | None = None,
     group: str | None = None,
     where: str | None = None,
+    classes: Classes | None = None,
     method: str | None = None,
     bank: str | None = None,
     lmnn: str | None = None,
-    weights: PathLike | None = None,
+    weights: PathLike | Sequence[PathLike] | None = None,
     kind: str | None = None,
     folds: int | None = None,
     top: int | None = None,
@@ -58,14 +77,18 @@ def train(
         folders inside each class's folder. By default, groups follow from times and positions.
     where : str, optional
         Use only the rows of a table that have this value, such as ``'split=train'``.
+    classes : path or mapping, optional
+        Descriptions of the labels: a table with the columns ``class`` and ``description``, or a mapping.
     method : {'auto', 'gist'}, optional
-        The default, ``'auto'``, uses DINOv2 and needs the ``deep`` extra. ``'gist'`` is the paper's method.
+        The default, ``'auto'``, uses DINOv2, and for habitats also SigLIP 2 and the class names.
+        ``'gist'`` is the paper's method.
     bank : {'half-peak', 'classic'}, optional
         The Gabor filter bank of the gist method. The default is ``'half-peak'``.
     lmnn : {'kernel', 'linear', 'weighted'}, optional
         The gist method's form of large-margin nearest neighbour. The default is ``'kernel'``.
-    weights : str or path, optional
-        The DINOv2 weights, as a Hugging Face name or a folder. The default is ``'facebook/dinov2-small'``.
+    weights : path or sequence of paths, optional
+        Weights of DINOv2, SigLIP 2 or both, each as a Hugging Face name or a folder.
+        The defaults are the published ones. With DINOv2's alone, SigLIP 2 is not used.
     kind : {'auto', 'sites', 'habitats'}, optional
         Whether the classes are places. The default, ``'auto'``, decides from the photos' positions.
     folds : int, optional
@@ -106,7 +129,9 @@ def train(
     base = None if add_to is None else Model.load(add_to)
     options = base.options if base else TrainingOptions()
     options = options.updated(field=field, group=group, kind=kind, folds=folds, top=top, seed=seed)
-    chosen = choose_method(method, bank=bank, lmnn=lmnn, weights=weights, base=base.method if base else None)
+    given = sort_weights(weights)
+    chosen = choose_method(method, bank=bank, lmnn=lmnn, weights=given, base=base.method if base else None)
+    described = read_classes(classes, encoding) if classes else {}
 
     sources = as_list(photos)
     field, group = options.columns_for(sources, field, group)
@@ -114,23 +139,59 @@ def train(
     references, chosen, unreadable = gather_references(
         inventory, base.references if base else None, chosen, device, runner, name=name_of(sources)
     )
+    if isinstance(chosen, HabitatMethod):
+        chosen = chosen.naming(references.labels, described)
+    elif (
+        isinstance(chosen, AutoMethod) and not base and _names_may_help(references, options, described, given)
+    ):
+        chosen = HabitatMethod.of(descriptions_for(references.labels, described), given, chosen).loaded(
+            device
+        )
+        references = add_siglip(references, chosen, device, runner)
+    _note_unused(described, references, chosen)
 
     recorded = {"method": chosen.name, "where": where, **options.settings()}
-    provenance = Provenance.of("scenes train", sources, add_to, **recorded)
+    provenance = Provenance.of("scenes train", sources, add_to, _table_of(classes), **recorded)
     model = Model.fit(references, chosen, options, unreadable, provenance, runner)
     for warning in model.warnings():
         log.warning("%s", warning)
     return model
 
 
+def _names_may_help(
+    references: References, options: TrainingOptions, described: dict[str, list[str]], weights: dict[str, str]
+) -> bool:
+    """Sites are told apart by their details, and so are classes of unknown kind that have only codes."""
+    kind, _ = find_places(references.photos, references.classes, options.kind)
+    has_words = bool(described) or are_words(references.labels)
+    return may_use_siglip(weights) and (kind == "habitats" or (kind == "unknown" and has_words))
+
+
+def _note_unused(described: dict[str, list[str]], references: References, method: Method) -> None:
+    if not isinstance(method, HabitatMethod):
+        pass_over("descriptions", described, "this model does not use names")
+        return
+    labels = set(map(label_key, references.labels))
+    pass_over("descriptions", (name for name in described if label_key(name) not in labels), "no such label")
+
+
+def _table_of(classes: Classes | None) -> PathLike | None:
+    return (
+        classes
+        if isinstance(classes, str | os.PathLike) and Path(classes).suffix and Path(classes).exists()
+        else None
+    )
+
+
 @verb
 def run(
     photos: Sources,
     *,
-    model: PathLike | Model,
+    model: PathLike | Model | None = None,
+    classes: Classes | None = None,
     top: int | None = None,
     where: str | None = None,
-    weights: PathLike | None = None,
+    weights: PathLike | Sequence[PathLike] | None = None,
     encoding: str | None = None,
     device: str = "auto",
     jobs: int | None = None,
@@ -144,21 +205,25 @@ def run(
     photos : path, DataFrame, array or sequence of these
         Photo files, folders of them, tables with a ``file`` column, or arrays of shape (rows, columns)
         or (rows, columns, 3). An unreadable photo gets a row with the reason under ``error``.
-    model : path or Model
+    model : path or Model, optional
         A model from `train`.
+    classes : str, path, sequence or mapping, optional
+        In place of a model, the classes' names in any language, such as ``'marsh,open water'``. A mapping,
+        or a table with the columns ``class`` and ``description``, also describes them.
     top : int, optional
         How many nearest reference photos are listed and, with the gist method, how many vote.
         The default is the model's.
     where : str, optional
         Use only the rows of a table that have this value, such as ``'split=test'``.
-    weights : str or path, optional
-        Where the model's DINOv2 weights are now, as a Hugging Face name or a folder.
-        The default is where they were in training.
+    weights : path or sequence of paths, optional
+        Weights of DINOv2, SigLIP 2 or both, each as a Hugging Face name or a folder.
+        The default is where this computer last saw the model's, or else the published ones.
 
     Returns
     -------
     Predictions
-        Its ``table`` has a row for each photo. Write it with ``.save("found.csv")`` or as a GeoPackage.
+        Its ``table`` has a row for each photo. Write it with ``.save("found.csv")``, or as a workbook, a
+        GeoPackage or a folder of sorted copies.
 
     Examples
     --------
@@ -179,14 +244,80 @@ def run(
     0  ripples  photos/ripples/1.png
     >>> found.save("found.csv")
     """
-    trained = Model.load(model)
-    top = trained.options.updated(top=top).top
+    if (model is None) == (classes is None):
+        raise OptionError("Give either a `model` or the names of the `classes`.")
     sources = as_list(photos)
     inventory = list_photos(sources, where=where, encoding=encoding)
-    trained = trained.with_network(weights, device)
-    batches = describe_photos(inventory, trained.method, device, Runner(jobs, executor, progress))
-    provenance = Provenance.of("scenes run", sources, model, top=top, where=where)
-    return Predictions.of(batches, trained, top, provenance)
+    classifier: Model | NamedClasses
+    if classes is not None:
+        classifier = NamedClasses.of(read_classes(classes, encoding), sort_weights(weights), device)
+        provenance = Provenance.of(
+            "scenes run", sources, _table_of(classes), classes=classifier.labels, where=where
+        )
+    elif model is not None:
+        trained = Model.load(model)
+        top = trained.options.updated(top=top).top
+        classifier = trained.with_network(sort_weights(weights), device)
+        provenance = Provenance.of("scenes run", sources, model, top=top, where=where)
+    batches = describe_photos(inventory, classifier.method, device, Runner(jobs, executor, progress))
+    return Predictions.of(batches, classifier, top or 0, provenance)
+
+
+@verb
+def group(
+    photos: Sources,
+    *,
+    groups: int | None = None,
+    where: str | None = None,
+    method: str = "auto",
+    weights: PathLike | Sequence[PathLike] | None = None,
+    seed: int = 0,
+    encoding: str | None = None,
+    device: str = "auto",
+    jobs: int | None = None,
+    executor: Executor | None = None,
+    progress: Progress | None = None,
+) -> Groups:
+    """Sort unlabelled photos into look-alikes, sites and visits, and set aside those of no use.
+
+    Parameters
+    ----------
+    photos : path, DataFrame, array or sequence of these
+        Photo files, folders of them, tables with a ``file`` column, or arrays.
+    groups : int, optional
+        How many groups of look-alikes to make. The default is 8 for 160 photos, 20 for 1,000 and at most 30.
+    where : str, optional
+        Use only the rows of a table that have this value, such as ``'split=test'``.
+    method : {'auto', 'gist'}
+        How a photo is described. ``'gist'`` downloads nothing, sorts worse and finds no data sheets.
+    weights : path or sequence of paths, optional
+        Weights of DINOv2, SigLIP 2 or both, each as a Hugging Face name or a folder.
+        The defaults are the published ones. With DINOv2's alone, data sheets are not found.
+
+    Returns
+    -------
+    Groups
+        Its ``table`` has a row for each photo. Save it, correct its labels, and give it to `train`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from layermill import scenes
+    >>> noise = np.random.default_rng(0).integers(256, size=(64, 64, 3), dtype="uint8")
+    >>> pile = scenes.group([noise, noise, noise // 20], method="gist")
+    >>> pile.folder_names().tolist()
+    ['group_1', '_duplicates', '_unusable']
+    """
+    if groups is not None and groups < 1:
+        raise OptionError(f"`groups` must be 1 or more, not {groups}.")
+    sources = as_list(photos)
+    inventory = list_photos(sources, where=where, encoding=encoding)
+    given = sort_weights(weights)
+    chosen = choose_method(method, bank=None, lmnn=None, weights=given, base=None)
+    chosen = (pile_method(given) if method == "auto" else chosen).loaded(device)
+    batches = describe_photos(inventory, chosen, device, Runner(jobs, executor, progress), as_references=True)
+    provenance = Provenance.of("scenes group", sources, groups=groups, where=where, method=method, seed=seed)
+    return Groups.of(batches, chosen, groups, seed, provenance)
 
 
 @verb

@@ -27,6 +27,10 @@ _MAX_MISTAKES = 12
 _MAX_SITES = 50
 _MAX_PHOTOS_OF_A_SITE = 18
 _MAX_NAMED_CLASSES = 20
+_MAX_PHOTOS_OF_A_CLASS = 18
+
+_COLOURS = ("#1f6fb4", "#f28e2b", "#2ca02c", "#d1242f", "#9467bd", "#8c564b", "#e377c2", "#bcbd22", "#17becf")
+_GREY = "#8c8c8c"
 
 
 def contact_sheet(rows: Iterable[Iterable[np.ndarray]]) -> np.ndarray:
@@ -112,6 +116,59 @@ def _add_class_table(page: Page, accuracy: Accuracy) -> None:
     page.table(("Class", "Photos scored", "Accuracy", "Precision", "Most often taken for"), rows)
 
 
+def class_colours(labels: pd.Series) -> dict[str, str]:
+    """Give the commonest labels a colour each, and the rest grey."""
+    commonest_first = labels.value_counts().index
+    return {
+        label: _COLOURS[rank] if rank < len(_COLOURS) else _GREY for rank, label in enumerate(commonest_first)
+    }
+
+
+def add_map(page: Page, photos: pd.DataFrame, labels: pd.Series, inferred: pd.Series | None = None) -> None:
+    """Add the photos that have a ``lon`` and ``lat``, coloured by label. `inferred` ones are diamonds."""
+    placed = photos[photos["lon"].notna()]
+    if placed.empty:
+        return
+    colours = class_colours(labels[placed.index])
+    fills = np.array([colours.get(label, _GREY) for label in labels[placed.index].fillna("")])
+    is_inferred = np.zeros(len(placed), bool) if inferred is None else inferred[placed.index].to_numpy()
+    lon = placed["lon"] % 360 if np.ptp(placed["lon"] % 360) + 1 < np.ptp(placed["lon"]) else placed["lon"]
+    figure = new_figure(8, 5)
+    axes = figure.subplots()
+    for marker, chosen in (("o", ~is_inferred), ("D", is_inferred)):
+        axes.scatter(
+            lon[chosen], placed["lat"][chosen], 40, list(fills[chosen]), marker=marker, edgecolors="white"
+        )
+    axes.set_aspect(1 / max(np.cos(np.radians(placed["lat"].mean())), 0.05), adjustable="datalim")
+    axes.ticklabel_format(useOffset=False)
+    axes.set(xlabel="Longitude", ylabel="Latitude")
+    axes.grid(alpha=0.3)
+    diamonds = " A diamond has no GPS position, and lies at its matched site." if is_inferred.any() else ""
+    page.heading("Map").figure(
+        figure, f"{len(placed):,} of {len(photos):,} photos have a position.{diamonds}"
+    )
+    named = {label: colour for label, colour in colours.items() if colour != _GREY}
+    page.legend(named | ({"others": _GREY} if _GREY in fills else {}))
+
+
+def add_classes(
+    page: Page, photos: pd.DataFrame, labels: pd.Series, thumbnail: Callable[[int], np.ndarray]
+) -> None:
+    """Add photos of each class from a run on names alone, from the surest to the least sure."""
+    page.text(
+        "These labels come from the class names alone, so nothing has measured how often they are right.",
+        warning=True,
+    )
+    for label, members in photos.sort_values("confidence", ascending=False).groupby(labels):
+        evenly_spaced = np.linspace(0, len(members) - 1, _MAX_PHOTOS_OF_A_CLASS).round().astype(int)
+        page.heading(label).text(f"{len(members):,} photos, shown from the surest to the least sure.")
+        cards = []
+        for photo in members.iloc[np.unique(evenly_spaced)].itertuples():
+            remark = f"confidence {photo.confidence:.0%}" if photo.known else f"looks like {photo.looks_like}"
+            cards.append(Card(thumbnail(photo.Index), f"{short_name(photo.file)}, {remark}"))
+        page.gallery(cards)
+
+
 def add_matches(
     page: Page,
     photos: pd.DataFrame,
@@ -125,18 +182,19 @@ def add_matches(
     shown = photos.sort_values(["flagged", "confidence"], ascending=[False, True]).head(_MAX_PHOTOS)
     page.heading("Each photo beside its nearest references")
     cut = f" These are the first {len(shown)} of {len(photos):,}." if len(shown) < len(photos) else ""
-    page.text(f"Flagged photos come first, then the least sure.{cut}")
+    page.text(f"Flagged photos come first, then the least sure. A likeness of 1 is a copy.{cut}")
     for index, photo in shown.iterrows():
         page.text(_answer_in_words(photo), warning=photo["flagged"])
         cards = [Card(thumbnail(index), "This photo", photo["flagged"])]
-        for rank, row in enumerate(nearest[photo["position"], :_MAX_MATCHES], 1):
-            distance = photo[f"match_{rank}_distance"]
-            cards.append(_reference_card(references, row, f" at {distance:.2f}"))
+        rows = nearest[photo["position"], :_MAX_MATCHES]
+        likenesses = [photo[f"match_{rank}_likeness"] for rank in range(1, len(rows) + 1)]
+        for likeness, row in sorted(zip(likenesses, rows, strict=True), reverse=True):
+            cards.append(_reference_card(references, row, f", likeness {likeness:.2f}"))
         page.gallery(cards)
 
 
 def _answer_in_words(photo: pd.Series) -> str:
-    name = _short_name(photo["file"])
+    name = short_name(photo["file"])
     if pd.notna(photo["known"]) and not photo["known"]:
         return f"{name}: none of the classes. The best guess would be {photo['label']}."
     answer = f"{name}: {photo['label']}, confidence {percent(photo['confidence'])}."
@@ -207,9 +265,9 @@ def _drift_caption(photo: Any) -> str:
 
 def _reference_card(references: References, row: int, note: str = "") -> Card:
     photo = references.photos.iloc[row]
-    return Card(references.thumbnail(row), f"{photo['label']}{note}: {_short_name(photo['file'])}")
+    return Card(references.thumbnail(row), f"{photo['label']}{note}: {short_name(photo['file'])}")
 
 
-def _short_name(file: str) -> str:
+def short_name(file: str) -> str:
     """Keep a file's name and its folder's: enough to find it, and short enough for a caption."""
     return "/".join(file.split("/")[-2:])

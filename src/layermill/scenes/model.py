@@ -1,5 +1,6 @@
 """A trained model: its reference photos, matcher, calibration and places."""
 
+import re
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -9,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from layermill.errors import OptionError, listing
-from layermill.gis.files import PathLike, Provenance
+from layermill.gis.files import Provenance
 from layermill.gis.parallel.runner import Runner
 from layermill.learn.modelfile import Arrays, Header, StoredModel, part, prefixed
 from layermill.report.page import Page
@@ -18,12 +19,15 @@ from layermill.scenes import figures
 from layermill.scenes.descriptors.drift import time_series
 from layermill.scenes.descriptors.duplicates import duplicate_pairs
 from layermill.scenes.matching.accuracy import Accuracy
-from layermill.scenes.matching.calibration import Calibration, novelty_neighbours, novelty_of
+from layermill.scenes.matching.calibration import Calibration, fading, novelty_neighbours, novelty_of
 from layermill.scenes.matching.matcher import Matcher
-from layermill.scenes.matching.methods import METHODS, AutoMethod, Method
+from layermill.scenes.matching.methods import HabitatMethod, Method, unpack_method
 from layermill.scenes.matching.references import References
-from layermill.scenes.matching.validation import Validation, cross_validate
+from layermill.scenes.matching.selection import siglip_helps
+from layermill.scenes.matching.validation import OutOfFold, Validation, cross_validate
+from layermill.scenes.naming.answers import Answers
 from layermill.scenes.photos.inventory import Source, is_photo_table
+from layermill.scenes.photos.labels import shareable_name
 from layermill.scenes.photos.places import KINDS, compare_with_gps, find_places
 from layermill.scenes.photos.reading import PHOTO_SUFFIXES
 from layermill.scenes.photos.visits import NO_GROUP, group_photos
@@ -98,6 +102,11 @@ class Diagnostics:
     unknown_auroc: float | None
     unreadable: list[dict[str, str]]
 
+    def __post_init__(self) -> None:
+        for photo in self.unreadable:  # a model is shared, and the trainer's folders are not
+            photo["file"] = shareable_name(photo["file"])
+            photo["error"] = re.sub(r": '.*'", "", photo["error"])
+
 
 @dataclass(frozen=True, repr=False)
 class Model(StoredModel, Result):
@@ -107,7 +116,7 @@ class Model(StoredModel, Result):
 
     Attributes
     ----------
-    method : AutoMethod or GistMethod
+    method : AutoMethod, HabitatMethod or GistMethod
         How a photo is described.
     references : References
         The labelled photos, with their descriptors and thumbnails.
@@ -150,7 +159,7 @@ class Model(StoredModel, Result):
         provenance: Provenance,
         runner: Runner,
     ) -> Self:
-        """Cross-validate `method` on the references, and then fit it to all of them."""
+        """Cross-validate `method`, and fit it to all references. SigLIP is dropped if it does not help."""
         photos = references.photos
         classes = references.classes
         kind, places = find_places(photos, classes, options.kind)
@@ -158,15 +167,28 @@ class Model(StoredModel, Result):
             photos, method.appearance(references.descriptors), method.duplicate_distance
         )
         grouping = group_photos(photos, classes, kind, duplicates)
-        held_out = cross_validate(
-            method,
-            references,
-            grouping.groups,
-            folds=options.folds,
-            top=options.top,
-            seed=options.seed,
-            runner=runner,
-        )
+
+        def validate(method: Method, references: References) -> OutOfFold:
+            return cross_validate(
+                method,
+                references,
+                grouping.groups,
+                folds=options.folds,
+                top=options.top,
+                seed=options.seed,
+                runner=runner,
+            )
+
+        held_out = validate(method, references)
+        matcher: Matcher = method.fit(references.descriptors, classes, options.seed)
+        if isinstance(method, HabitatMethod):
+            plain = replace(references, descriptors=method.dino_part(references.descriptors))
+            without = validate(method.dino, plain)
+            if kind == "sites" or not siglip_helps(held_out, without, float(vars(matcher)["trust"])):
+                method = method.dino
+                references = plain
+                held_out = without
+                matcher = method.fit(references.descriptors, classes, options.seed)
         calibration = held_out.calibrate(method.matcher.prior_inverse_temperature)
         conflicts = duplicates[classes[duplicates[:, 0]] != classes[duplicates[:, 1]]]
         validation = Validation(
@@ -175,19 +197,20 @@ class Model(StoredModel, Result):
         diagnostics = Diagnostics(
             kind, grouping.held_out, grouping.caveat, held_out.unknown_auroc, unreadable
         )
-        matcher = method.fit(references.descriptors, classes, options.seed)
         return cls(
             method, references, matcher, calibration, places, validation, diagnostics, options, provenance
         )
 
-    def with_network(self, weights: PathLike | None, device: str) -> Self:
-        """Return this model with its network loaded, from `weights` if they have moved since training."""
-        method = self.method
-        if weights is not None and isinstance(method, AutoMethod):
-            method = method.with_weights(weights)
-        return replace(self, method=method.loaded(device))
+    def with_network(self, weights: dict[str, str], device: str) -> Self:
+        """Return this model with its networks loaded, from `weights` if they have moved since training."""
+        return replace(self, method=self.method.with_weights(weights).loaded(device))
 
-    def predict(self, descriptors: np.ndarray, top: int) -> tuple[pd.DataFrame, np.ndarray]:
+    @property
+    def labels(self) -> list[str]:
+        """The names of the classes."""
+        return self.references.labels
+
+    def predict(self, descriptors: np.ndarray, top: int) -> Answers:
         """Match described photos with the references.
 
         Parameters
@@ -199,14 +222,14 @@ class Model(StoredModel, Result):
 
         Returns
         -------
-        table : DataFrame
-            Each photo's ``label``, ``confidence``, ``known``, ``novelty`` and ``match_*`` columns.
-        nearest : ndarray of shape (photos, top)
-            The same matches, as rows of the references.
+        Answers
+            What each photo gets on its own.
         """
         references = self.references
+        descriptors = descriptors.reshape(-1, references.descriptors.shape[1])  # also when there are none
+        appearance = self.method.appearance(descriptors)
         matches = self.matcher.match(self.matcher.embed(descriptors), self.embedded, references.classes, top)
-        similarities = self.method.appearance(descriptors) @ self.appearance.T
+        similarities = appearance @ self.appearance.T
         novelty = novelty_of(similarities, novelty_neighbours(references.classes)).astype(float)
         confidence = self.calibration.confidence(matches.class_scores, matches.predicted, novelty)
         columns = {
@@ -215,13 +238,32 @@ class Model(StoredModel, Result):
             "known": self.calibration.known(novelty),
             "novelty": novelty.round(5),
         }
+        logits = np.empty((len(descriptors), 0))
+        if isinstance(self.method, HabitatMethod):
+            logits = self.calibration.inverse_temperature * matches.class_scores
+            vectors = self.method.siglip_part(descriptors)
+            strangeness = self.method.names.strangeness(vectors, self._usual_subjects)
+            columns["known"] = pd.array(columns["known"].fillna(True) & (strangeness <= 1), "boolean")
+            columns["confidence"] = (confidence * fading(strangeness)).astype(float).round(6)
+            columns["looks_like"] = self.method.names.best_subject(vectors)
+        likeness = np.take_along_axis(similarities, matches.nearest, axis=1).astype(float).clip(0, 1)
         for rank in range(matches.nearest.shape[1]):
             name = f"match_{rank + 1}"
             rows = matches.nearest[:, rank]
             columns[name] = references.photos["file"].iloc[rows].to_numpy()
             columns[f"{name}_label"] = references.photos["label"].iloc[rows].to_numpy()
+            columns[f"{name}_likeness"] = likeness[:, rank].round(4)
             columns[f"{name}_distance"] = matches.distances[:, rank].astype(float).round(4)
-        return pd.DataFrame(columns), matches.nearest
+        return Answers(pd.DataFrame(columns), matches.nearest, appearance, logits)
+
+    def finish(self, answers: Answers) -> pd.DataFrame:
+        """Return a whole run's table."""
+        return answers.adapted(self.labels, self.appearance, self.references.classes)
+
+    @cached_property
+    def _usual_subjects(self) -> np.ndarray:
+        assert isinstance(self.method, HabitatMethod)
+        return self.method.names.usual_subjects(self.method.siglip_part(self.references.descriptors))
 
     def locate(self, photos: pd.DataFrame) -> pd.DataFrame:
         """Return the position that each photo's label implies, and whether its GPS position disagrees."""
@@ -267,12 +309,6 @@ class Model(StoredModel, Result):
             )
         if count := int((self.validation.group == NO_GROUP).sum()):
             notes.append(f"Photos of no known site or visit, which are learnt but not validated: {count}.")
-        labels = pd.Series(self.references.labels)
-        alike = labels[labels.str.casefold().duplicated(keep=False)]
-        if len(alike):
-            notes.append(
-                f"These labels differ only in case, and count as separate classes: {listing(alike)}."
-            )
         if count := len(self.validation.conflicts):
             notes.append(f"Duplicates filed under two labels: {count}. Correct them and train again.")
         if count := len(self.diagnostics.unreadable):
@@ -283,6 +319,7 @@ class Model(StoredModel, Result):
         """Return the model's size, its validation scores, and the photos that need attention."""
         return {
             "method": self.method.name,
+            "encoders": self.method.encoders,
             "photos": len(self.references.photos),
             "classes": len(self.references.labels),
             "kind": self.diagnostics.kind,
@@ -299,8 +336,12 @@ class Model(StoredModel, Result):
             **self.accuracy.overall(),
             "optimistic": self.diagnostics.caveat is not None,
             "unknown_auroc": self.diagnostics.unknown_auroc,
-            "can_tell_unknown": self.calibration.can_tell,
+            "can_tell_unknown": self._can_tell_unknown,
         }
+
+    @property
+    def _can_tell_unknown(self) -> bool:
+        return self.calibration.can_tell or isinstance(self.method, HabitatMethod)
 
     def picture(self) -> np.ndarray:
         """Return a contact sheet with a row of reference photos for each of the first classes."""
@@ -331,7 +372,7 @@ class Model(StoredModel, Result):
         page.heading(f"The model on held-out {self.diagnostics.held_out}")
         for warning in self.warnings():
             page.text(warning, warning=True)
-        if not self.calibration.can_tell:
+        if not self._can_tell_unknown:
             page.text(
                 "Validation did not show that a new class can be told from these. So no photo is called "
                 "known, and confidence assumes that a photo is of one of the classes."
@@ -346,8 +387,9 @@ class Model(StoredModel, Result):
 
     def pack(self) -> tuple[Header, Arrays]:
         """Return what the model file holds. docs/papers/scenes.md lists its keys."""
+        method_settings, method_arrays = self.method.pack()
         settings = {
-            "method": asdict(self.method),
+            "method": method_settings,
             "calibration": self.calibration.settings(),
             "findings": asdict(self.diagnostics),
             "options": self.options.settings(),
@@ -361,6 +403,7 @@ class Model(StoredModel, Result):
         )
         arrays = {
             "places": self.places,
+            **prefixed("names", method_arrays),
             **prefixed("references", self.references.arrays()),
             **prefixed("matcher", vars(self.matcher)),
             **prefixed("validated", vars(self.validation)),
@@ -371,7 +414,7 @@ class Model(StoredModel, Result):
     def unpack(cls, header: Header, arrays: dict[str, np.ndarray], provenance: Provenance) -> Self:
         """Rebuild a model from what `pack` returned."""
         settings = header.settings
-        method = METHODS[header.method](**settings["method"])
+        method = unpack_method(header.method, settings["method"], part("names", arrays))
         return cls(
             method=method,
             references=References.from_arrays(part("references", arrays)),

@@ -1,25 +1,23 @@
 """The result of `run`: a row for each photo, as a table or as points."""
 
-import os
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
-from dataclasses import dataclass, replace
-from pathlib import Path
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
 
-from layermill.errors import InputError
 from layermill.gis.files import Provenance
 from layermill.report.page import Page
-from layermill.report.result import Result
 from layermill.scenes import figures
 from layermill.scenes.descriptors.drift import time_series
 from layermill.scenes.descriptors.extraction import Batch
 from layermill.scenes.model import Model
-from layermill.scenes.photos.inventory import printable
-from layermill.scenes.photos.reading import PhotoLike, read_photo
+from layermill.scenes.named_classes import NamedClasses
+from layermill.scenes.naming.answers import Answers
+from layermill.scenes.photo_table import PhotoTable
+from layermill.scenes.photos.copies import NONE_OF_THESE
+from layermill.scenes.photos.reading import PhotoLike
 
 if TYPE_CHECKING:
     from layermill.gis.vector.geopackage import Layer
@@ -29,89 +27,67 @@ LAYERS = ("measured", "inferred", "unplaced")
 
 _PHOTO_COLUMNS = ["file", "error", "time", "lon", "lat", "digest"]
 _LEADING_COLUMNS = ["file", "label", "confidence", "known", "novelty"]
+_ANSWER_TYPES = {"label": "string", "confidence": float, "known": "boolean", "novelty": float}
+_PLACE_TYPES = dict.fromkeys(("inferred_lon", "inferred_lat", "inferred_radius_m", "gps_distance_m"), float)
 
 
 @dataclass(frozen=True, repr=False)
-class Predictions(Result):
+class Predictions(PhotoTable):
     """What `run` returns: each photo's label, confidence, position and nearest reference photos.
 
-    It saves as a table (``.csv``) or as points (``.gpkg``).
+    It saves as a table (``.csv``, ``.xlsx``), as points (``.gpkg``) or as a folder of sorted copies.
 
     Attributes
     ----------
     table : DataFrame
-        A row for each photo. docs/scenes.md explains the columns.
-    sources : list of path or ndarray
-        The photo behind each row.
+        A row for each photo. docs/scenes.md lists the columns.
     nearest : ndarray of shape (readable photos, top)
         The matches, as rows of the model's references.
     appearance : ndarray of shape (readable photos, values)
         The unit vectors from which drift is measured.
-    model : Model
-        The model that was run.
-    provenance : Provenance
-        The inputs and options of the run.
-    folder : Path
-        Where the ``relative_path`` of a photo starts. In a saved file, it is that file's folder.
+    model : Model or NamedClasses
+        What was run.
     """
 
-    table: pd.DataFrame
-    sources: list[PhotoLike]
     nearest: np.ndarray
     appearance: np.ndarray
-    model: Model
-    provenance: Provenance
-    folder: Path = Path()
+    model: Model | NamedClasses
 
     title = "Where the photos are from"
-    forms = (".csv", ".gpkg")
 
     @classmethod
-    def of(cls, batches: Iterable[Batch], model: Model, top: int, provenance: Provenance) -> Self:
+    def of(
+        cls, batches: Iterable[Batch], model: Model | NamedClasses, top: int, provenance: Provenance
+    ) -> Self:
         """Match each batch of described photos as it arrives, so that its descriptors need not be kept."""
         sources: list[PhotoLike] = []
         photos = []
-        answers = []
-        nearest = []
-        appearance = []
-        descriptor_length = model.references.descriptors.shape[1]
+        parts = []
         for batch in batches:
-            descriptors = batch.descriptors.reshape(-1, descriptor_length)  # also when none was readable
-            answer, matches = model.predict(descriptors, top)
             sources.extend(batch.photos["source"])
             photos.append(batch.photos.reindex(columns=_PHOTO_COLUMNS))
-            answers.append(answer.set_axis(batch.readable.index))
-            nearest.append(matches)
-            appearance.append(model.method.appearance(descriptors))
-        table = pd.concat(photos).astype({"error": "string", "digest": "string"}).join(pd.concat(answers))
-        table = _answers_first(table.join(model.locate(table)))
-        return cls(table, sources, np.vstack(nearest), np.vstack(appearance), model, provenance)
+            if len(batch.descriptors) or isinstance(model, Model):
+                parts.append(model.predict(batch.descriptors, top))
+        table = pd.concat(photos).astype({"error": "string", "digest": "string"})
+        answers = Answers.concatenate(parts) if parts else _no_answers()
+        table = table.join(model.finish(answers).set_axis(table.index[table["error"].isna()]))
+        places = (
+            model.locate(table)
+            if isinstance(model, Model)
+            else _empty_table(_PLACE_TYPES | {"gps_conflict": "boolean"})
+        )
+        return cls(
+            _answers_first(table.join(places)),
+            sources,
+            provenance,
+            answers.nearest,
+            answers.appearance,
+            model,
+        )
 
-    @property
-    def readable(self) -> pd.DataFrame:
-        """The rows of the photos that could be read."""
-        return self.table[self.table["error"].isna()]
-
-    @property
-    def unreadable(self) -> pd.DataFrame:
-        """The ``file`` and ``error`` of the other photos."""
-        return self.table.loc[self.table["error"].notna(), ["file", "error"]]
-
-    def thumbnail(self, row: int) -> np.ndarray:
-        """Read a photo again as a small RGB picture. It is plain grey if its file has gone."""
-        with suppress(InputError):
-            return read_photo(self.sources[row]).thumbnail()
-        return np.full((120, 160, 3), 200, np.uint8)
-
-    def write(self, path: Path, overwrite: bool) -> None:
-        """Write the table or the points, with each photo's path relative to the new file."""
-        Result.write(replace(self, folder=path.parent), path, overwrite)
-
-    def to_table(self) -> pd.DataFrame:
-        """Return the table as the CSV file holds it: with paths, and with ``true`` and ``false`` as text."""
-        flags = self.table.select_dtypes("boolean")
-        words = {name: flags[name].astype("string").str.lower() for name in flags}
-        return self._with_paths().assign(**words)
+    def folder_names(self) -> pd.Series:
+        """Return each readable photo's label, unless it is of none of the classes."""
+        return self.readable["label"].where(self.readable["known"].fillna(True), NONE_OF_THESE)
 
     def layers(self) -> dict[str, "Layer"]:
         """Return each photo once: at its GPS position, or else at its site, or else with no geometry."""
@@ -120,7 +96,7 @@ class Predictions(Result):
         from layermill.gis.vector import styles
         from layermill.gis.vector.geopackage import Layer
 
-        table = self._with_paths()
+        table = self.with_paths()
         measured = table["lon"].notna()
         inferred = ~measured & table["inferred_lon"].notna()
         unplaced = ~measured & ~inferred
@@ -137,15 +113,6 @@ class Predictions(Result):
             "inferred": Layer(points[inferred], inferred_style, "Point"),
             "unplaced": Layer(points[unplaced], None, "Point"),
         }
-
-    def _with_paths(self) -> pd.DataFrame:
-        """Add each photo's full `path`, and a `relative_path` that holds when both files move together."""
-        paths = [source if isinstance(source, Path) else None for source in self.sources]
-        start = self.folder.resolve()
-        return self.table.assign(
-            path=pd.array([path and printable(os.path.normpath(path)) for path in paths], "string"),
-            relative_path=pd.array([path and _relative_path(path, start) for path in paths], "string"),
-        )
 
     def headline(self) -> dict[str, Any]:
         """Return how many photos got each label, were unknown, were placed or could not be read."""
@@ -171,6 +138,8 @@ class Predictions(Result):
 
         A photo that is of none of the classes, or whose GPS position contradicts its label, is left out.
         """
+        if not isinstance(self.model, Model):
+            return
         new = self.readable.assign(is_new=True)
         trusted = new["known"].fillna(True) & ~new["gps_conflict"].fillna(False)
         new["label"] = new["label"].where(trusted)
@@ -181,6 +150,9 @@ class Predictions(Result):
 
     def picture(self) -> np.ndarray:
         """Return a contact sheet of the first photos, each followed by its nearest references."""
+        if not isinstance(self.model, Model):
+            classes = self.readable.groupby(self.folder_names())
+            return figures.contact_sheet(map(self.thumbnail, rows.index) for _, rows in classes)
         return figures.contact_sheet(
             [self.thumbnail(row), *map(self.model.references.thumbnail, matches)]
             for row, matches in zip(self.readable.index, self.nearest, strict=True)
@@ -191,8 +163,16 @@ class Predictions(Result):
         summary = self.headline()
         counts = {name: value for name, value in summary.items() if isinstance(value, int)}
         page.facts({name.replace("_", " ").replace("gps", "GPS"): count for name, count in counts.items()})
-        references = self.model.references
         figures.add_unreadable(page, summary["unreadable"])
+        positions = self.readable[["lon", "lat"]].fillna(
+            {"lon": self.readable["inferred_lon"], "lat": self.readable["inferred_lat"]}
+        )
+        labels = self.folder_names().replace(NONE_OF_THESE, "none of the classes")
+        figures.add_map(page, positions, labels, inferred=self.readable["lon"].isna())
+        if not isinstance(self.model, Model):
+            figures.add_classes(page, self.readable, labels, self.thumbnail)
+            return page
+        references = self.model.references
         figures.add_matches(page, self.readable, self.nearest, references, self.thumbnail)
         figures.add_drift(
             page,
@@ -210,8 +190,9 @@ def _answers_first(table: pd.DataFrame) -> pd.DataFrame:
     return table[[*_LEADING_COLUMNS, *middle, *trailing]]
 
 
-def _relative_path(path: Path, start: Path) -> str | None:
-    with suppress(ValueError):  # no relative path leads to another drive
-        relative = os.path.relpath(path.parent.resolve() / path.name, start)
-        return printable(Path(relative).as_posix())
-    return None
+def _empty_table(types: dict[str, Any]) -> pd.DataFrame:
+    return pd.DataFrame(columns=list(types), index=pd.RangeIndex(0)).astype(types)
+
+
+def _no_answers() -> Answers:
+    return Answers(_empty_table(_ANSWER_TYPES), *np.empty((3, 0, 0)))

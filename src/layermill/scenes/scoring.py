@@ -15,6 +15,7 @@ from layermill.report.result import Result
 from layermill.scenes import figures
 from layermill.scenes.matching.accuracy import Accuracy
 from layermill.scenes.model import Model
+from layermill.scenes.photos.labels import one_spelling
 from layermill.scenes.photos.pairing import UNPAIRED
 from layermill.scenes.results import LAYERS, Predictions
 
@@ -68,6 +69,7 @@ class Score(Result):
         left_out = {"unreadable": int((~readable).sum()), "not_in_truth": int((readable & ~paired).sum())}
         predicted = predicted[readable & paired]
         true = true.iloc[true_rows[readable & paired]]
+        true = true.assign(label=one_spelling(true["label"], trained_labels or ()))
         in_model = true["label"].isin(trained_labels or true["label"]).to_numpy()
         accuracy = _accuracy(predicted[in_model], true[in_model])
         return cls(accuracy, _unknown_scores(predicted, in_model), left_out, provenance)
@@ -110,8 +112,8 @@ def prediction_table(result: PathLike | Predictions) -> pd.DataFrame:
 def model_labels(result: PathLike | Predictions, model: PathLike | Model | None) -> list[str] | None:
     """Return the classes of the model behind a result, or None if the model is not at hand."""
     if isinstance(result, Predictions):
-        return result.model.references.labels
-    return None if model is None else Model.load(model).references.labels
+        return result.model.labels
+    return None if model is None else Model.load(model).labels
 
 
 def _read_layers(path: PathLike) -> pd.DataFrame:
@@ -128,7 +130,9 @@ def _read_layers(path: PathLike) -> pd.DataFrame:
 def _accuracy(predicted: pd.DataFrame, true: pd.DataFrame) -> Accuracy:
     """Compare two tables row by row. A photo that has no group is a group of its own."""
     unguarded = predicted["label"].str.replace(_FORMULA_GUARD, "", regex=True)
-    predicted_labels = predicted["label"].where(predicted["label"].isin(true["label"]), unguarded)
+    true_labels = true["label"].unique()
+    as_written = one_spelling(predicted["label"], true_labels)
+    predicted_labels = as_written.where(as_written.isin(true_labels), one_spelling(unguarded, true_labels))
     labels = pd.Index(sorted({*true["label"], *predicted_labels}))
     groups, _ = pd.factorize(true["group"].astype(object).fillna(true["file"]))
     return Accuracy(

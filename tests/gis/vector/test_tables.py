@@ -114,9 +114,9 @@ def test_spaced_values_that_do_not_fill_the_columns_are_refused(tmp_path, text):
         read(tmp_path, text)
 
 
-def test_a_workbook_is_to_be_saved_as_csv(tmp_path):
+def test_a_damaged_workbook_is_refused(tmp_path):
     (tmp_path / "points.xlsx").write_bytes(b"PK")
-    with pytest.raises(InputError, match="Save its sheet as CSV"):
+    with pytest.raises(InputError, match="cannot be read as a workbook"):
         read_table(tmp_path / "points.xlsx", X_Y)
 
 

@@ -3,6 +3,7 @@
 import bz2
 import csv
 import gzip
+import io
 import lzma
 import re
 import warnings
@@ -17,6 +18,7 @@ import pandas as pd
 from layermill.errors import InputError, OptionError, listing, one_line
 from layermill.gis.files import PathLike, Provenance, existing, writing
 from layermill.gis.limits import check_size, check_stream
+from layermill.gis.vector.workbooks import sheet_as_text, write_sheet
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xyz")
 
@@ -78,7 +80,7 @@ def read_table(
     encoding: str | None = None,
     errors: str = "strict",
 ) -> pd.DataFrame:
-    """Read a delimited text table, finding its header and its separator.
+    """Read a delimited text table or a workbook, finding its header and its separator.
 
     Parameters
     ----------
@@ -131,9 +133,9 @@ def read_table(
 
 
 def _opened(path: Path, encoding: str, errors: str) -> IO[str]:
-    if path.suffix.lower() in _WORKBOOK_SUFFIXES:
-        raise InputError(f"{path}: is a workbook. Save its sheet as CSV UTF-8, and give that.")
     check_size(path)
+    if path.suffix.lower() in _WORKBOOK_SUFFIXES:
+        return io.StringIO(sheet_as_text(path))
     if (opener := _OPENERS.get(path.suffix.lower(), open)) is not open:
         with opener(path) as packed:
             check_stream(path, packed)
@@ -332,7 +334,7 @@ def _as_text(value: Any) -> Any:
 
 
 def write_table(path: PathLike, table: pd.DataFrame, provenance: Provenance, *, overwrite: bool) -> None:
-    """Write CSV that spreadsheets open as it is meant: UTF-8, marked if need be, and no formulas.
+    """Write a workbook, or CSV that spreadsheets open as it is meant: marked UTF-8, with no formulas.
 
     Parameters
     ----------
@@ -345,6 +347,10 @@ def write_table(path: PathLike, table: pd.DataFrame, provenance: Provenance, *, 
     overwrite : bool
         Whether an existing file may be replaced.
     """
+    if Path(path).suffix.lower() == ".xlsx":
+        with writing(path, provenance, overwrite=overwrite) as draft:
+            write_sheet(draft, table, provenance)
+        return
     table = pd.DataFrame(table).rename(columns=_as_text)
     for name in table.select_dtypes(exclude=["number", "bool"]):
         table[name] = table[name].astype(object).map(_as_text)

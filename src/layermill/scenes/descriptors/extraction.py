@@ -1,7 +1,6 @@
 """Read and describe many photos, on threads or on a cluster."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -10,12 +9,14 @@ from typing import Any, Protocol
 import numpy as np
 import pandas as pd
 from PIL import Image
+from threadpoolctl import threadpool_limits
 
 from layermill.errors import InputError
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.resuming import fingerprint as file_stamps
 from layermill.report.figures import encode
 from layermill.scenes.descriptors.duplicates import fingerprint
+from layermill.scenes.grouping.flaws import flaw_of
 from layermill.scenes.photos.reading import Photo, PhotoLike, digest, read_photo
 
 _PHOTOS_PER_TASK = 8
@@ -30,9 +31,6 @@ class Extractor(Protocol):
 
     def describe(self, images: Sequence[Image.Image], device: str) -> np.ndarray:
         """Return a descriptor for each picture, as rows."""
-
-    def single_threaded(self) -> AbstractContextManager[object]:
-        """Keep the numerical libraries to one thread, as the photos are shared out among threads."""
 
 
 @dataclass(frozen=True)
@@ -77,7 +75,7 @@ def describe_photos(
     runner : Runner
         Shares out the tasks and reports progress.
     as_references : bool
-        Keep each photo's ``thumbnail`` and ``fingerprint``, for a model, in place of its ``digest``.
+        Keep each photo's ``thumbnail``, its ``fingerprint`` and why it is ``unusable``, if it is.
 
     Yields
     ------
@@ -89,7 +87,7 @@ def describe_photos(
     describe = partial(_describe_task, extractor, device, as_references)
     pending: list[Record] = []
     start = 0
-    with extractor.single_threaded():
+    with threadpool_limits(1):  # the photos are shared out among threads
         for records in runner.map(describe, tasks, "Describing photos", len(starts)):
             pending += records
             stop = start + len(pending)
@@ -131,8 +129,8 @@ def _record(photo: Photo, source: PhotoLike, as_reference: bool) -> Record:
     if as_reference:
         record["thumbnail"] = np.frombuffer(encode(photo.thumbnail(), "jpeg"), np.uint8)
         record["fingerprint"] = fingerprint(photo.image)
-    else:
-        record["digest"] = digest(source) if isinstance(source, Path) else None
+        record["unusable"] = flaw_of(photo.image)
+    record["digest"] = digest(source) if isinstance(source, Path) else None
     return record
 
 

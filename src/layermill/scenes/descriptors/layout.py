@@ -9,6 +9,8 @@ BLOCK_WEIGHTS = np.array([1, 1, 1, 1, 1, 2, 1, 1 / 3, 1 / 3, 1 / 3])
 COLOUR_WEIGHT = 1.5
 #: The block that holds the tenth layer's mean patch.
 TEXTURE_BLOCK = 3
+#: The block that holds the last layer's mean patch.
+MEAN_BLOCK = 5
 #: The block that holds the class token.
 SUBJECT_BLOCK = 6
 

@@ -5,9 +5,9 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from scipy.special import log_softmax
 
 from layermill.learn.scores import auroc
+from layermill.scenes.descriptors.neighbours import log_softmax
 
 #: With fewer held-out photos than this, their spread says too little about what is unusual.
 _MIN_PHOTOS_FOR_KNOWN = 10
@@ -17,6 +17,10 @@ _MIN_AUROC_FOR_KNOWN = 0.85
 _MIN_NOVELTY_LIMIT = 1e-3
 #: Confidence falls as exp(−rate × excess novelty / limit), so to under 1% at twice the limit.
 _FADE_RATE = 5
+#: A photo that is refused has at most this confidence.
+_REFUSED_CONFIDENCE = 0.25
+#: Without validation, the limit is this times the novelty of the reference that is least like the others.
+_UNVALIDATED_SLACK = 1.2
 _NOVELTY_NEIGHBOURS = 3
 
 
@@ -46,6 +50,7 @@ class Calibration:
         novelty: np.ndarray,
         novelty_if_unknown: np.ndarray,
         prior: float,
+        loneliest: float | None = None,
     ) -> Self:
         """Calibrate on held-out photos.
 
@@ -59,10 +64,12 @@ class Calibration:
             Their novelty with and without the references of their own class.
         prior : float
             The matcher's usual inverse temperature.
+        loneliest : float, optional
+            The highest novelty of a reference among the others, for when few photos were held out.
         """
         inverse_temperature = _fit_inverse_temperature(class_scores, truth, prior)
         if len(novelty) < _MIN_PHOTOS_FOR_KNOWN:
-            return cls(inverse_temperature)
+            return cls(inverse_temperature, loneliest and _UNVALIDATED_SLACK * loneliest)
         p25, p75, p95, p99 = np.quantile(novelty, [0.25, 0.75, 0.95, 0.99], method="higher")
         interquartile_range = p75 - p25
         if auroc(novelty, novelty_if_unknown) < _MIN_AUROC_FOR_KNOWN:
@@ -79,8 +86,7 @@ class Calibration:
         probability = np.exp(_log_probability(self.inverse_temperature * class_scores, predicted))
         if self.novelty_limit is None:
             return probability
-        excess = np.maximum(novelty / self.novelty_limit - 1, 0)
-        return probability * np.exp(-_FADE_RATE * excess)
+        return probability * fading(novelty / self.novelty_limit)
 
     def known(self, novelty: np.ndarray) -> pd.arrays.BooleanArray:
         """Return whether each photo is of one of the classes, or NA where that cannot be told."""
@@ -101,9 +107,14 @@ class Calibration:
         return cls(settings["sharpness"], settings["novelty_limit"], settings["can_tell"])
 
 
+def fading(share_of_limit: np.ndarray) -> np.ndarray:
+    """Return the factor on confidence for photos that have reached this share of the limit for `known`."""
+    return np.where(share_of_limit > 1, _REFUSED_CONFIDENCE * np.exp(-_FADE_RATE * (share_of_limit - 1)), 1.0)
+
+
 def _log_probability(logits: np.ndarray, classes: np.ndarray) -> np.ndarray:
     """Return the log softmax of each row at that row's class."""
-    return log_softmax(logits, axis=1)[np.arange(len(classes)), classes]
+    return log_softmax(logits)[np.arange(len(classes)), classes]
 
 
 def _fit_inverse_temperature(class_scores: np.ndarray, truth: np.ndarray, prior: float) -> float:

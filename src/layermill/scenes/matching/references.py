@@ -17,6 +17,7 @@ from layermill.gis.parallel.runner import Runner
 from layermill.learn.modelfile import Arrays
 from layermill.scenes.descriptors.extraction import describe_photos
 from layermill.scenes.matching.methods import Method
+from layermill.scenes.photos.labels import one_spelling, shareable_name
 from layermill.scenes.photos.reading import digest
 
 log = logging.getLogger(__name__)
@@ -45,9 +46,11 @@ class References:
 
     @classmethod
     def concatenate(cls, parts: list[Self]) -> Self:
-        """Join several sets of references, in order."""
-        photos = pd.concat([part.photos[COLUMNS] for part in parts], ignore_index=True)
-        return cls(photos, np.vstack([part.descriptors for part in parts]))
+        """Join several sets of references, in order. Those just read keep their ``source`` until saved."""
+        photos = pd.concat(
+            [part.photos.reindex(columns=[*COLUMNS, "source"]) for part in parts], ignore_index=True
+        )
+        return cls(_without_folders(photos), np.vstack([part.descriptors for part in parts]))
 
     @cached_property
     def labels(self) -> list[str]:
@@ -87,7 +90,12 @@ class References:
             thumbnail=np.split(arrays["thumbnails"], arrays["thumbnail_ends"][:-1]),
             fingerprint=list(arrays["fingerprints"]),
         )
-        return cls(photos[COLUMNS], arrays["descriptors"])
+        return cls(_without_folders(photos[COLUMNS]), arrays["descriptors"])
+
+
+def _without_folders(photos: pd.DataFrame) -> pd.DataFrame:
+    """A model is shared, and the folders of whoever trained it are not."""
+    return photos.assign(file=list(map(shareable_name, photos["file"], photos["label"])))
 
 
 def gather_references(
@@ -119,9 +127,10 @@ def gather_references(
     unreadable : list of dict
         The ``file`` and ``error`` of each other photo.
     """
+    photos = photos.assign(label=one_spelling(photos["label"], base.labels if base else ()))
     _check_size([*photos["label"], *(base.labels if base else ())], name)
-    photos = photos.assign(digest=list(runner.local.map(digest, list(photos["source"]), "Listing photos")))
     if base:
+        photos["digest"] = list(runner.local.map(digest, list(photos["source"]), "Listing photos"))
         photos = _not_among(base, photos)
         _check_size([*photos["label"], *base.photos["label"]], name)
 
@@ -147,7 +156,7 @@ def _not_among(references: References, photos: pd.DataFrame) -> pd.DataFrame:
 
     def same(*columns: str) -> np.ndarray:
         known = pd.MultiIndex.from_frame(references.photos[list(columns)])
-        return pd.MultiIndex.from_frame(photos[list(columns)]).isin(known)
+        return pd.MultiIndex.from_frame(_without_folders(photos)[list(columns)]).isin(known)
 
     is_old = same("digest", "label") | (same("file", "label") & (photos["digest"] == ""))
     log.info("Adding %d photos; %d are in the model already.", (~is_old).sum(), is_old.sum())

@@ -82,7 +82,7 @@ class OutOfFold:
         held_out = held_out[np.isin(self.truth[held_out], fold_classes)]
         if len(fold_classes) < 2 or not len(held_out):
             return
-        matcher = self._method.fit(self._descriptors[training], codes, seed)
+        matcher = self._method.among(fold_classes).fit(self._descriptors[training], codes, seed)
         references = matcher.embed(self._descriptors[training])
         for block in row_blocks(len(held_out), len(training)):
             rows = held_out[block]
@@ -114,7 +114,14 @@ class OutOfFold:
             self.novelty[scored],
             self.novelty_if_unknown[scored],
             prior,
+            self._loneliest(),
         )
+
+    def _loneliest(self) -> float:
+        """Return the highest novelty that one of the first references has among the rest."""
+        similarities = self._appearance[:100] @ self._appearance.T
+        np.fill_diagonal(similarities, -1)
+        return float(novelty_of(similarities, novelty_neighbours(self.truth)).max())
 
     def confidence(self, calibration: Calibration) -> np.ndarray:
         """Return the confidence in each prediction, or NaN where there is none."""

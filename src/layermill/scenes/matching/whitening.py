@@ -72,8 +72,8 @@ class WhiteningMatcher:
     def fit(cls, descriptors: np.ndarray, classes: np.ndarray, seed: int) -> Self:
         """Fit to the references. Of very many, the directions and the SVMs see a balanced sample."""
         mean = descriptors.mean(axis=0)
-        scale = _feature_scales(descriptors)
-        sample = _balanced_sample(classes, seed)
+        scale = feature_scales(descriptors)
+        sample = balanced_sample(classes, seed)
         points = (descriptors[sample] - mean) * scale
         gram = points @ points.T
         nuisance = _nuisance_directions(points, gram, classes[sample])
@@ -84,7 +84,7 @@ class WhiteningMatcher:
         matcher = cls(mean, scale, nuisance, unset, unset, large, support, intercepts)
         embedded = matcher.embed(descriptors)
         embedded /= matcher._norms(embedded)[:, None]
-        centres = _class_means(embedded, classes)
+        centres = class_means(embedded, classes)
         _, to_centres = matcher._similarities(embedded[sample], centres)
         return replace(
             matcher, centres=centres, bias=-_HUBNESS_PENALTY * _hubness(to_centres, classes[sample])
@@ -107,7 +107,7 @@ class WhiteningMatcher:
             offset = scores[:, self.large].max(axis=1) - decisions.max(axis=1)
             scores[:, self.large] = decisions + offset[:, None]
         predicted = scores.argmax(axis=1)
-        nearest = _nearest_including_class(cosines, classes == predicted[:, None], top)
+        nearest = nearest_including_class(cosines, classes == predicted[:, None], top)
         distances = np.maximum(1 - np.take_along_axis(cosines, nearest, axis=1), 0)
         return Matches(predicted, scores, nearest, distances)
 
@@ -130,7 +130,7 @@ class WhiteningMatcher:
         return np.sqrt(np.maximum(squared, 1e-12))
 
 
-def _nearest_including_class(cosines: np.ndarray, in_class: np.ndarray, top: int) -> np.ndarray:
+def nearest_including_class(cosines: np.ndarray, in_class: np.ndarray, top: int) -> np.ndarray:
     """Return the nearest references. If none is `in_class`, the last gives way to the nearest that is."""
     nearest = nearest_columns(-cosines, top)
     lacking = ~np.take_along_axis(in_class, nearest, axis=1).any(axis=1)
@@ -157,12 +157,12 @@ def _rbf_kernel(products: np.ndarray, row_squares: np.ndarray, column_squares: n
     return np.exp(-_SVM_GAMMA * (row_squares[:, None] + column_squares - 2 * products))
 
 
-def _class_means(points: np.ndarray, classes: np.ndarray) -> np.ndarray:
+def class_means(points: np.ndarray, classes: np.ndarray) -> np.ndarray:
     return np.stack([points[classes == code].mean(axis=0) for code in range(classes.max() + 1)])
 
 
 def _centre_by_class(points: np.ndarray, classes: np.ndarray) -> np.ndarray:
-    return points - _class_means(points, classes)[classes]
+    return points - class_means(points, classes)[classes]
 
 
 def _class_maxima(values: np.ndarray, classes: np.ndarray) -> np.ndarray:
@@ -172,7 +172,7 @@ def _class_maxima(values: np.ndarray, classes: np.ndarray) -> np.ndarray:
     return np.maximum.reduceat(values[:, order], class_starts, axis=1)
 
 
-def _feature_scales(descriptors: np.ndarray) -> np.ndarray:
+def feature_scales(descriptors: np.ndarray) -> np.ndarray:
     """Return factors that even out the network's values, and give each block its share of the variance."""
     variances = descriptors.var(axis=0) + 1e-12
     blocks = network_blocks(variances)
@@ -186,7 +186,7 @@ def _feature_scales(descriptors: np.ndarray) -> np.ndarray:
     return np.sqrt(np.append(network, colour) / total_weight).astype(np.float32)
 
 
-def _balanced_sample(classes: np.ndarray, seed: int) -> np.ndarray:
+def balanced_sample(classes: np.ndarray, seed: int) -> np.ndarray:
     """Return all rows or, if they are too many for a dense kernel, equally many of each class."""
     shuffled = np.random.default_rng(seed).permutation(len(classes))
     by_class = shuffled[np.argsort(classes[shuffled], kind="stable")]

@@ -1,6 +1,5 @@
 """Which photos there are, and what folders and tables say about them."""
 
-import logging
 import os
 import unicodedata
 from collections.abc import Iterable, Iterator
@@ -13,18 +12,19 @@ import pandas as pd
 
 from layermill.errors import InputError, OptionError, listing
 from layermill.gis.files import PathLike, existing, name_of
+from layermill.gis.notes import pass_over
 from layermill.gis.vector.tables import is_table
+from layermill.scenes.photos.copies import SET_ASIDE
 from layermill.scenes.photos.reading import PHOTO_SUFFIXES
 from layermill.scenes.photos.tables import read_photo_table
-
-log = logging.getLogger(__name__)
 
 Source: TypeAlias = PathLike | pd.DataFrame | np.ndarray
 Sources: TypeAlias = Source | Iterable[Source]
 
+_NOT_A_PHOTO = "not JPEG, PNG, TIFF, WebP, AVIF, BMP or HEIC"
 _COLUMNS = ["file", "source", "label", "group", "time", "lon", "lat"]
 # Folders of thumbnails and of deleted files, which archivers and file servers leave among photos.
-_CLUTTER = ("__MACOSX", "@eaDir", "$RECYCLE.BIN", "#recycle")
+_CLUTTER = ("__MACOSX", "@eaDir", "$RECYCLE.BIN", "#recycle", "Thumbs.db", "desktop.ini")
 
 
 def list_photos(
@@ -68,14 +68,16 @@ def list_photos(
     parts = []
     for number, source in enumerate(sources, 1):
         if is_photo_table(source) and among_photos:
-            log.warning("%s: passed over, as it is among photos.", name_of(source, "A table"))
+            pass_over("tables", [name_of(source, "A table")], "among photos")
         elif is_photo_table(source):
             parts.append(read_photo_table(source, columns, where, encoding))
         elif where or field:
             raise OptionError(f"{name_of(source)}: `field` and `where` name columns, so they need a table.")
         elif not isinstance(source, np.ndarray) and existing(source).is_dir():
             folder = Path(source)
-            parts.append(_list_class_folders(folder, group) if labelled else _list_files(list(_walk(folder))))
+            parts.append(
+                _list_class_folders(folder, group) if labelled else _list_files(_photos_under(folder))
+            )
         elif labelled:
             raise InputError(f"{name_of(source)}: has no label. Give a folder of class folders, or a table.")
         else:
@@ -98,7 +100,9 @@ def printable(name: object) -> str:
 
 def is_photo_table(source: Source) -> bool:
     """Tell whether a source is a table that lists photos."""
-    return isinstance(source, pd.DataFrame) or (isinstance(source, str | os.PathLike) and is_table(source))
+    if isinstance(source, str | os.PathLike):
+        return is_table(source) or Path(source).suffix.lower() == ".gpkg"
+    return isinstance(source, pd.DataFrame)
 
 
 def _is_photo_file(source: Source) -> bool:
@@ -119,7 +123,7 @@ def _list_one(source: PathLike | np.ndarray, number: int) -> pd.DataFrame:
         return pd.DataFrame([{"file": f"array {number}", "source": source}])
     if _is_photo_file(source):
         return _list_files([Path(source)])
-    log.info("%s: passed over, as it is not a photo.", source)
+    pass_over("files", [printable(Path(source).name)], _NOT_A_PHOTO)
     return _list_files([])
 
 
@@ -128,21 +132,28 @@ def _list_files(paths: list[Path]) -> pd.DataFrame:
     return pd.DataFrame({"file": files, "source": [path.absolute() for path in paths]})
 
 
+def _photos_under(folder: Path) -> list[Path]:
+    files = list(_walk(folder))
+    others = [printable(path.relative_to(folder).as_posix()) for path in files if not _is_photo_file(path)]
+    pass_over("files", others, _NOT_A_PHOTO)
+    return list(filter(_is_photo_file, files))
+
+
 def _walk(folder: Path, ancestors: frozenset[Path] = frozenset()) -> Iterator[Path]:
-    """Yield the photos under a folder, in order of name. Links are followed, but not in circles."""
+    """Yield the files under a folder, in order of name. Links are followed, but not in circles."""
     if folder.resolve() in ancestors:
         return
     try:
         entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
     except OSError as error:
-        log.warning("%s: passed over, as it cannot be opened (%s).", printable(folder), error.strerror)
+        pass_over("folders", [printable(folder.name)], f"cannot be opened: {error.strerror}")
         return
     for entry in entries:
         if entry.name.startswith(".") or entry.name in _CLUTTER:
             continue
         if entry.is_dir():
             yield from _walk(Path(entry), ancestors | {folder.resolve()})
-        elif entry.name.lower().endswith(PHOTO_SUFFIXES):
+        else:
             yield Path(entry)
 
 
@@ -150,12 +161,14 @@ def _list_class_folders(folder: Path, group: str | None) -> pd.DataFrame:
     """Label each photo by the first folder on its way from `folder`, and group it by the first two."""
     if group and group != "folder":
         raise OptionError(f"{folder}: has no column '{group}'. Give a table, or use `group='folder'`.")
-    paths = list(_walk(folder))
+    paths = _photos_under(folder)
+    set_aside = {path for path in paths if path.relative_to(folder).parts[0] in SET_ASIDE}
+    pass_over("photos", sorted(printable(path.name) for path in set_aside), "set aside", warn=False)
+    paths = [path for path in paths if path not in set_aside]
     loose = [printable(path.name) for path in paths if path.parent == folder]
     if loose and len(loose) == len(paths):
         raise InputError(f"{folder}: its photos have no labels. Put each class in a folder of its own.")
-    if loose:
-        log.warning("Photos in no class's folder are left out: %s.", listing(loose, 5))
+    pass_over("photos", loose, "in no class's folder")
     paths = [path for path in paths if path.parent != folder]
     folder_names = [list(map(printable, path.parent.relative_to(folder).parts)) for path in paths]
     labels = [names[0] for names in folder_names]

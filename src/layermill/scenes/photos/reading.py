@@ -15,7 +15,19 @@ from PIL import ExifTags, Image, ImageFile, ImageOps, JpegImagePlugin, Unidentif
 from layermill.errors import InputError, LayermillError, one_line, require_extra
 
 HEIC_SUFFIXES = (".heic", ".heif")
-PHOTO_SUFFIXES = (".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".tif", ".tiff", ".webp", *HEIC_SUFFIXES)
+PHOTO_SUFFIXES = (
+    ".jpg",
+    ".jpeg",
+    ".jpe",
+    ".jfif",
+    ".png",
+    ".tif",
+    ".tiff",
+    ".webp",
+    ".avif",
+    ".bmp",
+    *HEIC_SUFFIXES,
+)
 
 PhotoLike = Path | np.ndarray
 
@@ -69,7 +81,7 @@ def read_photo(source: PhotoLike) -> Photo:
     Parameters
     ----------
     source : Path or ndarray
-        A JPEG, PNG, TIFF, WebP or HEIC file, or an array of grey, RGB or RGBA pixels.
+        A JPEG, PNG, TIFF, WebP, AVIF, BMP or HEIC file, or an array of grey, RGB or RGBA pixels.
 
     Returns
     -------
@@ -96,7 +108,8 @@ def read_photo(source: PhotoLike) -> Photo:
     except Image.DecompressionBombError as error:
         raise InputError(f"Too large for a photo ({one_line(error)}). Shrink it.") from error
     except _DECODING_ERRORS as error:
-        raise InputError(f"Cannot be read ({one_line(error)}). Copy it again.") from error
+        reason = getattr(error, "strerror", None) or one_line(error)
+        raise InputError(f"Cannot be read ({reason}). Copy it again.") from error
 
 
 def _read_file(path: Path) -> Photo:

@@ -1,13 +1,15 @@
 """A table of photos: their files and any labels, groups, times and positions."""
 
 import logging
+import os
 from pathlib import Path
 from typing import TypeAlias
 
 import pandas as pd
 
 from layermill.errors import InputError, OptionError, listing
-from layermill.gis.files import PathLike, name_of
+from layermill.gis.files import PathLike, existing, name_of
+from layermill.gis.notes import pass_over
 from layermill.gis.vector.tables import column_key, read_table
 
 log = logging.getLogger(__name__)
@@ -22,7 +24,11 @@ _OPTIONAL_COLUMNS = {
     "lat": ("latitude", "纬度"),
     "time": ("datetime", "timestamp", "时间"),
     "date": ("日期",),
+    "relative_path": (),
+    "path": (),
 }
+#: Where a table that `run` or `group` wrote says that its photos are.
+_PATHS = ("relative_path", "path")
 
 _CLOCK_TIME = r"\d\d?:\d\d|\d{4}$|\d{6}$"  # 9:05, 1530 or 153000
 _DATE_WITHOUT_HYPHENS = r"^(\d{4})[:/.](\d\d?)[:/.]"  # 2021/7/4, 2021.07.04 or EXIF's 2021:07:04
@@ -65,10 +71,19 @@ def read_photo_table(
     files = photos["file"].str.replace("\\", "/")
     return photos.assign(
         file=files,
-        source=[(folder / file).absolute() for file in files],
+        source=[
+            _find(folder, *places) for places in zip(files, *(photos[name] for name in _PATHS), strict=True)
+        ],
         time=_parse_times(photos["date"], photos["time"], name),
         **_positions(photos, name),
     )
+
+
+def _find(folder: Path, file: str, relative_path: object, path: object) -> Path:
+    """Return where a photo is. A result's ``file`` starts where the command ran, so its paths come first."""
+    written = [relative_path, path] if isinstance(relative_path, str) else []
+    places = (folder / place for place in written if isinstance(place, str))
+    return next(filter(os.path.exists, places), folder / file).absolute()
 
 
 def _drop_unlabelled(photos: pd.DataFrame, heading: str, name: str) -> pd.DataFrame:
@@ -77,7 +92,7 @@ def _drop_unlabelled(photos: pd.DataFrame, heading: str, name: str) -> pd.DataFr
         return photos
     if unlabelled.all():
         raise InputError(f"{name}: column '{heading}' is empty. Name the column of labels with `field`.")
-    log.warning("%s: %d rows have no label and are left out.", name, unlabelled.sum())
+    pass_over("rows", (Path(file).name for file in photos["file"][unlabelled]), "no label")
     return photos[~unlabelled]
 
 
@@ -106,9 +121,27 @@ def _read_columns(source: Table, headings: list[str], encoding: str | None) -> p
         heading: tuple(other for other in others if other not in headings)
         for heading, others in _OPTIONAL_COLUMNS.items()
     }
+    if not isinstance(source, pd.DataFrame) and Path(source).suffix.lower() == ".gpkg":
+        source = _read_layers(source)
     if isinstance(source, pd.DataFrame):
         return _frame_columns(source, required, optional)
+    optional.pop("path")  # it is another name for the column of files
     return read_table(source, required, optional=optional, numbers=("lon", "lat"), encoding=encoding)
+
+
+def _read_layers(path: PathLike) -> pd.DataFrame:
+    """Read the layers of a GeoPackage that list photos."""
+    import pyogrio
+
+    from layermill.gis.vector.reader import layer_names
+
+    layers = [pyogrio.read_dataframe(path, layer=name) for name in layer_names(existing(path))]
+    listing_photos = [layer for layer in layers if "file" in layer]
+    if not listing_photos:
+        raise InputError(
+            f"{path}: has no layer with a 'file' field. Give one that scenes group or run wrote."
+        )
+    return pd.concat(listing_photos, ignore_index=True)
 
 
 def _frame_columns(

@@ -13,6 +13,7 @@ VISIT_GAP = np.timedelta64(6, "h")
 NO_GROUP = -1
 
 _SAME_SITE_M = 200
+_SAME_STOP = pd.Timedelta(minutes=10)
 #: One photo stands for each cell of this size, so that a fixed camera does not make millions of pairs.
 _CELL_M = 20
 #: Unless this share of the photos has a group, a time or a position, single photos are held out.
@@ -61,7 +62,7 @@ def group_photos(photos: pd.DataFrame, classes: np.ndarray, kind: str, duplicate
     by_site = ~named & photos["lon"].notna().to_numpy() & (kind != "sites")
     by_visit = ~named & ~by_site & photos["time"].notna().to_numpy()
     links = _links(photos, classes, named, by_site)
-    groups = _connected_components(len(photos), np.vstack([links, duplicates]))
+    groups = connected_components(len(photos), np.vstack([links, duplicates]))
 
     counts = {"groups": named.sum(), "sites": by_site.sum(), "visits": by_visit.sum()}
     if sum(counts.values()) < _MIN_GROUPED_SHARE * len(photos):
@@ -79,10 +80,36 @@ def group_photos(photos: pd.DataFrame, classes: np.ndarray, kind: str, duplicate
 
     # Too few classes would be left to score, so those that cannot be held out whole are split.
     links = links[~has_one_group[classes[links]].any(axis=1)]
-    groups = _connected_components(len(photos), np.vstack([links, duplicates]))
+    groups = connected_components(len(photos), np.vstack([links, duplicates]))
     unit = held_out.removesuffix("s")
     caveat = f"{has_one_group.sum()} of {len(has_one_group)} classes come from a single {unit}"
     return Grouping(groups, "photos", caveat)
+
+
+def sites_and_visits(photos: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+    """Number the sites and visits of unlabelled photos, with `NO_GROUP` where that cannot be told.
+
+    A visit is a stay at one site. A photo without a GPS fix takes the site of one taken within minutes.
+    """
+    located = photos["lon"].notna().to_numpy()
+    sites = np.full(len(photos), NO_GROUP)
+    if located.any():
+        links = _same_site(np.flatnonzero(located), geocentric_m(photos))
+        sites[located], _ = pd.factorize(connected_components(len(photos), links)[located])
+    dated = photos["time"].notna().to_numpy()
+    by_time = pd.DataFrame({"time": photos["time"].to_numpy(), "site": sites})[dated].sort_values("time")
+    nearest = pd.merge_asof(
+        by_time[["time"]],
+        by_time[by_time["site"] != NO_GROUP],
+        on="time",
+        direction="nearest",
+        tolerance=_SAME_STOP,
+    )
+    sites[by_time.index] = np.where(located[by_time.index], by_time["site"], nearest["site"].fillna(NO_GROUP))
+    visits = np.full(len(photos), NO_GROUP)
+    stays = connected_components(len(photos), _same_visit(photos["time"], sites))
+    visits[by_time.index], _ = pd.factorize(stays[by_time.index])
+    return sites, visits
 
 
 def _links(photos: pd.DataFrame, classes: np.ndarray, named: np.ndarray, by_site: np.ndarray) -> np.ndarray:
@@ -103,7 +130,7 @@ def _links(photos: pd.DataFrame, classes: np.ndarray, named: np.ndarray, by_site
     )
 
 
-def _connected_components(count: int, pairs: np.ndarray) -> np.ndarray:
+def connected_components(count: int, pairs: np.ndarray) -> np.ndarray:
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
 

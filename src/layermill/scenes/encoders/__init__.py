@@ -1,0 +1,1 @@
+"""The pretrained networks that describe photos and class names."""

@@ -1,0 +1,1 @@
+"""Sorting photos that have no labels."""

@@ -1,0 +1,1 @@
+"""What the names of classes say about a photo."""
