@@ -16,14 +16,12 @@ from layermill.water.sheet.morphology import closed, dilated, eroded
 _PALEST = 0.5
 # A line is blue at this many times the sheet's noise, which was measured without compression's fringes.
 _LINE_NOISE = 2
-# What multiplies the odds of water: in solid blue, in an area without blue, and on a line without blue.
+# What multiplies the odds of water: in solid blue, and in an area without blue.
 _SOLID_BLUE_ODDS = 12
 _AREA_ODDS = 1 / 300
-_LINE_ODDS = 1 / 6
 # An area may hold gaps in its blue of this radius, and have an outline this far from it.
 _AREA_GAP = 3
 _OUTLINE = 3
-_LINE_GAP = 6
 # Water for certain: blueness above this, out to so many line widths all round.
 _STRONG_BLUE = 0.2
 _BROAD = 3
@@ -72,7 +70,7 @@ def checked_by_colour(
     Returns
     -------
     chance, flags : uint8 array
-        Solid blue is likelier to be water, and what has no blue less so. The flags have gained `BLUE`.
+        Solid blue is likelier to be water, and an area without blue less so. The flags have gained `BLUE`.
     """
     radius = blue.radius
     # Compression gives any dark line a bluish fringe, so that counts only where water is suspected.
@@ -82,7 +80,6 @@ def checked_by_colour(
         is_area = flags & AREA > 0
         is_outline = dilated(is_blue, _OUTLINE * radius) & (levels_of(flags) > 0)
         _multiply_odds(chance, is_area & ~closed(is_blue, _AREA_GAP * radius) & ~is_outline, _AREA_ODDS)
-        _multiply_odds(chance, ~is_area & ~dilated(is_blue, _LINE_GAP * radius), _LINE_ODDS)
     middles = eroded(blue.is_tint, radius)
     return _with_solid_blue(chance, flags, blue, middles) if middles.any() else (chance, flags)
 
