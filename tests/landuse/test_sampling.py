@@ -85,6 +85,17 @@ def test_points_not_judged_are_named_and_a_stratum_without_any_is_refused(maps):
         landuse.score(mapped, truth=points[points["stratum"] != "2"])
 
 
+def test_weights_may_have_decimal_commas_but_no_gaps(maps):
+    truth, mapped = maps
+    points = judged(landuse.sample(mapped, points=200).points, truth)
+    typed = points.assign(weight=points["weight"].astype("string").str.replace(".", ","))
+    expected = landuse.score(mapped, truth=points).summary()["overall_accuracy"]
+    assert landuse.score(mapped, truth=typed).summary()["overall_accuracy"] == pytest.approx(expected)
+    typed.loc[3, "weight"] = "#N/A"
+    with pytest.raises(InputError, match="positive `weight`: 4"):
+        landuse.score(mapped, truth=typed)
+
+
 def test_a_sample_without_errors_does_not_claim_certainty(maps):
     truth, _ = maps
     summary = landuse.score(truth, truth=judged(landuse.sample(truth, points=90).points, truth)).summary()

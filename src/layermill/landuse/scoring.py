@@ -216,7 +216,7 @@ def _read_points(mapped: ClassRaster, sample: VectorInput, field: str) -> pd.Dat
     points = pd.DataFrame(
         {
             "stratum": _as_map_names(column("stratum"), mapped.classes),
-            "weight": pd.to_numeric(column("weight"), errors="coerce"),
+            "weight": _as_numbers(column("weight")),
             "truth": _as_map_names(column(field), mapped.classes),
             "mapped": np.array(["", *(each.name for each in mapped.classes)], object)[ranks],
         }
@@ -227,10 +227,16 @@ def _read_points(mapped: ClassRaster, sample: VectorInput, field: str) -> pd.Dat
     ):
         raise InputError(
             f"{sample.name}: these points lack a `stratum` or a positive `weight`: {listing(broken)}. "
-            "Remove points that were added by hand, since they are not random."
+            "Restore them, or remove points that were added by hand, since those are not random."
         )
     pass_over(f"points of {sample.name}", points.index[ranks == 0], "off the map")
     return points[ranks > 0]
+
+
+def _as_numbers(values: pd.Series) -> pd.Series:
+    """Read a field that a spreadsheet may have saved as text with decimal commas. All else becomes NaN."""
+    texts = values.astype("string").str.normalize("NFKC").str.replace(" ", "").str.replace(",", ".")
+    return pd.to_numeric(texts, errors="coerce").astype(float)
 
 
 def _as_map_names(values: pd.Series, classes: tuple[LabelClass, ...]) -> pd.Series:
@@ -248,7 +254,7 @@ def _check_frame(mapped: ClassRaster, sample: VectorInput, map_m2: float) -> Non
     """Refuse a map that reaches beyond the ground from which the sample was drawn."""
     if not {"stratum", "stratum_m2"} <= set(sample.features):
         return
-    strata_m2 = pd.to_numeric(sample.features["stratum_m2"], errors="coerce")
+    strata_m2 = _as_numbers(sample.features["stratum_m2"])
     frame_m2 = strata_m2.groupby(sample.features["stratum"]).first().sum()
     if map_m2 > (1 + _AREA_TOLERANCE) * frame_m2:
         raise InputError(

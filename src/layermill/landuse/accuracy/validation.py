@@ -113,7 +113,7 @@ def validate(samples: Samples, trials: Trials | None, grid: Grid) -> Validation:
     mapped = trials.survey_probabilities.argmax(axis=1)
     shares = np.bincount(mapped, minlength=len(names)) / len(mapped)
     recalls = recall_matrix(samples, trials)
-    is_tested = recalls.any(axis=1)
+    is_tested = recalls.sum(axis=1) > 0
     labelled_px = np.bincount(samples.class_indices, samples.weights)
     confusion = Confusion(recalls * labelled_px[:, None], names)
     by_area = Confusion(recalls * shares.clip(1e-6)[:, None], names)

@@ -109,7 +109,8 @@ class AutoLearner:
     def pack(self) -> tuple[dict[str, Any], Arrays]:
         """Return the settings and arrays for a model file."""
         arrays = {stored: getattr(self.components, name) for name, stored in _STORED_COMPONENTS.items()}
-        return {"sharpness": self.exponent, "selectivity": self.selectivity}, arrays | self.ensemble.pack()
+        settings = {"sharpness": self.exponent, "selectivity": self.selectivity}
+        return settings, {**arrays, **self.ensemble.pack()}
 
     @classmethod
     def unpack(cls, settings: dict[str, Any], arrays: Arrays) -> "AutoLearner":

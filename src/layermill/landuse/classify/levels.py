@@ -55,7 +55,7 @@ def voting_levels(
     most_px = max(pixels / _FEWEST_OBJECTS, _FINE_VOTING_PX[-1])
     sizes_px = [size for size in offered if min(least_px, _COARSEST_MAPPED_PX) <= size <= most_px]
     usual = segmented(sizes_px)
-    tested_level = min(np.searchsorted(sizes_px, _FINE_VOTING_PX[-1]), usual.levels[-1])
+    tested_level = min(int(np.searchsorted(sizes_px, _FINE_VOTING_PX[-1])), usual.levels[-1])
     objects = values_at(usual.ids(tested_level), samples.rows, samples.columns)
     _, majority, object_index = majorities(objects, samples.class_indices, samples.weights)
     mixed = np.average(majority[object_index] == samples.class_indices, weights=samples.weights) < _MIN_PURITY
