@@ -147,7 +147,7 @@ def test_notes_among_photos_and_closed_folders_are_passed_over(tmp_path, monkeyp
     (tmp_path / "lost+found").mkdir()
     monkeypatch.setattr(os, "scandir", scandir)
     assert list(list_photos(tmp_path)["source"]) == [tmp_path / "a.jpg"]
-    assert "lost+found: passed over" in caplog.text
+    assert "cannot be opened: Permission denied): lost+found" in caplog.text
 
 
 def test_dates_and_times_in_two_columns(tmp_path):

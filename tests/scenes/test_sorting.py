@@ -10,6 +10,7 @@ from PIL import Image, ImageFilter
 from layermill import InputError, scenes
 from layermill.gis.files import Provenance
 from layermill.gis.vector.tables import read_table, write_table
+from layermill.scenes.matching.methods import GistMethod
 from layermill.scenes.naming.adaptation import adapt
 from layermill.scenes.naming.classes import are_words, read_classes
 
@@ -20,7 +21,9 @@ def pile(tmp_path_factory, survey, stripes):
     Image.fromarray(stripes(0, 40) // 16).save(folder / "black.avif")
     Image.fromarray(stripes(0, 41)).filter(ImageFilter.GaussianBlur(6)).save(folder / "blurred.png")
     shutil.copy(folder / "0" / "0.jpg", folder / "copy.jpg")
-    return scenes.group(folder, method="gist", groups=3)
+    with pytest.MonkeyPatch.context() as patch:  # to GIST, these stripes are all near-duplicates
+        patch.setattr(GistMethod, "duplicate_distance", 0)
+        return scenes.group(folder, method="gist", groups=3)
 
 
 def test_a_pile_falls_into_its_sites_visits_and_looks(pile):

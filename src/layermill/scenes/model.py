@@ -263,7 +263,9 @@ class Model(StoredModel, Result):
     @cached_property
     def _usual_subjects(self) -> np.ndarray:
         assert isinstance(self.method, HabitatMethod)
-        return self.method.names.usual_subjects(self.method.siglip_part(self.references.descriptors))
+        return self.method.names.usual_subjects(
+            self.method.siglip_part(self.references.descriptors), self.references.classes
+        )
 
     def locate(self, photos: pd.DataFrame) -> pd.DataFrame:
         """Return the position that each photo's label implies, and whether its GPS position disagrees."""

@@ -48,7 +48,9 @@ class NamedClasses:
         names = self.method.names
         vectors = self.method.siglip_part(descriptors)
         logits = names.logits(vectors)
-        strangeness = names.strangeness(vectors, names.usual_subjects(vectors[:0])).astype(float)
+        strangeness = names.strangeness(vectors, names.usual_subjects(vectors[:0], np.empty(0, int))).astype(
+            float
+        )
         columns = {
             "label": np.array(self.labels, object)[logits.argmax(axis=1)],
             "confidence": (softmax(logits).max(axis=1) * fading(strangeness)).round(6),

@@ -17,7 +17,7 @@ def sheet_as_text(path: Path) -> str:
 
     try:
         with pd.ExcelFile(path, engine="calamine") as workbook:
-            cells = workbook.parse(0, header=None, dtype=object, na_filter=False)
+            cells = pd.read_excel(workbook, header=None, dtype=object, na_filter=False)
             pass_over(f"sheets of {path.name}", workbook.sheet_names[1:], "only the first is read")
     except (CalamineError, ValueError) as error:
         raise InputError(

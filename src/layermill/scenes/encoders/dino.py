@@ -126,6 +126,7 @@ def _layers(arrays: StoredArrays, int8: bool) -> tuple[list[Layer], dict[str, np
     hidden_width, width = arrays.sliceable("encoder.layer.0.mlp.fc1.weight").get_shape()
     layers = []
     prepared = {"plain_norm.weight": np.ones(width), "plain_norm.bias": np.zeros(width)}
+    prepared[f"{_PROJECTION}.weight"] = arrays[f"{_PROJECTION}.weight"].reshape(width, -1)
     for number in range(_DEPTH):
         prefix = f"encoder.layer.{number}"
         layer = Layer(prefix, ("norm1", "norm2"), "attention.output.dense", width, hidden_width, "none", int8)

@@ -18,13 +18,14 @@ DEFAULT_WEIGHTS = "google/siglip2-base-patch16-224"
 
 _PATCH = 16  # pixels a side
 _HEAD = "vision_model.head"
+_PROJECTION = "vision_model.embeddings.patch_embedding"
 _PADDING_TOKEN = 0
 _PROJECTIONS = ("self_attn.q_proj", "self_attn.k_proj", "self_attn.v_proj")
 
 
 def is_siglip(arrays: StoredArrays) -> bool:
     """Tell whether weights are those of a SigLIP with square pictures and 16-pixel patches."""
-    kernel = "vision_model.embeddings.patch_embedding.weight"
+    kernel = f"{_PROJECTION}.weight"
     return f"{_HEAD}.probe" in arrays and arrays.sliceable(kernel).get_shape()[2:] == [_PATCH, _PATCH]
 
 
@@ -55,6 +56,7 @@ class PictureTower:
         self._side = _PATCH * round(len(self._positions) ** 0.5)
         layers, prepared = _layers(arrays, "vision_model", int8)
         width = layers[0].width
+        prepared[f"{_PROJECTION}.weight"] = arrays[f"{_PROJECTION}.weight"].reshape(width, -1)
         for kind in ("weight", "bias"):
             projection = arrays[f"{_HEAD}.attention.in_proj_{kind}"]
             prepared[f"{_HEAD}.query.{kind}"] = projection[:width]
@@ -131,7 +133,7 @@ def _define_picture_tower(
     layers: list[Layer], ops: Ops, patches: Tensor, positions: Tensor, probe: Tensor
 ) -> Tensor:
     last = layers[-1]
-    tokens = ops.linear(patches, "vision_model.embeddings.patch_embedding", last.width) + positions
+    tokens = ops.linear(patches, _PROJECTION, last.width) + positions
     for layer in layers:
         tokens = layer.apply(ops, tokens)
     tokens = ops.layer_norm(tokens, "vision_model.post_layernorm", NORM_EPSILON)

@@ -26,13 +26,14 @@ _OTHER_SUBJECTS = (
 )
 _TEMPLATES = ("{}", "a landscape photo of {}.", "a photo of a {} scene.")
 #: A photo is of another subject if that suits it this many logits better than any class does.
-_MARGIN = 3.0
+_MARGIN = 2.5
 #: Landscapes shade into each other, so one of those needs more.
 _LANDSCAPE_MARGIN = 5.5
 #: A subject whose text is this near a class's text is that class in other words.
 _SYNONYM_COSINE = 0.93
 #: A subject belongs to the classes if it is the best for this share of the references.
-_USUAL_SHARE = 0.02
+_USUAL_SHARE = 0.03
+_USUAL_SHARE_OF_A_CLASS = 0.25
 
 
 @dataclass(frozen=True)
@@ -82,11 +83,22 @@ class Names:
         """Return the name of the subject that suits each photo best."""
         return np.array(self.subject_names, object)[(photos @ self.subjects.T).argmax(axis=1)]
 
-    def usual_subjects(self, references: np.ndarray) -> np.ndarray:
-        """Return whether each subject is one that the classes' names or their reference photos show."""
-        counts = np.bincount((references @ self.subjects.T).argmax(axis=1), minlength=len(self.subjects))
-        is_synonym = (self.subjects @ self.classes.T).max(axis=1) >= _SYNONYM_COSINE
-        return is_synonym | (counts > _USUAL_SHARE * len(references))
+    def usual_subjects(self, references: np.ndarray, classes: np.ndarray) -> np.ndarray:
+        """Return whether each subject is one that the classes' names or their reference photos show.
+
+        A road in a corner of one reference must not let highways in. So a subject other than a landscape
+        counts only if it would have many references refused.
+        """
+        usual = (self.subjects @ self.classes.T).max(axis=1) >= _SYNONYM_COSINE
+        if not len(references):
+            return usual
+        is_best = np.eye(len(self.subjects), dtype=bool)[(references @ self.subjects.T).argmax(axis=1)]
+        usual |= (is_best.mean(axis=0) > _USUAL_SHARE) & np.isin(self.subject_names, _LANDSCAPES)
+        refuses = is_best & (self.strangeness(references, usual) > 1)[:, None]
+        by_class = np.array([refuses[classes == code].mean(axis=0) for code in np.unique(classes)])
+        return (
+            usual | (refuses.mean(axis=0) > _USUAL_SHARE) | (by_class.max(axis=0) > _USUAL_SHARE_OF_A_CLASS)
+        )
 
     def strangeness(self, photos: np.ndarray, usual: np.ndarray) -> np.ndarray:
         """Return the share of its margin by which an unusual subject leads. Above 1, a photo is refused."""

@@ -68,7 +68,7 @@ def list_photos(
     parts = []
     for number, source in enumerate(sources, 1):
         if is_photo_table(source) and among_photos:
-            pass_over("tables", [name_of(source, "A table")], "among photos")
+            pass_over("tables", [Path(name_of(source, "A table")).name], "among photos")
         elif is_photo_table(source):
             parts.append(read_photo_table(source, columns, where, encoding))
         elif where or field:
