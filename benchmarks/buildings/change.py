@@ -23,7 +23,7 @@ def levir():
         found = shape_mask(features.geometry[features["change"].isin(CHANGED)], truth.shape)[:, :]
         counts += Confusion.of_masks(truth, found)
     for name in ("precision", "recall", "f1", "iou"):
-        target(f"LEVIR-CD, changed pixels: {name}", getattr(counts, name)[1])
+        target(f"LEVIR-CD, changed pixels: {name}", getattr(counts, name)[1], at_least={"f1": 0.75}.get(name))
 
 
 def false_change(scene):
@@ -36,7 +36,7 @@ def false_change(scene):
     copy = np.ma.array(np.nan_to_num(noisy).clip(0, 255).astype(np.uint8), mask=np.isnan(moved))
     summary = buildings.change(raster, replace(open_raster(copy), grid=raster.grid)).summary()
     changed = sum(summary[kind] for kind in CHANGED)
-    return changed, changed + summary["unchanged"]
+    return changed, changed + summary["uncertain"] + summary["unchanged"]
 
 
 if __name__ == "__main__":

@@ -11,13 +11,15 @@ import torch
 from shapely import affinity
 
 from benchmarks.buildings.train_shipped import labelled
-from layermill.buildings.net.deeplab import DeepLab, multitask_loss
+from layermill.buildings.net.deeplab import DeepLab
 from layermill.buildings.net.pyramids import PYRAMIDS
 from layermill.buildings.net.targets import BODY, rasterize_targets
+from layermill.buildings.training.network import multitask_loss, pretrained_network
 from layermill.gis.tiles import Window
 from layermill.learn.scores import Confusion
 from layermill.nets.devices import choose_device
-from layermill.nets.encoders import load_pretrained, new_encoder, standardised
+from layermill.nets.encoders import ENCODERS, standardised
+from layermill.nets.torch_ops import TorchOps
 from layermill.nets.training import Recipe, train
 
 STEPS, BATCH, CELLS, PIXEL_M = 400, 4, 19, 0.3
@@ -36,7 +38,9 @@ def encoded(encoder, scene, turns):
         )
     halved = np.array([affinity.scale(polygon, 0.5, 0.5, origin=(0, 0)) for polygon in polygons])
     with DEVICE.autocast():
-        features = encoder(standardised(DEVICE.tensor(rgb.transpose(2, 0, 1)[None].copy())))
+        ops = TorchOps(encoder, DEVICE.name)
+        pixels = standardised(ops, DEVICE.tensor(rgb.transpose(2, 0, 1)[None].copy()))
+        features = ENCODERS["resnet18"].define(ops, pixels)
     return *features, torch.tensor(rasterize_targets(halved, np.ones(np.array(rgb.shape[:2]) // 2)))[
         None
     ].half()
@@ -56,20 +60,27 @@ def batch(scenes, seed, step):
     return [torch.cat(parts) for parts in zip(*chips, strict=True)]
 
 
+def decoded(network, parts):
+    return network.define.decode(TorchOps(network, DEVICE.name), *parts[:3])
+
+
+def scenes_of(split):
+    return [opener() for opener in labelled(f"buildings/oam/{split}", pixel_m=PIXEL_M)]
+
+
 def trial(pyramid, seed, training, test):
-    torch.manual_seed(seed)
-    network = DeepLab("resnet18", pyramid)
+    network = pretrained_network(DeepLab("resnet18", pyramid), None, seed)
     del network.encoder
     recipe = Recipe(STEPS, learning_rate=4e-3, weight_decay=0.05, seed=seed)
     train(
         network,
         partial(batch, training, seed),
-        lambda net, *parts: multitask_loss(net.decode(*parts[:3]), parts[3].float()),
+        lambda net, *parts: multitask_loss(decoded(net, parts), parts[3].float()),
         recipe,
         device=DEVICE,
     )
     with torch.no_grad(), DEVICE.autocast():
-        pairs = [(scene[3][0, BODY] > 0.5, network.decode(*scene[:3])[0, BODY].cpu() > 0) for scene in test]
+        pairs = [(scene[3][0, BODY] > 0.5, decoded(network, scene)[0, BODY].cpu() > 0) for scene in test]
     counts = Confusion.of_masks(
         *(np.concatenate([mask.ravel() for mask in side]) for side in zip(*pairs, strict=True))
     )
@@ -77,12 +88,11 @@ def trial(pyramid, seed, training, test):
 
 
 if __name__ == "__main__":
-    encoder = DEVICE.place(new_encoder("resnet18")).eval()
-    load_pretrained(encoder, "resnet18")
-    training = [encoded(encoder, scene, turns) for scene in labelled("train", PIXEL_M) for turns in range(4)]
+    encoder = DEVICE.place(pretrained_network(DeepLab("resnet18", "dentate"), None, 0))
+    training = [encoded(encoder, scene, turns) for scene in scenes_of("train") for turns in range(4)]
     test = [
         encoded(encoder, scene, 0)
-        for scene in labelled("test", PIXEL_M)
+        for scene in scenes_of("test")
         if "nairobi" not in scene.view.picture.raster.name
     ]
     for pyramid in PYRAMIDS:

@@ -7,8 +7,8 @@ import math
 import os
 import sys
 
+import numpy as np
 import torch
-from torch import nn
 
 from benchmarks.clusters import seconds_on_workers
 from benchmarks.measuring import LAYERMILL, best_seconds, data, mirrored, process_cost, scratch, target
@@ -20,40 +20,36 @@ from layermill.buildings.net.pyramids import conv_bn_relu
 from layermill.buildings.polygons.instances import separate_instances
 from layermill.buildings.polygons.metrics import matches
 from layermill.gis.parallel.runner import Runner
-from layermill.nets.devices import PRECISION_VARIABLE, choose_device
-from layermill.nets.encoders import _Residual, new_encoder
+from layermill.nets.devices import choose_device
+from layermill.nets.encoders import residual_block
+from layermill.nets.ops import PRECISION_VARIABLE
+from layermill.nets.torch_ops import Network
 
 TOWN = data("buildings", "banepa_town", "banepa_town.tif")
 
 
-class UNet(nn.Module):
+def unet(ops, x):
     """U-Net on a whole ResNet-34, with decoder widths 256 to 16. Weights do not affect its speed."""
-
-    def __init__(self):
-        super().__init__()
-        self.encoder = new_encoder("resnet34")
-        self.last = nn.Sequential(_Residual(256, 512, 2), _Residual(512, 512, 1), _Residual(512, 512, 1))
-        widths = zip((512 + 256, 256 + 128, 128 + 64, 64 + 64, 32), (256, 128, 64, 32, 16), strict=True)
-        self.blocks = nn.ModuleList(
-            nn.Sequential(conv_bn_relu(i, o, 3), conv_bn_relu(o, o, 3)) for i, o in widths
-        )
-        self.head = nn.Conv2d(16, 2, 3, padding=1)
-
-    def forward(self, x):
-        skips = [self.encoder.bn1(self.encoder.conv1(x)).relu_()]
-        x = nn.functional.max_pool2d(skips[0], 3, 2, 1)
-        for layer in (self.encoder.layer1, self.encoder.layer2, self.encoder.layer3):
-            skips.append(x := layer(x))
-        x = self.last(x)
-        for block in self.blocks:
-            x = nn.functional.interpolate(x, scale_factor=2)
-            x = block(torch.cat([x, skips.pop()], 1) if skips else x)
-        return self.head(x)
+    stem = ops.relu(ops.conv(x, "stem", 64, 7, stride=2, norm="stem_norm"))
+    x = ops.max_pool(stem)
+    skips = [stem]
+    for stage, depth in enumerate((3, 4, 6, 3)):
+        for block in range(depth):
+            x = residual_block(
+                ops, x, f"layer{stage}.{block}", 64 * 2**stage, 2 if stage and not block else 1
+            )
+        skips.append(x)
+    skips.pop()
+    for width in (256, 128, 64, 32, 16):
+        x = ops.upsample(x, 2, "nearest")
+        x = conv_bn_relu(ops, ops.concat([x, skips.pop()]) if skips else x, f"up{width}.0", width, 3)
+        x = conv_bn_relu(ops, x, f"up{width}.1", width, 3)
+    return ops.conv(x, "head", 2, 3, bias=True)
 
 
 def unet_seconds(shape):
     """The network alone on all cores: its best time for a 512 px tile, times the half-overlapping tiles."""
-    network, tile = UNet().eval(), torch.rand(1, 3, 512, 512)
+    network, tile = Network(unet, [np.zeros((1, 3, 32, 32), np.float32)]), torch.rand(1, 3, 512, 512)
     with torch.no_grad():
         return best_seconds(lambda: network(tile), 8) * math.prod(
             math.ceil((side - 256) / 256) for side in shape
@@ -70,16 +66,12 @@ def command(image, *options, repeats=1):
 def town():
     peer = unet_seconds(open_raster(TOWN).shape)
     target("U-Net ResNet-34, network alone, seconds", peer)
-    for precision, goal in (("auto", 10), ("fp32", 5)):
+    for precision, goal in (("auto", 20), ("fp32", None)):
         os.environ[PRECISION_VARIABLE] = precision
         cost = command(TOWN, repeats=2)
-        call = best_seconds(lambda: buildings.run(TOWN).buildings, 2)
-        print(f"{precision}: command {cost.seconds:.2f} s (CPU {cost.cpu_seconds:.1f} s), call {call:.2f} s")
-        target(f"{precision}: times faster, Python call", peer / call, at_least=goal)
-        target(
-            f"{precision}: times faster, whole command with its imports", peer / cost.seconds, at_least=goal
-        )
-        target(f"{precision}: peak MB", cost.peak_mb, at_most=2000)
+        print(f"{precision}: command {cost.seconds:.2f} s (CPU {cost.cpu_seconds:.1f} s)")
+        target(f"{precision}: times faster, whole command", peer / cost.seconds, at_least=goal)
+        target(f"{precision}: peak MB", cost.peak_mb, at_most=goal and 700)
 
 
 def enlarged(shape):

@@ -1,136 +1,122 @@
-"""The recipe of the shipped model: python -m benchmarks.buildings.train_shipped [ROUNDS]
+"""The recipe of the shipped model: python -m benchmarks.buildings.train_shipped OUTPUT [SHARE_OF_STEPS]
 
-Each round's model is kept in the scratch folder, and a repeated run goes on from there.
+A DINOv2 teacher is fine-tuned on the labelled sets. The product's network then learns, on altered chips, from
+the labels and from what the teacher says of the unaltered chips. It needs a GPU.
 """
 
-import logging
 import sys
 from dataclasses import replace
+from functools import lru_cache, partial
 
 import numpy as np
 import shapely
 import torch
-from scipy import ndimage
+from PIL import Image
 
-from benchmarks.buildings.teacher import PATCH, Probe, Unlabelled
-from benchmarks.measuring import data, scratch
+from benchmarks.buildings.teacher import Teacher
+from benchmarks.measuring import data
 from layermill.buildings.imagery.view import ground_pixel_m, view_of
 from layermill.buildings.model import Model
-from layermill.buildings.net.deeplab import DeepLab
-from layermill.buildings.training.dataset import SAMPLING_EXPONENT
-from layermill.buildings.training.fitting import Sampler, chip_scores, fit, validation_chips
+from layermill.buildings.net.targets import BODY, MAP_COUNT, WEIGHT
+from layermill.buildings.training.augmentation import jitter_lighting, simulate_sensor
+from layermill.buildings.training.dataset import Dataset
+from layermill.buildings.training.examples import find_examples
+from layermill.buildings.training.fitting import Sampler, fit
+from layermill.buildings.training.network import multitask_loss, trained_network
 from layermill.buildings.training.scenes import Scene
-from layermill.gis.files import Provenance
-from layermill.gis.ops.rasterize import shape_mask
+from layermill.gis.raster.folders import image_files
 from layermill.gis.raster.reader import open_raster
-from layermill.gis.tiles import Window
-from layermill.gis.vector.reader import read_vector, shapes_on_grid
-from layermill.learn.modelfile import Header
-from layermill.nets.checkpoints import Checkpoint
 from layermill.nets.devices import choose_device
-from layermill.nets.encoders import load_pretrained
-from layermill.nets.training import Recipe
+from layermill.nets.training import Recipe, train
 from layermill.nets.weights import to_arrays
 
 PIXEL_M = 0.25
-ENCODER = "resnet18"
-#: Steps, learning rate, and the share of chips that come from unlabelled imagery.
-ROUNDS = ((2000, 2e-3, 0.15), (4000, 1.5e-3, 0.4))
+#: In batches of eight chips of 192 px. They hold as many pixels as the shipped weights' run saw.
+TEACHER_STEPS, STUDENT_STEPS = 27_000, 140_000
+#: How far a label counts against the teacher's word.
+LABEL_WEIGHT = 0.6
+
+# Each set's path, pixel size if its files state none, and share of the chips.
+LABELLED = (
+    ("buildings/open/opencities_accra", 0.254, 9),
+    ("buildings/open/spacenet1_rio", 0.5, 4),
+    ("buildings/open/spacenet1_rio_inst", 0.5, 1),
+    ("buildings/open/spacenet2_vegas", 0.27, 4),
+    ("buildings/open/spacenet2_cities", 0.3, 3),
+    ("buildings/open/inria_austin", 0.3, 4),
+    ("buildings/open/whu_aerial", 0.3, 6),
+    ("buildings/oam/train", None, 15),
+    ("buildings/benchmarks/inria", 0.3, 3),
+    ("buildings/massachusetts/22978945_15.tif", None, 4),
+)
+EMPTY = (
+    ("buildings/open/ucmerced_negatives/images", 0.3, 6),
+    ("buildings/open/dubai_negatives/images", 1, 1.5),
+)
+UNLABELLED = (
+    ("buildings/open/ucmerced_built/images", 0.3, 24),
+    ("buildings/open/ucmerced_other/images", 0.3, 8),
+    ("landuse/chesapeake_naip/train_image.tif", None, 2.5),
+    ("landuse/chesapeake_naip/test_image.tif", None, 2.5),
+)
 
 
-def view_at(path, pixel_m):
-    raster = open_raster(path)
-    return view_of(raster, pixel_m, ground_pixel_m(raster))
+def labelled(path, resolution=None, pixel_m=PIXEL_M):
+    """One function for each image, which opens it as a scene."""
+    dataset = Dataset(find_examples(data(path)), pixel_m, resolution, True, {})
+    return [partial(dataset.scene, index) for index in range(len(dataset.examples))]
 
 
-def labelled(split, pixel_m):
-    scenes = []
-    for path in sorted(data("buildings", "oam", split).glob("*.tif")):
-        view = view_at(path, pixel_m)
-        shapes = view.from_image(shapes_on_grid(read_vector(path.with_suffix(".geojson")), view.grid))
-        scenes.append(Scene(view, shapely.get_parts(shapes), view.frame))
-    return scenes
+def bare(path, resolution, *, is_empty):
+    def scene(file):
+        raster = open_raster(file)
+        view = view_of(raster, PIXEL_M, ground_pixel_m(raster, resolution))
+        return Scene(view, np.empty(0, object), view.frame if is_empty else shapely.Polygon())
+
+    return [partial(scene, file) for file in image_files(data(path))]
 
 
-def onto_roofs(scene):
-    """Shift a scene's labels as one, to where they meet most image edges. Nairobi's lie 2 m off its roofs."""
-    grey = scene.read(Window.whole(scene.view.shape))[..., :3].mean(axis=2)
-    edges = np.sqrt(ndimage.gaussian_gradient_magnitude(grey, 1))
-    xy = shapely.get_coordinates(shapely.segmentize(scene.polygons, 4))
-    shifts = np.indices((31, 31)).reshape(2, -1).T - 15
-    best = max(
-        shifts, key=lambda shift: ndimage.map_coordinates(edges, (xy + shift - 0.5).T[::-1], order=1).sum()
-    )
-    return replace(scene, polygons=shapely.transform(scene.polygons, lambda xy: xy + best))
+def sampler(sets, strength):
+    openers = [opener for group, _ in sets for opener in group]
+    weights = np.array([share / len(group) for group, share in sets for _ in group])
+    return Sampler(lru_cache(None)(lambda index: openers[index]()), weights, PIXEL_M, strength)
 
 
-def town():
-    """Banepa, without any labelled scene of any split or the 30 m around it."""
-    raster, kept = open_raster(data("buildings", "banepa_town", "banepa_town.tif")), scratch("town_roofs.npy")
-    grids = [open_raster(path).grid for path in data("buildings", "oam").glob("*/*.tif")]
-    taken = shapely.union_all([raster.grid.shapes_to_pixels(grid.footprint(), grid.crs) for grid in grids])
-    free = shapely.box(0, 0, *raster.shape[::-1]) - taken.buffer(30 / raster.grid.resolution_m)
-    view = view_of(raster.restricted(shape_mask([free], raster.shape)), PIXEL_M, ground_pixel_m(raster))
-    if not kept.exists():
-        np.save(kept, Probe(labelled("train", PIXEL_M))(view))
-    return Unlabelled(view, view.from_image(free), np.load(kept), PATCH)
+def plain_and_altered(batches, step):
+    pixels, targets = batches(step)
+    rng = np.random.default_rng(step)
+    pictures = (jitter_lighting(Image.fromarray(chip.transpose(1, 2, 0)), rng, 1.0) for chip in pixels)
+    altered = np.stack([simulate_sensor(picture, PIXEL_M, rng, 1.0) for picture in pictures])
+    return pixels, altered.transpose(0, 3, 1, 2), targets
 
 
-def maryland(name):
-    """1 m woods, water and roads. The land-cover map says where roofs may be: paved, but no road."""
-    # Car parks are paved too, so only what has the size of a house is believed.
-    view = view_at(data("landuse", "chesapeake_naip", f"{name}_image.tif"), PIXEL_M)
-    cover = open_raster(data("landuse", "chesapeake_naip", f"{name}_reference.tif")).read().pixels[0]
-    return Unlabelled(
-        view, view.frame, (cover == 5).astype(np.float32), view.shape[0] / len(cover), largest_m2=350
-    )
+def distillation_loss(teacher, student, plain, altered, targets):
+    with torch.no_grad():
+        logits = teacher(plain).float()
+        logits[:, BODY] *= 1.5  # the student learns crisper edges from a surer teacher
+        known = targets[:, WEIGHT, None]
+        blended = torch.lerp(logits.sigmoid(), targets[:, :MAP_COUNT], LABEL_WEIGHT * known)
+    return multitask_loss(student(altered), torch.cat([blended, torch.ones_like(known)], 1))
 
 
-def train_round(number, teacher):
-    steps, rate, unlabelled_share = ROUNDS[number]
-    scenes = [onto_roofs(scene) for scene in labelled("train", PIXEL_M / 1.5)]
-    shares = np.array([len(scene.polygons) ** SAMPLING_EXPONENT for scene in scenes])
-    if teacher is None:
-        torch.manual_seed(0)
-        network, extra, extra_shares = DeepLab(ENCODER, "dentate"), [town().open_ground()], [1.0]
-        load_pretrained(network.encoder, ENCODER)
-    else:
-        network, sources = teacher.network(), [town(), maryland("train"), maryland("test")]
-        extra = [source.labelled_by(teacher) for source in sources]
-        extra_shares = [0.8, 0.1, 0.1]
-    shares = np.append(
-        shares / shares.sum() * (1 - unlabelled_share), np.multiply(extra_shares, unlabelled_share)
-    )
-    batches = Sampler([*scenes, *extra].__getitem__, shares, PIXEL_M, seed=number)
-    recipe = Recipe(
-        steps,
-        learning_rate=rate,
-        weight_decay=0.05,
-        rate_factors={"encoder": 0.4},
-        average_steps=300,
-        validations=4,
-    )
-    held_out, device = validation_chips(labelled("val", PIXEL_M), PIXEL_M), choose_device()
-    history = fit(
-        network,
-        batches,
-        held_out,
-        recipe,
-        device,
-        checkpoint=Checkpoint(scratch(f"round_{number}.checkpoint"), every_s=60),
-    )
-    settings = {"encoder": ENCODER, "coarsest_m": 1.0, "history": [history.scored_steps, history.scores]}
-    scores = {"validation": chip_scores(network, held_out, device)}
-    header = Header("buildings", "dentate", ["red", "green", "blue"], PIXEL_M, ["building"], scores, settings)
-    return Model(header, to_arrays(network, half=True), Provenance("buildings train"))
+def main(output, share_of_steps="1", teacher_weights="facebook/dinov2-base"):
+    def recipe(steps, rate, **options):
+        steps = max(round(steps * float(share_of_steps)), 1)
+        return Recipe(steps, learning_rate=rate, weight_decay=0.05, average_steps=200, **options)
+
+    device = choose_device()
+    known = [(labelled(path, size), share) for path, size, share in LABELLED]
+    known += [(bare(path, size, is_empty=True), share) for path, size, share in EMPTY]
+    unknown = [(bare(path, size, is_empty=False), share) for path, size, share in UNLABELLED]
+
+    teacher = Teacher(teacher_weights)
+    fit(teacher, sampler(known, 1.0), [], recipe(TEACHER_STEPS, 1e-3, rate_factors={"encoder": 0.02}), device)
+    start = Model.load()
+    student = trained_network(start.definition, start.arrays)
+    batches = partial(plain_and_altered, sampler(known + unknown, 0.3))
+    train(student, batches, partial(distillation_loss, teacher), recipe(STUDENT_STEPS, 1.5e-3), device=device)
+    replace(start, arrays=to_arrays(student, half=True)).save(output)
 
 
 if __name__ == "__main__":
-    logging.basicConfig(format="%(asctime)s %(message)s")
-    logging.getLogger("layermill").setLevel(logging.DEBUG)
-    model = None
-    for number in range(int(sys.argv[1]) if sys.argv[1:] else len(ROUNDS)):
-        if not (path := scratch(f"round_{number}.safetensors")).exists():
-            train_round(number, model).save(path)
-        model = Model.load(path)
-        print(path, model.header.scores)
+    main(*sys.argv[1:])

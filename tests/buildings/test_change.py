@@ -4,6 +4,7 @@ import pytest
 from shapely import box
 
 from layermill import buildings
+from layermill.errors import InputError
 
 STAYING = [box(x, 40 + x % 7, x + 8 + x % 5, 55) for x in range(0, 140, 23)]
 
@@ -57,3 +58,61 @@ def test_two_images_without_georeferencing(village, mini):
     after = np.roll(scene.pixels * np.array([0.9, 1, 0.8])[:, None, None], (5, -7), (1, 2)).astype(np.uint8)
     summary = buildings.change(before, after, model=mini).summary()
     assert (summary["new"], summary["demolished"], summary["altered"]) == (0, 2, 0)
+
+
+def scattered(seed, count=30):
+    rng = np.random.default_rng(seed)
+    corners = np.array(list(np.ndindex(6, 5)))[:count] * 60 + rng.uniform(0, 45, (count, 2))
+    return [box(x, y, x + rng.uniform(6, 14), y + rng.uniform(6, 14)) for x, y in corners]
+
+
+def test_dates_far_apart_are_aligned_or_refused():
+    houses = scattered(0)
+    assert buildings.change(layer(houses), layer(houses, (14, 3))).summary()["unchanged"] == 30
+    with pytest.raises(InputError, match="align=False"):
+        buildings.change(layer(houses), layer(houses, (75, 41)))
+    assert buildings.change(layer(houses), layer(houses, (75, 41)), align=False).summary()["new"] > 20
+
+
+def test_a_roof_that_lies_off_its_footprint_is_unchanged():
+    shed, leaning = box(0, 0, 4, 4), box(2.8, 0.5, 6.8, 4.5)
+    assert buildings.change(layer([shed, *STAYING]), layer([leaning, *STAYING])).summary()["unchanged"] == 8
+
+
+def test_a_building_in_shadow_is_uncertain_and_comes_last_in_the_queue(village, aerial, mini):
+    scene = village()
+    register = scene.labels
+    left, top, right, bottom = map(int, scene.shapes[3].buffer(10).bounds)
+    scene.shapes = np.delete(scene.shapes, [3, 7])
+    pixels = scene.pixels
+    pixels[:, top:bottom, left:right] //= 4
+    result = buildings.change(register, aerial(pixels), model=mini)
+    assert result.queue[["before_id", "change"]].to_numpy().tolist() == [[7, "demolished"], [3, "uncertain"]]
+    assert "reason: trees or shadow, before id: 3" in result.report().html()
+
+
+def test_an_undeclared_collar_is_unobserved(village, aerial, mini):
+    pixels = village().pixels
+    before = aerial(pixels, "before.tif")
+    pixels[:, :, 192:] = 0
+    summary = buildings.change(before, aerial(pixels, "after.tif"), model=mini).summary()
+    assert summary["demolished"] == 0
+    assert summary["unobserved"] == (village().labels.centroid.x > 500_048).sum()
+
+
+def test_two_folders_of_pairs_with_parcels(village, aerial, mini, tmp_path):
+    scene = village()
+    plots = gpd.GeoDataFrame(
+        {"APN": [f"07{n:02}" for n in range(len(scene.shapes))]}, geometry=scene.labels.geometry
+    )
+    for folder in ("old", "new"):
+        (tmp_path / folder).mkdir()
+    for name in ("old/A.tif", "old/b.tif", "old/alone.tif", "new/b.tif"):
+        aerial(scene.pixels, name)
+    scene.shapes = np.delete(scene.shapes, 3)
+    aerial(scene.pixels, "new/a.tif")
+    batch = buildings.change(tmp_path / "old", tmp_path / "new", model=mini, parcels=plots.to_crs(4326))
+    batch.save(tmp_path / "change.gpkg")
+    written = gpd.read_file(tmp_path / "change.gpkg", layer="change").query("change != 'unchanged'")
+    assert written[["source", "change", "parcel_id"]].to_numpy().tolist() == [["a", "demolished", "0703"]]
+    assert "alone.tif" in str(batch.summary()["passed_over"])

@@ -58,3 +58,9 @@ def test_any_patches_come_out_valid_and_apart(seed):
     assert shapely.is_valid(fitted).all()
     assert shared[one != other].sum() < 1e-6
     assert shapely.area(fitted).sum() == pytest.approx(shapely.area(ragged).sum(), rel=0.25)
+
+
+def test_a_vague_outline_loses_its_notch():
+    notched = np.array([shapely.box(0, 0, 60, 40) - shapely.box(48, 32, 60, 40)])
+    sharp, vague = (regularise(notched, 2.8, vagueness=np.array([factor]))[0] for factor in (1, 2.5))
+    assert (len(sharp.exterior.coords) - 1, len(vague.exterior.coords) - 1) == (6, 4)

@@ -30,12 +30,12 @@ def resnet(ops: Ops, x: Tensor, *, depths: Sequence[int], stem: int = 64) -> lis
     for stage, depth in enumerate(depths):
         for block in range(depth):
             stride = 2 if stage > 0 and block == 0 else 1
-            x = _residual(ops, x, f"encoder.layer{stage + 1}.{block}", stem * 2**stage, stride)
+            x = residual_block(ops, x, f"encoder.layer{stage + 1}.{block}", stem * 2**stage, stride)
         features.append(x)
     return features
 
 
-def _residual(ops: Ops, x: Tensor, name: str, width: int, stride: int) -> Tensor:
+def residual_block(ops: Ops, x: Tensor, name: str, width: int, stride: int) -> Tensor:
     """Apply ResNet's basic block: two 3 x 3 convolutions beside a shortcut."""
     residual = ops.relu(ops.conv(x, f"{name}.conv1", width, 3, stride=stride, norm=f"{name}.bn1"))
     residual = ops.conv(residual, f"{name}.conv2", width, 3, norm=f"{name}.bn2")

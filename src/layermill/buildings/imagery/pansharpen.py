@@ -16,6 +16,7 @@ from rasterio.dtypes import dtype_rev, typename_fwd
 from layermill.errors import InputError, OptionError
 from layermill.gis.files import PathLike, paths_in
 from layermill.gis.raster.collars import without_collar
+from layermill.gis.raster.geotiff import TIFF_SUFFIXES
 from layermill.gis.raster.image import stack_bands
 from layermill.gis.raster.products import panchromatic_of
 from layermill.gis.raster.reader import Raster, RasterLike, ReadOptions, inspect_raster, open_raster
@@ -34,9 +35,10 @@ def open_image(image: RasterLike, pan: PathLike | None, **reading: Unpack[ReadOp
     if pan is None and len(paths_in(image)) == 1 and not isinstance(image, Raster):
         product = inspect_raster(image, crs=reading.get("crs"))
         own_pan = panchromatic_of(product)
-        # Bands in several files, or in an archive, are those of satellites too coarse for buildings.
-        if own_pan is not None and len(files := product.sources[0].scene.files) == 1 and not files[0].member:
-            image, pan = files[0].path, own_pan.sources[0].path
+        # GDAL sharpens one unpacked colour file, which is how the satellites that show buildings deliver it.
+        files = [path for path in product.paths if path.suffix.lower() in TIFF_SUFFIXES]
+        if own_pan is not None and len(files) == 1:
+            image, pan = files[0], own_pan.paths[0]
     raster = open_raster(image, **reading) if pan is None else _sharpened(image, pan, reading)
     return without_collar(raster, nodata=reading.get("nodata"))
 

@@ -21,6 +21,10 @@ _ALTERED_SHARE = 0.2
 _ALTERED_M2 = 12.0
 #: A change is reported from this probability, and is ``uncertain`` below it.
 MIN_CONFIDENCE = 0.5
+#: For a building that an image shows, the probability is understated, as true labels also lack buildings.
+MIN_SEEN_CONFIDENCE = 0.35
+_LEAST_ABSENCE = 0.01  # below this the network sees the building, though it drew no outline
+_ENCLOSED_SHARE = 0.7
 #: A part that differs is more often drawn differently than a whole building is, so it counts for less.
 _PART_EXPONENT = 2
 _LEAST_DOUBT = 0.2  # below this, a part that differs is not even uncertain
@@ -85,18 +89,22 @@ def _losses(own: Date, other: Date, tolerance_m: float, *, may_hide: bool) -> pd
 
     `observed` says that the other date covers its ground, and `absent` that it lacks the whole building.
     `confidence` is that of the loss, whole or part. `partner` is the other's building that overlaps it most.
-    With `may_hide`, trees and shadow in the other date leave a loss `hidden`.
+    With `may_hide`, trees and shadow in the other date leave a loss `hidden`. `gone` says that the
+    whole loss is probable enough to report.
     """
     shapes = own.shapes
     areas = shapely.area(shapes)
     building, neighbour, shared_m2 = overlaps(shapes, other.shapes)
     shared = np.bincount(building, shared_m2, len(shapes)) / areas
     observed = other.covers(shapes)
-    absent = shared < _MIN_SHARED
+    encloses = np.zeros(len(shapes), bool)
+    encloses[building[shared_m2 > _ENCLOSED_SHARE * shapely.area(other.shapes[neighbour])]] = True
+    is_there = shared >= np.where(encloses, _MIN_SHARED / 2, _MIN_SHARED)
+    absent = ~is_there
     absent[absent] = ~_is_displaced(shapes[absent], own, other)
 
     missing_parts = shapes.copy()
-    partial = np.flatnonzero(observed & (shared >= _MIN_SHARED) & (shared < 1 - _ALTERED_SHARE))
+    partial = np.flatnonzero(observed & is_there & (shared < 1 - _ALTERED_SHARE))
     for at in partial:
         start, stop = np.searchsorted(building, [at, at + 1])
         remains = shapely.union_all(other.shapes[neighbour[start:stop]])
@@ -110,7 +118,8 @@ def _losses(own: Date, other: Date, tolerance_m: float, *, may_hide: bool) -> pd
     hidden = np.zeros(len(shapes), bool)
     if may_hide:
         hidden[suspect] = is_hidden(other, missing_parts[suspect])
-    confidence[hidden] *= 0.9 * MIN_CONFIDENCE
+    confidence[hidden] *= 0.9 * MIN_SEEN_CONFIDENCE
+    is_gone = absent & (confidence >= (MIN_SEEN_CONFIDENCE if own.source.view else MIN_CONFIDENCE))
 
     partner = np.full(len(shapes), _NO_PARTNER)
     largest_last = np.argsort(shared_m2)
@@ -123,6 +132,7 @@ def _losses(own: Date, other: Date, tolerance_m: float, *, may_hide: bool) -> pd
             "confidence": confidence,
             "partner": partner,
             "hidden": hidden,
+            "gone": is_gone,
         }
     )
 
@@ -166,9 +176,9 @@ def _fates(lost: pd.DataFrame, gained: pd.DataFrame) -> pd.DataFrame:
     confidence = np.maximum(lost["confidence"], growth)
     conditions = {
         "unobserved": ~lost["observed"],
-        "demolished": lost["absent"] & (lost["confidence"] >= MIN_CONFIDENCE),
+        "demolished": lost["gone"],
         "altered": confidence >= MIN_CONFIDENCE,
-        "uncertain": confidence > np.where(lost["absent"], 0, _LEAST_DOUBT),
+        "uncertain": confidence > np.where(lost["absent"], _LEAST_ABSENCE * ~lost["hidden"], _LEAST_DOUBT),
     }
     change = _first_that_holds(conditions)
     reasons = np.select(
@@ -184,7 +194,7 @@ def _arrivals(gained: pd.DataFrame) -> pd.DataFrame:
     confidence = only_later["confidence"]
     conditions = {
         "unobserved": ~only_later["observed"],
-        "new": confidence >= MIN_CONFIDENCE,
+        "new": only_later["gone"],
         "uncertain": confidence > 0,
     }
     change = _first_that_holds(conditions)

@@ -15,8 +15,8 @@ from layermill.buildings.net.targets import CELL_PIXELS
 from layermill.buildings.register.dates import LOCAL_OFFSET_M, Date, window_around
 
 #: Of a constant and each column of `features`, for a building that a layer lacks and one that it lists.
-PRESENCE_WEIGHTS = (0.0, 1.0, 0.0, 0.0)
-ABSENCE_WEIGHTS = (-3.0, -1.0, 0.0, 0.0)
+PRESENCE_WEIGHTS = (-1.03, 1.58, -0.82, 2.35)
+ABSENCE_WEIGHTS = (-5.39, -1.03, -0.34, 0.44)
 
 _TYPICAL_M2 = 60.0
 _SAMPLES_A_SIDE = 12

@@ -60,8 +60,8 @@ def augmented_chip(scene: Scene, pixel_m: float, rng: Generator, strength: float
     rgb, targets = _cut_at_random(scene, pixel_m, rng, strength)
     if rng.random() < 0.25 * strength:
         rgb = _repaint_roofs(rgb, targets[BODY], rng)
-    rgb = _jitter_lighting(rgb, rng, strength)
-    rgb = _simulate_sensor(rgb, pixel_m, rng, strength)
+    rgb = jitter_lighting(rgb, rng, strength)
+    rgb = simulate_sensor(rgb, pixel_m, rng, strength)
     chip = Chip(np.array(rgb).transpose(2, 0, 1), targets)
     if rng.random() < 0.1:
         _erase_one_side(chip, rng)
@@ -158,7 +158,7 @@ def _repaint_roofs(rgb: Image.Image, body: np.ndarray, rng: Generator) -> Image.
     return Image.composite(repainted, rgb, roofs)
 
 
-def _jitter_lighting(rgb: Image.Image, rng: Generator, strength: float) -> Image.Image:
+def jitter_lighting(rgb: Image.Image, rng: Generator, strength: float) -> Image.Image:
     """Change the whole chip's colours, gamma, black level and white level."""
     if rng.random() < 0.9 * strength:
         largest_hue_turn = math.pi if rng.random() < 0.12 * strength else 0.4
@@ -171,7 +171,7 @@ def _jitter_lighting(rgb: Image.Image, rng: Generator, strength: float) -> Image
     return rgb.point(np.tile(table, 3).tolist())
 
 
-def _simulate_sensor(rgb: Image.Image, pixel_m: float, rng: Generator, strength: float) -> Image.Image:
+def simulate_sensor(rgb: Image.Image, pixel_m: float, rng: Generator, strength: float) -> Image.Image:
     """Perhaps coarsen, blur or sharpen a chip and add noise, and bring it back to its size."""
     if rng.random() < 0.3 * strength and pixel_m < COARSEST_SIMULATED_M:
         side = round(CHIP_PIXELS * (pixel_m / COARSEST_SIMULATED_M) ** rng.uniform(0.2, 1))
