@@ -21,8 +21,8 @@ _ALTERED_SHARE = 0.2
 _ALTERED_M2 = 12.0
 #: A change is reported from this probability, and is ``uncertain`` below it.
 MIN_CONFIDENCE = 0.5
-#: For a building that an image shows, the probability is understated, as true labels also lack buildings.
-MIN_SEEN_CONFIDENCE = 0.35
+#: Between two images less is asked, as the pictures must also differ.
+MIN_PICTURED_CONFIDENCE = 0.35
 _LEAST_ABSENCE = 0.01  # below this the network sees the building, though it drew no outline
 _ENCLOSED_SHARE = 0.7
 #: A part that differs is more often drawn differently than a whole building is, so it counts for less.
@@ -118,8 +118,9 @@ def _losses(own: Date, other: Date, tolerance_m: float, *, may_hide: bool) -> pd
     hidden = np.zeros(len(shapes), bool)
     if may_hide:
         hidden[suspect] = is_hidden(other, missing_parts[suspect])
-    confidence[hidden] *= 0.9 * MIN_SEEN_CONFIDENCE
-    is_gone = absent & (confidence >= (MIN_SEEN_CONFIDENCE if own.source.view else MIN_CONFIDENCE))
+    confidence[hidden] *= 0.9 * MIN_PICTURED_CONFIDENCE
+    least = MIN_PICTURED_CONFIDENCE if own.source.view and other.source.view else MIN_CONFIDENCE
+    is_gone = absent & (confidence >= least)
 
     partner = np.full(len(shapes), _NO_PARTNER)
     largest_last = np.argsort(shared_m2)
