@@ -84,6 +84,6 @@ def test_photos_that_look_alike_mend_a_biased_name():
 
 def test_the_published_weights_name_real_photos_and_refuse_a_road(data):
     folder = data / "scenes" / "outdoor"
-    photos = [min((folder / name).glob("*.jpg")) for name in ("train/coast", "train/forest", "unknown")]
+    photos = [min((folder / name).rglob("*.jpg")) for name in ("train/coast", "train/forest", "unknown")]
     table = scenes.run(photos, classes="coast,森林").table
     assert (list(table["label"][:2]), list(table["known"])) == (["coast", "森林"], [True, True, False])

@@ -34,6 +34,8 @@ from layermill.scenes.photos.visits import NO_GROUP, group_photos
 
 MAX_TOP = 100
 _MIN_PHOTOS_TO_CALIBRATE = 20
+#: From this share of the limit on novelty, a foreign subject needs less of a lead to have a photo refused.
+_SUSPECT_NOVELTY = 0.6
 
 
 @dataclass(frozen=True)
@@ -243,6 +245,8 @@ class Model(StoredModel, Result):
             logits = self.calibration.inverse_temperature * matches.class_scores
             vectors = self.method.siglip_part(descriptors)
             strangeness = self.method.names.strangeness(vectors, self._usual_subjects)
+            if limit := self.calibration.novelty_limit:
+                strangeness *= np.maximum(novelty / (_SUSPECT_NOVELTY * limit), 1)
             columns["known"] = pd.array(columns["known"].fillna(True) & (strangeness <= 1), "boolean")
             columns["confidence"] = (confidence * fading(strangeness)).astype(float).round(6)
             columns["looks_like"] = self.method.names.best_subject(vectors)

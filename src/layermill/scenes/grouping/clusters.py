@@ -8,6 +8,7 @@ from layermill.scenes.descriptors.neighbours import normalise
 from layermill.scenes.photos.visits import connected_components, sites_and_visits
 
 _MAX_GROUPS = 30
+_MIN_AXES = 4
 _TYPICAL_PHOTOS = 3
 
 
@@ -63,11 +64,15 @@ def sort_pile(
 def _look_alikes(appearance: np.ndarray, groups: int | None, seed: int) -> np.ndarray:
     """Cluster by k-means, the largest group first. Too many groups are easier to mend than too few."""
     from sklearn.cluster import KMeans
+    from sklearn.decomposition import PCA
 
     count = min(groups or min(round((len(appearance) / 2.5) ** 0.5), _MAX_GROUPS), len(appearance))
     if count < 2:
         return np.zeros(len(appearance), int)
     points = normalise(appearance - appearance.mean(axis=0))
+    # Few axes can separate so few groups, and the rest only add noise.
+    axes = min(max(count - 2, _MIN_AXES), *points.shape)
+    points = normalise(PCA(axes, random_state=seed).fit_transform(points))
     codes = KMeans(count, n_init=10, random_state=seed).fit_predict(points)
     largest_first = np.argsort(-np.bincount(codes), kind="stable")
     return np.argsort(largest_first)[codes]

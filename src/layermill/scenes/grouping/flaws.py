@@ -10,7 +10,7 @@ _SIDE = 256
 _TILES = 4  # across and down
 _BLUR_WIDTH = 9
 #: Below this, even the sharpest part of a photo is blurred.
-_MIN_SHARPNESS = 0.3
+_MIN_SHARPNESS = 0.4
 
 
 def flaw_of(image: Image.Image) -> str | None:

@@ -33,7 +33,7 @@ _LANDSCAPE_MARGIN = 5.5
 _SYNONYM_COSINE = 0.93
 #: A subject belongs to the classes if it is the best for this share of the references.
 _USUAL_SHARE = 0.03
-_USUAL_SHARE_OF_A_CLASS = 0.25
+_USUAL_SHARE_OF_A_CLASS = 0.35
 
 
 @dataclass(frozen=True)
@@ -96,9 +96,8 @@ class Names:
         usual |= (is_best.mean(axis=0) > _USUAL_SHARE) & np.isin(self.subject_names, _LANDSCAPES)
         refuses = is_best & (self.strangeness(references, usual) > 1)[:, None]
         by_class = np.array([refuses[classes == code].mean(axis=0) for code in np.unique(classes)])
-        return (
-            usual | (refuses.mean(axis=0) > _USUAL_SHARE) | (by_class.max(axis=0) > _USUAL_SHARE_OF_A_CLASS)
-        )
+        is_frequent = (refuses.mean(axis=0) > _USUAL_SHARE) & (refuses.sum(axis=0) > 1)
+        return usual | is_frequent | (by_class.max(axis=0) > _USUAL_SHARE_OF_A_CLASS)
 
     def strangeness(self, photos: np.ndarray, usual: np.ndarray) -> np.ndarray:
         """Return the share of its margin by which an unusual subject leads. Above 1, a photo is refused."""
