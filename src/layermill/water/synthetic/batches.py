@@ -36,7 +36,7 @@ class Batches:
         *,
         size: int = 8,
         side: int = 192,
-        first: int = 200,
+        first: int = 150,
         most: int = 1500,
         fonts: Path | None = None,
     ) -> None:

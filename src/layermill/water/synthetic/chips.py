@@ -119,6 +119,9 @@ def _print_ground(canvas: Canvas, style: Style, waters: Waters, labels: np.ndarr
 
 def _print_names(canvas: Canvas, style: Style, waters: Waters, fonts: Sequence[Path]) -> None:
     canvas.print(lettering(canvas, fonts, canvas.count(0, 1, 2, 4, 8)), style.dark)
+    if canvas.chance(0.1):  # a title, in the densest ink on the sheet
+        title = ndimage.maximum_filter(lettering(canvas, fonts, 2, scale=3.5), canvas.pick([1, 3, 5]))
+        canvas.print(title, canvas.colour((0.14, 0.15, 0.18), 0.015))
     if canvas.chance(0.3):
         canvas.print(lettering(canvas, fonts, canvas.count(2, 8)), canvas.pick([style.red, style.brown]))
     if style.process == "colour" and canvas.chance(0.65):

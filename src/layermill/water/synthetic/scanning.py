@@ -10,6 +10,7 @@ from layermill.water.synthetic import patterns
 from layermill.water.synthetic.canvas import Canvas
 
 _STAIN = np.array([0.92, 0.85, 0.7])
+_FLARE = np.array([-0.08, 0, 0.1], np.float32)[:, None, None]
 _GRIME = np.array([0.72, 0.71, 0.7])
 
 
@@ -41,6 +42,8 @@ def scan(canvas: Canvas, paper: np.ndarray) -> np.ndarray:
         hidden += np.clip(canvas.noise(canvas.between(40, 200), 0.3), 0, 2) * canvas.uniform(0.05, 0.2)
     ground = paper[:, None, None] + hidden * (paper.mean() - paper)[:, None, None]
     cast = canvas.rng.normal(0, canvas.pick([0.005, 0.005, 0.03]), (3, 1, 1)).astype(np.float32)
+    if canvas.chance(0.15):  # flare, which turns black blue
+        cast += _FLARE * canvas.uniform(0.3, 1)
     bands = (1 + (bands - 1) * contrast) * light * ground + cast * (1 - bands)
     if canvas.chance(0.3):  # the paper has yellowed unevenly
         bands[2] *= 1 + canvas.between(0.005, 0.03) * canvas.noise(200, 0.3)
