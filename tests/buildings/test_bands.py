@@ -1,10 +1,11 @@
-"""The small model finds roofs in any colours, so these tests look at the pixels that it is shown."""
+import subprocess
+import sys
 
 import numpy as np
 import pytest
 from affine import Affine
 
-from layermill import InputError, buildings
+from layermill import InputError, buildings, open_raster
 from layermill.gis.tiles import Window
 
 
@@ -66,3 +67,10 @@ def test_coarse_pixels_are_refused_without_a_crs_too(village, aerial, mini):
     image = aerial(village(96).pixels, crs=None, transform=Affine(60, 0, 440_720, 0, -60, 3_751_320))
     with pytest.raises(InputError, match="60 m, too coarse"):
         buildings.run(image, model=mini)
+
+
+def test_the_command_sharpens_a_product_by_its_own_pan_file(data, tmp_path):
+    (product,) = (data / "products").glob("GF2*")
+    command = [sys.executable, "-m", "layermill", "buildings", "run", product, "-o", tmp_path / "mask.tif"]
+    subprocess.run(command, check=True)
+    assert open_raster(tmp_path / "mask.tif").shape == open_raster(next(product.glob("*PAN1.tiff"))).shape

@@ -128,7 +128,8 @@ def change(console: Console, **given: Any) -> None:
 
     Two folders hold pairs of files that have the same name.
     """
+    from layermill.buildings.api import change as change_of
     from layermill.buildings.jobs import are_folders_of_pairs
 
     batches.expect(console, (".gpkg",), several=are_folders_of_pairs(given["before"], given["after"], given))
-    batches.finish(console, layermill.buildings.change(progress=console.progress, **given))
+    batches.finish(console, change_of(progress=console.progress, **given))

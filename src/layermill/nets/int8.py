@@ -68,7 +68,7 @@ def quantised(graph: Graph, ranges: Ranges) -> Graph:
         inputs = [f"{name}.rounded" if name in ranges else name for name in node.inputs]
         if node.operator == "Conv":
             input_step, _ = _step_and_zero(*ranges[node.inputs[0]])
-            inputs[1:] = _rounded_weights(coarse, *node.inputs[1:], input_step)
+            inputs[1:] = _rounded_weights(coarse, node.inputs[1], node.inputs[2], input_step)
         coarse.nodes.append(replace(node, inputs=inputs))
         if node.outputs[0] in ranges:
             _round(coarse, node.outputs[0], *ranges[node.outputs[0]])

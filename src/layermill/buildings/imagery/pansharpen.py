@@ -1,5 +1,6 @@
 """A coarse colour image and a fine panchromatic one as one sharp image, through GDAL's weighted Brovey."""
 
+import pickle
 import shutil
 import tempfile
 import weakref
@@ -68,7 +69,12 @@ class _PansharpenedSource(FileSource):
         super().__init__(_write_pansharpening_vrt(colour, pan, folder), expand_palette=False, alone=True)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _PansharpenedSource, self._inputs
+        # Packed beforehand, as the fast pickling that keys a resumed run fails on such deep nesting.
+        return _unpacked_source, (pickle.dumps(self._inputs),)
+
+
+def _unpacked_source(packed: bytes) -> _PansharpenedSource:
+    return _PansharpenedSource(*pickle.loads(packed))
 
 
 def _colour_to_pan(colour: Raster, pan: Raster) -> Affine:

@@ -17,6 +17,7 @@ from layermill.gis.planes import Plane
 #: The size of the wobbles that are straightened out, in the model's pixels: 0.7 m for the shipped one.
 TOLERANCE_PIXELS = 2.8
 _HOUSE_PIXELS = 900
+_MOST_HOUSES = 2.718  # beyond which size adds no confidence
 
 
 class Candidates(NamedTuple):
@@ -53,7 +54,7 @@ def extract(
 
 def _confidence(instances: Instances) -> np.ndarray:
     """Scale the odds of each candidate by its width relative to a house's, as specks are more often wrong."""
-    widths = np.sqrt(np.minimum(shapely.area(instances.polygons) / _HOUSE_PIXELS, np.e))
+    widths = np.sqrt(np.minimum(shapely.area(instances.polygons) / _HOUSE_PIXELS, _MOST_HOUSES))
     for_it = instances.confidence * widths
     return for_it / (for_it + 1 - instances.confidence)
 

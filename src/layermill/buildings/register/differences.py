@@ -99,6 +99,7 @@ def _losses(own: Date, other: Date, tolerance_m: float, *, may_hide: bool) -> pd
     observed = other.covers(shapes)
     encloses = np.zeros(len(shapes), bool)
     encloses[building[shared_m2 > _ENCLOSED_SHARE * shapely.area(other.shapes[neighbour])]] = True
+    encloses &= np.bincount(building, minlength=len(shapes)) == 1  # a lone house with a large extension
     is_there = shared >= np.where(encloses, _MIN_SHARED / 2, _MIN_SHARED)
     absent = ~is_there
     absent[absent] = ~_is_displaced(shapes[absent], own, other)

@@ -65,7 +65,8 @@ def _images(coco: dict[str, Any], file_name: str) -> list[CocoImage]:
         others = {}
     pass_over(f"categories of {file_name}", others.values(), "not buildings, so taught as background")
 
-    outlined, vague = defaultdict(list), defaultdict(list)
+    outlined: dict[Any, list[dict[str, Any]]] = defaultdict(list)
+    vague: dict[Any, list[dict[str, Any]]] = defaultdict(list)
     for annotation in coco["annotations"]:
         if annotation.get("category_id") not in others:
             is_outlined = annotation.get("segmentation") and not annotation.get("iscrowd")
