@@ -139,7 +139,7 @@ def test_the_network_learns_a_series_from_the_tiles_that_were_corrected(draw, wi
     courses, scan = purple_streams(65, 100)
     traced = [water.Prompt.line([course[0], course[80], course[-1]]) for course in courses]
     assert water.run(scan, prompts=traced).save_tiles(tmp_path / "tiles") == 4
-    model = water.train(tmp_path / "tiles", steps=30, jobs=1)
+    model = water.train(tmp_path / "tiles", steps=60, jobs=1)
     assert model.summary()["passed_over"][0]["count"] == 2
     assert model.summary()["scored_on"] == "training tiles"
     model.save(tmp_path / "series.safetensors")

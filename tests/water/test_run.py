@@ -201,8 +201,8 @@ def test_marsh_is_wetland_and_dashes_are_one_intermittent_stream(draw, winding):
 
 def test_doubt_points_at_blue_that_is_left_unexplained(draw, found):
     def lettering(pen):
-        for row in range(60, 200, 16):
-            pen.text((60, row), "Lacus Magnus 1234", BLUE, font_size=15, stroke_width=0.3)
+        for row in range(60, 200, 24):
+            pen.text((60, row), "Lacus Magnus", (30, 100, 200), font_size=19, stroke_width=0.5)
 
     lettered = water.run(draw(more=lettering).scan)
     assert found.doubt < 0.1

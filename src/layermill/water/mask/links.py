@@ -100,8 +100,9 @@ def find_links(
         A minimum spanning forest of the paths.
     """
     ends = _line_ends(polygons, line_width, runner)
-    # A pond has no end to go on from.
-    ends = _Ends(*(values[~_is_pond(polygons, line_width)[ends.component]] for values in ends))
+    # A pond has no end to go on from, unless a line leaves it.
+    in_pond = _is_pond(polygons, line_width)[ends.component] & (ends.radius > _POND_WIDTH * line_width)
+    ends = _Ends(*(values[~in_pond] for values in ends))
     # A short dash may not reach much further than it is long, or specks would join up into lines.
     outlines = shapely.length(polygons)[ends.component]
     budgets = np.clip(2 * outlines, _LEAST_BUDGET * line_width, _MOST_BUDGET * line_width)
