@@ -4,6 +4,7 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from layermill import InputError, OptionError, scenes
@@ -84,6 +85,15 @@ def test_each_worker_loads_the_network_once_and_checks_it(survey, weights, tmp_p
 def test_a_model_of_the_first_version_still_works(weights, stripes):
     found = scenes.run([stripes(90, 50), stripes(0, 50)], model=SAVED, weights=weights)
     assert list(found.table["label"]) == ["lying", "upright"]
+
+
+def test_a_reference_equals_its_copy_also_when_added_later(survey, weights):
+    model = scenes.train(survey, weights=weights)
+    more = pd.DataFrame({"file": [survey.parent / "0" / "0.jpg"], "label": "bog"})
+    grown = scenes.train(more, add_to=model)
+    assert np.array_equal(grown.references.descriptors[:18], model.references.descriptors)
+    assert np.array_equal(grown.references.descriptors[18], model.references.descriptors[0])
+    assert scenes.run(survey, model=model).table["match_1_likeness"].min() > 0.999
 
 
 def test_a_model_names_no_folder_of_its_trainer(survey, weights, tmp_path):
