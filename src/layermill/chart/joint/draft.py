@@ -35,6 +35,7 @@ ASSURANCE = 0.95
 
 _SPARED_MM = 0.15
 _ATTEMPTS = 6
+_LEAST_KEPT = 0.9  # a repair that keeps a smaller share of the soundings has left blanks
 
 
 class Draft:
@@ -132,6 +133,8 @@ class Draft:
         selection = self._repaired(chosen)
         if self._make_room_among_dangers(selection.chosen):
             selection = self._repaired(selection.chosen)
+        if len(selection.chosen) < _LEAST_KEPT * len(chosen):
+            selection.add_best()
         selection.fill_blanks()
         return selection.chosen
 

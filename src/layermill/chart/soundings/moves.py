@@ -101,8 +101,9 @@ def _unlist(sites: Sites, pattern: Pattern, site: int) -> None:
 @kernel
 def list_shown(sites: Sites, pattern: Pattern) -> None:
     """File the sites that are shown to begin with."""
-    for site in np.flatnonzero(sites.shown):
-        _list(sites, pattern, site)
+    for site in range(len(sites.shown)):
+        if sites.shown[site]:
+            _list(sites, pattern, site)
 
 
 @kernel
