@@ -16,7 +16,7 @@ from layermill.gis.parallel.runner import Runner
 from layermill.gis.resuming import fingerprint as file_stamps
 from layermill.report.figures import encode
 from layermill.scenes.descriptors.duplicates import fingerprint
-from layermill.scenes.grouping.flaws import flaw_of
+from layermill.scenes.descriptors.flaws import flaw_of
 from layermill.scenes.photos.reading import Photo, PhotoLike, digest, read_photo
 
 _PHOTOS_PER_TASK = 8

@@ -119,7 +119,7 @@ def _tokenize(source: str, texts: Sequence[str], length: int) -> list[list[int]]
 def _layers(arrays: StoredArrays, tower: str, int8: bool) -> tuple[list[Layer], dict[str, np.ndarray]]:
     """Return a tower's layers, and the weights that they need besides the published ones."""
     layers: list[Layer] = []
-    prepared = {}
+    prepared: dict[str, np.ndarray] = {}
     while f"{(prefix := f'{tower}.encoder.layers.{len(layers)}')}.mlp.fc1.weight" in arrays:
         hidden_width, width = arrays.sliceable(f"{prefix}.mlp.fc1.weight").get_shape()
         norms = ("layer_norm1", "layer_norm2")
