@@ -1,3 +1,5 @@
+"""The small model finds roofs in any colours, so these tests look at the pixels that it is shown."""
+
 import subprocess
 import sys
 

@@ -107,7 +107,7 @@ class Model(StoredModel, Result):
             if device not in self._predictors:
                 define = self.definition.as_bytes
                 self._predictors[device] = load_predictor(
-                    define, self.arrays, [calibration_images()], device, int8=True
+                    define, self.arrays, [calibration_images()], device, int8=True, headroom=1.0
                 )
             return self._predictors[device]
 

@@ -15,8 +15,6 @@ from layermill.nets.onnx_graph import Graph, Node
 #: These only move values about, so their output keeps the step of their input.
 _MOVING = ("MaxPool", "Resize", "Pad")
 _JOINING = ("Add", "Concat")
-#: Real inputs reach further than a few samples do.
-_HEADROOM = 1.3
 
 #: The least and the greatest value of each tensor, by its name.
 Ranges = Mapping[str, tuple[float, float]]
@@ -77,8 +75,8 @@ def quantised(graph: Graph, ranges: Ranges) -> Graph:
 
 def _step_and_zero(least: float, greatest: float) -> tuple[np.ndarray, np.ndarray]:
     """Return the step between levels, and the level that stands for 0."""
-    least = _HEADROOM * min(least, 0)
-    step = max(_HEADROOM * max(greatest, 0) - least, 1e-6) / 255
+    least = min(least, 0)
+    step = max(max(greatest, 0) - least, 1e-6) / 255
     return np.array(step, np.float32), np.array(round(-least / step), np.uint8)
 
 

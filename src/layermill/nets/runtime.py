@@ -26,6 +26,7 @@ def load_predictor(
     device: str = "auto",
     *,
     int8: bool = False,
+    headroom: float = 1.3,
 ) -> Predictor:
     """Make a network ready to run.
 
@@ -45,6 +46,8 @@ def load_predictor(
     int8 : bool
         Convolve in 8-bit integers on CPUs that do it well. `example` must then be like real inputs, since
         values beyond the ranges that it brings about are clipped.
+    headroom : float
+        The factor by which those ranges are widened, as real inputs may reach further than `example`.
 
     Returns
     -------
@@ -55,7 +58,7 @@ def load_predictor(
         return _on_gpu(define, arrays, example, device)
     graph = OnnxOps(arrays).graph(define, example)
     if int8 and os.environ.get(PRECISION_VARIABLE) != "fp32" and _has_int8():
-        graph = _in_int8(graph, example)
+        graph = _in_int8(graph, example, headroom)
     return _on_cpu(graph)
 
 
@@ -96,10 +99,10 @@ def _on_cpu(graph: Graph, *, optimised: bool = True) -> Predictor:
     return predict
 
 
-def _in_int8(graph: Graph, samples: Sequence[np.ndarray]) -> Graph:
+def _in_int8(graph: Graph, samples: Sequence[np.ndarray], headroom: float) -> Graph:
     names = rounded_tensors(graph)
     tensors = _on_cpu(replace(graph, outputs=names), optimised=False)(*samples)
-    ranges = [(float(tensor.min()), float(tensor.max())) for tensor in tensors]
+    ranges = [(headroom * float(tensor.min()), headroom * float(tensor.max())) for tensor in tensors]
     return quantised(graph, dict(zip(names, ranges, strict=True)))
 
 

@@ -17,7 +17,7 @@ from layermill.gis.tiles import Window
 from layermill.nets.inference import Tiling, predict
 from layermill.nets.runtime import Predictor
 
-TILING = Tiling(size=1280, margin=64, stride=STRIDE)
+TILING = Tiling(size=896, margin=64, stride=STRIDE)
 
 
 class Detector(Protocol):
