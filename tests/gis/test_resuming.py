@@ -46,3 +46,10 @@ def test_a_damaged_tile_is_worked_out_again(interrupted, tmp_path):
     for file in (tmp_path / "kept").iterdir():
         file.write_bytes(file.read_bytes()[:500])
     assert rerun(interrupted, tmp_path / "kept") == 0
+
+
+def test_a_task_that_holds_many_frozen_sets_has_a_digest_as_a_product_does():
+    def task(last):
+        return [{"bands": [frozenset({number})]} for number in (*range(80), last)]
+
+    assert resuming._digest(task(1)) == resuming._digest(task(1)) != resuming._digest(task(2))

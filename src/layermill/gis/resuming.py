@@ -183,13 +183,20 @@ class Resuming(Executor):
 def _digest(value: object) -> str | None:
     """Hash a value by its pickle, or give None if it has none."""
     sink = _HashingSink()
-    pickler = pickle.Pickler(sink, protocol=5)
+    pickler = _Pickler(sink, protocol=5)
     pickler.fast = True  # equal values hash alike, whether or not they are one object
     try:
         pickler.dump(value)
     except (pickle.PicklingError, AttributeError, TypeError, ValueError, RecursionError):
         return None
     return sink.hash.hexdigest()[:_DIGEST_LENGTH]
+
+
+class _Pickler(pickle.Pickler):
+    """Sorts frozen sets, whose order differs between runs. In fast mode, CPython also fails on many."""
+
+    def persistent_id(self, value: object) -> list[Any] | None:
+        return sorted(value, key=repr) if type(value) is frozenset else None
 
 
 class _HashingSink:
