@@ -27,6 +27,7 @@ _ROAD_KINDS = [
     "dashed",
     "dotted",
     "railway",
+    "railway",
     "bank",
 ]
 
@@ -91,6 +92,12 @@ def _draw_double(
 
 def _draw_railway(canvas: Canvas, plate: np.ndarray, course: np.ndarray) -> None:
     pen = canvas.pen
+    if canvas.chance(0.5):  # heavy lines side by side
+        width = pen * canvas.between(1, 2.2)
+        across = normals(course) * (width + pen * canvas.between(0.7, 2))
+        for track in range(canvas.pick([2, 2, 3, 4])):
+            draw_line(plate, course + track * across, width * canvas.pick([1, 1, 0.5]))
+        return
     if canvas.chance(0.5):
         _draw_ticks(canvas, plate, course, pen * canvas.between(4, 16), both_sides=True)
         draw_line(plate, course, pen * canvas.between(0.8, 2.4))
