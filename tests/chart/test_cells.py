@@ -93,10 +93,23 @@ def test_the_skin_tiles_the_coverage_and_each_edge_is_stored_once(cell, seabeds)
     assert len({(*pair, inner) for pair, inner in zip(ends.tolist(), between, strict=True)}) == len(edges)
 
 
-@pytest.mark.parametrize("form", ["000", "gpkg"])
+@pytest.mark.parametrize("form", ["000", "gpkg", "parquet"])
 def test_a_written_chart_passes_its_audit(made, source, tmp_path, form):
     made.save(tmp_path / f"a.{form}")
     assert chart.audit(tmp_path / f"a.{form}", source=source).passed
+
+
+def test_geoparquet_is_read_whole_or_not_at_all(made, seabeds, tmp_path):
+    made.save(tmp_path / "a.parquet")
+    with pytest.raises(InputError, match="one layer of a chart"):
+        chart.run(tmp_path / "a.soundings.parquet", scale=20_000)
+    (tmp_path / "a.dangers.parquet").unlink()
+    with pytest.raises(InputError, match=r"a\.dangers\.parquet"):
+        chart.run(tmp_path / "a.parquet", scale=20_000)
+    seabeds.frame(shapely.points([(0, 0), (50, 0), (0, 50)]), depth=[3, 4, 5]).to_parquet(
+        tmp_path / "b.parquet"
+    )
+    assert chart.run(tmp_path / "b.parquet", scale=2000).soundings["depth"].min() == 3
 
 
 def test_a_silted_berth_is_a_finding_and_is_not_written_as_dredged(source, seabeds, tmp_path):

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import rasterio
 import shapely
+from scipy.io import netcdf_file
 
 import layermill
 from layermill import InputError
@@ -297,3 +298,73 @@ def test_a_word_before_a_comment_s_names_is_not_taken_for_a_column(survey):
     assert read(survey("# id x y z", "7 1 2 10")).depth.tolist() == [10]
     with pytest.raises(InputError, match="column or just a word"):
         read(survey("# UTM x y z", "1 2 10 0.3"))
+
+
+@pytest.mark.parametrize(
+    ("top", "cell", "option"),
+    [
+        ("depth,einheit", "ft", "units"),
+        ("depth_m,vert_ref", "MSL", "datum_shift"),
+        ("depth_m,datum", "NAD83/NAVD88", "datum_shift"),
+        ("depth_m,datum", "WGS84 ellipsoid", "datum_shift"),
+        ("uncorrected depth (m),boat", "Ada", "datum_shift"),
+        ("pieds_depth,boat", "Ada", "units"),
+    ],
+)
+def test_a_statement_counts_wherever_it_stands(survey, top, cell, option):
+    with pytest.raises(InputError, match=f"`{option}`"):
+        read(survey(f"x,y,{top}", f"1,2,10,{cell}"))
+
+
+@pytest.fixture
+def netcdf(tmp_path):
+    def write(order=("lat", "lon"), lat=(51, 51.001, 51.002), title="A survey", **attributes):
+        """Each depth tells its place: 10 m, plus 1 m a thousandth of a degree north, and 0.1 m east."""
+        axes = {"lat": np.array(lat), "lon": np.array([3, 3.001, 3.002])}
+        depth = 10 + 1000 * (axes["lat"][:, None] - 51) + 100 * (axes["lon"] - 3)
+        with netcdf_file(tmp_path / "a.nc", "w") as file:
+            file.title = title
+            for name, unit in (("lat", "degrees_north"), ("lon", "degrees_east")):
+                file.createDimension(name, len(axes[name]))
+                file.createVariable(name, "f8", (name,))[:] = axes[name]
+                file.variables[name].units = unit
+            file.createVariable("z", "f4", order)[:] = depth if order[0] == "lat" else depth.T
+            for name, value in attributes.items():
+                setattr(file.variables["z"], name, value)
+        return tmp_path / "a.nc"
+
+    return write
+
+
+@pytest.mark.parametrize(
+    ("order", "lat"),
+    [
+        (("lat", "lon"), (51, 51.001, 51.002)),
+        (("lon", "lat"), (51, 51.001, 51.002)),
+        (("lon", "lat"), (51.003, 51.002, 51.001, 51)),
+        (("lat", "lon"), (51.01, 51.002, 51.001, 51)),
+    ],
+)
+def test_netcdf_nodes_lie_on_the_files_own_axes(netcdf, order, lat):
+    found = read(netcdf(order, lat), crs=4326)
+    assert found.depth == pytest.approx(10 + (found.xy - [3, 51]) @ [100, 1000], abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("attributes", "option"),
+    [
+        ({"title": "Depths relative to NAVD88"}, "datum_shift"),
+        ({"description": "Depths in feet"}, "units"),
+        ({"long_name": "depth in centimetres"}, "units"),
+        ({"vert_crs_epsg": "EPSG:5703", "positive": "down"}, "datum_shift"),
+    ],
+)
+def test_netcdf_attributes_that_stop_the_run(netcdf, attributes, option):
+    with pytest.raises(InputError, match=f"`{option}`"):
+        read(netcdf(**attributes), crs=4326)
+
+
+def test_netcdf_heights_and_a_second_mark_for_missing_values(netcdf):
+    assert read(netcdf(long_name="elevation"), crs=4326).depth.max() == -10
+    marks = {"_FillValue": np.float32(-1e9), "missing_value": np.float32(10)}
+    assert read(netcdf(**marks), crs=4326).depth.min() == 10.1

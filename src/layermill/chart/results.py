@@ -34,6 +34,7 @@ from layermill.gis.parallel.runner import Runner
 from layermill.gis.resuming import fingerprint
 from layermill.gis.vector import styles
 from layermill.gis.vector.geopackage import Layer, place_written, write_layers
+from layermill.gis.vector.geoparquet import write_geoparquet
 from layermill.report.batches import Batch
 from layermill.report.page import Page, percent
 from layermill.report.result import Result
@@ -190,7 +191,7 @@ class Audit(Result):
 class Chart(Result):
     """A chart that has passed its audit. Depths are metres, positive down.
 
-    `save` writes a GeoPackage, an S-57 cell as .000, or a drawing true to scale as .pdf, .svg or .png.
+    `save` writes a GeoPackage, GeoParquet, an S-57 cell (.000), or a drawing to scale (.pdf, .svg or .png).
 
     Attributes
     ----------
@@ -294,6 +295,9 @@ class Chart(Result):
         }
 
     def write(self, path: Path, overwrite: bool) -> None:
+        if path.suffix.lower() == ".parquet":
+            write_geoparquet(path, self._features_by_layer(), self._tagged(), overwrite=overwrite)
+            return
         with writing(path, self.provenance, overwrite=overwrite) as draft:
             match path.suffix.lower():
                 case ".gpkg":
@@ -403,7 +407,7 @@ class Archive(Batch[Chart]):
 
     def save(self, path: PathLike, *, overwrite: bool = False, form: str | None = None) -> None:
         """Write a folder of charts. In one file, a deep area of one could hide a shoal of another."""
-        if Path(path).suffix.lower() in Chart.forms:
+        if Path(path).suffix.lower() in (*Chart.forms, ".parquet"):
             raise OptionError(f"{path}: `each=True` writes a folder of charts. Name one, or leave it out.")
         if (form or "").lstrip(".") == "000":
             raise OptionError("An S-57 cell holds its own name. Save each chart of the archive by itself.")

@@ -93,7 +93,9 @@ def chart() -> None:
 @chart.command()
 @options.files("sources", "SOURCE")
 @click.option("--scale", type=_Scale(), required=True, help="The chart's scale: 80000 for 1:80,000.")
-@options.output(".gpkg, an S-57 cell as .000, a drawing as .pdf, .svg or .png, or with --each a folder")
+@options.output(
+    ".gpkg or .parquet, an S-57 cell as .000, a drawing as .pdf, .svg or .png, or with --each a folder"
+)
 @_supersede
 @_levels
 @click.option(

@@ -20,7 +20,8 @@ _EITHER = ("z", "bathymetry", "bathy", "contour", "level")
 _NAMES = (*_DEPTHS, *_HEIGHTS, *_EITHER)
 #: The headings that most tables have. A unit in brackets may follow.
 PLAINEST = tuple(name + unit for name in ("depth", "z", "elevation", "水深") for unit in ("", "m", "ft"))
-_FILLERS = ("in", "water", "least", "min", "value", "us", "survey", "international")
+_SEABED = ("sea", "floor", "seafloor", "seabed", "bed", "bottom", "reduced", "corrected", "charted")
+_FILLERS = ("in", "water", "least", "min", "value", "us", "survey", "international", *_SEABED)
 _DIRECTIONS = {"positive up": "up", "positive down": "down", "above": "up", "below": "down"}
 
 # A column with one of these words tells of the depths, and is not them.
@@ -61,7 +62,7 @@ def words_of(heading: str) -> list[str]:
 
 
 def read_heading(heading: str) -> Heading:
-    """Read a heading. Its first word may be any name, as in `Tiefe (m)`.
+    """Read a heading. If it has no known name for the depth, its first word is that, as in `Tiefe (m)`.
 
     Examples
     --------
@@ -79,9 +80,8 @@ def read_heading(heading: str) -> Heading:
     if not directions and any(word in _HEIGHTS for word in words):
         directions = {"up"}
     known = (*_UNITS, *_NAMES, *_FILLERS, *_DIRECTIONS)
-    unknown = [
-        word for word in words[1:] if not (word in known or named_datum(word) or _YEAR.fullmatch(word))
-    ]
+    rest = words if any(word in _NAMES for word in words) else words[1:]
+    unknown = [word for word in rest if not (word in known or named_datum(word) or _YEAR.fullmatch(word))]
     if units and any(_FACTOR.fullmatch(word) for word in unknown):  # such as tenths of a metre
         units = {"other"}
     return Heading(

@@ -1,4 +1,4 @@
-"""Soundings, contours and the rest from a GeoPackage, a Shapefile or a GeoDataFrame."""
+"""Soundings, contours and the rest from a GeoPackage, GeoParquet, a Shapefile or a GeoDataFrame."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -20,8 +20,9 @@ from layermill.chart.s57.catalogue import DANGER_KINDS, attribute_columns, base_
 from layermill.chart.source.features import OBJECT_LAYERS, QUALITY, Features, concat_layers, layer, shapes_of
 from layermill.chart.source.geometry import LINES, POLYGONS
 from layermill.errors import InputError, listing
-from layermill.gis.files import name_of
+from layermill.gis.files import existing, name_of
 from layermill.gis.ops.common_ground import MAPPED_LAYER
+from layermill.gis.vector.geoparquet import read_geoparquet
 from layermill.gis.vector.reader import find_field, layer_names, read_vector
 from layermill.gis.vector.tables import column_key
 
@@ -39,6 +40,7 @@ _ROLES = {
     "unsurveyed": ("unsurveyed", "unsare"),
     "objects": ("structures", "others"),
 }
+_BESIDE_DEPTH_AREAS = ("unsurveyed", "land", "contours", "others", "structures", "dangers", "soundings")
 _NOT_SOURCES = ("findings", MAPPED_LAYER)
 _S57_DEPTHS = ("valdco", "valsou", "drval1")
 
@@ -87,7 +89,27 @@ def read_layers(source: Layers, stated: Stated) -> Features:
 def _tags(source: Any, title: str) -> dict[str, str]:
     if not isinstance(source, Path):
         return {}
+    if _is_parquet(source):
+        return read_geoparquet(source).attrs
     return pyogrio.read_info(source, layer=title)["dataset_metadata"] or {}
+
+
+def _is_parquet(path: Path) -> bool:
+    return path.suffix.lower() in (".parquet", ".geoparquet")
+
+
+def _parquet_layers(path: Path) -> list[tuple[str, gpd.GeoDataFrame]]:
+    """A chart's own file holds its depth areas. Without the files beside it, it would lack its dangers."""
+    frame = read_geoparquet(path)
+    if SCALE_TAG not in frame.attrs:
+        return [(path.stem, read_vector(path))]
+    if "min_depth" not in frame:
+        raise InputError(f"{path}: is one layer of a chart. Name the chart's main file, which has the rest.")
+    beside = {title: path.with_suffix(f".{title}{path.suffix}") for title in _BESIDE_DEPTH_AREAS}
+    return [
+        ("depth_areas", frame),
+        *((title, read_geoparquet(existing(file))) for title, file in beside.items()),
+    ]
 
 
 def _joint_statements(gathered: _Gathered) -> tuple[str, Statements]:
@@ -131,6 +153,8 @@ def _frames(source: Layers, stated: Stated) -> tuple[list[tuple[str, gpd.GeoData
         return [(title, read_vector(source[title])) for title in used], ()
     if not isinstance(source, Path):
         return [("", read_vector(source))], ()
+    if _is_parquet(source):
+        return _parquet_layers(source), ()
     titles = [title for title in layer_names(source) if title not in _NOT_SOURCES]
     about = {} if stated.layer else {title: pyogrio.read_info(source, layer=title) for title in titles}
     known = [title for title in about if _role(title) or "s57_class" in about[title]["fields"]]

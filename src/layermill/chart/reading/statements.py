@@ -32,6 +32,9 @@ _DATUM_KEYS = "datum?|基准面?|crsname|reference"
 _NO_VALUE = re.compile(r"(?i)\W*|unknown|none|null|n/?a")
 _ANGLE = r"(?i).*(deg|°|度).*"
 _HORIZONTAL_DATUM_OR_DATE = r"(?i)(wgs|nad|etrs|itrf|gda|cgcs|ed|osgb|rgf|nzgd|jgd)\W?\d+.*|[\d\W]+"
+_FEW_TEXTS = 3
+_DESCRIPTIVE_TAGS = re.compile(r"(?i)(.*_)?(name|comments?|title|summary|notes?|remarks?)|.*description")
+_VERTICAL_CRS_TAGS = re.compile(r"(?i).*vert(ical)?_?(crs|epsg).*")
 _CF_NAME = re.compile(r".*?(depth|height|altitude)(?:_(?:above|below)_(.+))?")
 
 
@@ -76,11 +79,26 @@ def keyed_statements(table: pd.DataFrame | Mapping[str, Any], heading: str) -> S
         stated = (cell for cell in cells if not _NO_VALUE.fullmatch(cell))
         return tuple(cell for cell in stated if named or not re.fullmatch(aside, cell))
 
-    return Statements(
+    found = Statements(
         values(_UNIT_KEYS, _UNIT_KEYS, _ANGLE),
         values(_DATUM_KEYS, "datum|基准面?", _HORIZONTAL_DATUM_OR_DATE),
         values("positive", "positive"),
     )
+    if not isinstance(table, pd.DataFrame):
+        return found
+    # Under any heading, a column that repeats a unit or a datum may be about the depths.
+    elsewhere = rf"(xy|x|y|h|horizontal|{'|'.join(map(re.escape, keys))})s?({_UNIT_KEYS}|datum?)"
+    others = [name for key, name in keys.items() if not re.fullmatch(elsewhere, key)]
+    texts = (text for name in others for text in _repeated_texts(table[name]))
+    return _with_remarks(found, heading, texts)
+
+
+def _repeated_texts(column: pd.Series) -> list[str]:
+    """Return the values of a column that has text in every row, if they are few."""
+    if not pd.api.types.is_string_dtype(column) or column.isna().any():
+        return []
+    texts = column.unique()
+    return [str(text).strip() for text in texts] if len(texts) <= _FEW_TEXTS else []
 
 
 def raster_statements(file_tags: Mapping[str, str], band_tags: Mapping[str, str], heading: str) -> Statements:
@@ -90,13 +108,20 @@ def raster_statements(file_tags: Mapping[str, str], band_tags: Mapping[str, str]
     tags = {key: value for scope, key, value in scoped if scope in ("", "NC_GLOBAL", variable)}
     tags |= band_tags
     found = keyed_statements(tags, heading)
-    if code := re.fullmatch(r"EPSG:\d+", tags.get("geospatial_bounds_vertical_crs", "")):
-        found += Statements(datums=tuple(filter(None, [datum_of_crs(code[0])])))
+    for key in filter(_VERTICAL_CRS_TAGS.fullmatch, tags):
+        if code := re.fullmatch(r"(?i)(?:.*EPSG:+)?(\d+)", tags[key]):
+            found += Statements(datums=tuple(filter(None, [datum_of_crs(parse_crs(f"EPSG:{code[1]}"))])))
     if standard_name := tags.get("standard_name"):
         found += _cf_statements(standard_name)
     # A description is usually about other things, so it counts only if it names a unit or a datum.
-    remarks = filter(None, map(tags.get, ("long_name", "comment", "TIFFTAG_IMAGEDESCRIPTION")))
-    return found + Statements(prose=tuple(text for text in remarks if _bears_on_depths(text)))
+    remarks = (tags[key] for key in filter(_DESCRIPTIVE_TAGS.fullmatch, tags) if key != "standard_name")
+    found = _with_remarks(found, heading, remarks)
+    long_name = read_heading(tags.get("long_name", ""))
+    if long_name.unit == "other" and not found.units:
+        found += Statements(prose=(tags["long_name"],))
+    if long_name.positive and not found.directions:
+        found += Statements(directions=(long_name.positive,))
+    return found
 
 
 def _cf_statements(standard_name: str) -> Statements:
@@ -111,8 +136,15 @@ def _cf_statements(standard_name: str) -> Statements:
     )
 
 
-def _bears_on_depths(text: str) -> bool:
-    return bool(datums_in(text)) or any(unit_named(word) in ("ft", "fathom") for word in words_of(text))
+def _with_remarks(found: Statements, heading: str, remarks: Iterable[str]) -> Statements:
+    """Add the remarks that name a datum, or feet or fathoms where the depths have no unit."""
+    units = () if found.units or read_heading(heading).unit else ("ft", "fathom")
+
+    def bears_on_depths(text: str) -> bool:
+        return bool(datums_in(text)) or any(unit_named(word) in units for word in words_of(text))
+
+    unread = (text for text in remarks if text not in found.datums)
+    return found + Statements(prose=tuple(filter(bears_on_depths, unread)))
 
 
 def choose_depth_column(columns: pd.DataFrame, rivals: Iterable[str], name: str) -> str | None:

@@ -17,6 +17,7 @@ from layermill.chart.reading.headings import (
     suggests_reduction,
     unit_named,
 )
+from layermill.chart.reading.netcdf import on_own_axes
 from layermill.chart.reading.statements import (
     Statements,
     choose_depth_column,
@@ -35,6 +36,7 @@ from layermill.gis.vector.tables import X_Y, column_key, in_degrees, read_table
 
 _BARE = "depth value"  # no column is called this, so that two candidates are never chosen between
 _NUMBERED_BAND = re.compile(r"(?i)(band|layer|b)[ _]?\d+")
+_NUMBER = re.compile(r"-?\d+\.?\d*(?:[eE][-+]?\d+)?")
 _SAYS_NOTHING = re.compile(r"(?i)[\W\d_]*(columns|fields|format|sep)?( are)?\W*")
 
 
@@ -104,10 +106,16 @@ def read_survey_raster(path: Path, stated: Stated) -> Features:
         tags = dataset.tags(band + 1)
         heading = dataset.descriptions[band] or tags.get("NETCDF_VARNAME") or ""
         heading = "" if _NUMBERED_BAND.fullmatch(heading) else heading
-        found = raster_statements(dataset.tags(), tags, heading)
+        file_tags = dataset.tags()
+        is_netcdf = dataset.driver == "netCDF"
+        found = raster_statements(file_tags, tags, heading)
         found += Statements(units=(unit,) if (unit := dataset.units[band]) else ())
-    xy, values = grid_nodes(raster.select([band]), stated.nodata)
+    # Where a variable has both a _FillValue and a missing_value, GDAL heeds only the first.
+    missing = [float(number) for number in _NUMBER.findall(tags.get("missing_value", ""))]
+    xy, values = grid_nodes(raster.select([band]), stated.nodata, *missing)
     uncertainty = uncertainty_band(raster, xy) if stated.with_uncertainty else None
+    if is_netcdf:
+        xy = on_own_axes(xy, path, raster.grid, file_tags)
     raw = Features(str(path), raster.grid.crs, xy, values, uncertainty=uncertainty)
     read = settle(raw, stated, heading, found)
     return replace(read, reading=replace(read.reading, field=heading or f"band {band + 1}"))
@@ -138,7 +146,7 @@ def uncertainty_band(raster: Raster, xy: np.ndarray) -> np.ndarray | None:
     return by_node.reindex(as_complex(xy)).to_numpy()
 
 
-def grid_nodes(raster: Raster, nodata: float | None = None) -> tuple[np.ndarray, np.ndarray]:
+def grid_nodes(raster: Raster, *nodata: float | None) -> tuple[np.ndarray, np.ndarray]:
     """The centre and value of each valid cell of a one-band raster."""
     if not raster.grid.georeferenced:
         raise InputError(f"{raster.name}: is not georeferenced, so it has no CRS. Place it in a GIS first.")
@@ -149,7 +157,8 @@ def grid_nodes(raster: Raster, nodata: float | None = None) -> tuple[np.ndarray,
     count = 0
     packed = raster.dtype.kind in "iu" or (raster.bands[0].scale, raster.bands[0].offset) != (1, 0)
     for image in map(raster.read, tiles(raster.shape)):
-        rows, columns = np.nonzero(image.valid & (image.pixels[0] != nodata))
+        is_marked = np.any([image.pixels[0] == mark for mark in nodata], axis=0)
+        rows, columns = np.nonzero(image.valid & ~is_marked)
         check_count(count := count + len(rows), raster.name)
         xy.append(
             raster.grid.to_world(
