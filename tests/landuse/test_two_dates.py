@@ -4,6 +4,7 @@ import pytest
 import rasterio
 import shapely
 from affine import Affine
+from scipy.ndimage import gaussian_filter
 
 from layermill import InputError, OptionError, landuse
 
@@ -73,3 +74,17 @@ def test_a_misplaced_map_is_aligned_and_polygons_keep_to_the_ground_that_was_map
     image = geotiff(fields.image, "image.tif")
     landuse.run(image, labels=fields.placed, mask=cloud, skip_validation=True).save(tmp_path / "map.gpkg")
     assert gpd.read_file(tmp_path / "map.gpkg", layer="mapped_area").area[0] == pytest.approx(960 * 720)
+
+
+def test_maps_too_far_apart_are_refused_but_not_maps_that_changed_much(geotiff):
+    rng = np.random.default_rng(0)
+    region = gaussian_filter(rng.normal(size=(4, 128, 256)), (0, 3, 3)).argmax(axis=0).astype("uint8") + 1
+    first, elsewhere = region[:, :128], region[:, 100:228]
+    paths = geotiff(first, "a.tif"), geotiff(elsewhere, "b.tif")
+    with pytest.raises(InputError, match="a.tif and .*b.tif cannot be aligned.*`align=False`"):
+        landuse.change(*paths)
+    trusted = landuse.change(*paths, align=False)
+    assert trusted.summary()["changed_share"] == pytest.approx(np.mean(first != elsewhere))
+    for later in (np.where(np.arange(128) < 70, elsewhere, first), first % 4 + 1):
+        found = landuse.change(first, later)
+        assert found.summary()["changed_share"] == pytest.approx(np.mean(first != later))

@@ -64,6 +64,7 @@ def test_three_points_a_class_give_a_figure_and_every_state_has_one_shape(fields
     labels = fields.labels.groupby("class").head(3)
     points = validation_of(fields.image, labels.set_geometry(labels.centroid))
     assert points["overall_accuracy"] > 0.8
+    assert points["kappa"] < points["overall_accuracy"]
     assert points["interval_95"][0] < 0.85
     for other in (
         validation_of(fields.image, labels.groupby("class").head(1)),

@@ -187,6 +187,7 @@ def score(console: Console, result: Path, **given: Any) -> None:
 @click.option("--labels-after", type=options.PATH, help="The labels of AFTER. One date's are enough.")
 @options.together(_label_file, _imagery)
 @click.option("--mask-after", type=options.PATH, help="Cloud in AFTER, as --mask is for BEFORE.")
+@click.option("--align/--no-align", default=True, show_default=True, help="Register the two dates first.")
 @options.together(options.seed, options.output("change.gpkg, change.tif or from_to.csv"))
 @options.together(options.report, options.overwrite, options.jobs)
 @verb

@@ -5,7 +5,8 @@ from layermill.gis.verbs import attach_verbs
 __getattr__, __dir__, __all__ = attach_verbs(
     __name__,
     submod_attrs={
-        "api": ["segment", "scales", "features", "train", "run", "sample", "score", "change"],
+        "object_verbs": ["segment", "scales", "features"],
+        "api": ["train", "run", "sample", "score", "change"],
         "results": ["LandUse"],
         "objects": ["Segments", "Scales", "ObjectFeatures"],
         "model": ["Model"],

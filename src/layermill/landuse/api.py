@@ -1,31 +1,27 @@
-"""The land-use verbs.
+"""The land-use verbs that make, judge and compare maps. Each imports its stages when it is called."""
 
-Those that learn import their stages when called, so that segmenting starts without loading geopandas.
-"""
-
-import logging
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
-from layermill.errors import OptionError, listing
-from layermill.gis.files import PathLike, Provenance
+from layermill.errors import OptionError
+from layermill.gis.files import PathLike, Provenance, name_of
 from layermill.gis.parallel.runner import Progress, Runner
 from layermill.gis.raster.reader import RasterLike, ReadOptions
 from layermill.gis.verbs import verb
 from layermill.landuse.dates.series import has_season
-from layermill.landuse.features.indices import missing_indices
-from layermill.landuse.features.objects import measure_levels
-from layermill.landuse.features.texture import GreyScale
-from layermill.landuse.inputs import ImageOptions, SegmentsLike, in_layer, open_image, read_objects
-from layermill.landuse.objects import ObjectFeatures, Scales, Segments
+from layermill.landuse.inputs import (
+    IMAGE_OPTIONS,
+    ImageOptions,
+    SegmentsLike,
+    documenting,
+    in_layer,
+    open_image,
+)
 from layermill.landuse.results import LandUse
 from layermill.landuse.rules.parsing import RulesLike, read_rules
-from layermill.landuse.segmentation.criterion import DEFAULT_COMPACTNESS, DEFAULT_SHAPE, Criterion
-from layermill.landuse.segmentation.esp import Numbers, choose_scales, merge_history
-from layermill.landuse.segmentation.hierarchy import Hierarchy
-from layermill.landuse.segmentation.multiresolution import segment_levels
+from layermill.landuse.segmentation.esp import Numbers
 
 if TYPE_CHECKING:
     from layermill.landuse.change import Change
@@ -36,11 +32,37 @@ if TYPE_CHECKING:
     from layermill.landuse.training import Training
     from layermill.learn.labels import LabelsLike
 
-log = logging.getLogger(__name__)
+_TRAIN_OPTIONS = """\
+rules : path or list of str, optional
+    Lines that reclassify objects, such as ``'water and area_m2 < 500 and touches building: shadow'``.
+    The model keeps them.
+method : str
+    "auto" classifies pixels and lets objects vote. "forest", "knn", "cnn" and "octc" classify objects by
+    their features, and "paper" is "octc" with feature selection. The networks need the extra "deep".
+select_features : bool
+    Keep only the features that best separate the classes. It is not for "auto".
+skip_validation : bool
+    Save the time that the accuracy figures take. The classes on the map stay the same.
+field : str, optional
+    The labels' field that holds the class. The default is one with a name such as "class".
+scale : float or sequence of float, optional
+    Regions merge while that costs less than its square. Several scales give nested levels.
+object_size : float or sequence of float, optional
+    The mean size of the objects in pixels, in place of `scale`. With neither, the scale is estimated.
+segments : path, GeoDataFrame, Segments or ndarray, optional
+    Parcels as polygons, which keep their outlines and fields, or object ids from `segment`.
+segments_layer : str, optional
+    The parcels' layer, in a file that has several.
+shape, compactness : float, optional
+    As for `segment`. The defaults are 0.1 and 0.5; for "paper" 0.5 and 0.3; and for "auto", unless
+    `scale` or `band_weights` is given, 0.3 and 0.5.
+band_weights : sequence of float, optional
+    As for `segment`. Without these or `scale`, "auto" segments principal components, not bands.
+"""
 
 
 class TrainOptions(ImageOptions, total=False):
-    """The options of `train` and `run` that have no fixed default. Both verbs describe them."""
+    """The options of `train` and `run` that have no fixed default."""
 
     field: str | None
     layer: str | None
@@ -55,207 +77,7 @@ class TrainOptions(ImageOptions, total=False):
 
 
 @verb
-def segment(
-    image: RasterLike,
-    *,
-    scale: Numbers | None = None,
-    object_size: Numbers | None = None,
-    shape: float = DEFAULT_SHAPE,
-    compactness: float = DEFAULT_COMPACTNESS,
-    band_weights: Sequence[float] | None = None,
-    jobs: int | None = None,
-    executor: Executor | None = None,
-    progress: Progress | None = None,
-    **reading: Unpack[ImageOptions],
-) -> Segments:
-    """Cut an image into objects, by multiresolution segmentation (Baatz and Schäpe 2000).
-
-    Parameters
-    ----------
-    image : path, list of paths or ndarray
-        The image. Several files, or a folder, are its bands. An array is (bands, rows, columns).
-    scale : float or sequence of float, optional
-        Regions merge while that costs less than its square. Several scales give nested levels.
-    object_size : float or sequence of float, optional
-        The mean size of the objects in pixels, in place of `scale`. With neither, the scale is estimated.
-    shape : float
-        The weight of shape against colour, from 0 to 0.99.
-    compactness : float
-        Within shape, the weight of compactness against smoothness, from 0 to 1.
-    band_weights : sequence of float, optional
-        A weight for each band. The default is 1, or 10,000 for reflectance from 0 to 1.
-    dates : int or list of str, optional
-        The dates of a time series whose names do not tell them, or how many. Its bands come date by date.
-    min_dates : int, optional
-        The fewest valid dates with which a pixel of a series counts. The default is a third of them.
-    sensor : str, optional
-        Whose wavelengths the bands have: ohs-2, ohs-3, sentinel-2, landsat-7, landsat-8, rgbn or bgrn.
-    mask : path, GeoDataFrame or ndarray, optional
-        Cloud to leave out: polygons, or a raster that is 0 where the ground is clear.
-
-    Returns
-    -------
-    Segments
-        The objects of each level, as `ids` or `polygons`. Save them as .tif or .gpkg.
-
-    Examples
-    --------
-    >>> from layermill import landuse
-    >>> from layermill.landuse import sample
-    >>> objects = landuse.segment(sample.IMAGE, object_size=200)
-    >>> round(objects.summary()["levels"][0]["mean_pixels"], -2)
-    200.0
-    >>> objects.save("ids.tif")
-    """
-    raster = open_image(image, **reading)
-    runner = Runner(jobs, executor, progress)
-    criterion = Criterion.of(raster, shape, compactness, band_weights)
-    chosen, curve = choose_scales(raster, criterion, scale, object_size, runner)
-    hierarchy = segment_levels(raster, criterion, chosen, runner)
-    options = {"scale": chosen, "shape": shape, "compactness": compactness, "band_weights": band_weights}
-    provenance = Provenance.of("landuse segment", raster, object_size=object_size, **options, **reading)
-    return Segments(raster, hierarchy, provenance, runner, curve)
-
-
-@verb
-def scales(
-    image: RasterLike,
-    *,
-    steps: int = 100,
-    step: float | None = None,
-    shape: float = DEFAULT_SHAPE,
-    compactness: float = DEFAULT_COMPACTNESS,
-    band_weights: Sequence[float] | None = None,
-    jobs: int | None = None,
-    progress: Progress | None = None,
-    **reading: Unpack[ImageOptions],
-) -> Scales:
-    """Find the scales at which objects match things on the ground (ESP, Drăguţ et al. 2010).
-
-    Parameters
-    ----------
-    image : path, list of paths or ndarray
-        The image. Several files, or a folder, are its bands. An array is (bands, rows, columns).
-    steps : int
-        How many scales to try.
-    step : float, optional
-        The first scale, and the distance between them. The default suits the image.
-    shape : float
-        The weight of shape against colour, from 0 to 0.99.
-    compactness : float
-        Within shape, the weight of compactness against smoothness, from 0 to 1.
-    band_weights : sequence of float, optional
-        A weight for each band. The default is 1, or 10,000 for reflectance from 0 to 1.
-    dates : int or list of str, optional
-        The dates of a time series whose names do not tell them, or how many. Its bands come date by date.
-    min_dates : int, optional
-        The fewest valid dates with which a pixel of a series counts. The default is a third of them.
-    sensor : str, optional
-        Whose wavelengths the bands have: ohs-2, ohs-3, sentinel-2, landsat-7, landsat-8, rgbn or bgrn.
-    mask : path, GeoDataFrame or ndarray, optional
-        Cloud to leave out: polygons, or a raster that is 0 where the ground is clear.
-
-    Returns
-    -------
-    Scales
-        Local variance and its rate of change at each scale, and the peaks. Save it as .csv or .png.
-
-    Examples
-    --------
-    >>> from layermill import landuse
-    >>> from layermill.landuse import sample
-    >>> found = landuse.scales(sample.IMAGE, steps=20, step=5)
-    >>> found.table["scale"].tolist()[:3]
-    [5, 10, 15]
-    """
-    raster = open_image(image, **reading)
-    criterion = Criterion.of(raster, shape, compactness, band_weights)
-    history = merge_history(raster, criterion, Runner(jobs, progress=progress))
-    options = {"shape": shape, "compactness": compactness, "band_weights": band_weights}
-    return Scales(history.curve(steps, step), Provenance.of("landuse scales", raster, **options, **reading))
-
-
-@verb
-def features(
-    image: RasterLike,
-    *,
-    segments: SegmentsLike,
-    segments_layer: str | None = None,
-    encoding: str | None = None,
-    level: int = 1,
-    texture_band: int | str | None = None,
-    grey_levels: int = 32,
-    jobs: int | None = None,
-    executor: Executor | None = None,
-    progress: Progress | None = None,
-    **reading: Unpack[ImageOptions],
-) -> ObjectFeatures:
-    """Measure each object's band means and deviations, indices, textures and geometry.
-
-    Parameters
-    ----------
-    image : path, list of paths or ndarray
-        The image. Several files, or a folder, are its bands. An array is (bands, rows, columns).
-    segments : path, GeoDataFrame, Segments or ndarray
-        Parcels as polygons, or object ids on the image's grid, such as `segment` gives. 0 is no object.
-    segments_layer : str, optional
-        The parcels' layer, in a file that has several.
-    level : int
-        Which level of the segments to measure, from 1, the finest.
-    texture_band : int or str, optional
-        A band's name, or its number from 1. The default is near infrared, or the band that varies most.
-    grey_levels : int
-        The number of grey levels for textures, from 2 to 256.
-    dates : int or list of str, optional
-        The dates of a time series whose names do not tell them, or how many. Its bands come date by date.
-    min_dates : int, optional
-        The fewest valid dates with which a pixel of a series counts. The default is a third of them.
-    sensor : str, optional
-        Whose wavelengths the bands have: ohs-2, ohs-3, sentinel-2, landsat-7, landsat-8, rgbn or bgrn.
-    mask : path, GeoDataFrame or ndarray, optional
-        Cloud to leave out: polygons, or a raster that is 0 where the ground is clear.
-
-    Returns
-    -------
-    ObjectFeatures
-        Its `table` has one row for each object. Save it as .gpkg or .csv.
-
-    Examples
-    --------
-    >>> from layermill import landuse
-    >>> from layermill.landuse import sample
-    >>> objects = landuse.segment(sample.IMAGE, scale=50)
-    >>> table = landuse.features(sample.IMAGE, segments=objects).table
-    >>> {"id", "glcm_contrast", "area_m2"} <= set(table.columns)
-    True
-    """
-    from pandas import DataFrame
-
-    from layermill.gis.vector.reader import is_vector
-    from layermill.landuse.features.parcels import Parcels
-
-    raster = open_image(image, season=True, **reading)
-    runner = Runner(jobs, executor, progress)
-    segments = in_layer(segments, segments_layer)
-    parcels = None
-    if is_vector(segments):
-        parcels = Parcels.read(segments, raster.grid, crs=reading.get("crs"), encoding=encoding)
-    ranks, ids = read_objects(parcels or segments, raster, level - 1)
-    grey = GreyScale.of(raster, texture_band, grey_levels)
-    (measured,) = measure_levels(raster, Hierarchy.of_one_level(ranks, len(ids)), grey, runner)
-    missing = missing_indices(raster.bands)
-    if missing:
-        log.info(
-            "Indices left out for want of their bands: %s. Name the bands with `sensor` or `bands`.",
-            listing(missing),
-        )
-    options = {"level": level, "texture_band": texture_band, "grey_levels": grey_levels}
-    provenance = Provenance.of("landuse features", raster, segments, **options, **reading)
-    table = parcels.table(ids, measured) if parcels else DataFrame({"id": ids, **measured})
-    return ObjectFeatures(raster, ranks, table, missing, provenance, runner, parcels)
-
-
-@verb
+@documenting(_TRAIN_OPTIONS + IMAGE_OPTIONS)
 def train(
     image: RasterLike,
     *,
@@ -279,39 +101,6 @@ def train(
         The image. Several files, or a folder, are its bands. An array is (bands, rows, columns).
     labels : path, GeoDataFrame or ndarray
         Polygons, points, a table of points or a raster, in any CRS, of at least two classes.
-    rules : path or list of str, optional
-        Lines that reclassify objects, such as ``'water and area_m2 < 500 and touches building: shadow'``.
-        The model keeps them.
-    method : str
-        "auto" classifies pixels and lets objects vote. "forest", "knn", "cnn" and "octc" classify objects by
-        their features, and "paper" is "octc" with feature selection. The networks need the extra "deep".
-    select_features : bool
-        Keep only the features that best separate the classes. It is not for "auto".
-    skip_validation : bool
-        Save the time that the accuracy figures take. The classes on the map stay the same.
-    field : str, optional
-        The labels' field that holds the class. The default is one with a name such as "class".
-    scale : float or sequence of float, optional
-        Regions merge while that costs less than its square. Several scales give nested levels.
-    object_size : float or sequence of float, optional
-        The mean size of the objects in pixels, in place of `scale`. With neither, the scale is estimated.
-    segments : path, GeoDataFrame, Segments or ndarray, optional
-        Parcels as polygons, which keep their outlines and fields, or object ids from `segment`.
-    segments_layer : str, optional
-        The parcels' layer, in a file that has several.
-    shape, compactness : float, optional
-        As for `segment`. The defaults are 0.1 and 0.5; for "paper" 0.5 and 0.3; and for "auto", unless
-        `scale` or `band_weights` is given, 0.3 and 0.5.
-    band_weights : sequence of float, optional
-        As for `segment`. Without these or `scale`, "auto" segments principal components, not bands.
-    dates : int or list of str, optional
-        The dates of a time series whose names do not tell them, or how many. Its bands come date by date.
-    min_dates : int, optional
-        The fewest valid dates with which a pixel of a series counts. The default is a third of them.
-    sensor : str, optional
-        Whose wavelengths the bands have: ohs-2, ohs-3, sentinel-2, landsat-7, landsat-8, rgbn or bgrn.
-    mask : path, GeoDataFrame or ndarray, optional
-        Cloud to leave out: polygons, or a raster that is 0 where the ground is clear.
 
     Returns
     -------
@@ -346,6 +135,7 @@ def train(
 
 
 @verb
+@documenting(_TRAIN_OPTIONS + IMAGE_OPTIONS)
 def run(
     image: RasterLike,
     *,
@@ -379,39 +169,6 @@ def run(
         corrected where that is safe, and any other unlike image is refused.
     min_area : float, optional
         Patches under so many square metres join the neighbour that they border most.
-    rules : path or list of str, optional
-        Lines that reclassify objects, such as ``'water and area_m2 < 500 and touches building: shadow'``.
-        The model keeps them.
-    method : str
-        "auto" classifies pixels and lets objects vote. "forest", "knn", "cnn" and "octc" classify objects by
-        their features, and "paper" is "octc" with feature selection. The networks need the extra "deep".
-    select_features : bool
-        Keep only the features that best separate the classes. It is not for "auto".
-    skip_validation : bool
-        Save the time that the accuracy figures take. The classes on the map stay the same.
-    field : str, optional
-        The labels' field that holds the class. The default is one with a name such as "class".
-    scale : float or sequence of float, optional
-        Regions merge while that costs less than its square. Several scales give nested levels.
-    object_size : float or sequence of float, optional
-        The mean size of the objects in pixels, in place of `scale`. With neither, the scale is estimated.
-    segments : path, GeoDataFrame, Segments or ndarray, optional
-        Parcels as polygons, which keep their outlines and fields, or object ids from `segment`.
-    segments_layer : str, optional
-        The parcels' layer, in a file that has several.
-    shape, compactness : float, optional
-        As for `segment`. The defaults are 0.1 and 0.5; for "paper" 0.5 and 0.3; and for "auto", unless
-        `scale` or `band_weights` is given, 0.3 and 0.5.
-    band_weights : sequence of float, optional
-        As for `segment`. Without these or `scale`, "auto" segments principal components, not bands.
-    dates : int or list of str, optional
-        The dates of a time series whose names do not tell them, or how many. Its bands come date by date.
-    min_dates : int, optional
-        The fewest valid dates with which a pixel of a series counts. The default is a third of them.
-    sensor : str, optional
-        Whose wavelengths the bands have: ohs-2, ohs-3, sentinel-2, landsat-7, landsat-8, rgbn or bgrn.
-    mask : path, GeoDataFrame or ndarray, optional
-        Cloud to leave out: polygons, or a raster that is 0 where the ground is clear.
 
     Returns
     -------
@@ -601,6 +358,7 @@ def score(
 
 
 @verb
+@documenting(IMAGE_OPTIONS)
 def change(
     before: "MapLike",
     after: "MapLike",
@@ -608,6 +366,7 @@ def change(
     labels: "LabelsLike | None" = None,
     labels_after: "LabelsLike | None" = None,
     mask_after: Any = None,
+    align: bool = True,
     field: str | None = None,
     layer: str | None = None,
     encoding: str | None = None,
@@ -630,14 +389,10 @@ def change(
         Two images of the same bands or, without labels, two maps as class codes or polygons. In any CRS.
     labels, labels_after : path, GeoDataFrame or ndarray, optional
         The labels of the first image and of the second. One is enough: they carry over where nothing changed.
-    mask, mask_after : path, GeoDataFrame or ndarray, optional
-        Cloud in the first image and in the second: polygons, or a raster that is 0 where the ground is clear.
-    dates : int or list of str, optional
-        The dates of a time series whose names do not tell them, or how many. Its bands come date by date.
-    min_dates : int, optional
-        The fewest valid dates with which a pixel of a series counts. The default is a third of them.
-    sensor : str, optional
-        Whose wavelengths the bands have: ohs-2, ohs-3, sentinel-2, landsat-7, landsat-8, rgbn or bgrn.
+    mask_after : path, GeoDataFrame or ndarray, optional
+        Cloud in the second image, as `mask` is for the first.
+    align : bool
+        Remove the shift between the dates, and refuse dates that do not match. False trusts their places.
     field : str, optional
         The class field of the labels or the maps, if it has no usual name such as ``class``.
 
@@ -670,11 +425,16 @@ def change(
     if from_images:
         before, after = open_dates(before, after, mask_after, reading)
         label_options = {**naming, "crs": reading.get("crs")}
-        ground, classes = compare_images(before, after, (labels, labels_after), label_options, runner, seed)
+        ground, classes = compare_images(
+            before, after, (labels, labels_after), label_options, runner, seed, align
+        )
     else:
         ground, classes = compare_maps(before, after, {**reading, "mask_after": mask_after}, **naming)
-        ground = aligned_maps(ground, runner)
+        if align:
+            ground = aligned_maps(
+                ground, (name_of(before, "The first map"), name_of(after, "the second")), runner
+            )
     transitions = find_transitions(ground, classes, runner)
-    given = {"labels": labels, "labels_after": labels_after, "mask_after": mask_after}
+    given = {"labels": labels, "labels_after": labels_after, "mask_after": mask_after, "align": align}
     provenance = Provenance.of("landuse change", before, after, **given, **naming, **reading)
     return Change(transitions, classes, ground.grid, provenance, runner, from_images)

@@ -1,8 +1,10 @@
 """Opening what the land-use verbs take: an image with its cloud mask, and objects made earlier."""
 
+import inspect
 import logging
+from collections.abc import Callable
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, TypeAlias, Union, Unpack
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, Union, Unpack
 
 import numpy as np
 
@@ -27,14 +29,37 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
+Function = TypeVar("Function", bound=Callable[..., Any])
 SegmentsLike: TypeAlias = Union[Segments, RasterLike, "Parcels", "VectorLike"]
 
 
 class ImageOptions(ReadOptions, total=False):
-    sensor: str | None  # whose wavelengths the bands have: a key of `sensors.SENSORS`
-    mask: Any  # what to leave out: polygons, a product's cloud mask, or a raster that is 0 where clear
-    dates: DatesLike | None  # of a time series whose names do not tell them
-    min_dates: int | None  # the fewest valid dates with which a pixel of a series counts
+    sensor: str | None
+    mask: Any
+    dates: DatesLike | None
+    min_dates: int | None
+
+
+IMAGE_OPTIONS = """\
+dates : int or list of str, optional
+    The dates of a time series whose names do not tell them, or how many. Its bands come date by date.
+min_dates : int, optional
+    The fewest valid dates with which a pixel of a series counts. The default is a third of them.
+sensor : str, optional
+    Whose wavelengths the bands have: ohs-2, ohs-3, sentinel-2, landsat-7, landsat-8, rgbn or bgrn.
+mask : path, GeoDataFrame or ndarray, optional
+    Cloud to leave out: polygons, or a raster that is 0 where the ground is clear.
+"""
+
+
+def documenting(entries: str) -> Callable[[Function], Function]:
+    """Make a decorator that ends the parameters in a verb's docstring with entries that verbs share."""
+
+    def documented(function: Function) -> Function:
+        function.__doc__ = (inspect.getdoc(function) or "").replace("\nReturns\n", f"{entries}\nReturns\n")
+        return function
+
+    return documented
 
 
 def open_image(image: RasterLike, season: bool = False, **options: Unpack[ImageOptions]) -> Raster:

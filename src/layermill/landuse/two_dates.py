@@ -72,6 +72,7 @@ def compare_images(
     label_options: Mapping[str, Any],
     runner: Runner,
     seed: int,
+    align: bool,
 ) -> tuple[CommonGround, list[LabelClass]]:
     """Map two dates so that their classes differ only where the ground surely changed.
 
@@ -87,6 +88,8 @@ def compare_images(
         Gives the threads and reports progress.
     seed : int
         The seed of all random choices.
+    align : bool
+        Whether to register the second image first.
 
     Returns
     -------
@@ -96,7 +99,7 @@ def compare_images(
         The labels' classes, and last `UNCERTAIN`.
     """
     planes, classes = _read_both_labels(labels, before, label_options)
-    pair = Pair.of(before, after, runner)
+    pair = Pair.of(before, after, runner, align)
     comparison = Comparison.of(pair, runner)
     taught = [_carried(own, other, comparison) for own, other in (planes, planes[::-1])]
     probabilities = _classify(pair, comparison, taught, classes, runner, seed)

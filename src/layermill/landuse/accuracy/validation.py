@@ -31,7 +31,7 @@ class Validation:
         For each `class`: the `places` in which it is labelled, its held-out `pixels`, its `mapped_share`,
         and its `producers_accuracy` and `users_accuracy`.
     overall_accuracy, interval, kappa
-        The estimated accuracy of the whole map, its 95% interval, and Cohen's kappa on the held-out labels.
+        The estimated accuracy of the whole map, its 95% interval, and Cohen's kappa for that accuracy.
     groups, unit
         How many places were tested, and whether they are "polygons" or "blocks".
     confusion : Confusion
@@ -142,7 +142,9 @@ def validate(samples: Samples, trials: Trials | None, grid: Grid) -> Validation:
     untested_share = shares @ np.where(is_tested, missing_places / 2, 1)
     if untested_share <= _MAX_UNTESTED_SHARE:
         accuracy, interval = claim_accuracy(samples, trials, int(np.prod(grid.shape)))
-        return Validation(**found, overall_accuracy=accuracy, interval=interval, kappa=confusion.kappa)
+        by_chance = float(shares @ trials.survey_probabilities.mean(axis=0))
+        kappa = (accuracy - by_chance) / (1 - by_chance) if by_chance < 1 else None
+        return Validation(**found, overall_accuracy=accuracy, interval=interval, kappa=kappa)
     is_short = (missing_places > 0) | ~is_tested
     reason = (
         f"{shares @ is_short:.0%} of the map is in classes with too few labels to test: "

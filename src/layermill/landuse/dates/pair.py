@@ -49,7 +49,7 @@ class Pair:
     both: Raster
 
     @classmethod
-    def of(cls, before: Raster, after: Raster, runner: Runner) -> "Pair":
+    def of(cls, before: Raster, after: Raster, runner: Runner, align: bool) -> "Pair":
         """Register and normalise a second date, and tell of both in the summary.
 
         Parameters
@@ -58,6 +58,8 @@ class Pair:
             Images of the same bands, on any grids.
         runner : Runner
             Gives the threads and reports progress.
+        align : bool
+            Whether to look for a shift, and to refuse images that do not match.
 
         Returns
         -------
@@ -76,7 +78,7 @@ class Pair:
             )
         failure = None
         try:
-            shift = _registration(before, after, stated, runner)
+            shift = _registration(before, after, stated, runner) if align else Affine.identity()
         except NotAligned as error:
             shift, failure = Affine.identity(), error
         normalisation = _normalisation(_stacked(before, after, shift))
