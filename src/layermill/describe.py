@@ -4,19 +4,18 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any, Unpack
 
-import geopandas as gpd
 import pyproj
 
 from layermill.chart.reading.description import describe_cell, describe_cells, describe_hdf, hdf_kind
 from layermill.chart.reading.exchange_sets import Cell, find_cells
-from layermill.errors import InputError, listing
+from layermill.errors import listing
 from layermill.gis.addresses import Url
 from layermill.gis.files import PathLike, existing
-from layermill.gis.georef.grid import Grid, parse_crs
+from layermill.gis.georef.grid import Grid
 from layermill.gis.notes import current_notes
 from layermill.gis.raster.reader import Raster, ReadOptions, inspect_raster
-from layermill.gis.vector.reader import is_vector, layer_names, read_vector
-from layermill.gis.vector.tables import X_Y, is_table, read_table
+from layermill.gis.vector.reader import is_vector, layer_names, read_table_points, read_vector
+from layermill.gis.vector.tables import is_table
 from layermill.gis.verbs import verb
 from layermill.learn.modelfile import is_model, load_model
 
@@ -121,7 +120,7 @@ def _describe_vector(path: PathLike, *, layer: str | None, crs: Any, encoding: s
     layers = {}
     for name in [layer] if one else [*layer_names(path)]:
         frame = (
-            _points(path, crs, encoding)
+            read_table_points(path, crs=crs, encoding=encoding)
             if is_table(path)
             else read_vector(path, layer=name, crs=crs, encoding=encoding)
         )
@@ -137,20 +136,3 @@ def _describe_vector(path: PathLike, *, layer: str | None, crs: Any, encoding: s
             ],
         }
     return {"kind": "vector", "layers": layers}
-
-
-def _points(path: PathLike, crs: Any, encoding: str | None) -> gpd.GeoDataFrame:
-    """A table's points. Three bare numbers a row are x, y and z, as a survey has them."""
-    try:
-        return read_vector(path, crs=crs, encoding=encoding)
-    except InputError as error:
-        columns = {**X_Y, "z": ()}
-        try:
-            table = read_table(path, columns, numbers=columns, headerless=True, encoding=encoding)
-        except InputError:
-            raise error from None
-        if table.attrs["headers"]["y"] != "y":
-            raise
-    return gpd.GeoDataFrame(
-        table[["z"]], geometry=gpd.points_from_xy(table["x"], table["y"]), crs=parse_crs(crs)
-    )

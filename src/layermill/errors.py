@@ -4,9 +4,12 @@ A message names an option as Python spells it, in backticks: `max_gap`, `positiv
 The command line respells these as its flags.
 """
 
+import re
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from importlib.util import find_spec
+
+_OPTION = re.compile(r"`([a-z][a-z0-9_]*)(?:=([^`]+))?`")
 
 
 class LayermillError(Exception):
@@ -53,6 +56,11 @@ def listing(names: Iterable[object], most: int = 12) -> str:
         return "none"
     rest = f" and {len(words) - most} more" if len(words) > most else ""
     return ", ".join(words[:most]) + rest
+
+
+def respelt(message: str, spell: Callable[[str, str | None], str]) -> str:
+    """Replace each option in a message by ``spell(name, value)``. The value is None if it gives none."""
+    return _OPTION.sub(lambda option: spell(option[1], option[2] and option[2].strip("'\"")), message)
 
 
 def one_line(error: BaseException) -> str:

@@ -41,8 +41,8 @@ class Server:
 class User:
     """Positions are in the image's pixels."""
 
-    def __init__(self, browser):
-        self.page = browser.new_page(viewport=WINDOW)
+    def __init__(self, browser, **options):
+        self.page = browser.new_page(viewport=WINDOW, **options)
         self.page.set_default_timeout(PATIENCE_MS)
         self.requests, self.errors = [], []
         self.page.on("request", lambda request: self.requests.append(request.url))
@@ -107,6 +107,13 @@ class User:
 
     def tab(self, name):
         self.page.get_by_role("tab", name=name).click()
+
+    def pick(self, *names, job):
+        """On the first page."""
+        for name in names:
+            self.page.get_by_role("checkbox", name=name, exact=True).click()
+        self.page.get_by_role("radio", name=job).click()
+        self.press("Open")
 
     def slide(self, slider, share):
         box = self.page.locator(slider).bounding_box()

@@ -44,7 +44,7 @@ def test_land_use(user, serve, geotiff, cli):
         for place in places:
             user.click(*place)
     user.sees("5 labelled", ".classes .chosen")
-    user.rest().sees("Held-out accuracy 100%")
+    user.rest().sees("Estimated accuracy")
     assert user.page.locator(".doubts .choice").count() == user.page.locator(".highlight").count() == 5
     red, green, blue = user.colour(100, 220)
     assert blue > 150 > green > red
@@ -60,7 +60,7 @@ def test_land_use(user, serve, geotiff, cli):
     user.page.locator(".classes .choice", has_text="water").get_by_text("4 labelled").wait_for()
     server.kill()
 
-    user.open(serve("my field.tif", "--scale", "5,60", cwd=".").address).sees("Held-out accuracy 100%")
+    user.open(serve("my field.tif", "--scale", "5,60", cwd=".").address).sees("Estimated accuracy")
     user.sees("Scale 60", ".level")
     user.press("Save the map")
     user.sees("Saved", ".note")
@@ -121,20 +121,39 @@ def test_water(user, serve, cli):
 
     user.open(serve("scan.png", cwd=".").address).redrawn(lambda: user.tab("Water"))
     assert found(river, pond, road) == [True, True, False]
-    user.redrawn(user.page.locator(".clusters .choice", has_text="red").first.click)
+    user.page.get_by_text("Colours that are water everywhere").click()
+    red = user.page.locator(".clusters .choice", has_text="red").first
+    user.redrawn(red.click)
     assert found(road) == [True]
     user.redrawn(lambda: user.press("Undo"))
-    user.press("Not water")
-    user.redrawn(lambda: user.box(40, 280, 180, 420))
-    assert found(river, pond, road) == [True, False, False]
-    user.press("Water")
-    user.redrawn(lambda: user.click(450, 115)).redrawn(lambda: user.click(510, 280))
-    user.page.reload()
-    assert user.rest() and found(river, pond, road) == [True, False, True]
+    red.dblclick()  # on, and off again before the first has been worked out
+    user.page.wait_for_function("document.querySelector('.saved').textContent.startsWith('Saved')")
+    assert user.rest() and found(road) == [False] and red.get_attribute("aria-selected") == "false"
+    for _ in range(2):
+        user.press("Undo")
+    user.sees("Each click is saved", ".saved")
 
-    prompts = gpd.read_file(saved("prompts.gpkg"))
-    assert list(prompts["label"]) == ["not water", "water", "water"]
-    assert prompts.geometry[0].bounds == pytest.approx((40, 280, 180, 420), abs=2)
+    user.rest().press("Erase")
+    user.redrawn(lambda: user.page.mouse.dblclick(*user.on_screen(*pond)))
+    assert found(river, pond, road) == [True, False, False]
+    user.redrawn(lambda: user.press("Undo"))
+    assert found(pond) == [True]
+    user.redrawn(lambda: user.press("Redo"))
+
+    user.press("Trace")
+    user.sees("Click along a line")
+    user.click(312, 480)
+    user.page.locator(".highlight").wait_for()
+    user.page.mouse.move(*user.on_screen(510, 280), steps=2)
+    user.page.locator(".highlight").nth(1).wait_for()  # the preview
+    user.redrawn(lambda: user.page.mouse.dblclick(*user.on_screen(510, 280)))
+    assert found(road, (430, 298), (570, 267)) == [True, True, False]  # round the bend, and no further
+
+    user.press("Remove a mark")
+    user.redrawn(lambda: user.click(*pond))
+    user.page.reload()
+    assert user.rest() and found(river, pond, road) == [True, True, True]
+    assert list(gpd.read_file(saved("prompts.gpkg")).geom_type) == ["LineString"]
     user.press("Save training tiles")
     user.sees("training tiles in", ".note")
     assert list(saved("tiles").glob("masks/*.png"))

@@ -99,9 +99,10 @@ def test_a_chart_shows_its_soundings_and_steps_through_findings(user, serve, tmp
     assert printed == set(user.page.locator(".texts span:not(.of-line)").all_inner_texts())
 
     vetoes, views = audit.findings[audit.findings["veto"]], set()
+    user.tab("Review")
     user.sees(f"{len(vetoes)} of them broken vetoes")
     for number, detail in enumerate(vetoes["detail"][:2], 1):
-        user.page.get_by_role("button", name="Next").last.click()
+        user.page.keyboard.press("ArrowRight")
         user.sees(f"{number}. ", ".audit .chosen.veto")
         user.sees(detail, ".attributes")
         user.page.wait_for_url(lambda url: url.split("#")[1].startswith("0/") and url not in views)

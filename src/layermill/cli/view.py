@@ -16,7 +16,7 @@ def _announce(address: str) -> None:
 
 
 @click.command()
-@options.files("files", "FILE")
+@click.argument("files", metavar="[FILE|DIR]...", nargs=-1, type=options.OUTPUT)
 @click.option("--port", type=click.IntRange(0, 65535), help="The port on 127.0.0.1.  [default: any free one]")
 @click.option("--no-browser", is_flag=True, help="Only print the address.")
 @click.option(
@@ -29,7 +29,7 @@ def _announce(address: str) -> None:
 def view(files: tuple[Path, ...], no_browser: bool, verbose: bool, **given: Any) -> None:
     """See results over their source in the browser, and steer the workflows by clicking.
 
-    FILE is any image, map, layer or result. Clicks work on the first image.
+    FILE is any image, map, layer or result. With none, or with one folder, you pick files in the page.
     """
     options.share_layer(given)
     if verbose:

@@ -161,12 +161,18 @@ class Labelling:
         names = pd.array([mark.name for mark in kept], "string")
         return gpd.GeoDataFrame({"class": names}, geometry=shapes, crs=grid.crs)
 
-    def save_labels(self, path: PathLike, labels: gpd.GeoDataFrame, *, overwrite: bool = False) -> None:
-        """Write the GeoPackage that `labels=` reads."""
+    def save_labels(
+        self,
+        path: PathLike,
+        labels: gpd.GeoDataFrame,
+        *,
+        colours: dict[str, str] | None = None,
+        overwrite: bool = False,
+    ) -> None:
+        """Write the GeoPackage that `labels=` reads, in the classes' `colours` or in customary ones."""
         check_output(path, (".gpkg",), overwrite=overwrite)
-        fills = {
-            name: styles.fill(colour) for name, colour in colours_for(sorted({*labels["class"]})).items()
-        }
+        colours = colours or colours_for(sorted({*labels["class"]}))
+        fills = {name: styles.fill(colour) for name, colour in colours.items()}
         layer = Layer(labels, styles.categorised("class", {**fills}), "Unknown")
         write_layers(path, {"landuse": layer}, Provenance.of("view", self.raster), overwrite=overwrite)
 
@@ -220,10 +226,14 @@ class Labelling:
 
     def validate(self, labels: gpd.GeoDataFrame) -> Validation | None:
         """Estimate the map's accuracy from held-out labels. None while they cannot support a figure."""
+        validation = self.validation(labels)
+        return None if validation.reason else validation
+
+    def validation(self, labels: gpd.GeoDataFrame) -> Validation:
+        """As `validate`, but without a figure it still says which classes need labels."""
         samples = self._samples(labels)
         _, trials = self._training(samples).run(self._runner)
-        validation = validate(samples, trials, self.raster.grid)
-        return None if validation.reason else validation
+        return validate(samples, trials, self.raster.grid)
 
     def least_certain(
         self, mapped: LandUse, marks: Sequence[Mark], level: int, count: int = 5

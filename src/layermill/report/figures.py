@@ -1,5 +1,6 @@
 """Figures that any workflow may need. Pictures are uint8 (rows, columns, 3)."""
 
+import base64
 import io
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
@@ -39,6 +40,12 @@ def encode(picture: Any, form: str = "png") -> bytes:
     else:
         picture.savefig(stream, format=form)
     return stream.getvalue()
+
+
+def data_url(picture: Any, photo: bool) -> str:
+    """Return a picture as the text of an image's address. A `photo` is stored as JPEG."""
+    form = "jpeg" if photo else "png"
+    return f"data:image/{form};base64,{base64.b64encode(encode(picture, form)).decode()}"
 
 
 def curves(

@@ -1,6 +1,5 @@
 """One self-contained HTML page. Everything put on it is escaped, and it loads nothing."""
 
-import base64
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -9,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from layermill.gis.files import PathLike, Provenance, check_output, writing
-from layermill.report.figures import encode
+from layermill.report.figures import data_url
 from layermill.report.units import heading_in
 
 HTML_SUFFIXES = (".html", ".htm")
@@ -112,11 +111,11 @@ class Page:
         photo : bool
             Store it as JPEG in place of PNG, which is far smaller for imagery.
         """
-        return self._add("figure", address=_data_url(picture, photo), caption=caption)
+        return self._add("figure", address=data_url(picture, photo), caption=caption)
 
     def gallery(self, cards: Iterable[Card]) -> Self:
         """Add small pictures in rows."""
-        shown = [{**vars(card), "address": _data_url(card.picture, photo=True)} for card in cards]
+        shown = [{**vars(card), "address": data_url(card.picture, photo=True)} for card in cards]
         return self._add("gallery", cards=shown)
 
     def confusion(
@@ -187,8 +186,3 @@ def _cell(value: Any) -> str:
     if math.isnan(value):
         return _MISSING
     return f"{value:,.0f}" if abs(float(value)) >= 1000 else f"{value:.4g}"
-
-
-def _data_url(picture: Any, photo: bool) -> str:
-    form = "jpeg" if photo else "png"
-    return f"data:image/{form};base64,{base64.b64encode(encode(picture, form)).decode()}"

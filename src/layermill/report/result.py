@@ -85,7 +85,10 @@ class Result:
             case ".parquet":
                 from layermill.gis.vector.geoparquet import write_geoparquet
 
-                write_geoparquet(path, self._features_by_layer(), self.provenance, overwrite=overwrite)
+                frames = {
+                    name: [part.features for part in parts] for name, parts in self.parts_by_layer().items()
+                }
+                write_geoparquet(path, frames, self.provenance, overwrite=overwrite)
             case ".tif" | ".tiff":
                 from layermill.gis.raster.geotiff import write_geotiff
 
@@ -103,12 +106,13 @@ class Result:
             case other:
                 raise NotImplementedError(f"{type(self).__name__} has no writer for {other}")
 
-    def _features_by_layer(self) -> "dict[str, list[DataFrame]]":
+    def parts_by_layer(self) -> "dict[str, list[Layer]]":
+        """Return all of `layers` at once, each as the batches that it comes in."""
         layers = self.layers()
-        batches: dict[str, list[DataFrame]] = {}
+        parts: dict[str, list[Layer]] = {}
         for name, layer in layers.items() if isinstance(layers, Mapping) else layers:
-            batches.setdefault(name, []).append(layer.features)
-        return batches
+            parts.setdefault(name, []).append(layer)
+        return parts
 
     def to_xarray(self) -> Any:
         """Load a raster result into memory.

@@ -30,6 +30,8 @@ def folder_for(files: Sequence[Path], name: str, work: Path) -> Path:
     """Named by the image's content too, as `image.tif` is a common name and an image may be moved."""
     digest = hashlib.sha256()
     for file in files:
+        if file.is_dir():  # photos come and go, and their labels must stay
+            continue
         with file.open("rb") as stream:
             for start in (0, file.stat().st_size // 2):
                 stream.seek(start)
@@ -49,17 +51,24 @@ def earlier_folder(folder: Path) -> Path | None:
 class Journal:
     """Clicks and settings, one JSON line each. Lines are only ever added, so a crash loses none.
 
-    A line is `{"click": {...}}`, `{"undo": true}` or `{"set": {name: value}}`. Each write also
-    takes in the lines that a second workbench on the same image has added.
+    A line is `{"click": {...}}`, `{"undo": true}`, `{"redo": true}` or `{"set": {name: value}}`. Each write
+    also takes in the lines that a second workbench on the same image has added.
     """
 
     def __init__(self, path: Path) -> None:
         self.path = path
         self.clicks: tuple[Click, ...] = ()
         self.settings: dict[str, Any] = {}
-        self._bytes_read, self._lock = 0, threading.Lock()
+        self.undone: tuple[Click, ...] = ()
+        self._content = b""
+        self._lock = threading.Lock()
         if path.exists():
             self._read_on()
+
+    @property
+    def version(self) -> int:
+        """A number that grows with every line."""
+        return len(self._content)
 
     def add(self, **click: Any) -> None:
         self._write({"click": click})
@@ -67,12 +76,17 @@ class Journal:
     def undo(self) -> None:
         self._write({"undo": True})
 
+    def redo(self) -> None:
+        self._write({"redo": True})
+
     def set(self, **settings: Any) -> None:
         self._write({"set": settings})
 
     def _write(self, entry: dict[str, Any]) -> None:
         try:
             self.path.parent.mkdir(parents=True, exist_ok=True)
+            if self._content and not (self.path.exists() and self.path.stat().st_size >= self.version):
+                self.path.write_bytes(self._content)  # its folder was moved or deleted meanwhile
             with self.path.open("a", encoding="ascii") as stream:
                 # The break comes first, so that a line never joins one that was cut short.
                 stream.write("\n" + json.dumps(entry))
@@ -82,23 +96,29 @@ class Journal:
         except OSError as error:
             raise InputError(
                 f"{self.path}: cannot be written ({error.strerror}), so that click was not kept. "
-                "Check the folder and its space, or start again with another --work folder."
+                "Check the folder and its space, or start again with another `work` folder."
             ) from error
         self._read_on()
 
     def _read_on(self) -> None:
         with self._lock, self.path.open("rb") as stream:
-            stream.seek(self._bytes_read)
-            for line in stream:
+            stream.seek(self.version)
+            added = stream.read()
+            for line in added.splitlines():
                 with suppress(ValueError):  # blank, or cut short by a crash
                     self._apply(json.loads(line))
-            self._bytes_read = stream.tell()
+            self._content += added
 
     def _apply(self, entry: dict[str, Any]) -> None:
         if "click" in entry:
             self.clicks = (*self.clicks, entry["click"])
+            self.undone = ()
         elif "undo" in entry:
+            self.undone = (*self.undone, *self.clicks[-1:])
             self.clicks = self.clicks[:-1]
+        elif "redo" in entry:
+            self.clicks = (*self.clicks, *self.undone[-1:])
+            self.undone = self.undone[:-1]
         self.settings |= entry.get("set", {})
 
 

@@ -13,18 +13,20 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Unpack
 
 from layermill.errors import LayermillError, require_extra
+from layermill.gis.raster.options import ReadOptions
+from layermill.gis.verbs import verb
 
 if TYPE_CHECKING:
     from layermill.gis.files import PathLike
-    from layermill.gis.raster.reader import ReadOptions
 
 log = logging.getLogger(__name__)
 
 LOOPBACK = "127.0.0.1"
 
 
+@verb
 def view(
-    files: "PathLike | Sequence[PathLike]",
+    files: "PathLike | Sequence[PathLike]" = (),
     *,
     port: int = 0,
     browser: bool = True,
@@ -33,13 +35,30 @@ def view(
     scale: Sequence[float] | None = None,
     encoding: str | None = None,
     announce: Callable[[str], object] = log.warning,
-    **reading: "Unpack[ReadOptions]",
+    **reading: Unpack[ReadOptions],
 ) -> None:
     """Show rasters and vector files in the browser until interrupted. A process can do this once.
 
-    `announce` is given the page's address, which holds the token. Port 0 is any free one. Clicks are
-    kept under `work`, by default `layermill-work`. `model` serves the water or buildings workflow, and
-    `scale` gives land use's levels.
+    Parameters
+    ----------
+    files : path or list of paths, optional
+        Images, maps, layers and results. With none, or with one folder, the page lets you pick from it.
+    port : int
+        The port on 127.0.0.1. The default, 0, is any free one.
+    browser : bool
+        Open the page in the default browser.
+    work : path, optional
+        The folder that keeps the clicks. The default is ``layermill-work``.
+    model : path, optional
+        A model for the water or buildings workflow.
+    scale : sequence of float, optional
+        The segmentation scales of land use's slider.
+    announce : callable
+        Called with the page's address, which holds its secret token.
+
+    Examples
+    --------
+    >>> layermill.workbench.view(["scene.tif", "map.gpkg"])  # doctest: +SKIP
     """
     require_extra("nicegui", "view", "layermill view")
     with _listening(port) as listener, ExitStack() as until_opened, suppress(KeyboardInterrupt):
@@ -50,19 +69,20 @@ def view(
             signpost = until_opened.enter_context(_signpost(address))
             threading.Thread(target=webbrowser.open, args=[signpost.as_uri()], daemon=True).start()
 
-        from layermill.workbench.bench import Bench
         from layermill.workbench.folder import default_work
+        from layermill.workbench.picker import Picker
         from layermill.workbench.workspace import Options
 
         paths = [Path(file) for file in ([files] if isinstance(files, str | os.PathLike) else files)]
         folder = default_work() if work is None else Path(work)
-        bench = Bench(paths, Options(folder, Path(model) if model else None, scale, encoding, reading))
-        with _warnings_to(bench.tell):
-            bench.worker.submit("Opening the files", bench.open)
+        options = Options(folder, Path(model) if model else None, scale, encoding, reading)
+        picker = Picker(paths, options)
+        with _warnings_to(picker.tell):
+            picker.start()
 
             from layermill.workbench.web import serve
 
-            serve(bench, listener, host, token, until_opened.close)
+            serve(picker, listener, host, token, until_opened.close)
 
 
 def _listening(port: int) -> socket.socket:

@@ -4,18 +4,21 @@ import secrets
 import socket
 from collections.abc import Callable
 from http import HTTPStatus
-from typing import Annotated
+from typing import Annotated, Any
 
 import uvicorn
-from fastapi import FastAPI, Path, Response
+from fastapi import FastAPI, Path, Request, Response
 from fastapi.responses import JSONResponse, PlainTextResponse
 from nicegui import app, ui
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from layermill.workbench.bench import Bench
+from layermill.report.figures import encode
 from layermill.workbench.layers.painter import Tile
-from layermill.workbench.page.layout import build_page
+from layermill.workbench.page.layout import add_style, build_page
+from layermill.workbench.page.start import StartPage
+from layermill.workbench.picker import Picker
+from layermill.workbench.words import choose_language, language
 from layermill.workbench.worker import reported
 
 _Zoom = Annotated[int, Path(ge=-30, le=30)]
@@ -23,16 +26,39 @@ _KEEP = {"Cache-Control": "private, max-age=86400, immutable"}
 _FORGET = {"Cache-Control": "no-store"}
 
 
-def serve(bench: Bench, listener: socket.socket, host: str, token: str, opened: Callable[[], None]) -> None:
-    @ui.page("/")
-    def page() -> None:
+def serve(picker: Picker, listener: socket.socket, host: str, token: str, opened: Callable[[], None]) -> None:
+    """Answer the browser until interrupted. `opened` is called whenever it asks for a page."""
+
+    def begin(request: Request) -> None:
         opened()
-        build_page(bench)
+        add_style()
+        if language() is None:
+            choose_language("zh" if request.headers.get("accept-language", "").startswith("zh") else "en")
+
+    @ui.page("/")
+    def page(request: Request) -> None:
+        begin(request)
+        if picker.bench is None:
+            StartPage(picker)
+        else:
+            build_page(picker.bench)
+
+    @ui.page("/files")
+    def files(request: Request) -> None:
+        begin(request)
+        StartPage(picker)
+
+    @app.get("/photos/{version}/{row}")
+    def photo(version: int, row: Annotated[int, Path(ge=0)]) -> Response:
+        task: Any = picker.bench and picker.bench.tasks.get("photos")
+        if not (task and task.session and id(task) == version and row < len(task.names)):
+            return Response(status_code=HTTPStatus.NO_CONTENT, headers=_FORGET)
+        return Response(encode(task.session.thumbnail(row), "jpeg"), media_type="image/jpeg", headers=_KEEP)
 
     @app.get("/tiles/{layer}/{version}/{zoom}/{across}/{down}")
     def tile(layer: int, version: int, zoom: _Zoom, across: int, down: int) -> Response:
-        with reported("Drawing a layer", bench.tell):
-            if painter := bench.painter(layer):
+        with reported("Drawing a layer", picker.tell):
+            if painter := picker.bench and picker.bench.painter(layer):
                 content, form = painter.encoded(Tile(zoom, across, down))
                 return Response(
                     content, media_type=form, headers=_KEEP if version == painter.number else _FORGET
@@ -41,7 +67,7 @@ def serve(bench: Bench, listener: socket.socket, host: str, token: str, opened: 
 
     @app.get("/labels/{layer}/{zoom}/{across}/{down}")
     def labels(layer: int, zoom: _Zoom, across: int, down: int) -> Response:
-        painter = bench.painter(layer)
+        painter = picker.bench and picker.bench.painter(layer)
         return JSONResponse(painter.labels(Tile(zoom, across, down)) if painter else [])
 
     outer = FastAPI(openapi_url=None)

@@ -30,6 +30,14 @@ def is_batch(source: object) -> bool:
     return isinstance(source, str | Path) and Path(source).is_dir() and not is_product(Path(source))
 
 
+def holds_band_files(folder: Path) -> bool:
+    """Tell whether a folder's rasters are numbered or named as the bands of one image are."""
+    stems = [file.stem for file in _visible_files(folder, _BAND_FILE_SUFFIXES)]
+    names = [re.split(r"[\W_]", stem.lower())[-1] for stem in stems]
+    is_rgb = {"r", "g", "b"} <= set(names) or {"red", "green", "blue"} <= set(names)
+    return is_rgb or sum(bool(_BAND_NUMBER.search(stem)) for stem in stems) > 1
+
+
 def _is_one_scene(sources: Sequence[object]) -> bool:
     paths = [Path(source) for source in sources if isinstance(source, str | Path)]
     return len(paths) == len(sources) and len(with_scenes_joined(paths)) == 1 and len(set(paths)) > 1

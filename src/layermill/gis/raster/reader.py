@@ -4,7 +4,7 @@ import json
 import logging
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, TypedDict, Unpack
+from typing import Any, Unpack
 
 import numpy as np
 
@@ -13,31 +13,17 @@ from layermill.gis.files import OPTIONS_TAG, PathLike, paths_in
 from layermill.gis.georef.placement import HEIGHT_TAG, SensorModel
 from layermill.gis.limits import MAX_BANDS, MAX_PIXELS, check_limit
 from layermill.gis.notes import pass_over
-from layermill.gis.raster.bands import BandChoice, choose_bands, with_unique_names
+from layermill.gis.raster.bands import choose_bands, with_unique_names
 from layermill.gis.raster.folders import open_files
 from layermill.gis.raster.foreign import is_in_memory, memory_source
 from layermill.gis.raster.georeferencing import georeference
 from layermill.gis.raster.image import Raster, stack_bands
 from layermill.gis.raster.mosaics import MosaicSource
+from layermill.gis.raster.options import ReadOptions
 from layermill.gis.raster.warped import finest
 from layermill.gis.verbs import verb
 
 log = logging.getLogger(__name__)
-
-
-class ReadOptions(TypedDict, total=False):
-    """How to read an image. Every verb that takes one accepts these."""
-
-    bands: BandChoice | None  # which bands, in which order, and what to call them
-    mosaic: bool  # several files are adjoining tiles, not bands
-    nodata: float | None  # the stored value of missing pixels, in place of what the file declares
-    offset: float | None  # what to add to the stored values, so that 0 is no reflectance
-    keep_clouds: bool  # do not apply a satellite product's own cloud mask
-    crs: Any  # the CRS of an image that states none
-    area: Any  # polygons outside which pixels count as missing
-    gcps: PathLike | None  # a QGIS `.points` file that places the image, or refines its RPCs
-    height: float | None  # the ground's height in metres, for RPCs
-    dem: PathLike | None  # a height raster, for RPCs
 
 
 RasterLike = PathLike | Sequence[PathLike] | np.ndarray | Raster

@@ -207,6 +207,23 @@ def read_area(area: VectorLike, *, crs: Any = None) -> gpd.GeoDataFrame:
     return gpd.GeoDataFrame(geometry=shapes[is_polygon])
 
 
+def read_table_points(path: PathLike, *, crs: Any, encoding: str | None) -> gpd.GeoDataFrame:
+    """Read a table's points. Three bare numbers a row are x, y and z, as a survey has them."""
+    try:
+        return read_vector(path, crs=crs, encoding=encoding)
+    except InputError as error:
+        columns = {**X_Y, "z": ()}
+        try:
+            table = read_table(path, columns, numbers=columns, headerless=True, encoding=encoding)
+        except InputError:
+            raise error from None
+        if table.attrs["headers"]["y"] != "y":
+            raise
+    return gpd.GeoDataFrame(
+        table[["z"]], geometry=gpd.points_from_xy(table["x"], table["y"]), crs=parse_crs(crs)
+    )
+
+
 def _read_points(path: PathLike, crs: Any, encoding: str | None) -> gpd.GeoDataFrame:
     table = read_table(path, X_Y, numbers=X_Y, encoding=encoding)
     if in_degrees(table) and table["y"].abs().max() > 90:

@@ -1,8 +1,10 @@
 """How features are drawn: by the QGIS style that their file carries, or else plainly."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 from xml.etree import ElementTree
 
 import numpy as np
@@ -14,6 +16,8 @@ from layermill.chart.render.symbols import SYMBOLS, Symbol
 from layermill.gis.vector.styles import distinct_colours
 
 _MOST_CLASSES = 40
+_RING_PX = 30
+_GPS_PENS = {"GPS": "#1f6fb4", "GPS conflict": "#d1242f"}
 _PIXELS_A_MM = 3.8
 _CHART_PIXELS_A_MM = 4.6  # the widest symbol then just fits in a tile's margin
 
@@ -29,6 +33,7 @@ class Pen:
     size: float = 9.0
     rings: tuple[np.ndarray, ...] = ()  # a marker's own shape in pixels, in place of a disc
     dashes: tuple[float, float] | None = None  # in line widths
+    hollow: bool = False  # a marker is a ring, through which what it marks stays legible
 
 
 @dataclass(frozen=True)
@@ -38,6 +43,21 @@ class Look:
     pens: Mapping[str, Pen]
     kinds: np.ndarray
     texts: np.ndarray | None = None
+
+    def hollow(self) -> "Look":
+        """Return this look with rings for markers and bare outlines for areas."""
+        pens = {
+            name: replace(pen, fill=0, outline=pen.colour, size=_RING_PX, hollow=True, width=2)
+            for name, pen in self.pens.items()
+        }
+        return Look(pens, self.kinds)
+
+
+def depth_field(names: Iterable[Any]) -> Any:
+    """Return the field that holds depths, in any letter case, or None."""
+    return next(
+        (name for name in names if re.fullmatch(r"depth([_ (].*)?|z", str(name), re.IGNORECASE)), None
+    )
 
 
 def stored_styles(path: Path) -> dict[str, str]:
@@ -50,6 +70,9 @@ def stored_styles(path: Path) -> dict[str, str]:
 
 def look_of(features: pd.DataFrame, name: str, style: str | None, colour: str) -> Look:
     """A style beyond single symbols and categories of a field counts as none."""
+    if "gps_conflict" in features and name != "inferred":
+        conflicts = features["gps_conflict"].astype(str).str.lower().isin(["true", "1", "1.0"])
+        return Look({text: Pen(each) for text, each in _GPS_PENS.items()}, conflicts.to_numpy(int))
     try:
         return _styled(features, name, ElementTree.fromstring(style or ""))
     except (ElementTree.ParseError, LookupError, ValueError):
@@ -58,7 +81,8 @@ def look_of(features: pd.DataFrame, name: str, style: str | None, colour: str) -
 
 def _plain(features: pd.DataFrame, name: str, colour: str) -> Look:
     fields = {str(field).casefold(): features[field] for field in features}
-    texts = _texts(fields["depth"]) if "depth" in fields else None
+    depths = depth_field(features)
+    texts = None if depths is None else _texts(features[depths])
     classes = next((fields[field] for field in ("class", "label", "status") if field in fields), None)
     if classes is None or not 0 < classes.nunique() <= _MOST_CLASSES:
         pen = Pen(colour, outline=colour, size=9 if texts is None else 0)

@@ -63,8 +63,9 @@ class Painter:
         """Each text's position in the tile, the text, and whether it is a point's."""
         return []
 
-    def identify(self, x: float, y: float, reach: float) -> Finding | None:
-        return None
+    def identify(self, x: float, y: float, reach: float) -> list[Finding]:
+        """What lies under a click, which may miss by `reach`."""
+        return []
 
     def encoded(self, tile: Tile) -> tuple[bytes, str]:
         """A tile's bytes and their media type."""

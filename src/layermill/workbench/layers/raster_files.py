@@ -8,7 +8,6 @@ from pathlib import Path
 
 import numpy as np
 
-from layermill.errors import listing
 from layermill.gis.georef.grid import Grid
 from layermill.gis.raster.codes import read_codes
 from layermill.gis.raster.geotiff import CLASSES_TAG
@@ -47,8 +46,9 @@ class RasterFile:
     def is_picture(self) -> bool:
         return not (self.legend or self.holds_objects)
 
-    def layers(self, frame: Grid) -> list[Layer]:
-        raster, name = self.raster, listing((path.name for path in self.paths), most=2)
+    def layers(self, frame: Grid, name: str) -> list[Layer]:
+        """Draw it in a frame, under a name."""
+        raster = self.raster
         if self.is_picture:
             return [Layer(name, Picture(raster, frame))]
         if self.legend:

@@ -2,9 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
-from PIL import Image
+import shapely
+from PIL import Image, ImageDraw
 
 from layermill.gis.georef.grid import Grid
 from layermill.gis.planes import Plane
@@ -15,7 +17,8 @@ from layermill.workbench.layers.painter import SIDE, Finding, Painter, Tile, ind
 from layermill.workbench.layers.sampling import Sampler
 
 OUTLINE = "#ffe100"
-_MOST_BANDS_LISTED = 40
+_CLOSE_UP_PX = 300
+_LEAST_CLOSE_UP_PX = 48
 
 
 @dataclass(frozen=True)
@@ -65,15 +68,35 @@ class Picture(Painter):
         opaque = packed.view(np.uint8)[:, 3::4].all()
         return (picture.convert("RGB") if opaque else picture).reduce(fine)
 
-    def identify(self, x: float, y: float, reach: float) -> Finding | None:
-        if (pixel := self.sampler.pixel_at(x, y)) is None or not (
-            image := self.raster.read(pixel)
-        ).valid.all():
-            return None
-        values = zip(self.raster.bands[:_MOST_BANDS_LISTED], image.values().ravel().tolist(), strict=False)
-        return Finding(
-            {"column": pixel.left, "row": pixel.top, **{band.name: value for band, value in values}}
-        )
+    def identify(self, x: float, y: float, reach: float) -> list[Finding]:
+        pixel = self.sampler.pixel_at(x, y)
+        if pixel is None or not (image := self.raster.read(pixel)).valid.all():
+            return []
+        values = {
+            band.name: stored if (band.scale, band.offset) == (1, 0) else value
+            for band, stored, value in zip(
+                image.bands, image.pixels.ravel(), image.values().ravel(), strict=True
+            )
+        }
+        return [Finding({"column": pixel.left, "row": pixel.top, **values})]
+
+    def close_up(self, shape: Any) -> np.ndarray:
+        """Return an RGB picture of the ground around a shape of the frame, with the shape's outline."""
+        left, top, right, bottom = shape.bounds
+        side = max(2 * (right - left), 2 * (bottom - top), _LEAST_CLOSE_UP_PX)
+        zoom = int(np.floor(np.log2(_CLOSE_UP_PX / side)))
+        corner = np.array([left + right, top + bottom]) / 2 * 2.0**zoom - _CLOSE_UP_PX / 2
+        across, down = corner / SIDE
+        picture = Image.new("RGB", (_CLOSE_UP_PX, _CLOSE_UP_PX), "white")
+        for column, row in np.ndindex(2, 2):
+            tile = Tile(zoom, int(np.floor(across)) + column, int(np.floor(down)) + row)
+            if part := self.paint(tile):
+                picture.paste(part, (round((tile.across - across) * SIDE), round((tile.down - down) * SIDE)))
+        for ring in shapely.get_rings(shapely.get_parts(shape.buffer(3 / 2.0**zoom))):
+            ImageDraw.Draw(picture).line(
+                (shapely.get_coordinates(ring) * 2.0**zoom - corner).ravel().tolist(), "cyan"
+            )
+        return np.asarray(picture)
 
 
 class _Numbered(Painter):
@@ -106,9 +129,9 @@ class Classes(_Numbered):
         values = self._sampler.sample(tile)
         return None if values is None else indexed(self._numbers(values), self._colours)
 
-    def identify(self, x: float, y: float, reach: float) -> Finding | None:
+    def identify(self, x: float, y: float, reach: float) -> list[Finding]:
         rank = self._number_at(x, y)
-        return Finding({"class": list(self.legend)[rank - 1]}) if rank else None
+        return [Finding({"class": list(self.legend)[rank - 1]})] if rank else []
 
 
 class Mask(Classes):
@@ -137,6 +160,6 @@ class Outlines(_Numbered):
         edges = (ids[:-1, :-1] != ids[1:, :-1]) | (ids[:-1, :-1] != ids[:-1, 1:])
         return indexed(edges, [(0, 0, 0, 0), rgba(OUTLINE)])
 
-    def identify(self, x: float, y: float, reach: float) -> Finding | None:
+    def identify(self, x: float, y: float, reach: float) -> list[Finding]:
         number = self._number_at(x, y)
-        return Finding({"object": number}) if number else None
+        return [Finding({"object": number})] if number else []

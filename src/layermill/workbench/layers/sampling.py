@@ -27,7 +27,7 @@ def moved(xy: np.ndarray, source: Grid, target: Grid) -> np.ndarray:
         from layermill.gis.georef.ground import conversion
 
         world = np.column_stack(conversion(source.crs, target.crs)(*world.T))
-    return target.to_pixels(np.nan_to_num(world, nan=1e12, posinf=1e12, neginf=1e12))
+    return target.to_pixels(np.nan_to_num(target.unwrapped(world), nan=1e12, posinf=1e12, neginf=1e12))
 
 
 class Sampler:

@@ -12,10 +12,10 @@ from matplotlib.path import Path as Stroke
 from matplotlib.transforms import Affine2D
 from PIL import Image
 
-from layermill.workbench.layers.looks import Look, Pen
+from layermill.workbench.layers.looks import Look, Pen, depth_field
 from layermill.workbench.layers.painter import SIDE, Finding, Painter, Tile, rgba
 
-_MARGIN = 12
+_MARGIN = 18
 # Agg refuses a path that touches too many cells.
 _VERTICES_A_STROKE = 200_000
 _LABEL_CELL = np.array([32, 16])
@@ -106,8 +106,9 @@ class Features(Painter):
         middles = shapes.starts[parts] + shapes.counts[parts] // 2
         xy, owners = (shapes.xy[middles] - tile.bounds()[:2]) / tile.step, shapes.owners[parts]
         inside = np.flatnonzero(((xy >= 0) & (xy < SIDE)).all(axis=1) & (self.look.texts[owners] != ""))
-        if self.table is not None and "depth" in self.table:  # never hide a shoal behind deeper water
-            depths = pd.to_numeric(self.table["depth"].iloc[owners[inside]], errors="coerce")
+        # Never hide a shoal behind deeper water.
+        if self.table is not None and (field := depth_field(self.table)) is not None:
+            depths = pd.to_numeric(self.table[field].iloc[owners[inside]], errors="coerce")
             inside = inside[np.argsort(depths.to_numpy(float, na_value=np.nan), kind="stable")]
         firsts = np.unique(xy[inside] // _LABEL_CELL @ [1, SIDE], return_index=True)[1]
         placed: list[int] = []
@@ -118,16 +119,18 @@ class Features(Painter):
         across, down = xy[placed].round(1).T.tolist()
         return list(zip(across, down, texts, (shapes.dimensions[parts[placed]] == 0).tolist(), strict=True))
 
-    def nearest(self, x: float, y: float, reach: float) -> int | None:
-        """The row of the drawn feature under a click, or nearest to it within `reach`."""
+    def nearest(self, x: float, y: float, reach: float) -> list[int]:
+        """The rows of the drawn features under a click, or else nearest to it within `reach`."""
         click = shapely.Point(x, y)
         parts = self.shapes.index.query(click, "dwithin", reach)
         parts = parts[self.look.kinds[self.shapes.owners[parts]] >= 0]
-        return (
-            int(self.shapes.owners[parts[shapely.distance(self.shapes.parts[parts], click).argmin()]])
-            if len(parts)
-            else None
+        distances = shapely.distance(self.shapes.parts[parts], click)
+        # Markers less than a screen pixel or two apart look like one.
+        is_nearest = distances <= distances.min(initial=np.inf) + reach / 4 * (
+            self.shapes.dimensions[parts] == 0
         )
+        order = np.argsort(distances[is_nearest], kind="stable")
+        return list(dict.fromkeys(self.shapes.owners[parts[is_nearest][order]].tolist()))
 
     def finding(self, row: int) -> Finding:
         attributes = (
@@ -135,9 +138,8 @@ class Features(Painter):
         )
         return Finding(attributes, self.shapes.geometries[row], self._photos[row] if self._photos else ())
 
-    def identify(self, x: float, y: float, reach: float) -> Finding | None:
-        row = self.nearest(x, y, reach)
-        return None if row is None or self.table is None else self.finding(row)
+    def identify(self, x: float, y: float, reach: float) -> list[Finding]:
+        return [] if self.table is None else list(map(self.finding, self.nearest(x, y, reach)))
 
 
 def _draw(canvas: RendererAgg, stroke: Stroke, pen: Pen, dimensions: int) -> None:
@@ -155,6 +157,9 @@ def _draw(canvas: RendererAgg, stroke: Stroke, pen: Pen, dimensions: int) -> Non
         canvas.draw_path(
             context, stroke, downwards, shade(pen.colour, pen.fill) if dimensions == 2 and pen.fill else None
         )
+    elif pen.hollow:
+        context.set_foreground(shade(pen.colour), isRGBA=True)
+        canvas.draw_markers(context, Stroke.unit_circle(), Affine2D().scale(pen.size / 2), stroke, downwards)
     elif pen.rings:
         context.set_linewidth(0)
         marker = Stroke.make_compound_path(*(Stroke(ring, closed=True) for ring in pen.rings))

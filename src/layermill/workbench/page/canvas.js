@@ -31,7 +31,7 @@ export default {
       <div v-if="swipe !== null" class="divider" :style="{ left: 100 * split + '%' }"
            @pointerdown="$event.target.setPointerCapture($event.pointerId)" @pointermove="slide"></div>
     </div>`,
-  props: { side: Number, layers: Array, home: Array, highlights: Array, swipe: Number, boxes: String },
+  props: { side: Number, layers: Array, home: Array, highlights: Array, swipe: Number, boxes: String, hovers: Boolean },
   // `drawn` lists the painters on view once all their tiles are in.
   data: () => ({ split: 0.5, drawn: "" }),
   watch: {
@@ -41,11 +41,11 @@ export default {
     split: "clip",
   },
   mounted() {
-    const still = { fadeAnimation: false, attributionControl: false, doubleClickZoom: false, boxZoom: false };
+    const still = { fadeAnimation: false, attributionControl: false, doubleClickZoom: false, boxZoom: false, keyboard: false };
     this.map = L.map(this.$refs.map, { crs: PIXELS, zoomSnap: 0.25, inertiaMaxSpeed: 1200, ...ZOOMS, ...still });
     this.shown = new Map();
     this.outlines = L.layerGroup().addTo(this.map);
-    this.map.on("move resize", this.clip).on("moveend", this.remember).on("click", this.click);
+    this.map.on("move resize", this.clip).on("moveend", this.remember).on("click", this.click).on("mousemove", this.hover);
     this.$refs.map.addEventListener("pointerdown", this.startBox, true);
     new ResizeObserver(() => this.map.invalidateSize()).observe(this.$el);
     this.showLayers();
@@ -133,8 +133,13 @@ export default {
     },
     click({ originalEvent }) {
       if (this.boxed || !this.placed) return;
+      // The second click of a double click ends a trace, and is no click of its own.
+      if (originalEvent.detail > 1) return this.$emit("finish");
       const { lat, lng } = this.map.mouseEventToLatLng(originalEvent);
       this.$emit("pick", { x: lng, y: lat, reach: CLICK_REACH / 2 ** this.map.getZoom() });
+    },
+    hover({ latlng }) {
+      if (this.hovers) this.$emit("hover", { x: latlng.lng, y: latlng.lat });
     },
     // `boxes` is "never", "shift" (while that key is down) or "always".
     startBox(down) {

@@ -14,11 +14,11 @@ LEAFLET_CSS = Path(inspect.getfile(ui.leaflet)).parent / "dist" / "leaflet" / "l
 
 
 class Canvas(ui.element, component="canvas.js"):
-    """Emits `pick` with x, y and reach, and `box` with bounds."""
+    """Emits `pick` with x, y and reach, `box` with bounds, `hover` with x and y, and `finish`."""
 
     def __init__(self) -> None:
         super().__init__()
-        self.set(side=SIDE, layers=[], home=None, highlights=[], swipe=None, boxes="never")
+        self.set(side=SIDE, layers=[], home=None, highlights=[], swipe=None, boxes="never", hovers=False)
 
     def set(self, **props: Any) -> None:
         self.props.update(props)

@@ -9,14 +9,16 @@ from nicegui import ui
 
 from layermill.workbench.layers.painter import Layer
 from layermill.workbench.layers.rasters import Picture
-from layermill.workbench.page.screen import Screen, heading, hint, row, swatch
+from layermill.workbench.page.parts import heading, hint, labelled, row, swatch
+from layermill.workbench.page.screen import Screen
+from layermill.workbench.words import say
 
 _MOST_IN_LEGEND = 24
 _STRETCHES = {"None": None, "Full range": 0.0, "Cut 1%": 1.0, "Cut 2%": 2.0, "Cut 5%": 5.0}
 
 
 def layer_list(screen: Screen) -> None:
-    heading("Layers")
+    heading(say("Layers"))
     _swipe(screen)
     screen.part(lambda: screen.bench.layers, partial(_entries, screen), "layers")
 
@@ -33,15 +35,15 @@ def _swipe(screen: Screen) -> None:
         left.set_options(below_top, value=left.value if left.value in below_top else 0)
         switch.set_enabled(len(names) > 1)
 
-    switch = ui.switch("Swipe", on_change=apply).props("dense")
-    left = ui.select({0: ""}, value=0, label="Left side shows up to", on_change=apply).props("dense")
+    switch = ui.switch(say("Swipe"), on_change=apply).props("dense")
+    left = ui.select({0: ""}, value=0, label=say("Left side shows up to"), on_change=apply).props("dense")
     left.set_visibility(False)
     screen.follow(left, lambda: [layer.name for layer in screen.bench.layers], offer)
 
 
 def _entries(screen: Screen, layers: list[Layer]) -> None:
     if not layers:
-        hint("Nothing to show.")
+        hint(say("Nothing to show."))
     for layer in reversed(layers):
         with ui.element().classes("layer"):
             _entry(screen, layer)
@@ -52,15 +54,19 @@ def _entry(screen: Screen, layer: Layer) -> None:
         return lambda event: screen.do(setattr, layer, name, event.value)
 
     with row():
-        ui.checkbox(layer.name, value=layer.visible, on_change=setter("visible")).props("dense")
+        tick = ui.checkbox(layer.name, value=layer.visible, on_change=setter("visible")).props("dense")
+        screen.follow(tick, lambda: layer.visible, tick.set_value)
         zoom = ui.button(icon="center_focus_strong", on_click=lambda: screen.canvas.go(layer.painter.bounds))
-        zoom.props('flat dense size=sm color=grey-7 aria-label="Zoom to layer"').tooltip("Zoom to this layer")
+        labelled(zoom, say("Zoom to this layer")).props("flat dense size=sm color=grey-7").tooltip(
+            say("Zoom to this layer")
+        )
     with row():
-        hint("Opacity")
-        ui.slider(min=0, max=1, step=0.05, value=layer.opacity, on_change=setter("opacity")).props("dense")
+        hint(say("Opacity"))
+        slider = ui.slider(min=0, max=1, step=0.05, value=layer.opacity, on_change=setter("opacity"))
+        labelled(slider.props("dense"), say("Opacity of {layer}", layer=layer.name))
     screen.part(lambda: layer.painter.legend, _legend, "legend")
     if isinstance(layer.painter, Picture):
-        with ui.expansion("Bands and stretch").props("dense"):
+        with ui.expansion(say("Bands and stretch")).props("dense"):
             _tones(screen, layer, layer.painter)
 
 
@@ -70,7 +76,7 @@ def _legend(legend: Any) -> None:
             swatch(colour)
             ui.label(name)
     if len(legend) > _MOST_IN_LEGEND:
-        hint(f"and {len(legend) - _MOST_IN_LEGEND} more")
+        hint(say("and {count} more", count=len(legend) - _MOST_IN_LEGEND))
 
 
 def _tones(screen: Screen, layer: Layer, picture: Picture) -> None:
@@ -83,8 +89,12 @@ def _tones(screen: Screen, layer: Layer, picture: Picture) -> None:
         for at, band in enumerate(picture.raster.bands)
     }
     bands = [
-        ui.select(names, label=f"Shown as {colour}", value=at, on_change=apply).props("dense")
+        ui.select(names, label=say("Shown as {colour}", colour=say(colour)), value=at, on_change=apply).props(
+            "dense"
+        )
         for colour, at in zip(("red", "green", "blue"), picture.tones.bands, strict=True)
     ]
     present = next(name for name, percent in _STRETCHES.items() if percent == picture.tones.percent)
-    stretch = ui.select(list(_STRETCHES), label="Stretch", value=present, on_change=apply).props("dense")
+    stretch = ui.select(
+        {name: say(name) for name in _STRETCHES}, label=say("Stretch"), value=present, on_change=apply
+    ).props("dense")

@@ -14,7 +14,16 @@ from layermill.workbench.bench import WORKFLOWS, Bench
 from layermill.workbench.page.canvas import LEAFLET_CSS, described
 from layermill.workbench.page.inspecting import inspect_panel
 from layermill.workbench.page.layer_list import layer_list
-from layermill.workbench.page.screen import Screen, hint, row
+from layermill.workbench.page.parts import (
+    RELEASE_THE_KEYS,
+    hint,
+    in_page_words,
+    labelled,
+    language_button,
+    row,
+)
+from layermill.workbench.page.screen import Screen
+from layermill.workbench.words import say
 from layermill.workbench.worker import reported
 
 if TYPE_CHECKING:
@@ -24,24 +33,46 @@ _INSPECT = "inspect"
 _MOST_HIGHLIGHT_VERTICES = 20_000
 
 
-def build_page(bench: Bench) -> None:
+def add_style() -> None:
+    """Give the page that is being built its look."""
     ui.add_css(LEAFLET_CSS)
     ui.add_css(Path(__file__).with_name("style.css"))
     ui.colors(primary="#1f6fb4")
+
+
+def build_page(bench: Bench) -> None:
+    """Build the page of a bench."""
     with ui.element().classes("bench"):
         with ui.element().classes("middle"):
             screen = Screen(bench)
+            screen.part(lambda: bench.task, partial(_over_the_map, screen), "over")
             screen.part(lambda: bench.messages, partial(_messages, screen), "messages")
-            _progress(screen)
         with ui.element().classes("side left"):
-            screen.part(lambda: bench.image is not None, partial(_tabs, screen))
-            screen.text(lambda: bench.worker.problem or "", "problem")
-            screen.part(lambda: (bench.workflow, bench.task), lambda now: _panel(screen, *now), "panel")
+            with ui.element().classes("side scrolling"):
+                screen.part(lambda: bench.offered, partial(_tabs, screen))
+                screen.text(lambda: in_page_words(bench.worker.problem or ""), "problem")
+                screen.part(lambda: (bench.workflow, bench.task), lambda now: _panel(screen, *now), "panel")
+            screen.part(lambda: bench.task, partial(_foot, screen), "foot")
         with ui.element().classes("side right"):
+            with row():
+                ui.button(say("Files"), icon="folder_open", on_click=lambda: ui.navigate.to("/files")).props(
+                    "flat dense no-caps"
+                )
+                language_button()
             layer_list(screen)
+            _progress(screen)
         screen.part(partial(_commands_of, bench), _commands, "commands")
     _connect_map(screen)
     ui.keyboard(partial(_key, screen), repeating=False, ignore=["input"])
+
+
+def _page_of(task: "Task") -> Any:
+    return import_module(f"layermill.workbench.page.{task.name}")
+
+
+def _over_the_map(screen: Screen, task: "Task | None") -> None:
+    if task is not None and hasattr(_page_of(task), "grid"):
+        _page_of(task).grid(screen, task)
 
 
 def _connect_map(screen: Screen) -> None:
@@ -71,6 +102,16 @@ def _connect_map(screen: Screen) -> None:
             screen.findings = await asyncio.to_thread(bench.identify, *where)
         screen.changed()
 
+    async def hover(event: GenericEventArguments) -> None:
+        if bench.task:
+            with reported("Tracing", bench.tell):
+                await asyncio.to_thread(bench.task.hover, event.args["x"], event.args["y"])
+            screen.changed()
+
+    def finish() -> None:
+        if bench.task:
+            screen.do(bench.task.key, "Enter")
+
     def box(event: GenericEventArguments) -> None:
         if bench.task:
             screen.do(bench.task.box, tuple(event.args["bounds"]))
@@ -82,15 +123,27 @@ def _connect_map(screen: Screen) -> None:
     screen.follow(canvas, boxes, lambda when: canvas.set(boxes=when))
     canvas.on("pick", pick)
     canvas.on("box", box)
+    canvas.on("finish", finish)
+    canvas.on("hover", hover, throttle=0.08)
+    screen.follow(
+        canvas, lambda: bool(bench.task and bench.task.follows_pointer), lambda on: canvas.set(hovers=on)
+    )
 
 
 def _key(screen: Screen, event: KeyEventArguments) -> None:
-    held = event.modifiers.ctrl or event.modifiers.meta
-    if screen.bench.task and event.action.keydown and held and event.key.name == "z":
-        screen.do(screen.bench.task.undo)
+    task = screen.bench.task
+    if task is None or not event.action.keydown:
+        return
+    letter = event.key.name.lower()
+    if not (event.modifiers.ctrl or event.modifiers.meta):
+        screen.do(task.key, event.key.name)
+    elif letter == "y" or (letter == "z" and event.modifiers.shift):
+        screen.do(task.redo)
+    elif letter == "z":
+        screen.do(task.undo)
 
 
-def _tabs(screen: Screen, has_image: bool) -> None:
+def _tabs(screen: Screen, offered: list[str]) -> None:
     bench = screen.bench
 
     def current() -> str:
@@ -100,38 +153,47 @@ def _tabs(screen: Screen, has_image: bool) -> None:
         if name != current():
             bench.choose(None if name == _INSPECT else name)
 
-    with ui.tabs(on_change=lambda event: choose(event.value)).props("dense no-caps") as tabs:
-        for name, title in {_INSPECT: "Inspect", **(WORKFLOWS if has_image else {})}.items():
-            ui.tab(name, title)
+    with ui.tabs(on_change=lambda event: choose(event.value)).props("dense no-caps align=left") as tabs:
+        ui.tab(_INSPECT, say("Inspect"))
+        for name in offered:
+            ui.tab(name, say(WORKFLOWS[name]))
+    tabs.on("click", js_handler=RELEASE_THE_KEYS)
     screen.follow(tabs, current, tabs.set_value)
 
 
 def _panel(screen: Screen, workflow: str | None, task: "Task | None") -> None:
     if workflow is None:
         inspect_panel(screen)
+    if task is not None:
+        _page_of(task).panel(screen, task)
+
+
+def _foot(screen: Screen, task: "Task | None") -> None:
+    """What must be seen however far the panel is scrolled."""
     if task is None:
         return
-    screen.text(lambda: task.worker.problem or task.saver.problem or "", "problem")
+    screen.text(lambda: in_page_words(task.worker.problem or task.saver.problem or ""), "problem")
     screen.part(lambda: task.worker.cancelled and not task.worker.stage, partial(_resume, screen, task))
-    import_module(f"layermill.workbench.page.{task.name}").panel(screen, task)
     screen.text(lambda: task.note, "note")
-    with row("foot"):
-        undo = screen.button("Undo", task.undo, icon="undo").tooltip("Ctrl-Z")
+    with row():
+        undo = screen.button(say("Undo"), task.undo).tooltip("Ctrl-Z")
         screen.follow(undo, lambda: bool(task.journal.clicks), undo.set_enabled)
+        redo = screen.button(say("Redo"), task.redo).tooltip("Ctrl-Y")
+        screen.follow(redo, lambda: bool(task.journal.undone), redo.set_enabled)
         screen.text(partial(_saved, task), "hint saved")
 
 
 def _saved(task: "Task") -> str:
     if not task.journal.clicks:
-        return "Each click is saved at once."
-    return "Saving…" if task.saver.stage else f"Saved in {task.clicks_path.parent}"
+        return say("Each click is saved at once.")
+    return say("Saving…") if task.saver.stage else say("Saved in {folder}", folder=task.clicks_path.parent)
 
 
 def _resume(screen: Screen, task: "Task", cancelled: bool) -> None:
     if cancelled:
         with row():
-            ui.label("Cancelled.")
-            screen.button("Go on", task.refresh, icon="play_arrow")
+            ui.label(say("Cancelled."))
+            screen.button(say("Go on"), task.refresh, icon="play_arrow")
 
 
 def _progress(screen: Screen) -> None:
@@ -141,7 +203,7 @@ def _progress(screen: Screen) -> None:
 
     def state() -> tuple[str, float]:
         stages = [
-            ("Cancelling" if w.cancelled else stage, w.done)
+            (say("Cancelling" if w.cancelled else stage), w.done)
             for w in screen.bench.workers
             if (stage := w.stage)
         ]
@@ -153,20 +215,20 @@ def _progress(screen: Screen) -> None:
 
     with row("progress") as card:
         stage, bar = ui.label(), ui.linear_progress(show_value=False).props("instant-feedback")
-        screen.button("Cancel", cancel)
+        screen.button(say("Cancel"), cancel)
     screen.follow(card, state, show)
 
 
 def _messages(screen: Screen, messages: tuple[str, ...]) -> None:
     for message in messages:
-        with row("message"):
-            ui.label(message)
-            screen.button("Close", screen.bench.dismiss, message)
+        with row("message" + " good" * (message in screen.bench.good_news)):
+            ui.label(in_page_words(message))
+            screen.button(say("Close"), screen.bench.dismiss, message)
 
 
 def _commands_of(bench: Bench) -> list[str] | None:
-    """None where there is no image to work on."""
-    if bench.image is None:
+    """None where there is nothing to work on."""
+    if not bench.offered:
         return None
     return bench.task.commands() if bench.task else []
 
@@ -174,12 +236,10 @@ def _commands_of(bench: Bench) -> list[str] | None:
 def _commands(commands: list[str] | None) -> None:
     if commands is None:
         return
-    idle = (
-        "Choose Land use, Water or Buildings to work on the image. The command that repeats it appears here."
-    )
-    hint("To repeat this from the command line:" if commands else idle)
+    idle = say("Choose a tab to start work. The command that repeats it appears here.")
+    hint(say("To repeat this from the command line:") if commands else idle)
     for command in commands:
         with row():
             ui.label(command).classes("command")
             copy = ui.button(icon="content_copy", on_click=partial(ui.clipboard.write, command))
-            copy.props("flat dense size=sm aria-label=Copy")
+            labelled(copy, say("Copy")).props("flat dense size=sm")

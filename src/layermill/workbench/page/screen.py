@@ -79,19 +79,9 @@ class Screen:
             "no-caps outline dense"
         )
 
-
-def swatch(colour: str) -> ui.element:
-    """`colour` is always our own `#rrggbb`, never a user's text."""
-    return ui.element("span").classes("swatch").style(f"background: {colour}")
-
-
-def heading(text: str) -> None:
-    ui.label(text).classes("heading")
-
-
-def hint(text: str) -> None:
-    ui.label(text).classes("hint")
-
-
-def row(classes: str = "") -> ui.element:
-    return ui.element().classes(f"line {classes}")
+    def save_button(
+        self, task: Any, text: str, action: Callable[[], Any], is_ready: Callable[[], bool]
+    ) -> None:
+        """Add a button that saves a result. After Cancel the map lags the clicks, so it waits for Go on."""
+        button = self.button(text, action, icon="save")
+        self.follow(button, lambda: is_ready() and not task.worker.cancelled, button.set_enabled)

@@ -5,29 +5,41 @@ from functools import partial
 from nicegui import ui
 
 from layermill.water.sheet.palette import Cluster
-from layermill.workbench.page.screen import Screen, heading, hint, row, swatch
+from layermill.workbench.page.parts import choice, heading, hint, row, swatch
+from layermill.workbench.page.screen import Screen
 from layermill.workbench.page.tools import tools
 from layermill.workbench.tasks.water import WaterTask
+from layermill.workbench.words import say
+
+#: Each tool's caption and what it does.
+_TOOLS = {
+    "trace": ("Trace", "Click along a line. Double-click or press Enter to finish, and Escape to give up."),
+    "fill": ("Fill", "Click inside an outline, or on a missed line."),
+    "erase": ("Erase", "Click a branch or a lake, or draw a box."),
+    "remove": ("Remove a mark", "Click one of your marks to take it back."),
+    "ink": ("This ink everywhere", "Click an ink to make it water on the whole sheet."),
+}
 
 
 def panel(screen: Screen, task: WaterTask) -> None:
-    heading("1. Tick the colours that are water")
-    screen.part(lambda: task.clusters, partial(_swatches, screen, task), "clusters")
-    heading("2. Click or box what is still wrong")
-    tools(screen, task, {"water": "Water", "not water": "Not water"})
-    heading("3. Keep the result")
-    with row():
-        for text, action in (("Save the layers", task.save_result), ("Save training tiles", task.save_tiles)):
-            save = screen.button(text, action, icon="save")
-            screen.follow(save, lambda: task.found is not None, save.set_enabled)
+    """Build the tab."""
+    heading(say("1. Mend what is wrong"))
+    tools(screen, task, {name: say(caption) for name, (caption, _) in _TOOLS.items()})
+    screen.text(lambda: say(_TOOLS[task.tool][1]), "hint")
+    with ui.expansion(say("Colours that are water everywhere")).props("dense"):
+        screen.part(lambda: task.clusters, partial(_swatches, screen, task), "clusters")
+    heading(say("2. Keep the result"))
+    with row("wrap"):
+        screen.save_button(task, say("Save the layers"), task.save_result, lambda: task.found is not None)
+        screen.save_button(task, say("Save training tiles"), task.save_tiles, lambda: task.found is not None)
 
 
 def _swatches(screen: Screen, task: WaterTask, clusters: list[Cluster]) -> None:
     if not clusters:
-        hint("The sheet's colours will appear here.")
+        hint(say("The sheet's colours will appear here."))
     for cluster in clusters:
-        with row("choice" + " chosen" * cluster.water).on("click", partial(screen.do, task.switch, cluster)):
+        with choice(partial(screen.do, task.switch, cluster.number), chosen=cluster.water):
             ui.icon("check_box" if cluster.water else "check_box_outline_blank", size="18px")
             swatch(cluster.colour).classes("wide")
-            ui.label(f"{cluster.number}. {cluster.role}").classes("grow")
+            ui.label(f"{cluster.number}. {say(cluster.role)}").classes("grow")
             hint(f"{cluster.share:.1%}")

@@ -16,8 +16,8 @@ from layermill.workbench.folder import Click
 from layermill.workbench.layers.looks import Look, Pen
 from layermill.workbench.layers.painter import Bounds
 from layermill.workbench.layers.shapes import Features, Shapes
-from layermill.workbench.tasks.review import Review
-from layermill.workbench.tasks.task import Task
+from layermill.workbench.tasks.task import ImageTask
+from layermill.workbench.tasks.verdicts import Review
 from layermill.workbench.workspace import Workspace
 
 PENS = {
@@ -28,14 +28,16 @@ PENS = {
 }
 
 
-class BuildingsTask(Task):
+class BuildingsTask(ImageTask):
     """A click is `{"verdict": "accepted", "rejected" or None, "shapes": [WKT, ...]}`.
 
     A footprint's shape, unlike its id, still names the same building under another model. With `"drawn"`,
     the shapes come from an edit to the file of clicks, and stand in for the candidates under them.
     """
 
-    name, clicks_file, takes_boxes = "buildings", "review.gpkg", True
+    name = "buildings"
+    clicks_file = "review.gpkg"
+    takes_boxes = True
     layer_opacities = (("Buildings", 1.0),)
     # Set with `found`: its outlines in the image's pixels, and it with the user's own shapes.
     _candidates: Shapes
@@ -56,18 +58,24 @@ class BuildingsTask(Task):
         return self._reviewed.select(self.min_confidence, **self.verdicts)
 
     def set_confidence(self, level: float) -> None:
-        self.journal.set(min_confidence=round(level, 2))
+        self.set(min_confidence=round(level, 2))
         self.draw_clicks()
 
+    def set_tool(self, tool: str) -> None:
+        """Choose the verdict that a click gives."""
+        self.tool = tool
+
     def click(self, x: float, y: float, reach: float) -> None:
-        if self.found is not None and (row := self._painter.nearest(x, y, reach)) is not None:
-            self._judge(np.array([row]))
+        if self.found is not None:
+            self._judge(np.array(self._painter.nearest(x, y, reach)[:1], int))
 
     def box(self, bounds: Bounds) -> None:
-        """Accepting by the box passes over what is left out or rejected."""
+        """Judge the footprints that lie mostly in the box, and not neighbours that it merely touches."""
         if self.found is not None:
-            rows = self._painter.shapes.touching(shapely.box(*bounds))
-            self._judge(rows[self.selected.kept[rows]] if self.tool == "accepted" else rows)
+            box = shapely.box(*bounds)
+            rows = self._painter.shapes.touching(box)
+            shapes = self._painter.shapes.geometries[rows]
+            self._judge(rows[shapely.area(shapes & box) > shapely.area(shapes) / 2])
 
     def _judge(self, rows: np.ndarray) -> None:
         if len(rows):

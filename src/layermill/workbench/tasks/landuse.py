@@ -1,6 +1,7 @@
 """Land use: choose a scale, name classes, click objects."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -15,21 +16,23 @@ from layermill.workbench.layers.looks import Look, Pen
 from layermill.workbench.layers.rasters import Classes, Outlines
 from layermill.workbench.layers.sampling import Sampler
 from layermill.workbench.layers.shapes import Features, Shapes
-from layermill.workbench.tasks.task import Task
+from layermill.workbench.tasks.task import ImageTask
+from layermill.workbench.words import say
+from layermill.workbench.workspace import Workspace
 
 if TYPE_CHECKING:
-    from layermill.landuse.accuracy.assessment import Assessment
+    from layermill.landuse.accuracy.validation import Validation
     from layermill.landuse.results import LandUse
-    from layermill.workbench.workspace import Workspace
 
 
-class LandUseTask(Task):
+class LandUseTask(ImageTask):
     """A click is `{"add": name}`, `{"rename": name, "to": name}` or `{"label": name, "shape": WKT}`.
 
     A name of None removes the class, or erases the labels under the shape.
     """
 
-    name, clicks_file = "landuse", "labels.gpkg"
+    name = "landuse"
+    clicks_file = "labels.gpkg"
     layer_opacities = (("Land use", 0.55), ("Objects", 0.5), ("Labels", 1.0))
 
     def __init__(self, workspace: Workspace) -> None:
@@ -39,7 +42,7 @@ class LandUseTask(Task):
         self.marks: list[Mark] = []
         self.labelled: list[Mark] = []
         self.mapped: LandUse | None = None
-        self.accuracy: Assessment | None = None
+        self.accuracy: Validation | None = None
         self.doubts: list[Doubt] = []
         self._outlines: list[Outlines] = []
         self._map_colours: dict[str, str] = {}
@@ -48,9 +51,9 @@ class LandUseTask(Task):
 
     @property
     def chosen(self) -> str | None:
-        """The class that a click gives. None erases."""
+        """The class that a click gives. None erases, and an empty name means that none is chosen."""
         chosen = self.journal.settings.get("class", "")
-        return chosen if chosen is None or chosen in self.colours else next(iter(self.colours), None)
+        return chosen if chosen is None or chosen in self.colours else ""
 
     @property
     def level(self) -> int:
@@ -70,30 +73,45 @@ class LandUseTask(Task):
 
     def set_level(self, level: int) -> None:
         assert self.session is not None
-        self.journal.set(scale=self.session.scales[level])
+        self.set(scale=self.session.scales[level])
         self.show("Objects", self._outlines[level])
         self.catch_up()
 
     def choose(self, name: str | None) -> None:
+        """Make clicks give this class, or with None erase."""
         self.journal.set(**{"class": name})
         self.workspace.changed()
 
+    def _as_listed(self, name: str) -> str:
+        """Classes match in any letter case, so the list must not hold two that the map would join."""
+        return next((listed for listed in self.colours if listed.casefold() == name.casefold()), name)
+
     def add_class(self, name: str) -> None:
-        if name := name.strip():
+        """Add a class, or choose it if it is there."""
+        if name := self._as_listed(name.strip()):
             self.choose(name)
             if name not in self.colours:
                 self.record(add=name)
 
     def rename(self, name: str, to: str) -> None:
-        """A name that is taken joins the two classes, and an empty one removes the class."""
-        if to.strip() != name:
-            self.choose(to.strip())
-            self.record(rename=name, to=to.strip() or None)
+        """Rename a class. A name that is taken joins the two classes, and an empty one changes nothing."""
+        to = to.strip()
+        to = to if to.casefold() == name.casefold() else self._as_listed(to)
+        if to and to != name:
+            chosen = self.chosen
+            self.record(rename=name, to=to)
+            self.choose(to if chosen == name else chosen)
+
+    def remove(self, name: str) -> None:
+        """Remove a class with its labels."""
+        self.choose(self.chosen)
+        self.record(rename=name, to=None)
 
     def click(self, x: float, y: float, reach: float) -> None:
-        if self.session is None or not self.colours:
-            self.note = "Name a class first." if self.session else "The objects are not ready yet."
-            self.workspace.changed()
+        if self.session is None:
+            self.note = say("The objects are not ready yet.")
+        elif self.chosen == "":
+            self.note = say("Choose a class first.") if self.colours else say("Name a class first.")
         elif outline := self.session.outline(self.level, x, y):
             self.record(label=self.chosen, shape=outline.wkt)
 
@@ -115,7 +133,11 @@ class LandUseTask(Task):
                 marks = [Mark(shape, renamed.get(name, name)) for shape, name in marks]
             else:
                 marks.append(Mark(shapely.from_wkt(click["shape"]), click["label"]))
-        names = list(filter(None, dict.fromkeys([*names, *(mark.name for mark in marks)])))
+        spellings: dict[str, str] = {}
+        for name in filter(None, [*names, *(mark.name for mark in marks)]):
+            spellings.setdefault(name.casefold(), name)
+        names = list(spellings.values())
+        marks = [Mark(shape, name and spellings[name.casefold()]) for shape, name in marks]
         self.colours, self.marks, self.labelled = colours_for(names), marks, uncovered(marks)
         pens = {name: Pen(colour, 0.9, "#ffffff", 1.3) for name, colour in self.colours.items()}
         look = Look(pens, np.array([names.index(mark.name) for mark in self.labelled], int))
@@ -125,7 +147,12 @@ class LandUseTask(Task):
     def clicks_writer(self) -> Callable[[Path], object] | None:
         if self.session is None:
             return None
-        return partial(self.session.save_labels, labels=self.session.labels(self.marks), overwrite=True)
+        return partial(
+            self.session.save_labels,
+            labels=self.session.labels(self.marks),
+            colours=self.colours,
+            overwrite=True,
+        )
 
     def update(self) -> None:
         session = (self.session or self._segment()).measured()
@@ -148,7 +175,7 @@ class LandUseTask(Task):
             self.doubts = session.least_certain(self.mapped, marks, self.level)
             self.worker.progress("Checking the accuracy", 0)
             if marks != self._validated_marks:
-                self.accuracy, self._validated_marks = session.validate(session.labels(marks)), marks
+                self.accuracy, self._validated_marks = session.validation(session.labels(marks)), marks
 
     def _segment(self) -> Labelling:
         scale = self.workspace.options.scale
@@ -173,7 +200,14 @@ class LandUseTask(Task):
         )
 
     def save_result(self) -> None:
-        self.export("landuse.gpkg", lambda: self.mapped)
+        self.export("landuse.gpkg", self._in_the_colours_shown)
+
+    def _in_the_colours_shown(self) -> "LandUse | None":
+        if self.mapped is None:
+            return None
+        model = self.mapped.model
+        classes = tuple(replace(each, colour=self.colours.get(each.name)) for each in model.classes)
+        return replace(self.mapped, model=replace(model, classes=classes))
 
     def commands(self) -> list[str]:
         if self.session is None:
