@@ -6,6 +6,7 @@ import sys
 import numpy as np
 import pytest
 from affine import Affine
+from PIL import Image
 
 from layermill import InputError, buildings, open_raster
 from layermill.gis.tiles import Window
@@ -60,6 +61,17 @@ def test_grey_files_of_one_place_stay_a_batch_and_say_so(village, aerial, mini, 
     assert "each is taken as a grey image" in caplog.text
 
 
+@pytest.mark.parametrize("grey", [False, True])
+def test_separate_images_are_not_told_of_as_bands(village, aerial, mini, tmp_path, grey):
+    pixels = village(96).pixels
+    for number in range(3):
+        if grey:
+            aerial(pixels[0], f"{number}.tif", transform=Affine(0.25, 0, 500_000 + 9 * number, 0, -0.25, 3e6))
+        else:
+            Image.fromarray(pixels.transpose(1, 2, 0)).save(tmp_path / f"{number}.png")
+    assert not buildings.run(tmp_path, model=mini).provenance.notes
+
+
 def test_a_folder_of_labels_cannot_label_a_mosaic(village, aerial, mini, tmp_path):
     with pytest.raises(InputError, match="cannot label a mosaic"):
         buildings.train([aerial(village(96).pixels)], labels=tmp_path, model=mini, mosaic=True)
@@ -74,5 +86,5 @@ def test_coarse_pixels_are_refused_without_a_crs_too(village, aerial, mini):
 def test_the_command_sharpens_a_product_by_its_own_pan_file(data, tmp_path):
     (product,) = (data / "products").glob("GF2*")
     command = [sys.executable, "-m", "layermill", "buildings", "run", product, "-o", tmp_path / "mask.tif"]
-    subprocess.run(command, check=True)
+    assert "passed over" not in subprocess.check_output(command, text=True)
     assert open_raster(tmp_path / "mask.tif").shape == open_raster(next(product.glob("*PAN1.tiff"))).shape

@@ -116,3 +116,22 @@ def test_two_folders_of_pairs_with_parcels(village, aerial, mini, tmp_path):
     written = gpd.read_file(tmp_path / "change.gpkg", layer="change").query("change != 'unchanged'")
     assert written[["source", "change", "parcel_id"]].to_numpy().tolist() == [["a", "demolished", "0703"]]
     assert "alone.tif" in str(batch.summary()["passed_over"])
+
+
+def test_what_folders_of_pairs_hold_besides_is_named(tmp_path):
+    for folder in ("old", "new"):
+        (tmp_path / folder).mkdir()
+        layer(STAYING).to_file(tmp_path / folder / "a.shp")
+        (tmp_path / folder / "._a.shp").write_bytes(b"\0\5")
+    layer(STAYING).to_file(tmp_path / "old" / "a.gpkg")
+    (tmp_path / "new" / "b.ecw").touch()
+    summary = buildings.change(tmp_path / "old", tmp_path / "new").summary()
+    assert (summary["images"], summary["failed"]) == (1, 0)
+    assert [row["names"] for row in summary["passed_over"]] == ["a.gpkg", "b.ecw"]
+
+
+def test_points_in_a_register_and_buildings_off_all_parcels_are_counted():
+    register = layer([*STAYING, STAYING[0].centroid])
+    summary = buildings.change(register, layer(STAYING), parcels=layer(STAYING[:2])).summary()
+    assert summary["outside_parcels"] == 5
+    assert [(row["names"], row["reason"]) for row in summary["passed_over"]] == [("8", "not a polygon")]

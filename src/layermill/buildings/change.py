@@ -13,6 +13,7 @@ import shapely
 from layermill.buildings.figures import plan_figure
 from layermill.buildings.polygons.footprints import Footprints, is_mask, read_footprints
 from layermill.buildings.register.dates import Date
+from layermill.buildings.register.parcels import count_outside
 from layermill.buildings.results import Buildings, mapped_layer
 from layermill.buildings.review import before_and_after
 from layermill.errors import InputError
@@ -52,6 +53,8 @@ class Change(Result):
         `change` is ``new``, ``demolished``, ``altered``, ``uncertain``, ``unchanged`` or ``unobserved``.
     earlier, later : Date
         The dates, aligned.
+    has_parcels : bool
+        Whether `parcel_id` comes from a layer of parcels.
     """
 
     title = "Building change"
@@ -61,6 +64,7 @@ class Change(Result):
     earlier: Date
     later: Date
     provenance: Provenance
+    has_parcels: bool = False
 
     @property
     def shift_m(self) -> tuple[float, float]:
@@ -86,6 +90,7 @@ class Change(Result):
         shift = float(np.hypot(*self.shift_m)) / self.earlier.frame.scale
         grid = self.earlier.source.grid or self.later.source.grid
         units = "metres" if self.earlier.frame.crs else grid.units if grid else "map units"
+        by_kind |= count_outside(self.features) if self.has_parcels else {}
         return {**by_kind, "shift_m": shift, "units": units}
 
     def layers(self) -> dict[str, Layer]:
@@ -145,10 +150,17 @@ def paired_files(before: Path, after: Path) -> dict[Path, Path]:
 
 def _by_name(folder: Path) -> dict[str, Path]:
     """Index a folder's dates. An image wins over a layer of its name, which is likely its labels."""
-    files = sorted(folder.iterdir())
+    files = sorted(file for file in folder.iterdir() if not file.name.startswith("."))
     layers = [file for file in files if file.suffix.lower() in VECTOR_SUFFIXES]
     images = [file for file in files if file.suffix.lower() in IMAGE_SUFFIXES]
-    return {file.stem.casefold(): file for file in [*layers, *images]}
+    dates = {file.stem.casefold(): file for file in [*layers, *images]}
+    where = f"files in {folder.resolve().name}"
+    namesakes = [file.name for file in [*layers, *images] if dates[file.stem.casefold()] != file]
+    pass_over(where, namesakes, "another file of that name is used")
+    stems = {name.partition(".")[0] for name in dates}  # which their sidecars share
+    others = [file.name for file in files if file.name.casefold().partition(".")[0] not in stems]
+    pass_over(where, others, "not an image or a layer", warn=False)
+    return dates
 
 
 def read_date(source: Any, run: Callable[..., Any], reading: ReadOptions) -> Footprints:

@@ -101,7 +101,7 @@ class ChangeJob:
         features = changed_features(earlier, later, self.tolerance)
         if self.parcels:
             features = self.parcels.joined(features.rename(columns={"parcel_id": "before_parcel_id"}))
-        return Change(features, earlier, later, self.provenance(before, after))
+        return Change(features, earlier, later, self.provenance(before, after), self.parcels is not None)
 
     def provenance(self, *sources: object) -> Provenance:
         return Provenance.of(

@@ -15,7 +15,7 @@ from layermill.buildings.imagery.view import View
 from layermill.buildings.model import MIN_CONFIDENCE
 from layermill.buildings.net.targets import CELL_PIXELS
 from layermill.buildings.polygons.footprints import LAYER, Footprints, patches
-from layermill.buildings.register.parcels import Parcels
+from layermill.buildings.register.parcels import Parcels, count_outside
 from layermill.errors import OptionError
 from layermill.gis.files import PathLike, Provenance, check_output
 from layermill.gis.georef.ground import areas_m2
@@ -168,6 +168,8 @@ class Buildings(Result):
             "area_m2": float(self.buildings["area_m2"].sum()),
             "units": self.view.grid.units,
         }
+        if self.parcels:
+            summary |= count_outside(self.buildings)
         if self.warnings:
             summary["warnings"] = self.warnings
         return summary

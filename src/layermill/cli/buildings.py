@@ -40,9 +40,12 @@ def run(console: Console, image: tuple[Path, ...], form: str, **given: Any) -> N
     """Find the buildings in imagery of 1 m or finer."""
     from layermill.buildings.imagery.bands import are_separate_images
     from layermill.buildings.results import Buildings
+    from layermill.gis.notes import collecting_notes
 
-    batches.expect(console, Buildings.forms, several=are_separate_images(image, given))
-    batches.finish(console, layermill.buildings.run(image, progress=console.progress, **given), form)
+    with collecting_notes():  # a folder is listed twice, and told of once
+        batches.expect(console, Buildings.forms, several=are_separate_images(image, given))
+        found = layermill.buildings.run(image, progress=console.progress, **given)
+    batches.finish(console, found, form)
 
 
 @buildings.command()

@@ -2,6 +2,7 @@
 
 import logging
 import re
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -9,8 +10,9 @@ from typing import Any
 import numpy as np
 
 from layermill.errors import InputError, listing
+from layermill.gis.files import paths_in
 from layermill.gis.raster.bands import BandChoice, choose_bands
-from layermill.gis.raster.folders import image_files, is_batch
+from layermill.gis.raster.folders import BAND_FILE_SUFFIXES, image_files, is_batch
 from layermill.gis.raster.pictures import colour_positions
 from layermill.gis.raster.reader import Raster, inspect_raster
 
@@ -73,9 +75,16 @@ def _rgb_by_name(raster: Raster) -> list[int] | None:
 
 def _band_stack(source: Any) -> Raster | None:
     """Open several files as one raster, if they are a few one-band files on one grid."""
-    if not is_batch(source) or len(image_files(source)) not in _BAND_FILE_COUNTS:
+    if not is_batch(source) or len(files := image_files(source)) not in _BAND_FILE_COUNTS:
         return None
+    named = paths_in(source)
+    possible = [file for file in files if file in named or file.suffix.lower() in BAND_FILE_SUFFIXES]
     try:
+        # Each is looked at alone first, as stacking separate images would tell of warping or skipping them.
+        greys = [raster for raster in map(inspect_raster, possible) if len(raster.bands) == 1]
+        on_each_grid = Counter((raster.shape, raster.grid.transform) for raster in greys)
+        if max(on_each_grid.values(), default=0) < len(RGB):
+            return None
         stack = inspect_raster(source)
     except InputError:
         return None

@@ -20,6 +20,7 @@ from layermill.gis.raster.collars import without_collar
 from layermill.gis.raster.geotiff import TIFF_SUFFIXES
 from layermill.gis.raster.image import stack_bands
 from layermill.gis.raster.products import panchromatic_of
+from layermill.gis.raster.products.finding import scenes_in
 from layermill.gis.raster.reader import Raster, RasterLike, ReadOptions, inspect_raster, open_raster
 from layermill.gis.raster.sources import FileSource
 
@@ -34,7 +35,7 @@ def open_image(image: RasterLike, pan: PathLike | None, **reading: Unpack[ReadOp
     if pan is not None and len(paths_in(image)) != 1:
         raise OptionError("`pan` sharpens one colour file. Stack its bands into one file first.")
     if pan is None and len(paths_in(image)) == 1 and not isinstance(image, Raster):
-        product = inspect_raster(image, crs=reading.get("crs"))
+        product = inspect_raster(_colour_file(image), crs=reading.get("crs"))
         own_pan = panchromatic_of(product)
         # GDAL sharpens one unpacked colour file, which is how the satellites that show buildings deliver it.
         files = [path for path in product.paths if path.suffix.lower() in TIFF_SUFFIXES]
@@ -42,6 +43,13 @@ def open_image(image: RasterLike, pan: PathLike | None, **reading: Unpack[ReadOp
             image, pan = files[0], own_pan.paths[0]
     raster = open_raster(image, **reading) if pan is None else _sharpened(image, pan, reading)
     return without_collar(raster, nodata=reading.get("nodata"))
+
+
+def _colour_file(image: RasterLike) -> RasterLike:
+    """Return the one colour file of an unpacked product, whose folder would call the pan file unused."""
+    (path,) = paths_in(image)
+    files = [file for scene in scenes_in(path) for file in scene.files] if path.is_dir() else []
+    return files[0].path if len(files) == 1 else image
 
 
 def _sharpened(image: RasterLike, pan: PathLike, reading: ReadOptions) -> Raster:

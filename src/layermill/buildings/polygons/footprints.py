@@ -13,13 +13,14 @@ import shapely
 from layermill.buildings.imagery.view import View
 from layermill.errors import InputError
 from layermill.gis.files import paths_in
+from layermill.gis.notes import pass_over
 from layermill.gis.ops.common_ground import VectorInput, read_layer, read_pair, repaired, shared_layer
 from layermill.gis.ops.components import label_components
 from layermill.gis.ops.polygonize import polygonize
 from layermill.gis.planes import Computed, Plane
 from layermill.gis.raster.reader import Raster, open_raster
 from layermill.gis.tiles import Window, sample_tiles
-from layermill.gis.vector.reader import is_vector, layer_names
+from layermill.gis.vector.reader import feature_numbers, features_of, is_vector, layer_names
 
 LAYER = "buildings"
 
@@ -151,6 +152,7 @@ def _of_layer(read: VectorInput, source: Any, layer: str | None) -> Footprints:
     solid = shapely.area(shapes) > 0
     if len(shapes) and not solid.any():
         raise InputError(f"{read.name}: holds no polygon. Give building footprints as polygons.")
+    pass_over(features_of(source), feature_numbers(read.features, ~solid), "not a polygon")
     frame = frame.set_geometry(gpd.GeoSeries(shapes, frame.index, frame.crs, name=frame.geometry.name))
     return Footprints(frame[solid], read.coverage, read.name)
 

@@ -52,3 +52,8 @@ class Parcels:
         rows = np.full(len(features), -1)
         rows[feature[largest_last]] = parcel[largest_last]
         return features.assign(parcel_id=self.shapes.index.array.take(rows, allow_fill=True))
+
+
+def count_outside(features: gpd.GeoDataFrame) -> dict[str, int]:
+    """Count, for a summary, the features that `Parcels.joined` found on no parcel."""
+    return {"outside_parcels": int(features["parcel_id"].isna().sum())}

@@ -18,8 +18,8 @@ from layermill.gis.raster.sources import FileSource, Source
 _COMMON_SUFFIXES = (".tif", ".tiff", ".jpg", ".jpeg", ".png", ".jp2")
 IMAGE_SUFFIXES = (*_COMMON_SUFFIXES, ".j2k", ".img", ".vrt", ".bmp", ".webp", ".gif")
 
-_BAND_FILE_SUFFIXES = (".tif", ".tiff", ".jp2", ".img")
-_TILE_SUFFIXES = (*_BAND_FILE_SUFFIXES, ".png", ".jpg", ".jpeg")
+BAND_FILE_SUFFIXES = (".tif", ".tiff", ".jp2", ".img")
+_TILE_SUFFIXES = (*BAND_FILE_SUFFIXES, ".png", ".jpg", ".jpeg")
 _BAND_NUMBER = re.compile(r"(^|[_.-])B\d+A?([_.-]|$)", re.IGNORECASE)  # as in LC08_B4 or T50_B8A_20m
 
 
@@ -135,7 +135,7 @@ def _parts_of_image(path: Path | Url, mosaic: bool) -> Sequence[Path | Url | Sce
         return scenes
     if not path.is_dir():
         return [path]
-    files = _visible_files(path, _TILE_SUFFIXES if mosaic else _BAND_FILE_SUFFIXES)
+    files = _visible_files(path, _TILE_SUFFIXES if mosaic else BAND_FILE_SUFFIXES)
     # Previews and quality rasters lie beside the bands, which alone carry a band number.
     numbered = [] if mosaic else [file for file in files if _BAND_NUMBER.search(file.stem)]
     _tell_of_the_rest(path, numbered or files, "not a tile" if mosaic else "not a band")
