@@ -152,3 +152,22 @@ def test_what_cannot_be_compared_is_refused(sheet, tmp_path):
         water.score(gpd.GeoSeries([shapely.box(5e5, 3e6, 5.1e5, 3.1e6)], crs=32650), truth=sheet.truth)
     with pytest.raises(OptionError, match="`tolerance`"):
         water.change(sheet.truth, sheet.truth, tolerance=np.inf)
+
+
+@pytest.mark.parametrize(("name", "mode"), [("bits.tif", "1"), ("bits.png", "1"), ("bytes.png", "L")])
+def test_a_scan_in_pure_black_and_white_is_no_mask(draw, tmp_path, name, mode):
+    grey = Image.fromarray(draw(wet=False).scan).convert("L")
+    grey.point(lambda level: 255 * (level > 170)).convert(mode).save(tmp_path / name)
+    change = water.change(np.zeros((640, 700), bool), tmp_path / name, align=False)
+    assert change.pair.after.sheet.grey
+    assert totals(change)["appeared"]["area_m2"] < 2000  # as a mask, all its paper would be water
+
+
+def test_a_saved_result_that_is_not_reliable_shows_no_change(draw, found, tmp_path):
+    found.save(tmp_path / "blue.gpkg")
+    black = water.run(np.asarray(Image.fromarray(draw(wet=False).scan).convert("L")))
+    assert not black.summary()["reliable"]
+    black.save(tmp_path / "black.gpkg")
+    changes = totals(water.change(tmp_path / "blue.gpkg", tmp_path / "black.gpkg", align=False))
+    assert changes["vanished"]["area_m2"] == 0
+    assert changes["unknown"]["area_m2"] == pytest.approx(found.mask.sum(), rel=0.03)

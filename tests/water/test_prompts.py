@@ -203,3 +203,12 @@ def test_one_click_mends_the_brook_at_cluj(data):
     mended = found.corrected([Prompt.point(558, 1406)]).mask
     assert mended[1403:1410, 555:562].any()
     assert 100 < (mended != found.mask).sum() < 0.05 * found.mask.sum()
+
+
+def test_a_prompt_on_none_of_the_sheets_is_named(sheet, tmp_path):
+    scans = [tmp_path / "a.png", tmp_path / "b.png"]
+    for scan in scans:
+        Image.fromarray(sheet.scan[100:240, 420:560]).save(scan)
+    (tmp_path / "marks.csv").write_text("x,y,label,source\n70,70,no,b\n900,70,no,a\n70,70,no,c\n")
+    (strays,) = water.run(scans, prompts=tmp_path / "marks.csv").provenance.notes["passed_over"]
+    assert (strays["count"], strays["reason"]) == (2, "on none of the sheets")

@@ -260,3 +260,21 @@ def test_a_scanners_faults_invent_no_water(data, scanned):
     (tile,) = (data / "water/siegfried/train/images").glob("s138_1930_r3500_c4500.*")
     rgb = np.asarray(Image.open(tile).convert("RGB"))
     assert not water.run(scanned(rgb).clip(0, 255).astype(np.uint8)).mask.any()
+
+
+def test_blue_hairlines_alone_keep_black_lines_out(data):
+    with Image.open(data / "water/sheets/usgs_snoqualmie_pass.jpg") as scan:
+        found = water.run(np.asarray(scan.crop((1500, 1500, 2400, 2300))))
+    assert not found.summary()["black"]
+
+
+def test_a_black_sheet_that_is_mostly_missed_says_so(data, caplog):
+    found = water.run(data / "water/sheets/os_1920_6.png")
+    assert not found.summary()["reliable"]
+    assert "trace" in caplog.text.lower()
+    assert "trace" in found.report().html().lower()
+
+
+def test_a_scan_in_a_pdf(sheet, tmp_path, iou):
+    Image.fromarray(sheet.scan).save(tmp_path / "scan.pdf", resolution=254, quality=95)
+    assert iou(water.run(tmp_path / "scan.pdf").mask, sheet.truth) > 0.9

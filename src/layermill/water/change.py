@@ -1,5 +1,6 @@
 """Change in water between two dates: reading them, and the result as layers, totals and a picture."""
 
+import logging
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -44,6 +45,7 @@ from layermill.water.mask.reading import (
     WATER_LAYER,
     found_water,
     grid_around,
+    is_recorded_reliable,
     mapped_layer,
     mask_water,
     outlines_of,
@@ -54,6 +56,8 @@ from layermill.water.prompts.colours import as_switches
 from layermill.water.results import Water
 from layermill.water.sheet.planes import strongest, values_under
 from layermill.water.vector.river_network import Network, network_parts
+
+log = logging.getLogger(__name__)
 
 #: Each change's colour. Its code is its position plus 1.
 CHANGES = {
@@ -273,21 +277,26 @@ def read_dates(
     grid = common_grid(*inputs, grid_around)
     raster = next((side for side in inputs if isinstance(side, Date)), None)
     earlier, later = (
-        side if isinstance(side, Date) else _drawn(side, grid, raster).stored(runner) for side in inputs
+        side if isinstance(side, Date) else _drawn(side, source, grid, raster).stored(runner)
+        for side, source in zip(inputs, (before, after), strict=True)
     )
     if (area := scans.options.get("area")) is not None:
         earlier = earlier.within(area, crs).stored(runner)
+    for date in (earlier, later):
+        if not date.reliable:
+            log.warning("%s: its water is not reliable, so no change can be told. Trace it first.", date.name)
     return earlier, later
 
 
-def _drawn(layer: VectorInput, grid: Grid, other: Date | None) -> Date:
+def _drawn(layer: VectorInput, source: Any, grid: Grid, other: Date | None) -> Date:
     if other and layer.crs and not grid.crs:
         raise InputError(
             f"{other.name}: has no CRS, so it cannot be laid on {layer.name}. "
             "Place it with `gcps` or `sheets`."
         )
     printed_px = other.sheet.line_width if other and other.sheet else LINE_WIDTH_PX
-    return Date.of(rasterize_water(layer, grid, _DRAWN_LINE_WIDTHS * printed_px))
+    drawn = rasterize_water(layer, grid, _DRAWN_LINE_WIDTHS * printed_px)
+    return Date.of(drawn, reliable=is_recorded_reliable(layer, source))
 
 
 @dataclass

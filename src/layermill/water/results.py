@@ -293,7 +293,7 @@ class Water(Result):
             "waterways": Layer(self.waterways, figures.WATERWAY_STYLE, "LineString"),
             "wetlands": Layer(self.wetlands, figures.WETLAND_STYLE, "Polygon"),
             "places_to_check": Layer(self.places_to_check, figures.PLACE_STYLE, "Polygon"),
-            MAPPED_LAYER: mapped_layer(self._mapped(), self.grid),
+            MAPPED_LAYER: mapped_layer(self._mapped(), self.grid, reliable=self.is_reliable),
         }
         for name, numbers in self.also.items():
             colour = self.clusters[numbers[0] - 1].colour
@@ -332,6 +332,7 @@ class Water(Result):
             "intermittent_length_m": float(lengths[self.waterways["intermittent"]].sum()),
             "wetland_area_m2": float(self.wetlands["area_m2"].sum()),
             "doubt": self.doubt,
+            "reliable": self.is_reliable,
             "places_to_check": len(self._doubt.places),
         }
 
@@ -349,7 +350,9 @@ class Water(Result):
         facts = {name: value for name, value in self.headline().items() if not isinstance(value, list)}
         page.facts({name.replace("_", " "): value for name, value in facts.items()})
         if not len(self.water_bodies):
-            page.text("No water was found. If the sheet has some, mark it with prompts.", warning=True)
+            page.text("No water was found. If the sheet has some, trace it with prompts.", warning=True)
+        elif not self.is_reliable:
+            page.text("The streams found in black are probably mostly wrong. Trace them.", warning=True)
         page.figure(self.picture(), "Water is blue, wetland green and the map frame orange.", photo=True)
 
         page.heading("At full size").legend(figures.KIND_COLOURS | {"centreline": figures.CENTRELINE_COLOUR})

@@ -9,8 +9,9 @@ from layermill.errors import InputError, listing
 from layermill.gis.planes import Computed, Plane
 from layermill.gis.raster.geotiff import TIFF_SUFFIXES
 from layermill.gis.raster.reader import Raster, ReadOptions, inspect_raster
-from layermill.gis.tiles import Window, tiles
+from layermill.gis.tiles import Window, sample_tiles, tiles
 from layermill.report.figures import rgb_of
+from layermill.water.sheet.morphology import opened
 
 #: Each code's name and colour. Codes 5 to 9 are the paper's labels for what is not water.
 LEGEND = {
@@ -33,6 +34,9 @@ COLOURS = np.stack([rgb_of(colour) for _, colour in LEGEND.values()])
 
 # A colour is none of the legend's if its three channels miss them all by more than this in total.
 _STRAY_DISTANCE = 24
+# A disc of this radius fits into few of the strokes of a printed map.
+_STROKE_RADIUS_PX = 8
+_BLACK = (0, 0, 0)
 
 
 def is_water(codes: np.ndarray) -> np.ndarray:
@@ -51,7 +55,19 @@ def is_mask(raster: Raster) -> bool:
     if len(raster.bands) != 1:
         return False
     overview = raster.read(shape=tuple(np.minimum(raster.shape, 512)))
-    return _are_codes(overview.pixels)
+    return _are_codes(overview.pixels) and not _is_line_art(raster)
+
+
+def _is_line_art(raster: Raster) -> bool:
+    """Whether an image shows thin black strokes on a light ground, as a scan in pure black and white does."""
+    palette = raster.sources[0].colormap or {0: _BLACK}
+    blacks = [index for index, colour in palette.items() if colour[:3] == _BLACK]
+    images = map(raster.read, sample_tiles(raster.shape, 256, 16))
+    inks = [np.isin(image.pixels[0], blacks) & image.valid for image in images]
+    ink_px = sum(map(np.count_nonzero, inks))
+    if ink_px > sum(ink.size for ink in inks) / 2:
+        return False
+    return sum(np.count_nonzero(opened(ink, _STROKE_RADIUS_PX)) for ink in inks) < ink_px / 2
 
 
 def read_codes(source: Any, window: Window | None = None) -> np.ndarray:

@@ -8,9 +8,9 @@ import shapely
 from affine import Affine
 
 from layermill.errors import InputError
-from layermill.gis.files import name_of
+from layermill.gis.files import name_of, paths_in
 from layermill.gis.georef.grid import Grid, parse_crs
-from layermill.gis.ops.common_ground import RasterInput, VectorInput, repaired
+from layermill.gis.ops.common_ground import MAPPED_LAYER, RasterInput, VectorInput, repaired
 from layermill.gis.ops.components import label_components
 from layermill.gis.ops.polygonize import polygonize
 from layermill.gis.ops.rasterize import shape_mask
@@ -20,7 +20,7 @@ from layermill.gis.raster.reader import Raster
 from layermill.gis.tiles import Window
 from layermill.gis.vector import styles
 from layermill.gis.vector.geopackage import Layer
-from layermill.gis.vector.reader import shapes_on_grid
+from layermill.gis.vector.reader import read_vector, shapes_on_grid
 from layermill.water.mask.codes import CODES, code_plane, is_water
 from layermill.water.sheet.measurement import Sheet
 
@@ -55,11 +55,19 @@ def outlines_of(covered: Plane, runner: Runner) -> np.ndarray:
     return polygonize(label_components(covered, runner).ids, runner=runner)
 
 
-def mapped_layer(polygons: np.ndarray, grid: Grid) -> Layer:
+def mapped_layer(polygons: np.ndarray, grid: Grid, **fields: object) -> Layer:
     """Make the layer that records the ground that a result covers, from its polygons in pixels."""
     placed = shapely.multipolygons(shapely.get_parts(repaired(grid.shapes_to_world(polygons))))
     hollow = styles.single(styles.fill("#ffffff", "#666666", opacity=0))
-    return Layer(gpd.GeoDataFrame(geometry=[placed], crs=grid.crs), hollow, "MultiPolygon")
+    return Layer(gpd.GeoDataFrame([fields], geometry=[placed], crs=grid.crs), hollow, "MultiPolygon")
+
+
+def is_recorded_reliable(layer: VectorInput, source: Any) -> bool:
+    """Return False for a layer of a file in which `run` recorded that its water is mostly wrong."""
+    if layer.coverage is None:
+        return True
+    mapped = read_vector(paths_in(source)[0], layer=MAPPED_LAYER)
+    return "reliable" not in mapped or bool(mapped["reliable"].all())
 
 
 def mask_water(mask: Raster, source: Any) -> RasterInput:

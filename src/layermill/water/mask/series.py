@@ -1,6 +1,7 @@
 """What the sheets of one run share: how they are read, placed and clustered, and their prompts."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -71,6 +72,7 @@ class Series:
         # Pixel coordinates fall on every sheet, so they belong to the first.
         if table.crs is None or not self._is_placed(files[0]):
             table = table.assign(source=table["source"].replace("", files[0].stem))
+        self._tell_of_strays(table, files)
         for file in files:
             try:
                 if self._may_lie_on(table[names_ink(table) & (table["colour"] == "")], file):
@@ -78,6 +80,18 @@ class Series:
             except InputError:
                 continue  # it is reported when its turn comes
         return replace(self, prompt_table=table)
+
+    def _tell_of_strays(self, table: gpd.GeoDataFrame, files: Sequence[Path]) -> None:
+        """Name the prompts that lie on none of the sheets. With an index, only measuring could tell."""
+        if self.index is not None and table.crs is not None:
+            return
+        strays = table[table["colour"] == ""]
+        for file in files:
+            with suppress(InputError):  # it is reported when its turn comes
+                if len(strays):
+                    grid = inspect_raster(file, **self.reading).grid
+                    strays = strays.drop(shapes_on(strays, grid, file.stem).index)
+        pass_over("prompts", strays.index + 1, "on none of the sheets")
 
     def _is_placed(self, file: Path) -> bool:
         try:

@@ -32,6 +32,8 @@ _NOISE_PERCENTILE = 99.5
 _NOISE_MARGIN = 1.25
 _LEAST_NOISE = 0.04
 _MOST_NOISE = 0.14
+# Hairlines may be too few for a colour cluster. A sheet has blue if they cover this share of it.
+_BLUE_LINE_SHARE = 0.002
 
 #: A window's uint8 (3, rows, columns) colours, and which of its pixels are valid.
 Sample = tuple[np.ndarray, np.ndarray]
@@ -66,6 +68,8 @@ class Sheet:
         How blue the land gets.
     grey : bool
         Whether the scan has no colour.
+    has_blue_lines : bool
+        Whether it shows lines that are clearly bluer than their background.
     """
 
     whole: Picture
@@ -76,6 +80,7 @@ class Sheet:
     palette: Palette
     noise: Noise
     grey: bool
+    has_blue_lines: bool
 
     @property
     def name(self) -> str:
@@ -105,7 +110,7 @@ class Sheet:
     def lacks_blue(self) -> bool:
         """Whether the map was printed without blue. A small crop may only have missed the water."""
         is_large = math.prod(self.bounds.shape) >= _SMALLEST_SHEET_PX**2
-        return self.grey or (is_large and not self.palette.blue.any())
+        return self.grey or (is_large and not self.palette.blue.any() and not self.has_blue_lines)
 
     def read(self, window: Window) -> Sample:
         """Read a window of the map, with the paper's colour where pixels are missing."""
@@ -156,8 +161,9 @@ def measure_sheet(raster: Raster, clustering: Clustering, runner: Runner, *, fra
     paper = paper_colour(_pixels(_descreened(inner, line_width) if needs_rim else smooth, step=3))
     pixels = _pixels(samples if clustering.plain_rgb else smooth, step=1)
     palette = Palette.of(pixels, paper, clustering)
-    noise = _noise(samples, palette, line_width, runner)
-    return Sheet(whole, picture, raster.grid, frame, line_width, palette, noise, _is_grey(pixels))
+    noise, has_blue_lines = _noise_and_blue_lines(samples, palette, line_width, runner)
+    grey = _is_grey(pixels)
+    return Sheet(whole, picture, raster.grid, frame, line_width, palette, noise, grey, has_blue_lines)
 
 
 def has_white_paper(raster: Raster) -> bool:
@@ -239,20 +245,24 @@ def _dark_strokes(rgb: np.ndarray, valid: np.ndarray) -> np.ndarray:
     return is_dark & (darkness > peak // 2) & eroded(valid, 2)
 
 
-def _noise(samples: list[Sample], palette: Palette, line_width: float, runner: Runner) -> Noise:
-    def land_histograms(sample: Sample) -> np.ndarray:
+def _noise_and_blue_lines(
+    samples: list[Sample], palette: Palette, line_width: float, runner: Runner
+) -> tuple[Noise, bool]:
+    def counts(sample: Sample) -> tuple[list[np.ndarray], float]:
+        """The histograms of the land's blueness, and the share of blue lines."""
         rgb, valid = sample
         inks = Inks.of(np.where(valid, rgb, palette.paper[:, None, None]), palette.paper, line_width)
-        water = palette.pixels_in(palette.blue, inks.rgb) | (inks.line > _MOST_NOISE * BLUE_STEPS)
+        lines = inks.line > _MOST_NOISE * BLUE_STEPS
+        water = palette.pixels_in(palette.blue, inks.rgb) | lines
         land = valid & ~dilated(water, round(2 * line_width))
-        return np.stack([np.bincount(blueness[land], minlength=256) for blueness in (inks.tint, inks.line)])
+        return [np.bincount(each[land], minlength=256) for each in (inks.tint, inks.line)], lines.mean()
 
-    histograms = np.sum(list(runner.local.map(land_histograms, samples, "Measuring the sheet")), axis=0)
-    cumulative = histograms.cumsum(axis=1)
+    histograms, line_shares = zip(*runner.local.map(counts, samples, "Measuring the sheet"), strict=True)
+    cumulative = np.sum(histograms, axis=0).cumsum(axis=1)
     percentiles = (cumulative < cumulative[:, -1:] * _NOISE_PERCENTILE / 100).sum(axis=1)
     least = _LEAST_NOISE * (palette.contrast * BLUE_STEPS)
     tint, line = np.clip(percentiles * _NOISE_MARGIN, least, _MOST_NOISE * BLUE_STEPS)
-    return Noise(int(tint), int(line))
+    return Noise(int(tint), int(line)), bool(np.mean(line_shares) >= _BLUE_LINE_SHARE)
 
 
 def _is_grey(pixels: np.ndarray) -> bool:
