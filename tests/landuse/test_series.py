@@ -48,3 +48,21 @@ def test_a_series_with_a_gap_in_every_pixel_is_mapped_and_its_model_reopens(fiel
     assert np.mean(mapped.codes == (peaks + 2) // 3) > 0.98
     mapped.model.save(tmp_path / "model")
     assert np.array_equal(landuse.run(stack, model=tmp_path / "model", dates=9).codes, mapped.codes)
+
+
+@pytest.mark.parametrize(
+    ("times", "filled"),
+    [
+        (np.array(["2021-03-01", "2021-03-11", "2021-03-31", "2021-04-10"], "M8[ns]"), 20),
+        (np.array(["2021-03-01T10:00", "2021-03-01T10:01", "2021-03-31", "2021-04-10"], "M8[ns]"), 10),
+        (np.arange(4), 25),
+    ],
+    ids=["days", "two scenes of a day", "steps"],
+)
+def test_an_xarray_array_with_a_time_dimension_is_a_series(times, filled):
+    xarray = pytest.importorskip("xarray")
+    values = np.array([10, np.nan, 40, 70])[:, None, None, None] * np.ones((2, 8, 8))
+    array = xarray.DataArray(values, {"time": times, "band": ["wet", "green"]}, ("time", "band", "y", "x"))
+    found = open_image(array).read()
+    assert found.valid.all()
+    assert found.pixels[::2, 0, 0] == pytest.approx([10, filled, 40, 70], abs=0.01)

@@ -123,6 +123,8 @@ def _from_xarray(array: Any) -> ArraySource:
     names = [""]
     for dimension in others:
         labels = _labels(stacked[dimension].to_numpy(), attributes.get("long_name"))
+        if dimension == "time" and stacked[dimension].dtype.kind in "iuf":
+            labels = [f"t{step:02}" for step in stacked[dimension].to_numpy().argsort().argsort() + 1]
         names = [f"{name}_{label}".lstrip("_") for name in names for label in labels]
     source.bands = [_named(band, name, attributes) for band, name in zip(source.bands, names, strict=True)]
     return source
@@ -131,7 +133,8 @@ def _from_xarray(array: Any) -> ArraySource:
 def _labels(values: np.ndarray, long_names: Sequence[str] | str | None) -> list[str]:
     """rioxarray numbers the bands from 1, and keeps all their names apart, also after some are picked."""
     if values.dtype.kind == "M":
-        return np.datetime_as_string(values, "D").tolist()
+        days = np.datetime_as_string(values, "D").tolist()
+        return days if len(set(days)) == len(days) else np.datetime_as_string(values, "ms").tolist()
     if values.dtype.kind not in "iu":
         return [str(value) for value in values]
     numbers = values + (values.min() == 0)

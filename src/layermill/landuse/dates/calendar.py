@@ -4,7 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
-from datetime import date
+from datetime import date, datetime, timedelta
 from typing import NamedTuple, TypeAlias
 
 from layermill.errors import OptionError
@@ -17,6 +17,7 @@ FEWEST_DATES = 3
 
 _YEAR = r"(?<!\d)((?:19|20)\d\d)"
 _DAY = re.compile(_YEAR + r"[-_.]?([01]\d)[-_.]?([0-3]\d)(?!\d)")
+_MOMENT = re.compile(_YEAR + r"-\d\d-\d\dT\d\d:\d\d:\d\d\.\d+")
 _DAY_OF_YEAR = re.compile(r"(?:(?<![a-z])A|doy)" + _YEAR + r"([0-3]\d\d)(?!\d)", re.IGNORECASE)
 _MONTH = re.compile(_YEAR + r"[-_]([01]\d)(?!\d)")
 _STEP = re.compile(r"(?<![a-z0-9])t(\d{1,3})(?![a-z0-9])", re.IGNORECASE)
@@ -25,7 +26,7 @@ _STEP = re.compile(r"(?<![a-z0-9])t(\d{1,3})(?![a-z0-9])", re.IGNORECASE)
 class Date(NamedTuple):
     """One date of a series: its day number or step, what to call it, and the positions of its bands."""
 
-    time: int
+    time: float
     label: str
     positions: list[int]
 
@@ -81,9 +82,9 @@ def _in_order(bands: list[tuple[str, int]], order: list[str]) -> list[int]:
     return [by_name[variable] for variable in order] if are_named else [position for _, position in bands]
 
 
-def _read_date(name: str) -> tuple[int, str, str] | None:
+def _read_date(name: str) -> tuple[float, str, str] | None:
     """Return the time in a name, its label, and the rest of the name."""
-    for pattern in (_DAY, _DAY_OF_YEAR, _MONTH, _STEP):
+    for pattern in (_MOMENT, _DAY, _DAY_OF_YEAR, _MONTH, _STEP):
         if not (found := pattern.search(name)):
             continue
         rest = (name[: found.start()] + name[found.end() :]).strip("_-. ")
@@ -91,6 +92,12 @@ def _read_date(name: str) -> tuple[int, str, str] | None:
         if pattern is _STEP:
             return first, f"t{first:02}", rest
         with suppress(ValueError):
+            if pattern is _MOMENT:  # several scenes of one day
+                return (
+                    (datetime.fromisoformat(found[0]) - datetime.min) / timedelta(days=1) + 1,
+                    found[0],
+                    rest,
+                )
             if pattern is _DAY_OF_YEAR:
                 day = date(first, 1, 1).toordinal() + others[0] - 1
             else:

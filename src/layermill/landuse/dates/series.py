@@ -166,7 +166,8 @@ def _interpolate_gaps(values: np.ndarray, seen: np.ndarray, times: np.ndarray) -
                 later = _next_seen(seen, gap, 1, row, column)
                 start = earlier if earlier != gap else later
                 stop = later if later != gap else earlier
-                share = (times[gap] - times[start]) / (times[stop] - times[start]) if start != stop else 0.0
+                span = times[stop] - times[start]
+                share = (times[gap] - times[start]) / span if span > 0 else 0.0
                 for variable in range(variables):
                     first = values[start, variable, row, column]
                     values[gap, variable, row, column] = first + share * (
