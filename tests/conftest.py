@@ -1,3 +1,4 @@
+import logging
 import os
 from pathlib import Path
 
@@ -13,6 +14,8 @@ from layermill.cli.main import main
 os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 # A real GPU rounds in its own way, and tests compare runs bit for bit.
 os.environ["LAYERMILL_DEVICE"] = "cpu"
+# Whichever test first compiles a kernel would get one more line of messages.
+logging.getLogger("layermill.gis.kernels").disabled = True
 
 UTM = {"crs": "EPSG:32650", "transform": Affine(10, 0, 500_000, 0, -10, 3_000_000)}
 

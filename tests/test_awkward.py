@@ -52,6 +52,8 @@ RASTERS = {
     "envi/prism_bil.hdr": Facts((2, 1), 246, 0, None),
     "envi/aviris3_micrometres.hdr": Facts((1, 1), 284, 0, None),
 }
+#: Undeclared zeros surround the island, and run down the side of the radar scene.
+BLACK_COLLARS = ("raster/palette.tif", "raster/gcp_only.tif")
 
 #: A pixel position (column, row), where it lies, how nearly, and the options that place it so.
 PLACES = {
@@ -84,7 +86,14 @@ def test_a_raster_in_info_the_workbench_and_land_use(awkward, cli, tmp_path, nam
 
     cli("landuse", "segment", awkward / name, "--object-size", 300, "-o", tmp_path / "ids.tif")
     with rasterio.open(tmp_path / "ids.tif") as ids:
-        assert (ids.shape, np.sum(ids.read(1) == 0)) == (facts.shape, facts.missing)
+        left_out = ids.read(1) == 0
+    if name in BLACK_COLLARS:
+        with rasterio.open(awkward / name) as stored:
+            zeros = stored.read(1) == 0
+        assert not left_out[~zeros].any()
+        assert left_out[zeros].mean() > 0.99  # a few of the island's lie in its bays
+    else:
+        assert (left_out.shape, left_out.sum()) == (facts.shape, facts.missing)
     assert layermill.info(tmp_path / "ids.tif")["bounds"] == pytest.approx(told["bounds"])
 
 

@@ -124,7 +124,8 @@ def test_outputs_are_checked_before_the_work(cli, scene, tmp_path):
 def test_real_awkward_grids_give_objects_that_cover_the_ground(cli, data, tmp_path, name):
     path = data / f"awkward/raster/{name}.tif"
     facts = json.loads(cli("info", path, "--json").stdout)
-    cli("landuse", "segment", path, "--object-size", 500, "-o", tmp_path / "objects.gpkg")
+    with_collar = ["--nodata", "nan"] if name == "gcp_only" else []
+    cli("landuse", "segment", path, "--object-size", 500, *with_collar, "-o", tmp_path / "objects.gpkg")
     layer = gpd.read_file(tmp_path / "objects.gpkg", layer="objects")
     assert layer.total_bounds == pytest.approx(facts["bounds"], abs=1e-3)
     ground = facts["rows"] * facts["columns"] * np.prod(facts["pixel_size"])

@@ -53,3 +53,10 @@ def test_a_task_that_holds_many_frozen_sets_has_a_digest_as_a_product_does():
         return [{"bands": [frozenset({number})]} for number in (*range(80), last)]
 
     assert resuming._digest(task(1)) == resuming._digest(task(1)) != resuming._digest(task(2))
+
+
+def test_equal_values_hash_alike_whether_or_not_they_are_one_object():
+    stamp, same, other = (resuming.FileStamp("a", size, 0) for size in (1, 1, 2))
+    assert resuming._digest([stamp, stamp]) == resuming._digest([stamp, same])
+    assert resuming._digest([stamp, stamp]) != resuming._digest([stamp, other])
+    assert resuming._digest({8, 0}) == resuming._digest({0, 8}) != resuming._digest({0, 9})

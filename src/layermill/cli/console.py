@@ -15,6 +15,9 @@ import click
 from layermill.cli import options
 from layermill.cli.flags import as_flags
 
+#: Four digits of a longitude would be kilometres out.
+_COORDINATES = ("x", "y", "lon", "lat", "longitude", "latitude", "bounds")
+
 
 @dataclass
 class Console:
@@ -61,15 +64,16 @@ class Console:
         click.echo(as_flags(text), file=sys.stdout)
 
 
-def _text(value: Any) -> str:
+def _text(value: Any, key: str = "") -> str:
     if hasattr(value, "tolist"):
         value = value.tolist()
     if isinstance(value, list | tuple):
-        return ", ".join(map(_text, value)) or "none"
+        return ", ".join(_text(part, key) for part in value) or "none"
     if value is None or value != value:
         return "-"
     if isinstance(value, float):
-        return f"{value:.0f}" if abs(value) >= 1000 else f"{value:.4g}"
+        digits = 9 if key in _COORDINATES else 4
+        return f"{value:.0f}" if abs(value) >= 1000 else f"{value:.{digits}g}"
     return str(value)
 
 
@@ -90,12 +94,12 @@ def _lines(summary: Mapping[str, Any], indent: str = "") -> Iterator[str]:
             yield name
             yield from (f"{indent}  " + " ".join(f"{_text(cell):>7}" for cell in row) for row in value)
         else:
-            yield f"{name} {_text(value)}"
+            yield f"{name} {_text(value, key)}"
 
 
 def _table(rows: list[Mapping[str, Any]]) -> Iterator[str]:
     headings = [key.replace("_", " ") for key in rows[0]]
-    return _aligned([headings, *([_text(row.get(key)) for key in rows[0]] for row in rows)])
+    return _aligned([headings, *([_text(row.get(key), key) for key in rows[0]] for row in rows)])
 
 
 def _confusion(counts: list[list[float]], classes: list[Any]) -> Iterator[str]:

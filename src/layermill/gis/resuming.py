@@ -182,21 +182,36 @@ class Resuming(Executor):
 
 def _digest(value: object) -> str | None:
     """Hash a value by its pickle, or give None if it has none."""
-    sink = _HashingSink()
-    pickler = _Pickler(sink, protocol=5)
-    pickler.fast = True  # equal values hash alike, whether or not they are one object
     try:
-        pickler.dump(value)
+        return _Hasher(value, {}).digest()
     except (pickle.PicklingError, AttributeError, TypeError, ValueError, RecursionError):
         return None
-    return sink.hash.hexdigest()[:_DIGEST_LENGTH]
 
 
-class _Pickler(pickle.Pickler):
-    """Sorts frozen sets, whose order differs between runs. In fast mode, CPython also fails on many."""
+class _Hasher(pickle.Pickler):
+    """Hashes one value. `known` holds the objects that are hashed already, and their digests, by identity."""
 
-    def persistent_id(self, value: object) -> list[Any] | None:
-        return sorted(value, key=repr) if type(value) is frozenset else None
+    def __init__(self, value: object, known: dict[int, tuple[object, str]]) -> None:
+        self._sink = _HashingSink()
+        super().__init__(self._sink, protocol=5)
+        self.fast = True  # equal values hash alike, whether or not they are one object
+        self._value = value
+        self._known = known
+
+    def digest(self) -> str:
+        self.dump(self._value)
+        return self._sink.hash.hexdigest()[:_DIGEST_LENGTH]
+
+    def persistent_id(self, part: Any) -> Any:
+        # A set's order differs between runs, and CPython's fast pickler fails after fifty frozensets.
+        if isinstance(part, set | frozenset):
+            return sorted(_Hasher(member, self._known).digest() for member in part)
+        if part is self._value or not type(part).__module__.startswith("layermill."):
+            return None
+        # Each band refers to its file, which lists all bands, so repeating it would take quadratic time.
+        if id(part) not in self._known:
+            self._known[id(part)] = part, _Hasher(part, self._known).digest()
+        return self._known[id(part)][1]
 
 
 class _HashingSink:

@@ -211,3 +211,35 @@ def test_the_look_alikes_have_their_forests_ndvi(data, pattern):
     (product,) = (data / "products").glob(pattern)
     table = landuse.features(product, segments=landuse.segment(product, object_size=300)).table
     assert table["ndvi"].max() == pytest.approx(0.84, abs=0.02)
+
+
+@pytest.mark.parametrize("product", ["sentinel 2A", "landsat"])
+def test_a_product_opens_by_its_metadata_file(product, tmp_path):
+    metadata = next(PRODUCTS[product](tmp_path).glob("*MT[DL]*"))
+    assert features(metadata).table["ndvi"][0] == pytest.approx(NDVI, abs=1e-3)
+
+
+def test_stored_numbers_that_were_saved_as_floats_yield_no_index_until_the_offset_is_stated(tmp_path):
+    for name, reflectance in [("B04", RED), ("B08", NIR)]:
+        write(tmp_path / f"numbers/{TILE}_{name}_10m.tif", np.float32(band(reflectance * 1e4 + 1000)))
+        write(tmp_path / f"reflectance/{TILE}_{name}_10m.tif", np.float32(band(1) * reflectance))
+    assert "ndvi" not in features(tmp_path / "numbers").table
+    assert features(tmp_path / "numbers", offset=-1000).table["ndvi"][0] == pytest.approx(NDVI, abs=1e-3)
+    assert features(tmp_path / "reflectance").table["ndvi"][0] == pytest.approx(NDVI, abs=1e-3)
+
+
+@pytest.mark.parametrize("mask", ["SCL.tif", "composite_udm2.tif"])
+def test_a_cloud_mask_beside_renamed_bands_is_applied_and_is_no_band(mask, tmp_path):
+    if mask == "SCL.tif":
+        write(tmp_path / "B04.tif", band(300))
+        write(tmp_path / "B08.tif", band(3500))
+        write(tmp_path / mask, quality(4, 9, 12), 20)
+    else:
+        write(tmp_path / "composite.tif", [band(300), band(3500)])
+        write(tmp_path / mask, np.uint8([quality(1, 0), *[quality(0, 0)] * 7]))
+    for image in (tmp_path, sorted(tmp_path.iterdir())):
+        raster = layermill.open_raster(image)
+        assert len(raster.bands) == 2
+        assert raster.read().valid.any(axis=1).tolist() == [False] * 6 + [True] * 18
+    assert layermill.open_raster(tmp_path, keep_clouds=True).read().valid.all()
+    assert layermill.open_raster(tmp_path / mask).read().valid.all()

@@ -213,3 +213,10 @@ def test_control_points_that_place_nothing_are_refused(geotiff, tmp_path, rows, 
     (tmp_path / "a.points").write_text("\n".join(lines))
     with pytest.raises(InputError, match=f"a.points: .*{cause}"):
         open_raster(PIXELS, gcps=tmp_path / "a.points")
+
+
+def test_degrees_are_printed_to_a_metre(cli, geotiff):
+    place = {"crs": "EPSG:4326", "transform": Affine(1e-4, 0, 114.31234, 0, -1e-4, 30.51234)}
+    assert (
+        "114.31234, 30.51134, 114.31334" in cli("info", geotiff(np.ones((10, 10), "uint8"), **place)).stdout
+    )

@@ -75,8 +75,8 @@ def find_examples(source: Any, labels: Any = None, **reading: Any) -> list[Examp
             "array. Give one layer of footprints, or one mask."
         )
     if _is_coco(labels):
-        return _coco_examples(Path(labels), image_files(source))
-    images = _images_in(source)
+        return _coco_examples(Path(labels), image_files(source, labels=paths_in(labels)))
+    images = _images_in(source, paths_in(labels))
     if in_folder:
         label_files = _files_by_stem(Path(labels))
         return [_with_own_labels(image, label_files, reading) for image in images]
@@ -105,9 +105,9 @@ def files_of(examples: Sequence[Example]) -> list[Path]:
     return list(dict.fromkeys(paths_in([[example.image, example.labels] for example in examples])))
 
 
-def _images_in(source: Any) -> list[Any]:
+def _images_in(source: Any, labels: Sequence[Path]) -> list[Any]:
     if is_batch(source):
-        return image_files(source)
+        return image_files(source, labels=labels)
     if isinstance(source, list | tuple):
         return paths_in(source)[:1]
     return [source]
@@ -117,7 +117,8 @@ def _examples_at(path: Path, reading: dict[str, Any]) -> list[Example]:
     """Find the labels of an image beside it, and those of a folder in masks, layers or a COCO file."""
     if not path.is_dir():
         return [_with_own_labels(path, _files_by_stem(path.parent, VECTOR_SUFFIXES), reading)]
-    images = image_files(path / "images" if (path / "images").is_dir() else path)
+    labels = [*(path / name for name in _MASK_FOLDERS), *filter(_is_coco, path.glob("*.json"))]
+    images = image_files(path / "images" if (path / "images").is_dir() else path, labels=labels)
     for name in _MASK_FOLDERS:
         if (path / name).is_dir():
             label_files = _files_by_stem(path / name)

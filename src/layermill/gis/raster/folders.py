@@ -10,8 +10,10 @@ from layermill.gis.addresses import Url
 from layermill.gis.files import VERB_TAG, PathLike, existing, name_of
 from layermill.gis.notes import pass_over
 from layermill.gis.raster.foreign import UrlSource, pdf_source
+from layermill.gis.raster.products.clouds import is_cloud_mask
 from layermill.gis.raster.products.finding import is_auxiliary, is_product, scenes_in, with_scenes_joined
 from layermill.gis.raster.products.scene import Scene
+from layermill.gis.raster.products.sentinel2 import METADATA
 from layermill.gis.raster.products.source import ProductSource
 from layermill.gis.raster.sources import FileSource, Source
 
@@ -21,6 +23,7 @@ IMAGE_SUFFIXES = (*_COMMON_SUFFIXES, ".j2k", ".img", ".vrt", ".bmp", ".webp", ".
 BAND_FILE_SUFFIXES = (".tif", ".tiff", ".jp2", ".img")
 _TILE_SUFFIXES = (*BAND_FILE_SUFFIXES, ".png", ".jpg", ".jpeg")
 _BAND_NUMBER = re.compile(r"(^|[_.-])B\d+A?([_.-]|$)", re.IGNORECASE)  # as in LC08_B4 or T50_B8A_20m
+_METADATA = re.compile(rf"{METADATA}|L\w+_MTL\.txt")  # by which QGIS opens a product
 
 
 def is_batch(source: object) -> bool:
@@ -43,13 +46,15 @@ def _is_one_scene(sources: Sequence[object]) -> bool:
     return len(paths) == len(sources) and len(with_scenes_joined(paths)) == 1 and len(set(paths)) > 1
 
 
-def image_files(sources: PathLike | Sequence[PathLike]) -> list[Path]:
+def image_files(sources: PathLike | Sequence[PathLike], *, labels: Sequence[Path] = ()) -> list[Path]:
     """List the separate images of a batch.
 
     Parameters
     ----------
     sources : path or sequence of paths
         Files and folders. Subfolders are not searched.
+    labels : sequence of Path
+        Files and folders that may lie among the images, and are put to use: they are not passed over.
 
     Returns
     -------
@@ -61,7 +66,7 @@ def image_files(sources: PathLike | Sequence[PathLike]) -> list[Path]:
         raise InputError("A batch takes files on this computer. Run each web address on its own.")
     files: list[Path] = []
     for path in map(Path, named):
-        files += _images_in(path) if path.is_dir() else [path]
+        files += _images_in(path, labels) if path.is_dir() else [path]
     if not files:
         raise InputError(f"{listing(named)}: holds no image. Name files such as {listing(_COMMON_SUFFIXES)}.")
     return list({file.resolve(): file for file in files}.values())
@@ -100,7 +105,7 @@ def open_files(
         raise InputError(
             f"{name_of(image, 'The list')}: holds no image. Name the image's file or band files."
         )
-    alone = mosaic or len(parts) == 1
+    alone = mosaic or sum(not (isinstance(part, Path) and is_cloud_mask(part.name)) for part in parts) == 1
     opened: list[Source] = []
     earlier_results: list[Source] = []
     for part in parts:
@@ -126,7 +131,7 @@ def open_files(
 def _parts_of_image(path: Path | Url, mosaic: bool) -> Sequence[Path | Url | Scene]:
     if isinstance(path, Url):
         return [path]
-    if scenes := scenes_in(path):
+    if scenes := scenes_in(path.parent if _METADATA.fullmatch(path.name) else path):
         if len(scenes) > 1 and not mosaic:
             raise InputError(
                 f"{path}: holds {len(scenes)} scenes ({listing((scene.name for scene in scenes), 3)}). "
@@ -138,18 +143,23 @@ def _parts_of_image(path: Path | Url, mosaic: bool) -> Sequence[Path | Url | Sce
     files = _visible_files(path, _TILE_SUFFIXES if mosaic else BAND_FILE_SUFFIXES)
     # Previews and quality rasters lie beside the bands, which alone carry a band number.
     numbered = [] if mosaic else [file for file in files if _BAND_NUMBER.search(file.stem)]
-    _tell_of_the_rest(path, numbered or files, "not a tile" if mosaic else "not a band")
-    return numbered or files
+    masks = [file for file in files if is_cloud_mask(file.name)]
+    if mosaic:
+        files = [file for file in files if file not in masks] or files
+    elif numbered:
+        files = numbered + masks
+    _tell_of_the_rest(path, files, "not a tile" if mosaic else "not a band")
+    return files
 
 
-def _images_in(folder: Path) -> list[Path]:
+def _images_in(folder: Path, labels: Sequence[Path]) -> list[Path]:
     """List a folder's images. A product is one image, and its masks are none."""
     if is_product(folder):
         return [folder]
     files = [file for file in _visible_files(folder, IMAGE_SUFFIXES) if not is_auxiliary(file.name)]
     packed = [entry for entry in sorted(folder.iterdir()) if is_product(entry)]
     files = files or _visible_files(folder, [".pdf"])  # beside images, a PDF is their documentation
-    _tell_of_the_rest(folder, files + packed, "not an image")
+    _tell_of_the_rest(folder, [*files, *packed, *labels], "not an image")
     return files + packed
 
 

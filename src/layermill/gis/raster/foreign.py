@@ -155,7 +155,7 @@ def _named(band: Band, name: str, attributes: dict[str, Any]) -> Band:
 def _grid_of_xarray(stacked: Any, whole: Any, attributes: dict[str, Any], x: str, y: str) -> Grid:
     """The coordinates give the transform, as a stored one is stale once the array has been cut."""
     variables = [*whole.coords.values(), *getattr(whole, "data_vars", {}).values()]
-    mapping = next((each.attrs for each in variables if "crs_wkt" in each.attrs), {})
+    mapping: dict[str, Any] = next((each.attrs for each in variables if "crs_wkt" in each.attrs), {})
     crs = parse_crs(mapping.get("crs_wkt") or attributes.get("crs") or whole.attrs.get("crs"))
     shape = stacked.shape[-2:]
     if x in stacked.coords and y in stacked.coords and min(shape) > 1:

@@ -116,7 +116,8 @@ def _write_tiles(path: Path, layer: RasterLayer, provenance: Provenance) -> int:
     stored = planes[0][:1, :1].dtype
     dtype = np.dtype(np.uint8) if stored == np.bool_ else stored
     height, width = layer.grid.shape
-    profile = {"height": height, "width": width, "count": len(planes), "dtype": dtype, "nodata": layer.nodata}
+    size = {"height": height, "width": width, "count": len(planes)}
+    profile: dict[str, Any] = {**size, "dtype": dtype, "nodata": layer.nodata}
     checksum = 0
     with open_dataset(path, "w", **profile, **_TILED, **_georeferencing(layer.grid)) as dataset:
         _write_metadata(dataset, layer, provenance)

@@ -12,7 +12,7 @@ from layermill.errors import InputError, listing
 from layermill.gis.files import OPTIONS_TAG, PathLike, paths_in
 from layermill.gis.georef.placement import HEIGHT_TAG, SensorModel
 from layermill.gis.limits import MAX_BANDS, MAX_PIXELS, check_limit
-from layermill.gis.notes import pass_over
+from layermill.gis.notes import note, pass_over
 from layermill.gis.raster.bands import choose_bands, with_unique_names
 from layermill.gis.raster.folders import open_files
 from layermill.gis.raster.foreign import is_in_memory, memory_source
@@ -20,6 +20,8 @@ from layermill.gis.raster.georeferencing import georeference
 from layermill.gis.raster.image import Raster, stack_bands
 from layermill.gis.raster.mosaics import MosaicSource
 from layermill.gis.raster.options import ReadOptions
+from layermill.gis.raster.products.clouds import is_cloud_mask, without_clouds
+from layermill.gis.raster.sources import FileSource, Source
 from layermill.gis.raster.warped import finest
 from layermill.gis.verbs import verb
 
@@ -72,8 +74,9 @@ def open_raster(image: RasterLike, **options: Unpack[ReadOptions]) -> Raster:
     name = raster.name
     if options.get("bands") is None and not isinstance(image, Raster):
         raster = _told_of(raster, raster.without_bad_bands(), "listed as bad")
-    raster = _told_of(raster, raster.without_empty_bands(), "all nodata")
-    _check_has_data(raster, name, options)
+    with_data = raster.without_empty_bands()
+    _check_has_data(with_data, name, options)
+    raster = _told_of(raster, with_data, "all nodata")
     if options.get("height") is None and not options.get("dem"):
         _warn_of_height(raster)
     fill = raster.undeclared_fill() if options.get("nodata") is None else None
@@ -169,6 +172,25 @@ def _opened(image: Any, expand_palette: bool, options: ReadOptions) -> Raster:
     )
     if mosaic:
         return stack_bands([MosaicSource(sources)])
+    masks = [source for source in sources if _is_loose_mask(source)]
+    layers = [source for source in sources if source not in masks]
+    if not layers:
+        return stack_bands(sources)
     # The files of a folder are in no order of the user's choosing.
     is_folder = paths_in(image)[0].is_dir() and len(paths_in(image)) == 1
-    return stack_bands(sources, finest(sources) if is_folder else None)
+    raster = stack_bands(layers, finest(layers) if is_folder else None)
+    names = [mask.paths[0].name for mask in masks]
+    if options.get("keep_clouds"):
+        pass_over("files", names, "a cloud mask", warn=False)
+        return raster
+    for mask, name in zip(masks, names, strict=True):
+        if note("cloud_masks", file=name):
+            log.info("%s is applied as a cloud mask. To ignore it, add `keep_clouds=True`.", name)
+        raster = without_clouds(raster, stack_bands([mask]), name)
+    return raster
+
+
+def _is_loose_mask(source: Source) -> bool:
+    """Tell a cloud mask that came with renamed bands. UDM2 has eight bands, and the others one."""
+    is_codes = source.dtype.kind in "ui" and len(source.bands) in (1, 8)
+    return isinstance(source, FileSource) and is_codes and is_cloud_mask(source.paths[0].name)

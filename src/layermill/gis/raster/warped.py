@@ -185,7 +185,9 @@ def _interpolate(
     """Replace a band's nearest values by bilinear ones, except beside a gap."""
     from scipy.ndimage import map_coordinates
 
-    gaps = missing_values(stored, nodata)
-    values = np.where(gaps if hidden is None else gaps | hidden, np.nan, stored.astype(np.float64))
+    values = stored.astype(np.float64)
+    for gaps in (missing_values(stored, nodata), hidden):
+        if gaps is not None:
+            values[gaps] = np.nan
     smooth = map_coordinates(values, np.broadcast_arrays(rows - 0.5, columns - 0.5), order=1, mode="nearest")
     np.copyto(band, smooth, where=np.isfinite(smooth))

@@ -8,7 +8,7 @@ import numpy as np
 
 from layermill.gis.georef.grid import Grid
 from layermill.gis.ops.warp import on_grid
-from layermill.gis.planes import Computed, Plane
+from layermill.gis.planes import Computed, Plane, looked_up
 from layermill.gis.raster.image import Raster
 from layermill.gis.tiles import Window
 
@@ -51,6 +51,11 @@ _DECODERS: dict[str, Decoder] = {
 }
 
 
+def is_cloud_mask(name: str) -> bool:
+    """Tell whether a file's name ends as that of a product's cloud mask does."""
+    return bool(re.search(rf"(^|[_.-])({'|'.join(_DECODERS)})(_(\d0m|clip))?\.\w+$", name, re.IGNORECASE))
+
+
 def decoder_for(name: str) -> Decoder | None:
     """Return the decoder for a file or band of this name, or None if that is no product's cloud mask."""
     words = (word for word in _DECODERS if re.search(rf"(^|[_. -]){word}([_. -]|$)", name, re.IGNORECASE))
@@ -79,6 +84,11 @@ def cloud_plane(mask: Raster, grid: Grid, name: str) -> Plane:
     decode = decoder_for(name) or by_bands
     plane = Computed(mask.shape, partial(_hidden, mask, decode))
     return on_grid(plane, mask.grid, grid, mask.name)
+
+
+def without_clouds(raster: Raster, mask: Raster, name: str) -> Raster:
+    """Hide the pixels that a mask marks. `mask` and `name` are as for `cloud_plane`."""
+    return raster.restricted(looked_up(cloud_plane(mask, raster.grid, name), np.array([True, False])))
 
 
 def _hidden(mask: Raster, decode: Decoder | None, window: Window) -> np.ndarray:

@@ -7,9 +7,8 @@ from dataclasses import replace
 import numpy as np
 
 from layermill.gis.notes import note, pass_over
-from layermill.gis.planes import looked_up
 from layermill.gis.raster.image import Raster, stack_bands
-from layermill.gis.raster.products.clouds import cloud_plane, decoder_for
+from layermill.gis.raster.products.clouds import decoder_for, without_clouds
 from layermill.gis.raster.products.members import Member
 from layermill.gis.raster.products.scene import Scene
 from layermill.gis.raster.sources import FileSource
@@ -20,6 +19,8 @@ log = logging.getLogger(__name__)
 
 #: Every mission stores this beyond the scene.
 _FILL = 0
+#: Stored numbers lie far above this.
+_MOST_REFLECTANCE = 2
 
 
 class ProductSource:
@@ -43,8 +44,7 @@ class ProductSource:
         mask = None if keep_clouds else _cloud_mask(scene)
         if mask is not None:
             self._handles.append(quality := mask.open())
-            clouds = cloud_plane(stack_bands([quality]), raster.grid, mask.name)
-            raster = raster.restricted(looked_up(clouds, np.array([True, False])))
+            raster = without_clouds(raster, stack_bands([quality]), mask.name)
         self._raster = raster
         self.scene = scene
         self.hides_clouds = mask is not None
@@ -76,13 +76,21 @@ def _calibrated(scene: Scene, file: Member) -> FileSource:
     if len(bands) != len(source.bands):
         return source
     # A copy that someone has converted states its own scale, or holds reflectance already.
-    is_converted = source.dtype.kind == "f" or any(band.scale != 1 for band in source.bands)
-    if is_converted:
+    states_scale = any(band.scale != 1 for band in source.bands)
+    if states_scale or (source.dtype.kind == "f" and _holds_reflectance(source)):
         pairs = zip(bands, source.bands, strict=True)
         bands = [replace(band, scale=own.scale, offset=own.offset, calibrated=True) for band, own in pairs]
+    elif source.dtype.kind == "f":  # whoever made floats of it may or may not have taken the offset off
+        bands = [replace(band, offset=0, calibrated=band.calibrated and not band.offset) for band in bands]
     source.bands = bands
     source.nodata = [_FILL if value is None else value for value in source.nodata]
     return source
+
+
+def _holds_reflectance(source: FileSource) -> bool:
+    sample = stack_bands([source]).sample
+    measured = sample[sample > _FILL]
+    return not measured.size or bool(np.median(measured) <= _MOST_REFLECTANCE)
 
 
 def _cloud_mask(scene: Scene) -> Member | None:
