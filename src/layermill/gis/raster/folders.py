@@ -35,7 +35,7 @@ def is_batch(source: object) -> bool:
 
 def holds_band_files(folder: Path) -> bool:
     """Tell whether a folder's rasters are numbered or named as the bands of one image are."""
-    stems = [file.stem for file in _visible_files(folder, _BAND_FILE_SUFFIXES)]
+    stems = [file.stem for file in _visible_files(folder, BAND_FILE_SUFFIXES)]
     names = [re.split(r"[\W_]", stem.lower())[-1] for stem in stems]
     is_rgb = {"r", "g", "b"} <= set(names) or {"red", "green", "blue"} <= set(names)
     return is_rgb or sum(bool(_BAND_NUMBER.search(stem)) for stem in stems) > 1
