@@ -19,7 +19,8 @@ _PSEUDO_COUNT = 2
 _EQUAL_AT_REFERENCES = 15
 #: The mixture counts a photo's looks twice, so its logits are too sure by this factor.
 _OVERCONFIDENCE = 1.6
-_MIN_PHOTOS = 8
+#: In a smaller run, chance likenesses cost a folder of one class more than a mixed one gains.
+_MIN_PHOTOS = 20
 _ITERATIONS = 15
 
 
@@ -49,10 +50,20 @@ def adapt(logits: np.ndarray, photos: np.ndarray, references: np.ndarray, classe
     revised = logits
     for _ in range(_ITERATIONS):
         shares = softmax(revised).astype(np.float32)
-        counts = shares.sum(axis=0)
-        weights = counts + labelled.sum(axis=0) + _SHRINKAGE_PHOTOS
-        centres = (shares.T @ photos + labelled_sums) / weights[:, None]
-        closeness = photos @ centres.T - np.square(centres).sum(axis=1) / 2
-        revised = _LOGIT_WEIGHT * logits + _PRECISION * closeness + np.log(counts + _PSEUDO_COUNT)
+        others = shares.sum(axis=0) - shares
+        weights = others + labelled.sum(axis=0) + _SHRINKAGE_PHOTOS
+        closeness = _closeness(photos, shares, shares.T @ photos + labelled_sums, weights)
+        revised = _LOGIT_WEIGHT * logits + _PRECISION * closeness + np.log(others + _PSEUDO_COUNT)
     trust = _EQUAL_AT_REFERENCES / (_EQUAL_AT_REFERENCES + len(references) / logits.shape[1])
     return (1 - trust) * logits + trust * revised / _OVERCONFIDENCE
+
+
+def _closeness(photos: np.ndarray, shares: np.ndarray, sums: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Return each photo's log density, up to a constant, about each class's centre of the other photos.
+
+    A photo that counted towards its own centre would confirm any class that nothing else belongs to.
+    """
+    own = shares * np.square(photos).sum(axis=1, keepdims=True)
+    products = photos @ sums.T
+    squared_sums = np.square(sums).sum(axis=1) - shares * (2 * products - own)
+    return (products - own) / weights - squared_sums / (2 * weights**2)
