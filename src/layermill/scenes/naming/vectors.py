@@ -23,6 +23,7 @@ _OTHER_SUBJECTS = (
     *("a group of people", "a vehicle", "an animal", "a bird", "an insect", "food", "a machine", "a sign"),
     *("tools and equipment", "a computer screen", "a map", "a drawing", "a hand", "a bridge", "a boat"),
     *("a railway", "a sports ground", "a parking lot", "a factory", "an object", *DATA_SHEETS),
+    "a plain grey background",  # which suits black and white frames too
 )
 _TEMPLATES = ("{}", "a landscape photo of {}.", "a photo of a {} scene.")
 #: A photo is of another subject if that suits it this many logits better than any class does.
