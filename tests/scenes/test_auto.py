@@ -156,6 +156,9 @@ def test_names_label_a_run_and_meaningless_ones_do_no_harm(siglip_folder, weight
     found = scenes.run(survey, classes={"0701": "wet fen", "bog": "bog"}, weights=both)
     assert set(found.table["label"]) <= {"0701", "bog"}
     assert "names alone" in found.report().html()
+    assert len(
+        scenes.run(survey.parent / "0" / "0.jpg", classes="Carex sp. fen,bog," * 20, weights=both).table
+    )
     with pytest.raises(OptionError, match="codes"):
         scenes.run(survey, classes="0701,0702", weights=both)
     scenes.train(survey, kind="habitats", weights=both).save(tmp_path / "m")

@@ -4,12 +4,12 @@ import logging
 import os
 from collections.abc import Sequence
 from concurrent.futures import Executor
-from pathlib import Path
 
 from layermill.errors import InputError, OptionError
 from layermill.gis.files import PathLike, Provenance, name_of
 from layermill.gis.notes import pass_over
 from layermill.gis.parallel.runner import Progress, Runner
+from layermill.gis.vector.tables import is_table
 from layermill.gis.verbs import verb
 from layermill.scenes.descriptors.extraction import describe_photos
 from layermill.scenes.encoders.loading import sort_weights
@@ -176,11 +176,7 @@ def _note_unused(described: dict[str, list[str]], references: References, method
 
 
 def _table_of(classes: Classes | None) -> PathLike | None:
-    return (
-        classes
-        if isinstance(classes, str | os.PathLike) and Path(classes).suffix and Path(classes).exists()
-        else None
-    )
+    return classes if isinstance(classes, str | os.PathLike) and is_table(classes) else None
 
 
 @verb
@@ -338,7 +334,7 @@ def score(
     Parameters
     ----------
     result : path or Predictions
-        What `run` returned, or the CSV file or GeoPackage that it was saved as.
+        What `run` returned, or the table or GeoPackage that it was saved as.
     truth : path, DataFrame or sequence of these
         A folder with one folder for each class, or a table with a ``file`` column and a column of labels.
     field : str, optional

@@ -17,6 +17,7 @@ from layermill.scenes.matching.accuracy import Accuracy
 from layermill.scenes.model import Model
 from layermill.scenes.photos.labels import one_spelling
 from layermill.scenes.photos.pairing import UNPAIRED
+from layermill.scenes.photos.tables import is_false
 from layermill.scenes.results import LAYERS, Predictions
 
 if TYPE_CHECKING:
@@ -93,7 +94,7 @@ class Score(Result):
 
 
 def prediction_table(result: PathLike | Predictions) -> pd.DataFrame:
-    """Return the rows of a result of `run`, whether it is in memory, a CSV file or a GeoPackage."""
+    """Return the rows of a result of `run`, whether it is in memory, a table or a GeoPackage."""
     if isinstance(result, Predictions):
         return result.table.assign(path=list(map(str, result.sources)))
     if existing(result).suffix.lower() == ".gpkg":
@@ -149,7 +150,7 @@ def _unknown_scores(predicted: pd.DataFrame, in_model: np.ndarray) -> dict[str, 
     if in_model.all():
         return {}
     novelty = predicted["novelty"].to_numpy(float)
-    called_unknown = predicted["known"].astype("string").str.lower().isin(["false", "0", "0.0"]).to_numpy()
+    called_unknown = is_false(predicted["known"]).to_numpy()
     return {
         "photos": int((~in_model).sum()),
         "called_unknown": int(called_unknown[~in_model].sum()),

@@ -1,5 +1,6 @@
 """Spreadsheet workbooks, for the table reader and writer."""
 
+from datetime import datetime, time
 from pathlib import Path
 
 import pandas as pd
@@ -23,7 +24,14 @@ def sheet_as_text(path: Path) -> str:
         raise InputError(
             f"{path}: cannot be read as a workbook ({one_line(error)}). Save it again, without a password."
         ) from error
-    return cells.to_csv(sep="\t", header=False, index=False, lineterminator="\n")
+    texts = cells.map(_as_typed, na_action="ignore")
+    return texts.to_csv(sep="\t", header=False, index=False, lineterminator="\n")
+
+
+def _as_typed(cell: object) -> str:
+    """A cell that holds only a date arrives as its midnight."""
+    is_date = isinstance(cell, datetime) and cell.time() == time()
+    return f"{cell:%Y-%m-%d}" if is_date else str(cell)
 
 
 def write_sheet(path: Path, table: pd.DataFrame, provenance: Provenance) -> None:

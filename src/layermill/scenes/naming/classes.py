@@ -10,6 +10,7 @@ import pandas as pd
 
 from layermill.errors import InputError, OptionError
 from layermill.gis.files import PathLike
+from layermill.gis.notes import pass_over
 from layermill.gis.vector.tables import is_table, read_table
 from layermill.scenes.photos.labels import label_key, one_spelling
 
@@ -41,6 +42,8 @@ def read_classes(classes: Classes, encoding: str | None = None) -> dict[str, lis
             raise InputError(
                 f"{classes}, line {unnamed.idxmax()}: names no class. Correct or remove the row."
             )
+        if "description" not in rows:
+            pass_over("columns", rows.columns.drop("class"), "not headed 'description'")
     elif isinstance(classes, Mapping):
         rows = pd.DataFrame({"class": list(classes), "description": list(classes.values())})
     else:

@@ -1,6 +1,5 @@
 """A table of photos: their files and any labels, groups, times and positions."""
 
-import logging
 import os
 from pathlib import Path
 from typing import TypeAlias
@@ -11,8 +10,6 @@ from layermill.errors import InputError, OptionError, listing
 from layermill.gis.files import PathLike, existing, name_of
 from layermill.gis.notes import pass_over
 from layermill.gis.vector.tables import column_key, read_table
-
-log = logging.getLogger(__name__)
 
 Table: TypeAlias = PathLike | pd.DataFrame
 
@@ -67,6 +64,8 @@ def read_photo_table(
         raise InputError(f"{name}, line {without_file[0]}: names no file. Correct or remove the row.")
     if "label" in columns:
         photos = _drop_unlabelled(photos, columns["label"], name)
+        if columns["label"].casefold() == "label" and {"known", "novelty"} <= set(table):
+            photos = _drop_refused(photos, table["known"])
     folder = Path() if isinstance(source, pd.DataFrame) else Path(source).parent
     files = photos["file"].str.replace("\\", "/")
     return photos.assign(
@@ -94,6 +93,19 @@ def _drop_unlabelled(photos: pd.DataFrame, heading: str, name: str) -> pd.DataFr
         raise InputError(f"{name}: column '{heading}' is empty. Name the column of labels with `field`.")
     pass_over("rows", (Path(file).name for file in photos["file"][unlabelled]), "no label")
     return photos[~unlabelled]
+
+
+def _drop_refused(photos: pd.DataFrame, known: pd.Series) -> pd.DataFrame:
+    """Where `run` found none of the classes, its label is no label."""
+    refused = is_false(known[photos.index])
+    names = (Path(file).name for file in photos["file"][refused])
+    pass_over("rows", names, "'known' is false; clear it where the label is right")
+    return photos[~refused]
+
+
+def is_false(flags: pd.Series) -> pd.Series:
+    """Tell which flags are false, as a table, a workbook or a GeoPackage holds them."""
+    return flags.astype("string").str.lower().isin(["false", "0", "0.0"])
 
 
 def _read_rows(source: Table, headings: list[str], where: str | None, encoding: str | None) -> pd.DataFrame:
@@ -190,11 +202,6 @@ def _parse_times(dates: pd.Series, times: pd.Series, name: str) -> pd.Series:
     parsed = pd.to_datetime(iso, format="ISO8601", errors="coerce")
     unparsed = written[parsed.isna() & written.notna()]
     if len(unparsed):
-        log.warning(
-            "%s, line %s: '%s' is not a time like 2021-07-04 15:30, so %d such times are not used.",
-            name,
-            unparsed.index[0],
-            unparsed.iloc[0],
-            len(unparsed),
-        )
+        lines = (f"line {line}: '{text}'" for line, text in unparsed.items())
+        pass_over(f"times of {Path(name).name}", lines, "not like 2021-07-04 15:30")
     return parsed
