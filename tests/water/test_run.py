@@ -243,7 +243,7 @@ def test_real_sheets(data, name, joined, dry):
 
 def test_a_neatline_beside_a_tint_is_not_water(data):
     found = water.run(data / "water/sheets/india_72A04_champaran_1928.jpg")
-    assert not found.mask[5630:5670, 800:1200].any()
+    assert not found.mask[5645:5670, 800:1200].any()  # two blue wells lie just above these rows
     assert found.mask[5640, 4100]  # the Gandak still reaches it
 
 

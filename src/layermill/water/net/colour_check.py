@@ -30,12 +30,16 @@ _SHORE_REACH = 3
 
 
 class Blue(NamedTuple):
-    """A window's `blueness` against the paper, where it `is_tint` or `is_line`, and its line `radius`."""
+    """A window's `blueness` against the paper, where it `is_tint` or `is_line`, and its line `radius`.
+
+    Unless the sheet has blue as an ink, `is_ink`, these are only specks: a scanner's flare tinges black.
+    """
 
     blueness: np.ndarray
     is_tint: np.ndarray
     is_line: np.ndarray
     radius: int
+    is_ink: bool
 
     @classmethod
     def of(cls, rgb: np.ndarray, paper: np.ndarray, sheet: Sheet, line_width: float) -> Self:
@@ -50,6 +54,7 @@ class Blue(NamedTuple):
             tint > max(sheet.noise.tint, int(_PALEST * palest)),
             line > _LINE_NOISE * sheet.noise.line,
             round(line_width),
+            sheet.shows_blue,
         )
 
 
@@ -79,7 +84,8 @@ def checked_by_colour(
     if not black:
         is_area = flags & AREA > 0
         is_outline = dilated(is_blue, _OUTLINE * radius) & (levels_of(flags) > 0)
-        _multiply_odds(chance, is_area & ~closed(is_blue, _AREA_GAP * radius) & ~is_outline, _AREA_ODDS)
+        has_blue = (closed(is_blue, _AREA_GAP * radius) | is_outline) & blue.is_ink
+        _multiply_odds(chance, is_area & ~has_blue, _AREA_ODDS)
     middles = eroded(blue.is_tint, radius)
     return _with_solid_blue(chance, flags, blue, middles) if middles.any() else (chance, flags)
 

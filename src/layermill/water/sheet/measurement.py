@@ -107,10 +107,15 @@ class Sheet:
         return Window(math.floor(top), math.floor(left), math.ceil(bottom), math.ceil(right))
 
     @property
+    def shows_blue(self) -> bool:
+        """Whether there is blue enough for a colour cluster, or in lines."""
+        return bool(self.palette.blue.any()) or self.has_blue_lines
+
+    @property
     def lacks_blue(self) -> bool:
         """Whether the map was printed without blue. A small crop may only have missed the water."""
         is_large = math.prod(self.bounds.shape) >= _SMALLEST_SHEET_PX**2
-        return self.grey or (is_large and not self.palette.blue.any() and not self.has_blue_lines)
+        return self.grey or (is_large and not self.shows_blue)
 
     def read(self, window: Window) -> Sample:
         """Read a window of the map, with the paper's colour where pixels are missing."""
