@@ -25,7 +25,7 @@ def standardised(ops: Ops, rgb: Tensor) -> Tensor:
 
 def resnet(ops: Ops, x: Tensor, *, depths: Sequence[int], stem: int = 64) -> list[Tensor]:
     """Run the first three stages of ResNet-18 or -34. The fourth would hold most of the weights."""
-    x = ops.max_pool(ops.relu(ops.conv(x, "encoder.conv1", stem, 7, stride=2, norm="encoder.bn1")))
+    x = ops.max_pool(ops.relu(ops.stem(x, "encoder.conv1", stem, norm="encoder.bn1")))
     features = []
     for stage, depth in enumerate(depths):
         for block in range(depth):
@@ -46,7 +46,7 @@ def residual_block(ops: Ops, x: Tensor, name: str, width: int, stride: int) -> T
 
 def resnet_v2(ops: Ops, x: Tensor, *, depths: Sequence[int]) -> list[Tensor]:
     """Run the whole pre-activation ResNet, its last stage dilated so that it stays at stride 16."""
-    x = ops.max_pool(ops.conv(x, "encoder.stem.conv", 64, 7, stride=2))
+    x = ops.max_pool(ops.stem(x, "encoder.stem.conv", 64))
     features = []
     for stage, (outputs, stride, rate) in enumerate(_V2_STAGES):
         name = f"encoder.stages.{stage}.blocks"

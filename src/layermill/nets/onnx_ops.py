@@ -89,12 +89,7 @@ class OnnxOps:
         norm: str | None = None,
         bias: bool = False,
     ) -> Value:
-        kernel = self.weights(f"{name}.weight").reshape(outputs, -1, size, size)
-        offset = self.weights(f"{name}.bias") if bias else np.zeros(outputs, np.float32)
-        if norm:
-            gain, norm_offset = self._norm_as_line(norm)
-            kernel = kernel * gain[:, None, None, None]
-            offset = offset * gain + norm_offset
+        kernel, offset = self._kernel_and_offset(name, outputs, size, norm, bias=bias)
         reach = rate * (size // 2)
         if padding == "replicate":
             x = self.node("Pad", x, _integers([0, 0, reach, reach] * 2), mode="edge")
@@ -102,6 +97,26 @@ class OnnxOps:
         return self.node(
             "Conv", x, kernel, offset, strides=[stride] * 2, dilations=[rate] * 2, pads=[reach] * 4
         )
+
+    def stem(self, x: Value, name: str, outputs: int, *, norm: str | None = None) -> Value:
+        # In integers, onnxruntime keeps a pointer for each tap of each output pixel: 100 MB a megapixel.
+        # With each 2 x 2 square stacked as channels, the same sum takes 16 taps and not 49.
+        kernel, offset = self._kernel_and_offset(name, outputs, 7, norm, bias=False)
+        squares = np.pad(kernel, ((0, 0), (0, 0), (1, 0), (1, 0))).reshape(outputs, -1, 4, 2, 4, 2)
+        kernel = squares.transpose(0, 3, 5, 1, 2, 4).reshape(outputs, -1, 4, 4)
+        return self.node("Conv", self.node("SpaceToDepth", x, blocksize=2), kernel, offset, pads=[2, 2, 1, 1])
+
+    def _kernel_and_offset(
+        self, name: str, outputs: int, size: int, norm: str | None, *, bias: bool
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return a convolution's weights, with any batch norm that follows folded in."""
+        kernel = self.weights(f"{name}.weight").reshape(outputs, -1, size, size)
+        offset = self.weights(f"{name}.bias") if bias else np.zeros(outputs, np.float32)
+        if norm:
+            gain, norm_offset = self._norm_as_line(norm)
+            kernel = kernel * gain[:, None, None, None]
+            offset = offset * gain + norm_offset
+        return kernel, offset
 
     def batch_norm(self, x: Value, name: str) -> Value:
         gain, offset = self._norm_as_line(name)

@@ -41,6 +41,9 @@ class Ops(Protocol):
         `norm` names the batch norm that follows, if one does.
         """
 
+    def stem(self, x: Tensor, name: str, outputs: int, *, norm: str | None = None) -> Tensor:
+        """Apply a 7 x 7 `conv` of stride 2 to images whose sides are even."""
+
     def batch_norm(self, x: Tensor, name: str) -> Tensor:
         """Normalise each channel."""
 

@@ -84,6 +84,9 @@ class TorchOps:
         convolved = self._layer(name, make)(x)
         return self.batch_norm(convolved, norm) if norm else convolved
 
+    def stem(self, x: Tensor, name: str, outputs: int, *, norm: str | None = None) -> Tensor:
+        return self.conv(x, name, outputs, 7, stride=2, norm=norm)
+
     def batch_norm(self, x: Tensor, name: str) -> Tensor:
         return self._layer(name, lambda: nn.BatchNorm2d(x.shape[1], BATCH_NORM_EPSILON))(x)
 
