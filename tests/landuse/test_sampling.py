@@ -73,7 +73,7 @@ def test_a_sample_is_sized_for_a_standard_error(maps):
 def test_points_not_judged_are_named_and_a_stratum_without_any_is_refused(maps):
     truth, mapped = maps
     points = landuse.sample(mapped, points=200).points
-    with pytest.raises(InputError, match="Fill in the true class"):
+    with pytest.raises(InputError, match="have a 'class' in.*Fill in the true class"):
         landuse.score(mapped, truth=points)
     points = judged(points, truth).astype({"class": float})
     whole = landuse.score(mapped, truth=points[20:]).summary()
@@ -92,7 +92,7 @@ def test_weights_may_have_decimal_commas_but_no_gaps(maps):
     expected = landuse.score(mapped, truth=points).summary()["overall_accuracy"]
     assert landuse.score(mapped, truth=typed).summary()["overall_accuracy"] == pytest.approx(expected)
     typed.loc[3, "weight"] = "#N/A"
-    with pytest.raises(InputError, match="positive `weight`: 4"):
+    with pytest.raises(InputError, match="positive weight: 4"):
         landuse.score(mapped, truth=typed)
 
 

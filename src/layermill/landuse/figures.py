@@ -262,7 +262,8 @@ def add_estimates(page: Page, estimates: "Estimates") -> Page:
     for row in summary["areas"]:
         low, high = np.divide(row["interval_95"], size)
         adjusted = row["adjusted_m2"] / size
-        areas.append((row["class"], row["area_m2"] / size, adjusted, high - adjusted, low, high))
+        margin = max(high - adjusted, adjusted - low)  # an interval stops at none and at all of the map
+        areas.append((row["class"], row["area_m2"] / size, adjusted, margin, low, high))
     page.heading("Areas").table(
         ["Class", f"Mapped ({unit})", f"Adjusted ({unit})", f"± ({unit})", "From", "To"],
         areas,

@@ -174,10 +174,10 @@ def estimate(mapped: ClassRaster, sample: VectorInput, field: str) -> Estimates:
     counts = judged.groupby("stratum").size().reindex(needed.index, fill_value=0)
     if len(short := needed.index[counts < needed.clip(upper=FEWEST_POINTS)]):
         raise InputError(
-            f"{sample.name}: fewer than {FEWEST_POINTS} points have a `{field}` in these strata: "
+            f"{sample.name}: fewer than {FEWEST_POINTS} points have a '{field}' in these strata: "
             f"{listing(short)}. Fill in the true class of the points."
         )
-    pass_over(f"points of {sample.name}", points.index[points["truth"] == ""], f"`{field}` is empty")
+    pass_over(f"points of {sample.name}", points.index[points["truth"] == ""], f"'{field}' is empty")
     if unmapped := sorted(set(judged["truth"]) - set(names)):
         if not judged["truth"].isin(names).any():
             raise InputError(
@@ -226,7 +226,7 @@ def _read_points(mapped: ClassRaster, sample: VectorInput, field: str) -> pd.Dat
         broken := points.index[~points["weight"].between(0, np.inf, "neither") | (points["stratum"] == "")]
     ):
         raise InputError(
-            f"{sample.name}: these points lack a `stratum` or a positive `weight`: {listing(broken)}. "
+            f"{sample.name}: these points lack a stratum or a positive weight: {listing(broken)}. "
             "Restore them, or remove points that were added by hand, since those are not random."
         )
     pass_over(f"points of {sample.name}", points.index[ranks == 0], "off the map")

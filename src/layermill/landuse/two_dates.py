@@ -120,7 +120,7 @@ def _read_both_labels(
     classes, *tables = joint_classes(given[0], given[-1])
     if any(each.name.casefold() == UNCERTAIN for each in classes):
         raise InputError(
-            f"{given[0].name}: '{UNCERTAIN}' is what `change` calls doubtful ground. Rename that class."
+            f"{given[0].name}: '{UNCERTAIN}' is the name for doubtful ground. Rename that class."
         )
     planes = [looked_up(given[end].plane, tables[end]) for end in (0, -1)]
     return [None if source is None else plane for source, plane in zip(labels, planes, strict=True)], classes

@@ -107,7 +107,7 @@ def _may_be_misplaced(first: np.ndarray, second: np.ndarray) -> bool:
     def disagreement(down: int, across: int) -> float:
         moved = np.roll(second, (down, across), axis=(0, 1))
         shared = (first > 0) & (moved > 0)
-        return np.count_nonzero((first != moved) & shared) / max(np.count_nonzero(shared), 1)
+        return np.count_nonzero((first != moved) & shared) / max(int(np.count_nonzero(shared)), 1)
 
     in_place = disagreement(0, 0)
     stepped = min(disagreement(*step) for step in ((0, 1), (0, -1), (1, 0), (-1, 0)))

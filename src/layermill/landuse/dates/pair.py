@@ -85,7 +85,8 @@ class Pair:
         if failure and normalisation.misfit > _MISFIT_IN_PLACE:
             raise NotAligned(
                 f"{before.name} and {after.name} cannot be aligned: {failure}. Check that they show one "
-                "place, hide any cloud with `mask`, and georeference the second to the first."
+                "place, hide any cloud with `mask`, and georeference the second to the first. "
+                "If you know that they lie in place, give `align=False`."
             )
         note("second_date", **moves_px(shift, before.shape), misfit=round(normalisation.misfit, 2))
         both = _stacked(before, after, shift, normalisation)

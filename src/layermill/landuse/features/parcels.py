@@ -62,7 +62,7 @@ class Parcels:
         is_polygon = shapely.get_dimensions(features.geometry.to_numpy()) == 2
         if not is_polygon.any():
             raise InputError(
-                f"{name}: holds no polygon. Give parcels as polygons, or the ids from `segment`."
+                f"{name}: holds no polygon. Give parcels as polygons, or ids from `landuse segment`."
             )
         pass_over("features among the parcels", np.flatnonzero(~is_polygon) + 1, "not a polygon")
         features = features[is_polygon].reset_index(drop=True)
