@@ -214,7 +214,7 @@ def test_a_palette_is_codes_as_labels_truth_and_mask(awkward, cli, geotiff, tmp_
     path = awkward / "raster/palette.tif"
     with rasterio.open(path) as source:
         codes = source.read(1)
-        image = geotiff(codes.astype("uint16") * 100, crs=source.crs, transform=source.transform)
+        image = geotiff(codes.astype("uint16") * 100 + 1, crs=source.crs, transform=source.transform)
     cli(
         "landuse",
         "run",

@@ -9,12 +9,13 @@ import shapely
 from layermill import InputError, open_raster
 from layermill.buildings.training.examples import find_examples
 
+RUNS = {"size": [20, 30], "counts": [305, 4, 16, 4, 16, 4, 16, 4, 231]}
 COCO = {
     "images": [{"id": 1, "file_name": "image.tif", "height": 20, "width": 30}],
     "categories": [{"id": 5, "name": "building"}],
     "annotations": [
         {"image_id": 1, "category_id": 5, "segmentation": [[2, 2, 12, 2, 12, 8, 2, 8]], "iscrowd": 0},
-        {"image_id": 1, "category_id": 5, "segmentation": {"counts": [1]}, "bbox": [15, 5, 4, 4]},
+        {"image_id": 1, "category_id": 5, "segmentation": RUNS, "bbox": [15, 5, 4, 4]},
     ],
 }
 STRANGERS = [None, "", "x", -1, 1e308, float("nan"), True, [], [[]], [1], [[1, 2, 3]], [None], {}, {"a": 1}]
@@ -46,7 +47,7 @@ def test_a_mutated_coco_file_reads_or_fails_cleanly(geotiff, tmp_path):
         path.write_bytes(contents)
         return find_examples([image], path)[0].read_annotations(raster).buildings
 
-    assert shapely.area(buildings(clean)).tolist() == [60]
+    assert shapely.area(buildings(clean)).tolist() == [60, 16]
     changed = [json.dumps(coco).encode() for coco in with_each_part_replaced(COCO)]
     refused = 0
     for contents in [*changed, *with_a_byte_changed(clean, 200)]:

@@ -14,12 +14,12 @@ from layermill.buildings.figures import plan_figure
 from layermill.buildings.polygons.footprints import Footprints, is_mask, read_footprints
 from layermill.buildings.register.dates import Date
 from layermill.buildings.register.parcels import count_outside
-from layermill.buildings.results import Buildings, mapped_layer
+from layermill.buildings.results import Buildings
 from layermill.buildings.review import before_and_after
 from layermill.errors import InputError
 from layermill.gis.files import Provenance
 from layermill.gis.notes import pass_over
-from layermill.gis.ops.common_ground import MAPPED_LAYER
+from layermill.gis.ops.common_ground import MAPPED_LAYER, mapped_layer
 from layermill.gis.raster.folders import IMAGE_SUFFIXES
 from layermill.gis.raster.reader import ReadOptions, inspect_raster
 from layermill.gis.vector import styles

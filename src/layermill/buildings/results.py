@@ -19,7 +19,7 @@ from layermill.buildings.register.parcels import Parcels, count_outside
 from layermill.errors import OptionError
 from layermill.gis.files import PathLike, Provenance, check_output
 from layermill.gis.georef.ground import areas_m2
-from layermill.gis.ops.common_ground import MAPPED_LAYER
+from layermill.gis.ops.common_ground import MAPPED_LAYER, mapped_layer
 from layermill.gis.ops.rasterize import shape_mask
 from layermill.gis.planes import Computed, Plane
 from layermill.gis.raster.geotiff import TIFF_SUFFIXES, RasterLayer
@@ -39,12 +39,6 @@ def check_confidence(min_confidence: float) -> None:
     """Raise `OptionError` unless a threshold lies between 0 and 1."""
     if not 0 <= min_confidence <= 1:
         raise OptionError(f"`min_confidence` lies between 0 and 1, not at {min_confidence}.")
-
-
-def mapped_layer(area: shapely.Geometry, crs: Any) -> Layer:
-    """Make the layer that records the ground which a result covers."""
-    mapped = gpd.GeoDataFrame(geometry=[shapely.MultiPolygon(list(shapely.get_parts(area)))], crs=crs)
-    return Layer(mapped, styles.single(styles.fill("#ffffff", "#666666", opacity=0)), "MultiPolygon")
 
 
 @dataclass(frozen=True, eq=False, repr=False)

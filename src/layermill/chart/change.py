@@ -17,7 +17,7 @@ from layermill.chart.source.seabed import on_sheet
 from layermill.chart.source.sheet import Sheet
 from layermill.errors import InputError, listing
 from layermill.gis.files import Provenance
-from layermill.gis.ops.common_ground import MAPPED_LAYER
+from layermill.gis.ops.common_ground import MAPPED_LAYER, mapped_layer
 from layermill.gis.vector import styles
 from layermill.gis.vector.geopackage import Layer
 from layermill.report.page import Page
@@ -82,7 +82,7 @@ class Differences(Result):
         symbols = {kind: styles.marker(colour, 2.5) for kind, colour in _COLOURS.items()}
         style = styles.categorised("kind", symbols, styles.Label("depth", 8))
         return {
-            MAPPED_LAYER: mapped_layer(self._cover, self.sheet),
+            MAPPED_LAYER: mapped_layer(self.sheet.series([self._cover])),
             "findings": Layer(self.findings, style, "Point"),
         }
 
@@ -130,9 +130,3 @@ class Differences(Result):
         return page.heading("Findings").table(
             header, rows.to_numpy(), f"{len(rows)} of {len(self.findings)}."
         )
-
-
-def mapped_layer(ground: Any, sheet: Sheet) -> Layer:
-    """Return the layer that records the ground which a result covers, given on the sheet."""
-    outline = styles.single(styles.fill(palette.INK, palette.INK, opacity=0))
-    return Layer(gpd.GeoDataFrame(geometry=sheet.series([ground])), outline, "MultiPolygon")

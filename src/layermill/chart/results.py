@@ -17,7 +17,6 @@ from layermill.chart.audit.checks import check_chart
 from layermill.chart.audit.comparison import Comparison
 from layermill.chart.audit.measures import explain_shortfall
 from layermill.chart.audit.vetoes import VETOES
-from layermill.chart.change import mapped_layer
 from layermill.chart.export import write_cell
 from layermill.chart.reading.exchange_sets import Cell, Unusable
 from layermill.chart.reading.layers import DATUM_TAG, SCALE_TAG
@@ -29,7 +28,7 @@ from layermill.chart.source.geometry import inner_points, polygon_at
 from layermill.chart.source.seabed import Seabed
 from layermill.errors import InputError, LayermillError, OptionError, listing
 from layermill.gis.files import PathLike, Provenance, writing
-from layermill.gis.ops.common_ground import MAPPED_LAYER
+from layermill.gis.ops.common_ground import MAPPED_LAYER, mapped_layer
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.resuming import fingerprint
 from layermill.gis.vector import styles
@@ -132,7 +131,7 @@ class Audit(Result):
     def layers(self) -> dict[str, Layer]:
         comparison = self.comparison
         return {
-            MAPPED_LAYER: mapped_layer(comparison.extent, comparison.seabed.sheet),
+            MAPPED_LAYER: mapped_layer(comparison.seabed.sheet.series([comparison.extent])),
             "findings": self.findings_layer(),
         }
 

@@ -39,20 +39,17 @@ _EDGES_A_SIDE = 16
 
 def mapped_area_layer(ids: Plane, grid: Grid, runner: Runner) -> "Parts":
     """Yield the layer that records the ground which a result covers: wherever `ids` is not 0."""
-    import geopandas as gpd
     import shapely
 
-    from layermill.gis.ops.common_ground import MAPPED_LAYER
+    from layermill.gis.ops.common_ground import MAPPED_LAYER, mapped_layer
     from layermill.gis.ops.components import label_components
     from layermill.gis.ops.polygonize import polygonize
-    from layermill.gis.vector.geopackage import Layer
 
     parts = label_components(Computed(grid.shape, lambda window: ids[window.slices] != 0), runner)
     outline = shapely.multipolygons(polygonize(parts.ids, smooth=False, runner=runner))
     # Control points, RPCs and a change of CRS all bend a long straight side.
     placed = grid.shapes_to_world(shapely.segmentize(outline, max(grid.shape) / _EDGES_A_SIDE))
-    hollow = styles.single(styles.fill("#ffffff", "#666666", opacity=0))
-    yield MAPPED_LAYER, Layer(gpd.GeoDataFrame(geometry=[placed], crs=grid.crs), hollow, "MultiPolygon")
+    yield MAPPED_LAYER, mapped_layer(placed, grid.crs)
 
 
 @dataclass(frozen=True, repr=False)

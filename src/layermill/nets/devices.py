@@ -10,12 +10,9 @@ from typing import Any, TypeVar
 import torch
 
 from layermill.errors import InputError, OptionError
-from layermill.nets.ops import PRECISION_VARIABLE
+from layermill.nets.ops import DEVICE_VARIABLE, PRECISION_VARIABLE
 
 Network = TypeVar("Network", bound=torch.nn.Module)
-
-#: Set this environment variable to the device that `auto` is to take.
-DEVICE_VARIABLE = "LAYERMILL_DEVICE"
 
 _GPU_LOCK = threading.RLock()
 

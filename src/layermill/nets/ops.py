@@ -18,6 +18,8 @@ Definition = Callable[..., Any]
 BATCH_NORM_EPSILON = 1e-5
 #: Set this environment variable to `fp32` to turn 8-bit integers and mixed precision off everywhere.
 PRECISION_VARIABLE = "LAYERMILL_PRECISION"
+#: Set this one to the device that `auto` is to take.
+DEVICE_VARIABLE = "LAYERMILL_DEVICE"
 
 
 class Ops(Protocol):

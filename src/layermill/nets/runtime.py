@@ -13,7 +13,7 @@ from layermill.errors import require_extra
 from layermill.nets.int8 import quantised, rounded_tensors
 from layermill.nets.onnx_graph import Graph, Node
 from layermill.nets.onnx_ops import OnnxOps
-from layermill.nets.ops import PRECISION_VARIABLE, Definition
+from layermill.nets.ops import DEVICE_VARIABLE, PRECISION_VARIABLE, Definition
 
 #: Takes the network's inputs and returns the list of its outputs. Any number of threads may call it at once.
 Predictor = Callable[..., list[np.ndarray]]
@@ -64,6 +64,8 @@ def load_predictor(
 
 def uses_gpu(device: str) -> bool:
     """Say whether a device's name leads to a GPU. Torch takes seconds to import, so it is asked last."""
+    if device == "auto":
+        device = os.environ.get(DEVICE_VARIABLE) or device
     if device == "cpu" or (device == "auto" and not _torch_may_have_gpu()):
         return False
     require_extra("torch", "deep", f"`device='{device}'`")

@@ -16,7 +16,14 @@ from layermill.errors import InputError, OptionError
 from layermill.gis.files import Provenance, name_of
 from layermill.gis.georef.grid import Grid
 from layermill.gis.georef.ground import lengths_m
-from layermill.gis.ops.common_ground import MAPPED_LAYER, VectorInput, common_grid, read_pair, shared_layer
+from layermill.gis.ops.common_ground import (
+    MAPPED_LAYER,
+    VectorInput,
+    common_grid,
+    mapped_layer,
+    read_pair,
+    shared_layer,
+)
 from layermill.gis.ops.components import label_components
 from layermill.gis.ops.polygons import concat_batches, polygon_batches
 from layermill.gis.parallel.runner import Runner
@@ -46,7 +53,6 @@ from layermill.water.mask.reading import (
     found_water,
     grid_around,
     is_recorded_reliable,
-    mapped_layer,
     mask_water,
     outlines_of,
     rasterize_water,
@@ -146,10 +152,11 @@ class Change(Result):
         colours = dict(zip(_NAMES[1:], CHANGES.values(), strict=True))
         fills = styles.categorised("change", {name: styles.fill(colour) for name, colour in colours.items()})
         lines = styles.categorised("change", {name: styles.line(colour) for name, colour in colours.items()})
+        covered = self.grid.shapes_to_world(outlines_of(self._covered, self.runner))
         return chain(
             streamed("change", self._area_batches(), fills, "Polygon"),
             streamed("waterway_change", self._line_batches(), lines, "LineString"),
-            [(MAPPED_LAYER, mapped_layer(outlines_of(self._covered, self.runner), self.grid))],
+            [(MAPPED_LAYER, mapped_layer(covered, self.grid.crs))],
         )
 
     def raster_layer(self) -> RasterLayer:

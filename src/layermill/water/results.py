@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 from layermill.errors import OptionError
 from layermill.gis.files import PathLike, Provenance
 from layermill.gis.georef.grid import Grid
-from layermill.gis.ops.common_ground import MAPPED_LAYER
+from layermill.gis.ops.common_ground import MAPPED_LAYER, mapped_layer
 from layermill.gis.ops.components import label_components
 from layermill.gis.ops.polygons import concat_batches, polygon_batches
 from layermill.gis.parallel.runner import Runner
@@ -30,7 +30,7 @@ from layermill.water import figures
 from layermill.water.finding import Finder
 from layermill.water.mask.doubt import Doubt, assess
 from layermill.water.mask.extraction import cluster_mask
-from layermill.water.mask.reading import mapped_layer, outlines_of
+from layermill.water.mask.reading import outlines_of
 from layermill.water.mask.training_tiles import LABELLED_BY, LabelledSheet, write_tiles
 from layermill.water.net import unet
 from layermill.water.net.evidence import BARE
@@ -293,7 +293,9 @@ class Water(Result):
             "waterways": Layer(self.waterways, figures.WATERWAY_STYLE, "LineString"),
             "wetlands": Layer(self.wetlands, figures.WETLAND_STYLE, "Polygon"),
             "places_to_check": Layer(self.places_to_check, figures.PLACE_STYLE, "Polygon"),
-            MAPPED_LAYER: mapped_layer(self._mapped(), self.grid, reliable=self.is_reliable),
+            MAPPED_LAYER: mapped_layer(
+                self.grid.shapes_to_world(self._mapped()), self.grid.crs, reliable=self.is_reliable
+            ),
         }
         for name, numbers in self.also.items():
             colour = self.clusters[numbers[0] - 1].colour

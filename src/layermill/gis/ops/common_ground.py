@@ -21,6 +21,8 @@ from layermill.gis.ops.rasterize import area_mask
 from layermill.gis.ops.warp import on_grid
 from layermill.gis.planes import Computed, Plane
 from layermill.gis.tiles import Window, tiles
+from layermill.gis.vector import styles
+from layermill.gis.vector.geopackage import Layer
 from layermill.gis.vector.reader import VectorLike, is_vector, layer_names, read_area, read_vector
 from layermill.gis.vector.tables import is_table
 
@@ -114,6 +116,30 @@ def repaired(shapes: np.ndarray) -> np.ndarray:
     broken = ~shapely.is_valid(shapes)
     shapes[broken] = shapely.make_valid(shapes[broken], method="structure", keep_collapsed=False)
     return shapes
+
+
+def mapped_layer(ground: Any, crs: Any = None, **fields: object) -> Layer:
+    """Make the `MAPPED_LAYER` of a result, which `read_layer` reads back.
+
+    Parameters
+    ----------
+    ground : Geometry, array of them or GeoSeries
+        The polygons that the result covers, in map coordinates.
+    crs : CRS, optional
+        Theirs, unless they are a GeoSeries.
+    **fields
+        Facts about the whole result.
+
+    Returns
+    -------
+    Layer
+        One valid multipolygon, drawn as an outline.
+    """
+    shapes = gpd.GeoSeries(ground, crs=crs)
+    parts = shapely.get_parts(shapely.get_parts(repaired(shapes.to_numpy())))  # collections may nest
+    whole = shapely.MultiPolygon(list(parts[shapely.area(parts) > 0]))
+    hollow = styles.single(styles.fill("#ffffff", "#666666", opacity=0))
+    return Layer(gpd.GeoDataFrame([fields], geometry=[whole], crs=shapes.crs), hollow, "MultiPolygon")
 
 
 def read_pair(

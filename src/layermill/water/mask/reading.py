@@ -10,7 +10,7 @@ from affine import Affine
 from layermill.errors import InputError
 from layermill.gis.files import name_of, paths_in
 from layermill.gis.georef.grid import Grid, parse_crs
-from layermill.gis.ops.common_ground import MAPPED_LAYER, RasterInput, VectorInput, repaired
+from layermill.gis.ops.common_ground import MAPPED_LAYER, RasterInput, VectorInput
 from layermill.gis.ops.components import label_components
 from layermill.gis.ops.polygonize import polygonize
 from layermill.gis.ops.rasterize import shape_mask
@@ -18,8 +18,6 @@ from layermill.gis.parallel.runner import Runner
 from layermill.gis.planes import Computed, Plane
 from layermill.gis.raster.reader import Raster
 from layermill.gis.tiles import Window
-from layermill.gis.vector import styles
-from layermill.gis.vector.geopackage import Layer
 from layermill.gis.vector.reader import read_vector, shapes_on_grid
 from layermill.water.mask.codes import CODES, code_plane, is_water
 from layermill.water.sheet.measurement import Sheet
@@ -53,13 +51,6 @@ def found_water(water: Plane, sheet: Sheet) -> RasterInput:
 def outlines_of(covered: Plane, runner: Runner) -> np.ndarray:
     """Return the polygons, in pixels, of the ground that a boolean plane covers."""
     return polygonize(label_components(covered, runner).ids, runner=runner)
-
-
-def mapped_layer(polygons: np.ndarray, grid: Grid, **fields: object) -> Layer:
-    """Make the layer that records the ground that a result covers, from its polygons in pixels."""
-    placed = shapely.multipolygons(shapely.get_parts(repaired(grid.shapes_to_world(polygons))))
-    hollow = styles.single(styles.fill("#ffffff", "#666666", opacity=0))
-    return Layer(gpd.GeoDataFrame([fields], geometry=[placed], crs=grid.crs), hollow, "MultiPolygon")
 
 
 def is_recorded_reliable(layer: VectorInput, source: Any) -> bool:
