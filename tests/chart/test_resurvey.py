@@ -91,6 +91,18 @@ def test_a_survey_supersedes_depths_but_not_dangers(seabeds, harbour, dredged):
     assert not chart.audit(made, source=harbour).passed
 
 
+def test_labels_do_not_heap_where_a_dense_slope_meets_the_chart(seabeds, harbour):
+    rows = seabeds.survey(lambda x, y: slope(x + 150, y) - 0.5, 360, 3, jitter=0) + np.array([150, 180, 0])
+    made = chart.run(harbour, supersede=rows, scale=10_000, crs=seabeds.crs)
+    assert made.summary()["labels_overlapping"] == 0
+
+
+def test_a_pit_too_small_to_chart_is_no_finding(seabeds, harbour):
+    rows = seabeds.survey(lambda x, y: slope(x, y) + bump(x, y, (287, 387), 9, 12), spacing_m=5, jitter=0)
+    found = chart.compare(harbour, survey=rows, scale=10_000, crs=seabeds.crs).findings
+    assert (np.hypot(*(places(found, "deeper", seabeds) - [287, 387]).T) > 50).all()
+
+
 def test_otherwise_the_shoalest_wins_and_conflicts_are_findings(seabeds, harbour, dredged):
     made = chart.run([harbour, dredged], scale=10_000, crs=seabeds.crs)
     assert area_at(made, seabeds, 450, 300) == 0

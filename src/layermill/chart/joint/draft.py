@@ -17,7 +17,7 @@ from layermill.chart.joint.bends import EditableContours
 from layermill.chart.render import labels
 from layermill.chart.soundings.annealing import Annealing
 from layermill.chart.soundings.candidates import Constraints, Soundings, faces_of
-from layermill.chart.soundings.repair import repair
+from layermill.chart.soundings.repair import repair, without_heaps
 from layermill.chart.soundings.selection import SHOAL_SPACING_MM, Selection
 from layermill.chart.source.depths import TOLERANCE_M, band_of_sounding, round_shoal
 from layermill.chart.source.features import Features, layer, shapes_of
@@ -133,6 +133,7 @@ class Draft:
         selection = self._repaired(chosen)
         if self._make_room_among_dangers(selection.chosen):
             selection = self._repaired(selection.chosen)
+        selection = without_heaps(selection, self.required)
         if len(selection.chosen) < _LEAST_KEPT * len(chosen):
             selection.add_best()
         selection.fill_blanks()

@@ -55,6 +55,8 @@ def _object_style(names: np.ndarray, scale: float | None) -> str:
     root = ElementTree.fromstring(styles.categorised(SYMBOL_FIELD, used, _FIGURES))
     for category in root.iterfind(".//category[@value='']"):
         category.set("render", "false")
+    for rendering in root.iter("rendering"):  # or a limit's area keeps all contours within it unlabelled
+        rendering.set("obstacle", "0")
     for layer in root.iter("layer"):
         if any(option.get("value", "").startswith("base64:") for option in layer.iter("Option")):
             layer.set("class", "SvgMarker")

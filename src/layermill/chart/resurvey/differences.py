@@ -97,7 +97,13 @@ class Resurvey:
         upside_down = self.chart.map_depths(np.negative)
         most = np.nan_to_num(self.limits[1], nan=np.inf)
         is_deeper = surface_tests(upside_down, self.survey.xy, much - at_least, -most).fails_triangle
-        charted = np.where(is_deeper & self.is_charted, self._from_above[0], np.nan)
+        suggested = self._from_above[0]
+        is_deeper &= self.is_charted
+        # A chart at this scale would leave out a deep that lies beside water as shoal as it says.
+        agreeing = cKDTree(self.survey.xy[at_least <= suggested], balanced_tree=False, compact_nodes=False)
+        apart_mm, _ = agreeing.query(self.survey.xy[is_deeper], distance_upper_bound=_LABEL_REACH_MM)
+        is_deeper[is_deeper] = np.isinf(apart_mm)
+        charted = np.where(is_deeper, suggested, np.nan)
         for shown, beneath in self._beneath_charted_soundings():
             if at_least[beneath] > self.chart.depth[shown]:
                 charted[beneath] = self.chart.depth[shown]

@@ -1,6 +1,7 @@
 """The moves of annealing: show a sounding, hide it, or exchange it for one nearby.
 
-These kernels call those of `mesh`. After changing that file, touch this one, or numba's cache goes stale.
+These kernels call those of `mesh`, and numba renews their cache only when this file's text changes.
+So it holds a digest of `mesh` and `mesh_arrays`, which a test keeps current: d96640263042.
 """
 
 import numpy as np

@@ -4,6 +4,7 @@ import itertools
 
 import numpy as np
 import shapely
+from scipy.spatial import cKDTree
 
 from layermill.chart.render import labels
 from layermill.chart.soundings.candidates import Constraints, Soundings
@@ -12,6 +13,8 @@ from layermill.chart.source.geometry import first_of_each
 
 _REPAIRS = 8  # rounds in which failing soundings are simply shown
 _DROPS = 4  # rounds in which the deeper neighbours of any failing sounding are dropped
+_HEAP = 3  # overprinting labels
+_CLEARINGS_MM = (6.0, 12.0)  # how far around a heap the soundings are chosen afresh
 _OVERLAP_ALLOWED = -2  # a spacing below the -1 that marks an overlap
 
 
@@ -30,6 +33,32 @@ def repair(
         rough, required = _repaired(constraints, required, optional, thorough=False)
         optional = rough.chosen
     return _repaired(constraints, required, optional, thorough=thorough)[0]
+
+
+def without_heaps(selection: Selection, required: np.ndarray) -> Selection:
+    """Return a selection with fewer overprinting labels, or else this one.
+
+    On an even slope, each sounding that a test forces in can call for the next. With the deeper
+    soundings around them gone, few are needed.
+    """
+    constraints = selection.constraints
+    soundings = constraints.soundings
+    for clearing_mm in _CLEARINGS_MM:
+        if len(heaped := _overprinting(soundings, np.setdiff1d(selection.chosen, required))) < _HEAP:
+            break
+        apart_mm, _ = cKDTree(soundings.xy[heaped]).query(soundings.xy[selection.chosen])
+        kept = selection.chosen[apart_mm > clearing_mm]
+        cleared = repair(constraints, np.union1d(required, kept[~constraints.legible(kept)]), kept)
+        left = _overprinting(soundings, np.setdiff1d(cleared.chosen, required))
+        if len(left) < len(heaped) and len(cleared.failing) <= len(selection.failing):
+            selection = cleared
+    return selection
+
+
+def _overprinting(soundings: Soundings, shown: np.ndarray) -> np.ndarray:
+    inks = labels.outlines_of(soundings.xy[shown], soundings.depth[shown])
+    one, other = shapely.STRtree(inks).query(inks, "intersects")
+    return shown[np.unique(one[one != other])]
 
 
 def _repaired(
