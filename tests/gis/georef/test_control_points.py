@@ -100,3 +100,14 @@ def test_the_same_for_rpcs(data):
     image = data / "faults/rpc-qgis-points/rpc.tif"
     plain, refined = (open_raster(image, height=50, gcps=gcps).grid for gcps in (None, f"{image}.points"))
     assert shapely.hausdorff_distance(plain.footprint(), refined.footprint()) < 1e-5
+
+
+@pytest.mark.parametrize(("mistake_m", "status"), [(25, 0), (200, 1)])
+def test_four_corners_are_refused_if_one_is_far_out(cli, geotiff, tmp_path, mistake_m, status):
+    scan = geotiff(np.ones((3000, 4000), "uint8"), crs=None, transform=None, compress="deflate")
+    rows = [
+        f"{5e5 + x + mistake_m * (x == y)},{6e6 - y},{x},{-y},1" for x in (100, 3900) for y in (100, 2900)
+    ]
+    (points := tmp_path / "a.points").write_text("\n".join(["mapX,mapY,sourceX,sourceY,enable", *rows]))
+    done = cli("info", scan, "--gcps", points, "--crs", "EPSG:32633", status=status)
+    assert ("contradict each other" in done.stderr) == bool(status)

@@ -91,6 +91,21 @@ def test_white_paper_and_a_bright_roof_at_the_edge_are_no_collar():
     scan = np.full((3, 300, 300), 255, np.uint8)
     scan[:, 20:-20, 20:-20][:, RNG.random((260, 260)) < 0.2] = 40
     town = RNG.integers(30, 220, (3, 1000, 1000), np.uint8)
-    town[:, :40, 500:540] = 255
+    town[:, :40, 500:700] = 255
     assert without_collar(open_raster(scan)).read().valid.all()
     assert without_collar(open_raster(town)).read().valid.all()
+
+
+@pytest.mark.parametrize("level", [0, 255])
+def test_a_tiles_collar_hides_no_neighbour_and_is_no_ground(geotiff, level):
+    ground = RNG.integers(30, 220, (3, 100, 180), np.uint8)
+    west = ground[:, :, :100].copy()
+    west[:, :, 70:] = level
+    beside = Affine(10, 0, 500_800, 0, -10, 3_000_000)
+    tiles = [geotiff(west, "west.tif"), geotiff(ground[:, :, 80:], "east.tif", transform=beside)]
+    raster = without_collar(open_raster(tiles, mosaic=True))
+    seen = np.r_[:70, 80:180]
+    image = raster.read()
+    np.testing.assert_array_equal(np.flatnonzero(image.valid.any(axis=0)), seen)
+    np.testing.assert_array_equal(image.pixels[:, :, seen], ground[:, :, seen])
+    assert raster.read(shape=(10, 18)).valid.sum() == 170

@@ -8,7 +8,7 @@ SPLINE_FROM_POINTS = 10
 #: A point disagrees if the others miss it by so many times their own scatter,
 _OUTLIER_RATIO = 8
 #: and by more than a careless click.
-_CLICK_PX = 5
+CLICK_PX = 5
 _CLICK_SHARE = 0.003  # of the points' extent
 
 
@@ -96,7 +96,7 @@ def disagreeing(pixels: np.ndarray, world: np.ndarray) -> dict[int, float]:
         By each such point's position in the arrays, the pixels by which the others miss it.
     """
     used = np.ones(len(pixels), bool)
-    click_px = max(_CLICK_PX, _CLICK_SHARE * float(np.hypot(*np.ptp(pixels, axis=0))))
+    click_px = max(CLICK_PX, _CLICK_SHARE * float(np.hypot(*np.ptp(pixels, axis=0))))
     most = min((len(pixels) - 2) // 3, 20)
     for _ in range(most):
         residuals = np.linalg.norm(_off_the_affine_px(pixels, world, used), axis=1)

@@ -3,18 +3,23 @@
 import logging
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 
 from layermill.gis.notes import note
 from layermill.gis.planes import Slices
-from layermill.gis.raster.image import Image, Raster
+from layermill.gis.raster.image import Image, Raster, stack_bands
+from layermill.gis.raster.mosaics import MosaicSource
+from layermill.gis.raster.sources import Source
 from layermill.gis.tiles import TILE, Shape, Window, tiles
 
 log = logging.getLogger(__name__)
 
 #: A collar holds at least this share of the image's edge. A bright roof or a shadow at the edge holds less.
 _LEAST_EDGE_SHARE = 0.02
+#: Roofs and glare are white too, so a white collar also reaches a corner, or else holds this share.
+_LEAST_WHITE_EDGE_SHARE = 0.2
 #: Elsewhere in the image its value is rarer than this. On a scan it would be the paper's.
 _MOST_INNER_SHARE = 0.05
 #: JPEG leaves ripples of about so many levels along a collar's border.
@@ -76,12 +81,42 @@ def without_collar(raster: Raster, nodata: float | None = None) -> Raster:
     """
     if nodata is not None:
         return raster
+    for source in raster.sources:
+        if isinstance(source, MosaicSource):
+            raster = raster.with_source(source, source.restricted(list(map(_inside_of_tile, source.parts))))
+    for inside in _within_collars(raster):
+        raster = raster.restricted(inside)
+    return raster
+
+
+def _inside_of_tile(tile: Source) -> list[_Inside]:
+    """A tile's collar would hide its neighbour's ground. Its corners tell whether to read more of it."""
+    raster = stack_bands([tile])
+    has_blank_corner = any(_reaches_a_corner(raster, level) for level in _fill_levels(raster).values())
+    insides = list(_within_collars(raster)) if has_blank_corner else []
+    tile.close()
+    return insides
+
+
+def _within_collars(raster: Raster) -> Iterator[_Inside]:
+    """Yield what lies within a black collar, and within a white one, if the raster has them."""
     edge = np.hstack([image.pixels[:, image.valid] for image in _edges(raster)])
     edge_length = 2 * sum(min(side, _EDGE_PIXELS) for side in raster.shape)
     for colour, level in _fill_levels(raster).items():
-        if (edge == level).all(axis=0).sum() >= max(_LEAST_EDGE_SHARE * edge_length, 4):
-            raster = _without_level(raster, colour, level)
-    return raster
+        count = (edge == level).all(axis=0).sum()
+        if count < max(_LEAST_EDGE_SHARE * edge_length, 4):
+            continue
+        if level and count < _LEAST_WHITE_EDGE_SHARE * edge_length and not _reaches_a_corner(raster, level):
+            continue
+        if inside := _within_level(raster, colour, level):
+            yield inside
+            raster = raster.restricted(inside)
+
+
+def _reaches_a_corner(raster: Raster, level: float) -> bool:
+    places = product(*((0, side - 1) for side in raster.shape))
+    corners = (raster.read(Window(row, column, row + 1, column + 1)) for row, column in places)
+    return any(corner.valid.all() and (corner.pixels == level).all() for corner in corners)
 
 
 def _edges(raster: Raster) -> Iterator[Image]:
@@ -100,7 +135,7 @@ def _fill_levels(raster: Raster) -> dict[str, float]:
     return {"black": 0} if len(raster.bands) > 1 else {}
 
 
-def _without_level(raster: Raster, colour: str, level: float) -> Raster:
+def _within_level(raster: Raster, colour: str, level: float) -> _Inside | None:
     ripple = _RIPPLE if raster.dtype == np.uint8 and len(raster.bands) >= 3 else 0
     inside = _Inside.empty(raster.shape)
     valid_count = 0
@@ -115,10 +150,10 @@ def _without_level(raster: Raster, colour: str, level: float) -> Raster:
     declared_count = np.prod(raster.shape) - valid_count
     stray_count = inner_count - real_count - declared_count
     if not real_count or stray_count > _MOST_INNER_SHARE * inner_count:
-        return raster
+        return None
     share = float(1 - real_count / valid_count)
     name = raster.paths[0].name if raster.paths else "the image"
     if note("collars", image=name, colour=colour, share=round(share, 3)):
         message = "%s has a %s collar (%.0f%%), which is taken for nodata. To keep it, give `nodata=nan`."
         log.info(message, raster.name, colour, 100 * share)
-    return raster.restricted(inside)
+    return inside

@@ -11,7 +11,7 @@ from layermill.errors import InputError, OptionError, listing
 from layermill.gis.files import PathLike
 from layermill.gis.georef.grid import Grid, parse_crs
 from layermill.gis.georef.placement import ControlPoints, SensorModel
-from layermill.gis.georef.residuals import disagreeing, rms
+from layermill.gis.georef.residuals import CLICK_PX, disagreeing, rms
 from layermill.gis.notes import note
 from layermill.gis.raster.sources import FileSource, missing_values
 from layermill.gis.tiles import Window
@@ -19,6 +19,8 @@ from layermill.gis.tiles import Window
 _PROBES_A_SIDE = 5
 #: Of the points' extent. A folded or shrunken sheet is out by well under this.
 _MOST_MISS_SHARE = 0.02
+#: An affine fit spreads one mistake over four points, and misses the corners of a 1° sheet by less than this.
+_MOST_MISS_SHARE_OF_FOUR = 0.005
 #: Relief that a flat height leaves out moves single points of a satellite image this far.
 _RELIEF_PX = 30
 _RPC_OUTLIER_RATIO = 8
@@ -149,7 +151,9 @@ def _check_control_points(placement: ControlPoints, numbers: np.ndarray, file: s
     _refuse(disagreeing(pixels, placement.world), pixels, numbers, file)
     misses = placement.residuals_px()
     fitted = np.linalg.norm(placement.to_pixels(placement.world) - pixels, axis=1)
-    if rms(misses if placement.is_curved else fitted) > _MOST_MISS_SHARE * np.hypot(*np.ptp(pixels, axis=0)):
+    share = _MOST_MISS_SHARE_OF_FOUR if len(pixels) == 4 else _MOST_MISS_SHARE
+    most_px = max(share * np.hypot(*np.ptp(pixels, axis=0)), CLICK_PX)
+    if rms(misses if placement.is_curved else fitted) > most_px:
         raise InputError(
             f"{file}: its {len(pixels)} control points contradict each other by {rms(misses):.0f} pixels, "
             f"and point {numbers[np.nanargmax(misses)]} most. Check each, or add more to single it out."

@@ -176,6 +176,11 @@ class Raster:
         """Return this raster with `value` as the nodata value of every band."""
         return replace(self, _channels=tuple(replace(channel, nodata=value) for channel in self._channels))
 
+    def with_source(self, old: Source, new: Source) -> "Raster":
+        """Return this raster with the bands of one source read from another that is like it."""
+        channels = (replace(each, source=new) if each.source is old else each for each in self._channels)
+        return replace(self, _channels=tuple(channels))
+
     def restricted(self, keep: Plane) -> "Raster":
         """Return this raster with pixels missing wherever the boolean plane `keep` is false."""
         return replace(self, _keep=(*self._keep, keep))

@@ -1,5 +1,6 @@
 """Adjoining tiles of one grid, read as one image."""
 
+import copy
 import threading
 from collections import OrderedDict
 from collections.abc import Iterator, Sequence
@@ -10,7 +11,7 @@ import numpy as np
 from affine import Affine
 
 from layermill.errors import InputError, listing
-from layermill.gis.planes import nearest_indices
+from layermill.gis.planes import Plane, nearest_indices
 from layermill.gis.raster.sources import Source, missing_values
 from layermill.gis.tiles import Shape, Window
 
@@ -35,7 +36,8 @@ class MosaicSource:
         first = parts[0]
         corners = np.array([_corner_on(first, part) for part in parts])
         top, left = corners.min(axis=0).tolist()
-        self._parts = list(parts)
+        self.parts = list(parts)
+        self._keep: Sequence[Sequence[Plane]] = [()] * len(parts)
         self._band_orders = [_band_order(first, part) for part in parts]
         # Each part's first (row, column) in the mosaic, and the one just past its last.
         self._starts = corners - (top, left)
@@ -58,6 +60,12 @@ class MosaicSource:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _lock=threading.Lock(), _open=OrderedDict())
+
+    def restricted(self, keep: Sequence[Sequence[Plane]]) -> "MosaicSource":
+        """Return this mosaic with each part's pixels missing wherever one of its boolean planes is false."""
+        other = copy.copy(self)
+        other._keep = keep
+        return other
 
     def read(
         self, positions: Sequence[int], window: Window, shape: Shape, smooth: bool
@@ -82,7 +90,7 @@ class MosaicSource:
 
     def close(self) -> None:
         """Give up the files' handles until they are next read."""
-        for part in self._parts:
+        for part in self.parts:
             part.close()
 
     def _parts_under(self, window: Window) -> Iterator[tuple[int, Window]]:
@@ -95,7 +103,7 @@ class MosaicSource:
         self, number: int, positions: Sequence[int], window: Window, shape: Any, smooth: bool
     ) -> tuple[np.ndarray, np.ndarray]:
         """Read one file's bands, and where any of them has data."""
-        part = self._parts[number]
+        part = self.parts[number]
         positions = [self._band_orders[number][position] for position in positions]
         values, hidden = part.read(positions, window, shape, smooth)
         self._note_open(number)
@@ -105,6 +113,8 @@ class MosaicSource:
             empty &= False if gaps is None else gaps
         if hidden is not None:
             empty |= hidden
+        for keep in self._keep[number]:
+            empty |= ~keep[window.slices][np.ix_(*map(nearest_indices, window.shape, shape))]
         return values, ~empty
 
     def _note_open(self, number: int) -> None:
@@ -114,7 +124,7 @@ class MosaicSource:
             self._open.move_to_end(number)
             if len(self._open) > _MOST_OPEN:
                 oldest, _ = self._open.popitem(last=False)
-                self._parts[oldest].close()
+                self.parts[oldest].close()
 
 
 def _corner_on(first: Source, part: Source) -> tuple[int, int]:
