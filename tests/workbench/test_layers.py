@@ -80,7 +80,7 @@ def test_holes_stay_open_and_every_kind_of_shape_is_drawn(geotiff, tmp_path):
     drawn = pixels(painter)[..., 3] > 0
     assert drawn[20, 20] and drawn[20, 150] and drawn[60, 150]
     assert not drawn[50, 50] and not drawn[100, 100]
-    assert painter.nearest(20, 20, 2) == 0 and painter.nearest(50, 50, 2) is None
+    assert painter.nearest(20, 20, 2) == [0] and painter.nearest(50, 50, 2) == []
 
 
 def test_of_crowded_soundings_the_shoalest_is_written(tmp_path):

@@ -133,7 +133,10 @@ def test_classes_change_only_as_asked(labelling):
 def test_the_page_fits_small_windows(labelling):
     labelling.page.set_viewport_size({"width": 1366, "height": 650})
     save_the_map(labelling)
-    on_top = "(note) => { const b = note.getBoundingClientRect(); return document.elementFromPoint(b.x + 5, b.bottom - 5) === note }"
+    on_top = """(note) => {
+        const box = note.getBoundingClientRect();
+        return document.elementFromPoint(box.x + 5, box.bottom - 5) === note;
+    }"""
     assert labelling.page.locator(".note").evaluate(on_top)
     labelling.page.set_viewport_size({"width": 683, "height": 650})
     assert labelling.page.locator(".canvas").bounding_box()["width"] > 650

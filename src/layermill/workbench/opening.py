@@ -135,7 +135,7 @@ def _open_features(workspace: Workspace, path: Path, name: str, *, is_cell: bool
     if unplaced := [photo for each in found for photo in each.unplaced]:
         message = "{file}: {count} have no position, and are not on the map: {names}."
         workspace.tell(say(message, file=name, count=len(unplaced), names=listing(unplaced, 6)), good=True)
-    elif not shown and [each.name for each in found] == ["findings"]:
+    elif [len(each.features) for each in found if each.name == "findings"] == [0]:
         workspace.tell(say("{file}: there are no findings.", file=name), good=True)
     elif not shown:
         workspace.tell(say("{file}: holds no features, so there is nothing to show.", file=name))

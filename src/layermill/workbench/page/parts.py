@@ -57,13 +57,18 @@ def on_enter(field: ui.input, action: Callable[[], object]) -> None:
 
 def choice(action: Callable[[], object], *, chosen: bool = False, classes: str = "") -> ui.element:
     """Make a row of a list, which the mouse or the keyboard can pick."""
-    line = row(f"choice {classes}" + " chosen" * chosen).props(
-        f"tabindex=0 role=option aria-selected={str(chosen).lower()}"
-    )
+    line = row(f"choice {classes}").props("tabindex=0 role=option")
+    set_chosen(line, chosen)
     line.on("click", lambda: action())
     for key in ("enter", "space"):
         line.on(f"keydown.self.{key}.prevent.stop", lambda: action())
     return line
+
+
+def set_chosen(line: ui.element, chosen: bool) -> None:
+    """Mark a `choice` as chosen or not."""
+    line.classes(add="chosen" if chosen else None, remove=None if chosen else "chosen")
+    line.props(f"aria-selected={str(chosen).lower()}")
 
 
 def labelled(element: Any, text: str) -> Any:

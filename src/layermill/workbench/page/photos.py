@@ -5,7 +5,7 @@ from functools import partial
 
 from nicegui import ui
 
-from layermill.workbench.page.parts import choice, heading, hint, on_enter, row
+from layermill.workbench.page.parts import choice, heading, hint, on_enter, row, set_chosen
 from layermill.workbench.page.screen import Screen
 from layermill.workbench.tasks.photos import Photo, PhotosTask
 from layermill.workbench.words import say
@@ -86,8 +86,4 @@ def _cell(screen: Screen, task: PhotosTask, photo: Photo) -> None:
         ui.element("img").props.update(src=f"photos/{id(task)}/{photo.row}", alt=photo.name, loading="lazy")
         guess = "" if photo.confidence is None else f"? {photo.confidence:.0%}"
         ui.label(f"{photo.label or ''}{guess}").classes("hint" if guess else "given")
-    screen.follow(
-        cell,
-        lambda: photo.row in task.selected,
-        lambda is_in: cell.classes(**{"add" if is_in else "remove": "chosen"}),
-    )
+    screen.follow(cell, lambda: photo.row in task.selected, partial(set_chosen, cell))

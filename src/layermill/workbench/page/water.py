@@ -5,7 +5,7 @@ from functools import partial
 from nicegui import ui
 
 from layermill.water.sheet.palette import Cluster
-from layermill.workbench.page.parts import choice, heading, hint, row, swatch
+from layermill.workbench.page.parts import choice, heading, hint, row, set_chosen, swatch
 from layermill.workbench.page.screen import Screen
 from layermill.workbench.page.tools import tools
 from layermill.workbench.tasks.water import WaterTask
@@ -27,19 +27,30 @@ def panel(screen: Screen, task: WaterTask) -> None:
     tools(screen, task, {name: say(caption) for name, (caption, _) in _TOOLS.items()})
     screen.text(lambda: say(_TOOLS[task.tool][1]), "hint")
     with ui.expansion(say("Colours that are water everywhere")).props("dense"):
-        screen.part(lambda: task.clusters, partial(_swatches, screen, task), "clusters")
+        screen.part(lambda: len(task.clusters), partial(_swatches, screen, task), "clusters")
     heading(say("2. Keep the result"))
     with row("wrap"):
         screen.save_button(task, say("Save the layers"), task.save_result, lambda: task.found is not None)
         screen.save_button(task, say("Save training tiles"), task.save_tiles, lambda: task.found is not None)
 
 
-def _swatches(screen: Screen, task: WaterTask, clusters: list[Cluster]) -> None:
-    if not clusters:
+def _swatches(screen: Screen, task: WaterTask, count: int) -> None:
+    if not count:
         hint(say("The sheet's colours will appear here."))
-    for cluster in clusters:
-        with choice(partial(screen.do, task.switch, cluster.number), chosen=cluster.water):
-            ui.icon("check_box" if cluster.water else "check_box_outline_blank", size="18px")
-            swatch(cluster.colour).classes("wide")
-            ui.label(f"{cluster.number}. {say(cluster.role)}").classes("grow")
-            hint(f"{cluster.share:.1%}")
+    for position, cluster in enumerate(task.clusters):
+        _swatch(screen, task, position, cluster)
+
+
+def _swatch(screen: Screen, task: WaterTask, position: int, cluster: Cluster) -> None:
+    """The row outlasts its tick, since a quick second click on a row that was made anew would be lost."""
+
+    def tick(is_water: bool) -> None:
+        box.name = "check_box" if is_water else "check_box_outline_blank"
+        set_chosen(line, is_water)
+
+    with choice(partial(screen.do, task.switch, cluster.number)) as line:
+        box = ui.icon("check_box", size="18px")
+        swatch(cluster.colour).classes("wide")
+        ui.label(f"{cluster.number}. {say(cluster.role)}").classes("grow")
+        hint(f"{cluster.share:.1%}")
+    screen.follow(line, lambda: task.clusters[position].water, tick)
