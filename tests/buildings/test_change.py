@@ -135,3 +135,18 @@ def test_points_in_a_register_and_buildings_off_all_parcels_are_counted():
     summary = buildings.change(register, layer(STAYING), parcels=layer(STAYING[:2])).summary()
     assert summary["outside_parcels"] == 5
     assert [(row["names"], row["reason"]) for row in summary["passed_over"]] == [("8", "not a polygon")]
+
+
+@pytest.mark.parametrize("name", ["found.gpkg", "found.tif"])
+def test_a_saved_result_cannot_show_that_a_listed_building_is_gone(village, aerial, mini, tmp_path, name):
+    scene = village()
+    register = scene.labels.drop(index=2)
+    buildings.run(aerial(scene.pixels), model=mini).save(tmp_path / "earlier.gpkg")
+    scene.shapes = np.delete(scene.shapes, 3)
+    buildings.run(aerial(scene.pixels, "later.tif"), model=mini).save(tmp_path / name)
+    queue = buildings.change(register, tmp_path / name).queue
+    assert queue["change"].tolist() == ["new", "uncertain"]
+    assert queue[["before_id", "reason"]].iloc[1].tolist() == [3, "not detected"]
+    queue = buildings.change(tmp_path / "earlier.gpkg", tmp_path / name).queue
+    assert queue["change"].tolist() == ["demolished"]
+    assert queue["confidence"].item() < 1

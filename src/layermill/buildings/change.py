@@ -185,4 +185,4 @@ def read_date(source: Any, run: Callable[..., Any], reading: ReadOptions) -> Foo
         if is_mask(raster):
             return read_footprints(source, reading.get("crs"))
         source = run(source)
-    return replace(source.footprints, view=source.view, body=source.body)
+    return replace(source.footprints, view=source.view, body=source.body, detected=True)

@@ -13,7 +13,7 @@ from layermill.buildings.imagery.pansharpen import open_image
 from layermill.buildings.imagery.view import ground_pixel_m, resolution_warnings, view_of
 from layermill.buildings.model import Model
 from layermill.buildings.polygons.extraction import extract
-from layermill.buildings.polygons.footprints import read_footprint_pair
+from layermill.buildings.polygons.footprints import RUN_VERB, read_footprint_pair
 from layermill.buildings.register.dates import align_dates
 from layermill.buildings.register.differences import changed_features
 from layermill.buildings.register.parcels import Parcels
@@ -50,7 +50,7 @@ class RunJob:
 
     def provenance(self, *sources: object) -> Provenance:
         return Provenance.of(
-            "buildings run",
+            RUN_VERB,
             *sources,
             model=self.model.path,
             min_confidence=self.min_confidence,

@@ -12,7 +12,7 @@ import shapely
 
 from layermill.buildings.imagery.view import View
 from layermill.errors import InputError
-from layermill.gis.files import paths_in
+from layermill.gis.files import VERB_TAG, paths_in
 from layermill.gis.notes import pass_over
 from layermill.gis.ops.common_ground import VectorInput, read_layer, read_pair, repaired, shared_layer
 from layermill.gis.ops.components import label_components
@@ -23,6 +23,7 @@ from layermill.gis.tiles import Window, sample_tiles
 from layermill.gis.vector.reader import feature_numbers, features_of, is_vector, layer_names
 
 LAYER = "buildings"
+RUN_VERB = "buildings run"
 
 # An image is told from a mask by its share of mid-tones or, in a wider type, of pixels unlike the next.
 _MID_TONES = (32, 224)
@@ -40,10 +41,13 @@ class Footprints(VectorInput):
         The image that they were found in, if it is at hand.
     body : Plane or None
         The network's probability of a building in each cell of `view`, from 1 to 255.
+    detected : bool
+        Whether `run` found them, so that some may be wrong and others missing.
     """
 
     view: View | None = None
     body: Plane | None = None
+    detected: bool = False
 
 
 def patches(mask: Plane, *, smooth: bool = False) -> np.ndarray:
@@ -143,18 +147,25 @@ def read_footprint_pair(
 
 def _of_layer(read: VectorInput, source: Any, layer: str | None) -> Footprints:
     frame = read.features
+    detected = False
     for path in paths_in(source):
         names = layer_names(path)
         chosen = layer or (LAYER if LAYER in names else names[0])
         rows = pyogrio.read_dataframe(path, layer=chosen, columns=[], read_geometry=False, fid_as_index=True)
         frame = frame.set_axis(rows.index[frame.index].rename(None))
+        if chosen == LAYER and read.coverage is not None:
+            detected = _is_of_run(pyogrio.read_info(path, layer=chosen)["dataset_metadata"] or {})
     shapes = repaired(shapely.force_2d(read.shapes))
     solid = shapely.area(shapes) > 0
     if len(shapes) and not solid.any():
         raise InputError(f"{read.name}: holds no polygon. Give building footprints as polygons.")
     pass_over(features_of(source), feature_numbers(read.features, ~solid), "not a polygon")
     frame = frame.set_geometry(gpd.GeoSeries(shapes, frame.index, frame.crs, name=frame.geometry.name))
-    return Footprints(frame[solid], read.coverage, read.name)
+    return Footprints(frame[solid], read.coverage, read.name, detected=detected)
+
+
+def _is_of_run(tags: Mapping[str, str]) -> bool:
+    return tags.get(VERB_TAG) == RUN_VERB
 
 
 def _of_mask(mask: Raster) -> Footprints:
@@ -169,7 +180,7 @@ def _of_mask(mask: Raster) -> Footprints:
         coverage = grid.footprint()
     else:
         coverage = grid.shapes_to_world(shapely.union_all(patches(mask.valid)))
-    return Footprints(features, coverage, mask.name, grid)
+    return Footprints(features, coverage, mask.name, grid, detected=_is_of_run(mask.sources[0].tags))
 
 
 def _is_image(raster: Raster) -> bool:

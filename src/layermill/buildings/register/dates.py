@@ -126,6 +126,9 @@ def align_dates(
         log.info(
             "A layer does not say which ground it covers, so it is taken to cover all. `area` limits that."
         )
+    for result, register in ((before, after), (after, before)):
+        if result.detected and result.view is None and not register.detected:
+            log.info("%s: what it lacks can only be uncertain. Give its image to tell more.", result.name)
     check_overlap(earlier.placed, later.placed)
     if not align:
         return earlier, later

@@ -163,7 +163,7 @@ def _missing_part(shape: shapely.Geometry, remains: shapely.Geometry, tolerance_
 
 def _loss_confidence(own: Date, other: Date, parts: np.ndarray) -> np.ndarray:
     """Return the probability that each part is building at one date and not at the other."""
-    confidence = presence(own, parts) * absence(other, parts)
+    confidence = presence(own, parts) * absence(other, parts, listed=not own.source.detected)
     if own.source.view and other.source.view:
         # Where the two pictures are alike, it is the network that has wavered.
         correlations = np.array([edge_correlation(own, other, part) for part in parts])

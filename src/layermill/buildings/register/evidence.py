@@ -1,8 +1,9 @@
 """How probable it is that a building stands, or does not stand, in a shape at one date.
 
-A layer is taken at its word. An image is judged by the network's probabilities and by its own pixels. The
-weights are logistic regressions, which ``benchmarks/buildings/register.py --fit`` makes from validation
-scenes in which a tenth of the register is wrong each way.
+A register is taken at its word, and a saved result is judged by its confidence. An image is judged by the
+network's probabilities and by its own pixels. The weights are logistic regressions, which
+``benchmarks/buildings/register.py --fit`` makes from validation scenes in which a tenth of the register is
+wrong each way.
 """
 
 import numpy as np
@@ -18,6 +19,8 @@ from layermill.buildings.register.dates import LOCAL_OFFSET_M, Date, window_arou
 PRESENCE_WEIGHTS = (-1.03, 1.58, -0.82, 2.35)
 ABSENCE_WEIGHTS = (-5.39, -1.03, -0.34, 0.44)
 
+#: A saved result cannot tell open ground from a missed building, so it falls just short of a verdict.
+_UNSEEN_ABSENCE = 0.45
 _TYPICAL_M2 = 60.0
 _SAMPLES_A_SIDE = 12
 #: Shadow is darker than this share of the image's median. Unlike grass, a canopy is green and also rough.
@@ -34,18 +37,28 @@ _SLACK_STEPS = 3
 
 def presence(date: Date, shapes: np.ndarray) -> np.ndarray:
     """Return the probability that shapes which this date shows as buildings really are."""
-    return _probability(date, shapes, PRESENCE_WEIGHTS)
-
-
-def absence(date: Date, shapes: np.ndarray) -> np.ndarray:
-    """Return the probability that there really is no building in shapes where this date shows none."""
-    return _probability(date, shapes, ABSENCE_WEIGHTS)
-
-
-def _probability(date: Date, shapes: np.ndarray, weights: tuple[float, ...]) -> np.ndarray:
-    if date.source.view is None:
+    source = date.source
+    if source.view is not None:
+        return _probability(features(date, shapes), PRESENCE_WEIGHTS)
+    if not source.detected or "confidence" not in source.features:
         return np.ones(len(shapes))
-    return expit(weights[0] + features(date, shapes) @ weights[1:])
+    _, building = date.index.query_nearest(shapely.point_on_surface(shapes), all_matches=False)
+    stated = source.features["confidence"].fillna(1).to_numpy(float)[building]
+    return _probability(_described(stated[:, None], shapes), PRESENCE_WEIGHTS)
+
+
+def absence(date: Date, shapes: np.ndarray, *, listed: bool) -> np.ndarray:
+    """Return the probability that there really is no building in shapes where this date shows none.
+
+    With `listed`, the shapes are a register's, and not the network's own finds at another date.
+    """
+    if date.source.view is not None:
+        return _probability(features(date, shapes), ABSENCE_WEIGHTS)
+    return np.full(len(shapes), _UNSEEN_ABSENCE if listed and date.source.detected else 1.0)
+
+
+def _probability(described: np.ndarray, weights: tuple[float, ...]) -> np.ndarray:
+    return expit(weights[0] + described @ weights[1:])
 
 
 def features(date: Date, shapes: np.ndarray) -> np.ndarray:
@@ -71,6 +84,11 @@ def features(date: Date, shapes: np.ndarray) -> np.ndarray:
             cells = [moved.imag - window.top - 0.5, moved.real - window.left - 0.5]
             values = ndimage.map_coordinates(body[window.slices], cells, order=0, mode="nearest")
             means[row] = values.mean(axis=1) / 255
+    return _described(means, shapes)
+
+
+def _described(means: np.ndarray, shapes: np.ndarray) -> np.ndarray:
+    """Make `features` of each shape's mean probabilities, (shapes, offsets), the first where it lies."""
     logits = logit(means.clip(0.002, 0.998))
     sizes = np.log(np.clip(shapely.area(shapes) / _TYPICAL_M2, 0.05, 1))
     return np.column_stack([logits[:, 0], logits.max(axis=1), sizes])
