@@ -13,7 +13,7 @@ from layermill.scenes import figures
 from layermill.scenes.descriptors.extraction import Batch
 from layermill.scenes.grouping.clusters import sort_pile
 from layermill.scenes.matching.methods import HabitatMethod, Method
-from layermill.scenes.naming.vectors import DATA_SHEETS
+from layermill.scenes.naming.vectors import DATA_SHEETS, EMPTY_FRAME
 from layermill.scenes.photo_table import PhotoTable
 from layermill.scenes.photos.copies import DUPLICATES, UNUSABLE
 
@@ -58,6 +58,8 @@ class Groups(PhotoTable):
         photos["unusable"] = photos["unusable"].mask(
             is_sheet & (photos["unusable"] != "black").fillna(True), "data sheet"
         )
+        is_empty = photos["looks_like"].isin([EMPTY_FRAME]) & photos["unusable"].isna()
+        photos.loc[is_empty, "unusable"] = "blank"
         vectors = np.vstack(appearance or [np.empty((0, 1))])
         readable = photos[photos["error"].isna()]
         photos = photos.assign(**sort_pile(readable, vectors, method.duplicate_distance, groups, seed))

@@ -13,6 +13,8 @@ from layermill.scenes.naming.classes import is_words
 #: The factor from a cosine to a logit that SigLIP 2 learnt.
 LOGIT_SCALE = 112
 
+#: This suits black and white frames too.
+EMPTY_FRAME = "a plain grey background"
 DATA_SHEETS = ("a sheet of paper with writing", "a paper form filled in by hand", "a printed document")
 _LANDSCAPES = (
     *("the sky", "a forest", "a mountain", "a desert", "farmland", "a grassland", "a beach", "the sea"),
@@ -23,7 +25,7 @@ _OTHER_SUBJECTS = (
     *("a group of people", "a vehicle", "an animal", "a bird", "an insect", "food", "a machine", "a sign"),
     *("tools and equipment", "a computer screen", "a map", "a drawing", "a hand", "a bridge", "a boat"),
     *("a railway", "a sports ground", "a parking lot", "a factory", "an object", *DATA_SHEETS),
-    "a plain grey background",  # which suits black and white frames too
+    EMPTY_FRAME,
 )
 _TEMPLATES = ("{}", "a landscape photo of {}.", "a photo of a {} scene.")
 #: A photo is of another subject if that suits it this many logits better than any class does.
