@@ -175,6 +175,12 @@ def test_inland_depth_areas_are_read_and_an_unknown_class_stops_the_run(cell, tm
         chart.run(recoded(cell, tmp_path, 90, 9876, 1, 2), scale=10_000)
 
 
+def test_a_clearance_in_feet_is_converted(cell, tmp_path):
+    scale = (10_000).to_bytes(4, "little")  # the units of depths and of heights follow it
+    (tmp_path / cell.name).write_bytes(cell.read_bytes().replace(scale + b"\x01\x01", scale + b"\x01\x02"))
+    assert chart.run(tmp_path / cell.name, scale=10_000).others["VERCLR"].dropna().tolist() == [3.8]
+
+
 def test_files_beside_a_cell_are_named(cell, tmp_path):
     shutil.copy(cell, tmp_path)
     (tmp_path / "new survey.csv").write_text("x,y,depth\n1,2,3\n")

@@ -91,6 +91,15 @@ def test_a_survey_supersedes_depths_but_not_dangers(seabeds, harbour, dredged):
     assert not chart.audit(made, source=harbour).passed
 
 
+@pytest.mark.parametrize(("first_line", "least"), [(50, 0), (0, 10)])
+def test_a_shoal_between_survey_lines_is_not_superseded(seabeds, harbour, first_line, least):
+    x, y = np.mgrid[220:590:3, first_line:600:100].reshape(2, -1)
+    rows = np.column_stack([x, y, slope(x, y)]) + np.append(seabeds.origin, 0)
+    made = chart.run(harbour, supersede=rows, scale=10_000, crs=seabeds.crs)
+    assert area_at(made, seabeds, 450, 300) == least
+    assert (3.2 in made.soundings["depth"].tolist()) == (least == 0)
+
+
 def test_labels_do_not_heap_where_a_dense_slope_meets_the_chart(seabeds, harbour):
     rows = seabeds.survey(lambda x, y: slope(x + 150, y) - 0.5, 360, 3, jitter=0) + np.array([150, 180, 0])
     made = chart.run(harbour, supersede=rows, scale=10_000, crs=seabeds.crs)

@@ -295,7 +295,8 @@ class Chart(Result):
 
     def write(self, path: Path, overwrite: bool) -> None:
         if path.suffix.lower() == ".parquet":
-            write_geoparquet(path, self._features_by_layer(), self._tagged(), overwrite=overwrite)
+            frames = {name: [each.features] for name, each in self.layers().items()}
+            write_geoparquet(path, frames, self._tagged(), overwrite=overwrite)
             return
         with writing(path, self.provenance, overwrite=overwrite) as draft:
             match path.suffix.lower():

@@ -13,7 +13,7 @@ import pyogrio
 import shapely
 from pyogrio.errors import DataLayerError, DataSourceError, FeatureError
 
-from layermill.chart.reading.conventions import Stated, interpreted
+from layermill.chart.reading.conventions import METRES_PER, Stated, interpreted
 from layermill.chart.reading.datums import datum_of_code
 from layermill.chart.reading.exchange_sets import Cell, updated
 from layermill.chart.reading.objects import sort_objects
@@ -24,6 +24,10 @@ from layermill.chart.source.geometry import inner_points
 from layermill.errors import InputError, LayermillError, listing, one_line
 
 _UNITS = {1: "m", 3: "ft", 4: "fathom"}
+_FEET = 2
+# Attributes in the cell's unit of heights and lengths. They are rounded down, as a clearance must be.
+_CLEARANCES = ("VERCLR", "VERCCL", "VERCOP", "VERCSA", "HORCLR")
+_LENGTHS = [*_CLEARANCES, "HEIGHT", "ELEVAT", "VERLEN", "HORLEN", "HORWID", "BURDEP"]
 _RECORD_FIELDS = ("RCID", "PRIM", "GRUP", "OBJL", "RVER", "AGEN", "FIDN", "FIDS")
 _NO_PRIMITIVE = 255
 _WGS_84 = 2
@@ -55,7 +59,11 @@ def read_cell(cell: Cell) -> Features:
         raise _damaged(cell, f"{missing:,} of the records that it declares are missing")
     if header["DSPM_HDAT"] != _WGS_84 or header["DSPM_COUN"] != _DEGREES:
         raise InputError(f"{cell.name}: is not in degrees on WGS 84, as an ENC must be. Convert it first.")
-    raw = _features(cell, header, _named(cell, table))
+    objects = _named(cell, table)
+    if header["DSPM_HUNI"] == _FEET:
+        for name in objects.columns.intersection(_LENGTHS):
+            objects[name] = np.floor(objects[name].astype(float) * METRES_PER["ft"] * 10) / 10
+    raw = _features(cell, header, objects)
     unit = _UNITS.get(header["DSPM_DUNI"], "other")
     read = interpreted(raw, Stated(), field="S-57", positive="down", unit=unit)
     return replace(read, reading=replace(read.reading, cell=cell))

@@ -41,7 +41,8 @@ def draw_features(axes: Axes, chart: Features, figure_size: float = 1.0) -> None
     fill(axes, shapes_of(chart.unsurveyed), UNSURVEYED, "none", 0)
     fill(axes, union(shapes_of(chart.land)), LAND, INK, 0.18 * figure_size**0.5)
     taken = draw_objects(axes, chart, figure_size)
-    lines, level_figures = shapes_of(chart.contours), []
+    lines = shapes_of(chart.contours)
+    level_figures: list[Outline] = []
     if figure_size == 1:
         lines, level_figures = _labelled_contours(chart, taken)
     stroke(axes, lines, CONTOUR, 0.13 * figure_size**0.5)

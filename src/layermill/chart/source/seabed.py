@@ -162,7 +162,9 @@ def build_seabed(
         newer = placed[len(sources) :]
         covering = [areas_of(list(filter(_is_survey, newer))).areas, *(source.areas for source in newer)]
         cover = union(shapes_of(concat_layers(covering)))
-        placed = [*(without_depths_under(source, cover) for source in placed[: len(sources)]), *newer]
+        xy = np.vstack([source.xy for source in newer])
+        depth = np.concatenate([source.depth for source in newer])
+        placed = [*(without_depths_under(old, cover, xy, depth) for old in placed[: len(sources)]), *newer]
 
     merged = _as_one(placed)
     surveys = list(filter(_is_survey, placed))
