@@ -19,10 +19,11 @@ from tests.workbench.driving import Server, User, launch
 
 SCAN = ("water", "sheets", "india_63P14_palamau_1918.jpg")
 IMAGE = ("landuse", "neon_rgb", "yell_2048.tif")
+WATER_LAYER = 2  # above the scan and the wetlands
 
-# The time from the mouse's press to the frame in which the second layer from the bottom is new and whole.
-_STOPWATCH = """() => {
-  const canvas = document.querySelector('.canvas'), painter = () => canvas.dataset.drawn.split(' ')[1];
+# The time from the mouse's press to the frame in which a layer, counted from the bottom, is new and whole.
+_STOPWATCH = """(layer) => {
+  const canvas = document.querySelector('.canvas'), painter = () => canvas.dataset.drawn.split(' ')[layer];
   const before = painter();
   let start;
   addEventListener('mousedown', (event) => (start = event.timeStamp), {once: true, capture: true});
@@ -38,8 +39,8 @@ _COUNT_FRAMES = """() => {
 }"""
 
 
-def answer_seconds(user: User, action, *arguments) -> float:
-    user.page.evaluate(_STOPWATCH)
+def answer_seconds(user: User, action, *arguments, layer: int = 1) -> float:
+    user.page.evaluate(_STOPWATCH, layer)
     action(*arguments)
     return user.page.evaluate("window.answer") / 1000
 
@@ -103,7 +104,7 @@ def land_use(user: User, serve) -> None:
         user.add_class(name)
         for _ in range(8):
             user.click(*next(places))
-    user.sees("Held-out")
+    user.sees("Estimated accuracy")
     for _ in range(8):
         user.rest().page.wait_for_timeout(200)
         start = time.perf_counter()
@@ -111,7 +112,7 @@ def land_use(user: User, serve) -> None:
         user.rest()
         accuracies.append(time.perf_counter() - start)
     report("From a label click to the new map", maps, 1)
-    report("  to its held-out accuracy too", accuracies, 1)
+    report("  to its estimated accuracy too", accuracies, 1)
 
 
 def water(user: User, serve) -> None:
@@ -120,11 +121,13 @@ def water(user: User, serve) -> None:
     user.open(serve(part).address).redrawn(lambda: user.tab("Water"))
     clicks, switches = [], []
     for number, place in enumerate(np.random.default_rng(0).uniform(50, 2000, (8, 2))):
-        user.press("Not water" if number % 2 else "Water")
-        clicks.append(answer_seconds(user, user.click, *place))
+        user.press("Erase" if number % 2 else "Fill")
+        clicks.append(answer_seconds(user, user.click, *place, layer=WATER_LAYER))
         user.rest()
+    user.page.get_by_text("Colours that are water everywhere").click()
     for number in (0, 0, 1, 1):
-        switches.append(answer_seconds(user, user.page.locator(".clusters .choice").nth(number).click))
+        colour = user.page.locator(".clusters .choice").nth(number)
+        switches.append(answer_seconds(user, colour.click, layer=WATER_LAYER))
         user.rest()
     report("From a water click to the new mask, 4 MP", clicks, 1)
     report("From switching a colour to the new mask", switches, 1)

@@ -91,9 +91,9 @@ class Bench(Workspace):
         open_files(self, self.files, self.worker, as_photos=self._job == "photos")
         if not self.workflow:
             self.choose(self._first_workflow())
-        if self.image and (earlier := earlier_folder(self.folder)):
+        if self.folder != self.options.work and (earlier := earlier_folder(self.folder)):
             message = (
-                "{earlier} holds clicks on an image of the same name or content. If it is this one, "
+                "{earlier} holds clicks on a file of the same name or content. If it is this one, "
                 "rename that folder to {name} and start again."
             )
             self.tell(say(message, earlier=earlier, name=self.folder.name))
@@ -121,6 +121,7 @@ class Bench(Workspace):
         if workflow not in self.tasks:
             task = import_module(f"layermill.workbench.tasks.{workflow}").TASK(self)
             self.tasks[workflow] = task
+            task.take_edits()
             task.refresh()
 
     def tone(self, layer: Layer, tones: Tones) -> None:

@@ -30,7 +30,9 @@ def folder_for(files: Sequence[Path], name: str, work: Path) -> Path:
     """Named by the image's content too, as `image.tif` is a common name and an image may be moved."""
     digest = hashlib.sha256()
     for file in files:
-        if file.is_dir():  # photos come and go, and their labels must stay
+        if file.is_dir():  # photos come and go, so a folder is known by where it lies
+            place, project = file.resolve(), work.resolve().parent
+            digest.update(bytes(place.relative_to(project) if place.is_relative_to(project) else place))
             continue
         with file.open("rb") as stream:
             for start in (0, file.stat().st_size // 2):

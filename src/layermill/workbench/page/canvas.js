@@ -24,6 +24,16 @@ const Labels = L.GridLayer.extend({
   },
 });
 
+// A contour's figure gives way to any sounding that it would print over.
+function clearOverprints(map) {
+  const figures = [...map.querySelectorAll(".texts .of-line")];
+  if (!figures.length) return;
+  const soundings = [...map.querySelectorAll(".texts span:not(.of-line)")].map((text) => text.getBoundingClientRect());
+  const meet = (a, b) => a.left < b.right && b.left < a.right && a.top < b.bottom && b.top < a.bottom;
+  const covers = figures.map((text) => text.getBoundingClientRect()).map((box) => soundings.some((other) => meet(box, other)));
+  figures.forEach((text, at) => (text.style.visibility = covers[at] ? "hidden" : ""));
+}
+
 export default {
   template: `
     <div class="canvas" :data-drawn="drawn">
@@ -46,6 +56,7 @@ export default {
     this.shown = new Map();
     this.outlines = L.layerGroup().addTo(this.map);
     this.map.on("move resize", this.clip).on("moveend", this.remember).on("click", this.click).on("mousemove", this.hover);
+    this.map.on("zoomend", () => clearOverprints(this.$refs.map));
     this.$refs.map.addEventListener("pointerdown", this.startBox, true);
     new ResizeObserver(() => this.map.invalidateSize()).observe(this.$el);
     this.showLayers();
@@ -94,6 +105,7 @@ export default {
         latest.forEach((grid) => (grid.getContainer().style.visibility = ""));
         entry.grids = latest;
       }
+      if (!waiting) clearOverprints(this.$refs.map);
       this.drawn = waiting ? "" : this.layers.map((layer) => layer.painter).join(" ");
     },
     showHighlights() {

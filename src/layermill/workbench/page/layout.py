@@ -61,7 +61,9 @@ def build_page(bench: Bench) -> None:
                 language_button()
             layer_list(screen)
             _progress(screen)
-        screen.part(partial(_commands_of, bench), _commands, "commands")
+        screen.part(
+            lambda: (_commands_of(bench), not bench.workflow), lambda now: _commands(*now), "commands"
+        )
     _connect_map(screen)
     ui.keyboard(partial(_key, screen), repeating=False, ignore=["input"])
 
@@ -233,10 +235,10 @@ def _commands_of(bench: Bench) -> list[str] | None:
     return bench.task.commands() if bench.task else []
 
 
-def _commands(commands: list[str] | None) -> None:
+def _commands(commands: list[str] | None, is_idle: bool) -> None:
     if commands is None:
         return
-    idle = say("Choose a tab to start work. The command that repeats it appears here.")
+    idle = say("Choose a tab to start work. The command that repeats it appears here.") if is_idle else ""
     hint(say("To repeat this from the command line:") if commands else idle)
     for command in commands:
         with row():

@@ -24,7 +24,8 @@ from layermill.workbench.workspace import Workspace
 if TYPE_CHECKING:
     from layermill.chart.results import Chart
 
-_LOCKED = Pen("#d6249f", 0, "#d6249f", 3, 26, hollow=True)
+# Unlike the rings of the findings, which are magenta.
+_LOCKED = Pen("#00963c", 0, "#00963c", 3, 26, hollow=True)
 
 
 class ChartTask(Task):

@@ -129,7 +129,7 @@ class PhotosTask(Task):
         self.export("found.csv", lambda: self.found)
 
     def commands(self) -> list[str]:
-        photos = self.workspace.files
+        photos = self.workspace.photo_sources
         if self.found is None:
             return [command_line(["scenes", "group"], photos, {"output": "groups.csv"})]
         return [

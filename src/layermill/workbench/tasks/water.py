@@ -185,6 +185,11 @@ class WaterTask(ImageTask):
         self.show("Wetlands", Mask(self.found.wetland_plane, self.grid, "wetland", WETLAND))
         self.show("Water", Mask(self.found.plane, self.grid, "water", FOUND))
 
+    def save(self, stage: str, write: Callable[[], str]) -> None:
+        """A trace that is under way is on the screen, so it is finished and saved too."""
+        self.key("Enter")
+        super().save(stage, write)
+
     def save_result(self) -> None:
         self.export("water.gpkg", lambda: self.found)
 
