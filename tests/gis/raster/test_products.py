@@ -1,6 +1,7 @@
 """Small made-up products under the real ones' names, whose reflectance is known."""
 
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -243,3 +244,11 @@ def test_a_cloud_mask_beside_renamed_bands_is_applied_and_is_no_band(mask, tmp_p
         assert raster.read().valid.any(axis=1).tolist() == [False] * 6 + [True] * 18
     assert layermill.open_raster(tmp_path, keep_clouds=True).read().valid.all()
     assert layermill.open_raster(tmp_path / mask).read().valid.all()
+
+
+@pytest.mark.parametrize("form", ["zip", "tar"])
+def test_info_names_a_download_that_was_cut_short(form, tmp_path):
+    archive = Path(FORMS[form](sentinel(tmp_path)))
+    archive.write_bytes(archive.read_bytes()[: archive.stat().st_size // 2 + 7])
+    with pytest.raises(InputError, match="truncated or damaged"):
+        layermill.info(archive)

@@ -2,7 +2,7 @@
 
 A register is taken at its word, and a saved result is judged by its confidence. An image is judged by the
 network's probabilities and by its own pixels. The weights are logistic regressions, which
-``benchmarks/buildings/register.py --fit`` makes from validation scenes in which a tenth of the register is
+``benchmarks/buildings/register.py`` fits to validation scenes in which a tenth of the register is
 wrong each way.
 """
 

@@ -19,6 +19,7 @@ log = logging.getLogger(__name__)
 
 #: Files that share less than this are more likely neighbouring tiles than layers of one image.
 _LEAST_COVER = 0.25
+_NEARLY_WHOLE = 0.95
 _PROBES_A_SIDE = 40
 
 
@@ -55,14 +56,11 @@ def on_grid_of(base: Source, layer: Source) -> Source:
         )
     name = layer.bands[0].name if len(layer.bands) == 1 else layer.paths[0].name
     if note("warped", layer=name, pixel_size=layer.grid.resolution_m, share_covered=round(cover, 3)):
-        level = logging.INFO if cover > 0.95 else logging.WARNING
-        log.log(
-            level,
-            "%s is warped onto the grid of %s, and covers %.0f%%.",
-            name,
-            base.paths[0].name,
-            100 * cover,
-        )
+        message = f"{name} is warped onto the grid of {base.paths[0].name}, and covers {cover:.0%}."
+        if cover > _NEARLY_WHOLE:
+            log.info("%s", message)
+        else:
+            log.warning("%s The rest is missing. If they are adjoining tiles, add `mosaic=True`.", message)
     return warped
 
 

@@ -104,6 +104,8 @@ def _is_zip_of_rasters(path: Path) -> bool:
 def _gdal_address(path: PathLike) -> Path | str:
     """GDAL looks only at the top of a zip, and people zip the folder that holds their layer."""
     checked = for_gdal(path, vector=True)
+    if checked.suffix.lower() == ".zip" and checked.is_file() and not zipfile.is_zipfile(checked):
+        raise InputError(f"{path}: is truncated or damaged. Download it again.")
     layers = [file for file in _zipped_files(checked) if file.suffix.lower() in _ZIPPED_LAYER_SUFFIXES]
     datasets = list(dict.fromkeys(file.parent if _is_shp(file) else file for file in layers))
     if not datasets or PurePosixPath() in datasets:
