@@ -49,6 +49,7 @@ class RunJob:
         )
 
     def provenance(self, *sources: object) -> Provenance:
+        """Record this call on some inputs."""
         return Provenance.of(
             RUN_VERB,
             *sources,
@@ -104,6 +105,7 @@ class ChangeJob:
         return Change(features, earlier, later, self.provenance(before, after), self.parcels is not None)
 
     def provenance(self, *sources: object) -> Provenance:
+        """Record this call on some inputs."""
         return Provenance.of(
             "buildings change",
             *sources,

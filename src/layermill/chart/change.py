@@ -66,6 +66,7 @@ class Differences(Result):
 
     @cached_property
     def findings(self) -> gpd.GeoDataFrame:
+        """Where the survey and the chart differ, in the chart's CRS."""
         return self.on_sheet.set_geometry(self.sheet.series(shapes_of(self.on_sheet)))
 
     @cached_property

@@ -214,6 +214,7 @@ class Chart(Result):
 
     @cached_property
     def soundings(self) -> gpd.GeoDataFrame:
+        """The chosen soundings: points with `depth` in metres, positive down."""
         depth = self.features.depth
         quality = self.features.quality.reindex(range(len(depth)))
         text = np.array(labels.texts(depth), object)
@@ -222,15 +223,18 @@ class Chart(Result):
 
     @cached_property
     def contours(self) -> gpd.GeoDataFrame:
+        """The depth contours: lines with `depth` in metres."""
         return self._frame(self.features.contours.assign(VALDCO=self.features.contours["depth"]))
 
     @cached_property
     def depth_areas(self) -> gpd.GeoDataFrame:
+        """Polygons with `min_depth` and `max_depth` in metres."""
         areas = self.features.areas
         return self._frame(areas.assign(DRVAL1=areas["min_depth"], DRVAL2=areas["max_depth"]))
 
     @cached_property
     def land(self) -> gpd.GeoDataFrame:
+        """The land's polygons."""
         parts = shapely.get_parts(shapes_of(self.features.land))
         seabed = self.audit.comparison.seabed
         named = seabed.features.land.filter(["OBJNAM", "NOBJNM", "geometry"])
@@ -242,6 +246,7 @@ class Chart(Result):
 
     @cached_property
     def dangers(self) -> gpd.GeoDataFrame:
+        """Rocks, wrecks and obstructions, with their `kind` and any `depth` in metres."""
         dangers = self.features.dangers
         classes = {kind: name for name, kind in DANGER_KINDS.items()}
         own = dangers.reindex(columns=["s57_class"])["s57_class"]
@@ -251,10 +256,12 @@ class Chart(Result):
 
     @cached_property
     def structures(self) -> gpd.GeoDataFrame:
+        """Whatever else stands or floats in the water, with its `kind`."""
         return self._objects(self.features.structures, "kind")
 
     @cached_property
     def others(self) -> gpd.GeoDataFrame:
+        """Every other object of the source, with its `s57_class` and attributes."""
         return self._objects(self.features.others)
 
     def _objects(self, objects: gpd.GeoDataFrame, *own: str) -> gpd.GeoDataFrame:
@@ -264,10 +271,12 @@ class Chart(Result):
 
     @cached_property
     def unsurveyed(self) -> gpd.GeoDataFrame:
+        """The water whose depth no source gives."""
         return self._frame(self.features.unsurveyed)
 
     @property
     def findings(self) -> gpd.GeoDataFrame:
+        """What the audit found."""
         return self.audit.findings
 
     @property
@@ -387,6 +396,7 @@ class Archive(Batch[Chart]):
 
     @classmethod
     def of(cls, sources: Sources, compile_one: Compile, provenance: Provenance, runner: Runner) -> Self:
+        """Make an archive with one chart for each cell or file of the sources."""
         pieces: dict[Path, SourceLike] = {}
         listed = [pieces_of(source) for source in as_list(sources)]
         name_unused_files(as_list(sources), listed)

@@ -53,6 +53,7 @@ class Console:
         self.show({**result.summary(), **{name: str(path) for name, path in written.items() if path}})
 
     def show(self, summary: Mapping[str, Any] | list[Mapping[str, Any]]) -> None:
+        """Print a summary, or several, as text or as JSON."""
         from layermill.gis.files import to_json
         from layermill.report.units import in_own_units
 

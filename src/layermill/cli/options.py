@@ -53,6 +53,7 @@ def files(name: str, metavar: str) -> Decorator:
 
 
 def output(forms: str, *, required: bool = True) -> Decorator:
+    """`-o`, with the forms that a verb writes."""
     return click.option("-o", "--output", type=OUTPUT, required=required, help=f"Where to write: {forms}.")
 
 

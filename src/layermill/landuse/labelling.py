@@ -128,6 +128,7 @@ class Labelling:
 
     @property
     def scales(self) -> tuple[float, ...]:
+        """The segmentation scale of each level."""
         return self.hierarchy.scales
 
     @property

@@ -56,6 +56,7 @@ def corners_of(shapes: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 
 def vertex_counts(shapes: np.ndarray) -> np.ndarray:
+    """Count each shape's corners."""
     return np.bincount(corners_of(shapes)[1], minlength=len(shapes))
 
 
@@ -92,6 +93,7 @@ class Tally:
 
     @classmethod
     def of(cls, found: np.ndarray, truth: np.ndarray, band: float) -> "Tally":
+        """Compare found footprints with the true ones."""
         one, other = matches(found, truth)
         counts = np.array([[0, len(found) - len(one)], [len(truth) - len(one), len(one)]])
         return cls(
@@ -109,6 +111,7 @@ class Tally:
         return Tally(*(getattr(self, field.name) + getattr(other, field.name) for field in fields(self)))
 
     def scores(self) -> dict[str, float]:
+        """Turn the counts into named scores."""
         (_, extra), (missed, matched) = self.buildings.counts.tolist()
         return {
             "f1": float(self.buildings.f1[1]),

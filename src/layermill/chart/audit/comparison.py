@@ -58,10 +58,12 @@ class Comparison:
 
     @cached_property
     def faces(self) -> np.ndarray:
+        """The polygons of the chart's depth areas."""
         return shapes_of(self.chart.areas)
 
     @cached_property
     def water(self) -> Any:
+        """All of the chart's depth areas as one shape."""
         return dissolve(self.faces)
 
     @cached_property
@@ -80,6 +82,7 @@ class Comparison:
 
     @cached_property
     def tests(self) -> SurfaceTests:
+        """The tests of the source's soundings against the chart's surface."""
         floor = self.limit("min_depth", self.source_face)
         return surface_tests(self.chart, self.seabed.features.xy, self.seabed.depth, floor)
 

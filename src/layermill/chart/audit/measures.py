@@ -112,6 +112,7 @@ class Legibility:
         self.cut = shapely.intersects(linework(shapes_of(comparison.chart.contours)), self.inks)
 
     def findings(self) -> dict[str, gpd.GeoDataFrame]:
+        """Return the places where labels are hard to read, by kind."""
         places = shapely.points(self.comparison.chart.xy[self.shown])
         return {
             "label_overlap": findings(

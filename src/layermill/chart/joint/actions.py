@@ -75,10 +75,12 @@ class Step:
 
     @cached_property
     def centres(self) -> np.ndarray:
+        """The apex of each bend, on the sheet."""
         return self.contours.xy[[bend.apex for bend in self.bends]]
 
     @cached_property
     def selection(self) -> Selection:
+        """The chosen soundings, under this state's constraints."""
         return Selection(self.constraints, self.chosen, thorough=False)
 
     @cached_property

@@ -42,6 +42,7 @@ class Cell:
 
     @property
     def name(self) -> str:
+        """What to call the cell in a message."""
         return f"{self.file}/{self.member}" if self.member else str(self.file)
 
     @property
@@ -50,6 +51,7 @@ class Cell:
         return f"/vsizip/{self.name}" if self.member else self.name
 
     def content(self) -> bytes:
+        """Read the cell's bytes, from its file or its zip."""
         if self.member:
             with _opened(self.file) as archive:
                 return archive.read(self.member)

@@ -74,10 +74,12 @@ class Soundings:
 
     @cached_property
     def kind(self) -> np.ndarray:
+        """0 for each probe, and 1 for each other point."""
         return (np.arange(len(self.depth)) >= self.probes).astype(np.uint8)
 
     @cached_property
     def probe_area_mm2(self) -> float:
+        """The area of water on the sheet that one probe stands for."""
         return self.seabed.water.area / max(self.probes, 1)
 
     @cached_property
@@ -114,6 +116,7 @@ class Constraints:
 
     @classmethod
     def of(cls, soundings: Soundings, areas: DepthAreas, face: np.ndarray) -> "Constraints":
+        """Work out the constraints, given the depth area that each sounding lies in."""
         floor = np.append(areas.min_depth, np.inf)[face]
         ceiling = np.append(areas.max_depth, np.inf)[face]
         agrees = (face < 0) | (

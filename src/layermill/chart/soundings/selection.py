@@ -106,6 +106,7 @@ class Selection:
 
     @property
     def chosen(self) -> np.ndarray:
+        """The indices of the soundings whose labels are placed."""
         return self.labels.point[: self.labels.placed[0]].astype(int)
 
     @property

@@ -90,6 +90,7 @@ class Logistic:
         return cls(slopes, intercepts)
 
     def predict_proba(self, samples: np.ndarray) -> np.ndarray:
+        """Return the probability of each class, as (samples, classes)."""
         return _softmax(self.slopes.T @ samples.T + self.intercepts[:, None]).T
 
 
@@ -122,6 +123,7 @@ class KernelLogistic:
         return cls(landmarks, gamma, basis @ linear.slopes, linear.intercepts)
 
     def predict_proba(self, samples: np.ndarray) -> np.ndarray:
+        """Return the probability of each class, as (samples, classes)."""
         kernel_values = _rbf_kernel(samples, self.landmarks, self.gamma)
         return Logistic(self.slopes, self.intercepts).predict_proba(kernel_values)
 
@@ -135,9 +137,11 @@ class NearestNeighbours:
 
     @classmethod
     def fit(cls, examples: TrainingSet) -> "NearestNeighbours":
+        """Keep the examples and their classes."""
         return cls(examples.samples, np.eye(examples.count, dtype=np.float32)[examples.classes])
 
     def predict_proba(self, samples: np.ndarray) -> np.ndarray:
+        """Return the probability of each class, as (samples, classes)."""
         sizes = self.votes.sum(axis=0)
         count = min(_NEIGHBOURS, int(np.median(sizes[sizes > 0])))
         nearest = np.argpartition(squared_distances(samples, self.samples), count - 1, axis=1)[:, :count]
@@ -196,6 +200,7 @@ class Forest:
         return int(self.features.max()) + 1
 
     def predict_proba(self, samples: np.ndarray) -> np.ndarray:
+        """Return the probability of each class, as (samples, classes)."""
         if samples.shape[1] < self._width:
             raise ValueError("the trees ask for more features than there are")
         nodes = Nodes(self.features, self.thresholds, self.children, self.shares)

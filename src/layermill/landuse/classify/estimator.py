@@ -30,6 +30,7 @@ class ObjectClassifier(ClassifierMixin, BaseEstimator):
         self.seed = seed
 
     def fit(self, X: Any, y: Any) -> "ObjectClassifier":
+        """Learn from features `X`, of shape (objects, features), and classes `y`. Return this classifier."""
         table, classes = validate_data(self, X, y)
         check_classification_targets(classes)
         self.classes_, class_indices = np.unique(classes, return_inverse=True)
@@ -41,11 +42,13 @@ class ObjectClassifier(ClassifierMixin, BaseEstimator):
         return self
 
     def predict_proba(self, X: Any) -> np.ndarray:
+        """Return each object's probability of each of `classes_`."""
         check_is_fitted(self)
         return probabilities(
             self.classifier_, standardised(validate_data(self, X, reset=False), *self.scaling_)
         )
 
     def predict(self, X: Any) -> np.ndarray:
+        """Return each object's most probable class."""
         best = self.predict_proba(X).argmax(axis=1)
         return self.classes_[best]

@@ -84,6 +84,7 @@ class ObjectLearner:
         return finest, self.predict_proba(objects, object_ids)
 
     def pack(self) -> tuple[dict[str, Any], Arrays]:
+        """Return the settings and the arrays that a model file holds."""
         fitted = self.classifier.arrays() if self.method in NETWORKS else packed(self.classifier)
         arrays = {
             "columns": self.columns,
@@ -98,6 +99,7 @@ class ObjectLearner:
 
     @classmethod
     def unpack(cls, settings: dict[str, Any], arrays: Arrays) -> "ObjectLearner":
+        """Rebuild a learner from what `pack` returned."""
         method = settings["classifier"]
         fitted = part("classifier", arrays)
         selected = part("selection", arrays)

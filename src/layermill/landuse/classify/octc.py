@@ -75,6 +75,7 @@ class Network:
 
     @classmethod
     def fit(cls, examples: TrainingSet, attention: bool, seed: int, device: str) -> "Network":
+        """Train the network on the examples, with or without its attention blocks."""
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(seed)
             module = build_network(examples.samples.shape[1], examples.count, attention)
@@ -108,8 +109,10 @@ class Network:
         return self if device == self.device else Network(device.place(deepcopy(self.module)), device)
 
     def arrays(self) -> Arrays:
+        """Return the weights, for a model file."""
         return to_arrays(self.module)
 
     def predict_proba(self, samples: np.ndarray) -> np.ndarray:
+        """Return the probability of each class, as (samples, classes)."""
         with self.device.inferring(), torch_threads(1):
             return self.module(self.device.tensor(samples)).softmax(1).cpu().numpy()

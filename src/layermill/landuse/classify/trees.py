@@ -25,6 +25,7 @@ class Nodes(NamedTuple):
 
     @classmethod
     def blank(cls, count: int, classes: int) -> "Nodes":
+        """Make room for `count` nodes."""
         features = np.zeros(count, np.uint32)
         thresholds = np.zeros(count, np.float32)
         return cls(

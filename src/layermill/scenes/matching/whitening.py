@@ -158,6 +158,7 @@ def _rbf_kernel(products: np.ndarray, row_squares: np.ndarray, column_squares: n
 
 
 def class_means(points: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """Return the mean point of each class, for classes numbered from 0."""
     return np.stack([points[classes == code].mean(axis=0) for code in range(classes.max() + 1)])
 
 

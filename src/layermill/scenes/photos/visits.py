@@ -131,6 +131,7 @@ def _links(photos: pd.DataFrame, classes: np.ndarray, named: np.ndarray, by_site
 
 
 def connected_components(count: int, pairs: np.ndarray) -> np.ndarray:
+    """Number the groups that (n, 2) `pairs` form among `count` items."""
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
 
