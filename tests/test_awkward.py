@@ -81,7 +81,7 @@ def test_a_raster_in_info_the_workbench_and_land_use(awkward, cli, tmp_path, nam
     assert (told["crs"] or "EPSG:None").split()[0] == f"EPSG:{facts.epsg}"
 
     shown = RasterFile.open([awkward / name], {})
-    assert shown.layers(shown.raster.grid)[0].painter.bounds == (0, 0, *facts.shape[::-1])
+    assert shown.layers(shown.raster.grid, name)[0].painter.bounds == (0, 0, *facts.shape[::-1])
     assert np.sum(~shown.raster.read().valid) == facts.missing
 
     cli("landuse", "segment", awkward / name, "--object-size", 300, "-o", tmp_path / "ids.tif")
