@@ -88,11 +88,13 @@ def main(wanted: list[str]) -> None:
     for sheet in sorted({crop["sheet"] for crop in CROPS}):
         if wanted and not any(part in sheet for part in wanted):
             continue
-        mask = np.asarray(water.run(data("water/sheets", sheet)).mask, bool)
+        found = water.run(data("water/sheets", sheet))
+        mask = np.asarray(found.mask, bool)
         goal = {"at_least": 0.7 if sheet in BLACK_SHEETS else 0.9}
         name = sheet + " (held out)" * (sheet in HELD_OUT)
         for measure, share in shares(sheet, lambda crop, mask=mask: cut(mask, crop)).items():
             target(f"{name}: {measure}", share, **({} if "shores" in measure else goal))
+        target(f"{name}: doubt", found.doubt)
 
 
 if __name__ == "__main__":
