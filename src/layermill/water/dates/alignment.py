@@ -11,7 +11,7 @@ from layermill.gis.georef.grid import Grid
 from layermill.gis.georef.placement import apply_affine, fit_affine
 from layermill.gis.ops.common_ground import CommonGround, RasterInput, on_common_grid
 from layermill.gis.ops.registration import OVERVIEW, NotAligned, Registration, register, stretch
-from layermill.gis.ops.warp import between_grids, warp
+from layermill.gis.ops.warp import PixelMapping, between_grids, warp
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.planes import load, overview
 from layermill.gis.tiles import Shape, overview_shape
@@ -72,8 +72,11 @@ class Pair:
             xy = apply_affine(self.registration.transform, xy)
             if not (self.before.grid.georeferenced and self.after.grid.georeferenced):
                 return xy
-        mapping = between_grids(self.before.grid, self.after.grid)
-        return apply_affine(mapping, xy) if isinstance(mapping, Affine) else mapping(xy)
+        return _mapped(between_grids(self.before.grid, self.after.grid), xy)
+
+
+def _mapped(mapping: Affine | PixelMapping, xy: np.ndarray) -> np.ndarray:
+    return apply_affine(mapping, xy) if isinstance(mapping, Affine) else mapping(xy)
 
 
 def align_dates(before: Date, after: Date, runner: Runner, *, align: bool) -> Pair:
@@ -156,8 +159,8 @@ def _laid_on(picture: np.ndarray, source: Grid, target: Grid, shape: Shape, blan
     to_source = between_grids(target, source)
 
     def curved(pixels: np.ndarray) -> np.ndarray:
-        return apply_affine(shrink, to_source(apply_affine(enlarge, pixels)))
+        return apply_affine(shrink, _mapped(to_source, apply_affine(enlarge, pixels)))
 
-    to_picture = curved if callable(to_source) else shrink @ to_source @ enlarge
+    to_picture = shrink @ to_source @ enlarge if isinstance(to_source, Affine) else curved
     # Patches match to a pixel or two, so interpolated positions always serve.
     return load(warp(picture, to_picture, shape, fill=blank, tolerance_px=np.inf))
