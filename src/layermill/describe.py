@@ -13,7 +13,9 @@ from layermill.gis.addresses import Url
 from layermill.gis.files import PathLike, existing
 from layermill.gis.georef.grid import Grid
 from layermill.gis.notes import current_notes
-from layermill.gis.raster.reader import Raster, ReadOptions, inspect_raster
+from layermill.gis.raster.image import Raster
+from layermill.gis.raster.options import ReadOptions
+from layermill.gis.raster.reader import inspect_raster
 from layermill.gis.vector.reader import is_vector, layer_names, read_table_points, read_vector
 from layermill.gis.vector.tables import is_table
 from layermill.gis.verbs import verb

@@ -68,9 +68,7 @@ def qgis(cli, tmp_path_factory):
 
 
 def process(qgis, algorithm, **values):
-    done = qgis(
-        QGIS_PROCESS, "run", f"layermill:{algorithm}", "--", *(f"{k}={v}" for k, v in values.items())
-    )
+    done = qgis(QGIS_PROCESS, "run", f"layermill:{algorithm}", "--", *(f"{k}={v}" for k, v in values.items()))
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
 

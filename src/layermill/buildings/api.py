@@ -25,7 +25,8 @@ from layermill.errors import OptionError, require_extra
 from layermill.gis.files import PathLike, Provenance, absolute_paths, paths_in
 from layermill.gis.parallel.runner import Progress, Runner
 from layermill.gis.raster.folders import image_files
-from layermill.gis.raster.reader import RasterLike, ReadOptions, inspect_raster
+from layermill.gis.raster.options import ReadOptions
+from layermill.gis.raster.reader import RasterLike, inspect_raster
 from layermill.gis.vector.reader import VectorLike
 from layermill.gis.vector.tables import is_table
 from layermill.gis.verbs import verb

@@ -21,7 +21,8 @@ from layermill.gis.files import Provenance
 from layermill.gis.notes import pass_over
 from layermill.gis.ops.common_ground import MAPPED_LAYER, mapped_layer
 from layermill.gis.raster.folders import IMAGE_SUFFIXES
-from layermill.gis.raster.reader import ReadOptions, inspect_raster
+from layermill.gis.raster.options import ReadOptions
+from layermill.gis.raster.reader import inspect_raster
 from layermill.gis.vector import styles
 from layermill.gis.vector.geopackage import Layer
 from layermill.gis.vector.reader import VECTOR_SUFFIXES

@@ -21,7 +21,8 @@ from layermill.buildings.results import Buildings
 from layermill.gis.files import PathLike, Provenance
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.raster.folders import is_batch
-from layermill.gis.raster.reader import RasterLike, ReadOptions
+from layermill.gis.raster.options import ReadOptions
+from layermill.gis.raster.reader import RasterLike
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any, Unpack
 from layermill.errors import OptionError
 from layermill.gis.files import PathLike, Provenance, name_of
 from layermill.gis.parallel.runner import Progress, Runner
-from layermill.gis.raster.reader import RasterLike, ReadOptions
+from layermill.gis.raster.options import ReadOptions
+from layermill.gis.raster.reader import RasterLike
 from layermill.gis.verbs import verb
 from layermill.landuse.dates.series import has_season
 from layermill.landuse.inputs import (

@@ -9,8 +9,8 @@ import numpy as np
 
 from layermill.gis.georef.grid import Grid
 from layermill.gis.planes import Plane, overview
+from layermill.gis.raster.image import Raster
 from layermill.gis.raster.pictures import stretched
-from layermill.gis.raster.reader import Raster
 from layermill.gis.tiles import Shape, Window
 from layermill.gis.vector.styles import distinct_colours
 from layermill.report.figures import new_figure, outlined, painted

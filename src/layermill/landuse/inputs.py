@@ -14,8 +14,10 @@ from layermill.gis.georef.grid import Grid
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.planes import Plane, looked_up, new_plane, values_at
 from layermill.gis.raster.collars import without_collar
+from layermill.gis.raster.image import Raster
+from layermill.gis.raster.options import ReadOptions
 from layermill.gis.raster.products.clouds import cloud_plane
-from layermill.gis.raster.reader import Raster, RasterLike, ReadOptions, inspect_raster, open_raster
+from layermill.gis.raster.reader import RasterLike, inspect_raster, open_raster
 from layermill.gis.tiles import tiles
 from layermill.landuse.dates.calendar import DatesLike, find_dates, undated
 from layermill.landuse.dates.series import filled_series

@@ -20,7 +20,8 @@ from layermill.gis.ops.common_ground import (
     read_pair,
 )
 from layermill.gis.planes import looked_up
-from layermill.gis.raster.reader import ReadOptions, inspect_raster, open_raster
+from layermill.gis.raster.options import ReadOptions
+from layermill.gis.raster.reader import inspect_raster, open_raster
 from layermill.landuse.results import LandUse
 from layermill.learn.labels import (
     LabelClass,

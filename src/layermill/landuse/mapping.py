@@ -6,7 +6,7 @@ from typing import Any
 from layermill.gis.files import Provenance
 from layermill.gis.notes import note
 from layermill.gis.parallel.runner import Runner
-from layermill.gis.raster.reader import Raster
+from layermill.gis.raster.image import Raster
 from layermill.gis.vector.reader import is_vector
 from layermill.landuse.features.parcels import Parcels
 from layermill.landuse.model import Model

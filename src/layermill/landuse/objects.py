@@ -14,7 +14,7 @@ from layermill.gis.files import Provenance
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.planes import Plane, load
 from layermill.gis.raster.geotiff import TIFF_SUFFIXES, RasterLayer
-from layermill.gis.raster.reader import Raster
+from layermill.gis.raster.image import Raster
 from layermill.gis.vector import styles
 from layermill.landuse import figures
 from layermill.landuse.results import mapped_area_layer

@@ -16,7 +16,7 @@ from layermill.gis.notes import note
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.planes import Computed, Plane, load, looked_up, new_plane
 from layermill.gis.raster.geotiff import TIFF_SUFFIXES, RasterLayer
-from layermill.gis.raster.reader import Raster
+from layermill.gis.raster.image import Raster
 from layermill.gis.tiles import tiles
 from layermill.gis.vector import styles
 from layermill.landuse import figures

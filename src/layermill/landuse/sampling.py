@@ -13,7 +13,7 @@ from layermill.errors import InputError, OptionError
 from layermill.gis.files import Provenance, paths_in
 from layermill.gis.ops.common_ground import MAPPED_LAYER, VectorInput, read_layer
 from layermill.gis.planes import Computed, looked_up
-from layermill.gis.raster.reader import ReadOptions
+from layermill.gis.raster.options import ReadOptions
 from layermill.gis.vector import styles
 from layermill.gis.vector.geopackage import Layer
 from layermill.gis.vector.reader import is_vector, layer_names

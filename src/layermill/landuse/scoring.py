@@ -15,7 +15,8 @@ from layermill.gis.files import OPTIONS_TAG, Provenance, paths_in
 from layermill.gis.notes import pass_over
 from layermill.gis.ops.common_ground import CommonGround, VectorInput, read_layer
 from layermill.gis.planes import values_at
-from layermill.gis.raster.reader import ReadOptions, inspect_raster
+from layermill.gis.raster.options import ReadOptions
+from layermill.gis.raster.reader import inspect_raster
 from layermill.gis.tiles import Window, tiles
 from layermill.gis.vector.reader import find_field, is_vector, shapes_on_grid
 from layermill.landuse import figures

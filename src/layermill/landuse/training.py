@@ -10,7 +10,7 @@ import numpy as np
 from layermill.errors import InputError, OptionError, listing, require_extra
 from layermill.gis.files import Provenance, name_of, paths_in
 from layermill.gis.parallel.runner import Runner
-from layermill.gis.raster.reader import Raster
+from layermill.gis.raster.image import Raster
 from layermill.landuse.accuracy.footprint import footprint_of
 from layermill.landuse.accuracy.validation import validate
 from layermill.landuse.classify.auto import AutoLearner, train_auto

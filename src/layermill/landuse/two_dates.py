@@ -11,7 +11,9 @@ from layermill.gis.notes import pass_over
 from layermill.gis.ops.common_ground import CommonGround, shared_layer
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.planes import Plane, looked_up
-from layermill.gis.raster.reader import Raster, ReadOptions, inspect_raster
+from layermill.gis.raster.image import Raster
+from layermill.gis.raster.options import ReadOptions
+from layermill.gis.raster.reader import inspect_raster
 from layermill.gis.tiles import tiles
 from layermill.gis.vector.reader import is_vector
 from layermill.landuse.change import UNCERTAIN

@@ -11,7 +11,8 @@ from layermill.errors import OptionError
 from layermill.gis.files import PathLike, Provenance, absolute_paths, name_of
 from layermill.gis.parallel.runner import Progress, Runner
 from layermill.gis.raster.folders import image_files, is_batch
-from layermill.gis.raster.reader import RasterLike, ReadOptions
+from layermill.gis.raster.options import ReadOptions
+from layermill.gis.raster.reader import RasterLike
 from layermill.gis.vector.reader import VectorLike
 from layermill.gis.verbs import verb
 from layermill.report.batches import Batch

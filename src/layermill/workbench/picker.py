@@ -81,7 +81,7 @@ class Picker:
             self.options,
             model=models[0] if models else self.options.model,
             encoding=stated.get("encoding", self.options.encoding),
-            reading={**self.options.reading, **reading, **({"gcps": points[0]} if points else {})},  # type: ignore[typeddict-item]
+            reading={**self.options.reading, **reading, **({"gcps": points[0]} if points else {})},
             depths={name: stated[name] for name in _DEPTH_OPTIONS if name in stated},
         )
         self._start(files, options, job)

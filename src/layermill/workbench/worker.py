@@ -12,7 +12,7 @@ log = logging.getLogger(__name__)
 
 
 @contextmanager
-def reported(doing: str, tell: Callable[[str], None]) -> Iterator[None]:
+def reported(doing: str, tell: Callable[[str], object]) -> Iterator[None]:
     """Turn a failure into a message for the page, which must outlive any one file or job."""
     try:
         yield

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from layermill.gis.georef.grid import Grid
-from layermill.gis.raster.reader import ReadOptions
+from layermill.gis.raster.options import ReadOptions
 from layermill.workbench.layers.painter import Bounds, Layer
 from layermill.workbench.layers.raster_files import RasterFile
 

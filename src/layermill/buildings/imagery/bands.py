@@ -13,8 +13,9 @@ from layermill.errors import InputError, listing
 from layermill.gis.files import paths_in
 from layermill.gis.raster.bands import BandChoice, choose_bands
 from layermill.gis.raster.folders import BAND_FILE_SUFFIXES, image_files, is_batch
+from layermill.gis.raster.image import Raster
 from layermill.gis.raster.pictures import colour_positions
-from layermill.gis.raster.reader import Raster, inspect_raster
+from layermill.gis.raster.reader import inspect_raster
 
 log = logging.getLogger(__name__)
 

@@ -18,10 +18,11 @@ from layermill.errors import InputError, OptionError
 from layermill.gis.files import PathLike, paths_in
 from layermill.gis.raster.collars import without_collar
 from layermill.gis.raster.geotiff import TIFF_SUFFIXES
-from layermill.gis.raster.image import stack_bands
+from layermill.gis.raster.image import Raster, stack_bands
+from layermill.gis.raster.options import ReadOptions
 from layermill.gis.raster.products import panchromatic_of
 from layermill.gis.raster.products.finding import scenes_in
-from layermill.gis.raster.reader import Raster, RasterLike, ReadOptions, inspect_raster, open_raster
+from layermill.gis.raster.reader import RasterLike, inspect_raster, open_raster
 from layermill.gis.raster.sources import FileSource
 
 #: Reading options that concern the colour file alone. All others place the panchromatic one.

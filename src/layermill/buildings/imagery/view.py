@@ -15,8 +15,8 @@ from layermill.errors import InputError, OptionError
 from layermill.gis.georef.grid import Grid
 from layermill.gis.georef.ground import is_on_earth
 from layermill.gis.limits import MAX_PIXELS
+from layermill.gis.raster.image import Raster
 from layermill.gis.raster.pictures import Picture, stretched, true_colour
-from layermill.gis.raster.reader import Raster
 from layermill.gis.tiles import Shape, Window, overview_shape
 
 log = logging.getLogger(__name__)

@@ -18,7 +18,8 @@ from layermill.gis.ops.common_ground import VectorInput, read_layer, read_pair, 
 from layermill.gis.ops.components import label_components
 from layermill.gis.ops.polygonize import polygonize
 from layermill.gis.planes import Computed, Plane
-from layermill.gis.raster.reader import Raster, open_raster
+from layermill.gis.raster.image import Raster
+from layermill.gis.raster.reader import open_raster
 from layermill.gis.tiles import Window, sample_tiles
 from layermill.gis.vector.reader import feature_numbers, features_of, is_vector, layer_names
 

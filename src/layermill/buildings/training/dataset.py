@@ -18,7 +18,8 @@ from layermill.buildings.training.examples import Annotations, Example
 from layermill.buildings.training.scenes import Scene
 from layermill.errors import InputError
 from layermill.gis.files import name_of
-from layermill.gis.raster.reader import ReadOptions, inspect_raster
+from layermill.gis.raster.options import ReadOptions
+from layermill.gis.raster.reader import inspect_raster
 from layermill.gis.vector.reader import read_area, shapes_on_grid
 from layermill.learn.splits import group_folds
 

@@ -17,7 +17,8 @@ from layermill.gis.files import existing, name_of, paths_in
 from layermill.gis.notes import pass_over
 from layermill.gis.ops.common_ground import repaired
 from layermill.gis.raster.folders import IMAGE_SUFFIXES, image_files, is_batch
-from layermill.gis.raster.reader import Raster, open_raster
+from layermill.gis.raster.image import Raster
+from layermill.gis.raster.reader import open_raster
 from layermill.gis.vector.reader import VECTOR_SUFFIXES, is_vector, read_vector, shapes_on_grid
 
 _MASK_FOLDERS = ("masks", "mask", "labels", "label", "gt")

@@ -29,7 +29,8 @@ from layermill.chart.source.features import Features
 from layermill.chart.source.geometry import as_complex
 from layermill.errors import InputError, listing
 from layermill.gis.georef.grid import parse_crs
-from layermill.gis.raster.reader import Raster, inspect_raster
+from layermill.gis.raster.image import Raster
+from layermill.gis.raster.reader import inspect_raster
 from layermill.gis.raster.sources import open_dataset
 from layermill.gis.tiles import tiles
 from layermill.gis.vector.tables import X_Y, column_key, in_degrees, read_table

@@ -11,7 +11,8 @@ from layermill.errors import InputError
 from layermill.gis.georef.grid import Grid
 from layermill.gis.planes import Computed, Plane
 from layermill.gis.raster.geotiff import CLASSES_TAG
-from layermill.gis.raster.reader import Raster, RasterLike, inspect_raster
+from layermill.gis.raster.image import Raster
+from layermill.gis.raster.reader import RasterLike, inspect_raster
 from layermill.gis.tiles import Window, tiles
 
 

@@ -144,8 +144,8 @@ def _within_level(raster: Raster, colour: str, level: float) -> _Inside | None:
         beyond = image.pixels < level - ripple if level else np.abs(image.pixels) > ripple
         is_real = beyond.any(axis=0) & image.valid
         inside.widen(is_real, image.window)
-        valid_count += np.count_nonzero(image.valid)
-        real_count += np.count_nonzero(is_real)
+        valid_count += int(np.count_nonzero(image.valid))
+        real_count += int(np.count_nonzero(is_real))
     inner_count = sum(np.count_nonzero(inside[tile.slices]) for tile in tiles(raster.shape, 2 * TILE))
     declared_count = np.prod(raster.shape) - valid_count
     stray_count = inner_count - real_count - declared_count

@@ -26,7 +26,7 @@ CLASSES_TAG = "LAYERMILL_CLASSES"
 CLOUD_OPTIMISED_FROM_PIXELS = 4096**2
 
 _COMPRESSION = {"compress": "deflate", "num_threads": "all_cpus", "bigtiff": "if_safer"}
-_TILED = {
+_TILED: dict[str, Any] = {
     "driver": "GTiff",
     "tiled": True,
     "blockxsize": TILE,

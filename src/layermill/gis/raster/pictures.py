@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from layermill.gis.raster.bands import Band
-from layermill.gis.raster.reader import Raster
+from layermill.gis.raster.image import Raster
 from layermill.gis.tiles import Shape, Window, overview_shape
 
 _VISIBLE_NM = {"red": 650, "green": 555, "blue": 480}

@@ -10,7 +10,8 @@ from threadpoolctl import threadpool_limits
 
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.planes import values_at
-from layermill.gis.raster.reader import Raster, open_raster
+from layermill.gis.raster.image import Raster
+from layermill.gis.raster.reader import open_raster
 from layermill.gis.tiles import by_tile, tiles
 from layermill.landuse.classify.ensemble import Ensemble, Features
 from layermill.landuse.classify.folds import Fold, Trials, make_folds, survey_pixels

@@ -9,7 +9,7 @@ import numpy as np
 from layermill.errors import InputError
 from layermill.gis.notes import note
 from layermill.gis.raster.bands import Band
-from layermill.gis.raster.reader import Raster
+from layermill.gis.raster.image import Raster
 from layermill.landuse.classify.samples import Samples
 from layermill.landuse.transfer.bands import matching_bands
 from layermill.landuse.transfer.reference import Correction, Reference

@@ -6,7 +6,7 @@ import numpy as np
 
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.planes import values_at
-from layermill.gis.raster.reader import Raster
+from layermill.gis.raster.image import Raster
 from layermill.landuse.classify.samples import Samples
 from layermill.landuse.segmentation.criterion import Criterion
 from layermill.landuse.segmentation.esp import MergeHistory

@@ -10,7 +10,7 @@ from threadpoolctl import threadpool_limits
 
 from layermill.errors import InputError, OptionError, require_extra
 from layermill.gis.parallel.runner import Runner
-from layermill.gis.raster.reader import Raster
+from layermill.gis.raster.image import Raster
 from layermill.landuse.classify.classifiers import (
     Classifier,
     Forest,

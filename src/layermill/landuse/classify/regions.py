@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from layermill.gis.parallel.runner import Runner
-from layermill.gis.raster.reader import Raster
+from layermill.gis.raster.image import Raster
 from layermill.gis.tiles import Window, tiles
 from layermill.landuse.features.components import Components
 from layermill.landuse.features.zonal import renumber, sum_rows, tiles_with_ids

@@ -11,7 +11,7 @@ from layermill.errors import InputError, listing
 from layermill.gis.ops.components import label_components
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.planes import Plane, new_plane, values_at
-from layermill.gis.raster.reader import Raster
+from layermill.gis.raster.image import Raster
 from layermill.gis.tiles import Window, tiles
 from layermill.learn.labels import CONFLICT, LabelClass, Labels
 

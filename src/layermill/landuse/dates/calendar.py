@@ -8,7 +8,7 @@ from datetime import date, datetime, timedelta
 from typing import NamedTuple, TypeAlias
 
 from layermill.errors import OptionError
-from layermill.gis.raster.reader import Raster
+from layermill.gis.raster.image import Raster
 
 #: How many evenly spaced dates a stack holds, or the dates, in a list or parted by commas.
 DatesLike: TypeAlias = int | str | Sequence[str | date]

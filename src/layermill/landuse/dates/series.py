@@ -10,7 +10,7 @@ from layermill.errors import InputError, OptionError
 from layermill.gis.kernels import kernel
 from layermill.gis.notes import note, pass_over
 from layermill.gis.raster.bands import Band, with_unique_names
-from layermill.gis.raster.reader import Raster
+from layermill.gis.raster.image import Raster
 from layermill.gis.tiles import Window
 from layermill.landuse.dates.calendar import Date, undated
 from layermill.landuse.dates.derived import derived_raster

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from layermill.gis.raster.reader import Raster
+from layermill.gis.raster.image import Raster
 from layermill.gis.tiles import sample_tiles
 from layermill.landuse.segmentation.criterion import Criterion
 

@@ -9,7 +9,7 @@ from layermill.gis.georef.grid import Grid
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.planes import Plane, new_plane
 from layermill.gis.raster.bands import Band
-from layermill.gis.raster.reader import Raster
+from layermill.gis.raster.image import Raster
 from layermill.gis.tiles import Window, tiles
 from layermill.landuse.features.geometry import Shapes, geometry_features, measure_shapes
 from layermill.landuse.features.indices import index_features

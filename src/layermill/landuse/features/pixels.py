@@ -9,7 +9,7 @@ import numpy as np
 
 from layermill.gis.kernels import inline, kernel
 from layermill.gis.parallel.runner import Runner
-from layermill.gis.raster.reader import Raster
+from layermill.gis.raster.image import Raster
 from layermill.gis.tiles import Window, by_tile
 from layermill.landuse.features.components import Components
 

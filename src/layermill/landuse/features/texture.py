@@ -10,7 +10,7 @@ import numpy as np
 from layermill.errors import OptionError
 from layermill.gis.kernels import inline, kernel
 from layermill.gis.raster.bands import choose_bands
-from layermill.gis.raster.reader import Raster
+from layermill.gis.raster.image import Raster
 from layermill.landuse.features.indices import band_roles
 
 TEXTURES = (

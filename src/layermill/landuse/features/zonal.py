@@ -14,7 +14,7 @@ from layermill.gis.georef.grid import Grid
 from layermill.gis.kernels import kernel
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.planes import Plane
-from layermill.gis.raster.reader import Raster
+from layermill.gis.raster.image import Raster
 from layermill.gis.tiles import Window, by_tile, tiles
 
 _AREA_CELL_PX = 64  # pixels this near each other are taken to have one ground area

@@ -16,7 +16,7 @@ import pandas as pd
 from layermill.errors import InputError, listing
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.planes import Plane, looked_up
-from layermill.gis.raster.reader import Raster
+from layermill.gis.raster.image import Raster
 from layermill.landuse.classify.sieve import class_patches
 from layermill.landuse.features import zonal
 from layermill.landuse.features.geometry import GEOMETRY

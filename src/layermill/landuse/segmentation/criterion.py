@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from layermill.errors import OptionError
-from layermill.gis.raster.reader import Raster
+from layermill.gis.raster.image import Raster
 from layermill.landuse.segmentation.merging import Weights
 
 #: The weights that eCognition starts with, which users of this algorithm expect.

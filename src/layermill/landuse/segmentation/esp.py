@@ -12,7 +12,7 @@ import numpy as np
 
 from layermill.errors import OptionError
 from layermill.gis.parallel.runner import Runner
-from layermill.gis.raster.reader import Raster
+from layermill.gis.raster.image import Raster
 from layermill.gis.tiles import TILE, Window, sample_tiles, tiles
 from layermill.landuse.segmentation.criterion import Criterion
 from layermill.landuse.segmentation.multiresolution import merge_to_the_end

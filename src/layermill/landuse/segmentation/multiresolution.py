@@ -16,8 +16,7 @@ import numpy as np
 from layermill.errors import OptionError
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.planes import new_plane
-from layermill.gis.raster.image import Image
-from layermill.gis.raster.reader import Raster
+from layermill.gis.raster.image import Image, Raster
 from layermill.gis.tiles import TILE, Window, tiles
 from layermill.landuse.segmentation.criterion import Criterion
 from layermill.landuse.segmentation.hierarchy import Hierarchy

@@ -6,7 +6,7 @@ import numpy as np
 
 from layermill.errors import InputError, listing
 from layermill.gis.raster.bands import Band
-from layermill.gis.raster.reader import Raster
+from layermill.gis.raster.image import Raster
 from layermill.landuse.features.sensors import band_label
 
 _SAME_BAND_NM = 12

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from layermill.gis.raster.reader import Raster
+from layermill.gis.raster.image import Raster
 from layermill.gis.tiles import Window, by_tile, sample_tiles, tiles
 from layermill.landuse.transfer.spectra import band_spreads, thinned
 

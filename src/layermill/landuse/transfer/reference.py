@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from layermill.gis.georef.grid import Grid
-from layermill.gis.raster.reader import Raster
+from layermill.gis.raster.image import Raster
 from layermill.landuse.transfer.normalisation import Normalisation, box_means, scattered_pixels
 from layermill.landuse.transfer.spectra import Spectra, band_spreads, thinned
 

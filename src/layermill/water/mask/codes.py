@@ -8,7 +8,9 @@ from PIL import Image
 from layermill.errors import InputError, listing
 from layermill.gis.planes import Computed, Plane
 from layermill.gis.raster.geotiff import TIFF_SUFFIXES
-from layermill.gis.raster.reader import Raster, ReadOptions, inspect_raster
+from layermill.gis.raster.image import Raster
+from layermill.gis.raster.options import ReadOptions
+from layermill.gis.raster.reader import inspect_raster
 from layermill.gis.tiles import Window, sample_tiles, tiles
 from layermill.report.figures import rgb_of
 from layermill.water.sheet.morphology import opened
@@ -67,7 +69,7 @@ def _is_line_art(raster: Raster) -> bool:
     ink_px = sum(map(np.count_nonzero, inks))
     if ink_px > sum(ink.size for ink in inks) / 2:
         return False
-    return sum(np.count_nonzero(opened(ink, _STROKE_RADIUS_PX)) for ink in inks) < ink_px / 2
+    return bool(sum(np.count_nonzero(opened(ink, _STROKE_RADIUS_PX)) for ink in inks) < ink_px / 2)
 
 
 def read_codes(source: Any, window: Window | None = None) -> np.ndarray:

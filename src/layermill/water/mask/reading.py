@@ -16,7 +16,7 @@ from layermill.gis.ops.polygonize import polygonize
 from layermill.gis.ops.rasterize import shape_mask
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.planes import Computed, Plane
-from layermill.gis.raster.reader import Raster
+from layermill.gis.raster.image import Raster
 from layermill.gis.tiles import Window
 from layermill.gis.vector.reader import read_vector, shapes_on_grid
 from layermill.water.mask.codes import CODES, code_plane, is_water

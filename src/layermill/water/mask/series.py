@@ -12,7 +12,8 @@ from layermill.errors import InputError
 from layermill.gis.notes import pass_over
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.raster.collars import without_collar
-from layermill.gis.raster.reader import RasterLike, ReadOptions, inspect_raster, open_raster
+from layermill.gis.raster.options import ReadOptions
+from layermill.gis.raster.reader import RasterLike, inspect_raster, open_raster
 from layermill.water.prompts.colours import switch
 from layermill.water.prompts.files import names_ink, own_rows, prompts_on, shapes_on, with_colours
 from layermill.water.prompts.prompt import Prompt

@@ -11,8 +11,8 @@ from layermill.errors import OptionError
 from layermill.gis.georef.grid import Grid
 from layermill.gis.ops.rasterize import shape_mask
 from layermill.gis.parallel.runner import Runner
+from layermill.gis.raster.image import Raster
 from layermill.gis.raster.pictures import Picture, true_colour
-from layermill.gis.raster.reader import Raster
 from layermill.gis.tiles import Window, overview_shape, sample_tiles, tiles
 from layermill.water.sheet.frame import find_frame
 from layermill.water.sheet.ink import BLUE_STEPS, Inks, descreened

@@ -11,7 +11,9 @@ import numpy as np
 from layermill.gis.georef.grid import Grid
 from layermill.gis.raster.codes import read_codes
 from layermill.gis.raster.geotiff import CLASSES_TAG
-from layermill.gis.raster.reader import Raster, ReadOptions, inspect_raster, open_raster
+from layermill.gis.raster.image import Raster
+from layermill.gis.raster.options import ReadOptions
+from layermill.gis.raster.reader import inspect_raster, open_raster
 from layermill.gis.tiles import Shape, Window
 from layermill.gis.vector.styles import distinct_colours
 from layermill.workbench.layers.painter import RESULT_OPACITY, Layer

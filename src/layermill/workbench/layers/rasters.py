@@ -11,7 +11,7 @@ from PIL import Image, ImageDraw
 from layermill.gis.georef.grid import Grid
 from layermill.gis.planes import Plane
 from layermill.gis.raster import pictures
-from layermill.gis.raster.reader import Raster
+from layermill.gis.raster.image import Raster
 from layermill.gis.tiles import Shape, Window
 from layermill.workbench.layers.painter import SIDE, Finding, Painter, Tile, indexed, rgba
 from layermill.workbench.layers.sampling import Sampler

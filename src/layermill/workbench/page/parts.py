@@ -50,7 +50,7 @@ def in_page_words(message: str) -> str:
     return respelt(message, spell)
 
 
-def on_enter(field: ui.input, action: Callable[[], object]) -> None:
+def on_enter(field: ui.element, action: Callable[[], object]) -> None:
     """Act when Enter is pressed in a text field."""
     field.on("keydown.enter", action, js_handler=_UNLESS_COMPOSING)
 

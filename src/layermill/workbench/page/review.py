@@ -78,12 +78,14 @@ def _present(screen: Screen, task: ReviewTask) -> None:
         hint(say("Step with the arrow keys, and give a verdict with a number key."))
         return
     screen.canvas.go_near(shape, closest_zoom=2 if screen.bench.images else 0)
-    dates = [layer for layer in screen.bench.file_layers if isinstance(layer.painter, Picture)][:2]
+    dates = [
+        (each.name, each.painter) for each in screen.bench.file_layers if isinstance(each.painter, Picture)
+    ][:2]
     with row("dates"):
-        for layer in dates if len(dates) == 2 else ():
+        for name, image in dates if len(dates) == 2 else ():
             with ui.element().classes("grow"):
-                picture(layer.painter.close_up(shape), "photo", layer.name)
-                hint(layer.name)
+                picture(image.close_up(shape), "photo", name)
+                hint(name)
     pairs(task.attributes)
 
 

@@ -27,7 +27,7 @@ def _scene_classification(pixels: np.ndarray) -> np.ndarray:
 
 def _level_1c_classification(pixels: np.ndarray) -> np.ndarray:
     """Its bands are opaque cloud, cirrus and snow."""
-    return pixels[:2].any(axis=0)
+    return (pixels[0] != 0) | (pixels[1] != 0)
 
 
 def _qa_pixel(pixels: np.ndarray) -> np.ndarray:
@@ -36,7 +36,7 @@ def _qa_pixel(pixels: np.ndarray) -> np.ndarray:
 
 def _usable_data_mask(pixels: np.ndarray) -> np.ndarray:
     """Its first bands are clear and snow. All else is shadow, haze, cloud or fill."""
-    return ~pixels[:2].any(axis=0)
+    return (pixels[0] == 0) & (pixels[1] == 0)
 
 
 def _not_zero(pixels: np.ndarray) -> np.ndarray:
