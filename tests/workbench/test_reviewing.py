@@ -184,3 +184,13 @@ def test_a_contours_figure_is_not_printed_over_a_sounding(user, serve):
     gpd.GeoDataFrame({"depth": [9]}, geometry=[shapely.Point(503, 500)], crs=32650).to_file("soundings.gpkg")
     user.open(serve("contours.gpkg", "soundings.gpkg", cwd=".").address)
     assert sorted(user.page.locator(".texts span:visible").all_inner_texts()) == ["20", "5", "9"]
+
+
+def test_streams_found_in_black_can_be_cleared(user, serve, cli, data):
+    Image.open(data / "water/sheets/birbhum_1924bw.jpg").crop((1500, 1500, 2100, 2100)).save("scan.png")
+    user.open(serve("scan.png", cwd=".").address).tab("Water")
+    user.sees("the switch “No streams in black”", ".message")
+    user.rest().redrawn(user.page.get_by_role("switch", name="No streams in black").click)
+    user.sees("no water was found", ".message")
+    cli(*user.command())
+    assert gpd.read_file("water.gpkg", layer="waterways").empty

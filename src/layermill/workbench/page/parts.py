@@ -28,6 +28,7 @@ _OTHER_OPTIONS = {
     "gcps": "a .points file, ticked under Files",
     "model": "a model, ticked under Files",
     "prompts": "the tools of the Water tab",
+    "black": "the switch “No streams in black”",
     "scale": "the scale",
 }
 #: Tabs and menus keep the arrow keys for themselves, which someone who has used the mouse does not expect.

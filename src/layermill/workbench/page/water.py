@@ -5,7 +5,7 @@ from functools import partial
 from nicegui import ui
 
 from layermill.water.sheet.palette import Cluster
-from layermill.workbench.page.parts import choice, heading, hint, row, set_chosen, swatch
+from layermill.workbench.page.parts import RELEASE_THE_KEYS, choice, heading, hint, row, set_chosen, swatch
 from layermill.workbench.page.screen import Screen
 from layermill.workbench.page.tools import tools
 from layermill.workbench.tasks.water import WaterTask
@@ -28,6 +28,9 @@ def panel(screen: Screen, task: WaterTask) -> None:
     screen.text(lambda: say(_TOOLS[task.tool][1]), "hint")
     with ui.expansion(say("Colours that are water everywhere")).props("dense"):
         screen.part(lambda: len(task.clusters), partial(_swatches, screen, task), "clusters")
+    black = ui.switch(say("No streams in black"), value=task.without_black).props("dense")
+    black.on_value_change(lambda event: screen.do(task.leave_out_black, event.value))
+    black.on("click", js_handler=RELEASE_THE_KEYS)  # or the Enter that ends a trace would turn it back
     heading(say("2. Keep the result"))
     with row("wrap"):
         screen.save_button(task, say("Save the layers"), task.save_result, lambda: task.found is not None)

@@ -45,6 +45,7 @@ class WaterTask(ImageTask):
         self.found: Water | None = None
         self.prompts: tuple[Prompt, ...] = ()
         self.tool = "fill"
+        self._found_without_black = False
         self._ticks: list[Cluster] = []
         self._ticked_for: tuple[Prompt, ...] | None = None
         self._vertices: list[tuple[float, float]] = []
@@ -71,6 +72,16 @@ class WaterTask(ImageTask):
         if not self.follows_pointer:
             return []
         return [shapely.Point(self._vertices[-1]), *self._traced, *filter(None, [self._preview])]
+
+    @property
+    def without_black(self) -> bool:
+        """Whether to leave out the streams that would be found in black, so that they can be traced."""
+        return bool(self.journal.settings.get("without_black"))
+
+    def leave_out_black(self, without_black: bool) -> None:
+        """Find the water anew, without or with the streams in black."""
+        self.set(without_black=without_black)
+        self.catch_up()
 
     def set_tool(self, tool: str) -> None:
         """Take up another tool, and finish a trace that is under way."""
@@ -168,13 +179,17 @@ class WaterTask(ImageTask):
         return partial(replace(self.found, prompts=self.prompts).save_prompts, overwrite=True)
 
     def update(self) -> None:
-        if is_first := self.found is None:
+        without_black = self.without_black
+        if is_first := self.found is None or without_black != self._found_without_black:
             options = {
+                "black": False if without_black else None,
                 "model": self.workspace.options.model,
                 "progress": self.worker.progress,
                 **self.reading,
             }
             self.found = water.run(self.one_image, prompts=self.prompts, **options)
+            self._found_without_black = without_black
+            self._ticked_for = None
             self.take_edits()
             self.save_clicks()
         assert self.found is not None
@@ -208,6 +223,7 @@ class WaterTask(ImageTask):
         options = {
             "prompts": self.clicks_path if self.prompts else None,
             "model": self.workspace.options.model,
+            "no_black": self.without_black or None,
         }
         return [self.command("run", **options, output="water.gpkg")]
 
