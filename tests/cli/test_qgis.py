@@ -40,7 +40,7 @@ def run(output, cancel):
     algorithm.run({"IMAGE": [image.id()], "SCALE": "30", "OUTPUT": output}, context, feedback)
     sources = context.layersToLoadOnCompletion()
     loaded = [QgsProcessingUtils.mapLayerFromString(each, context) for each in sources]
-    return [layer.renderer().symbol().symbolLayer(0).strokeColor().name() for layer in loaded]
+    return sorted(layer.renderer().symbol().symbolLayer(0).strokeColor().name() for layer in loaded)
 
 print(json.dumps([run("cancelled.gpkg", True), run("objects.gpkg", False)]), flush=True)
 """
@@ -83,7 +83,7 @@ def test_every_verb_is_in_the_toolbox(qgis):
 def test_a_layer_of_the_project_is_run_or_cancelled_and_the_result_is_styled(qgis, geotiff, tmp_path):
     image = geotiff(RNG.integers(1, 255, (3, 40, 40), np.uint8))
     done = qgis("python3", "-c", IN_THE_APPLICATION, qgis.plugins, image, cwd=tmp_path)
-    assert json.loads(done.stdout) == [[], ["#ffe100"]], done.stderr
+    assert json.loads(done.stdout) == [[], ["#666666", "#ffe100"]], done.stderr  # mapped_area, objects
     assert sorted(path.name for path in tmp_path.glob("*.gpkg")) == ["objects.gpkg"]
 
 

@@ -13,11 +13,12 @@ from layermill.workbench.folder import folder_for
 
 from .test_keeping import BUILDINGS_MODEL, rested, started
 
-# Opening a layer and correcting water each last for as long as the file `hold` exists.
+# Opening a layer and updating a result each last for as long as the file `hold` exists.
 HELD = """
 import pathlib, time
 from layermill.cli.main import main
 from layermill.workbench import opening
+from layermill.workbench.tasks.landuse import LandUseTask
 from layermill.workbench.tasks.water import WaterTask
 
 def held(step):
@@ -30,6 +31,7 @@ def held(step):
 
 opening._open_features = held(opening._open_features)
 WaterTask.update = held(WaterTask.update)
+LandUseTask.update = held(LandUseTask.update)
 main()
 """
 
@@ -100,20 +102,18 @@ def test_a_colour_that_was_cancelled_is_not_saved_unseen(user, serve):
 def test_saving_just_after_a_class_lost_its_last_label_is_explained(user, serve, geotiff):
     halves = np.kron([[60, 190]], np.ones((80, 40)))
     geotiff((halves + np.random.default_rng(0).normal(0, 4, (3, 80, 80))).astype("u1"))
-    user.open(serve("image.tif", "--scale", "60", cwd=".").address).tab("Land use")
+    user.open(serve("image.tif", "--scale", "60", cwd=".", program=("-c", HELD)).address).tab("Land use")
     user.sees("objects", ".level")
     for name, x in (("dark", 20), ("light", 60)):
         user.add_class(name)
         user.click(x, 40)
         user.sees("1 labelled", ".classes .chosen")
     user.rest().choose_class("Erase labels")
-    # Both in one turn of the page, before it can hear that there is no map.
-    user.page.evaluate(
-        """() => addEventListener('click', () => setTimeout(() => [...document.querySelectorAll('button')]
-            .find((button) => button.textContent.includes('Save the map')).click()),
-            {once: true, capture: true})"""
-    )
+    Path("hold").touch()
     user.click(60, 40)
+    user.press("Save the map")
+    user.choose_class("dark")  # the server has then heard both
+    Path("hold").unlink()
     user.sees("There is nothing to save yet.", ".problem")
     assert not list(Path("layermill-work").glob("*/landuse.gpkg"))
 

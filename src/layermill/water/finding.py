@@ -70,6 +70,12 @@ class Finder:
     def _wetland(self) -> Plane:
         return wetland_mask(self.evidence, self.sheet.line_width, self.runner)
 
+    @cached_property
+    def _with_every_ink(self) -> Plane:
+        """The network's own water, which is kept since switching a colour on leaves it as it is."""
+        water = network_mask(self.evidence.levels, self.evidence, self.sheet.line_width, self.runner)
+        return stored_mask(water, self.sheet, self.runner)
+
     def water_clusters(self, said: np.ndarray) -> np.ndarray:
         """Return which clusters are water, given what `switches` says of each."""
         automatic = self.sheet.palette.blue.copy()
@@ -109,12 +115,13 @@ class Finder:
     def _by_network(self, said: np.ndarray) -> Plane:
         """The network's water, less the inks that are switched off, and with all of those switched on."""
         sheet = self.sheet
-        levels = self.evidence.levels
         rejected = (said == OFF) & ~sheet.palette.background
         if rejected.any():
             pixels = cluster_mask(sheet, rejected, self.runner, descreen=True)
-            levels = without_inks(levels, pixels, sheet.line_width, self.runner)
-        water = network_mask(levels, self.evidence, sheet.line_width, self.runner)
+            levels = without_inks(self.evidence.levels, pixels, sheet.line_width, self.runner)
+            water = network_mask(levels, self.evidence, sheet.line_width, self.runner)
+        else:
+            water = self._with_every_ink
         if not (said == ON).any():
             return water
         chosen = colour_mask(sheet, said == ON, self.runner)
