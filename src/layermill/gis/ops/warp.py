@@ -14,7 +14,6 @@ from PIL import Image
 
 from layermill.errors import InputError
 from layermill.gis.georef.grid import Grid
-from layermill.gis.georef.ground import conversion
 from layermill.gis.georef.placement import apply_affine
 from layermill.gis.planes import Computed, Plane
 from layermill.gis.tiles import Shape, Window
@@ -122,6 +121,8 @@ def warp(
 def _through_the_world(start: Grid, end: Grid, reprojects: bool, pixels: np.ndarray) -> np.ndarray:
     xy = start.to_world(pixels)
     if reprojects:
+        from layermill.gis.georef.ground import conversion  # every raster's reader would load pyproj
+
         xy = np.column_stack(conversion(start.crs, end.crs)(*xy.T))
     return _finite(end.to_pixels(_finite(end.unwrapped(xy)))) + _TIE_PX
 
