@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from layermill import InputError, chart
-from layermill.chart.api import compile_chart
+from layermill.chart.compiling import compile_chart
 from layermill.chart.contours.locks import Locks
 from layermill.chart.joint.actions import Action, Step, optimise
 from layermill.chart.joint.draft import Draft

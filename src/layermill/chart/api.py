@@ -1,7 +1,6 @@
 """The chart workflow's verbs: run, audit, compare and train."""
 
 import inspect
-import logging
 import textwrap
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
@@ -11,6 +10,7 @@ from typing import Any, TypeVar, Unpack
 import numpy as np
 
 from layermill.chart.change import Differences
+from layermill.chart.compiling import compile_chart
 from layermill.chart.contours.locks import Locks, read_locks
 from layermill.chart.joint.actions import Policy, Step
 from layermill.chart.joint.draft import ASSURANCE, Draft
@@ -25,23 +25,18 @@ from layermill.chart.loading import (
 from layermill.chart.model import SHIPPED_POLICY, Model
 from layermill.chart.reading.sources import Sources, as_list
 from layermill.chart.results import Archive, Audit, Chart
-from layermill.chart.source.seabed import LAND_ABOVE_M, Seabed
+from layermill.chart.source.seabed import LAND_ABOVE_M
 from layermill.chart.source.threads import using_threads
-from layermill.errors import LayermillError, OptionError, require_extra
+from layermill.errors import OptionError, require_extra
 from layermill.gis.files import PathLike, Provenance, absolute_paths, paths_in
 from layermill.gis.notes import collecting_notes
 from layermill.gis.parallel.runner import Progress, Runner
 from layermill.gis.vector.reader import VectorLike
 from layermill.gis.verbs import verb
 
-log = logging.getLogger(__name__)
-
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 METHODS = ("joint", "learned")
-
-_DRAFTS = 3
-_AUDITS_PER_DRAFT = 4
 
 _SURFACE_OPTIONS = """\
 land_above : float
@@ -417,41 +412,3 @@ class _RunOptions:
             return compile_chart(
                 seabed, provenance, runner, locks, self.policy(), self.assurance, smooth=self.smooth
             )
-
-
-def compile_chart(
-    seabed: Seabed,
-    provenance: Provenance,
-    runner: Runner,
-    locks: Locks,
-    policy: Policy,
-    assurance: float,
-    *,
-    smooth: bool = False,
-) -> Chart:
-    """Make drafts until one passes its audit. Lines that nearly coincide can cross once they are rounded."""
-    for attempt in range(_DRAFTS):
-        draft = Draft(seabed, locks, runner, attempt, smooth=smooth)
-        chart = _audited(draft, draft.select(policy, assurance, runner), provenance, runner)
-        if chart.audit.passed:
-            return chart
-        log.info("A draft fails its audit: %s.", chart.audit.faults)
-    first = chart.findings.iloc[0]
-    raise LayermillError(
-        f"{seabed.features.name}: the chart fails its audit, so none is written: {chart.audit.faults}. Near "
-        f"{first.geometry.centroid.x:.8g}, {first.geometry.centroid.y:.8g}, {first.detail}."
-    )
-
-
-def _audited(draft: Draft, chosen: np.ndarray, provenance: Provenance, runner: Runner) -> Chart:
-    """Audit a draft. A triangulation can go two ways, so soundings are added until the audit's passes."""
-    for _ in range(_AUDITS_PER_DRAFT):
-        runner.report("Auditing", 0.0)
-        features = draft.features(chosen).map_coordinates(draft.seabed.sheet.to_ground)
-        audited = Audit.of(features, draft.source, provenance)
-        tests = audited.comparison.tests
-        failing = np.flatnonzero(tests.fails_triangle | tests.fails_edge)
-        if not len(failing):
-            break
-        chosen = draft.also_showing(chosen, failing)
-    return Chart(features, audited, provenance)
