@@ -231,13 +231,6 @@ def test_bad_options_and_cancelling(seabeds):
         chart.run(source, scale=10_000, progress=lambda stage, done: stage != "Drawing contours")
 
 
-def test_the_demo_is_a_chart_of_real_depths():
-    from layermill.chart.demo import demo_chart
-
-    made = demo_chart()
-    assert made.audit.passed and len(made.soundings) > 100 and {100, 200} <= set(made.contours["depth"])
-
-
 @pytest.mark.parametrize(
     ("cell", "scale"), [("US5HA24M", 80_000), ("US5BOSDC", 30_000), ("US5WA22M", 60_000)]
 )

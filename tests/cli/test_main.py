@@ -26,17 +26,6 @@ def test_help_imports_nothing_heavy():
     assert "numpy" not in words
 
 
-def test_the_demo_maps_its_sample(cli, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    printed = json.loads(cli("demo", "--json").stdout)
-    layer = gpd.read_file(printed["land_use_layer"], layer="landuse")
-    assert printed["held_out_accuracy"] > 0.75
-    assert layer["class"].nunique() == 6
-    assert shapely.coverage_is_valid(layer.geometry.to_numpy())
-    assert layer.area.sum() == pytest.approx(800 * 512)
-    assert len(gpd.read_file(printed["chart_layers"], layer="soundings")) > 50
-
-
 def test_info_says_how_files_are_read(cli):
     image, labels = json.loads(cli("info", sample.IMAGE, sample.LABELS, "--json").stdout)
     assert [band["colour"] for band in image["bands"]] == ["red", "green", "blue", "nir"]

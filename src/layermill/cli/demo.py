@@ -1,6 +1,13 @@
 """`layermill demo`."""
 
+import filecmp
+import logging
+import os
+import shutil
+import signal
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -8,38 +15,92 @@ import layermill
 from layermill.cli import options
 from layermill.cli.console import Console, verb
 
-_CREDIT = "imagery by USDA NAIP, labels from the Chesapeake Conservancy"
+log = logging.getLogger(__name__)
+
+SAMPLES = Path(__file__).parents[1] / "samples"
+_CREDITS = {
+    "landuse": "imagery by USDA NAIP, labels from the Chesapeake Conservancy",
+    "chart": "depths of Juan de Fuca Strait, from matplotlib's sample data",
+    "water": "a made-up map, like those on which the network was trained",
+    "buildings": "Banepa, Nepal, from OpenAerialMap by way of HOT, under CC BY 4.0",
+    "scenes": "made-up photos",
+}
 _OUTPUTS = {
     "land_use_layer": "landuse.gpkg",
     "land_use_report": "landuse.html",
     "chart_layers": "chart.gpkg",
     "chart_drawing": "chart.pdf",
+    "chart_report": "chart.html",
+    "water_layers": "water.gpkg",
+    "water_report": "water.html",
+    "buildings_layer": "buildings.gpkg",
+    "buildings_report": "buildings.html",
+    "scenes_layers": "scenes.gpkg",
+    "scenes_report": "scenes.html",
 }
 
 
 @click.command()
 @click.option(
-    "-o", "--output", type=options.PATH, help="The folder to write to.  [default: a new layermill-demo]"
+    "-o",
+    "--output",
+    type=options.OUTPUT,
+    help="The folder to write to.  [default: a new layermill-demo, or with --samples layermill-samples]",
 )
+@click.option("--samples", is_flag=True, help="Only copy out the samples, for the tutorials.")
 @options.overwrite
 @verb
-def demo(console: Console) -> None:
-    """Map land use and compile a chart from small real samples, offline."""
-    from layermill.chart.demo import demo_chart
+def demo(console: Console, samples: bool) -> None:
+    """Run all five workflows on small samples, offline."""
+    if samples:
+        _copy_samples(console)
+    else:
+        _run_workflows(console)
+
+
+def _copy_samples(console: Console) -> None:
+    """Copy the samples. Each tutorial starts with this, so copies that are unchanged are no obstacle."""
     from layermill.gis.files import check_output
 
-    sample = layermill.landuse.sample
-    folder, overwrite = console.output or _unused_folder(console.overwrite), console.overwrite
-    paths = {what: check_output(folder / name, overwrite=overwrite) for what, name in _OUTPUTS.items()}
-    mapped = layermill.landuse.run(sample.IMAGE, labels=sample.LABELS, min_area=25, progress=console.progress)
-    mapped.save(paths["land_use_layer"], overwrite=overwrite)
-    mapped.report().text(f"Sample: {_CREDIT}.").save(paths["land_use_report"], overwrite=overwrite)
-    chart = demo_chart(console.progress)
-    for form in ("chart_layers", "chart_drawing"):
-        chart.save(paths[form], overwrite=overwrite)
-    accuracy = mapped.summary()["validation"]["overall_accuracy"]
+    folder = console.output or Path("layermill-samples")
+    copies = {path: folder / path.relative_to(SAMPLES) for path in SAMPLES.rglob("*") if path.is_file()}
+    wanted = {
+        path: check_output(copy, overwrite=console.overwrite)
+        for path, copy in copies.items()
+        if not (copy.is_file() and filecmp.cmp(path, copy, shallow=False))
+    }
+    for path, copy in wanted.items():
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(path, copy)
+    lines = [f"The samples are in {folder}. CREDITS.md there says where they come from."]
+    _tell(console, {"samples": str(folder)}, lines)
+
+
+def _run_workflows(console: Console) -> None:
+    from layermill.gis.files import check_output
+
+    folder = console.output or _unused_folder(console.overwrite)
+    paths = {
+        what: check_output(folder / name, overwrite=console.overwrite) for what, name in _OUTPUTS.items()
+    }
+    log.info("Running five workflows. The first time, they compile for this computer.")
+    summaries = _side_by_side(folder, console)
+    accuracy = summaries["landuse"]["validation"]["overall_accuracy"]
     written = {what: str(path) for what, path in paths.items()}
-    console.show({"sample": _CREDIT, "held_out_accuracy": accuracy, **written})
+    lines = [
+        f"Wrote a GeoPackage for QGIS and a report for your browser of each workflow, in {folder}:",
+        *(f"  {name + '.gpkg':<15} {name + '.html':<15} {credit}" for name, credit in _CREDITS.items()),
+        "The chart is also drawn in chart.pdf.",
+        "To follow the tutorials, copy out the samples: layermill demo --samples",
+    ]
+    _tell(console, {"sample": _CREDITS["landuse"], "held_out_accuracy": accuracy, **written}, lines)
+
+
+def _tell(console: Console, summary: dict[str, Any], lines: list[str]) -> None:
+    if console.as_json:
+        console.show(summary)
+    else:
+        click.echo("\n".join(lines))
 
 
 def _unused_folder(overwrite: bool) -> Path:
@@ -48,3 +109,60 @@ def _unused_folder(overwrite: bool) -> Path:
         number += 1
         folder = Path(f"layermill-demo-{number}")
     return folder
+
+
+def _side_by_side(folder: Path, console: Console) -> dict[str, dict[str, Any]]:
+    """Run the workflows in processes, because the threads of one process take turns to compile."""
+    from concurrent.futures import ProcessPoolExecutor, as_completed
+    from multiprocessing import get_context
+
+    workers = min(os.cpu_count() or 1, len(_WORKFLOWS))
+    end_silently = (signal.SIGINT, signal.SIG_DFL)  # on Ctrl-C
+    with ProcessPoolExecutor(workers, get_context("spawn"), signal.signal, end_silently) as pool:
+        running = {name: pool.submit(_run_one, name, folder, console.overwrite) for name in _WORKFLOWS}
+        for done, _ in enumerate(as_completed(running.values()), 1):
+            if console.progress:
+                console.progress("Running the workflows", done / len(running))
+    return {name: task.result() for name, task in running.items()}
+
+
+def _run_one(name: str, folder: Path, overwrite: bool) -> dict[str, Any]:
+    logging.disable(logging.WARNING)  # the reports hold what is worth knowing
+    result = _WORKFLOWS[name](SAMPLES / name)
+    for path in (folder / file for file in _OUTPUTS.values() if Path(file).stem == name):
+        saved = result.report().text(f"Sample: {_CREDITS[name]}.") if path.suffix == ".html" else result
+        saved.save(path, overwrite=overwrite)
+    return result.summary()
+
+
+def _landuse(sample: Path) -> Any:
+    return layermill.landuse.run(sample / "naip.tif", labels=sample / "labels.geojson", min_area=25)
+
+
+def _chart(sample: Path) -> Any:
+    levels = [20, 50, 100, 200, 500, 1000]
+    area = sample / "frame.geojson"
+    return layermill.chart.run(sample / "strait.gpkg", scale=650_000, levels=levels, area=area, assurance=0.6)
+
+
+def _water(sample: Path) -> Any:
+    return layermill.water.run(sample / "sheet_1890.tif")
+
+
+def _buildings(sample: Path) -> Any:
+    return layermill.buildings.run(sample / "town.tif")
+
+
+def _scenes(sample: Path) -> Any:
+    model = layermill.scenes.train(sample / "labelled", method="gist")  # the default method downloads
+    return layermill.scenes.run(sample / "new", model=model)
+
+
+#: The slowest come first, so that the processes end together.
+_WORKFLOWS: dict[str, Callable[[Path], Any]] = {
+    "landuse": _landuse,
+    "chart": _chart,
+    "water": _water,
+    "buildings": _buildings,
+    "scenes": _scenes,
+}

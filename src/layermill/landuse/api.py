@@ -303,7 +303,7 @@ def sample(
     return Sample(draw_sample(strata, **options), strata, provenance)
 
 
-_DEMO = Path(__file__).with_name("demo")
+_DEMO = Path(__file__).parents[1] / "samples" / "landuse"
 vars(sample).update(IMAGE=_DEMO / "naip.tif", LABELS=_DEMO / "labels.geojson")
 
 
