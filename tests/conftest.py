@@ -15,7 +15,7 @@ os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 # A real GPU rounds in its own way, and tests compare runs bit for bit.
 os.environ["LAYERMILL_DEVICE"] = "cpu"
 # Whichever test first compiles a kernel would get one more line of messages.
-logging.getLogger("layermill.gis.kernels").disabled = True
+logging.getLogger("layermill.gis.compiler").disabled = True
 
 UTM = {"crs": "EPSG:32650", "transform": Affine(10, 0, 500_000, 0, -10, 3_000_000)}
 

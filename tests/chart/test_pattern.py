@@ -1,8 +1,5 @@
 """The pattern of soundings, and what the summary says of their assurance."""
 
-import hashlib
-from pathlib import Path
-
 import numpy as np
 import pytest
 from scipy.spatial import cKDTree
@@ -11,7 +8,6 @@ from layermill import chart
 from layermill.chart.contours.locks import Locks
 from layermill.chart.joint.draft import Draft
 from layermill.chart.loading import load_seabed
-from layermill.chart.soundings import moves
 from layermill.chart.soundings.annealing import Annealing
 from layermill.chart.soundings.repair import repair
 from layermill.chart.soundings.selection import Selection
@@ -56,10 +52,3 @@ def test_the_summary_explains_an_assurance_that_is_not_reached(seabeds):
     assert "short of the 100.0% asked for" in short.summary()["assurance_shortfall"]
     assert "would print on a contour" in short.report().html()
     assert "assurance_shortfall" not in reached.summary()
-
-
-def test_a_change_to_the_mesh_renews_the_cache_of_the_moves():
-    folder = Path(moves.__file__).parent
-    text = "".join((folder / name).read_text("utf-8") for name in ("mesh.py", "mesh_arrays.py"))
-    digest = hashlib.sha256(text.encode()).hexdigest()[:12]
-    assert digest in moves.__doc__, f"Put {digest} in the docstring of moves.py."

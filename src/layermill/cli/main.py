@@ -1,7 +1,9 @@
 """The `layermill` command. Nothing heavy is imported until a verb runs."""
 
+import gc
 import io
 import sys
+import threading
 from importlib import import_module
 from typing import Any
 
@@ -12,10 +14,22 @@ from layermill.cli.flags import as_flags
 from layermill.errors import LayermillError, OptionError
 
 _COMMANDS = ("demo", "info", "view", "qgis", "landuse", "chart", "water", "buildings", "scenes")
+_STARTING_S = 2.0
 
 
 class _Layermill(click.Group):
     """Loads `cli/NAME.py` for the command NAME, and turns errors into one line and an exit status."""
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        """Run as the whole process, sparing a small command the third of its time that finds no garbage."""
+        gc.disable()  # imports make a million objects that all stay
+        started = threading.Timer(_STARTING_S, gc.enable)
+        started.daemon = True
+        started.start()
+        try:
+            return super().__call__(*args, **kwargs)
+        finally:
+            gc.freeze()  # or Python searches them all again as it exits
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_COMMANDS)

@@ -1,14 +1,8 @@
-"""How numba kernels are compiled. A kernel's callees live in its own file, or its cache goes stale."""
+"""Marking functions as numba kernels. numba itself is imported only when one is first called."""
 
-import logging
 from collections.abc import Callable
-from functools import cache
+from functools import cached_property, update_wrapper
 from typing import Any, TypeVar, cast
-
-import numba
-from numba.core import event
-
-log = logging.getLogger(__name__)
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -18,45 +12,54 @@ _REORDER = {"reassoc", "contract", "nsz"}
 
 def kernel(function: Function) -> Function:
     """Compile on first use, cache on disk, and release the GIL so that threads run in parallel."""
-    return _compile(function)
+    return cast(Function, Kernel(function))
 
 
 def inline(function: Function) -> Function:
     """Compile a small step of a hot loop into its caller."""
-    return _compile(function, forceinline=True)
+    return cast(Function, Kernel(function, forceinline=True))
 
 
 def vectorised(function: Function) -> Function:
     """Compile an `inline` step whose floating-point sums may be reordered."""
-    return _compile(function, forceinline=True, fastmath=_REORDER)
+    return cast(Function, Kernel(function, forceinline=True, fastmath=_REORDER))
 
 
-def _compile(function: Function, **options: Any) -> Function:
-    options |= {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
-    try:
-        return cast(Function, numba.jit(cache=True, **options)(function))
-    except RuntimeError:  # no folder is writable, so each run compiles
-        return cast(Function, numba.jit(**options)(function))
+class Kernel:
+    """A function that is compiled in one form for calls from Python, and in a cheaper one for other kernels.
 
+    Parameters
+    ----------
+    function : callable
+        A function at the top level of a module.
+    **options
+        numba's options for it.
+    """
 
-@cache
-def _announce_once(is_cached: bool) -> None:
-    if is_cached:
-        log.info("Compiling for this computer. Later runs start at once.")
-    else:
-        log.info("Compiling for this computer. To do so only once, set NUMBA_CACHE_DIR to a writable folder.")
+    __qualname__: str
 
+    def __init__(self, function: Callable[..., Any], **options: Any) -> None:
+        update_wrapper(self, function)
+        self.py_func = function
+        self.options = options
 
-class _CompileNotice(event.Listener):
-    """Tells the user why a first run is slow."""
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        return self.entry(*arguments, **keywords)
 
-    def on_start(self, started: event.Event) -> None:
-        dispatcher = started.data["dispatcher"]
-        if dispatcher.py_func.__module__.startswith("layermill"):
-            _announce_once(dispatcher.stats.cache_path is not None)
+    def __reduce__(self) -> str:
+        return self.__qualname__
 
-    def on_end(self, ended: event.Event) -> None:
-        pass
+    @cached_property
+    def entry(self) -> Any:
+        """The numba dispatcher that Python calls."""
+        from layermill.gis.compiler import Entry
 
+        return Entry(self.py_func, self.options)
 
-event.register("numba:compile", _CompileNotice())
+    @cached_property
+    def _numba_type_(self) -> Any:
+        """numba looks here for the type of a global that a kernel uses."""
+        from layermill.gis.compiler import Callee
+
+        self._callee = Callee(self.py_func, self.options)  # the type refers to it only weakly
+        return self._callee._numba_type_

@@ -1,8 +1,4 @@
-"""The moves of annealing: show a sounding, hide it, or exchange it for one nearby.
-
-These kernels call those of `mesh`, and numba renews their cache only when this file's text changes.
-So it holds a digest of `mesh` and `mesh_arrays`, which a test keeps current: d96640263042.
-"""
+"""The moves of annealing: show a sounding, hide it, or exchange it for one nearby."""
 
 import numpy as np
 
