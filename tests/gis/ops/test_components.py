@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
-from scipy import ndimage
+from scipy import ndimage, sparse
 from skimage.measure import label
 
-from layermill.gis.ops.components import connected_components, label_components
+from layermill.gis.ops.components import connected_components, label_array, label_components
 from layermill.gis.planes import load
 
 
@@ -28,3 +28,22 @@ def test_groups_are_numbered_in_the_order_of_their_first_node():
     pairs = np.array([[5, 1], [4, 0], [3, 5], [3, 5]])
     assert connected_components(7, pairs).tolist() == [0, 1, 2, 1, 0, 1, 3]
     assert connected_components(3, pairs[:0]).tolist() == [0, 1, 2]
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_an_array_is_labelled_as_by_scikit_image(seed):
+    classes = random_classes(seed)
+    found, truth = label_array(classes), label(classes, connectivity=1)
+    assert np.array_equal(found.ids, truth)
+    assert np.array_equal(np.append(0, found.values)[truth], classes)
+    assert np.array_equal(found.sizes, np.bincount(truth.ravel())[1:])
+
+
+def test_groups_match_scipy_and_a_stray_node_is_refused():
+    pairs = np.random.default_rng(0).integers(2000, size=(1100, 2))
+    graph = sparse.coo_array((np.ones(len(pairs)), pairs.T), shape=(2000, 2000))
+    assert np.array_equal(
+        connected_components(2000, pairs), sparse.csgraph.connected_components(graph, False)[1]
+    )
+    with pytest.raises(ValueError, match="not among"):
+        connected_components(1000, pairs)

@@ -1,3 +1,6 @@
+import threading
+import time
+
 import pytest
 
 from layermill import Cancelled
@@ -10,3 +13,14 @@ def test_tasks_come_back_in_order_and_progress_can_cancel():
     with pytest.raises(Cancelled):
         list(Runner(2, progress=lambda stage, done: done < 0.02).map(started.append, range(500), "Testing"))
     assert 10 <= len(started) < 20
+
+
+def test_there_are_no_more_threads_than_cores_or_than_a_step_can_use(monkeypatch):
+    monkeypatch.setattr("layermill.gis.parallel.runner.available_cores", lambda: 3)
+
+    def thread(_):
+        time.sleep(0.005)
+        return threading.get_ident()
+
+    assert 1 < len(set(Runner(16).map(thread, range(40), "Testing"))) <= 3
+    assert len(set(Runner(16).pipeline(thread, range(40), most_threads=2))) == 2

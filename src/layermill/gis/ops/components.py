@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from layermill.gis.kernels import inline, kernel
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.planes import LookedUp, Plane, Slices, new_plane
 from layermill.gis.tiles import Window, tiles, tiles_under
@@ -140,19 +141,8 @@ def label_components(plane: Plane, runner: Runner | None = None) -> Components:
 
 def label_array(pixels: np.ndarray) -> Labelled:
     """Find the 4-connected patches of each value but 0 in a small array, numbered in reading order."""
-    from skimage.measure import label  # with scipy, it takes a while to import
-
-    ids, count = label(pixels, connectivity=1, return_num=True)
-    ids = ids.astype(np.int32, order="C", copy=False)
-    # Counting runs of one id is several times faster than counting pixels.
-    flat = ids.ravel()
-    starts_run = np.ones(flat.size, bool)
-    starts_run[1:] = flat[1:] != flat[:-1]
-    run_starts = np.flatnonzero(starts_run)
-    run_ids = flat[run_starts]
-    sizes = np.bincount(run_ids, np.diff(run_starts, append=flat.size), count + 1).astype(np.int64)
-    values = np.zeros(count + 1, np.int32)
-    values[run_ids] = pixels.flat[run_starts]
+    ids = np.array(pixels, np.int32, order="C")
+    values, sizes = _label_in_place(ids.reshape(-1), ids.shape[1])
     return Labelled(ids, values[1:], sizes[1:])
 
 
@@ -173,9 +163,99 @@ def connected_components(count: int, pairs: np.ndarray) -> np.ndarray:
     """
     if not len(pairs):
         return np.arange(count, dtype=np.int32)
-    from scipy.sparse import coo_array, csgraph
+    if np.min(pairs) < 0 or np.max(pairs) >= count:  # the kernel trusts them
+        raise ValueError(f"An edge links a node that is not among the {count}.")
+    return _connect(count, np.ascontiguousarray(pairs, np.int32))
 
-    first, second = np.asarray(pairs, np.int32).T
-    graph = coo_array((np.ones(len(first), bool), (first, second)), shape=(count, count))
-    _, groups = csgraph.connected_components(graph, directed=False)
+
+# The kernels below keep a disjoint-set forest, in which a node's parent is never above it. They stand in
+# for scikit-image's and SciPy's routines, which hold the GIL and take long to import.
+
+
+@inline
+def _root(parents: np.ndarray, node: np.int32) -> np.int32:
+    while parents[node] != node:
+        parents[node] = parents[parents[node]]
+        node = parents[node]
+    return node
+
+
+@inline
+def _unite(parents: np.ndarray, one: np.int32, other: np.int32) -> None:
+    one = _root(parents, one)
+    other = _root(parents, other)
+    if one < other:
+        parents[other] = one
+    else:
+        parents[one] = other
+
+
+@inline
+def _number_groups(parents: np.ndarray, count: int) -> int:
+    """Replace the first `count` parents by group numbers, and count the groups."""
+    groups = 0
+    for node in range(count):
+        is_root = parents[node] == node
+        parents[node] = groups if is_root else parents[parents[node]]
+        groups += is_root
     return groups
+
+
+@kernel
+def _connect(count: int, pairs: np.ndarray) -> np.ndarray:
+    parents = np.empty(count, np.int32)
+    for node in range(count):
+        parents[node] = node
+    for edge in range(len(pairs)):
+        _unite(parents, pairs[edge, 0], pairs[edge, 1])
+    _number_groups(parents, count)
+    return parents
+
+
+@inline
+def _find_runs(flat: np.ndarray, width: int, starts: np.ndarray) -> int:
+    """Note where each run of one value along a row starts, after an empty run 0, and count the runs."""
+    starts[0] = 0
+    runs = 1
+    for row_start in range(0, len(flat), width):
+        row = flat[row_start : row_start + width]
+        starts[runs] = row_start
+        runs += 1
+        for column in range(1, width):
+            if row[np.uint64(column)] != row[np.uint64(column - 1)]:
+                starts[runs] = row_start + column
+                runs += 1
+    starts[runs] = len(flat)
+    return runs
+
+
+@kernel
+def _label_in_place(flat: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray]:
+    """Replace the values of rows of `width` pixels by patch ids. Return each id's value and size."""
+    starts = np.empty(len(flat) + 2, np.int64)
+    runs = _find_runs(flat, width or 1, starts)
+    patch_of_run = np.empty(runs, np.int32)
+    patch_of_run[0] = 0
+    above = 1  # the first run that may touch the current one from the row before
+    for run in range(1, runs):
+        value = flat[starts[run]]
+        patch_of_run[run] = run if value else 0
+        while starts[above + 1] <= starts[run] - width:
+            above += 1
+        touching = above
+        while value and starts[touching] < starts[run + 1] - width:
+            if flat[starts[touching]] == value:
+                _unite(patch_of_run, np.int32(touching), np.int32(run))
+            touching += 1
+    count = _number_groups(patch_of_run, runs)
+    values = np.empty(count, np.int32)
+    sizes = np.empty(count, np.int64)
+    for patch in range(count):
+        sizes[patch] = 0
+    for run in range(1, runs):
+        patch = patch_of_run[run]
+        values[patch] = flat[starts[run]]
+        sizes[patch] += starts[run + 1] - starts[run]
+        for pixel in range(starts[run], starts[run + 1]):
+            flat[np.uint64(pixel)] = patch
+    return values, sizes

@@ -28,7 +28,9 @@ _STEP_X, _STEP_Y = (1, 0, -1, 0), (0, 1, 0, -1)
 _CORNER_RUN = 3
 # How far an arc may stray towards a pixel centre, which is half a pixel away.
 _REACH = 15 / 32
-_BATCH_CORNERS = 1_000_000
+_BATCH_CORNERS = 500_000
+# Making shapely's objects and writing them hold the GIL, so more threads would only hold more batches.
+_BUILDING_THREADS = 3
 
 
 class _Corners(NamedTuple):
@@ -37,6 +39,14 @@ class _Corners(NamedTuple):
     xy: np.ndarray
     right_of: np.ndarray  # [corner, heading]: the id on the right when leaving that way
     following: np.ndarray  # [corner, heading]: the next corner that way, or -1
+
+
+class _Batch(NamedTuple):
+    """The `xy` and `right_of` of some `_Corners`, and the ids whose borders they complete."""
+
+    xy: np.ndarray
+    right_of: np.ndarray
+    is_ready: np.ndarray
 
 
 class _Arcs(NamedTuple):
@@ -83,7 +93,7 @@ def polygonize(ids: Plane, *, smooth: bool = True, runner: Runner | None = None)
 def polygonize_batches(
     ids: Plane, *, smooth: bool = True, runner: Runner | None = None
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Polygonize from the top down, holding only a batch and the borders that run on below it.
+    """Polygonize from the top down, holding only a few batches and the borders that run on below them.
 
     Parameters
     ----------
@@ -95,13 +105,20 @@ def polygonize_batches(
     ids, polygons : ndarray
         The ids that are complete, and their polygons. There is always a batch, if only an empty one.
     """
+    runner = runner or Runner()
+    build = partial(_polygons, shape=(ids.shape[0], ids.shape[1]), smooth=smooth)
+    return runner.pipeline(build, _corner_batches(ids, runner), _BUILDING_THREADS)
+
+
+def _corner_batches(ids: Plane, runner: Runner) -> Iterator[_Batch]:
+    """Gather corners by rows of tiles, until there are enough for a batch."""
     height, width = ids.shape
     points = Window.whole((height + 1, width + 1))
     windows = points.split()
     waiting = []  # corners, starting with those that the last batch left over
     new_corners = 0
     already_done = np.empty(0, np.int32)  # ids of earlier batches that still touch a waiting corner
-    found = (runner or Runner()).local.map(partial(_corners_in, ids), windows, "Tracing")
+    found = runner.local.map(partial(_corners_in, ids), windows, "Tracing")
     for window, (xy, right_of) in zip(windows, found, strict=True):
         waiting.append((xy, right_of))
         new_corners += len(xy)
@@ -118,18 +135,17 @@ def polygonize_batches(
         continues_below[0] = False
         is_ready = ~continues_below
         is_ready[0] = is_ready[already_done] = False
-        stays = continues_below[right_of].any(axis=1)
-        neighbours = right_of[stays]
-        waiting = [(xy[stays], neighbours)]
+        stays = np.flatnonzero(continues_below.take(right_of).view(np.uint32))  # any of a corner's four
+        neighbours = right_of.take(stays, axis=0)
+        waiting = [(xy.take(stays, axis=0), neighbours)]
         new_corners = 0
         already_done = neighbours[~continues_below[neighbours]]
-        yield _polygons(xy, right_of, is_ready, (height, width), smooth)
+        yield _Batch(xy, right_of, is_ready)
 
 
-def _polygons(
-    xy: np.ndarray, right_of: np.ndarray, is_ready: np.ndarray, shape: Shape, smooth: bool
-) -> tuple[np.ndarray, np.ndarray]:
+def _polygons(batch: _Batch, shape: Shape, smooth: bool) -> tuple[np.ndarray, np.ndarray]:
     """Build the polygons of the ready ids. Corners keep their order, so an arc is the same in each batch."""
+    xy, right_of, is_ready = batch
     following, is_node = _link(xy, right_of, is_ready, *shape)
     corners = _Corners(xy, right_of, following)
     rings = _join_rings(corners, _cut_arcs(corners, is_node, smooth), is_ready)

@@ -37,7 +37,7 @@ class Runner:
     Parameters
     ----------
     jobs : int, optional
-        The number of threads. The default is all cores.
+        The most threads. There are never more than cores, which is also the default.
     executor : concurrent.futures.Executor, optional
         Runs the tasks in place of the threads, such as a Dask cluster's. A `Resuming` keeps their
         outcomes.
@@ -55,8 +55,9 @@ class Runner:
 
     @property
     def threads(self) -> int:
-        """The number of threads on this machine."""
-        return self.jobs or available_cores()
+        """The number of threads on this machine. Any beyond its cores would only cost memory."""
+        cores = available_cores()
+        return min(self.jobs or cores, cores)
 
     @property
     def _remote(self) -> Executor | None:
@@ -114,6 +115,15 @@ class Runner:
         for done, outcome in enumerate(self._outcomes(task, items), 1):
             self.report(stage, min(done / count, 1.0))
             yield outcome
+
+    def pipeline(
+        self, task: Callable[[Item], Outcome], items: Iterable[Item], most_threads: int | None = None
+    ) -> Iterator[Outcome]:
+        """Do as `map` on this machine's threads, without progress, for a step before or after a stage.
+
+        `most_threads` is for a step that more threads cannot speed up, such as one that feeds a writer.
+        """
+        return Runner(min(self.threads, most_threads or self.threads))._outcomes(task, items)
 
     def map_jobs(
         self, job: Callable[[Item, "Runner"], Outcome], items: Sequence[Item], stage: str
