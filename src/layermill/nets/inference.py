@@ -33,6 +33,23 @@ class Tiling:
         """Return the window that the network sees for a tile of an image of this shape."""
         return tile.grown(self.margin, shape)
 
+    def with_full_margin(self, tile: Window, shape: tuple[int, ...]) -> Window:
+        """Like `with_margin`, but reach further inwards at the edges, so that all pad to one shape."""
+        side = self.size + 2 * self.margin
+        top, left = (
+            max(min(start - self.margin, length + -length % self.stride - side), 0)
+            for start, length in zip((tile.top, tile.left), shape, strict=True)
+        )
+        return Window(top, left, top + side, left + side).overlap(Window.whole(shape))
+
+
+def padded(pixels: np.ndarray, stride: int) -> np.ndarray:
+    """Mirror an image of (bands, rows, columns) out to a multiple of `stride`, at the bottom and right."""
+    rows, columns = pixels.shape[1:]
+    if rows % stride or columns % stride:
+        return np.pad(pixels, ((0, 0), (0, -rows % stride), (0, -columns % stride)), mode="symmetric")
+    return pixels
+
 
 def predict(predictor: Predictor, pixels: np.ndarray, *extra: np.ndarray, stride: int = 16) -> np.ndarray:
     """Run a network on one image of any shape.
@@ -55,8 +72,7 @@ def predict(predictor: Predictor, pixels: np.ndarray, *extra: np.ndarray, stride
         The first output.
     """
     rows, columns = pixels.shape[1:]
-    if rows % stride or columns % stride:
-        pixels = np.pad(pixels, ((0, 0), (0, -rows % stride), (0, -columns % stride)), mode="symmetric")
+    pixels = padded(pixels, stride)
     output = predictor(pixels[None], *extra)[0][0]
     downscale = pixels.shape[1] // output.shape[1]
     return output[:, : math.ceil(rows / downscale), : math.ceil(columns / downscale)]

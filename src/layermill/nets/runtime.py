@@ -74,6 +74,16 @@ def uses_gpu(device: str) -> bool:
     return choose_device(device).kind != "cpu"
 
 
+def batch_size(device: str) -> int:
+    """Say how many tiles of a megapixel a predictor on this device should be given at once."""
+    if not uses_gpu(device):
+        return 1
+    from layermill.nets.devices import choose_device
+    from layermill.nets.gpu import tiles_in_batch
+
+    return tiles_in_batch(choose_device(device))
+
+
 def _torch_may_have_gpu() -> bool:
     if sys.modules.get("torch"):
         return True
@@ -125,15 +135,7 @@ def _on_gpu(
     define: Definition, arrays: Mapping[str, np.ndarray], example: Sequence[np.ndarray], device_name: str
 ) -> Predictor:
     from layermill.nets.devices import choose_device
+    from layermill.nets.gpu import predictor_on
     from layermill.nets.torch_ops import Network
 
-    device = choose_device(device_name)
-    network = device.place(Network(define, example, arrays))
-
-    def predict(*inputs: np.ndarray) -> list[np.ndarray]:
-        with device.inferring():
-            returned = network(*map(device.tensor, inputs))
-            outputs = returned if isinstance(returned, tuple | list) else [returned]
-            return [(each.float() if each.is_floating_point() else each).cpu().numpy() for each in outputs]
-
-    return predict
+    return predictor_on(choose_device(device_name), Network(define, example, arrays))
