@@ -19,8 +19,9 @@ from layermill.buildings.model import MIN_CONFIDENCE
 from layermill.buildings.net.inference import empty_maps, predict_maps
 from layermill.buildings.polygons.extraction import TOLERANCE_PIXELS
 from layermill.buildings.polygons.footprints import read_footprints
-from layermill.buildings.polygons.instances import separate_instances
+from layermill.buildings.polygons.instances import finished_buildings, instances_of
 from layermill.buildings.polygons.metrics import Tally, vertex_counts
+from layermill.buildings.polygons.tables import joined
 from layermill.buildings.scoring import BAND_M, SMALLEST_M2
 from layermill.gis.ops.common_ground import repaired
 from layermill.gis.parallel.runner import Runner
@@ -37,7 +38,8 @@ def traced(scene):
     raster = open_raster(image)
     view = view_of(raster, model.pixel_m, ground_pixel_m(raster))
     maps = empty_maps(view)
-    found = separate_instances(maps, view.shape, Runner(), predict_maps(maps, view, model, "auto", Runner()))
+    rows = finished_buildings(maps, view.shape, Runner(), predict_maps(maps, view, model, "auto", Runner()))
+    found = instances_of(joined([row.pieces for row in rows]))
     true = shapely.intersection(view.from_image(shapes_on_grid(read_vector(truth), raster.grid)), view.frame)
     kept, in_metres = (
         found.confidence >= MIN_CONFIDENCE,

@@ -1,11 +1,13 @@
 """Image to polygons beside a U-Net, and at scale: python -m benchmarks.buildings.speed [PART]
 
-The parts are `town` (the default), `scaling`, `workers`, `gigapixel` and `device`.
+The parts are `town` (the default), `scaling`, `workers`, `gigapixel`, `device` and `feeding`.
 """
 
 import math
 import os
 import sys
+import time
+from unittest import mock
 
 import numpy as np
 import torch
@@ -13,13 +15,10 @@ import torch
 from benchmarks.clusters import seconds_on_workers
 from benchmarks.measuring import LAYERMILL, best_seconds, data, mirrored, process_cost, scratch, target
 from layermill import buildings, open_raster
-from layermill.buildings.imagery.view import view_of
 from layermill.buildings.model import Model
-from layermill.buildings.net.inference import empty_maps, predict_maps
 from layermill.buildings.net.pyramids import conv_bn_relu
-from layermill.buildings.polygons.instances import separate_instances
 from layermill.buildings.polygons.metrics import matches
-from layermill.gis.parallel.runner import Runner
+from layermill.gis.parallel.runner import available_cores
 from layermill.nets.devices import choose_device
 from layermill.nets.encoders import residual_block
 from layermill.nets.ops import PRECISION_VARIABLE
@@ -109,29 +108,44 @@ def workers():
         target(f"{name}: two workers ({two:.1f} s) against one ({one:.1f} s)", one / two, at_least=1.7)
 
 
+def to_polygons(image, **options):
+    found = buildings.run(image, **options)
+    found.save(scratch("buildings.gpkg"), overwrite=True)
+    return found
+
+
 def device():
-    """From an array in memory to numbered buildings, on the device that `auto` takes."""
-    view, model, chosen = (
-        view_of(open_raster(open_raster(TOWN).read().pixels), 1, None),
-        Model.load(),
-        choose_device(),
-    )
-    megapixels = math.prod(view.shape) / 1e6
-
-    def find(name):
-        maps = empty_maps(view)
-        return maps, separate_instances(
-            maps, view.shape, Runner(), predict_maps(maps, view, model, name, Runner())
-        ).polygons
-
-    rate = megapixels / best_seconds(lambda: find(chosen.name), 2)
-    target(f"MP/s on {chosen.name}", rate, at_least=150 if chosen.kind == "cuda" else None)
-    maps, expected = find("cpu")
-    alone = best_seconds(lambda: separate_instances(maps, view.shape, Runner(jobs=1)))
-    target("MP/s that one core separates and traces", megapixels / alone)
+    """From a file of 245 megapixels to a GeoPackage, on the device that `auto` takes."""
+    chosen, image = choose_device(), enlarged((13_760, 17_810))
+    found = to_polygons(TOWN).outlines
+    rate = math.prod(open_raster(image).shape) / 1e6 / best_seconds(lambda: to_polygons(image), 1)
+    target(f"MP/s on {chosen.name}", rate, at_least=100 if chosen.kind == "cuda" else None)
     if chosen.kind != "cpu":
-        shared = len(matches(find(chosen.name)[1], expected)[0])
+        expected = buildings.run(TOWN, device="cpu").outlines
+        shared = len(matches(found, expected)[0])
         target("share of the CPU's buildings found again", shared / len(expected), at_least=0.99)
+
+
+def feeding():
+    """All but the network, whose outputs are replayed: the most that this CPU could ask of a GPU."""
+    predict, outputs = Model.load().predictor("cpu"), {}
+
+    def replayed(images):
+        key = images[..., ::64, ::64].tobytes()
+        if key not in outputs:
+            outputs[key] = predict(images)
+        return outputs[key]
+
+    megapixels = math.prod(open_raster(TOWN).shape) / 1e6
+    with mock.patch.object(Model, "predictor", return_value=replayed):
+        to_polygons(TOWN, device="cpu")
+        started = time.process_time(), time.thread_time()
+        seconds = best_seconds(lambda: to_polygons(TOWN, device="cpu"), 3)
+    target(
+        f"MP/s from file to polygons on {available_cores()} cores, without the network", megapixels / seconds
+    )
+    target("MP for each second of CPU time", 3 * megapixels / (time.process_time() - started[0]))
+    target("MP for each second of the main thread's", 3 * megapixels / (time.thread_time() - started[1]))
 
 
 def gigapixel():
@@ -140,6 +154,6 @@ def gigapixel():
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (town, scaling, workers, gigapixel, device)}
+    parts = {part.__name__: part for part in (town, scaling, workers, gigapixel, device, feeding)}
     for part in sys.argv[1:] or ["town"]:
         parts[part]()

@@ -14,9 +14,10 @@ from layermill import InputError, buildings
 from layermill.buildings.imagery.pansharpen import open_image
 from layermill.buildings.imagery.view import ground_pixel_m, view_of
 from layermill.buildings.net.targets import Maps, rasterize_targets
-from layermill.buildings.polygons import instances
-from layermill.buildings.polygons.instances import separate_instances
-from layermill.buildings.polygons.watershed import watershed_tile
+from layermill.buildings.polygons import extraction, instances
+from layermill.buildings.polygons.extraction import candidates_in
+from layermill.buildings.polygons.instances import finished_buildings, instances_of
+from layermill.buildings.polygons.tables import joined
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.raster.reader import open_raster
 from layermill.gis.tiles import Window, tiles
@@ -46,42 +47,72 @@ def test_houses_cross_tile_edges_whole_for_any_jobs(village, aerial, mini):
     assert shapely.equals_exact(one.outlines, two.outlines).all()
 
 
-def test_a_large_scene_in_parts_and_on_disk_gives_the_same_houses(village, aerial, mini, monkeypatch):
+def test_a_large_scene_in_parts_and_on_disk_gives_the_same_houses(
+    village, aerial, mini, monkeypatch, tmp_path
+):
     image = aerial(village().pixels)
     whole = buildings.run(image, model=mini)
     monkeypatch.setattr("layermill.buildings.net.inference.IN_MEMORY_BYTES", 2 * 192 * 192)
-    monkeypatch.setattr("layermill.buildings.polygons.regularisation._CHUNK_POLYGONS", 5)
+    monkeypatch.setattr("layermill.buildings.polygons.extraction.BATCH_POLYGONS", 5)
+    monkeypatch.setattr("layermill.gis.vector.stored_shapes._IN_MEMORY_BYTES", 100)
+    monkeypatch.setattr("layermill.gis.vector.stored_shapes._BATCH_BYTES", 500)
     parted = buildings.run(image, model=mini)
     assert not isinstance(parted.body, np.ndarray)
-    assert shapely.equals_exact(whole.outlines, parted.outlines).all()
+    assert sorted(shapely.to_wkb(whole.outlines)) == sorted(shapely.to_wkb(parted.outlines))
     assert buildings.change(whole, parted).summary()["unchanged"] == 22
+    parted.save(tmp_path / "b.gpkg")
+    assert len(list(parted.stored_outlines.batches())) > 2
+    assert gpd.read_file(tmp_path / "b.gpkg", layer="buildings").equals(
+        parted.buildings.reset_index(drop=True)
+    )
 
 
-def test_a_building_wider_than_the_flood_margin_stays_one():
-    truth = np.array([shapely.box(400, 10, 640, 90), shapely.box(640, 10, 660, 50)])
-    targets = (rasterize_targets(truth, np.ones((100, 700))) * 255).astype(np.uint8)
-    found = separate_instances(Maps(targets[0].clip(1), *targets[1:5]), (200, 1400), Runner())
-    assert sorted(shapely.area(found.polygons) / 4) == pytest.approx([800, 19200], rel=0.02)
+def true_maps(shapes, cells):
+    targets = (rasterize_targets(shapes, np.ones(cells)) * 255).astype(np.uint8)
+    return Maps(targets[0].clip(1), *targets[1:5])
 
 
-def test_tiles_are_separated_while_later_ones_are_predicted(monkeypatch):
+def test_a_building_wider_than_the_flood_margin_stays_one(monkeypatch):
+    monkeypatch.setattr(instances, "_TILE_CELLS", 64)
+    horseshoe = shapely.box(10, 10, 190, 300) - shapely.box(50, 0, 150, 260)
+    truth = np.array([horseshoe, shapely.box(190, 10, 220, 64), shapely.box(190, 64, 220, 130)])
+    rows = finished_buildings(true_maps(truth, (320, 240)), (640, 480), Runner())
+    areas = np.concatenate([shapely.area(instances_of(row.pieces).polygons) for row in rows])
+    assert areas / 4 == pytest.approx(shapely.area(truth[[1, 2, 0]]), rel=0.03)
+
+
+def test_buildings_are_finished_while_later_tiles_are_predicted():
     corners = np.random.default_rng(0).uniform(0, 25, (14, 14, 2)) + np.mgrid[:14, :14].T * 80
     truth = shapely.box(*corners.reshape(-1, 2).T, *(corners.reshape(-1, 2) + 50).T)
-    targets = (rasterize_targets(truth, np.ones((1130, 1130))) * 255).astype(np.uint8)
-    maps, events = np.zeros_like(targets[:5]), []
+    targets = np.array(true_maps(truth, (1700, 1130)))
+    maps, events, areas = np.zeros_like(targets), [], []
 
     def predicting():
-        for cells in tiles((1130, 1130), 300):
-            maps[:, *cells.slices] = targets[:5, *cells.slices]
+        for cells in tiles((1700, 1130), 300):
+            maps[:, *cells.slices] = targets[:, *cells.slices]
             events.append("predicted")
             yield cells
 
-    monkeypatch.setattr(
-        instances, "watershed_tile", lambda *part: events.append("traced") or watershed_tile(*part)
-    )
-    found = separate_instances(Maps(*maps), (2260, 2260), Runner(jobs=1), predicting())
-    assert "predicted" in events[events.index("traced") :]
-    assert shapely.area(found.polygons) / 4 == pytest.approx(np.full(196, 2500), rel=0.04)
+    for row in finished_buildings(Maps(*maps), (3400, 2260), Runner(jobs=1), predicting()):
+        events.append("finished")
+        areas.extend(shapely.area(instances_of(row.pieces).polygons) / 4)
+    assert "predicted" in events[events.index("finished") :]
+    assert areas == pytest.approx(np.full(196, 2500), rel=0.04)
+
+
+def test_crowded_houses_are_fitted_in_batches_as_they_are_all_at_once(monkeypatch):
+    seeds = shapely.multipoints(np.random.default_rng(0).uniform(0, 250, (200, 2)))
+    plots = shapely.get_parts(shapely.voronoi_polygons(seeds)) & shapely.box(0, 0, 250, 250)
+    maps = true_maps(plots[shapely.area(plots) > 100], (250, 250))
+    view = view_of(open_raster(np.zeros((500, 500), np.uint8)), 0.25, None)
+    monkeypatch.setattr(instances, "_TILE_CELLS", 50)
+    monkeypatch.setattr(extraction, "BATCH_POLYGONS", 7)
+    traced = instances_of(joined([row.pieces for row in finished_buildings(maps, view.shape, Runner(1))]))
+    at_once = buildings.regularise(traced.polygons, 2.8, traced.directions, vagueness=2 - traced.confidence)
+    streamed = candidates_in(maps, view, Runner(3)).outlines.load()
+    assert len(streamed) == len(at_once) > 150
+    assert shapely.STRtree(streamed).query(streamed, "intersects").shape[1] == len(streamed)
+    assert shapely.hausdorff_distance((at_once & view.frame)[:, None], streamed).min(axis=1).max() < 0.01
 
 
 @pytest.mark.parametrize("form", ["16-bit", "bgrn", "grey", "fine", "degrees"])

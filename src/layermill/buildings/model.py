@@ -115,7 +115,7 @@ class Model(StoredModel, Result):
         """Outline the buildings near a geometry, in the pixels of a view that may have any pixel size."""
         own_view = view.at_pixel_size(self.pixel_m)
         found = extract(own_view, self, device, runner, own_view.from_image(view.to_image(near)))
-        outlines = found.outlines[found.confidence >= MIN_CONFIDENCE]
+        outlines = found.outlines.load()[found.confidence >= MIN_CONFIDENCE]
         return view.from_image(own_view.to_image(outlines))
 
     def headline(self) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """The buildings found in one image."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -8,6 +8,7 @@ from typing import Any
 
 import geopandas as gpd
 import numpy as np
+import pandas as pd
 import shapely
 
 from layermill.buildings import figures
@@ -25,7 +26,8 @@ from layermill.gis.planes import Computed, Plane
 from layermill.gis.raster.geotiff import TIFF_SUFFIXES, RasterLayer
 from layermill.gis.tiles import Window, tiles
 from layermill.gis.vector import styles
-from layermill.gis.vector.geopackage import Layer, write_layers
+from layermill.gis.vector.geopackage import Layer, Parts, streamed, write_layers
+from layermill.gis.vector.stored_shapes import StoredShapes
 from layermill.report.page import Card, Page
 from layermill.report.result import Result
 
@@ -51,7 +53,7 @@ class Buildings(Result):
     ----------
     view : View
         The image as the network saw it.
-    outlines : ndarray of Polygon
+    stored_outlines : StoredShapes
         All candidates, in the view's pixels. A candidate's position is its id, from 0.
     confidence : ndarray
         The mean building probability within each candidate, adjusted for its size.
@@ -71,7 +73,7 @@ class Buildings(Result):
     forms = (".gpkg", *TIFF_SUFFIXES)
 
     view: View
-    outlines: np.ndarray
+    stored_outlines: StoredShapes
     confidence: np.ndarray
     kept: np.ndarray
     body: Plane
@@ -110,13 +112,32 @@ class Buildings(Result):
         return replace(self, kept=kept, provenance=replace(self.provenance, options=options))
 
     @cached_property
+    def outlines(self) -> np.ndarray:
+        """The polygons of all candidates as one array, in the view's pixels."""
+        return self.stored_outlines.load()
+
+    @cached_property
     def candidates(self) -> gpd.GeoDataFrame:
         """Every candidate, however doubtful, indexed by id, with its `confidence` and `area_m2`."""
-        shapes = self._to_world(self.outlines)
-        crs = self.view.grid.crs
-        fields = {"confidence": self.confidence, "area_m2": areas_m2(shapes, crs)}
-        table = gpd.GeoDataFrame(fields, geometry=gpd.GeoSeries(shapes, crs=crs))
-        return self.parcels.joined(table) if self.parcels else table
+        return self._features(self._fields, self.outlines)
+
+    @cached_property
+    def _fields(self) -> pd.DataFrame:
+        """`candidates` without their shapes, of which only a batch is held at a time."""
+        tables = []
+        for ids, outlines in self.stored_outlines.batches():
+            table = self._features(pd.DataFrame({"confidence": self.confidence[ids]}), outlines)
+            table.insert(1, "area_m2", areas_m2(table.geometry.to_numpy(), self.view.grid.crs))
+            tables.append((self.parcels.joined(table) if self.parcels else table).drop(columns="geometry"))
+        return pd.concat(tables, ignore_index=True)
+
+    def _features(self, fields: pd.DataFrame, outlines: np.ndarray) -> gpd.GeoDataFrame:
+        return gpd.GeoDataFrame(fields.copy(), geometry=self._to_world(outlines), crs=self.view.grid.crs)
+
+    def _building_batches(self) -> Iterator[gpd.GeoDataFrame]:
+        for ids, outlines in self.stored_outlines.batches():
+            kept = self.kept[ids]
+            yield self._features(self._fields.iloc[ids][kept], outlines[kept])
 
     @property
     def buildings(self) -> gpd.GeoDataFrame:
@@ -159,22 +180,20 @@ class Buildings(Result):
         summary = {
             "buildings": len(self),
             "worth_a_look": int(self._doubtful.sum()),
-            "area_m2": float(self.buildings["area_m2"].sum()),
+            "area_m2": float(self._fields["area_m2"][self.kept].sum()),
             "units": self.view.grid.units,
         }
         if self.parcels:
-            summary |= count_outside(self.buildings)
+            summary |= count_outside(self._fields[self.kept])
         if self.warnings:
             summary["warnings"] = self.warnings
         return summary
 
-    def layers(self) -> dict[str, Layer]:
-        """Return the layers `buildings` and `mapped_area`."""
+    def layers(self) -> Parts:
+        """Yield the layer `buildings` a batch at a time, and then `mapped_area`."""
         orange = styles.single(styles.fill(figures.FOUND, "#7a3d00", opacity=0.35))
-        return {
-            LAYER: Layer(self.buildings.reset_index(drop=True), orange, "Polygon"),
-            MAPPED_LAYER: mapped_layer(self.mapped_area, self.view.grid.crs),
-        }
+        yield from streamed(LAYER, self._building_batches(), orange, "Polygon")
+        yield MAPPED_LAYER, mapped_layer(self.mapped_area, self.view.grid.crs)
 
     def raster_layer(self) -> RasterLayer:
         """Return the mask on the image's grid, with the image's missing pixels masked."""

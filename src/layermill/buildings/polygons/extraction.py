@@ -1,6 +1,11 @@
-"""The whole way from an image to squared footprints: predict, separate, regularise."""
+"""The whole way from an image to squared footprints: predict, separate, regularise.
 
+The stages run at once, from the top of the image down. A building waits only for those that may touch it.
+"""
+
+from collections.abc import Iterable, Iterator
 from contextlib import closing
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -8,11 +13,22 @@ import shapely
 
 from layermill.buildings.imagery.view import View
 from layermill.buildings.net.inference import Detector, empty_maps, predict_maps
-from layermill.buildings.polygons.instances import Instances, separate_instances
-from layermill.buildings.polygons.neighbours import largest_parts
-from layermill.buildings.polygons.regularisation import regularise
+from layermill.buildings.net.targets import Maps
+from layermill.buildings.polygons.instances import Finished, Instances, finished_buildings, instances_of
+from layermill.buildings.polygons.neighbours import align_directions, largest_parts, overlapping_groups
+from layermill.buildings.polygons.regularisation import (
+    BATCH_POLYGONS,
+    MOST_BOUNDS_CHANGE,
+    fit_outlines,
+    parted,
+    wall_directions,
+)
+from layermill.buildings.polygons.tables import joined, rows_of
+from layermill.buildings.polygons.watershed import Pieces
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.planes import Plane
+from layermill.gis.tiles import Window
+from layermill.gis.vector.stored_shapes import StoredShapes
 
 #: The size of the wobbles that are straightened out, in the model's pixels: 0.7 m for the shipped one.
 TOLERANCE_PIXELS = 2.8
@@ -24,11 +40,24 @@ class Candidates(NamedTuple):
     """All that may be a building, however doubtful."""
 
     #: Regularised polygons, in the view's pixels.
-    outlines: np.ndarray
+    outlines: StoredShapes
     #: The mean building probability within each, adjusted for its size.
     confidence: np.ndarray
     #: The building probability of each cell, from 1 to 255, and 0 where there is no data.
     body: Plane
+
+
+class _Outlines(NamedTuple):
+    polygons: np.ndarray
+    confidence: np.ndarray
+
+
+class _Neighbourhood(NamedTuple):
+    """The `numbers` of some buildings, with their `pieces` and their neighbours'. See `Finished` too."""
+
+    numbers: np.ndarray
+    pieces: Pieces
+    frontier: float
 
 
 def extract(
@@ -40,16 +69,66 @@ def extract(
     """
     maps = empty_maps(view)
     with closing(predict_maps(maps, view, model, device, runner, near)) as filled:
-        instances = separate_instances(maps, view.shape, runner, filled)
-    # An outline is as vague as the source's pixels are coarse and the network is unsure.
+        return candidates_in(maps, view, Runner(runner.jobs), filled)
+
+
+def candidates_in(maps: Maps, view: View, runner: Runner, filled: Iterable[Window] = ()) -> Candidates:
+    """Outline the buildings in a view's maps. The arguments are those of `finished_buildings`."""
+    finished = finished_buildings(maps, view.shape, runner, filled)
+    fitted = runner.map(partial(_fitted, view), _neighbourhoods(finished), "Straightening outlines")
+    outlines = StoredShapes()
+    confidence = []
+    for batch in runner.map(partial(_parted, view), _in_whole_groups(fitted), "Parting neighbours"):
+        outlines.extend(batch.polygons)
+        confidence.append(batch.confidence)
+    return Candidates(outlines, np.concatenate(confidence), maps.body)
+
+
+def _neighbourhoods(finished: Iterable[Finished]) -> Iterator[_Neighbourhood]:
+    """Yield each building in one batch, once all its neighbours are finished."""
+    reach = TOLERANCE_PIXELS * np.array([-1, -1, 1, 1])
+    held: list[Pieces] = []
+    is_waiting = np.empty(0, bool)
+    for new, frontier in finished:
+        pieces = joined([*held, new])
+        _, tops, _, bottoms = (surroundings := pieces.bounds + reach).T
+        is_due = np.append(is_waiting, np.ones(len(new.numbers), bool))
+        is_waiting = _whole(pieces.numbers, bottoms >= frontier)
+        next_frontier = tops[is_waiting].min(initial=frontier)
+
+        index = shapely.STRtree(pieces.polygons)
+        due = np.unique(pieces.numbers[is_due & ~is_waiting])
+        batches = np.array_split(due, len(due) // BATCH_POLYGONS + 1)
+        for numbers in batches:
+            _, near = index.query(shapely.box(*surroundings[np.isin(pieces.numbers, numbers)].T))
+            nearby = rows_of(pieces, _whole(pieces.numbers, near))
+            yield _Neighbourhood(numbers, nearby, next_frontier if numbers is batches[-1] else -np.inf)
+
+        is_needed = _whole(pieces.numbers, bottoms >= next_frontier)
+        held = [rows_of(pieces, is_needed)]
+        is_waiting = is_waiting[is_needed]
+
+
+def _whole(groups: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+    """Mark the `chosen` members, and all others of their groups."""
+    return np.isin(groups, groups[chosen])
+
+
+def _fitted(view: View, batch: _Neighbourhood) -> tuple[_Outlines, float]:
+    """Straighten a batch's own buildings, and give the row above which no later outline reaches."""
+    nearby = instances_of(batch.pieces)
+    directions = wall_directions(nearby.polygons, nearby.directions, TOLERANCE_PIXELS)
+    aligned = nearby._replace(directions=align_directions(nearby.polygons, directions, TOLERANCE_PIXELS))
+    own = rows_of(aligned, np.isin(nearby.numbers, batch.numbers))
+    polygons = fit_outlines(own.polygons, own.directions, _tolerances(view, own.confidence))
+    furthest_move = MOST_BOUNDS_CHANGE * _tolerances(view, np.zeros(1)).item()
+    return _Outlines(polygons, _confidence(own).round(3)), batch.frontier - furthest_move
+
+
+def _tolerances(view: View, confidence: np.ndarray) -> np.ndarray:
+    """An outline is as vague as the source's pixels are coarse and the network is unsure."""
     enlargement = max(1 / view.scale.min(), 1)
-    vagueness = np.sqrt(enlargement) * (2 - instances.confidence)
-    outlines = regularise(
-        instances.polygons, TOLERANCE_PIXELS, instances.directions, runner, vagueness=vagueness
-    )
-    outlines = _clipped(outlines, view.frame)
-    remaining = shapely.area(outlines) > 0
-    return Candidates(outlines[remaining], _confidence(instances)[remaining].round(3), maps.body)
+    return TOLERANCE_PIXELS * (np.sqrt(enlargement) * (2 - confidence))
 
 
 def _confidence(instances: Instances) -> np.ndarray:
@@ -57,6 +136,27 @@ def _confidence(instances: Instances) -> np.ndarray:
     widths = np.sqrt(np.minimum(shapely.area(instances.polygons) / _HOUSE_PIXELS, _MOST_HOUSES))
     for_it = instances.confidence * widths
     return for_it / (for_it + 1 - instances.confidence)
+
+
+def _in_whole_groups(fitted: Iterable[tuple[_Outlines, float]]) -> Iterator[_Outlines]:
+    """Yield batches of outlines that overlap none in any other batch."""
+    held = []
+    for new, frontier in fitted:
+        held.append(new)
+        if frontier == -np.inf:
+            continue
+        outlines = joined(held)
+        groups = overlapping_groups(outlines.polygons, TOLERANCE_PIXELS)
+        is_waiting = _whole(groups, shapely.bounds(outlines.polygons)[:, 3] + TOLERANCE_PIXELS >= frontier)
+        batch = (np.cumsum(np.bincount(groups, ~is_waiting)) // BATCH_POLYGONS)[groups]
+        for number in range(int(batch.max(initial=0)) + 1):
+            yield rows_of(outlines, (batch == number) & ~is_waiting)
+        held = [rows_of(outlines, is_waiting)]
+
+
+def _parted(view: View, batch: _Outlines) -> _Outlines:
+    polygons = _clipped(parted(batch.polygons, TOLERANCE_PIXELS), view.frame)
+    return rows_of(batch._replace(polygons=polygons), shapely.area(polygons) > 0)
 
 
 def _clipped(outlines: np.ndarray, frame: shapely.Polygon) -> np.ndarray:

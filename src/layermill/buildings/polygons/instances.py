@@ -1,31 +1,37 @@
-"""From maps to single buildings. Tiles are traced while the network works on, and their pieces joined."""
+"""From maps to single buildings. Tiles are traced while the network works on, and joined row by row."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from functools import partial
+from itertools import groupby
+from typing import NamedTuple
 
 import numpy as np
 import shapely
 
-from layermill.buildings.net.targets import BODY, COSINE, MAP_COUNT, SINE, Maps
-from layermill.buildings.polygons.watershed import Pieces, is_marker, watershed_tile
-from layermill.gis.ops.components import connected_components, label_components
+from layermill.buildings.net.targets import BODY, CELL_PIXELS, COSINE, MAP_COUNT, SINE, Maps
+from layermill.buildings.polygons.tables import joined, rows_of
+from layermill.buildings.polygons.watershed import (
+    MARGIN_CELLS,
+    UNCLAIMED,
+    Pieces,
+    Rim,
+    Traced,
+    watershed_tile,
+)
+from layermill.gis.ops.components import connected_components
 from layermill.gis.parallel.runner import Runner
-from layermill.gis.planes import Computed, values_at
 from layermill.gis.tiles import Shape, Window, tiles
 
 #: Smaller buildings are dropped. This is 5 m² at the shipped model's 0.25 m.
 SMALLEST_PIXELS = 80
-#: A flood seldom travels further than this from its marker, so tiles agree where they meet.
-_MARGIN_CELLS = 24
 _TILE_CELLS = 512
-_SHARE_AN_EDGE = "****1****"  # in DE-9IM: the boundaries meet in a line
 
 
-@dataclass(frozen=True)
-class Instances:
+class Instances(NamedTuple):
     """Separate buildings, before their outlines are regularised. Each array has one entry a building."""
 
+    #: The number that its pieces share.
+    numbers: np.ndarray
     #: Outlines that follow the pixels' edges, in the view's pixels.
     polygons: np.ndarray
     #: The mean building probability.
@@ -34,8 +40,17 @@ class Instances:
     directions: np.ndarray
 
 
-def separate_instances(maps: Maps, shape: Shape, runner: Runner, filled: Iterable[Window] = ()) -> Instances:
-    """Split the building map into single buildings.
+class Finished(NamedTuple):
+    """All the `pieces` of some buildings. No later building reaches above the row `frontier`, in pixels."""
+
+    pieces: Pieces
+    frontier: float
+
+
+def finished_buildings(
+    maps: Maps, shape: Shape, runner: Runner, filled: Iterable[Window] = ()
+) -> Iterator[Finished]:
+    """Split the building map into single buildings, from the top down.
 
     Parameters
     ----------
@@ -44,40 +59,39 @@ def separate_instances(maps: Maps, shape: Shape, runner: Runner, filled: Iterabl
     shape : tuple of int
         The view's rows and columns, in pixels.
     runner : Runner
-        Gives the number of threads, and reports progress.
+        Where tiles are traced.
     filled : iterable of Window
         If the maps are still being filled, row by row: the cells of each tile as it is done.
 
-    Returns
-    -------
-    Instances
+    Yields
+    ------
+    Finished
+        The buildings that end in each row of tiles. The last has an infinite `frontier`.
     """
-    silent = Runner(runner.jobs)
-    by_tile = silent.map(lambda tile: watershed_tile(*tile, shape), _when_filled(maps, filled), "Tracing")
-    pieces = Pieces(*map(np.concatenate, zip(*by_tile, strict=True)))
-
-    markers = label_components(Computed(maps.body.shape, partial(is_marker, maps)), runner)
-    rows, columns = pieces.marker_cells.T
-    building_of_piece = _group_pieces(pieces.polygons, values_at(markers.ids, rows, columns))
-    polygons = _dissolve(pieces.polygons, building_of_piece)
-
-    large = shapely.area(polygons) >= SMALLEST_PIXELS
-    means = _mean_maps(pieces, building_of_piece, len(polygons))[large]
-    directions = np.arctan2(means[:, SINE] - 0.5, means[:, COSINE] - 0.5) / 4
-    return Instances(polygons[large], means[:, BODY], directions)
+    traced = runner.map(partial(watershed_tile, maps, shape), _when_filled(maps, filled), "Tracing")
+    seams = _Seams()
+    waiting: list[Pieces] = []
+    for bottom, row in groupby(traced, lambda each: each.tile.bottom):
+        pieces = joined([*waiting, *map(seams.numbered, row)])
+        is_last = bottom == maps.body.shape[0]
+        building, goes_on = seams.buildings_of(pieces.numbers)
+        goes_on &= not is_last
+        waiting = [rows_of(pieces, goes_on)]
+        frontier = pieces.bounds[goes_on, 1].min(initial=np.inf if is_last else bottom * CELL_PIXELS)
+        yield Finished(rows_of(pieces._replace(numbers=building), ~goes_on), frontier)
 
 
-def _when_filled(maps: Maps, filled: Iterable[Window]) -> Iterator[tuple[Maps, Window, Window]]:
-    """Yield each tile's maps, its window with a margin and its own window, as soon as all that is filled."""
+def _when_filled(maps: Maps, filled: Iterable[Window]) -> Iterator[Window]:
+    """Yield each tile as soon as it and its margin are filled."""
     filling = iter(filled)
     rows, columns = maps.body.shape
     past_the_end = Window(rows, columns, rows, columns)
     latest = Window(0, 0, 0, 0)
     for tile in tiles((rows, columns), _TILE_CELLS):
-        context = tile.grown(_MARGIN_CELLS, (rows, columns))
+        context = tile.grown(MARGIN_CELLS, (rows, columns))
         while not _is_filled(context, latest):
             latest = next(filling, past_the_end)
-        yield Maps(*(plane[context.slices] for plane in maps)), context, tile
+        yield tile
     next(filling, None)  # lets a generator run to its end
 
 
@@ -87,14 +101,63 @@ def _is_filled(window: Window, latest: Window) -> bool:
     return in_a_later_row or (latest.bottom >= window.bottom and latest.right >= window.right)
 
 
-def _group_pieces(polygons: np.ndarray, markers: np.ndarray) -> np.ndarray:
-    """Number the buildings of pieces, from 0. Pieces that share a marker and an edge are one building."""
-    has_sibling = np.flatnonzero(np.bincount(markers)[markers] > 1)
-    one, other = has_sibling[shapely.STRtree(polygons[has_sibling]).query(polygons[has_sibling])]
-    siblings = (one < other) & (markers[one] == markers[other])
-    pairs = np.column_stack([one, other])[siblings]
-    touching = shapely.relate_pattern(*polygons[pairs.T], _SHARE_AN_EDGE)
-    return connected_components(len(polygons), pairs[touching])
+class _Seams:
+    """Numbers the pieces of tiles that come row by row, and links those that are one building."""
+
+    def __init__(self) -> None:
+        self._count = 0
+        self._links = [np.empty((0, 2), np.intp)]
+        self._beside: Rim | None = None
+        self._above: dict[int, Rim] = {}  # by the tile's first column
+
+    def numbered(self, traced: Traced) -> Pieces:
+        """Take the next tile, and return its pieces with numbers that go on from those before."""
+        tile = traced.tile
+        top, left, bottom, right = (rim._replace(pieces=rim.pieces + self._count) for rim in traced.rims)
+        if tile.top:
+            self._links.append(_links_across(self._above[tile.left], top))
+        if tile.left and self._beside:
+            self._links.append(_links_across(self._beside, left))
+        self._above[tile.left] = bottom
+        self._beside = right
+        numbers = traced.pieces.numbers + self._count
+        self._count += len(numbers)
+        return traced.pieces._replace(numbers=numbers)
+
+    def buildings_of(self, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """End a row. Give each piece its building's lowest number, and tell if that reaches the next row."""
+        links = np.searchsorted(numbers, np.concatenate(self._links))
+        group = connected_components(len(numbers), links)
+        at_bottom = np.concatenate([rim.pieces[rim.basins != 0] for rim in self._above.values()])
+        goes_on = np.isin(group, group[np.searchsorted(numbers, np.unique(at_bottom))])
+        self._links = [numbers[links[goes_on[links[:, 0]]]]]
+        _, first_piece = np.unique(group, return_index=True)
+        return numbers[first_piece[group]], goes_on
+
+
+def _links_across(one: Rim, other: Rim) -> np.ndarray:
+    """Pair the pieces that meet along a seam and grew from the same marker, or both from none."""
+    shared_cells = np.flatnonzero(np.logical_and(one.markers, other.markers))
+    same_markers = _paired(one.markers.take(shared_cells), other.markers.take(shared_cells))
+    is_linked = np.isin(_paired(one.basins, other.basins), np.unique(same_markers))
+    is_linked |= (one.basins == UNCLAIMED) & (other.basins == UNCLAIMED)
+    _, distinct = np.unique(_paired(one.pieces, other.pieces)[is_linked], return_index=True)
+    return np.column_stack([one.pieces, other.pieces])[is_linked][distinct]
+
+
+def _paired(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Pack pairs of 32-bit integers into one number each."""
+    return (first.astype(np.int64) << 32) + second
+
+
+def instances_of(pieces: Pieces) -> Instances:
+    """Unite the pieces that share a number, and leave out the buildings that are too small."""
+    numbers, building_of_piece = np.unique(pieces.numbers, return_inverse=True)
+    polygons = _dissolve(pieces.polygons, building_of_piece)
+    means = _mean_maps(pieces, building_of_piece, len(polygons))
+    directions = np.arctan2(means[:, SINE] - 0.5, means[:, COSINE] - 0.5) / 4
+    instances = Instances(numbers, polygons, means[:, BODY], directions)
+    return rows_of(instances, shapely.area(polygons) >= SMALLEST_PIXELS)
 
 
 def _dissolve(polygons: np.ndarray, building_of_piece: np.ndarray) -> np.ndarray:
@@ -102,10 +165,10 @@ def _dissolve(polygons: np.ndarray, building_of_piece: np.ndarray) -> np.ndarray
     order = np.argsort(building_of_piece, kind="stable")
     _, starts, counts = np.unique(building_of_piece[order], return_index=True, return_counts=True)
     buildings = polygons[order[starts]]
-    for building in np.flatnonzero(counts > 1):
-        start = starts[building]
-        pieces = polygons[order[start : start + counts[building]]]
-        buildings[building] = shapely.simplify(shapely.union_all(pieces), 0)
+    for count in np.unique(counts[counts > 1]):
+        alike = counts == count
+        pieces = polygons[order[starts[alike, None] + np.arange(count)]]
+        buildings[alike] = shapely.simplify(shapely.union_all(pieces, axis=1), 0)
     return shapely.orient_polygons(buildings)
 
 

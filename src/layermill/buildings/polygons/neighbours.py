@@ -7,6 +7,7 @@ import shapely
 
 from layermill.buildings.net.targets import edges_of
 from layermill.gis.ops.common_ground import repaired
+from layermill.gis.ops.components import connected_components
 
 #: Touching buildings whose directions differ by less are taken to be one row.
 _ALIGNED_WITHIN = np.radians(7)
@@ -16,6 +17,8 @@ _LEAST_AREA_KEPT = 0.8  # by a polygon whose walls retreat
 _RETREAT_SHARE = 0.51
 #: Walls that meet at a smaller sine, about 12°, are taken as parallel.
 _LEAST_CORNER_SINE = 0.2
+#: A polygon whose walls retreat may stray this far outside itself, in tolerances.
+_PLAY = 0.01
 
 
 def largest_parts(shapes: np.ndarray) -> np.ndarray:
@@ -40,6 +43,12 @@ def align_directions(polygons: np.ndarray, directions: np.ndarray, tolerance: fl
     return np.angle(sums) / 4
 
 
+def overlapping_groups(polygons: np.ndarray, tolerance: float) -> np.ndarray:
+    """Number the groups of polygons that `remove_overlaps` can part without regard to any other."""
+    pairs = shapely.STRtree(polygons).query(polygons, "dwithin", 2 * _PLAY * tolerance)
+    return connected_components(len(polygons), pairs.T)
+
+
 def remove_overlaps(polygons: np.ndarray, tolerance: float) -> np.ndarray:
     """Part overlapping polygons.
 
@@ -48,28 +57,36 @@ def remove_overlaps(polygons: np.ndarray, tolerance: float) -> np.ndarray:
     """
     polygons = shapely.orient_polygons(polygons)
     areas = shapely.area(polygons)
-    pairs = shapely.STRtree(polygons).query(polygons)
+    pairs = shapely.STRtree(polygons).query(polygons, "intersects")
     pairs = pairs[:, pairs[0] != pairs[1]]
+    room = polygons.copy()
+    crowded = np.unique(pairs)
+    room[crowded] = shapely.buffer(polygons[crowded], _PLAY * tolerance, join_style="bevel")
     for _ in range(_RETREAT_ROUNDS):
-        pairs = pairs[:, shapely.intersects(*polygons[pairs])]
         if not pairs.size:
             break
         involved, pairs_among_involved = np.unique(pairs, return_inverse=True)
         moved = _retreat(polygons[involved], pairs_among_involved.reshape(2, -1), tolerance)
         sound = shapely.is_valid(moved) & (shapely.area(moved) > _LEAST_AREA_KEPT * areas[involved])
+        sound[sound] = shapely.covers(room[involved[sound]], moved[sound])
         polygons[involved[sound]] = moved[sound]
+        pairs = pairs[:, shapely.intersects(*polygons[pairs])]
     _cut_overlaps(polygons, areas, tolerance)
     return polygons
 
 
 def _cut_overlaps(polygons: np.ndarray, areas: np.ndarray, tolerance: float) -> None:
-    for one, other in shapely.STRtree(polygons).query(polygons, "intersects").T:
-        if one < other:
-            smaller, larger = sorted((one, other), key=areas.__getitem__)
-            # The slight gap survives the rounding of a later change of coordinates.
-            taken = polygons[smaller].buffer(tolerance / 1000, join_style="mitre")
-            remainder = polygons[larger].difference(taken)
-            polygons[larger] = largest_parts(np.array([remainder]))[0]
+    """Cut each overlap out of the larger polygon, in place. A round makes one cut in each that needs any."""
+    pairs = shapely.STRtree(polygons).query(polygons, "intersects")
+    pairs = pairs[:, pairs[0] < pairs[1]]
+    smaller, larger = np.where(areas[pairs[0]] <= areas[pairs[1]], pairs, pairs[::-1])
+    while len(larger):
+        cut, now = np.unique(larger, return_index=True)
+        # The slight gap survives the rounding of a later change of coordinates.
+        taken = shapely.buffer(polygons[smaller[now]], tolerance / 1000, join_style="mitre")
+        polygons[cut] = largest_parts(shapely.difference(polygons[cut], taken))
+        smaller = np.delete(smaller, now)
+        larger = np.delete(larger, now)
 
 
 @dataclass(frozen=True)

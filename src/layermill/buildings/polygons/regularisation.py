@@ -12,13 +12,13 @@ from layermill.gis.tiles import spans
 
 #: A fit is rejected if it changes a polygon's area by this share, or moves its bounds by so many tolerances.
 _MOST_AREA_CHANGE = 0.25
-_MOST_BOUNDS_CHANGE = 6.0
+MOST_BOUNDS_CHANGE = 6.0
 #: A vertex at which the outline turns by more is a spike. It goes if that changes the area by little.
 _SPIKE_TURN_DEG = 145
 _MOST_SPIKE_SHARE = 0.1
 _SMALLEST_COURTYARD = 16.0  # in squared tolerances
 _STAGE = "Straightening outlines"
-_CHUNK_POLYGONS = 512  # fitting makes several copies of the rings, so memory follows this
+BATCH_POLYGONS = 512  # fitting makes several copies of the rings, so memory follows this
 
 
 def regularise(
@@ -65,17 +65,20 @@ def regularise(
     if not len(polygons):
         return polygons
     threads = (runner or Runner()).local
-    chunks = spans(len(polygons), _CHUNK_POLYGONS)
+    chunks = spans(len(polygons), BATCH_POLYGONS)
 
     hints = np.full(len(polygons), np.nan) if directions is None else np.asarray(directions, float)
     tolerances = tolerance * (np.ones(len(polygons)) if vagueness is None else vagueness)
 
-    by_chunk = threads.map(lambda at: _wall_directions(polygons[at], hints[at], tolerance), chunks, _STAGE)
+    by_chunk = threads.map(lambda at: wall_directions(polygons[at], hints[at], tolerance), chunks, _STAGE)
     angles = align_directions(polygons, np.concatenate(list(by_chunk)), tolerance)
-    by_chunk = threads.map(lambda at: _fit_outlines(polygons[at], angles[at], tolerances[at]), chunks, _STAGE)
-    outlines = np.concatenate(list(by_chunk))
-    outlines = remove_overlaps(outlines, tolerance)
-    return _remove_spikes(outlines, fill_notches=False)
+    by_chunk = threads.map(lambda at: fit_outlines(polygons[at], angles[at], tolerances[at]), chunks, _STAGE)
+    return parted(np.concatenate(list(by_chunk)), tolerance)
+
+
+def parted(outlines: np.ndarray, tolerance: float) -> np.ndarray:
+    """Remove the overlaps among fitted outlines, and the spikes that this leaves."""
+    return _remove_spikes(remove_overlaps(outlines, tolerance), fill_notches=False)
 
 
 def _normalised(rings: np.ndarray, origins: np.ndarray, units: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -85,14 +88,17 @@ def _normalised(rings: np.ndarray, origins: np.ndarray, units: np.ndarray) -> tu
     return (xy - origins[ring_of_point]) / units[ring_of_point, None], offsets
 
 
-def _wall_directions(polygons: np.ndarray, hints: np.ndarray, tolerance: float) -> np.ndarray:
+def wall_directions(polygons: np.ndarray, hints: np.ndarray, tolerance: float) -> np.ndarray:
+    """Find how each polygon's walls run, in radians, from a hint of that or from NaN."""
     origins = shapely.bounds(polygons)[:, :2]
     xy, offsets = _normalised(shapely.get_exterior_ring(polygons), origins, np.full(len(polygons), tolerance))
     return main_directions(xy, offsets, hints)
 
 
-def _fit_outlines(polygons: np.ndarray, directions: np.ndarray, tolerances: np.ndarray) -> np.ndarray:
+def fit_outlines(polygons: np.ndarray, directions: np.ndarray, tolerances: np.ndarray) -> np.ndarray:
     """Give each polygon straight walls, without regard to its neighbours. Small holes are filled."""
+    if not len(polygons):
+        return polygons
     rings, polygon_of_ring = shapely.get_rings(polygons, return_index=True)
     is_exterior = np.diff(polygon_of_ring, prepend=-1) > 0
     is_large = shapely.area(shapely.polygons(rings)) > _SMALLEST_COURTYARD * tolerances[polygon_of_ring] ** 2
@@ -117,7 +123,7 @@ def _replace_bad_fits(fitted: np.ndarray, traced: np.ndarray, tolerances: np.nda
     fitted = largest_parts(shapely.simplify(largest_parts(fitted), tolerances / 20))
     area_change = np.abs(shapely.area(fitted) / shapely.area(traced) - 1)
     bounds_change = np.abs(shapely.bounds(fitted) - shapely.bounds(traced)).max(axis=1)
-    good = (area_change < _MOST_AREA_CHANGE) & (bounds_change < _MOST_BOUNDS_CHANGE * tolerances)
+    good = (area_change < _MOST_AREA_CHANGE) & (bounds_change < MOST_BOUNDS_CHANGE * tolerances)
     fitted[~good] = shapely.simplify(traced[~good], tolerances[~good] / 2)
     return fitted
 

@@ -8,23 +8,26 @@ from typing import NamedTuple
 
 import numpy as np
 import shapely
-from PIL import Image
 
-from layermill.buildings.net.targets import CELL_PIXELS, MAP_COUNT, Maps
+from layermill.buildings.net.targets import BODY, CELL_PIXELS, DISTANCE, MAP_COUNT, OUTLINE, Maps
 from layermill.gis.kernels import inline, kernel
 from layermill.gis.ops.components import label_array
 from layermill.gis.ops.polygonize import polygonize
 from layermill.gis.parallel.runner import Runner
+from layermill.gis.planes import Slices
 from layermill.gis.tiles import Shape, Window
 
 #: A cell is building from this value of the body map, which is a probability of 0.43. On imagery that
 #: it does not know, the network draws roofs a little small.
 BODY_THRESHOLD = 110
-#: A building cell belongs to a marker from this `relief`, which is about half way up.
+#: A building cell belongs to a marker from this `_relief`, which is about half way up.
 MARKER_THRESHOLD = 125
 SMALLEST_MARKER_CELLS = 12
+#: A flood seldom travels further than this from its marker, so tiles agree where they meet.
+MARGIN_CELLS = 24
+#: The basin of a building pixel that no flood has reached.
+UNCLAIMED = -1
 
-_UNCLAIMED = -1  # the label of a building pixel that no flood has reached
 _LEVELS = 256
 _HEAD, _TAIL = range(2)
 
@@ -32,64 +35,89 @@ _HEAD, _TAIL = range(2)
 class Pieces(NamedTuple):
     """Parts of buildings, cut at the edges of their tiles. Each array has one entry a piece."""
 
+    #: From 0 within a tile. Once tiles are joined, the pieces of one building share a number.
+    numbers: np.ndarray
     #: Outlines that follow the pixels' edges, in the view's pixels.
     polygons: np.ndarray
-    #: The row and column of one cell of the marker that the piece grew from.
-    marker_cells: np.ndarray
+    #: Their left, top, right and bottom.
+    bounds: np.ndarray
     #: The sum of each of the five maps over the piece's cells.
     map_sums: np.ndarray
     cell_counts: np.ndarray
 
 
-def relief(maps: Maps, cells: Window) -> np.ndarray:
-    """Return the surface that is flooded: the mean of the distance map and the inverted outline map.
+class Rim(NamedTuple):
+    """One side of a tile."""
 
-    It is high in the middle of a building, and dips at a wall even if only one of the two maps shows it.
-    """
-    return (255 - maps.outline[cells.slices]) // 2 + maps.distance[cells.slices] // 2
-
-
-def is_marker(maps: Maps, cells: Window) -> np.ndarray:
-    """Tell for each cell whether it lies well inside a building."""
-    return (relief(maps, cells) >= MARKER_THRESHOLD) & (maps.body[cells.slices] >= BODY_THRESHOLD)
+    #: The number of the piece in each pixel along it, wherever there is a basin.
+    pieces: np.ndarray
+    #: The marker that reached each of those pixels, `UNCLAIMED`, or 0 outside buildings.
+    basins: np.ndarray
+    #: The markers in the cells that the next tile on this side has seen too.
+    markers: np.ndarray
 
 
-def watershed_tile(maps: Maps, context: Window, tile: Window, shape: Shape) -> Pieces:
+class Traced(NamedTuple):
+    """A `tile` in cells, with its `pieces` and its `rims` at the top, left, bottom and right."""
+
+    tile: Window
+    pieces: Pieces
+    rims: list[Rim]
+
+
+def watershed_tile(maps: Maps, shape: Shape, tile: Window) -> Traced:
     """Find the pieces of buildings in one tile.
 
     Parameters
     ----------
     maps : Maps
-        The maps of `context` alone.
-    context : Window
-        The tile with a margin, in cells.
+        The maps of a view, which are filled to `MARGIN_CELLS` around the tile.
+    shape : tuple of int
+        The rows and columns of the view, in pixels.
     tile : Window
         The tile, in cells.
-    shape : tuple of int
-        The rows and columns of the whole view, in pixels.
 
     Returns
     -------
-    Pieces
+    Traced
     """
-    everywhere = Window.whole(context.shape)
-    markers = _label_markers(is_marker(maps, everywhere))
-    basins = _watershed(maps.body[:, :], relief(maps, everywhere), markers)
+    context = tile.grown(MARGIN_CELLS, maps.body.shape)
+    cells = np.stack([plane[context.slices] for plane in maps])
+    relief = _relief(cells)
+    markers = _label_markers((relief >= MARKER_THRESHOLD) & (cells[BODY] >= BODY_THRESHOLD))
 
     pixels = _in_pixels(tile).overlap(Window.whole(shape))
-    piece_ids, marker_of_piece, _ = label_array(basins[pixels.within(_in_pixels(context))])
-    polygons = polygonize(piece_ids, smooth=False, runner=Runner(jobs=1))
+    basins = _watershed(cells[BODY], relief, markers)[pixels.within(_in_pixels(context))]
+    piece_ids = label_array(basins).ids
     origin = np.array([pixels.left, pixels.top])
+    polygons = polygonize(piece_ids, smooth=False, runner=Runner(jobs=1))
+    polygons = shapely.transform(polygons, lambda xy: xy + origin)
 
-    cell_ids = np.ascontiguousarray(piece_ids[::CELL_PIXELS, ::CELL_PIXELS])
-    tile_maps = np.stack([plane[tile.within(context)] for plane in maps])
-    map_sums, cell_counts = _sum_by_piece(cell_ids, tile_maps, len(polygons))
-    return Pieces(
-        polygons=shapely.transform(polygons, lambda xy: xy + origin),
-        marker_cells=_cell_of_each(markers)[marker_of_piece] + np.array([context.top, context.left]),
-        map_sums=map_sums,
-        cell_counts=cell_counts,
+    sums = _sum_by_piece(piece_ids, cells, tile.top - context.top, tile.left - context.left, len(polygons))
+    pieces = Pieces(np.arange(len(polygons)), polygons, shapely.bounds(polygons), *sums)
+    return Traced(tile, pieces, _rims(piece_ids, basins, markers, tile.within(context)))
+
+
+def _relief(cells: np.ndarray) -> np.ndarray:
+    """Return the surface that is flooded: the mean of the distance map and the inverted outline map.
+
+    It is high in the middle of a building, and dips at a wall even if only one of the two maps shows it.
+    """
+    return (255 - cells[OUTLINE]) // 2 + cells[DISTANCE] // 2
+
+
+def _rims(piece_ids: np.ndarray, basins: np.ndarray, markers: np.ndarray, tile: Slices) -> list[Rim]:
+    def around(edge: int) -> slice:
+        return slice(max(edge - MARGIN_CELLS, 0), edge + MARGIN_CELLS)
+
+    rows, columns = tile
+    sides = (
+        (np.s_[0, :], markers[around(rows.start)]),
+        (np.s_[:, 0], markers[:, around(columns.start)]),
+        (np.s_[-1, :], markers[around(rows.stop)]),
+        (np.s_[:, -1], markers[:, around(columns.stop)]),
     )
+    return [Rim(piece_ids[side] - 1, basins[side].copy(), shared.copy()) for side, shared in sides]
 
 
 def _in_pixels(cells: Window) -> Window:
@@ -101,43 +129,50 @@ def _label_markers(mask: np.ndarray) -> np.ndarray:
     ids, _, sizes = label_array(mask)
     kept_ids = np.arange(len(sizes) + 1, dtype=np.int32)
     kept_ids[1:][sizes < SMALLEST_MARKER_CELLS] = 0
-    return kept_ids[ids]
+    return kept_ids.take(ids)
 
 
-def _cell_of_each(markers: np.ndarray) -> np.ndarray:
-    """Return the row and column of one cell of each marker, indexed by its id."""
-    marked = np.flatnonzero(markers)
-    flat_cells = np.zeros(markers.max() + 1, np.int64)
-    flat_cells[markers.ravel()[marked]] = marked
-    return np.column_stack(np.unravel_index(flat_cells, markers.shape))
-
-
-def _upsampled(cells: np.ndarray) -> np.ndarray:
-    rows, columns = cells.shape
-    size = columns * CELL_PIXELS, rows * CELL_PIXELS
-    return np.array(Image.fromarray(cells).resize(size, Image.Resampling.BILINEAR))
-
-
-def _watershed(body: np.ndarray, heights: np.ndarray, markers: np.ndarray) -> np.ndarray:
+def _watershed(body: np.ndarray, relief: np.ndarray, markers: np.ndarray) -> np.ndarray:
     """Flood planes of cells at the resolution of pixels, and return the marker that reaches each pixel."""
-    labels = _initial_labels(markers, np.ascontiguousarray(body), _upsampled(body))
     # A frame of zeros spares the flood all checks of its bounds.
-    labels = np.pad(labels, 1)
-    _flood(labels.ravel(), np.pad(_upsampled(heights), 1).ravel(), labels.shape[1])
+    framed = tuple(side * CELL_PIXELS + 2 for side in body.shape)
+    labels = np.zeros(framed, np.int32)
+    heights = np.zeros(framed, np.uint8)
+    _fill_pixels(body, relief, markers, labels, heights)
+    queues = np.zeros((_LEVELS, 2), np.int32)
+    _flood(labels.ravel(), heights.ravel(), labels.shape[1], queues, np.zeros(labels.size, np.int32))
     return labels[1:-1, 1:-1]
 
 
+@inline
+def _cells_around(pixel: int, cell_count: int) -> tuple[int, int]:
+    """Along one axis, return a pixel's own cell and the next nearest."""
+    own = pixel // CELL_PIXELS
+    return own, min(own + 1, cell_count - 1) if pixel % CELL_PIXELS else max(own - 1, 0)
+
+
+@inline
+def _bilinear(cells: np.ndarray, row: int, next_row: int, column: int, next_column: int) -> int:
+    """Interpolate at a pixel's centre, which is a quarter of the way from its own cell to the next."""
+    in_row = (3 * cells[row, column] + cells[row, next_column] + 2) // 4
+    in_next_row = (3 * cells[next_row, column] + cells[next_row, next_column] + 2) // 4
+    return (3 * in_row + in_next_row + 2) // 4
+
+
 @kernel
-def _initial_labels(markers: np.ndarray, body_cells: np.ndarray, body_pixels: np.ndarray) -> np.ndarray:
-    """Label each building pixel with the marker that it lies in, or else as unclaimed."""
-    labels = np.zeros(body_pixels.shape, np.int32)
-    for row in range(body_pixels.shape[0]):
-        for column in range(body_pixels.shape[1]):
-            cell = row // CELL_PIXELS, column // CELL_PIXELS
-            has_data = body_cells[cell] > 0
-            if body_pixels[row, column] >= BODY_THRESHOLD and has_data:
-                labels[row, column] = markers[cell] or _UNCLAIMED
-    return labels
+def _fill_pixels(
+    body: np.ndarray, relief: np.ndarray, markers: np.ndarray, labels: np.ndarray, heights: np.ndarray
+) -> None:
+    """Label each building pixel with the marker that it lies in, or else give it a height, from 1."""
+    for y in range(len(labels) - 2):
+        row, next_row = _cells_around(y, body.shape[0])
+        for x in range(labels.shape[1] - 2):
+            column, next_column = _cells_around(x, body.shape[1])
+            has_data = body[row, column] > 0
+            if has_data and _bilinear(body, row, next_row, column, next_column) >= BODY_THRESHOLD:
+                labels[y + 1, x + 1] = markers[row, column] or UNCLAIMED
+                if not markers[row, column]:
+                    heights[y + 1, x + 1] = 1 + _bilinear(relief, row, next_row, column, next_column)
 
 
 @inline
@@ -153,7 +188,7 @@ def _claim_neighbours(
     """Pass a pixel's label to its unclaimed neighbours, and queue each at its height, or `level` if lower."""
     for step in (-1, 1, -width, width):
         neighbour = pixel + step
-        if labels[neighbour] == _UNCLAIMED:
+        if labels[neighbour] == UNCLAIMED:
             labels[neighbour] = labels[pixel]
             queue = min(heights[neighbour], level)
             if queues[queue, _HEAD]:
@@ -164,15 +199,16 @@ def _claim_neighbours(
 
 
 @kernel
-def _flood(labels: np.ndarray, heights: np.ndarray, width: int) -> None:
+def _flood(
+    labels: np.ndarray, heights: np.ndarray, width: int, queues: np.ndarray, next_in_queue: np.ndarray
+) -> None:
     """Spread labels over a flattened image of `width` columns, the highest pixels first.
 
     Each height has a first-in, first-out queue, kept as a linked list. Pixel 0 is on the frame, and ends it.
     """
-    queues = np.zeros((_LEVELS, 2), np.int32)
-    next_in_queue = np.zeros(len(labels), np.int32)
-    for marked in np.flatnonzero(labels > 0):
-        _claim_neighbours(labels, heights, width, int(marked), _LEVELS - 1, queues, next_in_queue)
+    for marked in range(len(labels)):
+        if labels[marked] > 0 and not heights[marked]:
+            _claim_neighbours(labels, heights, width, marked, _LEVELS - 1, queues, next_in_queue)
     for level in range(_LEVELS - 1, -1, -1):
         while queues[level, _HEAD]:
             pixel = queues[level, _HEAD]
@@ -180,16 +216,24 @@ def _flood(labels: np.ndarray, heights: np.ndarray, width: int) -> None:
             _claim_neighbours(labels, heights, width, pixel, level, queues, next_in_queue)
 
 
-@kernel
-def _sum_by_piece(ids: np.ndarray, maps: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """Return the sum of each map, and the number of cells, for the pieces with ids from 1 to `count`."""
+def _sum_by_piece(
+    ids: np.ndarray, cells: np.ndarray, top: int, left: int, count: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Sum each map over each piece, and count its cells. `ids` starts at the cell `top`, `left`."""
     map_sums = np.zeros((count, MAP_COUNT))
     cell_counts = np.zeros(count)
-    for row in range(ids.shape[0]):
-        for column in range(ids.shape[1]):
-            piece = ids[row, column] - 1
+    _add_cells(ids, cells, top, left, map_sums, cell_counts)
+    return map_sums, cell_counts
+
+
+@kernel
+def _add_cells(
+    ids: np.ndarray, cells: np.ndarray, top: int, left: int, map_sums: np.ndarray, cell_counts: np.ndarray
+) -> None:
+    for y in range(0, ids.shape[0], CELL_PIXELS):
+        for x in range(0, ids.shape[1], CELL_PIXELS):
+            piece = ids[y, x] - 1
             if piece >= 0:
                 cell_counts[piece] += 1
                 for plane in range(MAP_COUNT):
-                    map_sums[piece, plane] += maps[plane, row, column]
-    return map_sums, cell_counts
+                    map_sums[piece, plane] += cells[plane, top + y // CELL_PIXELS, left + x // CELL_PIXELS]

@@ -12,6 +12,7 @@ from layermill import buildings
 from layermill.buildings.polygons.footprints import LAYER
 from layermill.buildings.results import MIN_CONFIDENCE, Buildings
 from layermill.gis.vector.reader import read_vector, shapes_on_grid
+from layermill.gis.vector.stored_shapes import StoredShapes
 from layermill.workbench.folder import Click
 from layermill.workbench.layers.looks import Look, Pen
 from layermill.workbench.layers.painter import Bounds
@@ -113,9 +114,10 @@ class BuildingsTask(ImageTask):
         shown, own = review.standing(), np.array(list(review.own), object)
         verdicts = np.array([*map(review.verdicts.get, shown), *review.own.values()], object)
         accept, reject = (np.flatnonzero(verdicts == word).tolist() for word in ("accepted", "rejected"))
+        outlines = [self.found.outlines[shown], self.found.view.from_image(own)]
         self._reviewed = replace(
             self.found,
-            outlines=np.concatenate([self.found.outlines[shown], self.found.view.from_image(own)]),
+            stored_outlines=StoredShapes(outlines),
             confidence=np.append(self.found.confidence[shown], np.ones(len(own))),
         )
         self.verdicts = {"accept": accept, "reject": reject}

@@ -1,0 +1,64 @@
+"""Geometries that are too many to hold at once."""
+
+import tempfile
+import threading
+import weakref
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+import shapely
+
+_IN_MEMORY_BYTES = 16 * 2**20
+#: About how much well-known binary `batches` reads at once.
+_BATCH_BYTES = 8 * 2**20
+
+
+class StoredShapes:
+    """A list of geometries that is packed as it grows, and moves to a temporary file when it is large.
+
+    Parameters
+    ----------
+    parts : iterable of ndarray
+        The first geometries, in any number of arrays.
+    """
+
+    def __init__(self, parts: Iterable[np.ndarray] = ()) -> None:
+        self._file = tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES, prefix="layermill-")  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
+        self._lock = threading.Lock()
+        self._offsets = [0]  # where each part starts in the file, and then the file's end
+        for shapes in parts:
+            self.extend(shapes)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return StoredShapes, ([shapes for _, shapes in self.batches()],)
+
+    def extend(self, shapes: np.ndarray) -> None:
+        """Add an array of geometries at the end."""
+        if len(shapes):
+            packed = shapely.to_wkb(shapely.geometrycollections(shapes))
+            with self._lock:
+                self._file.seek(self._offsets[-1])
+                self._offsets.append(self._offsets[-1] + self._file.write(packed))
+
+    def batches(self) -> Iterator[tuple[slice, np.ndarray]]:
+        """Yield the geometries in order, a batch at a time, with their positions. There is always a batch."""
+        offsets = np.array(self._offsets)
+        starts_batch = np.flatnonzero(np.diff(offsets[:-1] // _BATCH_BYTES)) + 1
+        count = 0
+        for parts in np.split(np.arange(len(offsets) - 1), starts_batch):
+            packed = np.array([self._packed(part) for part in parts], object)
+            shapes = shapely.get_parts(shapely.from_wkb(packed))
+            yield slice(count, count + len(shapes)), shapes
+            count += len(shapes)
+
+    def load(self) -> np.ndarray:
+        """Read all the geometries into one array."""
+        return np.concatenate([shapes for _, shapes in self.batches()])
+
+    def _packed(self, part: int) -> bytes:
+        start, stop = self._offsets[part : part + 2]
+        with self._lock:
+            self._file.seek(start)
+            return self._file.read(stop - start)
