@@ -64,7 +64,7 @@ def cases() -> Iterator[Case]:
     yield case("landuse change", tile, tile, "--labels", labels, to="change.gpkg")
 
     survey = data("chart", "survey", "Sloehaven_10meter.csv.xz")
-    placed = [survey, "--crs", 28992]
+    placed = [survey, "--crs", "EPSG:28992"]
     maui = data("chart", "enc", "US5HA24M")
     yield case("chart run Maui", maui, "--scale", 80_000, to="chart.gpkg", most_percent=35)
     yield case("chart run Sloehaven", *placed, "--scale", 20_000, to="survey.gpkg", most_percent=35)

@@ -1,3 +1,4 @@
+import json
 import logging
 import os
 from pathlib import Path
@@ -8,6 +9,7 @@ import rasterio
 from affine import Affine
 from click.testing import CliRunner
 
+from layermill.cli.briefs.telling import brief
 from layermill.cli.main import main
 
 # Test processes share the cores, and idle OpenMP threads would spin on them.
@@ -17,6 +19,7 @@ os.environ["LAYERMILL_DEVICE"] = "cpu"
 # Whichever test first compiles a kernel would get one more line of messages.
 logging.getLogger("layermill.gis.compiler").disabled = True
 
+WORKFLOWS = ("landuse", "chart", "water", "buildings", "scenes")
 UTM = {"crs": "EPSG:32650", "transform": Affine(10, 0, 500_000, 0, -10, 3_000_000)}
 
 
@@ -36,6 +39,11 @@ def cli():
     def run(*arguments, status=0):
         result = CliRunner().invoke(main, [str(argument) for argument in arguments], catch_exceptions=False)
         assert result.exit_code == status, result.output
+        if "--json" in arguments and arguments[0] in WORKFLOWS and result.stdout:
+            # So that every summary that a test meets is also put in words.
+            assert "None" not in " ".join(brief(*arguments[:2], json.loads(result.stdout))).replace(
+                "None of", ""
+            )
         return result
 
     return run

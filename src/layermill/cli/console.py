@@ -1,5 +1,6 @@
 """What every verb does around its library call: check outputs first, show progress, save, print."""
 
+import json
 import logging
 import os
 import sys
@@ -29,6 +30,8 @@ class Console:
     overwrite: bool
     as_json: bool
     progress: Callable[[str, float], None] | None
+    verbose: bool = False
+    quiet: bool = False
 
     def expect(self, suffixes: Collection[str] = ()) -> None:
         """Refuse a bad `-o` before the work starts. Without `suffixes`, it is a model."""
@@ -43,14 +46,34 @@ class Console:
             check_model_name(self.output)
 
     def finish(self, result: Any) -> None:
-        """Save a result and its `report()` where asked, and print its `summary()`."""
+        """Save a result and its `report()` where asked, and tell of its `summary()`."""
         page = result.report() if self.report is not None else None
         if self.output is not None:
             result.save(self.output, overwrite=self.overwrite)
         if page is not None:
             page.save(self.report, overwrite=self.overwrite)
-        written = {"output": self.output, "report": self.report}
-        self.show({**result.summary(), **{name: str(path) for name, path in written.items() if path}})
+        self.tell(result.summary())
+
+    def tell(self, summary: Mapping[str, Any]) -> None:
+        """End a workflow's verb with a few sentences. `-v` puts every figure before them."""
+        from layermill.cli.briefs.telling import brief
+        from layermill.gis.files import to_json
+
+        paths = {"output": self.output, "report": self.report}
+        written = {name: str(path) for name, path in paths.items() if path}
+        if self.as_json:
+            self.show({**summary, **written})
+            return
+        if self.quiet and written:  # with nothing written, the sentences are the result
+            return
+        if self.verbose:
+            self.show(summary)
+            click.echo(file=sys.stdout)
+        *_, workflow, verb_name = click.get_current_context().command_path.split()
+        lines = [as_flags(line) for line in brief(workflow, verb_name, json.loads(to_json(summary)))]
+        closing = [f"Wrote {' and '.join(written.values())}."] if written else []
+        closing += [] if self.verbose or self.quiet else ["Add -v or --json for every figure."]
+        click.echo("\n".join([*lines, " ".join(closing)]).rstrip(), file=sys.stdout)
 
     def show(self, summary: Mapping[str, Any] | list[Mapping[str, Any]]) -> None:
         """Print a summary, or several, as text or as JSON."""
@@ -205,6 +228,6 @@ def verb(function: Callable[..., None]) -> Any:
                 given["executor"] = (
                     stack.enter_context(_resuming(output, inputs, given, remote)) if output else remote
                 )
-            function(Console(inputs, output, report, overwrite, as_json, progress), **given)
+            function(Console(inputs, output, report, overwrite, as_json, progress, verbose, quiet), **given)
 
     return options.talking(command)

@@ -137,8 +137,8 @@ running = together(jobs, scheduler)
 
 talking = together(
     click.option("--json", "as_json", is_flag=True, help="Print the results as JSON."),
-    click.option("-v", "--verbose", is_flag=True, help="Say more."),
-    click.option("-q", "--quiet", is_flag=True, help="Show no progress or messages, only errors."),
+    click.option("-v", "--verbose", is_flag=True, help="Print every figure, and more messages."),
+    click.option("-q", "--quiet", is_flag=True, help="Print only errors, and a result that goes to no file."),
 )
 
 #: The options that most runs do without. The QGIS dialog folds them away.

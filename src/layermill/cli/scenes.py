@@ -125,8 +125,8 @@ def _finish(console: Console, found: Any) -> None:
     console.finish(found)
     if failed := len(found.unreadable):
         raise InputError(
-            f"{failed} of {len(found.table)} photos could not be read. {console.output} has the rest, and "
-            "the summary gives the reasons."
+            f"{failed} of {len(found.table)} photos could not be read. {console.output} has the rest. "
+            "Add -v for the reasons."
         )
 
 

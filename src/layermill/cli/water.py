@@ -95,7 +95,7 @@ def label(console: Console, scan: tuple[Path, ...], **given: Any) -> None:
 
     labels = layermill.water.label(scan, progress=console.progress, **given)
     written = labels.save(console.output, overwrite=console.overwrite)
-    console.show(written | {"output": str(console.output)})
+    console.tell(written)
     if written["failed"]:
         raise InputError(f"These scans failed: {listing(written['failed'])}.")
 
