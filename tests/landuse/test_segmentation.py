@@ -6,6 +6,7 @@ from scipy import ndimage
 from skimage.measure import label
 
 from layermill import OptionError, landuse
+from layermill.gis.tiles import Window
 from layermill.landuse import sample
 from layermill.landuse.segmentation import merging
 
@@ -106,11 +107,26 @@ def test_tile_edges_leave_no_trace():
 
 
 @pytest.mark.parametrize("shape", [0, 0.1])
-def test_a_flat_area_takes_few_passes(monkeypatch, shape):
-    passes, choose = [], merging._mutual_choices
-    monkeypatch.setattr(merging, "_mutual_choices", lambda *given: passes.append(1) or choose(*given))
-    assert landuse.segment(np.full((128, 128), 7), scale=100, shape=shape).ids.max() == 1
-    assert len(passes) < 150
+def test_a_flat_area_takes_few_passes(shape):
+    weights, whole = merging.Weights.of(shape, 0.5), Window(0, 0, 128, 128)
+    graph = merging.pixel_graph(
+        np.full((1, 128, 128), 7, np.float32), np.ones((128, 128), bool), 0, 0, weights
+    )
+    for _ in range(150):
+        graph, _, _ = merging.merge(graph, weights, 100.0**2, whole, 128**2, False)  # stops after one pass
+    assert len(graph.regions) == 1
+
+
+def test_across_large_blocks_no_pair_is_left_at_any_level_and_jobs_change_nothing(monkeypatch):
+    monkeypatch.setattr("layermill.landuse.segmentation.multiresolution._LARGE_BLOCK_PX", 512)
+    image = texture(4, (520, 530), 1)
+    image[0, :490] = image[0, :, :490] = np.nan  # leaves the ground where four blocks meet
+    found, alone = (landuse.segment(image, scale=[12, 25], shape=0.3, jobs=jobs) for jobs in (2, 1))
+    for level, scale in enumerate(found.scales):
+        assert np.array_equal(found.level(level), alone.level(level))
+        costs = merge_costs(image[:, 490:, 490:].astype(float), found.level(level)[490:, 490:], 0.3, 0.5)
+        assert len(costs) > 5
+        assert min(costs.values()) > scale**2 * 0.9999
 
 
 @pytest.mark.parametrize("size", [20, 400])

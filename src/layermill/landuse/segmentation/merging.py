@@ -7,6 +7,8 @@ A region of n pixels, perimeter l and box perimeter b has the heterogeneity
 and merging two regions costs H(both) − H(first) − H(second). Each pass, every region picks its cheapest
 neighbour, and those that pick each other merge. The graph is a flat list of edges, contracted each pass.
 
+All passes over a graph are one call of a kernel, so that threads seldom need the GIL.
+
 The kernels avoid branches in their hot loops, since whether an edge is wanted cannot be predicted: they
 always write an item, and move on to the next slot only if it is wanted. Unsigned indices spare numba its
 check for negative ones.
@@ -68,39 +70,33 @@ class Graph(NamedTuple):
     edges: np.ndarray
 
 
-class Merges(NamedTuple):
-    """What became of each region.
+class Ledger(NamedTuple):
+    """What merging notes about each region. Threads that merge separate regions can share one.
 
     Attributes
     ----------
     into : ndarray
         The region that absorbed it, or itself.
-    height : ndarray
-        The height of that merge.
-    deviation_change : ndarray
-        How that merge changed the sum of all regions' standard deviations.
+    held : ndarray of bool
+        Whether it must not merge, since some of its neighbours are out of sight.
+    best_rank, changed : ndarray
+        Scratch space for one pass.
+    history : ndarray of shape (merges, 2)
+        Each merge's height, and how it changed the sum of all regions' standard deviations. With no rows,
+        none is recorded.
     """
 
     into: np.ndarray
-    height: np.ndarray
-    deviation_change: np.ndarray
-
-    @classmethod
-    def none_yet(cls, count: int) -> "Merges":
-        """Start the record for `count` regions."""
-        return cls(
-            np.arange(count, dtype=np.uint32), np.empty(count, np.float32), np.empty(count, np.float32)
-        )
-
-    def made(self) -> np.ndarray:
-        """Return the (2, merges) heights and deviation changes of the merges that took place."""
-        absorbed = self.into != np.arange(len(self.into), dtype=np.uint32)
-        return np.stack([self.height[absorbed], self.deviation_change[absorbed]])
+    held: np.ndarray
+    best_rank: np.ndarray
+    changed: np.ndarray
+    history: np.ndarray
 
 
+@kernel
 def merge(
-    graph: Graph, weights: Weights, max_cost: float, interior: Window, min_merges: int = 1
-) -> tuple[Graph, np.ndarray, Merges]:
+    graph: Graph, weights: Weights, max_cost: float, interior: Window, min_merges: int, keeps_history: bool
+) -> tuple[Graph, np.ndarray, np.ndarray]:
     """Merge regions, pass after pass.
 
     Parameters
@@ -115,6 +111,8 @@ def merge(
         Only regions that lie wholly inside this merge.
     min_merges : int
         Merging stops after a pass that makes fewer merges.
+    keeps_history : bool
+        Whether to record the merges.
 
     Returns
     -------
@@ -122,31 +120,55 @@ def merge(
         The regions that are left.
     new_index : ndarray
         The region in that graph that holds each of the first regions.
-    merges : Merges
+    history : ndarray
+        As in `Ledger`.
     """
-    regions, moments, edges = graph
-    merges = Merges.none_yet(len(regions))
-    best_rank = np.empty(len(regions), np.int64)
-    changed = np.empty(len(regions), bool)
-    chosen = np.empty(len(edges) + 1, np.uint32)
-    stale = np.empty(len(edges) + 1, EDGE)
-    hash_table = np.empty(max(16, 1 << (2 * len(edges)).bit_length()), np.int32)
-    _update_costs(regions, moments, edges, weights)
+    ledger = new_ledger(graph.regions, interior, keeps_history)
+    edge_count = merge_edges(graph, ledger, weights, max_cost, min_merges)
+    new_index, count = number_survivors(ledger.into)
+    left = _compacted(Graph(graph.regions, graph.moments, graph.edges[:edge_count]), new_index, count)
+    return left, new_index, ledger.history[: len(new_index) - count]
+
+
+@kernel
+def new_ledger(regions: np.ndarray, interior: Window, keeps_history: bool) -> Ledger:
+    """Start the ledger of some regions. Those that do not lie wholly inside `interior` are held."""
+    count = len(regions)
+    ledger = Ledger(
+        np.empty(count, np.uint32),
+        np.empty(count, np.bool_),
+        np.empty(count, np.int64),
+        np.empty(count, np.bool_),
+        np.empty((count * keeps_history, 2), np.float32),
+    )
+    for region in range(count):
+        ledger.into[region] = region
+        ledger.held[region] = not _lies_inside(regions[region], interior)
+        ledger.changed[region] = False
+    return ledger
+
+
+@kernel
+def merge_edges(graph: Graph, ledger: Ledger, weights: Weights, max_cost: float, min_merges: int) -> int:
+    """Do as `merge` in place, touching only the regions at the ends of the edges. Count the edges left."""
+    regions, moments, all_edges = graph
+    count = len(all_edges)
+    chosen = np.empty(count + 1, np.uint32)
+    stale = np.empty(count + 1, EDGE)
+    hash_table = np.empty(4 * count + 16, np.int32)
+    total = 0
     while True:
-        best_rank[:] = _NO_CHOICE
-        changed[:] = False
-        pairs = _mutual_choices(edges, max_cost, best_rank, chosen)
-        made = _merge_chosen(
-            Graph(regions, moments, edges), chosen[:pairs], weights, interior, merges, changed
-        )
-        kept = _set_aside(edges, changed, stale)
-        renewed = _contract(stale[: len(edges) - kept], merges.into, hash_table, edges[kept:])
-        edges = edges[: kept + renewed]
+        edges = all_edges[:count]
+        pairs = _mutual_choices(edges, max_cost, ledger.best_rank, chosen)
+        made = _merge_chosen(Graph(regions, moments, edges), chosen[:pairs], weights, ledger, total)
+        if not made:
+            return count
+        total += made
+        kept = set_aside(edges, ledger.changed, stale)
+        count = kept + _contract(stale[: count - kept], ledger, hash_table, edges[kept:])
+        _update_costs(regions, moments, edges[kept:count], weights)
         if made < min_merges:
-            break
-        _update_costs(regions, moments, edges[kept:], weights)
-    new_index, survivors = _renumber(merges.into, edges)
-    return Graph(regions.take(survivors), moments.take(survivors, axis=0), edges.copy()), new_index, merges
+            return count
 
 
 @kernel
@@ -165,14 +187,13 @@ def pixel_graph(values: np.ndarray, valid: np.ndarray, top: int, left: int, weig
     Returns
     -------
     Graph
-        Its edges have no costs yet.
     """
     bands, height, width = values.shape
     regions = np.empty(valid.size, REGION)
     edges = np.empty(2 * valid.size, EDGE)
-    moments = np.zeros((valid.size, 2, bands), np.float32)
+    moments = np.empty((valid.size, 2, bands), np.float32)
     last_in_column = np.empty(width, np.uint32)
-    heterogeneity = _shape_term(np.float32(1), 4, 4, weights)
+    heterogeneity = _shape_term(np.float32(1), np.int64(4), np.int64(4), weights)
     count = 0
     edge_count = 0
     for row in range(height):
@@ -181,10 +202,10 @@ def pixel_graph(values: np.ndarray, valid: np.ndarray, top: int, left: int, weig
                 continue
             _set_pixel(regions[count], top + row, left + column, heterogeneity)
             if column and valid[row, column - 1]:
-                _set_edge(edges[edge_count], count - 1, count, 1)
+                _set_edge(edges[edge_count], np.uint32(count - 1), np.uint32(count), np.int32(1))
                 edge_count += 1
             if row and valid[row - 1, column]:
-                _set_edge(edges[edge_count], last_in_column[column], count, 1)
+                _set_edge(edges[edge_count], last_in_column[column], np.uint32(count), np.int32(1))
                 edge_count += 1
             last_in_column[column] = count
             count += 1
@@ -192,7 +213,28 @@ def pixel_graph(values: np.ndarray, valid: np.ndarray, top: int, left: int, weig
             for column in range(width):
                 if valid[row, column]:
                     moments[last_in_column[column], _MEAN, band] = values[band, row, column]
+                    moments[last_in_column[column], _SQUARES, band] = 0
+    set_pixel_costs(moments, edges[:edge_count], weights)
     return Graph(regions[:count], moments[:count], edges[:edge_count])
+
+
+@kernel
+def set_pixel_costs(moments: np.ndarray, edges: np.ndarray, weights: Weights) -> None:
+    """Set the costs of edges between single pixels. For two pixels, n·σ is just their difference."""
+    single = _shape_term(np.float32(1), np.int64(4), np.int64(4), weights)
+    shape = _shape_term(np.float32(2), np.int64(6), np.int64(6), weights) - single - single
+    for index in range(len(edges)):
+        edge = edges[index]
+        colour = _summed_gaps(moments, edge.first, edge.second)
+        edge.cost = weights.colour * colour + shape + _TIE_BREAK * np.float32(2)
+
+
+@vectorised
+def _summed_gaps(moments: np.ndarray, first: int, second: int) -> Any:
+    total = np.float32(0)
+    for band in range(moments.shape[2]):
+        total += abs(moments[first, _MEAN, band] - moments[second, _MEAN, band])
+    return total
 
 
 @inline
@@ -232,30 +274,21 @@ def _shape_term(count: Any, perimeter: int, box_perimeter: int, weights: Weights
     return np.float32(perimeter) * (compact + smooth)
 
 
-@inline
-def _joint_heterogeneity(regions: np.ndarray, moments: np.ndarray, edge: Any, weights: Weights) -> Any:
-    """Return the heterogeneity that an edge's two regions would have as one."""
-    one = regions[edge.first]
-    other = regions[edge.second]
-    count = np.float32(one.count + other.count)
-    gap_weight = np.float32(one.count) * np.float32(other.count) / count
-    height = max(one.bottom, other.bottom) - min(one.top, other.top)
-    width = max(one.right, other.right) - min(one.left, other.left)
-    perimeter = one.perimeter + other.perimeter - 2 * edge.shared
-    shape = _shape_term(count, perimeter, 2 * (height + width), weights)
-    return weights.colour * _colour_term(moments, edge.first, edge.second, count, gap_weight) + shape
-
-
 @kernel
 def _update_costs(regions: np.ndarray, moments: np.ndarray, edges: np.ndarray, weights: Weights) -> None:
     for index in range(len(edges)):
         edge = edges[index]
         one = regions[edge.first]
         other = regions[edge.second]
-        apart = one.heterogeneity + other.heterogeneity
-        cost = _joint_heterogeneity(regions, moments, edge, weights) - apart
+        count = np.float32(one.count + other.count)
+        gap_weight = np.float32(one.count) * np.float32(other.count) / count
+        colour = _colour_term(moments, edge.first, edge.second, count, gap_weight)
+        height = max(one.bottom, other.bottom) - min(one.top, other.top)
+        width = max(one.right, other.right) - min(one.left, other.left)
+        perimeter = one.perimeter + other.perimeter - 2 * edge.shared
+        together = weights.colour * colour + _shape_term(count, perimeter, 2 * (height + width), weights)
         # Among merges that cost nothing the smallest goes first, so flat areas halve evenly, in few passes.
-        edge.cost = cost + _TIE_BREAK * np.float32(one.count + other.count)
+        edge.cost = together - (one.heterogeneity + other.heterogeneity) + _TIE_BREAK * count
 
 
 @inline
@@ -274,6 +307,8 @@ def _mutual_choices(edges: np.ndarray, max_cost: float, best_rank: np.ndarray, c
     for index in range(len(edges)):  # late passes find few such edges among millions
         chosen[np.uint64(cheap)] = index
         cheap += edges[index].cost < max_cost
+    for index in chosen[:cheap]:
+        best_rank[edges[index].first] = best_rank[edges[index].second] = _NO_CHOICE
     for index in chosen[:cheap]:
         edge = edges[index]
         rank = _rank(edge.cost, np.int64(index))
@@ -305,12 +340,13 @@ def _summed_deviation(region: Any, weights: Weights) -> Any:
 
 
 @inline
-def _absorb(regions: np.ndarray, moments: np.ndarray, edge: Any, weights: Weights) -> None:
+def _absorb(regions: np.ndarray, moments: np.ndarray, edge: Any) -> None:
     """Make an edge's first region the union of both."""
     one = regions[edge.first]
     other = regions[edge.second]
-    one.heterogeneity = _joint_heterogeneity(regions, moments, edge, weights)
-    share = np.float32(other.count) / np.float32(one.count + other.count)
+    count = np.float32(one.count + other.count)
+    one.heterogeneity = (one.heterogeneity + other.heterogeneity) + (edge.cost - _TIE_BREAK * count)
+    share = np.float32(other.count) / count
     gap_weight = share * np.float32(one.count)
     for band in range(moments.shape[2]):
         gap = moments[edge.second, _MEAN, band] - moments[edge.first, _MEAN, band]
@@ -326,29 +362,31 @@ def _absorb(regions: np.ndarray, moments: np.ndarray, edge: Any, weights: Weight
 
 
 @kernel
-def _merge_chosen(
-    graph: Graph, chosen: np.ndarray, weights: Weights, interior: Window, merges: Merges, changed: np.ndarray
-) -> int:
-    """Merge along the chosen edges inside `interior`, note that in `merges` and `changed`, and count them."""
+def _merge_chosen(graph: Graph, chosen: np.ndarray, weights: Weights, ledger: Ledger, earlier: int) -> int:
+    """Merge along the chosen edges whose ends are not held, after so many `earlier` merges. Count them."""
     regions, moments, edges = graph
+    into, held, _, changed, history = ledger
     made = 0
     for index in chosen:
         edge = edges[index]
+        if held[edge.first] | held[edge.second]:
+            continue
         one = regions[edge.first]
-        other = regions[edge.second]
-        if _lies_inside(one, interior) and _lies_inside(other, interior):
-            before = _summed_deviation(one, weights) + _summed_deviation(other, weights)
-            _absorb(regions, moments, edge, weights)
-            merges.into[edge.second] = edge.first
-            merges.height[edge.second] = one.height
-            merges.deviation_change[edge.second] = _summed_deviation(one, weights) - before
-            changed[edge.first] = changed[edge.second] = True
-            made += 1
+        before = np.float32(0)
+        if len(history):
+            before = _summed_deviation(one, weights) + _summed_deviation(regions[edge.second], weights)
+        _absorb(regions, moments, edge)
+        if len(history):
+            history[earlier + made, 0] = one.height
+            history[earlier + made, 1] = _summed_deviation(one, weights) - before
+        into[edge.second] = edge.first
+        changed[edge.first] = changed[edge.second] = True
+        made += 1
     return made
 
 
 @kernel
-def _set_aside(edges: np.ndarray, changed: np.ndarray, stale: np.ndarray) -> int:
+def set_aside(edges: np.ndarray, changed: np.ndarray, stale: np.ndarray) -> int:
     """Move the edges of changed regions to `stale`, close up the others, and count those others."""
     kept = moved = np.uint64(0)
     for index in range(len(edges)):
@@ -357,21 +395,24 @@ def _set_aside(edges: np.ndarray, changed: np.ndarray, stale: np.ndarray) -> int
         edges[kept] = edges[index]
         moved += is_stale
         kept += np.uint64(1) - is_stale
-    return int(kept)
+    return np.int64(kept)  # type: ignore[return-value]
 
 
 @kernel
-def _contract(stale: np.ndarray, into: np.ndarray, hash_table: np.ndarray, renewed: np.ndarray) -> int:
+def _contract(stale: np.ndarray, ledger: Ledger, hash_table: np.ndarray, renewed: np.ndarray) -> int:
     """Write the stale edges to `renewed` as edges between the merged regions, and count them.
 
     Edges that now join the same two regions become one. A hash table with linear probing finds them.
     """
+    into, _, _, changed, _ = ledger
     bits = 4
     while 1 << bits < 4 * len(stale) and 2 << bits <= len(hash_table):
         bits += 1
-    hash_table[: 1 << bits] = -1
+    for empty in range(1 << bits):
+        hash_table[empty] = -1
     count = 0
     for index in range(len(stale)):
+        changed[stale[index].first] = changed[stale[index].second] = False
         one = into[stale[index].first]
         other = into[stale[index].second]
         first = min(one, other)
@@ -394,20 +435,37 @@ def _contract(stale: np.ndarray, into: np.ndarray, hash_table: np.ndarray, renew
 
 
 @kernel
-def _renumber(into: np.ndarray, edges: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Number the surviving regions from 0, in `edges` too. Return every region's number, and the survivors.
+def number_survivors(into: np.ndarray) -> tuple[np.ndarray, int]:
+    """Number the regions that are left from 0. Return the number of each region's survivor, and their count.
 
     A region always merges into a lower one, so one sweep is enough.
     """
     new_index = np.empty(len(into), np.int32)
-    survivors = np.empty(len(into), np.int64)
     count = 0
     for region in range(len(into)):
-        survivors[count] = region
         new_index[region] = count
         new_index[region] = new_index[into[region]]
         count += into[region] == region
+    return new_index, count
+
+
+@kernel
+def _compacted(graph: Graph, new_index: np.ndarray, count: int) -> Graph:
+    """Copy the `count` survivors and their edges. Each is the first region with its number."""
+    bands = graph.moments.shape[2]
+    regions = np.empty(count, REGION)
+    moments = np.empty((count, 2, bands), np.float32)
+    edges = np.empty(len(graph.edges), EDGE)
+    survivor = 0
+    for region in range(len(new_index)):
+        if new_index[region] == survivor:
+            regions[survivor] = graph.regions[region]
+            for band in range(bands):
+                moments[survivor, _MEAN, band] = graph.moments[region, _MEAN, band]
+                moments[survivor, _SQUARES, band] = graph.moments[region, _SQUARES, band]
+            survivor += 1
     for index in range(len(edges)):
+        edges[index] = graph.edges[index]
         edges[index].first = new_index[edges[index].first]
         edges[index].second = new_index[edges[index].second]
-    return new_index, survivors[:count]
+    return Graph(regions, moments, edges)

@@ -5,22 +5,25 @@ so is every region that would rather merge with one that is. Tiles are joined in
 where those regions catch up. The tiling is fixed, so the result does not depend on the number of jobs.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from layermill.errors import OptionError
+from layermill.gis.kernels import kernel
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.planes import new_plane
 from layermill.gis.raster.image import Image, Raster
 from layermill.gis.tiles import TILE, Window, tiles
+from layermill.landuse.segmentation.blocks import Block, Joined, join_blocks
 from layermill.landuse.segmentation.criterion import Criterion
 from layermill.landuse.segmentation.hierarchy import Hierarchy
-from layermill.landuse.segmentation.merging import EDGE, Graph, merge, pixel_graph
+from layermill.landuse.segmentation.large_graphs import LargeGraph
+from layermill.landuse.segmentation.merging import Graph, merge, number_survivors, pixel_graph
 
 _SMALL_TILE_PX = 128
 _LARGE_BLOCK_PX = 4 * TILE
@@ -54,20 +57,15 @@ def segment_levels(
     scales = sorted(set(map(float, scales)))
     extent = Window.whole(raster.shape)
     pieces = new_plane(raster.shape, np.int32)
-    whole = _merge_image(raster, _Merger(criterion, scales[0], extent), pieces, runner)
-    finest = _id_table(whole)
-    pixels = int(whole.graph.regions["count"].sum(dtype=np.int64))
-
-    def coarser_tables() -> list[np.ndarray]:
-        nonlocal whole  # replacing it frees each finer graph
-        tables = []
-        for scale in scales[1:]:
-            whole = _Merger(criterion, scale, extent).merge_block(whole)
-            tables.append(_id_table(whole))
-        return tables
-
-    tables = _PendingTables(finest, len(scales), runner.meanwhile(coarser_tables))
-    return Hierarchy(pieces, tables, tuple(scales), pixels)
+    blocks = _merge_large_blocks(raster, _Merger(criterion, scales[0], extent), pieces, runner)
+    pixels = sum(int(block.graph.regions["count"].sum(dtype=np.int64)) for block in blocks)
+    if len(blocks) > 1:
+        tables = _levels_of_several(
+            join_blocks(extent, blocks, criterion.weights, runner), criterion, scales, runner
+        )
+    else:
+        tables = _levels_of_one(blocks.pop(), criterion, scales)
+    return Hierarchy(pieces, list(tables), tuple(scales), pixels)
 
 
 def merge_to_the_end(
@@ -92,18 +90,8 @@ def merge_to_the_end(
     merger = _Merger(criterion, np.inf, window, keeps_history=True)
     merged_tiles = runner.map(partial(merger.merge_tile, raster), window.split(), "Estimating the scale")
     whole = merger.join(window, (block for block, _ in merged_tiles))
-    merges = np.hstack(whole.history)
+    merges = np.vstack(whole.history).T
     return len(whole.graph.regions) + merges.shape[1], merges
-
-
-class _Block(NamedTuple):
-    """A window of the image, merged as far as it can be without its surroundings."""
-
-    window: Window
-    graph: Graph
-    #: The region that now holds each unit that the block was made from: a pixel or, beyond a tile, a piece.
-    region_of_unit: np.ndarray
-    history: list[np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -115,44 +103,44 @@ class _Merger:
     extent: Window
     keeps_history: bool = False
 
-    def merge_block(self, block: _Block) -> _Block:
+    def merge_block(self, block: Block) -> Block:
         """Merge what can be merged without knowing what lies outside the block."""
-        is_last = block.window == self.extent
-        min_merges = 1 if is_last else max(len(block.graph.regions) // _HAND_OVER, 1)
-        interior = self._interior(block.window)
-        graph, new_index, merges = merge(
-            block.graph, self.criterion.weights, self.scale**2, interior, min_merges
-        )
-        history = [*block.history, merges.made()] if self.keeps_history else []
-        return _Block(block.window, graph, new_index.take(block.region_of_unit), history)
+        merged = self._merge_graph(block.window, block.graph)
+        region_of_unit = merged.region_of_unit.take(block.region_of_unit)
+        return Block(block.window, merged.graph, region_of_unit, block.history + merged.history)
 
-    def join(self, window: Window, parts: Iterable[_Block]) -> _Block:
+    def join(self, window: Window, parts: Iterable[Block]) -> Block:
         """Join the blocks that cover a window, and merge across their seams."""
         blocks = list(parts)
         if len(blocks) == 1:
             return blocks[0]
-        return self.merge_block(_concatenate_blocks(window, blocks))
+        return self.merge_block(join_blocks(window, blocks, self.criterion.weights, Runner(1)).block)
 
-    def merge_tile(self, raster: Raster, window: Window) -> tuple[_Block, np.ndarray]:
+    def merge_tile(self, raster: Raster, window: Window) -> tuple[Block, np.ndarray]:
         """Merge one tile. Return its block, whose regions become the pieces, and their ids at each pixel."""
         image = raster.read(window)
-        small_tiles = window.split(_SMALL_TILE_PX)
-        block = self.join(window, (self._merge_pixels(image, part) for part in small_tiles))
-        ids = np.zeros(window.shape, np.int32)
-        start = 0
-        for part in small_tiles:
-            valid = image.valid[part.within(window)]
-            stop = start + int(valid.sum())
-            ids[part.within(window)][valid] = block.region_of_unit[start:stop] + 1
-            start = stop
-        return block._replace(region_of_unit=_each_region(block.graph)), ids
+        block = self.join(window, (self._merge_pixels(image, part) for part in window.split(_SMALL_TILE_PX)))
+        count = len(block.graph.regions)
+        ids = _pixel_ids(np.ascontiguousarray(image.valid), block.region_of_unit)
+        pieces = block._replace(region_of_unit=np.arange(count, dtype=np.int32))
+        return pieces, ids.astype(np.min_scalar_type(count))  # less to send from a cluster's worker
 
-    def _merge_pixels(self, image: Image, window: Window) -> _Block:
+    def _merge_pixels(self, image: Image, window: Window) -> Block:
         rows, columns = window.within(image.window)
-        values = self.criterion.mix(image.pixels[:, rows, columns])
+        values = np.ascontiguousarray(self.criterion.mix(image.pixels[:, rows, columns]))
         valid = image.valid[rows, columns].copy()
-        graph = pixel_graph(values, valid, window.top, window.left, self.criterion.weights)
-        return self.merge_block(_Block(window, graph, _each_region(graph), []))
+        return self._merge_graph(
+            window, pixel_graph(values, valid, window.top, window.left, self.criterion.weights)
+        )
+
+    def _merge_graph(self, window: Window, graph: Graph) -> Block:
+        """Merge a window's graph. The block's units are the regions that it had."""
+        min_merges = 1 if window == self.extent else max(len(graph.regions) // _HAND_OVER, 1)
+        interior = self._interior(window)
+        left, new_index, history = merge(
+            graph, self.criterion.weights, self.scale**2, interior, min_merges, self.keeps_history
+        )
+        return Block(window, left, new_index, [history] if self.keeps_history else [])
 
     def _interior(self, window: Window) -> Window:
         """Return a window without its rim of one pixel, on the sides where other blocks adjoin it."""
@@ -164,106 +152,68 @@ class _Merger:
         )
 
 
-def _each_region(graph: Graph) -> np.ndarray:
-    return np.arange(len(graph.regions), dtype=np.int32)
+@kernel
+def _pixel_ids(valid: np.ndarray, region_of_unit: np.ndarray) -> np.ndarray:
+    """Give each pixel of a tile its region, from 1. The units are valid pixels, small tile by small tile."""
+    height, width = valid.shape
+    ids = np.empty(valid.shape, np.int32)
+    unit = 0
+    for top in range(0, height, _SMALL_TILE_PX):
+        for left in range(0, width, _SMALL_TILE_PX):
+            for row in range(top, min(top + _SMALL_TILE_PX, height)):
+                for column in range(left, min(left + _SMALL_TILE_PX, width)):
+                    ids[row, column] = region_of_unit[unit] + 1 if valid[row, column] else 0
+                    unit += valid[row, column]
+    return ids
 
 
-def _merge_image(raster: Raster, merger: _Merger, pieces: Any, runner: Runner) -> _Block:
-    """Merge tiles, then large blocks, then the whole image. Each pixel's piece is written to `pieces`."""
-    piece_count = 0
-
-    def store_pieces(block: _Block, ids: np.ndarray) -> _Block:
-        nonlocal piece_count
-        pieces[block.window.slices] = np.add(ids, piece_count, out=ids, where=ids > 0)
-        piece_count += len(block.region_of_unit)
-        return block
-
+def _merge_large_blocks(raster: Raster, merger: _Merger, pieces: Any, runner: Runner) -> list[Block]:
+    """Merge tiles, and join them into large blocks. Each pixel's piece is written to `pieces`."""
     large_windows = tiles(raster.shape, _LARGE_BLOCK_PX)
     tile_windows = [tile for window in large_windows for tile in window.split()]
     merged_tiles = runner.map(partial(merger.merge_tile, raster), tile_windows, "Segmenting")
-    tile_blocks = (store_pieces(block, ids) for block, ids in merged_tiles)
+
+    def numbered() -> Iterator[tuple[Block, np.ndarray, int]]:
+        earlier_pieces = 0
+        for block, ids in merged_tiles:
+            yield block, ids, earlier_pieces
+            earlier_pieces += len(block.region_of_unit)
+
+    def store(block: Block, ids: np.ndarray, earlier_pieces: int) -> Block:
+        pieces[block.window.slices] = np.add(ids, earlier_pieces, dtype=np.int32) * (ids > 0)
+        return block
+
+    def join(group: tuple[Window, list[tuple[Block, np.ndarray, int]]]) -> Block:
+        window, members = group
+        return merger.join(window, (store(*members.pop(0)) for _ in range(len(members))))
+
+    tile_blocks = numbered()
     groups = ((window, list(islice(tile_blocks, len(window.split())))) for window in large_windows)
-    # Blocks are joined on threads of their own, so that the tiles never wait for them.
-    large_blocks = Runner(runner.jobs).map(lambda group: merger.join(*group), groups, "Joining")
-    return merger.join(merger.extent, large_blocks)
+    return list(runner.pipeline(join, groups))
 
 
-def _concatenate_blocks(window: Window, blocks: list[_Block]) -> _Block:
-    """Make one graph of adjoining blocks. The list `blocks` is emptied, to free their memory."""
-    sizes = [len(block.graph.regions) for block in blocks]
-    offsets = np.cumsum([0, *sizes[:-1]]).tolist()
-    for block, offset in zip(blocks, offsets, strict=True):
-        block.graph.edges["first"] += offset
-        block.graph.edges["second"] += offset
-    region_of_unit = np.concatenate(
-        [block.region_of_unit + offset for block, offset in zip(blocks, offsets, strict=True)]
-    )
-    history = [merges for block in blocks for merges in block.history]
-    seams = _seam_edges(blocks, offsets)
-    regions, moments, edges = zip(*(block.graph for block in blocks), strict=True)
-    blocks.clear()
-    graph = Graph(_concatenate(regions), _concatenate(moments), _concatenate([*edges, seams]))
-    return _Block(window, graph, region_of_unit, history)
+def _levels_of_one(whole: Block, criterion: Criterion, scales: Sequence[float]) -> Iterator[np.ndarray]:
+    """Yield each level's table for an image of one large block, which has reached the first scale."""
+    yield _id_table(whole.region_of_unit)
+    for scale in scales[1:]:
+        whole = _Merger(criterion, scale, whole.window).merge_block(whole)
+        yield _id_table(whole.region_of_unit)
 
 
-def _concatenate(parts: Sequence[np.ndarray]) -> np.ndarray:
-    """Concatenate arrays as bytes. NumPy copies records field by field, which is many times slower."""
-    joined = np.concatenate([part.reshape(-1).view(np.uint8) for part in parts])
-    return joined.view(parts[0].dtype).reshape(-1, *parts[0].shape[1:])
+def _levels_of_several(
+    joined: Joined, criterion: Criterion, scales: Sequence[float], runner: Runner
+) -> Iterator[np.ndarray]:
+    """Yield each level's table for an image of several large blocks, whose seams are yet to be merged."""
+    region_of_piece = joined.block.region_of_unit
+    graph = LargeGraph(joined, criterion.weights, runner)
+
+    def table(into: np.ndarray) -> np.ndarray:
+        new_index, _ = number_survivors(into)
+        return _id_table(new_index.take(region_of_piece))
+
+    return runner.pipeline(table, (graph.merge(scale**2).copy() for scale in scales))
 
 
-def _seam_edges(blocks: Sequence[_Block], offsets: Sequence[int]) -> np.ndarray:
-    """Find the edges across the blocks' common borders. Regions there were held back, so each is a pixel."""
-    pairs = []
-    for side, facing_side, along in (("bottom", "top", "left"), ("right", "left", "top")):
-        regions, positions = _rim(blocks, offsets, side, along)
-        facing_regions, facing_positions = _rim(blocks, offsets, facing_side, along)
-        _, here, there = np.intersect1d(positions, facing_positions, assume_unique=True, return_indices=True)
-        pairs.append((regions[here], facing_regions[there]))
-    first, second = np.hstack(pairs)
-    edges = np.zeros(len(first), EDGE)
-    edges["first"] = first
-    edges["second"] = second
-    edges["shared"] = 1
-    return edges
-
-
-def _rim(
-    blocks: Sequence[_Block], offsets: Sequence[int], side: str, along: str
-) -> tuple[np.ndarray, np.ndarray]:
-    """Find the one-pixel regions on one side of each block, and where each touches that side.
-
-    A position packs two coordinates into one integer: the side's own, and the field `along`.
-    """
-    indices = []
-    positions = []
-    for block, offset in zip(blocks, offsets, strict=True):
-        regions = block.graph.regions
-        line = getattr(block.window, side)
-        touching = np.flatnonzero(regions[side] == line)
-        pixels = touching[regions["count"][touching] == 1]
-        indices.append(pixels + offset)
-        positions.append(regions[along][pixels] + (np.int64(line) << 32))
-    return np.concatenate(indices), np.concatenate(positions)
-
-
-def _id_table(whole: _Block) -> np.ndarray:
+def _id_table(region_of_piece: np.ndarray) -> np.ndarray:
     """Return each piece's object id, after a first entry for nodata."""
-    return np.insert(whole.region_of_unit + 1, 0, 0)
-
-
-@dataclass(frozen=True)
-class _PendingTables(Sequence[np.ndarray]):
-    """A hierarchy's tables, of which the finest can be used while another thread still makes the others."""
-
-    finest: np.ndarray
-    length: int
-    wait_for_coarser: Callable[[], list[np.ndarray]]
-
-    def __len__(self) -> int:
-        return self.length
-
-    def __getitem__(self, level: Any) -> Any:
-        if level == 0:
-            return self.finest
-        return [self.finest, *self.wait_for_coarser()][level]
+    return np.insert(region_of_piece + 1, 0, 0)
