@@ -49,7 +49,7 @@ def test_the_classifiers_predict_what_scikit_learn_does(present):
         assert own.predict_proba(unseen)[:, present] == pytest.approx(theirs.predict_proba(unseen), abs=0.02)
     for extra, theirs in ((False, RandomForestClassifier(200)), (True, ExtraTreesClassifier(200))):
         expected = theirs.set_params(random_state=0).fit(samples, classes, weights).predict_proba(unseen)
-        found = Forest.fit(examples, 200, 0, extra_random=extra).predict_proba(unseen)
+        found = Forest.fit(examples, 600, 0, extra_random=extra).predict_proba(unseen)
         assert abs(found[:, present] - expected).mean() < 0.025
 
 

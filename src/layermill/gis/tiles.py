@@ -35,6 +35,11 @@ class Window(NamedTuple):
         return cls(0, 0, shape[0], shape[1])
 
     @classmethod
+    def around(cls, rows: np.ndarray, columns: np.ndarray) -> "Window":
+        """Make the smallest window that holds some pixels."""
+        return cls(int(rows.min()), int(columns.min()), int(rows.max()) + 1, int(columns.max()) + 1)
+
+    @classmethod
     def of_slices(cls, slices: tuple[slice, slice], shape: tuple[int, ...]) -> "Window":
         """Make the window that row and column slices cut from a grid of this shape."""
         top, bottom, _ = slices[0].indices(shape[0])

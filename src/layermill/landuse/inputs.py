@@ -199,7 +199,7 @@ def read_hierarchy(segments: SegmentsLike, raster: Raster, runner: Runner) -> tu
     tables = [np.arange(pieces.count + 1, dtype=np.int32)]
     rows, columns = np.zeros((2, pieces.count + 1), np.intp)
     for tile in tiles(raster.shape) if count > 1 else ():
-        _, present, firsts = renumber(pieces.ids[tile.slices])
+        _, present, firsts, _ = renumber(pieces.ids[tile.slices])
         rows[present], columns[present] = np.add(np.divmod(firsts, tile.shape[1]), [[tile.top], [tile.left]])
     for level in range(1, count):
         holders = values_at(read_objects(segments, raster, level)[0], rows[1:], columns[1:])

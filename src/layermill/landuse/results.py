@@ -5,7 +5,7 @@ geopandas is imported on demand, since it doubles the time of a small segmentati
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -17,10 +17,17 @@ from layermill.gis.parallel.runner import Runner
 from layermill.gis.planes import Computed, Plane, load, looked_up, new_plane
 from layermill.gis.raster.geotiff import TIFF_SUFFIXES, RasterLayer
 from layermill.gis.raster.image import Raster
-from layermill.gis.tiles import tiles
+from layermill.gis.tiles import Window, spans, tiles
 from layermill.gis.vector import styles
 from layermill.landuse import figures
-from layermill.landuse.features.zonal import Borders, Extents, object_borders, object_extents, tally
+from layermill.landuse.features.zonal import (
+    add_rows,
+    object_borders,
+    object_extents,
+    renumber,
+    sum_rows,
+    tally,
+)
 from layermill.landuse.segmentation.hierarchy import Hierarchy
 from layermill.report.page import Page, percent
 from layermill.report.result import Result
@@ -35,6 +42,7 @@ if TYPE_CHECKING:
 
 
 _EDGES_A_SIDE = 16
+_OBJECTS_AT_ONCE = 2**17
 
 
 def mapped_area_layer(ids: Plane, grid: Grid, runner: Runner) -> "Parts":
@@ -94,7 +102,8 @@ class LandUse(Result):
     ) -> "LandUse":
         """Give each object the class that the model finds most probable."""
         level, probabilities = model.learner.predict_objects(raster, hierarchy, runner)
-        ranks = probabilities.argmax(axis=1).astype(np.int32) + 1
+        parts = (probabilities[span] for span in spans(len(probabilities), _OBJECTS_AT_ONCE))
+        ranks = np.concatenate(list(runner.pipeline(partial(np.argmax, axis=1), parts)), dtype=np.int32) + 1
         ranks[0] = 0
         return cls(
             raster, model, hierarchy.ids(level), probabilities, ranks, provenance, runner, model.classes
@@ -136,8 +145,10 @@ class LandUse(Result):
         """Return the map in which each patch under this area has joined a neighbour."""
         from layermill.landuse.classify.sieve import sieve
 
-        areas_m2 = self._extents.counts * self.raster.grid.pixel_areas_m2(self._extents.centroids)
-        return replace(self, ranks=sieve(self.ranks, areas_m2, self._borders, min_area_m2))
+        extents = object_extents(self.objects, len(self.ranks) - 1)
+        areas_m2 = extents.counts * self.raster.grid.pixel_areas_m2(extents.centroids)
+        borders = object_borders(self.objects, self.runner)
+        return replace(self, ranks=sieve(self.ranks, areas_m2, borders, min_area_m2))
 
     @property
     def colours(self) -> list[str]:
@@ -233,14 +244,6 @@ class LandUse(Result):
         """The model, less its validation if that was measured in another run."""
         return self.model.elsewhere() if "model" in self.provenance.options else self.model
 
-    @cached_property
-    def _extents(self) -> Extents:
-        return object_extents(self.objects, len(self.ranks) - 1)
-
-    @cached_property
-    def _borders(self) -> Borders:
-        return object_borders(self.objects, self.runner)
-
     @property
     def _class_codes(self) -> list[int]:
         return [each.code for each in self.classes]
@@ -276,21 +279,30 @@ class LandUse(Result):
         return parcels.with_fields(columns)
 
     def _batches(self) -> "Iterator[GeoDataFrame]":
+        from layermill.gis.ops.components import label_components
         from layermill.gis.ops.polygons import polygon_batches
-        from layermill.landuse.classify.sieve import class_patches
 
         if self.parcels:
             return iter([self._parcel_frame(self.parcels)])
-        patch_of_object, patch_ranks = class_patches(self.ranks, self._borders)
-        pixels = self._extents.counts
-        summed_confidence = np.bincount(patch_of_object, pixels * self.object_confidence)[1:]
-        confidence = summed_confidence / np.bincount(patch_of_object, pixels)[1:]
-        class_indices = patch_ranks[1:] - 1
+        patches = label_components(self._rank_plane, self.runner)
+        confidence = self._summed_confidence(patches.ids, patches.count)[1:] / patches.sizes[1:]
+        class_indices = patches.values[1:] - 1
         columns = {
             "class": np.array(self._class_values)[class_indices],
             "confidence": confidence.round(4),
             "code": np.array(self._class_codes)[class_indices],
         }
-        return polygon_batches(
-            looked_up(self.objects, patch_of_object), self.raster.grid, columns, self.runner
-        )
+        return polygon_batches(patches.ids, self.raster.grid, columns, self.runner)
+
+    def _summed_confidence(self, patches: Plane, count: int) -> np.ndarray:
+        """Add up the confidence of the pixels in each patch. They are numbered from 1 to `count`."""
+
+        def sum_tile(tile: Window) -> tuple[np.ndarray, np.ndarray]:
+            local_ids, present, _, _ = renumber(patches[tile.slices])
+            return sum_rows(confidence[tile.slices].reshape(-1, 1), local_ids.ravel(), len(present)), present
+
+        confidence = looked_up(self.objects, self.object_confidence)
+        sums = np.zeros((count + 1, 1))
+        for tile_sums, present in self.runner.pipeline(sum_tile, tiles(patches.shape)):
+            add_rows(sums, tile_sums, present)
+        return sums[:, 0]

@@ -129,8 +129,6 @@ def accuracy_interval(
     tuple of float
         The lower and the upper bound, from 0 to 1.
     """
-    from scipy.special import stdtrit
-
     _, group = np.unique(groups, return_inverse=True)
     weights = np.ones(len(right)) if weights is None else weights
     sizes = np.bincount(group, weights)
@@ -143,7 +141,19 @@ def accuracy_interval(
     effective_size = count
     if variance > 1e-15:
         effective_size = min(accuracy * (1 - accuracy) / variance, samples or len(right))
-    return wilson_interval(accuracy, effective_size, stdtrit(count - 1, 0.975))
+    return wilson_interval(accuracy, effective_size, t_quantile_95(count - 1))
+
+
+def t_quantile_95(freedom: int) -> float:
+    """Find the bound within which 95% of Student's t lies, for 1 or more degrees of freedom.
+
+    With t = √ν·tan θ, the density of θ is cos θ to the power ν − 1. Summing it spares importing SciPy.
+    """
+    widest = min(np.pi / 2, 10 / np.sqrt(freedom))
+    angles = np.linspace(0, widest, 4001)
+    density = np.cos((angles[1:] + angles[:-1]) / 2) ** (freedom - 1)
+    shares = np.append(0, np.cumsum(density) / density.sum())
+    return float(np.sqrt(freedom) * np.tan(np.interp(0.95, shares, angles)))
 
 
 def wilson_interval(share: float, size: float, quantile: float) -> tuple[float, float]:

@@ -12,14 +12,14 @@ from layermill.gis.parallel.runner import Runner
 from layermill.gis.planes import values_at
 from layermill.gis.raster.image import Raster
 from layermill.gis.raster.reader import open_raster
-from layermill.gis.tiles import by_tile, tiles
+from layermill.gis.tiles import Window, by_tile, spans, tiles
 from layermill.landuse.classify.ensemble import Ensemble, Features
 from layermill.landuse.classify.folds import Fold, Trials, make_folds, survey_pixels
 from layermill.landuse.classify.regions import Lattice, Regions, stride_for
 from layermill.landuse.classify.samples import Samples
 from layermill.landuse.features.components import Components
 from layermill.landuse.features.pixels import PixelFeatures
-from layermill.landuse.features.zonal import sum_rows, tiles_with_ids
+from layermill.landuse.features.zonal import add_rows, sum_rows
 from layermill.landuse.segmentation.hierarchy import Hierarchy
 from layermill.learn.modelfile import Arrays
 
@@ -32,6 +32,7 @@ _MAX_UNLABELLED_VOTERS = 3000
 _FOLDS = 4
 _REPEATS = 2
 _SAMPLES_PER_FOLD = 1000
+_OBJECTS_AT_ONCE = 2**16
 # A model file's names for the fields of `Components`.
 _STORED_COMPONENTS = {
     "principal": "spectra.principal",
@@ -71,41 +72,40 @@ class AutoLearner:
             regions = self.measured[1]
         elif self.ensemble.sees_regions:
             regions = Regions.measure(raster, hierarchy, self.components, runner)
-        return 0, _calibrated(self._votes(raster, hierarchy, regions, runner), self.exponent)
+        sums = self._summed_probabilities(raster, hierarchy, regions, runner)
+        parents = list(runner.pipeline(hierarchy.parents, hierarchy.levels[1:]))
+        return 0, _vote(sums, [None, *parents], self.selectivity, self.exponent, runner)
 
-    def _votes(
+    def _summed_probabilities(
         self, raster: Raster, hierarchy: Hierarchy, regions: Regions | None, runner: Runner
     ) -> np.ndarray:
-        """Return the (ids, classes) votes for the finest objects."""
+        """Return a row for each of the finest objects: its pixels, then their summed probabilities."""
         stride = stride_for(hierarchy, 0, _VOTERS_PER_OBJECT, _MAX_STRIDE_PX if regions else np.inf)
-        sums = np.zeros((hierarchy.count() + 1, self.ensemble.class_count), np.float32)
-        pixels = np.zeros(len(sums))
+        sums = np.zeros((hierarchy.count() + 1, 1 + self.ensemble.class_count))
         windows = tiles(raster.shape)
 
-        def tasks() -> Iterator[tuple[Lattice, np.ndarray]]:
-            for window, ids in tiles_with_ids(hierarchy.ids(), windows):
-                lattice = Lattice.over(window, ids, stride)
-                yield lattice, regions.around(lattice.ids) if regions else np.empty((len(lattice.ids), 0))
+        def task(window: Window) -> tuple[Lattice, Regions | None]:
+            lattice = Lattice.over(hierarchy.ids(), stride, window)
+            return lattice, regions and regions.of_objects(lattice.ids)
 
         with threadpool_limits(1):
             predict_tile = partial(replace(self, measured=None)._predict_tile, raster)
-            found = runner.map(predict_tile, tasks(), "Classifying", len(windows))
-            for ids, tile_sums, sizes in found:
-                sums[ids] += tile_sums
-                pixels[ids] += sizes
-        parents = [hierarchy.parents(level) for level in hierarchy.levels]
-        return _vote(sums, pixels, parents, self.selectivity)
+            found = runner.map(predict_tile, runner.pipeline(task, windows), "Classifying", len(windows))
+            for ids, tile_sums in found:
+                add_rows(sums, tile_sums, ids)
+        return sums
 
     def _predict_tile(
-        self, raster: Raster, task: tuple[Lattice, np.ndarray]
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Return a tile's objects, the probabilities summed over each, and their sizes."""
+        self, raster: Raster, task: tuple[Lattice, Regions | None]
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return a tile's objects, and their rows of `_summed_probabilities`."""
         lattice, regions = task
         found = np.zeros((0, self.ensemble.class_count), np.float32)
         if len(lattice.rows):
             own = PixelFeatures.in_tile(raster, self.components, lattice.rows, lattice.columns)
-            found = self.ensemble.predict_proba(Features(own, regions[lattice.objects]))
-        return lattice.ids, lattice.sums(found), lattice.sizes
+            around = regions.around(lattice.objects) if regions else own.colour[:, :0]
+            found = self.ensemble.predict_proba(Features(own, around))
+        return lattice.ids, lattice.sums(found)
 
     def pack(self) -> tuple[dict[str, Any], Arrays]:
         """Return the settings and arrays for a model file."""
@@ -162,8 +162,8 @@ def train_auto(
         voters = np.union1d(wanted, np.flatnonzero(is_unlabelled & np.isin(coarsest, coarsest[wanted])))
         probabilities = ensemble.predict_proba(features.take(voters))
         local_ids = [np.unique(ids[voters], return_inverse=True)[1] for ids in object_ids]
-        votes = _vote(probabilities, np.ones(len(voters)), local_ids, _SELECTIVITY)
-        return _calibrated(votes[np.searchsorted(voters, wanted)], 1)
+        sums = np.column_stack([np.ones(len(voters)), probabilities])
+        return _vote(sums, local_ids, _SELECTIVITY, 1, Runner(1))[np.searchsorted(voters, wanted)]
 
     def fit(fold: Fold) -> Ensemble | np.ndarray:
         if not len(fold.held_out):
@@ -189,25 +189,41 @@ def train_auto(
 
 
 def _vote(
-    sums: np.ndarray, pixels: np.ndarray, object_ids: Sequence[np.ndarray], selectivity: float
+    sums: np.ndarray,
+    object_ids: Sequence[np.ndarray | None],
+    selectivity: float,
+    exponent: float,
+    runner: Runner,
 ) -> np.ndarray:
-    """Give each row of summed probabilities the mean of its object, added up over the levels, finest first.
+    """Turn rows of pixels and summed probabilities into the calibrated votes of the objects that hold them.
 
+    `object_ids` has each row's object at each level, finest first, or None where the rows are the objects.
     A level counts by a power of its likeness to the finest (Bhattacharyya's coefficient). So a doubtful
     speck follows the field around it, and a plain river does not follow the forest.
     """
+    votes = np.empty((len(sums), sums.shape[1] - 1), np.float32)
 
-    def means(ids: np.ndarray) -> np.ndarray:
-        sizes = np.bincount(ids, pixels).clip(1e-9).astype(np.float32)
-        return (sum_rows(sums, ids, len(sizes)) / sizes[:, None])[ids]
+    def means(rows: np.ndarray) -> np.ndarray:
+        """As (classes, rows), since NumPy is slow along a short axis."""
+        totals = rows.T.astype(np.float32, order="C")
+        return totals[1:] / totals[0].clip(1e-9)
 
-    own = means(object_ids[0])
-    total = own.copy()
-    for ids in object_ids[1:]:
-        around = means(ids)
-        likeness = np.einsum("ij->i", np.sqrt(own * around))
-        total += around * likeness[:, None] ** selectivity
-    return total
+    def level_means(ids: np.ndarray | None) -> np.ndarray | None:
+        return None if ids is None else means(sum_rows(sums, ids, ids.max() + 1))
+
+    def vote_within(span: slice) -> None:
+        own, *coarser = (
+            means(sums[span]) if ids is None or table is None else table.take(ids[span], axis=1)
+            for ids, table in zip(object_ids, tables, strict=True)
+        )
+        total = own.copy()
+        for around in coarser:
+            total += around * np.sqrt(own * around).sum(axis=0) ** selectivity
+        votes[span] = _calibrated(total.T, exponent)
+
+    tables = list(runner.pipeline(level_means, object_ids))
+    list(runner.pipeline(vote_within, spans(len(sums), _OBJECTS_AT_ONCE)))
+    return votes
 
 
 def _calibrated(votes: np.ndarray, exponent: float) -> np.ndarray:

@@ -11,11 +11,15 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from layermill.gis.tiles import spans
 from layermill.landuse.classify.trees import Nodes, grow, vote
 from layermill.learn.distances import squared_distances
+from layermill.learn.lbfgs import minimise
 
 _NEIGHBOURS = 5
 _LANDMARKS = 200
+_KERNEL_BATCH = 4096
+_BATCH = 512
 # A sample's typical p(1 - p) near the optimum. It sets only how fast the search ends.
 _CURVATURE = 0.02
 # The fields that a model file knows by another name.
@@ -59,8 +63,6 @@ class Logistic:
     @classmethod
     def fit(cls, examples: TrainingSet, C: float) -> "Logistic":
         """Minimise `C` times the weighted log loss, plus half the sum of the squared slopes."""
-        from scipy.optimize import minimize
-
         weights = examples.weights.astype(np.float32)
         seen, targets = np.unique(examples.classes, return_inverse=True)
         centre = np.average(examples.samples, 0, weights)
@@ -81,7 +83,7 @@ class Logistic:
             return misfit + np.sum(penalty * trial**2) / 2, gradient.ravel()
 
         start = np.zeros(len(seen) * len(inputs))
-        solution = minimize(loss, start, jac=True, method="L-BFGS-B", tol=1e-4, options={"maxiter": 100}).x
+        solution = minimise(loss, start, tolerance=1e-4, most_steps=100)
         best = solution.reshape(len(seen), -1).T
         slopes = np.zeros((len(centre), examples.count), np.float32)
         intercepts = np.full(examples.count, -1e30, np.float32)
@@ -94,10 +96,27 @@ class Logistic:
         return _softmax(self.slopes.T @ samples.T + self.intercepts[:, None]).T
 
 
-def _rbf_kernel(samples: np.ndarray, landmarks: np.ndarray, gamma: np.ndarray) -> np.ndarray:
-    exponents = squared_distances(samples, landmarks)
-    exponents *= -gamma
-    return np.exp(exponents.clip(-30, 0, out=exponents), out=exponents)
+def _kernel_sums(
+    samples: np.ndarray, landmarks: np.ndarray, gamma: np.ndarray, weights: np.ndarray
+) -> np.ndarray:
+    """Return the (sums, samples) sums of a Gaussian kernel over the landmarks, by (landmarks, sums) weights.
+
+    With two more columns on each side, one product gives the exponents −γ·|sample − landmark|².
+    """
+
+    def squared_lengths(points: np.ndarray) -> np.ndarray:
+        return np.einsum("ij,ij->i", points, points)
+
+    factors = gamma * np.column_stack(
+        [2 * landmarks, -squared_lengths(landmarks), -np.ones_like(landmarks[:, 0])]
+    )
+    terms = np.vstack([samples.T, np.ones_like(samples[:, 0]), squared_lengths(samples)])
+    sums = np.empty((weights.shape[1], len(samples)), np.float32)
+    for span in spans(len(samples), _KERNEL_BATCH):
+        exponents = factors @ terms[:, span]
+        values = np.exp(exponents.clip(-30, 0, out=exponents), out=exponents)
+        np.matmul(weights.T, values, out=sums[:, span])
+    return sums
 
 
 @dataclass(frozen=True)
@@ -116,16 +135,16 @@ class KernelLogistic:
         landmarks = samples[np.random.default_rng(seed).permutation(len(samples))[:_LANDMARKS]]
         # Half of what scikit-learn calls gamma="scale".
         gamma = np.array(0.5 / max(samples.var(axis=0).sum(), 1e-3), np.float32)
-        eigenvalues, axes = np.linalg.eigh(_rbf_kernel(landmarks, landmarks, gamma))
+        eigenvalues, axes = np.linalg.eigh(np.exp(-gamma * squared_distances(landmarks, landmarks)))
         stable = eigenvalues > 1e-3
         basis = axes[:, stable] / np.sqrt(eigenvalues[stable])
-        linear = Logistic.fit(replace(examples, samples=_rbf_kernel(samples, landmarks, gamma) @ basis), C)
+        linear = Logistic.fit(replace(examples, samples=_kernel_sums(samples, landmarks, gamma, basis).T), C)
         return cls(landmarks, gamma, basis @ linear.slopes, linear.intercepts)
 
     def predict_proba(self, samples: np.ndarray) -> np.ndarray:
         """Return the probability of each class, as (samples, classes)."""
-        kernel_values = _rbf_kernel(samples, self.landmarks, self.gamma)
-        return Logistic(self.slopes, self.intercepts).predict_proba(kernel_values)
+        logits = _kernel_sums(samples, self.landmarks, self.gamma, self.slopes)
+        return _softmax(logits + self.intercepts[:, None]).T
 
 
 @dataclass(frozen=True)
@@ -204,7 +223,7 @@ class Forest:
         if samples.shape[1] < self._width:
             raise ValueError("the trees ask for more features than there are")
         nodes = Nodes(self.features, self.thresholds, self.children, self.shares)
-        return vote(np.ascontiguousarray(samples, np.float32), self.roots, nodes) / len(self.roots)
+        return vote(samples, self.roots, nodes) / len(self.roots)
 
 
 def packed(classifier: Any) -> dict[str, np.ndarray]:
@@ -222,7 +241,9 @@ def unpacked(classifier_type: Any, arrays: Mapping[str, np.ndarray]) -> Classifi
     )
 
 
-def probabilities(classifier: Classifier, samples: np.ndarray, batch: int = 512) -> np.ndarray:
-    """`predict_proba` in batches that fit the processor's cache."""
-    starts = range(0, max(len(samples), 1), batch)
-    return np.concatenate([classifier.predict_proba(samples[start : start + batch]) for start in starts])
+def probabilities(classifier: Classifier, samples: np.ndarray) -> np.ndarray:
+    """`predict_proba` in batches that fit the processor's cache. A forest makes its own, larger ones."""
+    if isinstance(classifier, Forest):
+        return classifier.predict_proba(samples)
+    starts = range(0, max(len(samples), 1), _BATCH)
+    return np.concatenate([classifier.predict_proba(samples[start : start + _BATCH]) for start in starts])

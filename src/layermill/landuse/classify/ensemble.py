@@ -17,7 +17,6 @@ from layermill.landuse.classify.classifiers import (
     Logistic,
     TrainingSet,
     packed,
-    probabilities,
     unpacked,
 )
 from layermill.landuse.classify.samples import Samples
@@ -122,7 +121,7 @@ class Ensemble:
     def predict_proba(self, features: Features) -> np.ndarray:
         """Return the (pixels, classes) weighted mean of the members' probabilities."""
         parts = zip(self.members, self.weights, features.tables()[: len(self.members)], strict=True)
-        return cast(np.ndarray, sum(weight * probabilities(member, table) for member, weight, table in parts))
+        return cast(np.ndarray, sum(weight * member.predict_proba(table) for member, weight, table in parts))
 
     def pack(self) -> Arrays:
         """Return the arrays for a model file, which calls the weights "says"."""

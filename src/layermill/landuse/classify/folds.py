@@ -79,11 +79,9 @@ def make_folds(samples: Samples, count: int, repeats: int, seed: int) -> list[Fo
     list of Fold
         Each tests a share of its held-out samples, some from every place.
     """
-    from scipy.spatial import KDTree
-
     classes = samples.class_indices
     groups = _groups(samples)
-    xy = np.column_stack([samples.columns, samples.rows])
+    neighbours = _within_buffer(samples)
     tested = _tested(samples, seed)
     # Each group counts once for each of its classes, so that their sizes do not fix the deal.
     pairs, pair_of_sample = np.unique(groups * len(samples.classes) + classes, return_inverse=True)
@@ -94,14 +92,28 @@ def make_folds(samples: Samples, count: int, repeats: int, seed: int) -> list[Fo
         numbers = group_folds(pair_classes, pair_groups, count, seed + repeat)[pair_of_sample]
         for number in np.unique(numbers[has_second_group]):
             held = (numbers == number) & has_second_group
-            distances, _ = KDTree(xy[held]).query(xy, distance_upper_bound=BUFFER_PX + 0.01)
-            train = np.isinf(distances)
+            train = ~held.take(neighbours).any(axis=0)
             # The buffer must not take all that a class has to learn from.
             train |= ~held & ~np.isin(classes, classes[train]) & (samples.places_of_class[classes] > 1)
             held &= tested & np.isin(classes, classes[train])
             if held.any() and len(np.unique(classes[train])) > 1:
                 folds.append(Fold(np.flatnonzero(train), np.flatnonzero(held)))
     return folds
+
+
+def _within_buffer(samples: Samples) -> np.ndarray:
+    """Return the (offsets, samples) index of the sample at each offset within the buffer, or else its own."""
+    width = samples.columns.max() + 1 + BUFFER_PX
+    pixels = samples.rows.astype(np.int64) * width + samples.columns
+    order = np.argsort(pixels)
+    rising = pixels[order]
+    down, across = np.mgrid[-BUFFER_PX : BUFFER_PX + 1, -BUFFER_PX : BUFFER_PX + 1]
+    offsets = (down * width + across)[np.hypot(down, across) <= BUFFER_PX]
+    wanted = rising + offsets[:, None]
+    found = np.searchsorted(rising[:-1], wanted)
+    neighbours = np.empty(wanted.shape, np.intp)
+    neighbours[:, order] = np.where(rising[found] == wanted, order[found], order)
+    return neighbours
 
 
 def _groups(samples: Samples) -> np.ndarray:

@@ -7,10 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from layermill.gis.parallel.runner import Runner
+from layermill.gis.planes import Plane
 from layermill.gis.raster.image import Raster
 from layermill.gis.tiles import Window, tiles
 from layermill.landuse.features.components import Components
-from layermill.landuse.features.zonal import renumber, sum_rows, tiles_with_ids
+from layermill.landuse.features.zonal import add_rows, renumber, sum_rows
 from layermill.landuse.segmentation.hierarchy import Hierarchy
 
 # These were chosen on validation folds of the benchmark scenes (docs/figures.md).
@@ -43,21 +44,24 @@ class Lattice(NamedTuple):
     sizes: np.ndarray
 
     @classmethod
-    def over(cls, window: Window, ids: np.ndarray, stride: int) -> "Lattice":
-        """Take every `stride`-th row and column of a window's object ids."""
-        local_ids, present, first_pixels = renumber(ids)
-        lattice = np.arange(ids.size).reshape(ids.shape)[::stride, ::stride].ravel()
-        missed = np.bincount(local_ids.take(lattice), minlength=len(present)) == 0
-        pixels = np.append(lattice, first_pixels[missed])
-        pixels = np.sort(pixels[ids.take(pixels) > 0])
+    def over(cls, objects: Plane, stride: int, window: Window) -> "Lattice":
+        """Take every `stride`-th row and column of a window of object ids."""
+        ids = objects[window.slices]
+        local_ids, present, first_pixels, sizes = renumber(ids)
+        is_missed = np.ones(len(present), bool)
+        is_missed[local_ids[::stride, ::stride]] = False
+        taken = np.zeros(ids.shape, bool)
+        taken[::stride, ::stride] = True
+        taken.put(first_pixels[is_missed], True)
+        pixels = np.flatnonzero(taken & (ids > 0)).astype(np.int32)
         rows, columns = np.divmod(pixels, ids.shape[1])
-        sizes = np.bincount(local_ids.ravel())
         return cls(rows + window.top, columns + window.left, local_ids.take(pixels), present, sizes)
 
     def sums(self, values: np.ndarray) -> np.ndarray:
-        """Estimate the sums over each object of the (pixels, columns) values that the lattice has."""
-        measured = np.bincount(self.objects, minlength=len(self.ids)).clip(1)
-        return sum_rows(values, self.objects, len(self.ids)) * (self.sizes / measured)[:, None]
+        """Estimate each object's pixels, and the sums over it of the lattice's (pixels, columns) values."""
+        ones = np.ones(len(values), np.float32)
+        sums = sum_rows(np.column_stack([ones, values]), self.objects, len(self.ids))
+        return sums * (self.sizes.astype(np.float32) / sums[:, 0].clip(1))[:, None]
 
 
 def stride_for(
@@ -95,33 +99,36 @@ class Regions:
         contrasted = min(len(needed.principal), _CONTRASTED)
         sums = np.zeros((hierarchy.count(finest) + 1, 1 + means_width + contrasted))
         windows = tiles(raster.shape)
-        sum_tile = partial(_sum_tile, raster, needed, stride_for(hierarchy, finest, _MEASURED_PER_OBJECT))
-        tasks = tiles_with_ids(hierarchy.ids(finest), windows)
-        for ids, tile_sums in runner.map(sum_tile, tasks, "Measuring objects", len(windows)):
-            sums[ids] += tile_sums
-        columns = []
-        for level in levels:
+        stride = stride_for(hierarchy, finest, _MEASURED_PER_OBJECT)
+        lattices = runner.pipeline(partial(Lattice.over, hierarchy.ids(finest), stride), windows)
+        sum_tile = partial(_sum_tile, raster, needed)
+        for ids, tile_sums in runner.map(sum_tile, lattices, "Measuring objects", len(windows)):
+            add_rows(sums, tile_sums, ids)
+
+        def features(level: int) -> np.ndarray:
             parents = hierarchy.parents(level, finest)
             totals = sum_rows(sums, parents, parents.max() + 1)
             means, squares = np.hsplit(totals[:, 1:] / totals[:, :1].clip(1), [means_width])
             deviations = np.sqrt(np.maximum(squares - means[:, :contrasted] ** 2, 0))
-            columns.append(
-                np.hstack([means, np.log(deviations + _DEVIATION_FLOOR)], dtype=np.float32)[parents]
-            )
-        return cls(np.hstack(columns), hierarchy.parents(finest))
+            return np.hstack([means, np.log(deviations + _DEVIATION_FLOOR)], dtype=np.float32)[parents]
+
+        return cls(np.hstack(list(runner.pipeline(features, levels))), hierarchy.parents(finest))
+
+    def of_objects(self, ids: np.ndarray) -> "Regions":
+        """Keep the regions of some of the finest objects, which are then numbered by their place in `ids`."""
+        rows, kept, _, _ = renumber(self.rows.take(ids))
+        return Regions(self.table.take(kept, axis=0), rows)
 
     def around(self, ids: np.ndarray) -> np.ndarray:
-        """Return the features of the regions that hold some of the finest objects."""
-        return self.table[self.rows[ids]]
+        """Return the features of the regions that hold some of the finest objects, in Fortran order."""
+        return self.table.T.take(self.rows.take(ids), axis=1).T
 
 
-def _sum_tile(
-    raster: Raster, components: Components, stride: int, task: tuple[Window, np.ndarray]
-) -> tuple[np.ndarray, np.ndarray]:
+def _sum_tile(raster: Raster, components: Components, lattice: Lattice) -> tuple[np.ndarray, np.ndarray]:
     """Return a tile's objects and, for each, the sums of 1, of the components and of some squares."""
-    window, ids = task
-    lattice = Lattice.over(window, ids, stride)
-    pixels = raster.read(window).pixels[:, lattice.rows - window.top, lattice.columns - window.left]
+    pixels = np.empty((len(raster.bands), 0))
+    if len(lattice.rows):
+        image = raster.read(Window.around(lattice.rows, lattice.columns))
+        pixels = image.pixels[:, lattice.rows - image.window.top, lattice.columns - image.window.left]
     principal, _, normalised = components.transform(pixels)
-    values = np.vstack([np.ones(pixels.shape[1]), principal, normalised, principal[:_CONTRASTED] ** 2])
-    return lattice.ids, lattice.sums(values.T)
+    return lattice.ids, lattice.sums(np.vstack([principal, normalised, principal[:_CONTRASTED] ** 2]).T)

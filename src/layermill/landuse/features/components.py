@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from layermill.gis.raster.image import Raster
-from layermill.gis.tiles import sample_tiles
+from layermill.gis.tiles import sample_tiles, spans
 from layermill.landuse.segmentation.criterion import Criterion
 
 # How many components are kept. Like all of `auto`'s settings, these were chosen on validation folds of the
@@ -18,7 +18,7 @@ _MAX_SEGMENTED = 8
 _MAX_SAMPLE_PIXELS = 30_000
 _NOISE_TILE_PX = 128
 _NOISE_TILES = 16
-_BATCH_PIXELS = 2000  # to stay in the processor's cache
+_BATCH_VALUES = 2**19  # few enough for the processor's cache, and enough to leave the GIL free
 # Four 8-bit bands with a deviation of 40 each: the ordinary imagery that the shape terms were made for.
 _USUAL_CONTRAST = 160
 # Relative to a band's mean or to the largest variance, less than this is the rounding of float32.
@@ -70,12 +70,11 @@ class Components:
         offsets = affine[:, -1:]
         first_normalised = len(self.principal) + len(self.mnf)
         transformed = np.empty((len(affine), pixels.shape[1]), np.float32)
-        for start in range(0, pixels.shape[1], _BATCH_PIXELS):
-            span = slice(start, start + _BATCH_PIXELS)
-            batch = pixels[:, span].astype(np.float32)
-            components = matrix @ batch
+        for span in spans(pixels.shape[1], _BATCH_VALUES // len(pixels)):
+            batch = pixels[:, span].astype(np.float32, order="C")
+            components = np.matmul(matrix, batch, out=transformed[:, span])
             components[first_normalised:] /= _brightness(batch)
-            np.add(components, offsets, out=transformed[:, span])
+            components += offsets
         return np.split(transformed, [len(self.principal), first_normalised])
 
     def criterion(self, raster: Raster, shape: float, compactness: float) -> Criterion:
@@ -91,16 +90,16 @@ def _fit_transform(samples: np.ndarray, max_components: int, noise: np.ndarray |
 
     The components are half whitened: weak ones count for more than they would, but for less than strong ones.
     """
-    from scipy.linalg import eigh
-
     mean = samples.mean(axis=1)
     deviation = samples.std(axis=1)
     deviation[deviation <= _ROUNDING * np.abs(mean)] = np.inf  # a constant band gets no weight
     standardised = (samples - mean[:, None]) / deviation[:, None]
     correlation = standardised @ standardised.T / samples.shape[1]
+    whitening = np.eye(len(correlation))
     if noise is not None:
-        noise = _regularised(noise / deviation[:, None] / deviation)
-    variances, axes = eigh(correlation, noise)
+        whitening = np.linalg.inv(np.linalg.cholesky(_regularised(noise / deviation[:, None] / deviation)))
+    variances, axes = np.linalg.eigh(whitening @ correlation @ whitening.T)
+    axes = whitening.T @ axes
     rank = np.sum(variances > _ROUNDING * variances.max())
     strongest_first = np.arange(len(variances))[::-1]
     kept = strongest_first[: np.clip(rank, 1, max_components)]

@@ -36,6 +36,8 @@ _DEVIATION_FLOOR = 0.05
 class PixelFeatures(NamedTuple):
     """Five tables of (pixels, features), one for each classifier of the ensemble.
 
+    `in_tile` gives them in Fortran order, which the classifiers read fastest.
+
     Attributes
     ----------
     colour : ndarray
@@ -75,10 +77,9 @@ class PixelFeatures(NamedTuple):
         -------
         PixelFeatures
         """
-        box = Window(int(rows.min()), int(columns.min()), int(rows.max()) + 1, int(columns.max()) + 1)
-        image = raster.read(box.grown(_MARGIN_PX, raster.shape))
-        rows = rows - image.window.top
-        columns = columns - image.window.left
+        image = raster.read(Window.around(rows, columns).grown(_MARGIN_PX, raster.shape))
+        rows = np.subtract(rows, image.window.top, dtype=np.int64)
+        columns = np.subtract(columns, image.window.left, dtype=np.int64)
         principal, mnf, normalised = (part.T for part in components.transform(image.pixels[:, rows, columns]))
         planes = _planes(image.pixels, image.valid, components)
         near = _neighbourhoods(planes, rows, columns, _NEAR_SPACING_PX)
@@ -186,39 +187,49 @@ def _roughness(framed: np.ndarray) -> np.ndarray:
     return roughness
 
 
-@kernel
 def _weighted_sums(planes: np.ndarray, rows: np.ndarray, columns: np.ndarray, spacing: int) -> np.ndarray:
-    """Return the (pixels, planes) Gaussian sums around some pixels.
+    """Return the (pixels, planes) Gaussian sums around some pixels."""
+    sums = np.empty((len(planes), len(rows)), np.float32)
+    padded_line = np.zeros(planes.shape[2] + 2 * _RADIUS * spacing, np.float32)
+    _filter_at(planes, rows, columns, spacing, _TAPS, padded_line, sums)
+    return sums.T
 
-    The filter is separable, so successive pixels of one row share its vertical pass.
-    """
-    count, _, width = planes.shape
-    sums = np.empty((len(rows), count), np.float32)
-    margin = _RADIUS * spacing
-    padded_line = np.zeros(width + 2 * margin, np.float32)
-    line = padded_line[margin : margin + width]
-    start = 0
-    for stop in range(1, len(rows) + 1):
-        if stop < len(rows) and rows[stop] == rows[start]:
-            continue
-        for plane in range(count):
-            _vertical_pass(planes, plane, rows[start], spacing, line)
-            for pixel in range(start, stop):
-                total = np.float32(0)
-                for tap in range(len(_TAPS)):
-                    total += _TAPS[tap] * padded_line[np.uint32(columns[pixel] + tap * spacing)]
-                sums[np.uint32(pixel), plane] = total
-        start = stop
-    return sums
+
+@kernel
+def _filter_at(
+    planes: np.ndarray,
+    rows: np.ndarray,
+    columns: np.ndarray,
+    spacing: int,
+    taps: np.ndarray,
+    padded_line: np.ndarray,
+    sums: np.ndarray,
+) -> None:
+    """The filter is separable, so successive pixels of one row share its vertical pass."""
+    line = padded_line[_RADIUS * spacing :]
+    for plane in range(len(planes)):
+        row = -1
+        for pixel in range(len(rows)):
+            if rows[pixel] != row:
+                row = rows[pixel]
+                _vertical_pass(planes, plane, row, spacing, taps, line)
+            total = np.float32(0)
+            for tap in range(2 * _RADIUS + 1):
+                total += taps[tap] * padded_line[np.uint32(columns[pixel] + tap * spacing)]
+            sums[plane, pixel] = total
 
 
 @inline
-def _vertical_pass(planes: np.ndarray, plane: int, centre_row: int, spacing: int, line: np.ndarray) -> None:
+def _vertical_pass(
+    planes: np.ndarray, plane: int, centre_row: int, spacing: int, taps: np.ndarray, line: np.ndarray
+) -> None:
     """Fill `line` with the weighted sum of one plane's rows around `centre_row`."""
     _, height, width = planes.shape
-    line[:] = 0
-    for tap in range(len(_TAPS)):
+    for column in range(width):
+        line[column] = 0
+    for tap in range(len(taps)):
         row = centre_row + (tap - _RADIUS) * spacing
+        weight = taps[tap]
         if 0 <= row < height:
             for column in range(width):
-                line[column] += _TAPS[tap] * planes[plane, row, column]
+                line[column] += weight * planes[plane, row, column]

@@ -22,10 +22,26 @@ _AREA_CELL_PX = 64  # pixels this near each other are taken to have one ground a
 
 def sum_rows(rows: np.ndarray, groups: np.ndarray, count: int) -> np.ndarray:
     """Return the (count, columns) sums of the rows in each group, given each row's group."""
-    sums = np.empty((count, rows.shape[1]), rows.dtype)
-    for column in range(rows.shape[1]):
-        sums[:, column] = np.bincount(groups, rows[:, column], minlength=count)
-    return sums
+    sums = np.zeros((count, rows.shape[1]))
+    add_rows(sums, rows, groups)
+    return sums.astype(rows.dtype, copy=False)
+
+
+def add_rows(sums: np.ndarray, rows: np.ndarray, groups: np.ndarray) -> None:
+    """Add each row to its group's row of the float64 `sums`, as `np.add.at` would if it released the GIL."""
+    groups = np.ascontiguousarray(groups, np.int32)
+    if rows.shape != (len(groups), sums.shape[1]) or groups.view(np.uint32).max(initial=0) >= max(
+        len(sums), 1
+    ):
+        raise ValueError("The rows and their groups do not fit the sums.")
+    _add_rows(sums, np.ascontiguousarray(rows, np.result_type(rows, np.float32)), groups)
+
+
+@kernel
+def _add_rows(sums: np.ndarray, rows: np.ndarray, groups: np.ndarray) -> None:
+    for row in range(len(rows)):
+        for column in range(rows.shape[1]):
+            sums[np.uint32(groups[row]), column] += rows[row, column]
 
 
 def tiles_with_ids(ids: Plane, windows: list[Window]) -> Iterator[tuple[Window, np.ndarray]]:
@@ -33,42 +49,50 @@ def tiles_with_ids(ids: Plane, windows: list[Window]) -> Iterator[tuple[Window, 
     return ((window, ids[window.slices]) for window in windows)
 
 
-@kernel
-def renumber(ids: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Number a tile's objects from 0 as they appear, so that sums over them need only small arrays.
+class Renumbered(NamedTuple):
+    """A tile's objects, numbered from 0 as they appear, so that sums over them need only small arrays.
 
-    Parameters
+    Attributes
     ----------
-    ids : ndarray
-        The object id of each pixel.
-
-    Returns
-    -------
     local_ids : ndarray
         Each pixel's new number.
-    present : ndarray
-        The id that each number stands for.
-    first_pixels : ndarray
-        The flat index of each number's first pixel.
+    present, first_pixels, sizes : ndarray
+        For each number, the id that it stands for, the flat index of its first pixel, and its pixels' count.
     """
-    flat = ids.ravel()
-    local_ids = np.empty(ids.size, np.int32)
-    present = np.empty(ids.size, np.int32)
-    first_pixels = np.empty(ids.size, np.int32)
-    highest = 0
-    for value in flat:
-        highest = max(highest, value)
-    numbers = np.full(highest + 1, -1, np.int32)
+
+    local_ids: np.ndarray
+    present: np.ndarray
+    first_pixels: np.ndarray
+    sizes: np.ndarray
+
+
+def renumber(ids: np.ndarray) -> Renumbered:
+    """Renumber the objects of a tile, given each pixel's id."""
+    local_ids = np.array(ids, np.int32, order="C")
+    facts = np.empty((3, ids.size), np.int32)
+    numbers = np.empty(local_ids.max(initial=0) + 1, np.uint32)
+    count = _renumber(local_ids.reshape(-1), numbers, *facts)
+    return Renumbered(local_ids, *facts[:, :count].copy())
+
+
+@kernel
+def _renumber(
+    flat: np.ndarray, numbers: np.ndarray, present: np.ndarray, first_pixels: np.ndarray, sizes: np.ndarray
+) -> int:
+    """`numbers` spans all the image's ids, so it is not cleared. An entry counts if `present` confirms it."""
     count = 0
     for pixel in range(len(flat)):
         value = flat[pixel]
-        if numbers[value] < 0:
-            numbers[value] = count
+        number = numbers[np.uint32(value)]
+        if number >= count or present[number] != value:
+            number = numbers[np.uint32(value)] = np.uint32(count)
             present[count] = value
             first_pixels[count] = pixel
+            sizes[count] = 0
             count += 1
-        local_ids[pixel] = numbers[value]
-    return local_ids.reshape(ids.shape), present[:count].copy(), first_pixels[:count].copy()
+        sizes[number] += 1
+        flat[pixel] = number
+    return count
 
 
 @dataclass(frozen=True)
@@ -109,17 +133,17 @@ def object_moments(raster: Raster, ids: Plane, count: int, runner: Runner) -> Mo
     tasks = tiles_with_ids(ids, windows)
     for present, part in runner.map(partial(_tile_moments, raster), tasks, "Measuring objects", len(windows)):
         total.counts[present] += part.counts
-        total.sums[present] += part.sums
-        total.squares[present] += part.squares
+        add_rows(total.sums, part.sums, present)
+        add_rows(total.squares, part.squares, present)
     return total
 
 
 def _tile_moments(raster: Raster, task: tuple[Window, np.ndarray]) -> tuple[np.ndarray, Moments]:
     window, ids = task
-    local_ids, present, _ = renumber(ids)
+    local_ids, present, _, sizes = renumber(ids)
     values = np.ascontiguousarray(raster.read(window).pixels, np.float32)
     moments = Moments.zeros(len(present), len(values))
-    moments.counts[:] = np.bincount(local_ids.ravel())
+    moments.counts[:] = sizes
     _add_values(local_ids, values, moments.sums, moments.squares)
     return present, moments
 
@@ -355,11 +379,12 @@ def tally(
     pixel_areas = _pixel_area_by_cell(grid, codes.shape)
 
     def measure(tile: Window) -> tuple[np.ndarray, np.ndarray]:
-        values = codes[tile.slices]
-        cells = tile.split(_AREA_CELL_PX)
-        counts = np.array([np.bincount(values[cell.within(tile)].ravel(), minlength=count) for cell in cells])
-        areas = [pixel_areas[cell.top // _AREA_CELL_PX, cell.left // _AREA_CELL_PX] for cell in cells]
-        return counts.sum(axis=0), np.einsum("c,ck->k", areas, counts)
+        rows, columns = (np.arange(*ends) // _AREA_CELL_PX for ends in tile.ranges)
+        areas = pixel_areas[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1]
+        keys = codes[tile.slices] + (columns - columns[0]) * count  # a block of `count` for each cell
+        keys += (rows - rows[0])[:, None] * areas.shape[1] * count
+        counts = np.bincount(keys.ravel(), minlength=areas.size * count).reshape(-1, count)
+        return counts.sum(axis=0), np.einsum("c,ck->k", areas.ravel(), counts)
 
     pixels = np.zeros(count, np.int64)
     areas_m2 = np.zeros(count)
