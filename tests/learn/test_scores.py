@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
+from scipy import stats
 from sklearn import metrics
 
-from layermill.learn.scores import Confusion, accuracy_interval, auroc
+from layermill.learn.scores import Confusion, accuracy_interval, auroc, t_quantile_95
 from layermill.learn.splits import group_folds
 
 
@@ -40,3 +41,8 @@ def test_folds_keep_groups_whole_and_spread_each_class():
     folds = group_folds(groups % 3, groups, 4)
     assert all(np.ptp(folds[groups == group]) == 0 for group in range(12))
     assert all(len(set(folds[groups % 3 == kind])) == 4 for kind in range(3))
+
+
+@pytest.mark.parametrize("freedom", [1, 2, 3, 10, 41, 1000, 10**7])
+def test_the_t_quantile_is_scipys(freedom):
+    assert t_quantile_95(freedom) == pytest.approx(stats.t.ppf(0.975, freedom), rel=1e-5)

@@ -210,7 +210,7 @@ def vote(samples: np.ndarray, roots: np.ndarray, nodes: Nodes) -> np.ndarray:
     columns = np.ascontiguousarray(samples.T, np.float32)
     votes = np.zeros((nodes.shares.shape[1], len(samples)), np.float32)
     orders = np.empty((2, _BATCH), np.uint32)
-    waiting = np.empty((_BATCH + 1, 4), np.uint32)
+    waiting = np.empty((_BATCH + 1, 4), np.int64)
     for first in range(0, len(samples), _BATCH):
         _add_votes(columns, first, min(_BATCH, len(samples) - first), roots, nodes, orders, waiting, votes)
     return votes.T
@@ -237,13 +237,13 @@ def _add_votes(
     for root in roots:
         for position in range(count):
             orders[0, position] = first + position
-        depth = _push(waiting, 0, root, 0, 0, count)
+        depth = _push(waiting, 0, np.int64(root), 0, 0, count)
         while depth:
             depth -= 1
             node = waiting[depth, 0]
-            row = np.int64(waiting[depth, 1])
-            start = np.int64(waiting[depth, 2])
-            stop = np.int64(waiting[depth, 3])
+            row = waiting[depth, 1]
+            start = waiting[depth, 2]
+            stop = waiting[depth, 3]
             reached = orders[row][start:stop]
             if children[node, 0] == node or children[node, 1] == node:
                 for target in range(len(votes)):
@@ -253,12 +253,12 @@ def _add_votes(
                 continue
             parted = orders[1 - row][start:stop]
             middle = start + _part(columns[features[node]], thresholds[node], reached, parted)
-            depth = _push(waiting, depth, children[node, 0], 1 - row, start, middle)
-            depth = _push(waiting, depth, children[node, 1], 1 - row, middle, stop)
+            depth = _push(waiting, depth, np.int64(children[node, 0]), 1 - row, start, middle)
+            depth = _push(waiting, depth, np.int64(children[node, 1]), 1 - row, middle, stop)
 
 
 @inline
-def _push(waiting: np.ndarray, depth: int, node: int, row: int, start: int, stop: int) -> int:
+def _push(waiting: np.ndarray, depth: int, node: np.int64, row: int, start: int, stop: int) -> int:
     """Put a node on the stack, unless no sample reaches it. Return the stack's new depth."""
     waiting[depth, 0] = node
     waiting[depth, 1] = row

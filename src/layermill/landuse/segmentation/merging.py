@@ -193,7 +193,7 @@ def pixel_graph(values: np.ndarray, valid: np.ndarray, top: int, left: int, weig
     edges = np.empty(2 * valid.size, EDGE)
     moments = np.empty((valid.size, 2, bands), np.float32)
     last_in_column = np.empty(width, np.uint32)
-    heterogeneity = _shape_term(np.float32(1), np.int64(4), np.int64(4), weights)
+    heterogeneity = _shape_term(np.float32(1), 4, 4, weights)
     count = 0
     edge_count = 0
     for row in range(height):
@@ -221,8 +221,8 @@ def pixel_graph(values: np.ndarray, valid: np.ndarray, top: int, left: int, weig
 @kernel
 def set_pixel_costs(moments: np.ndarray, edges: np.ndarray, weights: Weights) -> None:
     """Set the costs of edges between single pixels. For two pixels, n·σ is just their difference."""
-    single = _shape_term(np.float32(1), np.int64(4), np.int64(4), weights)
-    shape = _shape_term(np.float32(2), np.int64(6), np.int64(6), weights) - single - single
+    single = _shape_term(np.float32(1), 4, 4, weights)
+    shape = _shape_term(np.float32(2), 6, 6, weights) - single - single
     for index in range(len(edges)):
         edge = edges[index]
         colour = _summed_gaps(moments, edge.first, edge.second)
