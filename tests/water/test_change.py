@@ -163,11 +163,12 @@ def test_a_scan_in_pure_black_and_white_is_no_mask(draw, tmp_path, name, mode):
     assert totals(change)["appeared"]["area_m2"] < 2000  # as a mask, all its paper would be water
 
 
-def test_a_saved_result_that_is_not_reliable_shows_no_change(draw, found, tmp_path):
+@pytest.mark.parametrize("name", ["black.gpkg", "black.tif"])
+def test_a_saved_result_that_is_not_reliable_shows_no_change(draw, found, tmp_path, name):
     found.save(tmp_path / "blue.gpkg")
     black = water.run(np.asarray(Image.fromarray(draw(wet=False).scan).convert("L")))
     assert not black.summary()["reliable"]
-    black.save(tmp_path / "black.gpkg")
-    changes = totals(water.change(tmp_path / "blue.gpkg", tmp_path / "black.gpkg", align=False))
+    black.save(tmp_path / name)
+    changes = totals(water.change(tmp_path / "blue.gpkg", tmp_path / name, align=False))
     assert changes["vanished"]["area_m2"] == 0
     assert changes["unknown"]["area_m2"] == pytest.approx(found.mask.sum(), rel=0.03)

@@ -171,7 +171,7 @@ def test_a_grey_scan_is_read_for_black_streams_and_refused_by_colour(sheet):
 
 def test_a_collar_is_not_mapped_but_white_paper_is(sheet, tmp_path):
     def mapped(scan):
-        return water.run(scan).layers()["mapped_area"].features.area.sum()
+        return dict(water.run(scan).layers())["mapped_area"].features.area.sum()
 
     scan = sheet.scan[60:520, 60:640].copy()
     scan[:, 380:] = 255
@@ -213,7 +213,7 @@ def test_doubt_points_at_blue_that_is_left_unexplained(draw, found):
 
 def test_another_cluster_becomes_a_layer(sheet, found):
     brown = [cluster.number for cluster in found.clusters if cluster.role == "brown"]
-    contours = water.run(sheet.scan, also={"contours": brown}).layers()["contours"].features
+    contours = dict(water.run(sheet.scan, also={"contours": brown}).layers())["contours"].features
     assert contours.union_all().intersects(shapely.Point(330, 125).buffer(1))
     with pytest.raises(OptionError, match="no cluster 40"):
         water.run(sheet.scan, also={"roads": 40})

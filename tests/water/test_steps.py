@@ -11,8 +11,14 @@ from layermill.water.mask.gaps import Bridge, bridged
 from layermill.water.mask.snapping import snapped
 from layermill.water.sheet.clustering import fuzzy_c_means, histogram
 from layermill.water.sheet.frame import find_frame
-from layermill.water.sheet.morphology import dilated, eroded, soft_opening
+from layermill.water.sheet.morphology import blurred, dilated, eroded, soft_opening
+from layermill.water.sheet.overview import overview_of
+from layermill.water.vector.chains import merged_borders
 from layermill.water.vector.river_network import build_network
+
+
+def frame_of(scan):
+    return find_frame(overview_of(true_colour(open_raster(scan)), Runner()), Runner())
 
 
 @pytest.mark.parametrize("m", [1.5, 2, 2.5])
@@ -35,6 +41,45 @@ def test_discs_agree_with_scipy(radius):
     assert (eroded(values, radius) == ndimage.minimum_filter(values, footprint=disc, mode="nearest")).all()
 
 
+def test_blurring_agrees_with_scipy():
+    values = np.random.default_rng(0).integers(256, size=(3, 23, 41), dtype=np.uint8)
+    binomial = np.outer([1, 2, 1], [1, 2, 1])[None] / 16
+    assert (
+        blurred(values, 1) == np.floor(ndimage.convolve(values * 1.0, binomial, mode="nearest") + 0.5)
+    ).all()
+
+
+def test_an_overview_by_tiles_is_what_gdal_makes(geotiff, monkeypatch):
+    pixels = np.random.default_rng(0).integers(256, size=(3, 1200, 3100), dtype=np.uint8)
+    pixels[:, :, :1000] //= 2
+    picture = true_colour(open_raster(geotiff(pixels)))
+    by_gdal = overview_of(picture, Runner())
+    monkeypatch.setattr("layermill.water.sheet.overview._MOST_PIXELS_FOR_GDAL", 0)
+    by_tiles = overview_of(picture, Runner())
+    assert np.abs(by_tiles.rgb.astype(int) - by_gdal.rgb).max() <= 1
+    assert np.percentile(by_tiles.samples, [5, 50, 95]) == pytest.approx(
+        np.percentile(pixels, [5, 50, 95]), abs=2
+    )
+
+
+def test_the_borders_of_regions_that_touch_themselves_enclose_them():
+    rows, columns = np.indices((9, 9)).reshape(2, -1)
+    regions = np.random.default_rng(0).random(81) < 0.3
+    cells = shapely.box(columns, rows, columns + 1, rows + 1)
+    truth = shapely.get_parts([shapely.union_all(cells[regions == region]) for region in range(2)])
+    assert shapely.get_num_interior_rings(truth).any()
+    starts, ends, owners = [], [], []
+    for region, shape in enumerate(shapely.orient_polygons(truth)):
+        for xy in map(shapely.get_coordinates, shapely.get_rings(shape)):
+            starts.extend(xy[:-1])
+            ends.extend(xy[1:])
+            owners += [region] * (len(xy) - 1)
+    lines, line_regions = merged_borders(np.array(starts), np.array(ends), np.array(owners))
+    assert shapely.equals(
+        shapely.build_area(shapely.multilinestrings(lines, indices=line_regions.astype(int))), truth
+    ).all()
+
+
 def test_the_soft_opening_drops_specks_and_keeps_two_pixel_lines():
     line = np.zeros((20, 20), bool)
     line[9:11, 2:18] = True
@@ -55,7 +100,7 @@ def test_a_turned_frame_is_found(sheet):
     corners = shapely.affinity.rotate(
         shapely.MultiPoint([(40, 40), (661, 40), (661, 541), (40, 541)]), -2, (350, 320)
     )
-    frame = find_frame(true_colour(open_raster(np.asarray(turned))))
+    frame = frame_of(np.asarray(turned))
     assert frame == pytest.approx(shapely.get_coordinates(corners), abs=1.5)
 
 
@@ -63,7 +108,7 @@ def test_a_grid_across_a_cropped_map_is_no_frame():
     scan = np.full((600, 600, 3), 230, np.uint8)
     for at in (60, 300, 540):
         scan[at : at + 2] = scan[:, at : at + 2] = 20
-    assert find_frame(true_colour(open_raster(scan))) is None
+    assert frame_of(scan) is None
 
 
 def test_a_wide_river_has_one_centreline_from_edge_to_edge():

@@ -15,7 +15,6 @@ from layermill.buildings.model import Model
 from layermill.buildings.polygons.extraction import extract
 from layermill.buildings.polygons.footprints import RUN_VERB, read_footprint_pair
 from layermill.buildings.register.dates import align_dates
-from layermill.buildings.register.differences import changed_features
 from layermill.buildings.register.parcels import Parcels
 from layermill.buildings.results import Buildings
 from layermill.gis.files import PathLike, Provenance
@@ -87,6 +86,8 @@ class ChangeJob:
     recorded: dict[str, Any]
 
     def __call__(self, before: Any, after: Any, runner: Runner) -> Change:
+        from layermill.buildings.register.differences import changed_features  # only this needs SciPy
+
         reading = self.finder.reading
         read_raster = partial(read_date, run=partial(self.finder, runner=runner), reading=reading)
         footprints = read_footprint_pair(

@@ -16,7 +16,6 @@ from layermill.gis.raster.reader import RasterLike
 from layermill.gis.vector.reader import VectorLike
 from layermill.gis.verbs import verb
 from layermill.report.batches import Batch
-from layermill.water.finding import Finder
 from layermill.water.mask.series import Series
 from layermill.water.model import Model
 from layermill.water.prompts.files import read_prompts
@@ -137,9 +136,10 @@ def run(
     )
     if model is not None:
         model = usable_model(model, method)
-    finder = partial(Finder, method=method, model=model, device=device)
     black = model.black or None if model and black is None else black
-    find = partial(find_water, finder=finder, black=black, also=layers, provenance=provenance)
+    find = partial(
+        find_water, method=method, model=model, device=device, black=black, also=layers, provenance=provenance
+    )
     runner = Runner(jobs, executor, progress)
     if not several:
         return find(series, scan, runner)

@@ -53,6 +53,7 @@ from layermill.water.mask.reading import (
     found_water,
     grid_around,
     is_recorded_reliable,
+    is_tagged_reliable,
     mask_water,
     outlines_of,
     rasterize_water,
@@ -324,7 +325,9 @@ class _ScanReader:
             )
         raster = open_mask(source, crs=self.options.get("crs"), mosaic=mosaic)
         if is_mask(raster):
-            return Date.of(mask_water(raster, source)).stored(self.runner)
+            return Date.of(mask_water(raster, source), reliable=is_tagged_reliable(raster)).stored(
+                self.runner
+            )
         water = self.run(source, **self.options)
         self.options |= {"gcps": None, "area": None}
         return self._date_of(water)

@@ -25,6 +25,11 @@ from layermill.water.sheet.planes import by_tiles
 _PAPER_CLUSTERS = 2
 
 
+def unet_of(model: Model | None) -> Model:
+    """Return the U-Net that a run with this `model` uses."""
+    return model if model and not model.is_sam else Model.shipped()
+
+
 @dataclass(frozen=True, eq=False)
 class Finder:
     """Finds the water on one sheet.
@@ -61,9 +66,8 @@ class Finder:
     @cached_property
     def evidence(self) -> Evidence:
         """What the U-Net says of each pixel. Under the other methods, it is a second opinion."""
-        network = self.model if self.model and not self.sam else Model.shipped()
         return read_evidence(
-            partial(network.predictor, self.device), self.sheet, self.runner, black=self.black
+            partial(unet_of(self.model).predictor, self.device), self.sheet, self.runner, black=self.black
         )
 
     @cached_property

@@ -1,8 +1,8 @@
 """What `run` and `label` return."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,7 @@ import shapely
 from numpy.typing import ArrayLike
 
 from layermill.errors import OptionError
-from layermill.gis.files import PathLike, Provenance
+from layermill.gis.files import PathLike, Provenance, to_json
 from layermill.gis.georef.grid import Grid
 from layermill.gis.ops.common_ground import MAPPED_LAYER, mapped_layer
 from layermill.gis.ops.components import label_components
@@ -22,7 +22,8 @@ from layermill.gis.planes import Computed, Plane, load
 from layermill.gis.raster.geotiff import TIFF_SUFFIXES, RasterLayer
 from layermill.gis.tiles import tiles
 from layermill.gis.vector import styles
-from layermill.gis.vector.geopackage import Layer
+from layermill.gis.vector.geopackage import Layer, Parts, streamed
+from layermill.gis.vector.stored_shapes import StoredFeatures
 from layermill.report.batches import Batch
 from layermill.report.page import Page
 from layermill.report.result import Result
@@ -30,7 +31,7 @@ from layermill.water import figures
 from layermill.water.finding import Finder
 from layermill.water.mask.doubt import Doubt, assess
 from layermill.water.mask.extraction import cluster_mask
-from layermill.water.mask.reading import outlines_of
+from layermill.water.mask.reading import RELIABLE_TAG, outlines_of
 from layermill.water.mask.training_tiles import LABELLED_BY, LabelledSheet, write_tiles
 from layermill.water.net import unet
 from layermill.water.net.evidence import BARE
@@ -42,9 +43,11 @@ from layermill.water.prompts.prompt import Prompt
 from layermill.water.prompts.tracing import trace_line
 from layermill.water.sheet.measurement import Sheet
 from layermill.water.sheet.palette import Cluster, hex_colour
-from layermill.water.vector.river_network import Network, build_network, to_world
+from layermill.water.sheet.planes import TILE
+from layermill.water.vector.river_network import Network, StoredNetwork, bodies_on, to_world, waterways_on
 
 _PLACES_IN_REPORT = 4
+_TASK_BYTES = 2**18  # of shapes to place on the map
 # Above this doubt, what is found in black is mostly wrong.
 _MOSTLY_WRONG = 0.35
 
@@ -127,18 +130,35 @@ class Water(Result):
     @cached_property
     def network(self) -> Network:
         """The polygons and centrelines in pixel coordinates."""
-        return build_network(self.plane, self.sheet.extent, self.sheet.line_width, self.runner)
+        return self._stored_network.load()
 
     @cached_property
     def water_bodies(self) -> gpd.GeoDataFrame:
         """The water's polygons."""
-        bare = self.finder.evidence.flagged(BARE)
-        return self.network.bodies_on(self.grid, bare, self.sheet.line_width)
+        return self._stored_bodies.load()
 
     @cached_property
     def waterways(self) -> gpd.GeoDataFrame:
         """The water's centrelines."""
-        return self.network.waterways_on(self.grid, self._of_class(unet.DASHED), self.sheet.line_width)
+        return self._stored_waterways.load()
+
+    @cached_property
+    def _stored_network(self) -> StoredNetwork:
+        return StoredNetwork.of(self.plane, self.sheet.extent, self.sheet.line_width, self.runner)
+
+    @cached_property
+    def _stored_bodies(self) -> StoredFeatures:
+        return self._placed(self._stored_network.bodies, bodies_on, self.finder.evidence.flagged(BARE))
+
+    @cached_property
+    def _stored_waterways(self) -> StoredFeatures:
+        return self._placed(self._stored_network.waterways, waterways_on, self._of_class(unet.DASHED))
+
+    def _placed(
+        self, table: StoredFeatures, place: Callable[..., gpd.GeoDataFrame], plane: Plane
+    ) -> StoredFeatures:
+        task = partial(place, self.grid, plane, self.sheet.line_width)
+        return StoredFeatures(self.runner.pipeline(task, table.batches(_TASK_BYTES)), self.grid.crs)
 
     @property
     def wetland_plane(self) -> Plane:
@@ -148,16 +168,18 @@ class Water(Result):
     @cached_property
     def wetlands(self) -> gpd.GeoDataFrame:
         """The wetlands' polygons."""
-        return self._patches(self.wetland_plane)
+        return self._stored_wetlands.load()
+
+    @cached_property
+    def _stored_wetlands(self) -> StoredFeatures:
+        return StoredFeatures(self._patches(self.wetland_plane), self.grid.crs)
 
     def _of_class(self, wanted: int) -> Plane:
         classes = self.edited.classes
         return Computed(classes.shape, lambda window: classes[window.slices] == wanted)
 
-    def _patches(self, mask: Plane) -> gpd.GeoDataFrame:
-        return concat_batches(
-            polygon_batches(label_components(mask, self.runner).ids, self.grid, {}, self.runner)
-        )
+    def _patches(self, mask: Plane) -> Iterator[gpd.GeoDataFrame]:
+        return polygon_batches(label_components(mask, self.runner).ids, self.grid, {}, self.runner)
 
     @cached_property
     def _doubt(self) -> Doubt:
@@ -247,6 +269,9 @@ class Water(Result):
         GeoDataFrame
             One polygon for each connected patch.
         """
+        return concat_batches(self._cluster_patches(numbers))
+
+    def _cluster_patches(self, numbers: Sequence[int]) -> Iterator[gpd.GeoDataFrame]:
         selected = np.zeros(len(self.sheet.palette.shares), bool)
         selected[[self.sheet.cluster_index(number) for number in numbers]] = True
         return self._patches(
@@ -286,38 +311,41 @@ class Water(Result):
         name = name or self.sheet.stem
         return write_tiles(labelled, name, Path(folder), self.provenance, self.runner, overwrite)
 
-    def layers(self) -> dict[str, Layer]:
-        """Return the water, the wetlands, the places to check, the mapped area and the `also` layers."""
-        layers = {
-            "water_bodies": Layer(self.water_bodies, figures.BODY_STYLE, "Polygon"),
-            "waterways": Layer(self.waterways, figures.WATERWAY_STYLE, "LineString"),
-            "wetlands": Layer(self.wetlands, figures.WETLAND_STYLE, "Polygon"),
-            "places_to_check": Layer(self.places_to_check, figures.PLACE_STYLE, "Polygon"),
-            MAPPED_LAYER: mapped_layer(
-                self.grid.shapes_to_world(self._mapped()), self.grid.crs, reliable=self.is_reliable
-            ),
-        }
+    def layers(self) -> Parts:
+        """Yield, by batches, the water, the wetlands, the places to check, the mapped area and `also`."""
+        yield from streamed("water_bodies", self._stored_bodies.batches(), figures.BODY_STYLE, "Polygon")
+        yield from streamed(
+            "waterways", self._stored_waterways.batches(), figures.WATERWAY_STYLE, "LineString"
+        )
+        yield from streamed("wetlands", self._stored_wetlands.batches(), figures.WETLAND_STYLE, "Polygon")
+        yield "places_to_check", Layer(self.places_to_check, figures.PLACE_STYLE, "Polygon")
+        mapped = self.grid.shapes_to_world(self._mapped())
+        yield MAPPED_LAYER, mapped_layer(mapped, self.grid.crs, reliable=self.is_reliable)
         for name, numbers in self.also.items():
-            colour = self.clusters[numbers[0] - 1].colour
-            layers[name] = Layer(self.cluster_layer(*numbers), styles.single(styles.fill(colour)), "Polygon")
-        return layers
+            style = styles.single(styles.fill(self.clusters[numbers[0] - 1].colour))
+            yield from streamed(name, self._cluster_patches(numbers), style, "Polygon")
 
     def _mapped(self) -> np.ndarray:
         valid = self.sheet.whole.raster.valid
-        if all(valid[tile.slices].all() for tile in tiles(valid.shape)):
+        if all(self.runner.pipeline(lambda tile: valid[tile.slices].all(), tiles(valid.shape, TILE))):
             return np.array([self.sheet.extent])
         return outlines_of(self.sheet.picture.raster.valid, self.runner)
 
     def raster_layer(self) -> RasterLayer:
-        """Return the mask, with all that lies outside the map masked."""
+        """Return the mask, with all that lies outside the map masked, and a tag for `is_reliable`."""
         if self.also:
             raise OptionError("A mask holds only water. Write a .gpkg to get the layers that `also` names.")
         valid = self.sheet.picture.raster.valid
-        return RasterLayer({"water": self.plane}, self.grid, valid=valid, legend=figures.MASK_LEGEND)
+        tags = {RELIABLE_TAG: to_json(self.is_reliable)}
+        return RasterLayer(
+            {"water": self.plane}, self.grid, valid=valid, legend=figures.MASK_LEGEND, tags=tags
+        )
 
     def headline(self) -> dict[str, Any]:
         """Return what was measured on the sheet, and the water's counts, area and length."""
-        lengths = self.waterways["length_m"]
+        bodies = self._stored_bodies.fields
+        waterways = self._stored_waterways.fields
+        lengths = waterways["length_m"]
         return {
             "method": self.finder.method if self.finder.model is None else "model",
             "units": self.grid.units,
@@ -326,13 +354,13 @@ class Water(Result):
             "line_width_px": self.sheet.line_width,
             "black": self.finder.black,
             "water_clusters": [cluster.number for cluster in self.clusters if cluster.water],
-            "water_bodies": len(self.water_bodies),
-            "lakes": int((self.water_bodies["kind"] == "lake").sum()),
-            "water_area_m2": float(self.water_bodies["area_m2"].sum()),
-            "waterways": len(self.waterways),
+            "water_bodies": len(bodies),
+            "lakes": int((bodies["kind"] == "lake").sum()),
+            "water_area_m2": float(bodies["area_m2"].sum()),
+            "waterways": len(waterways),
             "waterway_length_m": float(lengths.sum()),
-            "intermittent_length_m": float(lengths[self.waterways["intermittent"]].sum()),
-            "wetland_area_m2": float(self.wetlands["area_m2"].sum()),
+            "intermittent_length_m": float(lengths[waterways["intermittent"]].sum()),
+            "wetland_area_m2": float(self._stored_wetlands.fields["area_m2"].sum()),
             "doubt": self.doubt,
             "reliable": self.is_reliable,
             "places_to_check": len(self._doubt.places),
@@ -351,7 +379,7 @@ class Water(Result):
         """Add the summary, the overlay, close-ups, the places to check and the colour clusters to a page."""
         facts = {name: value for name, value in self.headline().items() if not isinstance(value, list)}
         page.facts({name.replace("_", " "): value for name, value in facts.items()})
-        if not len(self.water_bodies):
+        if not facts["water_bodies"]:
             page.text("No water was found. If the sheet has some, trace it with prompts.", warning=True)
         elif not self.is_reliable:
             page.text("The streams found in black are probably mostly wrong. Trace them.", warning=True)

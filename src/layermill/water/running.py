@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,7 +12,7 @@ from layermill.gis.notes import pass_over
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.raster.reader import RasterLike
 from layermill.gis.tiles import tiles
-from layermill.water.finding import Finder
+from layermill.water.finding import Finder, unet_of
 from layermill.water.mask.series import Series
 from layermill.water.model import Model
 from layermill.water.results import Water
@@ -65,18 +65,24 @@ def find_water(
     scan: RasterLike,
     runner: Runner,
     *,
-    finder: Callable[..., Finder],
+    method: str,
+    model: Model | None,
+    device: str,
     black: bool | None,
     also: Mapping[str, Sequence[int]],
     provenance: Provenance,
 ) -> Water:
     """Find the water on one sheet of a run, and tell of what went wrong."""
+    is_worth_a_thread = runner.threads > 1 and not runner.is_remote
+    network = runner.meanwhile(lambda: unet_of(model).predictor(device)) if is_worth_a_thread else None
     sheet = series.measure(scan, runner)
+    if network:
+        network()
     prompts = series.prompts_for(sheet)
     for numbers in also.values():
         for number in numbers:
             sheet.cluster_index(number)  # refuses a cluster that the sheet lacks
-    finding = finder(sheet, black=sheet.lacks_blue if black is None else black, runner=runner)
+    finding = Finder(sheet, method, model, sheet.lacks_blue if black is None else black, device, runner)
     if sheet.grey and finding.method != "auto" and not prompts and not finding.model:
         raise InputError(
             f"{sheet.name}: is a greyscale scan, so colour cannot tell its water. Use `method='auto'`."

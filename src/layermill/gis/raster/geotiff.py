@@ -52,6 +52,8 @@ class RasterLayer:
         False in gaps, for bands that have no value to spare. It is written as a mask.
     legend : mapping, optional
         Each code's name and ``#rrggbb`` colour.
+    tags : mapping, optional
+        Facts about the whole raster, as text.
     """
 
     bands: Mapping[str, Plane]
@@ -59,6 +61,7 @@ class RasterLayer:
     nodata: float | None = None
     valid: Plane | None = None
     legend: Mapping[int, tuple[str, str]] = field(default_factory=dict)
+    tags: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def class_names(self) -> dict[int, str]:
@@ -134,7 +137,7 @@ def _write_tiles(path: Path, layer: RasterLayer, provenance: Provenance) -> int:
 
 def _write_metadata(dataset: Any, layer: RasterLayer, provenance: Provenance) -> None:
     dataset.descriptions = tuple(layer.bands)
-    dataset.update_tags(**provenance.tags(), LAYERMILL_UNITS=layer.grid.units)
+    dataset.update_tags(**provenance.tags(), **layer.tags, LAYERMILL_UNITS=layer.grid.units)
     if isinstance(layer.grid.placement, SensorModel):
         dataset.update_tags(**{HEIGHT_TAG: layer.grid.placement.height_m})
     if not layer.legend:

@@ -6,11 +6,13 @@ import weakref
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+import geopandas as gpd
 import numpy as np
+import pandas as pd
 import shapely
 
 _IN_MEMORY_BYTES = 16 * 2**20
-#: About how much well-known binary `batches` reads at once.
+#: About how much well-known binary `batches` reads at once, unless it is told.
 _BATCH_BYTES = 8 * 2**20
 
 
@@ -42,10 +44,10 @@ class StoredShapes:
                 self._file.seek(self._offsets[-1])
                 self._offsets.append(self._offsets[-1] + self._file.write(packed))
 
-    def batches(self) -> Iterator[tuple[slice, np.ndarray]]:
+    def batches(self, batch_bytes: int | None = None) -> Iterator[tuple[slice, np.ndarray]]:
         """Yield the geometries in order, a batch at a time, with their positions. There is always a batch."""
         offsets = np.array(self._offsets)
-        starts_batch = np.flatnonzero(np.diff(offsets[:-1] // _BATCH_BYTES)) + 1
+        starts_batch = np.flatnonzero(np.diff(offsets[:-1] // (batch_bytes or _BATCH_BYTES))) + 1
         count = 0
         for parts in np.split(np.arange(len(offsets) - 1), starts_batch):
             packed = np.array([self._packed(part) for part in parts], object)
@@ -62,3 +64,50 @@ class StoredShapes:
         with self._lock:
             self._file.seek(start)
             return self._file.read(stop - start)
+
+
+class StoredFeatures:
+    """A table whose geometries are `StoredShapes`. Only its other fields stay in memory.
+
+    Parameters
+    ----------
+    tables : iterable of DataFrame
+        The first rows. Before it is read, the table must have been given at least an empty one.
+    crs : CRS, optional
+        The geometries' CRS.
+    column : str
+        The name of their column.
+    """
+
+    def __init__(
+        self, tables: Iterable[pd.DataFrame] = (), crs: Any = None, column: str = "geometry"
+    ) -> None:
+        self._crs = crs
+        self._column = column
+        self._shapes = StoredShapes()
+        self._fields: list[pd.DataFrame] = []
+        for table in tables:
+            self.extend(table)
+
+    @property
+    def fields(self) -> pd.DataFrame:
+        """All the rows, numbered from 0, without their geometries."""
+        self._fields = [pd.concat(self._fields, ignore_index=True)]
+        return self._fields[0]
+
+    def extend(self, table: pd.DataFrame) -> None:
+        """Add rows at the end."""
+        self._shapes.extend(table[self._column].to_numpy())
+        self._fields.append(table.drop(columns=self._column))
+
+    def batches(self, batch_bytes: int | None = None) -> Iterator[gpd.GeoDataFrame]:
+        """Yield the rows in order, a batch at a time. There is always a batch."""
+        fields = self.fields
+        return (self._table(fields.iloc[rows], shapes) for rows, shapes in self._shapes.batches(batch_bytes))
+
+    def load(self) -> gpd.GeoDataFrame:
+        """Read all the rows into one table."""
+        return self._table(self.fields, self._shapes.load())
+
+    def _table(self, fields: pd.DataFrame, shapes: np.ndarray) -> gpd.GeoDataFrame:
+        return gpd.GeoDataFrame(fields.assign(**{self._column: shapes}), geometry=self._column, crs=self._crs)

@@ -54,7 +54,8 @@ def assess(edited: Edited, evidence: Evidence, runner: Runner, *, black: bool) -
     place_px = _PLACE_CELLS * cell_px
     windows = tiles(water.shape, _PLACES_PER_TILE * place_px)
     task = partial(_places_in, edited, evidence, cell_px, black)
-    places = pd.concat(runner.local.map(task, windows, "Checking"), ignore_index=True)
+    by_tile = list(runner.local.map(task, windows, "Checking"))
+    places = pd.DataFrame({name: np.concatenate([counts[name] for counts in by_tile]) for name in by_tile[0]})
     if not places["found"].any():
         share = 1.0
     else:
@@ -71,8 +72,10 @@ def assess(edited: Edited, evidence: Evidence, runner: Runner, *, black: bool) -
     return Doubt(share, pd.DataFrame(listed))
 
 
-def _places_in(edited: Edited, evidence: Evidence, cell_px: int, black: bool, tile: Window) -> pd.DataFrame:
-    """One row for each place in a tile, with its counts of cells."""
+def _places_in(
+    edited: Edited, evidence: Evidence, cell_px: int, black: bool, tile: Window
+) -> dict[str, np.ndarray]:
+    """Columns with a row for each place in a tile: where it is, and its counts of cells."""
     line_width = edited.sheet.line_width
     bits = evidence.bits[tile.slices]
     levels = levels_of(bits)
@@ -105,7 +108,7 @@ def _places_in(edited: Edited, evidence: Evidence, cell_px: int, black: bool, ti
         "doubtful": weighted.sum(axis=0),
         "reason": weighted.argmax(axis=0),
     }
-    return pd.DataFrame({name: values.ravel() for name, values in counts.items()})
+    return {name: values.ravel() for name, values in counts.items()}
 
 
 def _block_sums(values: np.ndarray, side: int) -> np.ndarray:

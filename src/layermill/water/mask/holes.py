@@ -5,6 +5,7 @@ import shapely
 
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.planes import Plane
+from layermill.gis.tiles import spans
 from layermill.water.sheet.planes import share_inside
 
 # Lengths in line widths, set by hand. A hole's width is twice its area over its outline: a disc's radius.
@@ -13,6 +14,7 @@ _WIDEST_OVERPRINT = 20
 _SMALLEST_RING = 3
 _LARGEST_TANK = 10
 _WIDEST_OUTFLOW = 3.5
+_BATCH_HOLES = 32
 
 
 def holes_to_fill(polygons: np.ndarray, ink: Plane, line_width: float, runner: Runner) -> np.ndarray:
@@ -22,36 +24,46 @@ def holes_to_fill(polygons: np.ndarray, ink: Plane, line_width: float, runner: R
     holes = shapely.polygons(rings[is_interior])
     around = polygons[owner[is_interior]]
     widths = 2 * shapely.area(holes) / shapely.length(holes) / line_width
-    printed = share_inside(holes, ink, lambda values: values > 0)
+    is_narrow = widths < _NARROW_HOLE
+    printed = np.zeros(len(holes))
+    printed[~is_narrow] = share_inside(holes[~is_narrow], ink, runner)
 
     # The wider a hole, the more of it must be printed for it to be lettering on water.
     is_overprint = (widths < _WIDEST_OVERPRINT) & (printed > np.minimum(0.07 * widths, 0.7))
-    is_gap = (widths < _NARROW_HOLE) | is_overprint
+    is_gap = is_narrow | is_overprint
 
     is_lake = np.zeros(len(holes), bool)
     blank = np.flatnonzero(~is_gap & (widths > _SMALLEST_RING) & (printed < 0.25))
-
-    def is_ring_lake(hole: np.integer) -> bool:
-        return _is_ring_lake(holes[hole], around[hole], line_width)
-
-    is_lake[blank] = list(runner.local.map(is_ring_lake, blank, "Finding lakes"))
+    batches = [blank[span] for span in spans(len(blank), _BATCH_HOLES)]
+    verdicts = runner.local.map(
+        lambda at: _are_lakes(holes[at], around[at], line_width), batches, "Finding lakes"
+    )
+    for batch, are_lakes in zip(batches, verdicts, strict=True):
+        is_lake[batch] = are_lakes
     return holes[is_gap | is_lake]
 
 
-def _is_ring_lake(hole: shapely.Polygon, water: shapely.Polygon, line_width: float) -> bool:
-    """Whether a loop is a lake's shore: a small lone tank, or rounded with at most two lines leaving it.
+def _are_lakes(holes: np.ndarray, around: np.ndarray, line_width: float) -> np.ndarray:
+    """Which loops are a lake's shore: a small lone tank, or rounded with at most two lines leaving it.
 
     A field between ditches has corners and more lines leaving it, and an island has wide water around it.
     """
-    radius = 2 * hole.area / hole.length
-    outline = hole.simplify(line_width / 2)
-    circuit = outline.buffer(max(radius / 2, 3 * line_width), quad_segs=3).exterior
-    nearby_water = shapely.clip_by_rect(water, *circuit.buffer(2).bounds)
-    crossings = shapely.get_parts(shapely.line_merge(shapely.intersection(circuit, nearby_water)))
-    outflow_widths = shapely.length(crossings)
-    if not outflow_widths.any() and radius < _LARGEST_TANK * line_width:
-        return True
-    without_corners = outline.buffer(-0.7 * radius).buffer(0.7 * radius)
-    is_rounded = without_corners.area > 0.96 * outline.area
-    only_lines_leave = outflow_widths.max(initial=0) < _WIDEST_OUTFLOW * line_width
-    return bool(is_rounded and len(outflow_widths) <= 2 and only_lines_leave)
+    radii = 2 * shapely.area(holes) / shapely.length(holes)
+    outlines = shapely.simplify(holes, line_width / 2)
+    cores = shapely.buffer(outlines, -0.7 * radii, quad_segs=16)
+    is_rounded = shapely.area(shapely.buffer(cores, 0.7 * radii, quad_segs=16)) > 0.96 * shapely.area(
+        outlines
+    )
+    is_small = radii < _LARGEST_TANK * line_width
+    circuits = shapely.buffer(outlines, np.maximum(radii / 2, 3 * line_width), quad_segs=3)
+    is_lake = np.zeros(len(holes), bool)
+    for hole in np.flatnonzero(is_rounded | is_small):
+        widths = _outflow_widths(circuits[hole].exterior, around[hole])
+        only_lines_leave = len(widths) <= 2 and widths.max(initial=0) < _WIDEST_OUTFLOW * line_width
+        is_lake[hole] = (is_small[hole] and not widths.any()) or (is_rounded[hole] and only_lines_leave)
+    return is_lake
+
+
+def _outflow_widths(circuit: shapely.LinearRing, water: shapely.Polygon) -> np.ndarray:
+    nearby_water = shapely.clip_by_rect(water, *np.add(circuit.bounds, (-2, -2, 2, 2)))
+    return shapely.length(shapely.get_parts(shapely.line_merge(shapely.intersection(circuit, nearby_water))))

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 import shapely
-from scipy.cluster.hierarchy import DisjointSet
 
 from layermill.gis.kernels import inline, kernel
 from layermill.gis.parallel.runner import Runner
@@ -107,7 +106,8 @@ def find_links(
     outlines = shapely.length(polygons)[ends.component]
     budgets = np.clip(2 * outlines, _LEAST_BUDGET * line_width, _MOST_BUDGET * line_width)
     tile_numbers = (ends.xy // TILE) @ (1, levels.shape[1])
-    by_tile = [np.flatnonzero(tile_numbers == number) for number in np.unique(tile_numbers)]
+    order = np.argsort(tile_numbers, kind="stable")
+    by_tile = np.split(order, np.unique(tile_numbers[order], return_index=True)[1])[1:]
     search = partial(_paths_from, ends, budgets, labels, levels)
     paths = [path for found in runner.local.map(search, by_tile, "Joining lines") for path in found]
     chosen = _spanning_forest(paths, len(polygons), line_width)
@@ -128,14 +128,24 @@ def _is_pond(polygons: np.ndarray, line_width: float) -> np.ndarray:
 def _spanning_forest(paths: list[_Path], components: int, line_width: float) -> list[_Path]:
     """Kruskal's algorithm, over the paths that cross little bare paper."""
     found = {path.pair for path in paths}
-    groups = DisjointSet(range(components))
+    parents = list(range(components))
     chosen = []
     for path in sorted(paths, key=lambda path: path.cost):
         is_mutual = path.pair[::-1] in found
         most_bare = _MOST_BARE_IF_MUTUAL if is_mutual else _MOST_BARE
-        if path.bare_px <= most_bare * line_width and groups.merge(*path.pair):
+        one, other = (_root(parents, component) for component in path.pair)
+        if path.bare_px <= most_bare * line_width and one != other:
+            parents[one] = other
             chosen.append(path)
     return chosen
+
+
+def _root(parents: list[int], node: int) -> int:
+    """Find a node's group in a disjoint-set forest. SciPy's takes longer to import than a small run."""
+    while parents[node] != node:
+        parents[node] = parents[parents[node]]
+        node = parents[node]
+    return node
 
 
 def _line_ends(polygons: np.ndarray, line_width: float, runner: Runner) -> _Ends:

@@ -26,6 +26,8 @@ from layermill.water.sheet.measurement import Sheet
 UNKNOWN, LAND, WATER = range(3)
 #: The layer that stands for the water in a GeoPackage that `run` wrote.
 WATER_LAYER = "water_bodies"
+#: The tag in which a mask that `run` wrote says, as ``true`` or ``false``, whether its water is reliable.
+RELIABLE_TAG = "LAYERMILL_RELIABLE"
 
 _VECTOR_GRID_SIDE_PX = 4000
 _VECTOR_GRID_MARGIN_PX = 4
@@ -59,6 +61,12 @@ def is_recorded_reliable(layer: VectorInput, source: Any) -> bool:
         return True
     mapped = read_vector(paths_in(source)[0], layer=MAPPED_LAYER)
     return "reliable" not in mapped or bool(mapped["reliable"].all())
+
+
+def is_tagged_reliable(mask: Raster) -> bool:
+    """Return False for a mask in which `run` recorded that its water is mostly wrong."""
+    parts = (part for source in mask.sources for part in getattr(source, "parts", [source]))  # of a mosaic
+    return all(part.tags.get(RELIABLE_TAG) != "false" for part in parts)
 
 
 def mask_water(mask: Raster, source: Any) -> RasterInput:

@@ -13,12 +13,14 @@ from layermill.gis.notes import pass_over
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.raster.collars import without_collar
 from layermill.gis.raster.options import ReadOptions
+from layermill.gis.raster.pictures import true_colour
 from layermill.gis.raster.reader import RasterLike, inspect_raster, open_raster
 from layermill.water.prompts.colours import switch
 from layermill.water.prompts.files import names_ink, own_rows, prompts_on, shapes_on, with_colours
 from layermill.water.prompts.prompt import Prompt
 from layermill.water.sheet.index import SheetIndex
 from layermill.water.sheet.measurement import Sheet, has_white_paper, measure_sheet
+from layermill.water.sheet.overview import overview_of
 from layermill.water.sheet.palette import Clustering
 
 
@@ -56,9 +58,10 @@ class Series:
         """Open, measure and place one scan. An `area` replaces the frame, unless the index needs that."""
         framed = self.reading.get("area") is None or self.index is not None
         raster = open_raster(scan, **self.reading)
-        if not has_white_paper(raster):
-            raster = without_collar(raster, self.reading.get("nodata"))
-        sheet = measure_sheet(raster, self.clustering, runner, framed=framed)
+        overview = overview_of(true_colour(raster), runner)
+        trimmed = raster if has_white_paper(overview) else without_collar(raster, self.reading.get("nodata"))
+        known = overview if trimmed is raster else None
+        sheet = measure_sheet(trimmed, self.clustering, runner, framed=framed, overview=known)
         return sheet if self.index is None else self.index.place(sheet)
 
     def prompts_for(self, sheet: Sheet) -> tuple[Prompt, ...]:

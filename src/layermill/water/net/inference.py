@@ -1,7 +1,6 @@
 """The U-Net on a whole sheet, shrunk if its lines are wider than those that the network learned from."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -25,7 +24,6 @@ WORKING_LINE_WIDTH = 3.0
 _MARGIN_PX = 32
 # Each thread holds the activations of one strip of a tile.
 _STRIP_PX = 512
-_MOST_THREADS = 4
 # A tile's lightest colour is its paper if it keeps this share of the sheet's, and is hardly bluer or greener.
 _DARKEST_PAPER = 0.8
 _PAPER_CAST = 0.03
@@ -65,7 +63,6 @@ def read_evidence(get_predictor: PredictorSource, sheet: Sheet, runner: Runner, 
     """
     if not runner.is_remote:
         get_predictor()  # so that the threads do not each build it
-        runner = replace(runner, jobs=min(runner.threads, _MOST_THREADS))
     task = partial(_tile_evidence, get_predictor, sheet, black)
     return Evidence(by_tiles(task, sheet.grid.shape, runner, "Finding water"))
 

@@ -137,7 +137,9 @@ def _iterate(
     The membership uᵢⱼ is point j's closeness to centre i, over its total closeness to all centres.
     """
     count = len(weights)
-    totals = np.zeros(count, np.float32)
+    totals = np.empty(count, np.float32)
+    for point in range(count):
+        totals[point] = 0
     for cluster in range(len(centres)):
         _fill_closeness(channels, centres[cluster], m, closeness[cluster])
         for point in range(count):

@@ -5,17 +5,17 @@ neatline is the innermost line near each of its sides. Lengths are in the overvi
 are set by hand, not fitted.
 """
 
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 import shapely
-from scipy import ndimage
 
-from layermill.gis.raster.pictures import Picture
-from layermill.gis.tiles import overview_shape
-from layermill.water.sheet.morphology import dilated
+from layermill.gis.ops.rasterize import shape_mask
+from layermill.gis.parallel.runner import Runner
+from layermill.water.sheet.morphology import dilated, running
+from layermill.water.sheet.overview import Overview
 
-_OVERVIEW_PX = 1400
 _SMALLEST_SHEET_PX = 400
 _MAX_SLOPE = 0.09  # 5°
 _STRIPS = 28
@@ -48,32 +48,30 @@ class _Direction(NamedTuple):
     lines: list[_Line]
 
 
-def find_frame(picture: Picture) -> np.ndarray | None:
+def find_frame(overview: Overview, runner: Runner) -> np.ndarray | None:
     """Find the neatline of a scanned map.
 
     Parameters
     ----------
-    picture : Picture
+    overview : Overview
         The whole scan, turned by less than 5°.
+    runner : Runner
+        Gives the threads.
 
     Returns
     -------
     (4, 2) array or None
         The corners in pixels, clockwise from the top left. None if the scan shows no whole frame.
     """
-    shape = picture.raster.shape
-    if min(shape) < _SMALLEST_SHEET_PX:
+    if min(overview.scan_shape) < _SMALLEST_SHEET_PX:
         return None
-    rgb, valid = picture.planes(shape=overview_shape(shape, _OVERVIEW_PX))
-    rgb[:, ~valid] = 255
-    corners = _frame_of(rgb)
-    return None if corners is None else corners * np.divide(shape, valid.shape)[::-1]
+    corners = _frame_of(overview.rgb, runner)
+    return None if corners is None else corners * np.divide(overview.scan_shape, overview.rgb.shape[1:])[::-1]
 
 
-def _frame_of(rgb: np.ndarray) -> np.ndarray | None:
+def _frame_of(rgb: np.ndarray, runner: Runner) -> np.ndarray | None:
     brightest = rgb.max(axis=0)  # coloured grids are bright in some channel, and so drop out
-    strokes = [_horizontal_strokes(brightest), _horizontal_strokes(brightest.T)]
-    directions = [_Direction(each, _hough_lines(each)) for each in strokes]
+    directions = list(runner.pipeline(_horizontal_direction, [brightest, brightest.T]))
     outer = _largest_box(*directions)
     if outer is None or _is_grid(directions, outer):
         return None
@@ -87,10 +85,15 @@ def _frame_of(rgb: np.ndarray) -> np.ndarray | None:
     return _corners(neatline) + 0.5
 
 
+def _horizontal_direction(grey: np.ndarray) -> _Direction:
+    strokes = _horizontal_strokes(np.ascontiguousarray(grey))
+    return _Direction(strokes, _hough_lines(strokes))
+
+
 def _horizontal_strokes(grey: np.ndarray) -> np.ndarray:
     """Where the picture is darker than above and below, for some way. Contours and letters average out."""
-    averaged = ndimage.uniform_filter1d(np.ascontiguousarray(grey), 11, axis=1)
-    darkness = ndimage.grey_closing(averaged, (9, 1)) - averaged
+    averaged = running(np.add, grey.astype(np.uint16), 11, axis=1) // 11
+    darkness = running(np.minimum, running(np.maximum, averaged, 9, axis=0), 9, axis=0) - averaged
     paper = np.percentile(grey[::4, ::4], 90)
     return darkness > 0.05 * paper
 
@@ -122,8 +125,9 @@ def _hough_votes(strokes: np.ndarray, slopes: np.ndarray) -> np.ndarray:
     margin = np.abs(rises).max()
     padded = np.pad(unbroken.T, ((0, 0), (margin, margin)))
     shifted = np.lib.stride_tricks.sliding_window_view(padded, height, axis=1)
-    votes = np.stack([shifted[np.arange(_STRIPS), rise + margin].mean(axis=0) for rise in rises])
-    return votes - ndimage.minimum_filter1d(votes, 13, axis=1)  # a line, unlike a busy area, stands out
+    votes = reduce(np.add, (strip[rise + margin] for strip, rise in zip(shifted, rises.T, strict=True)))
+    votes /= _STRIPS
+    return votes - running(np.minimum, votes, 13, axis=1)  # a line, unlike a busy area, stands out
 
 
 def _band(mask: np.ndarray, line: _Line, along: np.ndarray, offsets: np.ndarray) -> np.ndarray:
@@ -232,11 +236,9 @@ def _is_grid(directions: list[_Direction], box: list[_Line]) -> bool:
 
 def _margin_colour(rgb: np.ndarray, box: list[_Line]) -> np.ndarray:
     """The median colour just outside a box."""
-    from skimage.draw import polygon2mask
-
     step = 8
     coarse = rgb[:, ::step, ::step]
-    inside = polygon2mask(np.array(coarse.shape[1:]), _corners(box)[:, ::-1] / step)
+    inside = shape_mask([shapely.Polygon(_corners(box) / step + 0.5)], coarse.shape[1:])[:, :]
     around = dilated(inside, 3) & ~inside
     return np.median(coarse[:, around if around.any() else inside], axis=1).astype(np.int16)
 

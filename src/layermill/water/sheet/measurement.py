@@ -13,10 +13,11 @@ from layermill.gis.ops.rasterize import shape_mask
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.raster.image import Raster
 from layermill.gis.raster.pictures import Picture, true_colour
-from layermill.gis.tiles import Window, overview_shape, sample_tiles, tiles
+from layermill.gis.tiles import Window, sample_tiles, tiles
 from layermill.water.sheet.frame import find_frame
 from layermill.water.sheet.ink import BLUE_STEPS, Inks, descreened
 from layermill.water.sheet.morphology import closed, dilated, eroded
+from layermill.water.sheet.overview import Overview, overview_of
 from layermill.water.sheet.palette import Clustering, Palette, paper_colour
 
 _SAMPLES = 72
@@ -134,7 +135,9 @@ class Sheet:
         return int(number) - 1
 
 
-def measure_sheet(raster: Raster, clustering: Clustering, runner: Runner, *, framed: bool) -> Sheet:
+def measure_sheet(
+    raster: Raster, clustering: Clustering, runner: Runner, *, framed: bool, overview: Overview | None = None
+) -> Sheet:
     """Measure a scan, from an overview and a sample of its windows.
 
     Parameters
@@ -147,6 +150,8 @@ def measure_sheet(raster: Raster, clustering: Clustering, runner: Runner, *, fra
         Threads and progress.
     framed : bool
         Look for a map frame, and leave out what lies outside it.
+    overview : Overview, optional
+        The scan's overview, if it has been made already.
 
     Returns
     -------
@@ -155,13 +160,13 @@ def measure_sheet(raster: Raster, clustering: Clustering, runner: Runner, *, fra
     """
     runner.report("Measuring the sheet", 0)
     whole = true_colour(raster)
-    frame = find_frame(whole) if framed else None
+    frame = find_frame(overview or overview_of(whole, runner), runner) if framed else None
     picture = whole if frame is None else _inside(whole, frame)
     # Without a frame, the rim may be the scanner's lid. A small picture needs it for its rarer inks.
-    inner = _samples(picture, frame, _RIM_SHARE)
+    inner = _samples(picture, frame, _RIM_SHARE, runner)
     needs_rim = frame is None and len(tiles(raster.shape, _SAMPLE_SIDE_PX)) <= 2 * _SAMPLES
-    samples = _samples(picture, frame, 0) if needs_rim else inner
-    line_width = _line_width(samples)
+    samples = _samples(picture, frame, 0, runner) if needs_rim else inner
+    line_width = _line_width(samples, runner)
     smooth = _descreened(samples, line_width)
     paper = paper_colour(_pixels(_descreened(inner, line_width) if needs_rim else smooth, step=3))
     pixels = _pixels(samples if clustering.plain_rgb else smooth, step=1)
@@ -171,10 +176,9 @@ def measure_sheet(raster: Raster, clustering: Clustering, runner: Runner, *, fra
     return Sheet(whole, picture, raster.grid, frame, line_width, palette, noise, grey, has_blue_lines)
 
 
-def has_white_paper(raster: Raster) -> bool:
+def has_white_paper(overview: Overview) -> bool:
     """Tell whether white is a scan's paper, and so no collar: little else is light without being blue."""
-    rgb, valid = true_colour(raster).planes(shape=overview_shape(raster.shape, 256), smooth=False)
-    red, _, blue = pixels = rgb[:, valid].astype(int)
+    red, _, blue = pixels = overview.samples.astype(int)
     darkest = pixels.min(axis=0)
     is_white = darkest >= _WHITE
     is_other_paper = ~is_white & (darkest > 100) & (blue < red + 10)
@@ -186,7 +190,7 @@ def _inside(picture: Picture, frame: np.ndarray) -> Picture:
     return replace(picture, raster=raster.restricted(shape_mask([shapely.Polygon(frame)], raster.shape)))
 
 
-def _samples(picture: Picture, frame: np.ndarray | None, rim_share: float) -> list[Sample]:
+def _samples(picture: Picture, frame: np.ndarray | None, rim_share: float, runner: Runner) -> list[Sample]:
     """Windows from all over the map. Without a frame, `rim_share` of each side is left out."""
     shape = picture.raster.shape
     size = np.array(shape[::-1])
@@ -195,7 +199,7 @@ def _samples(picture: Picture, frame: np.ndarray | None, rim_share: float) -> li
     left, top = corners.min(axis=0).astype(int).tolist()
     right, bottom = corners.max(axis=0).astype(int).tolist()
     windows = sample_windows(Window(top, left, bottom, right), _SAMPLE_SIDE_PX, _SAMPLES)
-    samples = [(rgb, valid) for rgb, valid in map(picture.planes, windows) if valid.any()]
+    samples = [(rgb, valid) for rgb, valid in runner.pipeline(picture.planes, windows) if valid.any()]
     if len(samples) >= len(windows) / 3:
         return samples
     # Most of the scan is missing, so look for the parts that are not.
@@ -225,20 +229,24 @@ def _pixels(samples: list[Sample], step: int) -> np.ndarray:
     return np.hstack([rgb.reshape(3, -1).compress(valid.ravel(), 1)[:, ::step] for rgb, valid in samples])
 
 
-def _line_width(samples: list[Sample]) -> float:
+def _line_width(samples: list[Sample], runner: Runner) -> float:
     """The median width of the dark strokes, in pixels: twice a stroke's area over its outline."""
-    widths = []
-    outlines = []
-    for rgb, valid in samples:
-        strokes = _dark_strokes(rgb, valid)
-        pixel_edges = np.count_nonzero(np.diff(strokes, axis=0)) + np.count_nonzero(np.diff(strokes, axis=1))
-        # Where the only strokes are blue, they may be rivers of any width.
-        if pixel_edges > 20 and rgb[2][strokes].mean() - rgb[0][strokes].mean() < _BLUE_LEAD:
-            outline = pixel_edges * np.pi / 4  # a staircase is 4 / π times as long as the curve it follows
-            widths.append(2 * np.count_nonzero(strokes) / outline)
-            outlines.append(pixel_edges)
-    median = np.quantile(widths, 0.5, weights=outlines, method="inverted_cdf") if widths else 2
+    measured = [each for each in runner.pipeline(_width_and_outline, samples) if each]
+    widths, outlines = np.reshape(measured, (-1, 2)).T
+    median = np.quantile(widths, 0.5, weights=outlines, method="inverted_cdf") if measured else 2
     return round(float(np.clip(median, *_LINE_WIDTH_RANGE_PX)), 2)
+
+
+def _width_and_outline(sample: Sample) -> tuple[float, float] | None:
+    """The width of a window's dark strokes and their number of pixel edges, if they can tell anything."""
+    rgb, valid = sample
+    strokes = _dark_strokes(rgb, valid)
+    pixel_edges = np.count_nonzero(np.diff(strokes, axis=0)) + np.count_nonzero(np.diff(strokes, axis=1))
+    # Where the only strokes are blue, they may be rivers of any width.
+    if pixel_edges <= 20 or rgb[2][strokes].mean() - rgb[0][strokes].mean() >= _BLUE_LEAD:
+        return None
+    outline = pixel_edges * np.pi / 4  # a staircase is 4 / π times as long as the curve it follows
+    return float(2 * np.count_nonzero(strokes) / outline), float(pixel_edges)
 
 
 def _dark_strokes(rgb: np.ndarray, valid: np.ndarray) -> np.ndarray:

@@ -5,6 +5,7 @@ A disc costs time in proportion to its radius here, and to its area in `scipy.nd
 
 import math
 from functools import reduce
+from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -46,12 +47,16 @@ def _disc_maximum(values: np.ndarray, radius: int, flipped_bits: int) -> np.ndar
     inner = np.s_[..., radius + 1 : radius + 1 + height, :width]
     np.bitwise_xor(values.view(np.uint8), flipped_bits, out=padded[inner])
     half_chords = [math.isqrt(radius * radius + radius // 2 - down * down) for down in range(radius + 1)]
-    _dilate_flat(padded.ravel(), padded_width, np.array(half_chords), greatest.ravel())
+    _dilate_flat(
+        padded.ravel(), padded_width, np.array(half_chords), greatest.ravel(), np.empty(_BLOCK_PX, np.uint8)
+    )
     return (greatest[inner] ^ np.uint8(flipped_bits)).view(values.dtype)
 
 
 @kernel
-def _dilate_flat(values: np.ndarray, width: int, half_chords: np.ndarray, greatest: np.ndarray) -> None:
+def _dilate_flat(
+    values: np.ndarray, width: int, half_chords: np.ndarray, greatest: np.ndarray, block: np.ndarray
+) -> None:
     """Dilate a padded picture whose rows lie end to end, so that each row of the disc is one long shift.
 
     `half_chords[down]` is how far the disc reaches sideways, `down` rows from its centre.
@@ -60,7 +65,9 @@ def _dilate_flat(values: np.ndarray, width: int, half_chords: np.ndarray, greate
     margin = radius * width + radius
     for start in range(margin, len(values) - margin, _BLOCK_PX):
         count = min(_BLOCK_PX, len(values) - margin - start)
-        widened = np.zeros(count, np.uint8)
+        widened = block[:count]
+        for pixel in range(count):
+            widened[pixel] = 0
         widened_by = -1
         for down in range(radius, -1, -1):
             while widened_by < half_chords[down]:
@@ -79,14 +86,28 @@ def _raise_to(target: np.ndarray, values: np.ndarray) -> None:
 
 def blurred(values: np.ndarray, passes: int) -> np.ndarray:
     """Smooth uint8 values with a 3 x 3 binomial kernel, `passes` times: a variance of `passes / 2`."""
-    border = [(0, 0)] * (values.ndim - 2) + [(1, 1), (1, 1)]
     for _ in range(passes):
-        sums = np.pad(values, border, "edge").astype(np.uint16)
-        for _ in range(2):
-            sums = sums[..., 1:] + sums[..., :-1]
-            sums = sums[..., 1:, :] + sums[..., :-1, :]
-        values = ((sums + 8) >> 4).astype(np.uint8)  # the weights add up to 16
+        pictures = np.ascontiguousarray(values).reshape(-1, *values.shape[-2:])
+        values = np.empty(values.shape, np.uint8)
+        _blur(pictures, np.empty(pictures.shape[2] + 2, np.uint16), values.reshape(pictures.shape))
     return values
+
+
+@kernel
+def _blur(pictures: np.ndarray, sums: np.ndarray, smooth: np.ndarray) -> None:
+    """`sums` holds one row's sums down the columns, with the first and the last repeated."""
+    count, height, width = pictures.shape
+    for band in range(count):
+        for row in range(height):
+            above = pictures[band, max(row - 1, 0)]
+            below = pictures[band, min(row + 1, height - 1)]
+            for column in range(width):
+                sums[column + 1] = above[column] + 2 * pictures[band, row, column] + below[column]
+            sums[0] = sums[1]
+            sums[width + 1] = sums[width]
+            for column in range(width):
+                total = sums[column] + 2 * sums[column + 1] + sums[column + 2]
+                smooth[band, row, column] = (total + 8) >> 4  # the weights add up to 16
 
 
 def resized(values: np.ndarray, shape: tuple[int, int], *, nearest: bool = False) -> np.ndarray:
@@ -102,21 +123,28 @@ def resized(values: np.ndarray, shape: tuple[int, int], *, nearest: bool = False
     )
 
 
+def running(
+    combine: np.ufunc, values: np.ndarray, size: int, axis: int, edge: Any = "symmetric"
+) -> np.ndarray:
+    """Combine an odd `size` of values around each along one axis. `edge` is a mode of `numpy.pad`."""
+    border = [(size // 2 * (each == axis),) * 2 for each in range(values.ndim)]
+    windows = np.lib.stride_tricks.sliding_window_view(np.pad(values, border, edge), size, axis)
+    return reduce(combine, np.moveaxis(windows, -1, 0))
+
+
+def _square_sums(values: np.ndarray, side: int) -> np.ndarray:
+    return running(np.add, running(np.add, values, side, 0, "edge"), side, 1, "edge")
+
+
 def box_mean(values: np.ndarray, radius: int) -> np.ndarray:
     """Average uint8 (rows, columns) values over squares. `radius` is at most 7, so sums fit 16 bits."""
-    height, width = values.shape
     side = 2 * radius + 1
-    padded = np.pad(values, radius, "edge").astype(np.uint16)
-    column_sums = reduce(np.add, (padded[top : top + height] for top in range(side)))
-    sums = reduce(np.add, (column_sums[:, left : left + width] for left in range(side)))
-    return (sums // side**2).astype(np.uint8)
+    return (_square_sums(values.astype(np.uint16), side) // side**2).astype(np.uint8)
 
 
 def count_3x3(mask: np.ndarray) -> np.ndarray:
     """Count the set pixels in the 3 x 3 window around each pixel."""
-    padded = np.pad(mask.view(np.uint8), 1, "edge")
-    column_sums = padded[:-2] + padded[1:-1] + padded[2:]
-    return column_sums[:, :-2] + column_sums[:, 1:-1] + column_sums[:, 2:]
+    return _square_sums(mask.view(np.uint8), 3)
 
 
 def soft_opening(mask: np.ndarray, iterations: int = PAPER_ITERATIONS) -> np.ndarray:

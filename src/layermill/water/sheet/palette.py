@@ -19,6 +19,11 @@ _LIGHTNESS_WEIGHT = 0.25
 _FRESH_BLACK = 0.55
 # Two clusters are one ink if the cosine between their absorptions exceeds this: an angle of 10°.
 _SAME_HUE = 0.985
+# The primaries and the white point of sRGB, in CIE XYZ.
+_XYZ_OF_RGB = np.array(
+    [[0.412453, 0.357580, 0.180423], [0.212671, 0.715160, 0.072169], [0.019334, 0.119193, 0.950227]]
+)
+_D65_WHITE = np.array([0.95047, 1.0, 1.08883])
 
 
 @dataclass(frozen=True)
@@ -220,11 +225,17 @@ def _contrast(colours: np.ndarray, counts: np.ndarray, paper: np.ndarray) -> flo
 
 def _lab(relative: np.ndarray) -> np.ndarray:
     """CIE Lab of (n, 3) sRGB colours, where 1 is white, with lightness weighted down."""
-    from skimage.color import rgb2lab
-
-    return rgb2lab(relative) * (_LIGHTNESS_WEIGHT, 1, 1)
+    # scikit-image has this too, but it imports SciPy, which takes longer than a small sheet's whole run.
+    linear = np.where(relative > 0.04045, ((relative + 0.055) / 1.055) ** 2.4, relative / 12.92)
+    xyz = np.einsum("nc,kc->kn", linear, _XYZ_OF_RGB) / _D65_WHITE[:, None]
+    x, y, z = np.where(xyz > 0.008856, np.cbrt(xyz), 7.787 * xyz + 16 / 116)
+    return np.column_stack([_LIGHTNESS_WEIGHT * (116 * y - 16), 500 * (x - y), 200 * (y - z)])
 
 
 def _nearest(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
     """Each point's nearest centre, which has the highest membership whatever the fuzziness."""
-    return (np.sum(centres**2, axis=1) - 2 * points @ centres.T).argmin(axis=1).astype(np.uint8)
+    return (
+        (np.sum(centres**2, axis=1) - 2 * np.einsum("pc,kc->pk", points, centres))
+        .argmin(axis=1)
+        .astype(np.uint8)
+    )

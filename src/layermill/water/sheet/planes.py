@@ -9,10 +9,11 @@ import shapely
 
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.planes import Computed, Plane, new_plane, values_at
-from layermill.gis.tiles import Shape, Window, tiles
+from layermill.gis.tiles import Shape, Window, spans, tiles
 
 TILE = 1024
 _SAMPLES_PER_SIDE = 12
+_BATCH_POLYGONS = 1000  # each has the square of that many samples
 
 Task = Callable[[Window], np.ndarray]
 
@@ -31,11 +32,16 @@ def mask_by_tiles(task: Task, shape: tuple[int, ...], runner: Runner, stage: str
 def _filled(task: Task, shape: tuple[int, ...], pixels_per_byte: int, runner: Runner, stage: str) -> Plane:
     plane = new_plane((shape[0], math.ceil(shape[1] / pixels_per_byte)), np.uint8)
     windows = tiles(shape, TILE)
-    for window, values in zip(windows, runner.map(task, windows, stage), strict=True):
-        if values.any():
+    for window, values in zip(windows, runner.map(partial(_unless_empty, task), windows, stage), strict=True):
+        if values is not None:
             left = window.left // pixels_per_byte
             plane[window.top : window.bottom, left : left + values.shape[1]] = values
     return plane
+
+
+def _unless_empty(task: Task, tile: Window) -> np.ndarray | None:
+    values = task(tile)
+    return values if values.any() else None
 
 
 def _packed(task: Task, tile: Window) -> np.ndarray:
@@ -55,15 +61,27 @@ def values_under(plane: Plane, xy: np.ndarray) -> np.ndarray:
     return values_at(plane, rows, columns)
 
 
-def share_inside(polygons: np.ndarray, plane: Plane, test: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
-    """Return the share of each polygon whose values pass a test, from a lattice over its bounding box."""
+def share_inside(polygons: np.ndarray, plane: Plane, runner: Runner) -> np.ndarray:
+    """Return the share of each polygon where a plane is above 0, from a lattice over its bounding box."""
+    top_down = np.argsort(shapely.bounds(polygons)[:, 1], kind="stable")  # so that a batch reads few tiles
+    batches = [top_down[span] for span in spans(len(polygons), _BATCH_POLYGONS)]
+    sampled = runner.pipeline(lambda batch: _sampled_share(polygons[batch], plane), batches)
+    shares = np.empty(len(polygons))
+    for batch, values in zip(batches, sampled, strict=True):
+        shares[batch] = values
+    return shares
+
+
+def _sampled_share(polygons: np.ndarray, plane: Plane) -> np.ndarray:
     lattice = (np.indices((_SAMPLES_PER_SIDE,) * 2).reshape(2, -1).T + 0.5) / _SAMPLES_PER_SIDE
     lowest, highest = np.split(shapely.bounds(polygons)[:, None], 2, axis=2)
     xy = lowest + lattice * (highest - lowest)
     shapely.prepare(polygons)
     inside = shapely.contains_xy(polygons[:, None], xy[..., 0], xy[..., 1])
-    passed = test(values_under(plane, xy.reshape(-1, 2))).reshape(inside.shape)
-    return (passed & inside).sum(axis=1) / np.maximum(inside.sum(axis=1), 1)
+    polygon, _ = np.nonzero(inside)
+    counts = np.bincount(polygon, values_under(plane, xy[inside]) > 0, len(polygons))
+    shapely.destroy_prepared(polygons)
+    return counts / np.maximum(inside.sum(axis=1), 1)
 
 
 def strongest(plane: Plane, shape: Shape) -> np.ndarray:

@@ -11,10 +11,10 @@ from typing import NamedTuple
 import numpy as np
 import pythoncdt as cdt
 import shapely
-from scipy.spatial import KDTree
 
-from layermill.gis.kernels import inline, kernel
+from layermill.gis.kernels import kernel
 from layermill.gis.ops.components import connected_components
+from layermill.water.vector.chains import Chains, chains_of
 
 _BATCH_VERTICES = 12_000
 # A branch is no spur if, somewhere, it runs on for this many of its radii plus this many line widths.
@@ -24,13 +24,6 @@ _BRANCH_LINE_WIDTHS = 4.0
 _CORNER_RADII = 0.45
 # Water this near the map's edge is cut by it. The neatline and its ticks hide the rest.
 _EDGE_LINE_WIDTHS = 3
-
-
-class Chains(NamedTuple):
-    """Paths through the graph. Chain `c` passes the triangles `nodes[starts[c] : starts[c + 1]]`."""
-
-    nodes: np.ndarray
-    starts: np.ndarray
 
 
 class _Tree(NamedTuple):
@@ -109,7 +102,7 @@ class MedialAxis:
         links = self._links(among)
         kind_changes = ((links >= 0) & (kinds[links] > kinds[:, None])).any(axis=1)
         ends_or_forks = np.count_nonzero(links >= 0, axis=1) != 2
-        return Chains(*_trace_chains(links, kind_changes | ends_or_forks))
+        return chains_of(links, kind_changes | ends_or_forks)
 
     def without_ends_in(self, removable: np.ndarray) -> np.ndarray:
         """Return `kept`, less the branches that end in the `removable` triangles."""
@@ -167,9 +160,12 @@ def medial_axis(
     tree = _peel_leaves(neighbours, np.ones(len(radii), bool))
     outlets = _outlets(polygons, corners, extent, line_width)
     to_parent = np.hypot(*(centres - centres[tree.parent]).T)
-    branches = _measure_branches(tree, to_parent, radii, outlets, _BRANCH_LINE_WIDTHS * line_width)
-    kept, anchor = _prune_spurs(tree, branches, radii, outlets.at_edge)
-    at_outlet = np.isin(np.arange(len(kept)), outlets.nodes)
+    at_outlet = np.isin(np.arange(len(radii)), outlets.nodes)
+    branches = _Branches(radii.copy(), np.full(len(radii), -1, np.int32), at_outlet.copy())
+    _measure_branches(tree, to_parent, radii, outlets.at_edge, _BRANCH_LINE_WIDTHS * line_width, branches)
+    kept = np.ones(len(radii), bool)
+    anchor = np.arange(len(radii), dtype=np.int32)
+    _prune_spurs(tree, branches, radii, outlets.at_edge, np.zeros(len(radii), bool), kept, anchor)
     axis = MedialAxis(corners, neighbours, centres, radii, kept, anchor, at_outlet)
     _straighten_outlets(axis, tree.parent, outlets)
     return axis, _owners(axis, polygons)
@@ -206,7 +202,8 @@ def _outlets(
     on_edge = _nearest_points(shapely.boundary(extent), shapely.centroid(zones))
     middles = shapely.get_coordinates(_nearest_points(cuts[cut], on_edge))
     triangle, corner = np.nonzero(outside)
-    _, nearest = KDTree(corners[triangle, corner]).query(middles)
+    candidates = corners[triangle, corner].view(complex)
+    nearest = [np.abs(candidates - middle).argmin() for middle in middles.view(complex)]
     return _Outlets(outside.any(axis=1), triangle[nearest], middles)
 
 
@@ -264,34 +261,39 @@ def _enclosing_circles(corners: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return centres, np.hypot(*(on_circle - centres).T)
 
 
-@kernel
 def _peel_leaves(links: np.ndarray, removable: np.ndarray) -> _Tree:
     """Remove leaves, and the leaves that this makes, until none is `removable`. Loops always remain."""
-    count = len(links)
-    degree = np.zeros(count, np.int32)
-    queue = np.empty(count, np.int32)
+    degree = np.count_nonzero(links >= 0, axis=1)
+    order = np.empty(len(links), np.int32)
+    parent = np.full(len(links), -1, np.int32)
+    count = _peel(links, removable, degree, order, parent)
+    return _Tree(order[:count], parent)
+
+
+@kernel
+def _peel(
+    links: np.ndarray, removable: np.ndarray, degree: np.ndarray, queue: np.ndarray, parent: np.ndarray
+) -> int:
+    """Fill the fields of a `_Tree`, and count its nodes. A node that is removed gets a negative `degree`."""
     queued = 0
-    for node in range(count):
-        for other in links[node]:
-            degree[node] += other >= 0
+    for node in range(len(links)):
         if degree[node] <= 1 and removable[node]:
             queue[queued] = node
             queued += 1
-    parent = np.full(count, -1, np.int32)
-    removed = np.zeros(count, np.bool_)
     done = 0
     while done < queued:
         node = queue[done]
-        removed[node] = True
+        degree[node] = -1
         done += 1
-        for other in links[node]:
-            if other >= 0 and not removed[other]:
+        for side in range(3):
+            other = links[node, side]
+            if other >= 0 and degree[other] >= 0:
                 parent[node] = other
                 degree[other] -= 1
                 if degree[other] == 1 and removable[other]:
                     queue[queued] = other
                     queued += 1
-    return _Tree(queue[:queued], parent)
+    return queued
 
 
 class _Branches(NamedTuple):
@@ -304,16 +306,17 @@ class _Branches(NamedTuple):
 
 @kernel
 def _measure_branches(
-    tree: _Tree, to_parent: np.ndarray, radii: np.ndarray, outlets: _Outlets, shortest: float
-) -> _Branches:
+    tree: _Tree,
+    to_parent: np.ndarray,
+    radii: np.ndarray,
+    at_edge: np.ndarray,
+    shortest: float,
+    branches: _Branches,
+) -> None:
     """Work from the leaves inwards. A branch is long enough for its width, or leads to an outlet."""
-    length = radii.copy()
-    main_child = np.full(len(radii), -1, np.int32)
-    is_branch = np.zeros(len(radii), np.bool_)
-    for node in outlets.nodes:
-        is_branch[node] = True
+    length, main_child, is_branch = branches
     for node in tree.order:
-        is_branch[node] |= not outlets.at_edge[node] and length[node] > _BRANCH_RADII * radii[node] + shortest
+        is_branch[node] |= not at_edge[node] and length[node] > _BRANCH_RADII * radii[node] + shortest
         parent = tree.parent[node]
         if parent < 0:
             continue
@@ -322,19 +325,21 @@ def _measure_branches(
         if main_child[parent] < 0 or through_node > length[parent]:
             main_child[parent] = node
             length[parent] = max(through_node, radii[parent])
-    return _Branches(length, main_child, is_branch)
 
 
 @kernel
 def _prune_spurs(
-    tree: _Tree, branches: _Branches, radii: np.ndarray, at_edge: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Going outwards, keep loops, branches and each branch's longest way on. Return `kept` and `anchor`."""
-    count = len(radii)
-    kept = np.ones(count, np.bool_)
-    in_tree = np.zeros(count, np.bool_)
-    anchor = np.arange(count).astype(np.int32)
-    for node in tree.order[::-1]:
+    tree: _Tree,
+    branches: _Branches,
+    radii: np.ndarray,
+    at_edge: np.ndarray,
+    in_tree: np.ndarray,
+    kept: np.ndarray,
+    anchor: np.ndarray,
+) -> None:
+    """Going outwards, keep loops, branches and each branch's longest way on. Fill `kept` and `anchor`."""
+    for step in range(len(tree.order) - 1, -1, -1):
+        node = tree.order[step]
         in_tree[node] = True
         parent = tree.parent[node]
         if parent < 0:
@@ -347,44 +352,3 @@ def _prune_spurs(
         kept[node] = kept[parent] and (branches.is_branch[node] or (continues_parent and has_room))
         if not kept[node]:
             anchor[node] = anchor[parent]
-    return kept, anchor
-
-
-@kernel
-def _trace_chains(links: np.ndarray, stops: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Walk every link once, from stop to stop, and return the fields of `Chains`."""
-    count = len(links)
-    nodes = np.empty(3 * count + 1, np.int32)
-    starts = np.zeros(2 * count + 1, np.int64)
-    walked = np.zeros((count, 3), np.bool_)
-    chains = 0
-    for rings in (False, True):  # what the stops' chains leave are closed rings, which start anywhere
-        for node in range(count):
-            for side in range(3):
-                if links[node, side] >= 0 and not walked[node, side] and (rings or stops[node]):
-                    stops[node] = True
-                    length = _walk_to_stop(links, stops, walked, node, side, nodes[starts[chains] :])
-                    starts[chains + 1] = starts[chains] + length
-                    chains += 1
-    return nodes[: starts[chains]], starts[: chains + 1]
-
-
-@inline
-def _walk_to_stop(
-    links: np.ndarray, stops: np.ndarray, walked: np.ndarray, node: int, side: int, path: np.ndarray
-) -> int:
-    """Leave a node by one side, write the nodes passed to `path`, and return their number."""
-    path[0] = node
-    length = 1
-    while length == 1 or not stops[node]:
-        walked[node, side] = True
-        previous = node
-        node = links[node, side]
-        path[length] = node
-        length += 1
-        for other in range(3):
-            if links[node, other] == previous:
-                walked[node, other] = True
-            elif links[node, other] >= 0:
-                side = other
-    return length

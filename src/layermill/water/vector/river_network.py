@@ -15,9 +15,11 @@ from layermill.gis.ops.components import label_components
 from layermill.gis.ops.polygonize import polygonize_batches
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.planes import Plane
+from layermill.gis.vector.stored_shapes import StoredFeatures
 from layermill.water.sheet.planes import share_inside, values_under
+from layermill.water.vector.chains import Chains, merged_borders
 from layermill.water.vector.kinds import KINDS, LAKE, classify, region_sum
-from layermill.water.vector.medial_axis import Chains, MedialAxis, batches, medial_axis, vertex_spacing
+from layermill.water.vector.medial_axis import MedialAxis, batches, medial_axis, vertex_spacing
 
 _SMOOTHING_PASSES = 6
 # A lake is drawn as a ring if this share of its inside is bare paper.
@@ -40,39 +42,61 @@ class Network(NamedTuple):
     bodies: pd.DataFrame
     waterways: pd.DataFrame
 
-    def bodies_on(self, grid: Grid, bare: Plane, line_width: float) -> gpd.GeoDataFrame:
-        """Make the layer `water_bodies`. A lake is a ring if its inside is `bare` paper."""
-        shapes = self.bodies["shape"].to_numpy()
-        kinds = self.bodies["kind"]
-        lakes = np.flatnonzero(kinds == "lake")
-        # The shore's own line is no part of the inside.
-        insides = shapely.buffer(shapely.simplify(shapes[lakes], line_width), -1.5 * line_width, quad_segs=1)
-        has_inside = ~shapely.is_empty(insides)
-        is_ring = share_inside(insides[has_inside], bare, lambda values: values) > _BARE_IN_RING
-        symbols = np.full(len(shapes), "filled")
-        symbols[lakes[has_inside][is_ring]] = "ring"
-        placed = to_world(shapes, grid)
-        fields = {
-            "kind": kinds.astype("string"),
-            "symbol": pd.Series(symbols, dtype="string").where(kinds == "lake"),
-            "area_m2": areas_m2(placed, grid.crs),
-        }
-        return gpd.GeoDataFrame(fields, geometry=placed, crs=grid.crs)
 
-    def waterways_on(self, grid: Grid, dashed: Plane, line_width: float) -> gpd.GeoDataFrame:
-        """Make the layer `waterways`. A channel is intermittent if much of it is `dashed`."""
-        lines = self.waterways["shape"].to_numpy()
-        xy, line = shapely.get_coordinates(shapely.segmentize(lines, 2 * line_width), return_index=True)
-        dashed_share = np.bincount(line, values_under(dashed, xy)) / np.bincount(line)
-        pixel_m = np.sqrt(grid.pixel_areas_m2(shapely.get_coordinates(shapely.centroid(lines))))
-        placed = to_world(lines, grid)
-        fields = {
-            "kind": self.waterways["kind"].astype("string"),
-            "intermittent": (self.waterways["kind"] == "channel") & (dashed_share > _DASHED_SHARE),
-            "width_m": self.waterways["width"] * pixel_m,
-            "length_m": lengths_m(placed, grid.crs).astype(float),
-        }
-        return gpd.GeoDataFrame(fields, geometry=placed, crs=grid.crs)
+class StoredNetwork(NamedTuple):
+    """The tables of a `Network`, of any size."""
+
+    bodies: StoredFeatures
+    waterways: StoredFeatures
+
+    @classmethod
+    def of(cls, mask: Plane, extent: shapely.Polygon, line_width: float, runner: Runner) -> "StoredNetwork":
+        """Vectorise a water mask as `build_network` does, holding only a few of its parts at once."""
+        stored = cls(StoredFeatures(column="shape"), StoredFeatures(column="shape"))
+        for part in network_parts(mask, extent, line_width, runner):
+            stored.bodies.extend(part.bodies)
+            stored.waterways.extend(part.waterways)
+        return stored
+
+    def load(self) -> Network:
+        """Read both tables into memory."""
+        return Network(self.bodies.load(), self.waterways.load())
+
+
+def bodies_on(grid: Grid, bare: Plane, line_width: float, bodies: pd.DataFrame) -> gpd.GeoDataFrame:
+    """Make features of the layer `water_bodies`. A lake is a ring if its inside is `bare` paper."""
+    shapes = bodies["shape"].to_numpy()
+    kinds = bodies["kind"]
+    lakes = np.flatnonzero(kinds == "lake")
+    # The shore's own line is no part of the inside.
+    insides = shapely.buffer(shapely.simplify(shapes[lakes], line_width), -1.5 * line_width, quad_segs=1)
+    has_inside = ~shapely.is_empty(insides)
+    is_ring = share_inside(insides[has_inside], bare, Runner(jobs=1)) > _BARE_IN_RING
+    symbols = np.full(len(shapes), "filled")
+    symbols[lakes[has_inside][is_ring]] = "ring"
+    placed = to_world(shapes, grid)
+    fields = {
+        "kind": kinds.astype("string"),
+        "symbol": pd.Series(symbols, bodies.index, "string").where(kinds == "lake"),
+        "area_m2": areas_m2(placed, grid.crs),
+    }
+    return gpd.GeoDataFrame(fields, geometry=placed, crs=grid.crs)
+
+
+def waterways_on(grid: Grid, dashed: Plane, line_width: float, waterways: pd.DataFrame) -> gpd.GeoDataFrame:
+    """Make features of the layer `waterways`. A channel is intermittent if much of it is `dashed`."""
+    lines = waterways["shape"].to_numpy()
+    xy, line = shapely.get_coordinates(shapely.segmentize(lines, 2 * line_width), return_index=True)
+    dashed_share = np.bincount(line, values_under(dashed, xy)) / np.bincount(line)
+    pixel_m = np.sqrt(grid.pixel_areas_m2(shapely.get_coordinates(shapely.centroid(lines))))
+    placed = to_world(lines, grid)
+    fields = {
+        "kind": waterways["kind"].astype("string"),
+        "intermittent": (waterways["kind"] == "channel") & (dashed_share > _DASHED_SHARE),
+        "width_m": waterways["width"] * pixel_m,
+        "length_m": lengths_m(placed, grid.crs).astype(float),
+    }
+    return gpd.GeoDataFrame(fields, geometry=placed, crs=grid.crs)
 
 
 def to_world(shapes: np.ndarray, grid: Grid) -> np.ndarray:
@@ -102,11 +126,7 @@ def build_network(mask: Plane, extent: shapely.Polygon, line_width: float, runne
     Network
         Polygons that cover the mask exactly, and centrelines that share their end points at junctions.
     """
-    parts = list(network_parts(mask, extent, line_width, runner))
-    return Network(
-        bodies=pd.concat([part.bodies for part in parts], ignore_index=True),
-        waterways=pd.concat([part.waterways for part in parts], ignore_index=True),
-    )
+    return StoredNetwork.of(mask, extent, line_width, runner).load()
 
 
 def network_parts(
@@ -118,8 +138,7 @@ def network_parts(
     traced = polygonize_batches(label_components(mask, runner).ids, runner=runner)
     parts = (polygons[batch] for _, polygons in traced for batch in batches(polygons, line_width))
     vectorise = partial(_network_of, extent=extent, line_width=line_width)
-    # Tracing reports the progress of both.
-    yield from Runner(runner.jobs).map(vectorise, parts, "Drawing waterways")
+    yield from runner.pipeline(vectorise, parts)
 
 
 def _network_of(polygons: np.ndarray, extent: shapely.Polygon, line_width: float) -> Network:
@@ -146,12 +165,10 @@ def _dissolved(axis: MedialAxis, region: np.ndarray, wanted: np.ndarray) -> np.n
     """The union of the triangles of each `wanted` region, built from the edges on its border."""
     on_border = (axis.neighbours < 0) | (region[axis.neighbours] != region[:, None])
     node, side = np.nonzero(wanted[region, None] & on_border)
-    by_region = np.argsort(region[node], kind="stable")
-    node = node[by_region]
-    side = side[by_region]
-    ends = np.stack([axis.corners[node, side], axis.corners[node, (side + 1) % 3]], axis=1)
-    _, border = np.unique(region[node], return_inverse=True)
-    borders = shapely.multilinestrings(shapely.linestrings(ends), indices=border)
+    lines, line_region = merged_borders(
+        axis.corners[node, side], axis.corners[node, (side + 1) % 3], region[node]
+    )
+    borders = shapely.multilinestrings(lines, indices=np.unique(line_region, return_inverse=True)[1])
     return shapely.simplify(shapely.build_area(borders), 1e-6, preserve_topology=False)
 
 
