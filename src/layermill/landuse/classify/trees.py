@@ -10,7 +10,7 @@ import numpy as np
 
 from layermill.gis.kernels import inline, kernel
 
-_BATCH = 2**15
+_BATCH = 2**16
 # Knuth's 64-bit linear congruential generator. numba's own takes longer to compile than all the rest.
 _MULTIPLIER = np.uint64(6364136223846793005)
 _INCREMENT = np.uint64(1442695040888963407)
