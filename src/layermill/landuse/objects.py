@@ -93,7 +93,7 @@ class Segments(Result):
     def raster_layer(self) -> RasterLayer:
         """Return one band of ids for each level."""
         bands = {f"scale {scale:g}": self.hierarchy.ids(level) for level, scale in enumerate(self.scales)}
-        return RasterLayer(bands, self.raster.grid, 0)
+        return RasterLayer(bands, self.raster.grid, 0, runner=self.runner)
 
     def layers(self) -> "Parts":
         """Yield one layer of outlines for each level, then "mapped_area"."""

@@ -200,7 +200,9 @@ class LandUse(Result):
         """Return the class codes, with their names and colours."""
         coloured = zip(self.classes, self.colours, strict=True)
         legend = {each.code: (each.name, colour) for each, colour in coloured}
-        return RasterLayer({"class": self._code_plane}, self.raster.grid, self.nodata, legend=legend)
+        return RasterLayer(
+            {"class": self._code_plane}, self.raster.grid, self.nodata, legend=legend, runner=self.runner
+        )
 
     def layers(self) -> "Parts":
         """Yield the layer "landuse", coloured by class, and "mapped_area"."""

@@ -7,8 +7,11 @@ import numpy as np
 
 from layermill.gis.kernels import inline, kernel
 from layermill.gis.parallel.runner import Runner
-from layermill.gis.planes import LookedUp, Plane, Slices, new_plane
+from layermill.gis.planes import DiskPlane, LookedUp, Plane, Slices, new_plane
 from layermill.gis.tiles import Window, tiles, tiles_under
+
+# A tile is kept as its runs if they are this long on average, which takes half a byte a pixel at most.
+_LEAST_RUN_PX = 16
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,44 @@ class Components:
         return len(self.sizes) - 1
 
 
+class _Runs(NamedTuple):
+    """An array of ids as runs along its rows. Run `r` covers the flat indices up to `starts[r + 1]`."""
+
+    width: int
+    starts: np.ndarray
+    ids: np.ndarray
+
+    def painted(self, rows: slice) -> np.ndarray:
+        """Return the ids of some whole rows."""
+        ids = np.empty((rows.stop - rows.start, self.width), np.int32)
+        first_pixel = rows.start * self.width
+        first_run = np.searchsorted(self.starts, np.int32(first_pixel), side="right") - 1
+        _paint(self.starts[first_run:], self.ids[first_run:], first_pixel, ids.reshape(-1))
+        return ids
+
+
+class _TileIds:
+    """Each tile's own ids, read within one tile at a time. Most tiles of a mask or a map have few runs."""
+
+    def __init__(self, shape: tuple[int, ...]) -> None:
+        self.shape = shape
+        self._runs: dict[tuple[int, int], _Runs] = {}
+        self._pixels: np.ndarray | DiskPlane = new_plane((shape[0], shape[1]), np.int32)  # free until written
+
+    def store(self, tile: Window, runs: _Runs, ids: np.ndarray) -> None:
+        if len(runs.ids) * _LEAST_RUN_PX <= ids.size:
+            self._runs[tile.top, tile.left] = runs._replace(starts=runs.starts.copy(), ids=runs.ids.copy())
+        else:
+            self._pixels[tile.slices] = ids
+
+    def __getitem__(self, slices: Slices) -> np.ndarray:
+        ((tile, part),) = tiles_under(Window.of_slices(slices, self.shape))
+        if runs := self._runs.get((tile.top, tile.left)):
+            rows, columns = part.within(tile)
+            return runs.painted(rows)[:, columns]
+        return self._pixels[slices]
+
+
 @dataclass(frozen=True, eq=False)
 class _Pieces(LookedUp):
     """Patch ids, looked up from the pieces of patches that each tile has numbered from 1.
@@ -48,7 +89,7 @@ class _Pieces(LookedUp):
         window = Window.of_slices(slices, self.shape)
         values = np.full(window.shape, self.table[0], self.table.dtype)
         for tile, part in tiles_under(window):
-            if span := self.spans.get((tile.top, tile.left)):
+            if 0 not in part.shape and (span := self.spans.get((tile.top, tile.left))):
                 table = np.concatenate([self.table[:1], self.table[span]])
                 values[part.within(window)] = table.take(self.ids[part.slices])
         return values
@@ -102,14 +143,14 @@ def label_components(plane: Plane, runner: Runner | None = None) -> Components:
     Components
     """
     dtype = plane[:1, :1].dtype
-    pieces = new_plane((plane.shape[0], plane.shape[1]), np.int32)
+    pieces = _TileIds(plane.shape)
 
     def label_tile(tile: Window) -> Labelled | None:
         pixels = plane[tile.slices]
         if not pixels.any():
             return None
-        labelled = label_array(pixels)
-        pieces[tile.slices] = labelled.ids
+        runs, labelled = _label(pixels)
+        pieces.store(tile, runs, labelled.ids)
         return labelled
 
     values = [np.zeros(1, dtype)]
@@ -141,9 +182,21 @@ def label_components(plane: Plane, runner: Runner | None = None) -> Components:
 
 def label_array(pixels: np.ndarray) -> Labelled:
     """Find the 4-connected patches of each value but 0 in a small array, numbered in reading order."""
-    ids = np.array(pixels, np.int32, order="C")
-    values, sizes = _label_in_place(ids.reshape(-1), ids.shape[1])
-    return Labelled(ids, values[1:], sizes[1:])
+    _, labelled = _label(pixels)
+    return labelled
+
+
+def _label(pixels: np.ndarray) -> tuple[_Runs, Labelled]:
+    height, width = pixels.shape
+    flat = np.array(pixels, np.int32, order="C").reshape(-1)
+    starts, patch_of_run = np.empty((2, flat.size + 2), np.int32)
+    run_count = _label_runs(flat, width or 1, starts, patch_of_run)
+    runs = _Runs(width, starts[1 : run_count + 1], patch_of_run[1:run_count])
+    sizes = np.bincount(runs.ids, np.diff(runs.starts), minlength=1).astype(np.int64)
+    values = np.zeros(len(sizes), np.int32)
+    values[runs.ids] = flat.take(runs.starts[:-1])
+    _paint(runs.starts, runs.ids, 0, flat)
+    return runs, Labelled(flat.reshape(height, width), values[1:], sizes[1:])
 
 
 def connected_components(count: int, pairs: np.ndarray) -> np.ndarray:
@@ -165,7 +218,9 @@ def connected_components(count: int, pairs: np.ndarray) -> np.ndarray:
         return np.arange(count, dtype=np.int32)
     if np.min(pairs) < 0 or np.max(pairs) >= count:  # the kernel trusts them
         raise ValueError(f"An edge links a node that is not among the {count}.")
-    return _connect(count, np.ascontiguousarray(pairs, np.int32))
+    groups = np.arange(count, dtype=np.int32)
+    _connect(groups, np.array(pairs, np.int32, order="C"))
+    return groups
 
 
 # The kernels below keep a disjoint-set forest, in which a node's parent is never above it. They stand in
@@ -191,25 +246,20 @@ def _unite(parents: np.ndarray, one: np.int32, other: np.int32) -> None:
 
 
 @inline
-def _number_groups(parents: np.ndarray, count: int) -> int:
-    """Replace the first `count` parents by group numbers, and count the groups."""
+def _number_groups(parents: np.ndarray, count: int) -> None:
+    """Replace the first `count` parents by group numbers."""
     groups = 0
     for node in range(count):
         is_root = parents[node] == node
         parents[node] = groups if is_root else parents[parents[node]]
         groups += is_root
-    return groups
 
 
 @kernel
-def _connect(count: int, pairs: np.ndarray) -> np.ndarray:
-    parents = np.empty(count, np.int32)
-    for node in range(count):
-        parents[node] = node
+def _connect(parents: np.ndarray, pairs: np.ndarray) -> None:
     for edge in range(len(pairs)):
         _unite(parents, pairs[edge, 0], pairs[edge, 1])
-    _number_groups(parents, count)
-    return parents
+    _number_groups(parents, len(parents))
 
 
 @inline
@@ -230,11 +280,9 @@ def _find_runs(flat: np.ndarray, width: int, starts: np.ndarray) -> int:
 
 
 @kernel
-def _label_in_place(flat: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray]:
-    """Replace the values of rows of `width` pixels by patch ids. Return each id's value and size."""
-    starts = np.empty(len(flat) + 2, np.int64)
-    runs = _find_runs(flat, width or 1, starts)
-    patch_of_run = np.empty(runs, np.int32)
+def _label_runs(flat: np.ndarray, width: int, starts: np.ndarray, patch_of_run: np.ndarray) -> int:
+    """Find the runs in rows of `width` pixels, and the patch of each. Count the runs."""
+    runs = _find_runs(flat, width, starts)
     patch_of_run[0] = 0
     above = 1  # the first run that may touch the current one from the row before
     for run in range(1, runs):
@@ -247,15 +295,16 @@ def _label_in_place(flat: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarra
             if flat[starts[touching]] == value:
                 _unite(patch_of_run, np.int32(touching), np.int32(run))
             touching += 1
-    count = _number_groups(patch_of_run, runs)
-    values = np.empty(count, np.int32)
-    sizes = np.empty(count, np.int64)
-    for patch in range(count):
-        sizes[patch] = 0
-    for run in range(1, runs):
-        patch = patch_of_run[run]
-        values[patch] = flat[starts[run]]
-        sizes[patch] += starts[run + 1] - starts[run]
-        for pixel in range(starts[run], starts[run + 1]):
-            flat[np.uint64(pixel)] = patch
-    return values, sizes
+    _number_groups(patch_of_run, runs)
+    return runs
+
+
+@kernel
+def _paint(starts: np.ndarray, ids: np.ndarray, first_pixel: int, flat: np.ndarray) -> None:
+    """Fill `flat` with the runs' ids. It starts at `first_pixel` and ends with a run."""
+    for run in range(len(ids)):
+        start = starts[run] - first_pixel
+        if start >= len(flat):
+            return
+        for pixel in range(start, starts[run + 1] - first_pixel):
+            flat[np.uint64(pixel)] = ids[run]

@@ -146,10 +146,9 @@ def _corner_batches(ids: Plane, runner: Runner) -> Iterator[_Batch]:
 def _polygons(batch: _Batch, shape: Shape, smooth: bool) -> tuple[np.ndarray, np.ndarray]:
     """Build the polygons of the ready ids. Corners keep their order, so an arc is the same in each batch."""
     xy, right_of, is_ready = batch
-    following, is_node = _link(xy, right_of, is_ready, *shape)
-    corners = _Corners(xy, right_of, following)
+    corners, is_node = _link(xy, right_of, is_ready, shape)
     rings = _join_rings(corners, _cut_arcs(corners, is_node, smooth), is_ready)
-    del corners, following
+    del corners
     numbers = np.unique(rings.ids)
     if len(numbers) != np.count_nonzero(rings.areas > 0):
         raise ValueError("An id covers separate patches. Label the plane's components first.")
@@ -208,18 +207,29 @@ def _is_border(right_of: np.ndarray, corner: int, heading: int, is_ready: np.nda
     return right != left and (is_ready[right] or is_ready[left])
 
 
-@kernel
 def _link(
-    xy: np.ndarray, right_of: np.ndarray, is_ready: np.ndarray, height: int, width: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """Each corner's `following`, and whether arcs end at it.
+    xy: np.ndarray, right_of: np.ndarray, is_ready: np.ndarray, shape: Shape
+) -> tuple[_Corners, np.ndarray]:
+    """Link the corners along the borders of the ready ids. Also tell whether arcs end at each."""
+    corners = _Corners(xy, right_of, np.full((len(xy), 4), -1, np.int32))
+    is_node = np.empty(len(xy), bool)
+    last_in_row, last_in_column = (np.zeros(side + 1, np.int32) for side in shape)
+    _link_in_order(corners, is_ready, last_in_row, last_in_column, is_node)
+    return corners, is_node
 
-    Corners come left to right within a row and top down within a column, so each links to the last.
-    """
-    following = np.full((len(xy), 4), -1, np.int32)
-    is_node = np.empty(len(xy), np.bool_)
-    last_in_row = np.zeros(height + 1, np.int32)
-    last_in_column = np.zeros(width + 1, np.int32)
+
+@kernel
+def _link_in_order(
+    corners: _Corners,
+    is_ready: np.ndarray,
+    last_in_row: np.ndarray,
+    last_in_column: np.ndarray,
+    is_node: np.ndarray,
+) -> None:
+    """Corners come left to right within a row and top down within a column, so each links to the last."""
+    xy, right_of, following = corners
+    height = len(last_in_row) - 1
+    width = len(last_in_column) - 1
     for corner in range(len(xy)):
         x, y = xy[corner, 0], xy[corner, 1]
         if _is_border(right_of, corner, _WEST, is_ready):
@@ -233,10 +243,8 @@ def _link(
         for heading in range(4):
             borders += right_of[corner, heading] != right_of[corner, _turned(heading, -1)]
         is_node[corner] = borders > 2 or x == 0 or x == width or y == 0 or y == height
-    return following, is_node
 
 
-@kernel
 def _cut_arcs(corners: _Corners, is_node: np.ndarray, smooth: bool) -> _Arcs:
     """Follow every border from node to node, and draw each such stretch once."""
     count = len(is_node)
@@ -247,10 +255,18 @@ def _cut_arcs(corners: _Corners, is_node: np.ndarray, smooth: bool) -> _Arcs:
         np.empty(4 * count, np.int64),
     )
     path = np.empty(count + 1, np.int32)
-    walked = np.zeros(4 * count, np.bool_)
+    made = _draw_arcs(corners, is_node, smooth, path, np.zeros(4 * count, bool), arcs)
+    return _Arcs(arcs.points[: arcs.starts[made]], arcs.starts[: made + 1], arcs.exits[: 2 * made])
+
+
+@kernel
+def _draw_arcs(
+    corners: _Corners, is_node: np.ndarray, smooth: bool, path: np.ndarray, walked: np.ndarray, arcs: _Arcs
+) -> int:
+    """Fill `arcs`, and count them. `path` is scratch space, and `walked` marks the exits that are done."""
     made = 0
-    for loops in (False, True):  # what is left after the nodes' arcs are rings that meet no other border
-        for leaving in range(4 * count):
+    for loops in range(2):  # what is left after the nodes' arcs are rings that meet no other border
+        for leaving in range(len(walked)):
             corner, heading = _unpack_exit(leaving)
             if walked[leaving] or corners.following[corner, heading] < 0 or not (loops or is_node[corner]):
                 continue
@@ -261,7 +277,7 @@ def _cut_arcs(corners: _Corners, is_node: np.ndarray, smooth: bool) -> _Arcs:
             arcs.exits[2 * made] = leaving
             arcs.exits[2 * made + 1] = arriving
             made += 1
-    return _Arcs(arcs.points[: arcs.starts[made]], arcs.starts[: made + 1], arcs.exits[: 2 * made])
+    return made
 
 
 @inline
@@ -357,18 +373,29 @@ def _furthest_in_sight(xy: np.ndarray, path: np.ndarray, index: int, along: floa
     return best
 
 
-@kernel
 def _join_rings(corners: _Corners, arcs: _Arcs, is_ready: np.ndarray) -> _Rings:
     """Join arcs into the shells and holes of the ready ids, each with its id on the right."""
     ends = len(arcs.exits)
-    end_at = corners.following  # no longer needed, and as large as this table
-    for end in range(ends):
-        end_at[_unpack_exit(arcs.exits[end])] = end
     points = np.empty((2 * len(arcs.points), 2), np.float32)
     starts = np.zeros(ends + 1, np.int64)
     owners = np.empty(ends, np.int32)
     areas = np.empty(ends, np.float64)
-    used = np.zeros(ends, np.bool_)
+    rings = _follow_rings(
+        corners, arcs, is_ready, np.zeros(ends, bool), _Rings(points, starts, owners, areas)
+    )
+    return _Rings(points[: starts[rings]], starts[: rings + 1], owners[:rings], areas[:rings])
+
+
+@kernel
+def _follow_rings(
+    corners: _Corners, arcs: _Arcs, is_ready: np.ndarray, used: np.ndarray, found: _Rings
+) -> int:
+    """Fill `found`, and count its rings. `used` marks the arcs' ends that a ring has left by."""
+    points, starts, owners, areas = found
+    ends = len(arcs.exits)
+    end_at = corners.following  # no longer needed, and as large as this table
+    for end in range(ends):
+        end_at[_unpack_exit(arcs.exits[end])] = end
     rings = 0
     for first in range(ends):
         owner = corners.right_of[_unpack_exit(arcs.exits[first])]
@@ -385,7 +412,7 @@ def _join_rings(corners: _Corners, arcs: _Arcs, is_ready: np.ndarray) -> _Rings:
         owners[rings] = owner
         areas[rings] = _signed_area(points[starts[rings] : written + 1])
         rings += 1
-    return _Rings(points[: starts[rings]], starts[: rings + 1], owners[:rings], areas[:rings])
+    return rings
 
 
 @inline

@@ -3,6 +3,7 @@
 import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
@@ -17,9 +18,10 @@ from layermill.errors import one_line
 from layermill.gis.files import PathLike, Provenance, to_json, writing
 from layermill.gis.georef.grid import Grid
 from layermill.gis.georef.placement import HEIGHT_TAG, ControlPoints, SensorModel
+from layermill.gis.parallel.runner import Runner
 from layermill.gis.planes import Plane
 from layermill.gis.raster.sources import open_dataset
-from layermill.gis.tiles import TILE, tiles
+from layermill.gis.tiles import TILE, Window, spans, tiles
 
 TIFF_SUFFIXES = (".tif", ".tiff")
 CLASSES_TAG = "LAYERMILL_CLASSES"
@@ -34,6 +36,9 @@ _TILED: dict[str, Any] = {
     "zlevel": 1,
     **_COMPRESSION,
 }
+# GDAL first writes overviews to a file of its own. By default that takes longer than all the rest.
+_SETTINGS = {"GDAL_TIFF_INTERNAL_MASK": True, "GDAL_NUM_THREADS": "ALL_CPUS", "ZSTD_LEVEL_OVERVIEW": 1}
+_TILES_CHECKED_AT_ONCE = 16
 
 
 @dataclass(frozen=True)
@@ -54,6 +59,8 @@ class RasterLayer:
         Each code's name and ``#rrggbb`` colour.
     tags : mapping, optional
         Facts about the whole raster, as text.
+    runner : Runner, optional
+        Its threads read the planes, and check the file. The default is one thread.
     """
 
     bands: Mapping[str, Plane]
@@ -62,6 +69,7 @@ class RasterLayer:
     valid: Plane | None = None
     legend: Mapping[int, tuple[str, str]] = field(default_factory=dict)
     tags: Mapping[str, str] = field(default_factory=dict)
+    runner: Runner = field(default_factory=partial(Runner, 1))
 
     @property
     def class_names(self) -> dict[int, str]:
@@ -86,17 +94,17 @@ def write_geotiff(path: PathLike, layer: RasterLayer, provenance: Provenance, *,
     large = np.prod(layer.grid.shape) >= CLOUD_OPTIMISED_FROM_PIXELS
     if layer.valid is not None and all(layer.valid[tile.slices].all() for tile in tiles(layer.grid.shape)):
         layer = replace(layer, valid=None)
-    with writing(path, provenance, overwrite=overwrite) as draft, rasterio.Env(GDAL_TIFF_INTERNAL_MASK=True):
+    with writing(path, provenance, overwrite=overwrite) as draft, rasterio.Env(**_SETTINGS):
         plain = draft.with_name(f"plain-{draft.name}") if large else draft
         try:
-            checksum = _write_tiles(plain, layer, provenance)
+            checksums = _write_tiles(plain, layer, provenance)
             if large:
                 rasterio.shutil.copy(
                     plain, draft, driver="COG", resampling="nearest", level=1, **_COMPRESSION
                 )
                 plain.unlink()
             # GDAL writes as it closes a file, and then lets a full disk pass in silence.
-            if _read_checksum(draft, masked=layer.valid is not None) != checksum:
+            if _read_checksums(draft, layer) != checksums:
                 raise OSError("it does not read back whole")
         except (RasterioError, CPLE_BaseError) as error:
             raise OSError(one_line(error)) from error
@@ -113,26 +121,34 @@ def _georeferencing(grid: Grid) -> dict[str, Any]:
     return {"transform": grid.transform, "crs": grid.crs} if grid.georeferenced else {}
 
 
-def _write_tiles(path: Path, layer: RasterLayer, provenance: Provenance) -> int:
-    """Write a plain tiled GeoTIFF, and return a checksum of its pixels and its mask."""
+def _write_tiles(path: Path, layer: RasterLayer, provenance: Provenance) -> list[int]:
+    """Write a plain tiled GeoTIFF, and return a checksum of each tile's pixels and mask."""
     planes = list(layer.bands.values())
     stored = planes[0][:1, :1].dtype
     dtype = np.dtype(np.uint8) if stored == np.bool_ else stored
     height, width = layer.grid.shape
     size = {"height": height, "width": width, "count": len(planes)}
     profile: dict[str, Any] = {**size, "dtype": dtype, "nodata": layer.nodata}
-    checksum = 0
+
+    def read(tile: Window) -> tuple[Window, np.ndarray, np.ndarray | None, int]:
+        values = np.stack([plane[tile.slices] for plane in planes], dtype=dtype)
+        valid = None if layer.valid is None else layer.valid[tile.slices]
+        return tile, values, valid, _checksum(values, valid)
+
+    checksums = []
     with open_dataset(path, "w", **profile, **_TILED, **_georeferencing(layer.grid)) as dataset:
         _write_metadata(dataset, layer, provenance)
-        for tile in tiles(layer.grid.shape):
-            values = np.stack([plane[tile.slices] for plane in planes], dtype=dtype)
+        for tile, values, valid, checksum in layer.runner.pipeline(read, tiles(layer.grid.shape)):
             dataset.write(values, window=tile.ranges)
-            checksum = zlib.crc32(values.tobytes(), checksum)
-            if layer.valid is not None:
-                valid = layer.valid[tile.slices]
+            if valid is not None:
                 dataset.write_mask(valid, window=tile.ranges)
-                checksum = zlib.crc32(valid.tobytes(), checksum)
-    return checksum
+            checksums.append(checksum)
+    return checksums
+
+
+def _checksum(values: np.ndarray, valid: np.ndarray | None) -> int:
+    checksum = zlib.crc32(np.ascontiguousarray(values).data)
+    return checksum if valid is None else zlib.crc32(valid.tobytes(), checksum)
 
 
 def _write_metadata(dataset: Any, layer: RasterLayer, provenance: Provenance) -> None:
@@ -149,14 +165,19 @@ def _write_metadata(dataset: Any, layer: RasterLayer, provenance: Provenance) ->
         dataset.write_colormap(1, colours)
 
 
-def _read_checksum(path: Path, masked: bool) -> int:
-    checksum = 0
-    with open_dataset(path) as dataset:
-        for tile in tiles(dataset.shape):
-            checksum = zlib.crc32(dataset.read(window=tile.ranges).data, checksum)
-            if masked:
-                checksum = zlib.crc32((dataset.read_masks(1, window=tile.ranges) > 0).data, checksum)
-    return checksum
+def _read_checksums(path: Path, layer: RasterLayer) -> list[int]:
+    windows = tiles(layer.grid.shape)
+
+    def read(span: slice) -> list[int]:
+        checksums = []
+        with open_dataset(path) as dataset:
+            for tile in windows[span]:
+                valid = None if layer.valid is None else dataset.read_masks(1, window=tile.ranges) > 0
+                checksums.append(_checksum(dataset.read(window=tile.ranges), valid))
+        return checksums
+
+    groups = layer.runner.pipeline(read, spans(len(windows), _TILES_CHECKED_AT_ONCE))
+    return [checksum for group in groups for checksum in group]
 
 
 def _write_category_names(path: Path, names: Mapping[int, str]) -> None:

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -103,6 +103,8 @@ class Imagery:
             note(
                 "corrected", cause=correction.cause, gain=_span(correction.gain), bias=_span(correction.bias)
             )
+        if (correction.gain == 1).all() and not correction.bias.any():
+            return replace(raster, bands=self.bands)
         return raster.rescaled(correction.gain, correction.bias, self.bands)
 
     def _check_resolution(self, raster: Raster, match: bool) -> None:
