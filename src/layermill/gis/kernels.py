@@ -15,6 +15,11 @@ def kernel(function: Function) -> Function:
     return cast(Function, Kernel(function))
 
 
+def in_place(function: Function) -> Function:
+    """Compile a `kernel` that, like all that it calls, makes no array. It is spared counting references."""
+    return cast(Function, Kernel(function, _nrt=False))
+
+
 def inline(function: Function) -> Function:
     """Compile a small step of a hot loop into its caller."""
     return cast(Function, Kernel(function, forceinline=True))

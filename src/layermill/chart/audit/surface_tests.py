@@ -13,7 +13,7 @@ from layermill.chart.source.features import Features, shapes_of
 from layermill.chart.source.geometry import linework, segments_of, union
 from layermill.chart.source.threads import parallel_map
 from layermill.chart.source.triangulation import triangulate
-from layermill.gis.kernels import kernel
+from layermill.gis.kernels import in_place, inline
 from layermill.gis.tiles import spans
 
 #: A sounding is between two others if it is within this share of their distance from the line.
@@ -91,27 +91,48 @@ def _triangles_at(triangles: np.ndarray, xy: np.ndarray) -> np.ndarray:
     height = size[1] / np.sqrt(len(xy) / 16 + 1)
     keys = np.floor((xy[:, 1] - low[1]) / height) * size[0] + (xy[:, 0] - low[0])
     order = np.argsort(keys)
-    found = np.empty(len(xy), np.int32)
-    found[order] = _scan(triangles - low, xy[order] - low, keys[order], size[0], size[1], height)
+    in_order = np.full(len(xy), -1, np.int32)
+    _scan(triangles - low, xy[order] - low, keys[order], size[0], size[1], height, in_order)
+    found = np.empty_like(in_order)
+    found[order] = in_order
     return found
 
 
-@kernel
+@inline
+def _count_below(keys: np.ndarray, key: float) -> int:
+    """A binary search. numba takes half a second to compile `np.searchsorted`."""
+    low = 0
+    high = len(keys)
+    while low < high:
+        middle = (low + high) // 2
+        if keys[middle] < key:
+            low = middle + 1
+        else:
+            high = middle
+    return low
+
+
+@in_place
 def _scan(
-    triangles: np.ndarray, xy: np.ndarray, keys: np.ndarray, width: float, top: float, height: float
-) -> np.ndarray:
+    triangles: np.ndarray,
+    xy: np.ndarray,
+    keys: np.ndarray,
+    width: float,
+    top: float,
+    height: float,
+    found: np.ndarray,
+) -> None:
     """Give each point the triangle that holds it. A point's key is its row times `width`, plus its x."""
-    found = np.full(len(xy), -1, np.int32)
-    for number, corners in enumerate(triangles):
-        ax, ay = corners[0]
-        bx, by = corners[1]
-        cx, cy = corners[2]
+    for number in range(len(triangles)):
+        ax, ay = triangles[number, 0, 0], triangles[number, 0, 1]
+        bx, by = triangles[number, 1, 0], triangles[number, 1, 1]
+        cx, cy = triangles[number, 2, 0], triangles[number, 2, 1]
         left = max(min(ax, bx, cx), 0.0) - 1e-6
         right = min(max(ax, bx, cx), width - 0.5) + 1e-6
         first_row = int(max(min(ay, by, cy), 0.0) / height)
         last_row = int(min(max(ay, by, cy), top) / height)
         for row in range(first_row, last_row + 1):
-            point = np.searchsorted(keys, row * width + left)
+            point = _count_below(keys, row * width + left)
             while point < len(keys) and keys[point] <= row * width + right:
                 x = xy[point, 0]
                 y = xy[point, 1]
@@ -123,4 +144,3 @@ def _scan(
                 if min(twice_areas) >= 0 and max(twice_areas) > 0:
                     found[point] = number
                 point += 1
-    return found

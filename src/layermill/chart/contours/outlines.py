@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from layermill.gis.kernels import inline, kernel
+from layermill.gis.kernels import in_place, inline
 
 STATION_SPACING_MM = 0.2
 #: How far outside the ring a vertex may stand.
@@ -64,7 +64,12 @@ def outline(ring: np.ndarray, vertex_cost_mm2: float, kink_cost_mm2: float) -> n
     shrink = max(1.0, vertex_cost_mm2 / _DEAREST_AT_FULL_DETAIL_MM2) ** 0.25
     closed /= shrink
     costs = _Costs(float(vertex_cost_mm2 / shrink**2), float(kink_cost_mm2 / shrink**2))
-    return _shortest_path(closed, _stations(closed), costs) * shrink + ring[start]
+    stations = _stations(closed)
+    best = np.full(stations.nodes.shape, np.inf)
+    came_from = np.zeros(stations.nodes.shape, np.int64)
+    path = np.empty(len(best), complex)
+    first = _shortest_path(closed, stations, costs, best, came_from, path)
+    return path[first:] * shrink + ring[start]
 
 
 def _stations(ring: np.ndarray) -> _Stations:
@@ -113,7 +118,7 @@ def _kinks(side: complex, start_direction: complex, end_direction: complex) -> f
     return (2 - 2 * _dot(unit, start_direction)) ** 2 + (2 - 2 * _dot(unit, end_direction)) ** 2
 
 
-@kernel
+@in_place
 def _relax(
     ring: np.ndarray,
     stations: _Stations,
@@ -163,25 +168,31 @@ def _relax(
             return
 
 
-@kernel
-def _shortest_path(ring: np.ndarray, stations: _Stations, costs: _Costs) -> np.ndarray:
-    """Find the cheapest way once around, by dynamic programming over the stations."""
-    best = np.full(stations.nodes.shape, np.inf)
-    came_from = np.zeros(stations.nodes.shape, np.int64)
+@in_place
+def _shortest_path(
+    ring: np.ndarray,
+    stations: _Stations,
+    costs: _Costs,
+    best: np.ndarray,
+    came_from: np.ndarray,
+    path: np.ndarray,
+) -> int:
+    """Find the cheapest way once around by dynamic programming. Returns where in `path` it starts."""
     best[0, _START_OFFSET] = 0.0
     for station in range(len(best) - 1):
-        # A dearer node hardly ever leads anywhere cheaper.
-        dearest = best[station].min() + costs.vertex_mm2
+        cheapest = np.inf
+        for offset in range(len(OFFSETS_MM)):
+            cheapest = min(cheapest, best[station, offset])
+        dearest = cheapest + costs.vertex_mm2  # a dearer node hardly ever leads anywhere cheaper
         for offset in range(len(OFFSETS_MM)):
             if best[station, offset] < dearest:
                 _relax(ring, stations, costs, best, came_from, station, offset)
-    return _trace_back(stations.nodes, came_from)
+    return _trace_back(stations.nodes, came_from, path)
 
 
-@kernel
-def _trace_back(nodes: np.ndarray, came_from: np.ndarray) -> np.ndarray:
-    """Follow the best path from the last station back to the first, and return its nodes in order."""
-    path = np.empty(len(nodes), np.complex128)
+@in_place
+def _trace_back(nodes: np.ndarray, came_from: np.ndarray, path: np.ndarray) -> int:
+    """Follow the best path back from the last station, filling `path` from its end. Returns its start."""
     free = len(nodes)
     station = len(nodes) - 1
     offset = _START_OFFSET
@@ -189,4 +200,4 @@ def _trace_back(nodes: np.ndarray, came_from: np.ndarray) -> np.ndarray:
         station, offset = divmod(came_from[station, offset], len(OFFSETS_MM))
         free -= 1
         path[free] = nodes[station, offset]
-    return path[free:]
+    return free

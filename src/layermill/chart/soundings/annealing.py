@@ -13,7 +13,15 @@ from scipy.spatial import cKDTree
 from layermill.chart.render import labels
 from layermill.chart.soundings import moves
 from layermill.chart.soundings.candidates import Soundings
-from layermill.chart.soundings.mesh_arrays import TRIANGLES, VERTICES, Pattern, Prices, Sites, new_cavity
+from layermill.chart.soundings.mesh_arrays import (
+    TRIANGLES,
+    VERTICES,
+    Pattern,
+    Prices,
+    Sites,
+    new_cavity,
+    new_ears,
+)
 from layermill.chart.soundings.selection import LABEL_GAP_MM, Selection
 from layermill.chart.source.depths import TOLERANCE_M
 from layermill.chart.source.geometry import OUTWARD
@@ -79,6 +87,7 @@ class Annealing:
         self.sites = _sites(selection, required, self.bounty)
         self.pattern = _pattern(selection, self.sites)
         self.star = new_cavity(selection.mesh)
+        self.ears = new_ears()
         self.rng = np.random.default_rng(0)
 
     def arrange(self, assurance: float) -> np.ndarray:
@@ -120,7 +129,7 @@ class Annealing:
         unsafe = np.flatnonzero(selection.points.failing[self.sites.point])
         moves.add_sites(*state, prices, self.rng, np.append(offered, unsafe))
         turns = within[self.sites.shown[within] & ~self.sites.fixed[within]]
-        moves.exchange_sites(*state, self.star, prices, self.rng, turns)
+        moves.exchange_sites(*state, self.star, self.ears, prices, self.rng, turns)
 
 
 def spacing_of(soundings: Soundings, points: np.ndarray) -> np.ndarray:

@@ -27,7 +27,7 @@ from layermill.chart.soundings.mesh_arrays import (
     Weights,
 )
 from layermill.chart.source.depths import TOLERANCE_M
-from layermill.gis.kernels import inline, kernel
+from layermill.gis.kernels import in_place, inline
 
 LABEL_CELL_MM = 12.0
 
@@ -76,7 +76,7 @@ def _fails_edge(start: Corner, end: Corner, place: complex, depth: float) -> boo
     return -0.002 <= along.real / square(edge) <= 1.002 and abs(along.imag) <= _EDGE_WIDTH * square(edge)
 
 
-@kernel
+@in_place
 def judge_point(
     a: Corner, b: Corner, c: Corner, place: complex, depth: float, floor: float
 ) -> tuple[float, bool]:
@@ -121,7 +121,7 @@ def file_point(mesh: Mesh, points: Points, point: int) -> None:
     mesh.first[triangle, kind] = point
 
 
-@kernel
+@in_place
 def file_points(mesh: Mesh, points: Points, count: int) -> None:
     """Put the first `count` points in the lists of the triangles that `locate_points` found."""
     for point in range(count):
@@ -140,7 +140,7 @@ def _step_toward(mesh: Mesh, triangle: int, place: complex, first_side: int) -> 
     return triangle
 
 
-@kernel
+@in_place
 def locate_points(mesh: Mesh, points: Points, first: int, past: int) -> None:
     """Find and test some points, walking from one to the next. Random turns keep a walk from circling."""
     triangle = 0
@@ -172,7 +172,7 @@ def _in_circumcircle(mesh: Mesh, triangle: int, place: complex) -> float:
     return in_circle(a - place, b - place, c - place)
 
 
-@kernel
+@in_place
 def find_cavity(mesh: Mesh, cavity: Cavity, triangle: int, place: complex) -> int:
     """Find the triangles that a vertex at `place` replaces. Returns their number, or 0 if that is in doubt.
 
@@ -238,7 +238,7 @@ def _harmless_depth(mesh: Mesh, cavity: Cavity, count: int) -> float:
     return depth
 
 
-@kernel
+@in_place
 def _try_vertex(
     mesh: Mesh, points: Points, cavity: Cavity, new: int, deep_penalty: float, kinds: int
 ) -> tuple[int, float, bool]:
@@ -275,7 +275,7 @@ def _try_vertex(
     return count, saved, count > 0
 
 
-@kernel
+@in_place
 def _points_on_sides_pass(mesh: Mesh, points: Points, cavity: Cavity, count: int) -> bool:
     """On a grid, points lie exactly on the new triangles' sides. They must pass on both sides."""
     new = corner_at(mesh, mesh.sizes[VERTICES])
@@ -301,11 +301,10 @@ def _points_on_sides_pass(mesh: Mesh, points: Points, cavity: Cavity, count: int
     return True
 
 
-@kernel
+@in_place
 def insert_vertex(mesh: Mesh, points: Points, cavity: Cavity, count: int, vertex: int) -> None:
     """Replace a cavity by a fan around `vertex`. Two spare triangles must follow the cavity's own."""
     sides = count + 2
-    waiting = np.empty(2 * sides, np.int32)
     for side in range(sides):
         triangle = cavity.triangles[side]
         outer = cavity.outer[side]
@@ -322,11 +321,11 @@ def insert_vertex(mesh: Mesh, points: Points, cavity: Cavity, count: int, vertex
                 mesh.neighbours[triangle, 1] = cavity.triangles[other]
                 mesh.neighbours[cavity.triangles[other], 2] = triangle
         for kind in range(2):
-            waiting[2 * side + kind] = mesh.first[triangle, kind] if side < count else -1
+            cavity.waiting[2 * side + kind] = mesh.first[triangle, kind] if side < count else -1
             mesh.first[triangle, kind] = -1
     side = 0
-    for head in range(len(waiting)):
-        point = waiting[head]
+    for head in range(2 * sides):
+        point = cavity.waiting[head]
         while point >= 0:
             following = points.following[point]
             side = sector(cavity.spokes, sides, points.place[point] - mesh.place[vertex], side)
@@ -337,11 +336,11 @@ def insert_vertex(mesh: Mesh, points: Points, cavity: Cavity, count: int, vertex
 
 @inline
 def _cell(labels: Labels, place: complex) -> tuple[int, int]:
-    offset = (place - labels.corner) / LABEL_CELL_MM
-    return int(offset.imag), int(offset.real)
+    offset = place - labels.corner
+    return int(offset.imag / LABEL_CELL_MM), int(offset.real / LABEL_CELL_MM)
 
 
-@kernel
+@in_place
 def _nearest_label(labels: Labels, points: Points, point: int, bounds: np.ndarray) -> float:
     """The distance to the nearest label, up to a cell's width; -1 if one reaches into `bounds`."""
     row, column = _cell(labels, points.place[point])
@@ -358,8 +357,8 @@ def _nearest_label(labels: Labels, points: Points, point: int, bounds: np.ndarra
     return np.sqrt(nearest)
 
 
-@kernel
-def place_label(labels: Labels, points: Points, point: int, bounds: np.ndarray) -> None:
+@in_place
+def _place_label(labels: Labels, points: Points, point: int, bounds: np.ndarray) -> None:
     """File a point's label under its cell."""
     label = labels.placed[0]
     row, column = _cell(labels, points.place[point])
@@ -371,13 +370,22 @@ def place_label(labels: Labels, points: Points, point: int, bounds: np.ndarray) 
     labels.placed[0] = label + 1
 
 
-@kernel
+@in_place
+def place_labels(labels: Labels, points: Points, chosen: np.ndarray, bounds: np.ndarray) -> None:
+    """File the labels of the soundings that are chosen to begin with."""
+    for at in range(len(chosen)):
+        _place_label(labels, points, chosen[at], bounds[at])
+
+
+@in_place
 def score_candidates(
     mesh: Mesh, points: Points, labels: Labels, cavity: Cavity, candidates: Candidates, weights: Weights
-) -> np.ndarray:
-    """Each candidate's reward: -inf without room, NaN if unsafe. May add those that earn enough."""
-    rewards = np.full(len(candidates.point), -np.inf)
-    for at, point in enumerate(candidates.point):
+) -> None:
+    """Find each candidate's reward: -inf without room, NaN if unsafe. May add those that earn enough."""
+    rewards = candidates.reward
+    for at in range(len(rewards)):
+        point = candidates.point[at]
+        rewards[at] = -np.inf
         nearest = _nearest_label(labels, points, point, candidates.bounds[at])
         if nearest < weights.spacing_mm:
             continue
@@ -396,5 +404,4 @@ def score_candidates(
             insert_vertex(mesh, points, cavity, count, mesh.sizes[VERTICES])
             mesh.sizes[VERTICES] += 1
             mesh.sizes[TRIANGLES] += 2
-            place_label(labels, points, point, candidates.bounds[at])
-    return rewards
+            _place_label(labels, points, point, candidates.bounds[at])

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 LARGEST_CAVITY = 4096
+MOST_NEIGHBOURS = 48  # a sounding with more triangles than this stays where it is
 
 #: The entries of `Mesh.sizes`.
 VERTICES, TRIANGLES = range(2)
@@ -63,6 +64,7 @@ class Cavity(NamedTuple):
     outer: np.ndarray  # the triangle beyond each side
     constrained: np.ndarray
     spokes: np.ndarray  # from the new vertex to each side's start and end
+    waiting: np.ndarray  # the first point of each list that is to be filed anew
 
 
 def new_cavity(mesh: Mesh) -> Cavity:
@@ -76,6 +78,7 @@ def new_cavity(mesh: Mesh) -> Cavity:
         outer,
         np.empty(len(start), bool),
         np.empty((len(start), 2), complex),
+        np.empty(2 * len(start), np.int32),
     )
 
 
@@ -86,6 +89,7 @@ class Candidates(NamedTuple):
     bounds: np.ndarray
     cost: np.ndarray
     least_reward: np.ndarray
+    reward: np.ndarray  # to be filled in
 
 
 class Weights(NamedTuple):
@@ -124,6 +128,21 @@ class Pattern(NamedTuple):
     columns: int
     spare_triangles: np.ndarray  # a stack
     spares: np.ndarray  # one number: its height
+
+
+class Ears(NamedTuple):
+    """Work space: the triangles that close the hole which a vertex leaves."""
+
+    corners: np.ndarray  # (ears, 3) sides of the star, at whose starts they lie
+    onward: np.ndarray  # the next side that is not yet cut off
+    outer: np.ndarray  # the triangle beyond each side, or the ear that has replaced it
+    constrained: np.ndarray
+
+
+def new_ears() -> Ears:
+    """Allocate the work space for one pattern."""
+    onward, outer = np.empty((2, MOST_NEIGHBOURS), np.int32)
+    return Ears(np.empty((MOST_NEIGHBOURS, 3), np.int32), onward, outer, np.empty(MOST_NEIGHBOURS, bool))
 
 
 class Prices(NamedTuple):

@@ -18,12 +18,14 @@ from layermill.chart.soundings.mesh import (
 from layermill.chart.soundings.mesh_arrays import (
     BOTTOM,
     LEFT,
+    MOST_NEIGHBOURS,
     PROBES,
     RIGHT,
     TO_END,
     TO_START,
     TOP,
     Cavity,
+    Ears,
     Mesh,
     Pattern,
     Points,
@@ -31,10 +33,9 @@ from layermill.chart.soundings.mesh_arrays import (
     Sites,
 )
 from layermill.chart.source.depths import TOLERANCE_M
-from layermill.gis.kernels import inline, kernel
+from layermill.gis.kernels import in_place, inline
 
 _NONE = -1
-_MOST_NEIGHBOURS = 48  # a sounding with more triangles than this stays where it is
 _RIVALS = 12  # how many sites nearby are tried in a sounding's place
 
 
@@ -95,7 +96,7 @@ def _unlist(sites: Sites, pattern: Pattern, site: int) -> None:
     pattern.following[before] = pattern.following[site]
 
 
-@kernel
+@in_place
 def list_shown(sites: Sites, pattern: Pattern) -> None:
     """File the sites that are shown to begin with."""
     for site in range(len(sites.shown)):
@@ -103,7 +104,7 @@ def list_shown(sites: Sites, pattern: Pattern) -> None:
             _list(sites, pattern, site)
 
 
-@kernel
+@in_place
 def _cost_of_showing(
     mesh: Mesh, points: Points, sites: Sites, cavity: Cavity, prices: Prices, site: int
 ) -> tuple[float, int]:
@@ -136,10 +137,10 @@ def _show(
     _list(sites, pattern, site)
 
 
-@kernel
+@in_place
 def _find_star(mesh: Mesh, star: Cavity, triangle: int, vertex: int) -> int:
     """List the triangles around a vertex, anticlockwise. Returns their number, or 0 if it cannot go."""
-    for count in range(_MOST_NEIGHBOURS):
+    for count in range(MOST_NEIGHBOURS):
         at = 0
         while at < 3 and mesh.corners[triangle, at] != vertex:
             at += 1
@@ -176,11 +177,12 @@ def _is_delaunay_ear(spokes: np.ndarray, onward: np.ndarray, first: int) -> bool
     return is_ear
 
 
-@kernel
-def _plan_ears(star: Cavity, sides: int, ears: np.ndarray) -> bool:
-    """Triangulate a star's outline. Each of `ears` gets three of its corners. Returns false if in doubt."""
-    onward = np.arange(1, sides + 1)
-    onward[-1] = 0
+@in_place
+def _plan_ears(star: Cavity, sides: int, ears: Ears) -> bool:
+    """Triangulate a star's outline. Each ear gets three of its corners. Returns false if in doubt."""
+    onward = ears.onward
+    for side in range(sides):
+        onward[side] = (side + 1) % sides
     first = 0
     for ear in range(sides - 2):
         tries = 0
@@ -189,32 +191,35 @@ def _plan_ears(star: Cavity, sides: int, ears: np.ndarray) -> bool:
             tries += 1
             if tries == sides:
                 return False
-        ears[ear, 0] = first
-        ears[ear, 1] = onward[first]
-        ears[ear, 2] = onward[onward[first]]
-        onward[first] = ears[ear, 2]
+        ears.corners[ear, 0] = first
+        ears.corners[ear, 1] = onward[first]
+        ears.corners[ear, 2] = onward[onward[first]]
+        onward[first] = ears.corners[ear, 2]
     return True
 
 
-@kernel
-def _cut_ears(mesh: Mesh, star: Cavity, sides: int, ears: np.ndarray) -> None:
+@in_place
+def _cut_ears(mesh: Mesh, star: Cavity, sides: int, ears: Ears) -> None:
     """Write the planned triangles over the star's, and join them to their neighbours."""
-    outer = star.outer[:sides].copy()
-    constrained = star.constrained[:sides].copy()
+    outer = ears.outer
+    constrained = ears.constrained
+    for side in range(sides):
+        outer[side] = star.outer[side]
+        constrained[side] = star.constrained[side]
     for ear in range(sides - 2):
         triangle = star.triangles[ear]
         for at in range(3):
-            mesh.corners[triangle, at] = star.start[ears[ear, at]]
+            mesh.corners[triangle, at] = star.start[ears.corners[ear, at]]
         mesh.constrained[triangle, 2] = False
         for at in range(3 if ear == sides - 3 else 2):  # a later ear joins itself to the third side
-            beyond = outer[ears[ear, at]]
+            beyond = outer[ears.corners[ear, at]]
             mesh.neighbours[triangle, at] = beyond
-            mesh.constrained[triangle, at] = constrained[ears[ear, at]]
+            mesh.constrained[triangle, at] = constrained[ears.corners[ear, at]]
             for side in range(3):
                 if beyond != _NONE and mesh.corners[beyond, side] == mesh.corners[triangle, (at + 1) % 3]:
                     mesh.neighbours[beyond, side] = triangle
-        outer[ears[ear, 0]] = triangle
-        constrained[ears[ear, 0]] = False
+        outer[ears.corners[ear, 0]] = triangle
+        constrained[ears.corners[ear, 0]] = False
 
 
 @inline
@@ -236,10 +241,10 @@ def _holding(mesh: Mesh, star: Cavity, count: int, place: complex) -> int:
     return found
 
 
-@kernel
+@in_place
 def _refile(mesh: Mesh, points: Points, star: Cavity, sides: int, prices: Prices) -> float:
     """Move a star's points into the triangles that replace it. Returns the change in their energy."""
-    waiting = np.empty(2 * sides, np.int32)
+    waiting = star.waiting
     for at in range(2 * sides):
         waiting[at] = mesh.first[star.triangles[at // 2], at % 2]
         mesh.first[star.triangles[at // 2], at % 2] = _NONE
@@ -262,7 +267,7 @@ def _noise(prices: Prices, rng: np.random.Generator) -> float:
     return prices.temperature * np.log(1e-300 - np.log(1 - rng.random()))
 
 
-@kernel
+@in_place
 def _cheapest_rival(
     mesh: Mesh,
     points: Points,
@@ -297,7 +302,7 @@ def _cheapest_rival(
     return cheapest, least
 
 
-@kernel
+@in_place
 def exchange_sites(
     mesh: Mesh,
     points: Points,
@@ -305,12 +310,12 @@ def exchange_sites(
     pattern: Pattern,
     cavity: Cavity,
     star: Cavity,
+    ears: Ears,
     prices: Prices,
     rng: np.random.Generator,
     turns: np.ndarray,
 ) -> None:
     """Hide some shown sites in turn. Then show it again, or one nearby, or none, whichever is cheapest."""
-    ears = np.empty((_MOST_NEIGHBOURS, 3), np.int32)
     for site in turns:
         sides = _find_star(mesh, star, points.triangle[sites.point[site]], sites.vertex[site])
         if not sides or not _plan_ears(star, sides, ears):
@@ -332,7 +337,7 @@ def exchange_sites(
             _show(mesh, points, sites, pattern, star, sides - 2, site)
 
 
-@kernel
+@in_place
 def add_sites(
     mesh: Mesh,
     points: Points,

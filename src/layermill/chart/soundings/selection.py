@@ -65,8 +65,7 @@ class Selection:
         self.cavity = new_cavity(self.mesh)
         self.labels = self._no_labels(room)
         label_bounds = labels.bounds_of(soundings.xy[chosen], soundings.depth[chosen])
-        for point, bounds in zip(chosen, label_bounds, strict=True):
-            mesh.place_label(self.labels, self.points, point, bounds)
+        mesh.place_labels(self.labels, self.points, chosen.astype(np.int64), label_bounds)
 
     def _file_points(self, count: int) -> None:
         def locate(walk: slice) -> None:
@@ -142,6 +141,7 @@ class Selection:
             bounds=bounds + LABEL_GAP_MM * OUTWARD,
             cost=np.full(len(points), cost, float),
             least_reward=np.full(len(points), 0 if least_reward is None else least_reward, float),
+            reward=np.empty(len(points)),
         )
         weights = Weights(
             spacing_mm=float(spacing_mm),
@@ -151,7 +151,8 @@ class Selection:
             deep_penalty=float(deep_penalty),
             adding=least_reward is not None,
         )
-        return mesh.score_candidates(self.mesh, self.points, self.labels, self.cavity, candidates, weights)
+        mesh.score_candidates(self.mesh, self.points, self.labels, self.cavity, candidates, weights)
+        return candidates.reward
 
     @property
     def candidates(self) -> tuple[np.ndarray, np.ndarray]:
