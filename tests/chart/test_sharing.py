@@ -6,10 +6,12 @@ import geopandas as gpd
 import numpy as np
 import pandas as pd
 import pytest
+import shapely
 
 from layermill import InputError, OptionError, chart
 from layermill.chart.soundings import selection
 from layermill.chart.source import geometry, threads
+from layermill.gis.parallel.runner import Runner
 
 
 def content(made):
@@ -72,3 +74,21 @@ def test_an_archive_of_cells_from_the_command_line(cli, data, tmp_path):
         "US5BOSDC": True,
     }
     assert 20 < len(gpd.read_file(tmp_path / "charts/US5BOSDC.gpkg", layer="dangers")) < 67  # the cell has 67
+
+
+def test_tasks_that_wait_for_their_own_tasks_finish_in_order(monkeypatch):
+    monkeypatch.setattr(Runner, "threads", 2)
+
+    def products(factor):
+        return list(threads.parallel_map(lambda number: factor * number, range(5)))
+
+    with threads.using_threads(Runner()):
+        table = list(threads.parallel_map(products, range(8)))
+    assert table == np.outer(range(8), range(5)).tolist()
+
+
+def test_looking_up_points_leaves_shared_polygons_unprepared():
+    squares = shapely.box([0, 2], 0, [1, 3], 1)
+    assert geometry.polygon_at(squares, np.array([[2.5, 0.5], [1.5, 0.5], [1, 1]])).tolist() == [1, -1, 0]
+    assert geometry.touching_groups(np.append(squares, shapely.box(1, 1, 1.5, 2))).tolist() == [0, 1, 0]
+    assert not shapely.is_prepared(squares).any()

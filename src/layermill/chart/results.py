@@ -326,7 +326,7 @@ class Chart(Result):
         layers = self.layers()
         write_layers(path, layers, self._tagged(), overwrite=False)
         for name, audited in layers.items():
-            if not _is_same(pyogrio.read_dataframe(path, layer=name), audited.features):
+            if not _reads_back(path, name, audited.features):
                 raise LayermillError(
                     f"Layer '{name}' reads back other than it was audited, so no file is kept."
                 )
@@ -439,9 +439,16 @@ def _charted(
     return compile_one(pieces[file], runner)
 
 
-def _is_same(written: gpd.GeoDataFrame, audited: gpd.GeoDataFrame) -> bool:
-    """Tell whether two layers have exactly the same shapes and depths."""
-    if len(written) != len(audited) or not shapely.equals_exact(shapes_of(written), shapes_of(audited)).all():
+def _reads_back(path: Path, name: str, audited: gpd.GeoDataFrame) -> bool:
+    """Tell whether a file's layer has exactly the audited shapes and depths."""
+    columns = [column for column in audited.columns if "depth" in column]
+    _, _, shapes, depths = pyogrio.raw.read(path, layer=name, columns=columns)
+    if (
+        len(shapes) != len(audited)
+        or not shapely.equals_exact(shapely.from_wkb(shapes), shapes_of(audited)).all()
+    ):
         return False
-    depths = audited.filter(like="depth")
-    return np.array_equal(written[depths.columns].astype(float), depths.astype(float), equal_nan=True)
+    return all(
+        np.array_equal(written.astype(float), audited[column].to_numpy(float), equal_nan=True)
+        for column, written in zip(columns, depths, strict=True)
+    )

@@ -1,6 +1,8 @@
 """Run every veto and measure on a chart."""
 
+from collections.abc import Callable, Iterable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import geopandas as gpd
@@ -12,6 +14,7 @@ from layermill.chart.audit.objects import missing_objects, silted_dredged_areas
 from layermill.chart.audit.vetoes import VETOES
 from layermill.chart.source.features import Features, concat_layers, shapes_of
 from layermill.chart.source.seabed import Seabed, on_sheet
+from layermill.chart.source.threads import meanwhile, parallel_map
 
 
 def check_chart(chart: Features, seabed: Seabed) -> tuple[Comparison, gpd.GeoDataFrame, dict[str, Any]]:
@@ -19,11 +22,21 @@ def check_chart(chart: Features, seabed: Seabed) -> tuple[Comparison, gpd.GeoDat
     placed = on_sheet(chart, seabed.sheet)
     areas = placed.areas.sort_values("min_depth", kind="stable", ignore_index=True)
     comparison = Comparison(replace(placed, areas=areas), seabed)
+    comparison.work_out()
+    shoaled = meanwhile(measures.water_shoaled, comparison)
+    broken = parallel_map(partial(_faults, comparison), VETOES)
     legibility = measures.Legibility(comparison)
-    return comparison, _findings(comparison, legibility), _measures(comparison, legibility)
+    found = _findings(comparison, legibility, broken)
+    return comparison, found, _measures(comparison, legibility, shoaled)
 
 
-def _findings(comparison: Comparison, legibility: measures.Legibility) -> gpd.GeoDataFrame:
+def _faults(comparison: Comparison, veto: Callable[[Comparison], gpd.GeoDataFrame]) -> gpd.GeoDataFrame:
+    return veto(comparison).assign(kind=veto.__name__, veto=True)
+
+
+def _findings(
+    comparison: Comparison, legibility: measures.Legibility, broken: Iterable[gpd.GeoDataFrame]
+) -> gpd.GeoDataFrame:
     """List the broken vetoes, and then what is only worth a look, in the chart's CRS."""
     seabed = comparison.seabed
     silted = shapely.points(seabed.features.xy[seabed.silted])
@@ -38,13 +51,14 @@ def _findings(comparison: Comparison, legibility: measures.Legibility) -> gpd.Ge
         "silted_dredged_area": silted_dredged_areas(comparison),
         "missing_object": missing_objects(comparison),
     }
-    broken = [veto(comparison).assign(kind=veto.__name__, veto=True) for veto in VETOES]
     noted = [rows.assign(kind=kind, veto=False) for kind, rows in notes.items()]
-    found = concat_layers(broken + noted)
+    found = concat_layers([*broken, *noted])
     return gpd.GeoDataFrame(found[["kind", "veto", "detail"]], geometry=seabed.sheet.series(shapes_of(found)))
 
 
-def _measures(comparison: Comparison, legibility: measures.Legibility) -> dict[str, Any]:
+def _measures(
+    comparison: Comparison, legibility: measures.Legibility, shoaled: Callable[[], float]
+) -> dict[str, Any]:
     seabed = comparison.seabed
     return {
         "soundings": len(legibility.shown),
@@ -54,7 +68,7 @@ def _measures(comparison: Comparison, legibility: measures.Legibility) -> dict[s
         "labels_overlapping": int(legibility.overlapping.sum()),
         "labels_cut": int(legibility.cut.sum()),
         "deepened_length_cm": measures.deepened_length_cm(comparison),
-        "water_shoaled": measures.water_shoaled(comparison),
+        "water_shoaled": shoaled(),
         **measures.accuracy(comparison),
         "coordination": legibility.coordination(),
     }

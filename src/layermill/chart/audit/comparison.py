@@ -1,7 +1,7 @@
 """A chart laid over its source, with what the audit's vetoes and measures have in common."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import geopandas as gpd
@@ -17,6 +17,7 @@ from layermill.chart.source.geometry import (
     inner_points,
     parts_of,
     polygon_at,
+    prepared_copy,
     union,
 )
 from layermill.chart.source.seabed import Seabed
@@ -55,6 +56,11 @@ class Comparison:
 
     chart: Features
     seabed: Seabed
+
+    def work_out(self) -> None:
+        """Compute side by side what several checks need, so that they can then run side by side too."""
+        costly = ("deepened", "tests", "extent", "water", "shown_source", "shown_face")
+        list(parallel_map(partial(getattr, self), costly))
 
     @cached_property
     def faces(self) -> np.ndarray:
@@ -106,7 +112,7 @@ class Comparison:
     @cached_property
     def surveyed(self) -> np.ndarray:
         """Which shown soundings lie where the source can speak for them."""
-        return (self.shown_source >= 0) | shapely.intersects_xy(self.extent, *self.chart.xy.T)
+        return (self.shown_source >= 0) | shapely.intersects_xy(prepared_copy(self.extent), *self.chart.xy.T)
 
     @cached_property
     def blank(self) -> Any:

@@ -86,7 +86,7 @@ def water_shoaled(comparison: Comparison) -> float:
             return shapely.area(own).sum()
         if is_safe:
             as_deep &= least < depth + TOLERANCE_M  # none of the deeper ones reaches in here
-        return (dissolve(own) & dissolve(faces[as_deep])).area
+        return shapely.intersection(*parallel_map(dissolve, [own, faces[as_deep]])).area
 
     return max(0.0, float(1 - sum(parallel_map(kept, np.unique(due))) / source.area.sum()))
 

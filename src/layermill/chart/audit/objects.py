@@ -19,7 +19,15 @@ from layermill.chart.reading.exchange_sets import updated
 from layermill.chart.s57.catalogue import DANGER_KINDS, STRUCTURE_KINDS, base_class, classes, classes_by_code
 from layermill.chart.source.depths import TOLERANCE_M
 from layermill.chart.source.features import Features, concat_layers, layer, shapes_of
-from layermill.chart.source.geometry import POLYGONS, first_of_each, make_valid, parts_of, polygon_at, union
+from layermill.chart.source.geometry import (
+    POLYGONS,
+    first_of_each,
+    make_valid,
+    parts_of,
+    polygon_at,
+    prepared_copy,
+    union,
+)
 from layermill.chart.source.seabed import Seabed
 
 #: How far an object may lie from what stands for it, on the sheet.
@@ -89,7 +97,9 @@ def lost_object(comparison: Comparison) -> gpd.GeoDataFrame:
     lost[is_danger] = ~_is_guarded(read, objects[is_danger])
     lost[is_structure] = ~_is_shown(read, objects[is_structure], seabed.unclipped.structures)
     places = shapely.point_on_surface(make_valid(shapes_of(objects)[is_skin]))
-    lost[is_skin] = ~shapely.dwithin(comparison.extent, places, REACH_MM) & ~shapely.is_empty(places)
+    lost[is_skin] = ~shapely.dwithin(prepared_copy(comparison.extent), places, REACH_MM) & ~shapely.is_empty(
+        places
+    )
     detail = "the cell holds this {}, which the chart does not account for"
     return findings(shapes_of(objects)[lost], detail, objects["s57_class"][lost])
 

@@ -1,4 +1,7 @@
-"""The vetoes, checked on a finished chart against its source. Each check returns its faults as findings."""
+"""The vetoes, checked on a finished chart against its source. Each check returns its faults as findings.
+
+They run side by side, so a check tests against a `prepared_copy` of a shape that it shares with others.
+"""
 
 from collections.abc import Iterator
 from typing import Any
@@ -22,6 +25,7 @@ from layermill.chart.source.geometry import (
     linework,
     parts_of,
     polygon_at,
+    prepared_copy,
     segments_of,
     shoalest_per_cell,
     union,
@@ -79,7 +83,7 @@ def unsupported_depth(comparison: Comparison) -> gpd.GeoDataFrame:
         at = least[face] == level
         lacking[at] = np.isinf(support.query(places[at], distance_upper_bound=reach_mm)[0])
     wrong = np.flatnonzero(lacking & (least[face] >= 0))
-    wrong = wrong[shapely.dwithin(seabed.water, shapely.points(places[wrong]), TOLERANCE_MM)]
+    wrong = wrong[shapely.dwithin(prepared_copy(seabed.water), shapely.points(places[wrong]), TOLERANCE_MM)]
     wrong = wrong[
         polygon_at(shapes_of(seabed.stated_areas), places[wrong], TOLERANCE_MM) < 0
     ]  # see `deepened_area`

@@ -1,6 +1,6 @@
 """Keep a channel open wherever the scale can show it."""
 
-from itertools import combinations
+from itertools import accumulate, combinations
 from typing import Any
 
 import numpy as np
@@ -8,7 +8,7 @@ import shapely
 
 from layermill.chart.contours.envelopes import Envelopes
 from layermill.chart.source.geometry import EMPTY, buffer_union, inner_points, parts_of, polygon_at, union
-from layermill.chart.source.threads import parallel_map
+from layermill.chart.source.threads import meanwhile, parallel_map
 
 CHANNEL_MM = 1.2  # the narrowest that two lines and a gap can show
 BASIN_MM2 = 40.0  # a way into less water than this is no channel
@@ -35,16 +35,20 @@ def reopen_channels(envelopes: Envelopes, water: Any, bands: int | None = None) 
     def with_clearance(source: Any) -> Any:
         return buffer_union(_simplify(source), CHANNEL_MM / 2, quad_segs=2)
 
-    shoals = parallel_map(with_clearance, envelopes.source[:bands])
+    def navigable_by_band() -> list[Any]:
+        """Where a channel's centre line may run, as each further band counts as shoal."""
+        shoals = parallel_map(with_clearance, envelopes.source[:bands])
+        whole = buffer_union(water, -CHANNEL_MM / 4, quad_segs=1)
+        return list(accumulate(shoals, shapely.difference, initial=whole))[1:]
+
     water = _simplify(water)
-    navigable = buffer_union(water, -CHANNEL_MM / 4, quad_segs=1)  # where a channel's centre line may run
+    navigable = meanwhile(navigable_by_band)
     charted = EMPTY
-    for band, shoal in enumerate(shoals):
-        navigable -= shoal
+    for band in range(len(envelopes.source[:bands])):
         charted = union([charted, envelopes.generalised[band]])
         # A gap of a line's width is closed to the eye.
         closed = buffer_union(charted, _HALF_LINE_MM, quad_segs=1)
-        passages = _blocked_passages(navigable, closed, parts_of(water - closed))
+        passages = _blocked_passages(navigable()[band], closed, water)
         if len(passages):
             envelopes.clear(union(_fairways(passages)), band + 1)
             charted = union(envelopes.generalised[: band + 1])
@@ -60,12 +64,14 @@ def _fairways(passages: np.ndarray) -> np.ndarray:
     return shapely.simplify(wide, CHANNEL_MM / 6)
 
 
-def _blocked_passages(navigable: Any, closed: Any, basins: np.ndarray) -> np.ndarray:
+def _blocked_passages(navigable: Any, closed: Any, water: Any) -> np.ndarray:
     """Return the stretches of navigable water that the chart has closed, between two different basins."""
+    still_open = meanwhile(shapely.difference, navigable, closed)
+    basins = parts_of(water - closed)
     basins = basins[shapely.area(basins) > BASIN_MM2]
     if len(basins) < 2:
         return np.empty(0, object)
-    reaches = parts_of(navigable - closed)  # the stretches that are still open
+    reaches = parts_of(still_open())
     basin = polygon_at(basins, inner_points(reaches))
     reaches = reaches[basin >= 0]
     basin = basin[basin >= 0]

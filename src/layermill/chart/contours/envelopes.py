@@ -5,6 +5,7 @@ bands, which win there, so only its deep edge becomes a contour.
 """
 
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -36,7 +37,7 @@ from layermill.chart.source.geometry import (
     union,
 )
 from layermill.chart.source.seabed import Seabed
-from layermill.chart.source.threads import parallel_map
+from layermill.chart.source.threads import meanwhile, parallel_map
 from layermill.gis.parallel.runner import Runner
 
 MARGIN_MM = 0.009  # how far a contour keeps outside the source's
@@ -102,10 +103,11 @@ def generalise_bands(seabed: Seabed, parameters: Generalisation, runner: Runner)
         source = dissolve(polygons)
         return source, dilate([*shapely.simplify(polygons, DETAIL_MM), *_exaggerate(polygons)], parameters)
 
+    prepared = parallel_map(prepare, range(min(deepest, len(seabed.levels))))
     envelopes = Envelopes()
     label_room = LabelRoom(seabed, parameters)
     shoaler = EMPTY
-    for band, (source, dilated) in enumerate(parallel_map(prepare, range(min(deepest, len(seabed.levels))))):
+    for band, (source, dilated) in enumerate(prepared):
         runner.report("Drawing contours", band / deepest)
         strips = _separating_strips(shoaler, source, envelopes, seabed)
         envelope = erode([*dilated, *dilate(strips, parameters)], parameters, MARGIN_MM)
@@ -158,10 +160,10 @@ def _separating_strips(shoaler: Any, source: Any, envelopes: Envelopes, seabed: 
 
 def _patch(envelope: Any, source: Any, soundings: np.ndarray, water: Any) -> Any:
     """Patch an envelope wherever simplifying has uncovered the source. Safety rests on this step alone."""
+    interior = meanwhile(partial(buffer_union, join_style="mitre"), envelope, -MARGIN_MM / 4)
     parts = parts_of(source)
     uncovered = parts_of(shapely.difference(parts[~shapely.covers(envelope, parts)], envelope))
-    interior = buffer_union(envelope, -MARGIN_MM / 4, join_style="mitre")
-    exposed = shapely.points(soundings[~covers_points(interior, soundings)])
+    exposed = shapely.points(soundings[~covers_points(interior(), soundings)])
     exposed = exposed[shapely.dwithin(water, exposed, MARGIN_MM)]
     if not len(uncovered) + len(exposed):
         return envelope

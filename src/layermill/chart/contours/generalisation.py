@@ -37,6 +37,7 @@ _LEAST_VERTEX_BUDGET = 100
 _SMOOTH_CLOSING_MM = 0.35
 _OVAL_SIDES = range(7, 12)
 _SMALLEST_OVAL_MM2 = 10.0
+_OVAL_SOLIDITY = 0.999
 #: The contours of a survey with more soundings than this follow its noise.
 _DENSE_PER_MM2 = 2
 
@@ -134,27 +135,37 @@ def erode(polygons: Any, parameters: Generalisation, margin_mm: float = 0.0) -> 
     return union(map_shapes(shrink, parts_of(union(polygons))))
 
 
+def _is_nearly_convex(rings: np.ndarray) -> np.ndarray:
+    """Tell cheaply which rings could be ovals once their detail is lost."""
+    hull_mm2 = shapely.area(shapely.convex_hull(rings))
+    slack_mm2 = 3 * DETAIL_MM * shapely.length(rings)
+    return shapely.area(shapely.polygons(rings)) + slack_mm2 > _OVAL_SOLIDITY * hull_mm2
+
+
 def _is_oval(polygon: Any) -> bool:
     """Tell whether a shoal is only the room for a label. An outline round that would take more water."""
     has_few_sides = shapely.get_num_coordinates(polygon) - 1 in _OVAL_SIDES
-    return has_few_sides and polygon.area > max(_SMALLEST_OVAL_MM2, 0.999 * polygon.convex_hull.area)
+    return has_few_sides and polygon.area > max(_SMALLEST_OVAL_MM2, _OVAL_SOLIDITY * polygon.convex_hull.area)
 
 
 def simplify_outward(shoals: Any, parameters: Generalisation) -> Any:
     """Replace each ring by its cheapest `outline` on the deep side, and fill the smallest holes."""
 
-    def simplify(ring: Any) -> Any:
-        plain = shapely.Polygon(ring).simplify(DETAIL_MM)
-        if parameters.keeps_ovals and ring.is_ccw and _is_oval(plain):
+    def simplify(ring: Any, may_be_oval: bool) -> Any:
+        if may_be_oval and _is_oval(plain := shapely.Polygon(ring).simplify(DETAIL_MM)):
             return plain.exterior
         vertices = as_complex(shapely.get_coordinates(ring)[:-1])
         return shapely.LinearRing(as_xy(outline(vertices, parameters.vertex_mm2, parameters.kink_mm2)))
+
+    def simplify_all(rings: np.ndarray) -> list[Any]:
+        may_be_oval = parameters.keeps_ovals & shapely.is_ccw(rings) & _is_nearly_convex(rings)
+        return list(map(simplify, rings, may_be_oval))
 
     rings, polygon = shapely.get_rings(shapely.orient_polygons(parts_of(shoals)), return_index=True)
     is_exterior = np.diff(polygon, prepend=-1) > 0
     is_large = shapely.area(shapely.polygons(rings)) > parameters.smallest_deep_mm2 / 2
     kept = is_exterior | is_large
-    simplified = map_shapes(lambda batch: [simplify(ring) for ring in batch], rings[kept])
+    simplified = map_shapes(simplify_all, rings[kept])
     if not len(simplified):
         return EMPTY
     return union(make_valid(shapely.polygons(simplified, indices=polygon[kept])))

@@ -15,6 +15,7 @@ from layermill.chart.source.geometry import (
     parts_of,
     polygon_at,
     shoalest_per_cell,
+    touching_groups,
     union,
 )
 from layermill.chart.source.seabed import Seabed
@@ -69,8 +70,10 @@ class LabelRoom:
 
     def _least_depths(self, envelope: Any, shoaler: Any, level: float) -> np.ndarray:
         """Return the shoalest point of each closed shoal, unless that is a danger, which needs no label."""
-        shoals = parts_of(union([envelope, shoaler]))
-        shoals = shoals[~shapely.intersects(self.seabed.shores, shoals)]
+        parts = parts_of([envelope, shoaler])
+        group = touching_groups(parts)
+        is_ashore = np.isin(group, group[shapely.intersects(self.seabed.shores, parts)])
+        shoals = parts_of(union(parts[~is_ashore]))
         shoals = shoals[~shapely.intersects(self.water_limits, shapely.get_exterior_ring(shoals))]
         shoal_of_point = polygon_at(shoals, self.xy[self.depth <= level + TOLERANCE_M])
         shoal, shoalest = np.unique(shoal_of_point, return_index=True)

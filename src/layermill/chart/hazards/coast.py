@@ -17,7 +17,7 @@ from layermill.chart.source.geometry import (
     polygon_at,
     union,
 )
-from layermill.chart.source.threads import map_shapes
+from layermill.chart.source.threads import map_shapes, meanwhile
 
 #: The water that may be given up to save one vertex of the coast. A contour's is far more.
 VERTEX_MM2 = 0.005
@@ -46,6 +46,7 @@ def grow_land(land: Any, water: Any) -> tuple[Any, Any]:
     """
     if land.is_empty:
         return land, water
+    covered = meanwhile(union, [land, water])
     grown = union(simplified_outward(parts_of(land)))
     for reach_mm in _MOUTHS_MM:
         waters = parts_of(water - grown)
@@ -63,7 +64,7 @@ def grow_land(land: Any, water: Any) -> tuple[Any, Any]:
     if is_pool.all():
         return land, water
     grown = union([grown, *shapely.buffer(waters[is_pool], _HAIR_MM, quad_segs=1)])
-    beyond = parts_of(grown.envelope.buffer(1) - union([land, water]))
+    beyond = parts_of(grown.envelope.buffer(1) - covered())
     within = parts_of(grown - union(beyond[shapely.area(beyond) > _SLIVER_MM2]))
     return union(make_valid(shapely.simplify(within, _STRAIGHT_MM))), union(waters[~is_pool])
 

@@ -29,6 +29,7 @@ from layermill.chart.source.geometry import (
     union,
 )
 from layermill.chart.source.seabed import Seabed
+from layermill.chart.source.threads import parallel_calls
 from layermill.gis.parallel.runner import Runner
 
 ASSURANCE = 0.95
@@ -172,8 +173,9 @@ class Draft:
 
 def _with_hazards_generalised(seabed: Seabed) -> Seabed:
     """Return the seabed with the coast and the dangers as they will be charted."""
-    land, water = grow_land(seabed.land, seabed.water)
-    dangers = generalise_dangers(seabed.features.dangers)
+    (land, water), dangers = parallel_calls(
+        lambda: grow_land(seabed.land, seabed.water), lambda: generalise_dangers(seabed.features.dangers)
+    )
     features = replace(seabed.features, land=layer(parts_of(land)), dangers=dangers)
     return replace(seabed, features=features, water=water)
 

@@ -36,7 +36,7 @@ CONTOUR_COST = 0.08
 CONTOUR_CLEARANCE_MM = 0.01
 PROBE_CELL_MM = 1.2
 
-_LABELS_A_TASK = 2000
+_LABELS_A_TASK = 1000
 _LARGEST_SAMPLE = 0.4  # where the probes would be a larger share of the soundings, all are probes
 _STRIP_MM = 4
 _CONTOUR_STEP_MM = 1.0  # distances to contours are measured to points this far apart

@@ -1,7 +1,6 @@
 """Plane geometry that several stages need. Distances are millimetres on the sheet."""
 
 import contextlib
-import copy
 from collections.abc import Iterator
 from typing import Any
 
@@ -23,7 +22,7 @@ POINTS, LINES, POLYGONS = range(3)
 OUTWARD = np.array([-1, -1, 1, 1])
 
 _SEGMENTS_PER_ENTRY = 12
-_POINTS_PER_TASK = 120_000
+_POINTS_PER_TASK = 30_000
 _MOST_TASKS = 16
 
 
@@ -96,9 +95,24 @@ def union(shapes: Any) -> Any:
     return whole
 
 
+def touching_groups(polygons: np.ndarray) -> np.ndarray:
+    """Number the group of polygons that each one touches or overlaps, directly or through others."""
+    one, other = shapely.STRtree(polygons).query(polygons)
+    vertices = shapely.get_num_coordinates(polygons)
+    # Each pair is tested once, against an index of the larger.
+    is_larger = (vertices[one] > vertices[other]) | ((vertices[one] == vertices[other]) & (one < other))
+    one = one[is_larger]
+    other = other[is_larger]
+    indexed = np.empty(len(polygons), object)
+    larger = np.unique(one)
+    indexed[larger] = prepared_copy(polygons[larger])
+    touch = shapely.intersects(indexed[one], polygons[other])
+    return connected_groups(len(polygons), one[touch], other[touch])
+
+
 def _union_by_group(parts: np.ndarray) -> np.ndarray:
     """Merge each group of touching polygons apart, which leaves lone polygons out of the overlay."""
-    group = connected_groups(len(parts), *shapely.STRtree(parts).query(parts, "intersects"))
+    group = touching_groups(parts)
     sizes = np.bincount(group)
     members = np.split(parts[np.argsort(group, kind="stable")], np.cumsum(sizes)[:-1])
 
@@ -130,6 +144,13 @@ def buffer_parts(shapes: Any, distance_mm: float, **style: Any) -> np.ndarray:
 def buffer_union(shapes: Any, distance_mm: float, **style: Any) -> Any:
     """Buffer each polygon apart, and return the `union` of the buffers."""
     return union(buffer_parts(shapes, distance_mm, **style))
+
+
+def prepared_copy(shape: Any) -> Any:
+    """Return a copy that one thread can test against, whatever others do with the original."""
+    copy = shapely.force_2d(shape)
+    shapely.prepare(copy)
+    return copy
 
 
 def linework(shapes: Any) -> Any:
@@ -191,7 +212,7 @@ def polygon_at(polygons: np.ndarray, xy: np.ndarray, reach_mm: float = 0.0) -> n
     strips = [west_to_east[span] for span in spans(len(xy), strip_size)]
 
     def look_up(strip: np.ndarray) -> np.ndarray:
-        return _polygon_at_sorted(polygons, xy[strip, 0], xy[strip, 1], threaded=len(strips) > 1)
+        return _polygon_at_sorted(polygons, xy[strip, 0], xy[strip, 1])
 
     found = np.empty(len(xy), np.int32)
     for strip, numbers in zip(strips, parallel_map(look_up, strips), strict=True):
@@ -202,8 +223,8 @@ def polygon_at(polygons: np.ndarray, xy: np.ndarray, reach_mm: float = 0.0) -> n
     return found
 
 
-def _polygon_at_sorted(polygons: np.ndarray, x: np.ndarray, y: np.ndarray, *, threaded: bool) -> np.ndarray:
-    """`polygon_at` for points in order of x. A thread needs its own copy of each polygon that it tests."""
+def _polygon_at_sorted(polygons: np.ndarray, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """`polygon_at` for points in order of x. Other threads may share the polygons."""
     found = np.full(len(x), -1, np.int32)
     left, bottom, right, top = shapely.bounds(polygons).T
     starts = np.searchsorted(x, left)
@@ -213,8 +234,7 @@ def _polygon_at_sorted(polygons: np.ndarray, x: np.ndarray, y: np.ndarray, *, th
         in_bounds = (y[span] >= bottom[number]) & (y[span] <= top[number])
         near = span.start + np.flatnonzero(in_bounds & (found[span] < 0))
         if len(near):
-            polygon = copy.copy(polygons[number]) if threaded else polygons[number]
-            shapely.prepare(polygon)
+            polygon = prepared_copy(polygons[number])
             found[near[shapely.intersects_xy(polygon, x[near], y[near])]] = number
     return found
 

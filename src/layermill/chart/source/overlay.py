@@ -1,6 +1,5 @@
 """Cutting layers: by each other, where the shoalest wins, and by the area to be charted."""
 
-import copy
 from dataclasses import replace
 from typing import Any
 
@@ -9,7 +8,7 @@ import numpy as np
 import shapely
 
 from layermill.chart.source.features import OBJECT_LAYERS, Features, concat_layers, shapes_of, with_geometry
-from layermill.chart.source.geometry import LINES, POLYGONS, make_valid, parts_of, union
+from layermill.chart.source.geometry import LINES, POLYGONS, make_valid, parts_of, prepared_copy, union
 from layermill.chart.source.threads import map_shapes
 
 
@@ -51,8 +50,7 @@ def shoalest_wins(areas: gpd.GeoDataFrame, land: Any, owner: np.ndarray) -> gpd.
 
     def remainder(at: int) -> Any:
         pairs = slice(np.searchsorted(loser, at), np.searchsorted(loser, at, "right"))
-        shape = copy.copy(shapes[at])  # this thread's own
-        shapely.prepare(shape)
+        shape = prepared_copy(shapes[at])
         winners = by_priority[winner[pairs]]
         winners = winners[shapely.intersects(shape, winners)]
         if not len(winners):

@@ -3,9 +3,13 @@
 A prepared geometry builds its index on first use, so two threads must never test against the same one.
 """
 
+import threading
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import cache, partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -15,26 +19,52 @@ from layermill.gis.parallel.runner import Runner
 
 Outcome = TypeVar("Outcome")
 
-_FEWEST_VERTICES = 1500  # less work than this is not worth starting threads for
+_FEWEST_VERTICES = 1500  # less work than this is not worth sharing
 
-# Geometry helpers at any depth find the threads here. A pool's own threads see the default, and work alone.
-_threads = ContextVar("threads", default=1)
+
+class _Pool(ThreadPoolExecutor):
+    """The threads of one chart. Their tasks may give the pool further tasks, and wait for those."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__(width, initializer=_pool.set, initargs=(self,))
+        self.width = width
+        self.owner = threading.current_thread()
+
+    def outcome(self, future: Future[Outcome], call: Callable[[], Outcome]) -> Outcome:
+        """Wait for a task. A thread of the pool takes over one that is not begun, lest all should wait."""
+        takes_over = threading.current_thread() is not self.owner and future.cancel()
+        return call() if takes_over else future.result()
+
+
+# Geometry helpers at any depth find the threads here.
+_pool: ContextVar[_Pool | None] = ContextVar("pool", default=None)
 
 
 @contextmanager
 def using_threads(runner: Runner) -> Iterator[None]:
-    """Within this block, `parallel_map` and `map_shapes` use as many threads as the runner has."""
-    token = _threads.set(runner.threads)
+    """Within this block, the functions of this module use as many threads as the runner has."""
+    pool = _Pool(runner.threads)
+    token = _pool.set(pool if pool.width > 1 else None)
     try:
         yield
     finally:
-        _threads.reset(token)
+        _pool.reset(token)
+        pool.shutdown(cancel_futures=True)
+
+
+def meanwhile(task: Callable[..., Outcome], *arguments: Any) -> Callable[[], Outcome]:
+    """Start a task, and return a function that gives its outcome. On one thread, the task waits for that."""
+    call = partial(task, *arguments)
+    pool = _pool.get()
+    return cache(call if pool is None else partial(pool.outcome, pool.submit(call), call))
 
 
 def parallel_map(task: Callable[[Any], Outcome], items: Sequence[Any] | np.ndarray) -> Iterator[Outcome]:
     """Yield `task` of each item, in order. Later ones are computed while the caller uses the earlier."""
-    threads = _threads.get() if len(items) > 1 else 1
-    return Runner(threads).map(task, items, "Compiling")
+    if len(items) < 2:
+        return map(task, items)
+    started = deque(meanwhile(task, item) for item in items)
+    return (started.popleft()() for _ in items)
 
 
 def parallel_calls(*calls: Callable[[], Any]) -> list[Any]:
@@ -60,8 +90,8 @@ def map_shapes(task: Callable[[np.ndarray], Any], items: np.ndarray, vertices: A
         The geometries, in the order of `items`.
     """
     vertices = shapely.get_num_coordinates(items) if vertices is None else vertices
-    is_serial = _threads.get() == 1 or vertices.sum() < _FEWEST_VERTICES
-    batch_count = 1 if is_serial else 2 * _threads.get() + 1
+    pool = _pool.get()
+    batch_count = 1 if pool is None or vertices.sum() < _FEWEST_VERTICES else 2 * pool.width + 1
     largest_first = np.argsort(-vertices)
     work_before = np.cumsum(vertices[largest_first]) - vertices[largest_first]
     batch_number = work_before * batch_count // max(vertices.sum(), 1)
