@@ -7,6 +7,7 @@ Lengths are in units of the regularisation's tolerance. A ring is closed: it rep
 of `points` and `corners` do not. `benchmarks/buildings/outlines.py` measures the effect of the constants.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -44,6 +45,8 @@ _SEARCH_COSINE = 0.9
 _REFINING_COSINES = (0.3, 0.7, 0.85)
 _MOST_GUESSES = 32
 
+_Vector = tuple[float, float]
+
 
 class _Moments(NamedTuple):
     """The mean of some points, and their sums of squares and products about it."""
@@ -64,7 +67,6 @@ class _Line(NamedTuple):
     dy: float
 
 
-@kernel
 def main_directions(xy: np.ndarray, offsets: np.ndarray, hints: np.ndarray) -> np.ndarray:
     """Find the direction in which most of each ring runs, up to a quarter turn.
 
@@ -82,18 +84,11 @@ def main_directions(xy: np.ndarray, offsets: np.ndarray, hints: np.ndarray) -> n
     ndarray
         Each ring's direction in radians, from -π/4 to π/4.
     """
-    directions = np.zeros(len(hints))
-    for ring in range(len(hints)):
-        points, _ = _resample(xy[offsets[ring] : offsets[ring + 1]])
-        chords = _quadrupled_chords(points)
-        mode = _commonest(chords) if np.isnan(hints[ring]) else np.exp(4j * hints[ring])
-        for least_cosine in _REFINING_COSINES:
-            mode = _sum_of_agreeing(chords, mode, least_cosine)
-        directions[ring] = np.arctan2(mode.imag, mode.real) / 4
+    directions = np.empty(len(hints))
+    _fill_directions(xy, offsets, hints, directions)
     return directions
 
 
-@kernel
 def fit_walls(xy: np.ndarray, offsets: np.ndarray, directions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Replace each ring by straight walls, or by a circle.
 
@@ -113,28 +108,75 @@ def fit_walls(xy: np.ndarray, offsets: np.ndarray, directions: np.ndarray) -> tu
     corner_offsets : ndarray of int
         Where each ring's corners start, like `offsets`.
     """
-    corners = np.empty((len(directions) * _CIRCLE_CORNERS + _MOST_POINTS, 2))
+    corners = np.empty((len(directions) * _MOST_POINTS, 2))  # the pages that stay untouched cost no memory
     corner_offsets = np.zeros(len(offsets), np.int64)
+    _fill_corners(xy, offsets, directions, corners, corner_offsets)
+    return corners[: corner_offsets[-1]], corner_offsets
+
+
+# The kernels spell out sums, means and extremes, since each of NumPy's takes numba long to compile.
+
+
+@kernel
+def _fill_directions(xy: np.ndarray, offsets: np.ndarray, hints: np.ndarray, directions: np.ndarray) -> None:
+    for ring in range(len(hints)):
+        points, _ = _resample(xy[offsets[ring] : offsets[ring + 1]])
+        chords = _quadrupled_chords(points)
+        hint = 4 * hints[ring]
+        mode = _commonest(chords) if math.isnan(hint) else (math.cos(hint), math.sin(hint))
+        for least_cosine in _REFINING_COSINES:
+            mode = _sum_of_agreeing(chords, mode, least_cosine)
+        directions[ring] = math.atan2(mode[_Y], mode[_X]) / 4
+
+
+@kernel
+def _fill_corners(
+    xy: np.ndarray,
+    offsets: np.ndarray,
+    directions: np.ndarray,
+    corners: np.ndarray,
+    corner_offsets: np.ndarray,
+) -> None:
     for ring in range(len(directions)):
         used = corner_offsets[ring]
-        if used + _MOST_POINTS > len(corners):
-            corners = np.concatenate((corners, corners))
         points, spacing = _resample(xy[offsets[ring] : offsets[ring + 1]])
         _rotate(points, -directions[ring])
         count = _write_outline(points, spacing, corners[used:])
         _rotate(corners[used : used + count], directions[ring])
         corner_offsets[ring + 1] = used + count
-    return corners[: corner_offsets[-1]], corner_offsets
+
+
+@inline
+def _mean(points: np.ndarray) -> tuple[float, float]:
+    x = y = 0.0
+    for point in range(len(points)):
+        x += points[point, _X]
+        y += points[point, _Y]
+    return x / len(points), y / len(points)
+
+
+@inline
+def _extent(points: np.ndarray, axis: int) -> tuple[float, float]:
+    least = greatest = points[0, axis]
+    for point in range(len(points)):
+        least = min(least, points[point, axis])
+        greatest = max(greatest, points[point, axis])
+    return least, greatest
+
+
+@inline
+def _edge_length(ring: np.ndarray, edge: int) -> float:
+    return math.hypot(ring[edge + 1, _X] - ring[edge, _X], ring[edge + 1, _Y] - ring[edge, _Y])
 
 
 @inline
 def _furthest_vertex(ring: np.ndarray) -> int:
     """Find the vertex that lies furthest from the mean of all, which is surely a corner."""
-    mean_x, mean_y = ring[:-1, _X].mean(), ring[:-1, _Y].mean()
+    mean_x, mean_y = _mean(ring[:-1])
     furthest = 0
     greatest = 0.0
     for vertex in range(len(ring) - 1):
-        distance = np.hypot(ring[vertex, _X] - mean_x, ring[vertex, _Y] - mean_y)
+        distance = math.hypot(ring[vertex, _X] - mean_x, ring[vertex, _Y] - mean_y)
         if distance > greatest:
             furthest = vertex
             greatest = distance
@@ -144,65 +186,74 @@ def _furthest_vertex(ring: np.ndarray) -> int:
 @inline
 def _resample(ring: np.ndarray) -> tuple[np.ndarray, float]:
     """Return evenly spaced points round a ring, starting at a corner, and their spacing."""
-    lengths = np.empty(len(ring) - 1)
-    for edge in range(len(lengths)):
-        lengths[edge] = np.hypot(ring[edge + 1, _X] - ring[edge, _X], ring[edge + 1, _Y] - ring[edge, _Y])
-    perimeter = lengths.sum()
+    perimeter = 0.0
+    for edge in range(len(ring) - 1):
+        perimeter += _edge_length(ring, edge)
     count = min(max(int(perimeter / _POINT_SPACING), _FEWEST_POINTS), _MOST_POINTS)
     spacing = perimeter / count
 
     points = np.empty((count, 2))
     edge = _furthest_vertex(ring)
+    length = _edge_length(ring, edge)
     along = spacing / 2
     for point in range(count):
-        while along > lengths[edge]:
-            along -= lengths[edge]
-            edge = (edge + 1) % len(lengths)
+        while along > length:
+            along -= length
+            edge = (edge + 1) % (len(ring) - 1)
+            length = _edge_length(ring, edge)
         for axis in range(2):
             extent = ring[edge + 1, axis] - ring[edge, axis]
-            points[point, axis] = ring[edge, axis] + extent * along / lengths[edge]
+            points[point, axis] = ring[edge, axis] + extent * along / length
         along += spacing
     return points, spacing
 
 
 @inline
 def _quadrupled_chords(points: np.ndarray) -> np.ndarray:
-    """Return short chords as complex numbers to the fourth power, for which a quarter turn is no turn."""
+    """Return short chords raised to the fourth power as complex numbers, so a quarter turn is no turn."""
     span = min(max(len(points) // 10, 4), 10)  # a tenth of the ring, and enough to bridge the pixels' steps
-    chords = np.empty(len(points), np.complex128)
+    chords = np.empty((len(points), 2))
     for end in range(len(points)):
-        start = end - span
-        chord = complex(points[end, _X] - points[start, _X], points[end, _Y] - points[start, _Y])
-        chords[end] = chord * chord * chord * chord
+        x = points[end, _X] - points[end - span, _X]
+        y = points[end, _Y] - points[end - span, _Y]
+        for _ in range(2):
+            x, y = x * x - y * y, 2 * x * y
+        chords[end, _X] = x
+        chords[end, _Y] = y
     return chords
 
 
 @inline
-def _sum_of_agreeing(chords: np.ndarray, guess: complex, least_cosine: float) -> complex:
+def _sum_of_agreeing(chords: np.ndarray, guess: _Vector, least_cosine: float) -> _Vector:
     """Sum the chords that point about as `guess` does: a step of mean shift, which oblique walls miss."""
-    total = 1e-9 * guess  # keeps the direction if no chord agrees
-    for chord in chords:
-        relative = chord * guess.conjugate()
-        squared_length = relative.real**2 + relative.imag**2
-        if relative.real > 0 and relative.real**2 > least_cosine**2 * squared_length:
-            total += chord
-    return total
+    guess_x, guess_y = guess
+    # Starting from a trace of the guess keeps its direction if no chord agrees.
+    total_x = 1e-9 * guess_x
+    total_y = 1e-9 * guess_y
+    for chord in range(len(chords)):
+        x, y = chords[chord, _X], chords[chord, _Y]
+        along = x * guess_x + y * guess_y
+        across = y * guess_x - x * guess_y
+        if along > 0 and along * along > least_cosine * least_cosine * (along * along + across * across):
+            total_x += x
+            total_y += y
+    return total_x, total_y
 
 
 @inline
-def _commonest(chords: np.ndarray) -> complex:
+def _commonest(chords: np.ndarray) -> _Vector:
     """Try some chords as the main direction, and return the largest sum of those that agree with one."""
-    best = 0j
+    best = (0.0, 0.0)
     for guess in range(0, len(chords), 1 + len(chords) // _MOST_GUESSES):
-        agreeing = _sum_of_agreeing(chords, chords[guess], _SEARCH_COSINE)
-        if abs(agreeing) > abs(best):
+        agreeing = _sum_of_agreeing(chords, (chords[guess, _X], chords[guess, _Y]), _SEARCH_COSINE)
+        if math.hypot(agreeing[_X], agreeing[_Y]) > math.hypot(best[_X], best[_Y]):
             best = agreeing
     return best
 
 
 @inline
 def _rotate(points: np.ndarray, angle: float) -> None:
-    cos, sin = np.cos(angle), np.sin(angle)
+    cos, sin = math.cos(angle), math.sin(angle)
     for point in range(len(points)):
         x, y = points[point, _X], points[point, _Y]
         points[point, _X] = x * cos - y * sin
@@ -225,7 +276,9 @@ def _write_outline(points: np.ndarray, spacing: float, corners: np.ndarray) -> i
 @inline
 def _cumulative_sums(points: np.ndarray) -> np.ndarray:
     """Sum x, y, x², xy and y² over the points before each, so that any run's moments take constant time."""
-    sums = np.zeros((len(points) + 1, 5))
+    sums = np.empty((len(points) + 1, 5))
+    for column in range(5):
+        sums[0, column] = 0
     for point in range(len(points)):
         x, y = points[point, _X], points[point, _Y]
         for column, term in enumerate((x, y, x * x, x * y, y * y)):
@@ -247,8 +300,9 @@ def _moments(sums: np.ndarray, start: int, stop: int) -> _Moments:
 @inline
 def _wall_costs(run: _Moments, spacing: float) -> tuple[float, float, float]:
     """Return the cost of one wall through a run of points, for each kind of wall."""
+    spread = run.xx - run.yy
     # The misfit of the best line of any direction is the smaller eigenvalue of the scatter matrix.
-    least_misfit = (run.xx + run.yy) / 2 - np.sqrt((run.xx - run.yy) ** 2 / 4 + run.xy * run.xy)
+    least_misfit = (run.xx + run.yy) / 2 - math.sqrt(spread * spread / 4 + run.xy * run.xy)
     along = run.yy * spacing + _SQUARE_PENALTY
     across = run.xx * spacing + _SQUARE_PENALTY
     oblique = least_misfit * spacing + _OBLIQUE_PENALTY
@@ -260,12 +314,16 @@ def _cheapest_walls(sums: np.ndarray, spacing: float) -> np.ndarray:
     """Cut a ring's points into walls at the least total cost, by dynamic programming."""
     count = len(sums) - 1
     # By point and kind: the least cost of all earlier points if such a wall stops there, and where it starts.
-    cost_to_stop = np.full((count + 1, _KINDS), np.inf)
-    best_start = np.zeros((count + 1, _KINDS), np.int64)
+    cost_to_stop = np.empty((count + 1, _KINDS))
+    best_start = np.empty((count + 1, _KINDS), np.int64)
     # Likewise if such a wall starts there, and the kind of the wall before it.
-    cost_to_start = np.full((count + 1, _KINDS), np.inf)
-    kind_before = np.zeros((count + 1, _KINDS), np.int64)
-    cost_to_start[0] = 0.0
+    cost_to_start = np.empty((count + 1, _KINDS))
+    kind_before = np.empty((count + 1, _KINDS), np.int64)
+    for point in range(count + 1):
+        for kind in range(_KINDS):
+            cost_to_stop[point, kind] = np.inf
+            cost_to_start[point, kind] = np.inf if point else 0.0
+            best_start[point, kind] = kind_before[point, kind] = 0
     for stop in range(2, count + 1):
         for start in range(stop - 1):
             costs = _wall_costs(_moments(sums, start, stop), spacing)
@@ -307,8 +365,8 @@ def _line_of(sums: np.ndarray, wall: np.ndarray) -> _Line:
     """Fit a wall's line through the mean of its points. An oblique one follows their principal axis."""
     run = _moments(sums, wall[_START], wall[_STOP])
     is_oblique = wall[_KIND] == _OBLIQUE
-    angle = 0.5 * np.arctan2(2 * run.xy, run.xx - run.yy) if is_oblique else wall[_KIND] * np.pi / 2
-    return _Line(run.x, run.y, np.cos(angle), np.sin(angle))
+    angle = 0.5 * math.atan2(2 * run.xy, run.xx - run.yy) if is_oblique else wall[_KIND] * np.pi / 2
+    return _Line(run.x, run.y, math.cos(angle), math.sin(angle))
 
 
 @inline
@@ -342,7 +400,7 @@ def _write_corners(points: np.ndarray, sums: np.ndarray, walls: np.ndarray, corn
         if abs(sine) > _PARALLEL_SINE:
             to_crossing = ((later.x - earlier.x) * later.dy - (later.y - earlier.y) * later.dx) / sine
             x, y = _point_along(earlier, to_crossing)
-            if np.hypot(x - joint_x, y - joint_y) < _CORNER_REACH + _RIGHT_ANGLE_REACH * abs(sine):
+            if math.hypot(x - joint_x, y - joint_y) < _CORNER_REACH + _RIGHT_ANGLE_REACH * abs(sine):
                 count = _append(corners, count, (x, y))
                 continue
         count = _append(corners, count, _projection(earlier, joint_x, joint_y))
@@ -353,30 +411,30 @@ def _write_corners(points: np.ndarray, sums: np.ndarray, walls: np.ndarray, corn
 @inline
 def _write_circle(points: np.ndarray, corners: np.ndarray) -> int:
     """Write a regular polygon if the points lie on a circle, and otherwise nothing."""
-    x, y = points[:, _X].mean(), points[:, _Y].mean()
+    x, y = _mean(points)
     total = 0.0
     total_squared = 0.0
     for point in range(len(points)):
-        distance = np.hypot(points[point, _X] - x, points[point, _Y] - y)
+        distance = math.hypot(points[point, _X] - x, points[point, _Y] - y)
         total += distance
         total_squared += distance * distance
     radius = total / len(points)
-    variance = total_squared / len(points) - radius**2
-    if radius < _SMALLEST_CIRCLE_RADIUS or variance > (_MOST_RADIUS_SPREAD * radius) ** 2:
+    variance = total_squared / len(points) - radius * radius
+    if radius < _SMALLEST_CIRCLE_RADIUS or math.sqrt(max(variance, 0.0)) > _MOST_RADIUS_SPREAD * radius:
         return 0
     for corner in range(_CIRCLE_CORNERS):
         angle = 2 * np.pi * corner / _CIRCLE_CORNERS
-        corners[corner, _X] = x + radius * np.cos(angle)
-        corners[corner, _Y] = y + radius * np.sin(angle)
+        corners[corner, _X] = x + radius * math.cos(angle)
+        corners[corner, _Y] = y + radius * math.sin(angle)
     return _CIRCLE_CORNERS
 
 
 @inline
 def _write_rectangle(points: np.ndarray, corners: np.ndarray) -> int:
     """Write a rectangle of the ring's proportions and area, for a ring too small to pay for four walls."""
-    left, right = points[:, _X].min(), points[:, _X].max()
-    top, bottom = points[:, _Y].min(), points[:, _Y].max()
-    shrink = np.sqrt(_area(points) / ((right - left) * (bottom - top)))
+    left, right = _extent(points, _X)
+    top, bottom = _extent(points, _Y)
+    shrink = math.sqrt(_area(points) / ((right - left) * (bottom - top)))
     half_width = shrink * (right - left) / 2
     half_height = shrink * (bottom - top) / 2
     for corner, (x_sign, y_sign) in enumerate(((-1, -1), (1, -1), (1, 1), (-1, 1))):
