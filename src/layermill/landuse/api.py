@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 from layermill.errors import OptionError
 from layermill.gis.files import PathLike, Provenance, name_of
-from layermill.gis.parallel.runner import Progress, Runner
+from layermill.gis.parallel.runner import Progress, Runner, one_blas_thread
 from layermill.gis.raster.options import ReadOptions
 from layermill.gis.raster.reader import RasterLike
 from layermill.gis.verbs import verb
@@ -79,6 +79,7 @@ class TrainOptions(ImageOptions, total=False):
 
 @verb
 @documenting(_TRAIN_OPTIONS + IMAGE_OPTIONS)
+@one_blas_thread()
 def train(
     image: RasterLike,
     *,
@@ -137,6 +138,7 @@ def train(
 
 @verb
 @documenting(_TRAIN_OPTIONS + IMAGE_OPTIONS)
+@one_blas_thread()
 def run(
     image: RasterLike,
     *,
@@ -360,6 +362,7 @@ def score(
 
 @verb
 @documenting(IMAGE_OPTIONS)
+@one_blas_thread()
 def change(
     before: "MapLike",
     after: "MapLike",

@@ -7,7 +7,7 @@ from typing import Unpack
 
 from layermill.errors import listing
 from layermill.gis.files import Provenance
-from layermill.gis.parallel.runner import Progress, Runner
+from layermill.gis.parallel.runner import Progress, Runner, one_blas_thread
 from layermill.gis.raster.reader import RasterLike
 from layermill.gis.verbs import verb
 from layermill.landuse.features.indices import missing_indices
@@ -33,6 +33,7 @@ log = logging.getLogger(__name__)
 
 @verb
 @documenting(IMAGE_OPTIONS)
+@one_blas_thread()
 def segment(
     image: RasterLike,
     *,
@@ -89,6 +90,7 @@ def segment(
 
 @verb
 @documenting(IMAGE_OPTIONS)
+@one_blas_thread()
 def scales(
     image: RasterLike,
     *,
@@ -140,6 +142,7 @@ def scales(
 
 @verb
 @documenting(IMAGE_OPTIONS)
+@one_blas_thread()
 def features(
     image: RasterLike,
     *,

@@ -1,12 +1,13 @@
 """The classes of two dates on common ground: from two images and their labels, or from two maps."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from layermill.errors import InputError, OptionError, listing
-from layermill.gis.files import Provenance, name_of
+from layermill.gis.files import name_of
 from layermill.gis.notes import pass_over
 from layermill.gis.ops.common_ground import CommonGround, shared_layer
 from layermill.gis.parallel.runner import Runner
@@ -17,14 +18,14 @@ from layermill.gis.raster.reader import inspect_raster
 from layermill.gis.tiles import tiles
 from layermill.gis.vector.reader import is_vector
 from layermill.landuse.change import UNCERTAIN
+from layermill.landuse.classify.auto import AutoLearner, train_auto
+from layermill.landuse.classify.samples import draw_samples
 from layermill.landuse.dates.comparison import Comparison
 from layermill.landuse.dates.pair import Pair
-from layermill.landuse.features.zonal import pooled_means
+from layermill.landuse.features.components import Components
 from layermill.landuse.inputs import ImageOptions, open_image
 from layermill.landuse.map_pairs import MapLike, read_maps
-from layermill.landuse.objects import Segments
 from layermill.landuse.results import LandUse
-from layermill.landuse.training import Training
 from layermill.learn.labels import LabelClass, LabelsLike, joint_classes, read_labels
 
 
@@ -156,28 +157,27 @@ def _classify(
     """Return each date's (ids, classes) probabilities."""
     hierarchy = comparison.hierarchy
     rasters = pair.before, pair.after
-    record = Provenance("landuse change")
-    training = Training(
-        segments=Segments(pair.both, hierarchy, record, runner), skip_validation=True, seed=seed
-    )
     valid = hierarchy.ids()[:, :] > 0
     known = [set(np.flatnonzero(np.bincount(each.ranks[valid])).tolist()) - {0} for each in taught]
     if max(map(len, known)) < 2:
         raise InputError("The labels have fewer than two classes on ground that both dates show. Label more.")
     unseen = [each.name for rank, each in enumerate(classes, 1) if rank not in known[0] | known[1]]
     pass_over("classes", unseen, "no label on ground that both dates show")
-    fitted = {
-        date: training.fit(rasters[date], taught[date].ranks, runner, {})
-        for date in (0, 1)
-        if len(known[date]) > 1
-    }
+
+    def trained(date: int) -> tuple[AutoLearner, list[int]]:
+        """Return a date's learner, and the position in `classes` of each class that it knows."""
+        raster = rasters[date]
+        samples = draw_samples(read_labels(taught[date].ranks, raster.grid), raster, runner, seed)
+        samples = replace(samples, validates=False)
+        learner, _ = train_auto(raster, hierarchy, samples, Components.fit(raster), runner, seed)
+        return learner, [each.code - 1 for each in samples.classes]
+
+    fitted = {date: trained(date) for date in (0, 1) if len(known[date]) > 1}
 
     def predicted(teacher: int, date: int) -> np.ndarray:
-        model, _, objects = fitted[teacher]
-        mapped = LandUse.classify(model, rasters[date], objects, record, runner)
+        learner, columns = fitted[teacher]
         found = np.zeros((len(comparison.differs), len(classes)), np.float32)
-        columns = [each.code - 1 for each in model.classes]
-        found[:, columns] = pooled_means(mapped.objects, mapped.probabilities, hierarchy.ids(), len(found))[0]
+        found[1:, columns] = learner.predict_objects(rasters[date], hierarchy, runner)[1][1:]
         return found
 
     def of_date(date: int) -> np.ndarray:

@@ -32,8 +32,6 @@ def allocate(areas: np.ndarray, pixels: np.ndarray, points: int, minimum: int) -
     ndarray
         Each stratum's points. They add up to `points`, unless the map has fewer pixels.
     """
-    from scipy.optimize import brentq
-
     needed = int(np.minimum(pixels, FEWEST_POINTS).sum())
     if not needed <= points <= MAX_POINTS:
         raise OptionError(
@@ -48,8 +46,11 @@ def allocate(areas: np.ndarray, pixels: np.ndarray, points: int, minimum: int) -
     def quotas(points_per_area: float) -> np.ndarray:
         return np.clip(points_per_area * areas / areas.sum(), floors, pixels)
 
+    too_low = 0.0
     enough = 2 * np.max(pixels * areas.sum() / areas)
-    exact = quotas(brentq(lambda rate: quotas(rate).sum() - points, 0, enough))
+    while too_low < (middle := (too_low + enough) / 2) < enough:  # bisection spares importing SciPy
+        too_low, enough = (middle, enough) if quotas(middle).sum() < points else (too_low, middle)
+    exact = quotas(enough)
     counts = np.floor(exact + 1e-6).astype(np.int64)
     largest_remainders = np.argsort(counts - exact, kind="stable")[: points - counts.sum()]
     counts[largest_remainders] += 1

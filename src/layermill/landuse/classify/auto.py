@@ -6,9 +6,8 @@ from functools import partial
 from typing import Any, cast
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
-from layermill.gis.parallel.runner import Runner
+from layermill.gis.parallel.runner import Runner, one_blas_thread
 from layermill.gis.planes import values_at
 from layermill.gis.raster.image import Raster
 from layermill.gis.raster.reader import open_raster
@@ -56,20 +55,20 @@ class AutoLearner:
     selectivity : float
         How far an object disregards the vote of a larger one that is unlike it. With 0, all count equally.
     measured : tuple or None
-        The training image's objects and regions, which spare measuring it again.
+        The training image, its objects and its regions, which spare measuring it again.
     """
 
     components: Components
     ensemble: Ensemble
     exponent: float = 1.0
     selectivity: float = _SELECTIVITY
-    measured: tuple[Hierarchy, Regions] | None = field(default=None, compare=False)
+    measured: tuple[Raster, Hierarchy, Regions] | None = field(default=None, compare=False)
 
     def predict_objects(self, raster: Raster, hierarchy: Hierarchy, runner: Runner) -> tuple[int, np.ndarray]:
         """Return the level that is mapped, the finest, and (ids, classes) probabilities of its objects."""
         regions = None
-        if self.measured and self.measured[0] is hierarchy:
-            regions = self.measured[1]
+        if self.measured and self.measured[0] is raster and self.measured[1] is hierarchy:
+            regions = self.measured[2]
         elif self.ensemble.sees_regions:
             regions = Regions.measure(raster, hierarchy, self.components, runner)
         sums = self._summed_probabilities(raster, hierarchy, regions, runner)
@@ -88,7 +87,7 @@ class AutoLearner:
             lattice = Lattice.over(hierarchy.ids(), stride, window)
             return lattice, regions and regions.of_objects(lattice.ids)
 
-        with threadpool_limits(1):
+        with one_blas_thread():
             predict_tile = partial(replace(self, measured=None)._predict_tile, raster)
             found = runner.map(predict_tile, runner.pipeline(task, windows), "Classifying", len(windows))
             for ids, tile_sums in found:
@@ -171,13 +170,13 @@ def train_auto(
         trial = Ensemble.fit(features, samples, fold.train, components.band_count, seed, _SAMPLES_PER_FOLD)
         return votes_for(trial, fold.held_out)
 
-    with threadpool_limits(1):
+    with one_blas_thread():
         regions = Regions.measure(raster, hierarchy, components, runner)
         own = PixelFeatures.anywhere(raster, components, rows, columns, runner)
         features = Features(own, regions.around(object_ids[0]))
         fits = runner.local.map(fit, [Fold.everything(samples), *folds], "Training and validating")
         ensemble, *fold_votes = cast(Iterator[Any], fits)
-        learner = AutoLearner(components, ensemble, measured=(hierarchy, regions))
+        learner = AutoLearner(components, ensemble, measured=(raster, hierarchy, regions))
         if not samples.validates:
             return learner, None
         trials = Trials.of(list(zip(folds, fold_votes, strict=True)), survey, votes_for(ensemble, surveyed))

@@ -1,15 +1,13 @@
 """The paper's way: classify whole objects by their features, each class at its own level."""
 
-from contextlib import nullcontext
 from dataclasses import asdict, dataclass, field
 from functools import partial
 from typing import Any
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from layermill.errors import InputError, OptionError, require_extra
-from layermill.gis.parallel.runner import Runner
+from layermill.gis.parallel.runner import Runner, one_blas_thread
 from layermill.gis.raster.image import Raster
 from layermill.landuse.classify.classifiers import (
     Classifier,
@@ -151,7 +149,7 @@ class ObjectTraining:
         folds = make_folds(samples, count, repeats, self.seed) if samples.validates else []
         # Torch's random state is shared, so networks train one at a time.
         trainer = Runner(1, progress=runner.progress) if self.method in NETWORKS else runner.local
-        with nullcontext() if self.method in NETWORKS else threadpool_limits(1):
+        with one_blas_thread():
             learner, *others = trainer.map(
                 partial(self._fit, object_ids), [Fold.everything(samples), *folds], "Training and validating"
             )

@@ -1,18 +1,19 @@
 """Images whose pixels are worked out from other images, window by window."""
 
 import math
+import threading
 from collections.abc import Callable, Sequence
-from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from layermill.gis.files import paths_in
 from layermill.gis.georef.grid import Grid
+from layermill.gis.parallel.runner import Runner
 from layermill.gis.planes import nearest_indices
 from layermill.gis.raster.bands import Band
 from layermill.gis.raster.image import Raster, stack_bands
-from layermill.gis.tiles import Shape, Window
+from layermill.gis.tiles import Shape, Window, tiles
 
 _KEPT_BYTES = 128 * 2**20
 
@@ -20,7 +21,13 @@ _KEPT_BYTES = 128 * 2**20
 Compute: TypeAlias = Callable[[Window], tuple[np.ndarray, np.ndarray]]
 
 
-def derived_raster(compute: Compute, grid: Grid, bands: Sequence[Band], inputs: Sequence[Raster]) -> Raster:
+def derived_raster(
+    compute: Compute,
+    grid: Grid,
+    bands: Sequence[Band],
+    inputs: Sequence[Raster],
+    runner: Runner | None = None,
+) -> Raster:
     """Make an image that reads like any other.
 
     Parameters
@@ -33,12 +40,14 @@ def derived_raster(compute: Compute, grid: Grid, bands: Sequence[Band], inputs: 
         What `compute` gives.
     inputs : sequence of Raster
         The images that it reads, whose files give the new one its name.
+    runner : Runner, optional
+        Its threads work out a small image, which is kept. The default is one thread.
 
     Returns
     -------
     Raster
     """
-    return stack_bands([_DerivedSource(compute, grid, bands, inputs)])
+    return stack_bands([_DerivedSource(compute, grid, bands, inputs, runner.threads if runner else 1)])
 
 
 class _DerivedSource:
@@ -49,7 +58,12 @@ class _DerivedSource:
     colormap: Any = None
     bad_bands: frozenset[int] = frozenset()
 
-    def __init__(self, compute: Compute, grid: Grid, bands: Sequence[Band], inputs: Sequence[Raster]) -> None:
+    def __init__(
+        self, compute: Compute, grid: Grid, bands: Sequence[Band], inputs: Sequence[Raster], threads: int
+    ) -> None:
+        self._threads = threads
+        self._lock = threading.Lock()
+        self._kept: tuple[np.ndarray, np.ndarray] | None = None
         self._compute = compute
         self.grid = grid
         self.bands = list(bands)
@@ -58,17 +72,28 @@ class _DerivedSource:
         self.tags: dict[str, str] = {}
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_whole"}
+        return vars(self) | {"_threads": 1, "_lock": None, "_kept": None}
 
-    @cached_property
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _lock=threading.Lock())
+
     def _whole(self) -> tuple[np.ndarray, np.ndarray]:
-        return self._compute(Window.whole(self.grid.shape))
+        values = np.empty((len(self.bands), *self.grid.shape), self.dtype)
+        valid = np.empty(self.grid.shape, bool)
+
+        def fill(tile: Window) -> None:
+            values[:, *tile.slices], valid[tile.slices] = self._compute(tile)
+
+        list(Runner(self._threads).pipeline(fill, tiles(self.grid.shape)))
+        return values, valid
 
     def _window(self, window: Window) -> tuple[np.ndarray, np.ndarray]:
         """An image is read many times over, so a small one is worked out once."""
         if len(self.bands) * math.prod(self.grid.shape) * self.dtype.itemsize > _KEPT_BYTES:
             return self._compute(window)
-        values, valid = self._whole
+        with self._lock:  # `cached_property` has one lock for all images, and one may be made from another
+            self._kept = self._kept or self._whole()
+        values, valid = self._kept
         return values[:, *window.slices], valid[window.slices]
 
     def close(self) -> "_DerivedSource":

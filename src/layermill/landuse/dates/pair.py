@@ -14,7 +14,7 @@ from layermill.gis.ops.registration import OVERVIEW, NotAligned, register
 from layermill.gis.ops.warp import PixelMapping, between_grids, warp
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.planes import Computed
-from layermill.gis.raster.image import Image, Raster
+from layermill.gis.raster.image import Raster
 from layermill.gis.tiles import Shape, Window, overview_shape, sample_tiles
 from layermill.landuse.dates.derived import derived_raster
 from layermill.landuse.transfer.bands import band_positions, described
@@ -71,7 +71,7 @@ class Pair:
             If the bands differ, or the images do not show the same ground.
         """
         after = _with_bands_of(before, after)
-        stated = _stacked(before, after, Affine.identity())
+        stated = _stacked(before, after, Affine.identity(), runner)
         if not stated.has_data():
             raise InputError(
                 f"{after.name}: shares no ground with {before.name}. Check the files and their CRS."
@@ -81,7 +81,7 @@ class Pair:
             shift = _registration(before, after, stated, runner) if align else Affine.identity()
         except NotAligned as error:
             shift, failure = Affine.identity(), error
-        normalisation = _normalisation(_stacked(before, after, shift))
+        normalisation = _normalisation(_stacked(before, after, shift, runner))
         if failure and normalisation.misfit > _MISFIT_IN_PLACE:
             raise NotAligned(
                 f"{before.name} and {after.name} cannot be aligned: {failure}. Check that they show one "
@@ -89,7 +89,7 @@ class Pair:
                 "If you know that they lie in place, give `align=False`."
             )
         note("second_date", **moves_px(shift, before.shape), misfit=round(normalisation.misfit, 2))
-        both = _stacked(before, after, shift, normalisation)
+        both = _stacked(before, after, shift, runner, normalisation)
         count = len(before.bands)
         first, second = (
             replace(both.select(range(start, start + count)), bands=before.bands) for start in (0, count)
@@ -115,14 +115,14 @@ def _with_bands_of(before: Raster, after: Raster) -> Raster:
 
 
 def _stacked(
-    before: Raster, after: Raster, shift: Affine, normalisation: Normalisation | None = None
+    before: Raster, after: Raster, shift: Affine, runner: Runner, normalisation: Normalisation | None = None
 ) -> Raster:
     to_after = _mapping(before.grid, after, shift)
     bands = [
         replace(band, name=f"{date}_{band.name}") for date in ("before", "after") for band in before.bands
     ]
     compute = partial(_read_both, before, after, to_after, normalisation)
-    return derived_raster(compute, before.grid, bands, [before, after])
+    return derived_raster(compute, before.grid, bands, [before, after], runner)
 
 
 def _mapping(grid: Grid, after: Raster, shift: Affine) -> Affine | PixelMapping:
@@ -188,43 +188,45 @@ def _registration(before: Raster, after: Raster, stated: Raster, runner: Runner)
     """Find where the second date really shows each pixel of the first, in the first's pixel coordinates."""
     small = overview_shape(before.shape, OVERVIEW)
     shapes = small, before.shape
-    coarse = register(*_greys(stated.read(shape=small)), runner=runner)
+    overview = stated.read(shape=small)
+    coarse = register(*_greys(overview.pixels, overview.valid), runner=runner)
     if coarse.sharpness < LEAST_SHARPNESS:
         raise NotAligned("their details match no better than by chance")
     found = coarse.enlarged(shapes, shapes).transform
     if small != before.shape:
-        found @= _remaining_shift(_stacked(before, after, found), runner)
+        found @= _remaining_shift(before, after, found, runner)
     corners = np.array([(0, 0), (1, 0), (0, 1), (1, 1)]) * before.shape[::-1]
     moves = apply_affine(found, corners) - corners
     whole = moves.mean(axis=0).round()
     return Affine.translation(*whole) if np.abs(moves - whole).max() < _WHOLE_PIXEL else found
 
 
-def _remaining_shift(both: Raster, runner: Runner) -> Affine:
+def _remaining_shift(before: Raster, after: Raster, shift: Affine, runner: Runner) -> Affine:
     """Measure at full size what an overview is too coarse to show."""
+    to_after = _mapping(before.grid, after, shift)
     shifts = []
-    for window in sample_tiles(both.shape, _DETAIL_PX, 5):
+    for window in sample_tiles(before.shape, _DETAIL_PX, 5):
         centre = np.array([window.shape[::-1]]) / 2
         try:
-            found = register(*_greys(both.read(window)), runner=runner)
+            found = register(*_greys(*_read_both(before, after, to_after, None, window)), runner=runner)
         except NotAligned:
             continue
         shifts.append(apply_affine(found.transform, centre)[0] - centre[0])
     return Affine.translation(*np.median(shifts, axis=0)) if shifts else Affine.identity()
 
 
-def _greys(both: Image) -> tuple[np.ndarray, np.ndarray]:
+def _greys(both: np.ndarray, valid: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Make a grey picture of each date. Its gaps take the nearest values, so that they make no edges."""
     from scipy.ndimage import distance_transform_edt
 
-    if not both.valid.any():
+    if not valid.any():
         raise NotAligned("they have too little ground in common")
-    nearest = tuple(distance_transform_edt(~both.valid, return_distances=False, return_indices=True))
+    nearest = tuple(distance_transform_edt(~valid, return_distances=False, return_indices=True))
     greys = []
-    for bands in np.split(both.pixels, 2):
-        grey = np.zeros(both.valid.shape, np.float32)
+    for bands in np.split(both, 2):
+        grey = np.zeros(valid.shape, np.float32)
         for band in bands:
-            low, high = np.percentile(band[both.valid][::7], [2, 90])  # cloud must not set the contrast
+            low, high = np.percentile(band[valid][::7], [2, 90])  # cloud must not set the contrast
             grey += ((band - low) / ((high - low) or 1)).clip(0, 1.5)
         greys.append(grey[nearest])
     return greys[0], greys[1]
