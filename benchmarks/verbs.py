@@ -2,6 +2,7 @@
 
 Words pick the cases whose names hold them; `first-run` also times each workflow with nothing compiled.
 A case's gap is its Python time over the time to read its inputs. The worst gaps are listed last.
+benchmarks/starting.py has the targets for the first demo and for small runs.
 """
 
 import os
@@ -79,6 +80,7 @@ def cases(size: str) -> Iterator[Case]:
     yield case("landuse train", [image], "landuse.model", labels=labels)
     yield case("landuse run", [image], "map.gpkg", model=out("landuse.model"))
     yield case("landuse score", [out("map.gpkg")], truth=labels)
+    yield case("landuse sample", [out("map.gpkg")], "sample.gpkg", points=2000 if large else 100)
     yield case("landuse change", [out("map.gpkg"), labels], "change.gpkg")
 
     cell, scale = (
@@ -86,6 +88,7 @@ def cases(size: str) -> Iterator[Case]:
     )
     yield case("chart run", [cell], "chart.gpkg", scale=scale)
     yield case("chart audit", [out("chart.gpkg")], source=cell)
+    yield case("chart compare", [out("chart.gpkg")], "differences.gpkg", survey=cell)
     if not large:
         yield case("chart train", [data("chart", "enc", "US5MD1MC")], "chart.model", scale=30_000, steps=50)
 
@@ -109,6 +112,7 @@ def cases(size: str) -> Iterator[Case]:
     photos = data("scenes", "outdoor", "train" if large else "test")
     yield case("scenes train", [photos], "scenes.model", method="auto" if large else "gist")
     yield case("scenes run", [data("scenes", "outdoor", "test")], "found.csv", model=out("scenes.model"))
+    yield case("scenes group", [photos], "groups.csv")
     yield case("scenes score", [out("found.csv")], truth=data("scenes", "outdoor", "labels.csv"))
 
 

@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import asdict, dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -24,7 +24,7 @@ from layermill.scenes.matching.matcher import Matcher
 from layermill.scenes.matching.methods import HabitatMethod, Method, unpack_method
 from layermill.scenes.matching.references import References
 from layermill.scenes.matching.selection import siglip_helps
-from layermill.scenes.matching.validation import OutOfFold, Validation, cross_validate
+from layermill.scenes.matching.validation import OutOfFold, Validation, cross_validate, one_blas_thread
 from layermill.scenes.naming.answers import Answers
 from layermill.scenes.photos.inventory import Source, is_photo_table
 from layermill.scenes.photos.labels import shareable_name
@@ -152,6 +152,7 @@ class Model(StoredModel, Result):
     title = "Scene model"
 
     @classmethod
+    @one_blas_thread()
     def fit(
         cls,
         references: References,
@@ -181,8 +182,9 @@ class Model(StoredModel, Result):
                 runner=runner,
             )
 
+        fitted = runner.meanwhile(partial(method.fit, references.descriptors, classes, options.seed))
         held_out = validate(method, references)
-        matcher: Matcher = method.fit(references.descriptors, classes, options.seed)
+        matcher: Matcher = fitted()
         if isinstance(method, HabitatMethod):
             plain = replace(references, descriptors=method.dino_part(references.descriptors))
             without = validate(method.dino, plain)

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+from threadpoolctl import threadpool_limits
 
 from layermill.scenes.descriptors.duplicates import duplicate_pairs
 from layermill.scenes.descriptors.neighbours import normalise
@@ -72,8 +73,9 @@ def _look_alikes(appearance: np.ndarray, groups: int | None, seed: int) -> np.nd
     points = normalise(appearance - appearance.mean(axis=0))
     # Few axes can separate so few groups, and the rest only add noise.
     axes = min(max(count - 2, _MIN_AXES), *points.shape)
-    points = normalise(PCA(axes, random_state=seed).fit_transform(points))
-    codes = KMeans(count, n_init=10, random_state=seed).fit_predict(points)
+    with threadpool_limits(1):  # these threads spin while they wait, which on busy cores takes far longer
+        points = normalise(PCA(axes, random_state=seed).fit_transform(points))
+        codes = KMeans(count, n_init=10, random_state=seed).fit_predict(points)
     largest_first = np.argsort(-np.bincount(codes), kind="stable")
     return np.argsort(largest_first)[codes]
 

@@ -1,8 +1,12 @@
 """Cross-validation on the reference photos."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from importlib import import_module
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from layermill.gis.parallel.runner import Runner
 from layermill.learn.scores import auroc
@@ -16,6 +20,8 @@ from layermill.scenes.photos.visits import NO_GROUP
 
 #: The prediction for a photo that has no group, or whose class is in no other fold.
 UNSCORED = -1
+
+_MOST_FOLDS_AT_ONCE = 5  # each holds a copy of the descriptors
 
 
 @dataclass(frozen=True)
@@ -133,6 +139,14 @@ class OutOfFold:
         return confidence
 
 
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """Leave the cores to the folds. BLAS's threads spin, and on busy cores take a hundred times as long."""
+    import_module("scipy.linalg")  # its BLAS must be loaded to be limited
+    with threadpool_limits(1):
+        yield
+
+
 def cross_validate(
     method: Method,
     references: References,
@@ -146,9 +160,11 @@ def cross_validate(
     """Hold out each fold of whole `groups` in turn. A photo in `NO_GROUP` is on neither side."""
     grouped = np.flatnonzero(groups != NO_GROUP)
     fold_of = group_folds(references.classes[grouped], groups[grouped], folds, seed)
-    fold_count = fold_of.max() + 1
     answers = OutOfFold(method, references)
-    for fold in range(fold_count):
-        runner.report("Validating", fold / fold_count)
+
+    def hold_out(fold: int) -> None:
         answers.add_fold(grouped[fold_of != fold], grouped[fold_of == fold], top, seed)
+
+    few_threads = Runner(min(runner.threads, _MOST_FOLDS_AT_ONCE), progress=runner.progress)
+    list(few_threads.map(hold_out, range(fold_of.max() + 1), "Validating"))
     return answers

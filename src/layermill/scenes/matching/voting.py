@@ -103,6 +103,7 @@ def principal_axes(descriptors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
     scaler = StandardScaler()
     standardised = scaler.fit_transform(descriptors.astype(np.float64))
+    solver = "covariance_eigh" if len(descriptors) > descriptors.shape[1] else "full"
     with np.errstate(invalid="ignore"):  # identical photos have no variance to share out
-        pca = PCA(_KEPT_VARIANCE, svd_solver="covariance_eigh").fit(standardised)
+        pca = PCA(_KEPT_VARIANCE, svd_solver=solver).fit(standardised)
     return scaler.mean_, pca.components_.T / scaler.scale_[:, None]
