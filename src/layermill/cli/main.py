@@ -17,13 +17,19 @@ _COMMANDS = ("demo", "info", "view", "qgis", "landuse", "chart", "water", "build
 _STARTING_S = 2.0
 
 
+def _collect_from_now_on() -> None:
+    gc.collect()
+    gc.freeze()  # what is left is mostly modules, which later collections need not search
+    gc.enable()
+
+
 class _Layermill(click.Group):
     """Loads `cli/NAME.py` for the command NAME, and turns errors into one line and an exit status."""
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         """Run as the whole process, sparing a small command the third of its time that finds no garbage."""
         gc.disable()  # imports make a million objects that all stay
-        started = threading.Timer(_STARTING_S, gc.enable)
+        started = threading.Timer(_STARTING_S, _collect_from_now_on)
         started.daemon = True
         started.start()
         try:
