@@ -16,7 +16,7 @@ from benchmarks.measuring import best_seconds, data, target
 from layermill.buildings import Model, regularise
 from layermill.buildings.imagery.view import ground_pixel_m, view_of
 from layermill.buildings.model import MIN_CONFIDENCE
-from layermill.buildings.net.inference import empty_maps, predict_maps
+from layermill.buildings.net.inference import predict_maps
 from layermill.buildings.polygons.extraction import TOLERANCE_PIXELS
 from layermill.buildings.polygons.footprints import read_footprints
 from layermill.buildings.polygons.instances import finished_buildings, instances_of
@@ -37,8 +37,7 @@ def traced(scene):
     (image, truth), model = files(scene), Model.load()
     raster = open_raster(image)
     view = view_of(raster, model.pixel_m, ground_pixel_m(raster))
-    maps = empty_maps(view)
-    rows = finished_buildings(maps, view.shape, Runner(), predict_maps(maps, view, model, "auto", Runner()))
+    rows = finished_buildings(predict_maps(view, model, "auto", Runner()), view.shape, Runner())
     found = instances_of(joined([row.pieces for row in rows]))
     true = shapely.intersection(view.from_image(shapes_on_grid(read_vector(truth), raster.grid)), view.frame)
     kept, in_metres = (

@@ -13,7 +13,7 @@ from affine import Affine
 from layermill import InputError, buildings
 from layermill.buildings.imagery.pansharpen import open_image
 from layermill.buildings.imagery.view import ground_pixel_m, view_of
-from layermill.buildings.net.targets import Maps, rasterize_targets
+from layermill.buildings.net.targets import MapTile, rasterize_targets
 from layermill.buildings.polygons import extraction, instances
 from layermill.buildings.polygons.extraction import candidates_in
 from layermill.buildings.polygons.instances import finished_buildings, instances_of
@@ -52,7 +52,7 @@ def test_a_large_scene_in_parts_and_on_disk_gives_the_same_houses(
 ):
     image = aerial(village().pixels)
     whole = buildings.run(image, model=mini)
-    monkeypatch.setattr("layermill.buildings.net.inference.IN_MEMORY_BYTES", 2 * 192 * 192)
+    monkeypatch.setattr("layermill.gis.planes.IN_MEMORY_BYTES", 1000)
     monkeypatch.setattr("layermill.buildings.polygons.extraction.BATCH_POLYGONS", 5)
     monkeypatch.setattr("layermill.gis.vector.stored_shapes._IN_MEMORY_BYTES", 100)
     monkeypatch.setattr("layermill.gis.vector.stored_shapes._BATCH_BYTES", 500)
@@ -69,7 +69,8 @@ def test_a_large_scene_in_parts_and_on_disk_gives_the_same_houses(
 
 def true_maps(shapes, cells):
     targets = (rasterize_targets(shapes, np.ones(cells)) * 255).astype(np.uint8)
-    return Maps(targets[0].clip(1), *targets[1:5])
+    targets[0] = targets[0].clip(1)
+    return [MapTile(tile, targets[:5, *tile.slices]) for tile in tiles(cells, 200)]
 
 
 def test_a_building_wider_than_the_flood_margin_stays_one(monkeypatch):
@@ -84,16 +85,9 @@ def test_a_building_wider_than_the_flood_margin_stays_one(monkeypatch):
 def test_buildings_are_finished_while_later_tiles_are_predicted():
     corners = np.random.default_rng(0).uniform(0, 25, (14, 14, 2)) + np.mgrid[:14, :14].T * 80
     truth = shapely.box(*corners.reshape(-1, 2).T, *(corners.reshape(-1, 2) + 50).T)
-    targets = np.array(true_maps(truth, (1700, 1130)))
-    maps, events, areas = np.zeros_like(targets), [], []
-
-    def predicting():
-        for cells in tiles((1700, 1130), 300):
-            maps[:, *cells.slices] = targets[:, *cells.slices]
-            events.append("predicted")
-            yield cells
-
-    for row in finished_buildings(Maps(*maps), (3400, 2260), Runner(jobs=1), predicting()):
+    events, areas = [], []
+    predicting = (events.append("predicted") or tile for tile in true_maps(truth, (1700, 1130)))
+    for row in finished_buildings(predicting, (3400, 2260), Runner(jobs=1)):
         events.append("finished")
         areas.extend(shapely.area(instances_of(row.pieces).polygons) / 4)
     assert "predicted" in events[events.index("finished") :]

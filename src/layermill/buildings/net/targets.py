@@ -3,13 +3,14 @@
 The maps have half the input's resolution. Their pixels are called cells, and their values run from 0 to 1.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 import shapely
 
 from layermill.gis.kernels import inline, kernel
-from layermill.gis.planes import Plane
+from layermill.gis.tiles import Window
 
 #: The share of a cell that is building.
 BODY = 0
@@ -34,14 +35,16 @@ _MARGIN_CELLS = 2  # how far outside a polygon its outline map reaches, rounded 
 _X0, _Y0, _X1, _Y1 = range(4)
 
 
-class Maps(NamedTuple):
-    """The predicted maps of a scene, scaled to bytes. `body` is 0 only where there is no data."""
+class MapTile(NamedTuple):
+    """The predicted `maps` of some `cells`, as bytes of (5, rows, columns). `BODY` is 0 only without data."""
 
-    body: Plane
-    outline: Plane
-    distance: Plane
-    cosine: Plane
-    sine: Plane
+    cells: Window
+    maps: np.ndarray
+
+
+def in_cells(pixels: Window) -> Window:
+    """Return the cells of a window of pixels that starts at a cell's corner."""
+    return Window(*(math.ceil(edge / CELL_PIXELS) for edge in pixels))
 
 
 def edges_of(polygons: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -12,8 +12,8 @@ import numpy as np
 import shapely
 
 from layermill.buildings.imagery.view import View
-from layermill.buildings.net.inference import Detector, empty_maps, predict_maps
-from layermill.buildings.net.targets import Maps
+from layermill.buildings.net.inference import Detector, predict_maps
+from layermill.buildings.net.targets import MapTile, in_cells
 from layermill.buildings.polygons.instances import Finished, Instances, finished_buildings, instances_of
 from layermill.buildings.polygons.neighbours import align_directions, largest_parts, overlapping_groups
 from layermill.buildings.polygons.regularisation import (
@@ -26,7 +26,7 @@ from layermill.buildings.polygons.regularisation import (
 from layermill.buildings.polygons.tables import joined, rows_of
 from layermill.buildings.polygons.watershed import Pieces
 from layermill.gis.parallel.runner import Runner
-from layermill.gis.planes import Plane
+from layermill.gis.planes import Plane, new_plane
 from layermill.gis.tiles import Window
 from layermill.gis.vector.stored_shapes import StoredShapes
 
@@ -67,21 +67,21 @@ def extract(
 
     With `near`, a geometry in the view's pixels, only the tiles that it touches are searched.
     """
-    maps = empty_maps(view)
-    with closing(predict_maps(maps, view, model, device, runner, near)) as filled:
-        return candidates_in(maps, view, Runner(runner.jobs), filled)
+    with closing(predict_maps(view, model, device, runner, near)) as predicted:
+        return candidates_in(predicted, view, runner)
 
 
-def candidates_in(maps: Maps, view: View, runner: Runner, filled: Iterable[Window] = ()) -> Candidates:
-    """Outline the buildings in a view's maps. The arguments are those of `finished_buildings`."""
-    finished = finished_buildings(maps, view.shape, runner, filled)
-    fitted = runner.map(partial(_fitted, view), _neighbourhoods(finished), "Straightening outlines")
+def candidates_in(predicted: Iterable[MapTile], view: View, runner: Runner) -> Candidates:
+    """Outline the buildings in the tiles of a view's maps, which come row by row."""
+    body = new_plane(in_cells(Window.whole(view.shape)).shape, np.uint8)
+    finished = finished_buildings(predicted, view.shape, runner, body)
+    fitted = runner.pipeline(partial(_fitted, view), _neighbourhoods(finished))
     outlines = StoredShapes()
     confidence = []
-    for batch in runner.map(partial(_parted, view), _in_whole_groups(fitted), "Parting neighbours"):
+    for batch in runner.pipeline(partial(_parted, view), _in_whole_groups(fitted)):
         outlines.extend(batch.polygons)
         confidence.append(batch.confidence)
-    return Candidates(outlines, np.concatenate(confidence), maps.body)
+    return Candidates(outlines, np.concatenate(confidence), body)
 
 
 def _neighbourhoods(finished: Iterable[Finished]) -> Iterator[_Neighbourhood]:

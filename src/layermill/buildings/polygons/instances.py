@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import shapely
 
-from layermill.buildings.net.targets import BODY, CELL_PIXELS, COSINE, MAP_COUNT, SINE, Maps
+from layermill.buildings.net.targets import BODY, CELL_PIXELS, COSINE, MAP_COUNT, SINE, MapTile, in_cells
 from layermill.buildings.polygons.tables import joined, rows_of
 from layermill.buildings.polygons.watershed import (
     MARGIN_CELLS,
@@ -20,11 +20,12 @@ from layermill.buildings.polygons.watershed import (
 )
 from layermill.gis.ops.components import connected_components
 from layermill.gis.parallel.runner import Runner
-from layermill.gis.tiles import Shape, Window, tiles
+from layermill.gis.planes import DiskPlane
+from layermill.gis.tiles import TILE, Shape, Window, tiles
 
 #: Smaller buildings are dropped. This is 5 m² at the shipped model's 0.25 m.
 SMALLEST_PIXELS = 80
-_TILE_CELLS = 512
+_TILE_CELLS = TILE  # as threads may write only to different tiles of a plane on disk
 
 
 class Instances(NamedTuple):
@@ -48,32 +49,33 @@ class Finished(NamedTuple):
 
 
 def finished_buildings(
-    maps: Maps, shape: Shape, runner: Runner, filled: Iterable[Window] = ()
+    predicted: Iterable[MapTile], shape: Shape, runner: Runner, body: np.ndarray | DiskPlane | None = None
 ) -> Iterator[Finished]:
     """Split the building map into single buildings, from the top down.
 
     Parameters
     ----------
-    maps : Maps
-        The network's maps of a view.
+    predicted : iterable of MapTile
+        The network's maps of a view, row by row. Each is held only while it is needed.
     shape : tuple of int
         The view's rows and columns, in pixels.
     runner : Runner
         Where tiles are traced.
-    filled : iterable of Window
-        If the maps are still being filled, row by row: the cells of each tile as it is done.
+    body : ndarray or DiskPlane, optional
+        A plane of cells, which is filled with the `BODY` map.
 
     Yields
     ------
     Finished
         The buildings that end in each row of tiles. The last has an infinite `frontier`.
     """
-    traced = runner.map(partial(watershed_tile, maps, shape), _when_filled(maps, filled), "Tracing")
+    cells = in_cells(Window.whole(shape))
+    traced = runner.pipeline(partial(_traced, shape, body), _when_predicted(predicted, cells.shape))
     seams = _Seams()
     waiting: list[Pieces] = []
     for bottom, row in groupby(traced, lambda each: each.tile.bottom):
         pieces = joined([*waiting, *map(seams.numbered, row)])
-        is_last = bottom == maps.body.shape[0]
+        is_last = bottom == cells.bottom
         building, goes_on = seams.buildings_of(pieces.numbers)
         goes_on &= not is_last
         waiting = [rows_of(pieces, goes_on)]
@@ -81,18 +83,36 @@ def finished_buildings(
         yield Finished(rows_of(pieces._replace(numbers=building), ~goes_on), frontier)
 
 
-def _when_filled(maps: Maps, filled: Iterable[Window]) -> Iterator[Window]:
-    """Yield each tile as soon as it and its margin are filled."""
-    filling = iter(filled)
-    rows, columns = maps.body.shape
-    past_the_end = Window(rows, columns, rows, columns)
-    latest = Window(0, 0, 0, 0)
-    for tile in tiles((rows, columns), _TILE_CELLS):
-        context = tile.grown(MARGIN_CELLS, (rows, columns))
-        while not _is_filled(context, latest):
-            latest = next(filling, past_the_end)
-        yield tile
-    next(filling, None)  # lets a generator run to its end
+class _Tile(NamedTuple):
+    """Some `cells` to trace, their `context`, and the predictions that lie `under` that."""
+
+    cells: Window
+    context: Window
+    under: list[MapTile]
+
+
+def _when_predicted(predicted: Iterable[MapTile], shape: Shape) -> Iterator[_Tile]:
+    """Yield each tile of cells as soon as it and its margin are predicted."""
+    upcoming = iter(predicted)
+    held: list[MapTile] = []
+    for cells in tiles(shape, _TILE_CELLS):
+        context = cells.grown(MARGIN_CELLS, shape)
+        while not (held and _is_filled(context, held[-1].cells)) and (latest := next(upcoming, None)):
+            held.append(latest)
+        if not cells.left:
+            held = [each for each in held if each.cells.bottom > context.top]
+        yield _Tile(cells, context, [each for each in held if all(each.cells.overlap(context).shape)])
+    next(upcoming, None)  # lets a generator run to its end
+
+
+def _traced(shape: Shape, body: np.ndarray | DiskPlane | None, tile: _Tile) -> Traced:
+    maps = np.zeros((MAP_COUNT, *tile.context.shape), np.uint8)
+    for cells, values in tile.under:
+        shared = cells.overlap(tile.context)
+        maps[:, *shared.within(tile.context)] = values[:, *shared.within(cells)]
+    if body is not None:
+        body[tile.cells.slices] = maps[BODY][tile.cells.within(tile.context)]
+    return watershed_tile(maps, tile.context, tile.cells, shape)
 
 
 def _is_filled(window: Window, latest: Window) -> bool:

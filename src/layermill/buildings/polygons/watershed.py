@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 import shapely
 
-from layermill.buildings.net.targets import BODY, CELL_PIXELS, DISTANCE, MAP_COUNT, OUTLINE, Maps
-from layermill.gis.kernels import inline, kernel
+from layermill.buildings.net.targets import BODY, CELL_PIXELS, DISTANCE, MAP_COUNT, OUTLINE
+from layermill.gis.kernels import in_place, inline
 from layermill.gis.ops.components import label_array
 from layermill.gis.ops.polygonize import polygonize
 from layermill.gis.parallel.runner import Runner
@@ -65,24 +65,24 @@ class Traced(NamedTuple):
     rims: list[Rim]
 
 
-def watershed_tile(maps: Maps, shape: Shape, tile: Window) -> Traced:
+def watershed_tile(cells: np.ndarray, context: Window, tile: Window, shape: Shape) -> Traced:
     """Find the pieces of buildings in one tile.
 
     Parameters
     ----------
-    maps : Maps
-        The maps of a view, which are filled to `MARGIN_CELLS` around the tile.
-    shape : tuple of int
-        The rows and columns of the view, in pixels.
+    cells : ndarray, (5, rows, columns)
+        The maps of `context`.
+    context : Window
+        The tile with a margin of `MARGIN_CELLS`.
     tile : Window
         The tile, in cells.
+    shape : tuple of int
+        The rows and columns of the whole view, in pixels.
 
     Returns
     -------
     Traced
     """
-    context = tile.grown(MARGIN_CELLS, maps.body.shape)
-    cells = np.stack([plane[context.slices] for plane in maps])
     relief = _relief(cells)
     markers = _label_markers((relief >= MARKER_THRESHOLD) & (cells[BODY] >= BODY_THRESHOLD))
 
@@ -159,7 +159,7 @@ def _bilinear(cells: np.ndarray, row: int, next_row: int, column: int, next_colu
     return (3 * in_row + in_next_row + 2) // 4
 
 
-@kernel
+@in_place
 def _fill_pixels(
     body: np.ndarray, relief: np.ndarray, markers: np.ndarray, labels: np.ndarray, heights: np.ndarray
 ) -> None:
@@ -198,7 +198,7 @@ def _claim_neighbours(
             queues[queue, _TAIL] = neighbour
 
 
-@kernel
+@in_place
 def _flood(
     labels: np.ndarray, heights: np.ndarray, width: int, queues: np.ndarray, next_in_queue: np.ndarray
 ) -> None:
@@ -226,7 +226,7 @@ def _sum_by_piece(
     return map_sums, cell_counts
 
 
-@kernel
+@in_place
 def _add_cells(
     ids: np.ndarray, cells: np.ndarray, top: int, left: int, map_sums: np.ndarray, cell_counts: np.ndarray
 ) -> None:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from layermill.gis.kernels import inline, kernel, vectorised
+from layermill.gis.kernels import in_place, inline, kernel, vectorised
 
 _STARTS = 4
 _START_POINTS = 1500
@@ -35,14 +35,19 @@ def colour_bins(rgb: np.ndarray, bits: int) -> np.ndarray:
     return bins
 
 
-@kernel
+@in_place
 def _fill_bins(rgb: np.ndarray, bits: int, bins: np.ndarray) -> None:
-    dropped_bits = 8 - bits
     for pixel in range(len(bins)):
-        red = rgb[0, pixel] >> dropped_bits
-        green = rgb[1, pixel] >> dropped_bits
-        blue = rgb[2, pixel] >> dropped_bits
-        bins[pixel] = (red << bits | green) << bits | blue
+        bins[pixel] = _bin_of(rgb, pixel, bits)
+
+
+@inline
+def _bin_of(rgb: np.ndarray, pixel: int, bits: int) -> int:
+    dropped_bits = 8 - bits
+    red = rgb[0, pixel] >> dropped_bits
+    green = rgb[1, pixel] >> dropped_bits
+    blue = rgb[2, pixel] >> dropped_bits
+    return (red << bits | green) << bits | blue
 
 
 def bin_centres(bits: int) -> np.ndarray:
@@ -54,11 +59,20 @@ def bin_centres(bits: int) -> np.ndarray:
 
 def histogram(rgb: np.ndarray, bits: int) -> Histogram:
     """Count (3, n) uint8 colours in bins that keep `bits` of each channel."""
-    bins = colour_bins(rgb, bits)
-    counts = np.bincount(bins)
+    sums = np.zeros((1 << 3 * bits, 3), np.int64)
+    counts = np.zeros(len(sums), np.int64)
+    _count_colours(np.ascontiguousarray(rgb), bits, sums, counts)
     used = np.flatnonzero(counts)
-    sums = np.column_stack([np.bincount(bins, channel)[used] for channel in rgb])
-    return Histogram(sums / counts[used, None], counts[used])
+    return Histogram(sums[used] / counts[used, None], counts[used])
+
+
+@in_place
+def _count_colours(rgb: np.ndarray, bits: int, sums: np.ndarray, counts: np.ndarray) -> None:
+    for pixel in range(rgb.shape[1]):
+        colour_bin = _bin_of(rgb, pixel, bits)
+        counts[colour_bin] += 1
+        for channel in range(3):
+            sums[colour_bin, channel] += rgb[channel, pixel]
 
 
 def fuzzy_c_means(

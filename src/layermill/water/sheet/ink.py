@@ -9,7 +9,7 @@ from enum import IntEnum
 
 import numpy as np
 
-from layermill.gis.kernels import inline, kernel
+from layermill.gis.kernels import in_place, inline
 from layermill.water.sheet.morphology import blurred, box_mean, closed, dilated
 
 #: Blueness is stored as uint8, in steps of 1 / BLUE_STEPS.
@@ -59,7 +59,7 @@ def blueness(rgb: np.ndarray, background: np.ndarray) -> np.ndarray:
     return result
 
 
-@kernel
+@in_place
 def _fill_blueness(rgb: np.ndarray, background: np.ndarray, result: np.ndarray) -> None:
     half = np.float32(0.5)
     for pixel in range(len(result)):

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from layermill.errors import OptionError
 from layermill.gis.georef.grid import Grid
 from layermill.gis.ops.rasterize import shape_mask
 from layermill.gis.parallel.runner import Runner
+from layermill.gis.planes import Computed, Plane
 from layermill.gis.raster.image import Raster
 from layermill.gis.raster.pictures import Picture, true_colour
 from layermill.gis.tiles import Window, sample_tiles, tiles
@@ -94,14 +96,14 @@ class Sheet:
         paths = self.whole.raster.paths
         return paths[0].stem if paths else "scan"
 
-    @property
+    @cached_property
     def extent(self) -> shapely.Polygon:
         """The map's outline in pixels."""
         height, width = self.grid.shape
         whole = shapely.box(0, 0, width, height)
         return whole if self.frame is None else whole & shapely.Polygon(self.frame)
 
-    @property
+    @cached_property
     def bounds(self) -> Window:
         """The smallest window that holds the map."""
         left, top, right, bottom = self.extent.bounds
@@ -187,7 +189,16 @@ def has_white_paper(overview: Overview) -> bool:
 
 def _inside(picture: Picture, frame: np.ndarray) -> Picture:
     raster = picture.raster
-    return replace(picture, raster=raster.restricted(shape_mask([shapely.Polygon(frame)], raster.shape)))
+    outline = shapely.Polygon(frame)
+    inside = Computed(raster.shape, partial(_within, outline, shape_mask([outline], raster.shape)))
+    return replace(picture, raster=raster.restricted(inside))
+
+
+def _within(frame: shapely.Polygon, drawn: Plane, window: Window) -> np.ndarray:
+    """Which pixels of a window lie in the frame. Most windows do so wholly, and need no drawing."""
+    if frame.contains(shapely.box(window.left, window.top, window.right, window.bottom)):
+        return np.ones(window.shape, bool)
+    return drawn[window.slices]
 
 
 def _samples(picture: Picture, frame: np.ndarray | None, rim_share: float, runner: Runner) -> list[Sample]:

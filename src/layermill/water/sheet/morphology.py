@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from layermill.gis.kernels import inline, kernel
+from layermill.gis.kernels import in_place, inline
 
 #: How often the paper applies its opening.
 PAPER_ITERATIONS = 20
@@ -53,7 +53,7 @@ def _disc_maximum(values: np.ndarray, radius: int, flipped_bits: int) -> np.ndar
     return (greatest[inner] ^ np.uint8(flipped_bits)).view(values.dtype)
 
 
-@kernel
+@in_place
 def _dilate_flat(
     values: np.ndarray, width: int, half_chords: np.ndarray, greatest: np.ndarray, block: np.ndarray
 ) -> None:
@@ -93,7 +93,7 @@ def blurred(values: np.ndarray, passes: int) -> np.ndarray:
     return values
 
 
-@kernel
+@in_place
 def _blur(pictures: np.ndarray, sums: np.ndarray, smooth: np.ndarray) -> None:
     """`sums` holds one row's sums down the columns, with the first and the last repeated."""
     count, height, width = pictures.shape

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from layermill.gis.kernels import kernel
+from layermill.gis.kernels import in_place
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.planes import nearest_indices
 from layermill.gis.raster.pictures import Picture
@@ -83,7 +83,7 @@ def _row_means(values: np.ndarray, edges: np.ndarray) -> np.ndarray:
     return means
 
 
-@kernel
+@in_place
 def _add_rows(values: np.ndarray, edges: np.ndarray, means: np.ndarray) -> None:
     for band in range(len(values)):
         for span in range(len(edges) - 1):

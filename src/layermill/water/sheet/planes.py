@@ -32,10 +32,16 @@ def mask_by_tiles(task: Task, shape: tuple[int, ...], runner: Runner, stage: str
 def _filled(task: Task, shape: tuple[int, ...], pixels_per_byte: int, runner: Runner, stage: str) -> Plane:
     plane = new_plane((shape[0], math.ceil(shape[1] / pixels_per_byte)), np.uint8)
     windows = tiles(shape, TILE)
-    for window, values in zip(windows, runner.map(partial(_unless_empty, task), windows, stage), strict=True):
+
+    def store(outcome: tuple[Window, np.ndarray | None]) -> None:
+        window, values = outcome
         if values is not None:
             left = window.left // pixels_per_byte
             plane[window.top : window.bottom, left : left + values.shape[1]] = values
+
+    outcomes = zip(windows, runner.map(partial(_unless_empty, task), windows, stage), strict=True)
+    # Packed tiles are small, and share the tiles of a plane on disk, which threads must not.
+    list(runner.pipeline(store, outcomes, None if pixels_per_byte == 1 else 1))
     return plane
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import shapely
 
-from layermill.gis.kernels import inline, kernel
+from layermill.gis.kernels import in_place, inline
 
 
 class Chains(NamedTuple):
@@ -65,7 +65,7 @@ def chains_of(links: np.ndarray, stops: np.ndarray) -> Chains:
     return Chains(nodes[: starts[count]], starts[: count + 1])
 
 
-@kernel
+@in_place
 def _trace_chains(
     links: np.ndarray, stops: np.ndarray, walked: np.ndarray, nodes: np.ndarray, starts: np.ndarray
 ) -> int:

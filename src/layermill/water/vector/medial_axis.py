@@ -12,7 +12,7 @@ import numpy as np
 import pythoncdt as cdt
 import shapely
 
-from layermill.gis.kernels import kernel
+from layermill.gis.kernels import in_place
 from layermill.gis.ops.components import connected_components
 from layermill.water.vector.chains import Chains, chains_of
 
@@ -270,7 +270,7 @@ def _peel_leaves(links: np.ndarray, removable: np.ndarray) -> _Tree:
     return _Tree(order[:count], parent)
 
 
-@kernel
+@in_place
 def _peel(
     links: np.ndarray, removable: np.ndarray, degree: np.ndarray, queue: np.ndarray, parent: np.ndarray
 ) -> int:
@@ -304,7 +304,7 @@ class _Branches(NamedTuple):
     is_branch: np.ndarray
 
 
-@kernel
+@in_place
 def _measure_branches(
     tree: _Tree,
     to_parent: np.ndarray,
@@ -327,7 +327,7 @@ def _measure_branches(
             length[parent] = max(through_node, radii[parent])
 
 
-@kernel
+@in_place
 def _prune_spurs(
     tree: _Tree,
     branches: _Branches,
