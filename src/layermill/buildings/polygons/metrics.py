@@ -5,6 +5,7 @@ from dataclasses import dataclass, fields
 import numpy as np
 import shapely
 
+from layermill.buildings.polygons.rings import Rings
 from layermill.learn.scores import Confusion, ratio
 
 RIGHT_ANGLE_WITHIN_DEG = 10
@@ -44,9 +45,14 @@ def inner_bands(shapes: np.ndarray, width: float) -> np.ndarray:
 
 def corners_of(shapes: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each vertex once, with the position of its shape and its turn in degrees."""
-    parts, shape = shapely.get_parts(shapely.remove_repeated_points(shapes), return_index=True)
-    rings, part = shapely.get_rings(parts, return_index=True)
-    xy, ring = shapely.get_coordinates(rings, return_index=True)
+    parts = shapely.remove_repeated_points(shapes)
+    shape = np.arange(len(parts))
+    if (shapely.get_type_id(parts) != shapely.GeometryType.POLYGON).any():
+        parts, shape = shapely.get_parts(parts, return_index=True)
+        is_polygon = shapely.get_type_id(parts) == shapely.GeometryType.POLYGON
+        parts, shape = parts[is_polygon], shape[is_polygon]
+    xy, _, part = rings = Rings.of(parts)
+    ring = rings.ring_of_point
     opening = np.flatnonzero(ring[1:] == ring[:-1])
     headings = np.degrees(np.arctan2(*(xy[opening + 1] - xy[opening]).T))
     sizes = np.unique(ring[opening], return_counts=True)[1]

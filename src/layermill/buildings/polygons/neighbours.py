@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import shapely
 
-from layermill.buildings.net.targets import edges_of
+from layermill.buildings.polygons.rings import Rings
 from layermill.gis.ops.common_ground import repaired
 from layermill.gis.ops.components import connected_components
 
@@ -104,18 +104,21 @@ class _Walls:
 
     @classmethod
     def of(cls, polygons: np.ndarray) -> "_Walls":
-        edges, offsets = edges_of(polygons)
-        corners, ends = np.hsplit(edges, 2)
+        """Take apart polygons that repeat no point."""
+        rings = Rings.of(polygons)
+        corners = np.delete(rings.xy, rings.offsets[1:] - 1, axis=0)
+        ends = np.delete(rings.xy, rings.offsets[:-1], axis=0)
         lengths = np.hypot(*(ends - corners).T)
         tangents = (ends - corners) / lengths[:, None]
         normals = tangents[:, ::-1] * (-1, 1)
 
-        rings, polygon_of_ring = shapely.get_rings(polygons, return_index=True)
-        ring_sizes = shapely.get_num_coordinates(rings) - 1
+        polygon_of_ring = rings.polygon_of_ring
+        ring_sizes = rings.sizes - 1
         first_walls = np.cumsum(ring_sizes) - ring_sizes
-        previous = np.arange(len(edges)) - 1
+        previous = np.arange(len(corners)) - 1
         previous[first_walls] += ring_sizes
-        ring_of_wall = np.repeat(np.arange(len(rings)), ring_sizes)
+        ring_of_wall = np.repeat(np.arange(len(ring_sizes)), ring_sizes)
+        offsets = np.append(first_walls[rings.is_exterior], len(corners))
         return cls(corners, lengths, tangents, normals, previous, offsets, ring_of_wall, polygon_of_ring)
 
     def belonging_to(self, polygons: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -5,6 +5,7 @@ import shapely
 
 from layermill.buildings.polygons.metrics import corners_of
 from layermill.buildings.polygons.neighbours import align_directions, largest_parts, remove_overlaps
+from layermill.buildings.polygons.rings import Rings
 from layermill.buildings.polygons.walls import fit_walls, main_directions
 from layermill.errors import OptionError
 from layermill.gis.parallel.runner import Runner
@@ -81,39 +82,34 @@ def parted(outlines: np.ndarray, tolerance: float) -> np.ndarray:
     return _remove_spikes(remove_overlaps(outlines, tolerance), fill_notches=False)
 
 
-def _normalised(rings: np.ndarray, origins: np.ndarray, units: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return all rings' points in each ring's unit from its origin, and the offset of each ring."""
-    xy, ring_of_point = shapely.get_coordinates(rings, return_index=True)
-    offsets = np.searchsorted(ring_of_point, np.arange(len(rings) + 1))
-    return (xy - origins[ring_of_point]) / units[ring_of_point, None], offsets
-
-
 def wall_directions(polygons: np.ndarray, hints: np.ndarray, tolerance: float) -> np.ndarray:
     """Find how each polygon's walls run, in radians, from a hint of that or from NaN."""
-    origins = shapely.bounds(polygons)[:, :2]
-    xy, offsets = _normalised(shapely.get_exterior_ring(polygons), origins, np.full(len(polygons), tolerance))
-    return main_directions(xy, offsets, hints)
+    rings = Rings.of(polygons)
+    rings = rings.only(rings.is_exterior)
+    xy = rings.normalised(shapely.bounds(polygons)[:, :2], np.full(len(polygons), tolerance))
+    return main_directions(xy, rings.offsets, hints)
 
 
 def fit_outlines(polygons: np.ndarray, directions: np.ndarray, tolerances: np.ndarray) -> np.ndarray:
     """Give each polygon straight walls, without regard to its neighbours. Small holes are filled."""
     if not len(polygons):
         return polygons
-    rings, polygon_of_ring = shapely.get_rings(polygons, return_index=True)
-    is_exterior = np.diff(polygon_of_ring, prepend=-1) > 0
-    is_large = shapely.area(shapely.polygons(rings)) > _SMALLEST_COURTYARD * tolerances[polygon_of_ring] ** 2
-    rings = rings[is_exterior | is_large]
-    polygon_of_ring = polygon_of_ring[is_exterior | is_large]
+    rings = Rings.of(polygons)
+    is_kept = rings.is_exterior
+    holes = rings.only(~is_kept)
+    hole_areas = shapely.area(shapely.polygons(shapely.linearrings(holes.xy, indices=holes.ring_of_point)))
+    is_kept[~is_kept] = hole_areas > _SMALLEST_COURTYARD * tolerances[holes.polygon_of_ring] ** 2
+    rings = rings.only(is_kept)
 
-    origins = shapely.bounds(polygons)[polygon_of_ring, :2]
-    units = tolerances[polygon_of_ring]
-    xy, offsets = _normalised(rings, origins, units)
-    corners, corner_offsets = fit_walls(xy, offsets, directions[polygon_of_ring])
-
-    ring_of_corner = np.repeat(np.arange(len(rings)), np.diff(corner_offsets))
-    corners = corners * units[ring_of_corner, None] + origins[ring_of_corner]
+    origins = shapely.bounds(polygons)[:, :2]
+    corners, offsets = fit_walls(
+        rings.normalised(origins, tolerances), rings.offsets, directions[rings.polygon_of_ring]
+    )
+    ring_of_corner = np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))
+    polygon_of_corner = rings.polygon_of_ring[ring_of_corner]
+    corners = corners * tolerances[polygon_of_corner, None] + origins[polygon_of_corner]
     fitted_rings = shapely.linearrings(corners, indices=ring_of_corner)
-    fitted = shapely.polygons(fitted_rings, indices=polygon_of_ring)
+    fitted = shapely.polygons(fitted_rings, indices=rings.polygon_of_ring)
     return _remove_spikes(_replace_bad_fits(fitted, polygons, tolerances), fill_notches=True)
 
 
