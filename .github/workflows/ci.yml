@@ -27,6 +27,6 @@ jobs:
           pip install -c constraints.txt torch --index-url https://download.pytorch.org/whl/cpu
       - run: pip install -c constraints.txt -e '.[all,dev]'
       - run: pytest -n auto
-      - name: Check the code and the wheel
+      - name: Check the code, the manual and the wheel
         if: runner.os == 'Linux'
-        run: ruff check . && ruff format --check . && mypy && lint-imports && bash .ci/check-wheel
+        run: ruff check . && ruff format --check . && mypy && lint-imports && sphinx-build -q -W -c docs . site && bash .ci/check-wheel

@@ -26,7 +26,8 @@ def strait() -> tuple[gpd.GeoDataFrame, gpd.GeoDataFrame]:
     blocks = dry.buffer(2600).union_all().buffer(-1100).simplify(1100)
     land = blocks.buffer(3000).buffer(-3800).buffer(900).simplify(20)
     soundings = gpd.GeoDataFrame({"depth": -heights[near].clip(max=0)}, geometry=nodes)
-    return soundings, gpd.GeoDataFrame(geometry=[land], crs=32610).to_crs(4326)
+    soundings = soundings[soundings.within(FRAME)]
+    return soundings, gpd.GeoDataFrame(geometry=[land], crs=32610).to_crs(4326).clip(soundings.total_bounds)
 
 
 def new_survey(soundings: gpd.GeoDataFrame) -> pd.DataFrame:
@@ -45,5 +46,4 @@ if __name__ == "__main__":
     (FOLDER / "strait.gpkg").unlink(missing_ok=True)
     for name, layer in {"soundings": soundings, "land": land}.items():
         layer.to_file(FOLDER / "strait.gpkg", layer=name, VERSION="1.3", SPATIAL_INDEX=False)
-    gpd.GeoSeries([FRAME], crs=4326).to_file(FOLDER / "frame.geojson")
     new_survey(soundings).to_csv(FOLDER / "new_survey.csv", index=False)

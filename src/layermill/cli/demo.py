@@ -1,6 +1,7 @@
 """`layermill demo`."""
 
 import filecmp
+import gc
 import logging
 import os
 import shutil
@@ -99,7 +100,7 @@ def _run_workflows(console: Console) -> None:
 def _tell(console: Console, summary: dict[str, Any], lines: list[str]) -> None:
     if console.as_json:
         console.show(summary)
-    else:
+    elif not console.quiet:
         click.echo("\n".join(lines))
 
 
@@ -117,8 +118,7 @@ def _side_by_side(folder: Path, console: Console) -> dict[str, dict[str, Any]]:
     from multiprocessing import get_context
 
     workers = min(os.cpu_count() or 1, len(_WORKFLOWS))
-    end_silently = (signal.SIGINT, signal.SIG_DFL)  # on Ctrl-C
-    with ProcessPoolExecutor(workers, get_context("spawn"), signal.signal, end_silently) as pool:
+    with ProcessPoolExecutor(workers, get_context("spawn"), _start_worker) as pool:
         running = {name: pool.submit(_run_one, name, folder, console.overwrite) for name in _WORKFLOWS}
         for done, _ in enumerate(as_completed(running.values()), 1):
             if console.progress:
@@ -126,12 +126,18 @@ def _side_by_side(folder: Path, console: Console) -> dict[str, dict[str, Any]]:
     return {name: task.result() for name, task in running.items()}
 
 
-def _run_one(name: str, folder: Path, overwrite: bool) -> dict[str, Any]:
+def _start_worker() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # Ctrl-C ends it without a traceback
     logging.disable(logging.WARNING)  # the reports hold what is worth knowing
+    gc.disable()  # it is short-lived, and collecting slows its imports
+
+
+def _run_one(name: str, folder: Path, overwrite: bool) -> dict[str, Any]:
     result = _WORKFLOWS[name](SAMPLES / name)
     for path in (folder / file for file in _OUTPUTS.values() if Path(file).stem == name):
         saved = result.report().text(f"Sample: {_CREDITS[name]}.") if path.suffix == ".html" else result
         saved.save(path, overwrite=overwrite)
+    gc.freeze()  # spares the collection at exit
     return result.summary()
 
 
@@ -140,9 +146,8 @@ def _landuse(sample: Path) -> Any:
 
 
 def _chart(sample: Path) -> Any:
-    levels = [20, 50, 100, 200, 500, 1000]
-    area = sample / "frame.geojson"
-    return layermill.chart.run(sample / "strait.gpkg", scale=650_000, levels=levels, area=area, assurance=0.6)
+    levels = [20, 50, 100, 200, 500]
+    return layermill.chart.run(sample / "strait.gpkg", scale=650_000, levels=levels, max_gap=8000)
 
 
 def _water(sample: Path) -> Any:
@@ -160,9 +165,9 @@ def _scenes(sample: Path) -> Any:
 
 #: The slowest come first, so that the processes end together.
 _WORKFLOWS: dict[str, Callable[[Path], Any]] = {
-    "landuse": _landuse,
     "chart": _chart,
-    "water": _water,
+    "landuse": _landuse,
     "buildings": _buildings,
+    "water": _water,
     "scenes": _scenes,
 }
