@@ -8,6 +8,7 @@ and Droid Sans Fallback, besides matplotlib's fonts.
 """
 
 import argparse
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -30,6 +31,17 @@ BLOCK = 8
 INTERIOR_WEIGHT = 0.35
 #: The norms' scales and shifts learn by AdamW, at this share of the convolutions' rate.
 ADAM_RATE_SHARE = 0.25
+
+
+@dataclass(frozen=True)
+class Stretch(Recipe):
+    """One round of a long schedule: the rate falls evenly, to `last_share` of what it was."""
+
+    last_share: float = 0.0
+
+    def rate(self, done: float) -> float:
+        """Return the learning rate when a share of the round is done."""
+        return self.learning_rate * min(0.1 + done / self.warm_up, 1) * (1 - done * (1 - self.last_share))
 
 
 class Muon:
@@ -143,6 +155,7 @@ def main() -> None:
     parser.add_argument("out", type=Path)
     parser.add_argument("--minutes", type=float, default=20)
     parser.add_argument("--rate", type=float, default=4e-3)
+    parser.add_argument("--last-rate", type=float, default=0)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--fonts", type=Path)
@@ -151,8 +164,13 @@ def main() -> None:
     header, arrays = load_model(options.start)
     network = Network(unet.define, unet.EXAMPLE, arrays)
     rate = options.rate * ADAM_RATE_SHARE
-    recipe = Recipe(
-        minutes=options.minutes, learning_rate=rate, warm_up=0.02, average_steps=300, seed=options.seed
+    recipe = Stretch(
+        minutes=options.minutes,
+        learning_rate=rate,
+        last_share=options.last_rate / options.rate,
+        warm_up=0.02,
+        average_steps=300,
+        seed=options.seed,
     )
     batches = Batches(options.seed, fonts=options.fonts)
     with torch_threads(options.threads):

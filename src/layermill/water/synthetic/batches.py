@@ -35,9 +35,9 @@ class Batches:
         seed: int = 0,
         *,
         size: int = 8,
-        side: int = 192,
-        first: int = 150,
-        most: int = 1500,
+        side: int = 224,
+        first: int = 200,
+        most: int = 2500,
         fonts: Path | None = None,
     ) -> None:
         self._first_seed = seed * _SEEDS_PER_RUN
@@ -52,13 +52,18 @@ class Batches:
         if step % 2 == 0:
             self._pool.append(draw_chip(self._first_seed + step, fonts=self._fonts))
         chance = Chance(self._first_seed + step, self._side)
-        windows = [retoned(chance, window(chance, chance.pick(self._pool))) for _ in range(self._size)]
+        windows = [retoned(chance, self._window(chance)) for _ in range(self._size)]
         return [
             np.stack([chip.image for chip in windows]).transpose(0, 3, 1, 2) / np.float32(255),
             np.array([chip.paper for chip in windows], np.float32)[..., None, None],
             np.array([chip.black_streams for chip in windows], np.float32)[:, None, None, None],
             np.array([chip.labels for chip in windows], np.int64),
         ]
+
+    def _window(self, chance: Chance) -> Chip:
+        """Cut out a window. Half are the one of two that has more shore, where there is more to learn."""
+        choices = [window(chance, chance.pick(self._pool)) for _ in range(chance.pick([1, 2]))]
+        return max(choices, key=lambda chip: np.count_nonzero(np.diff(chip.labels[::4])))
 
 
 def window(chance: Chance, chip: Chip) -> Chip:
@@ -97,5 +102,7 @@ def retoned(chance: Chance, chip: Chip) -> Chip:
     paper = paper * chance.rng.uniform(0.98, 1.02, 3) * chance.uniform(0.94, 1.08)
     if chance.chance(0.2):  # this part of the sheet lies in shade
         image *= chance.uniform(0.72, 1) ** np.array([1, 1, chance.uniform(0.8, 1.4)], np.float32)
+    elif chance.chance(0.15):  # the map is yellower than its margin
+        image *= np.array([0.97, 0.95, 0.86], np.float32) ** chance.uniform(0.3, 1.2)
     pixels = (image * 255 + 0.5).astype(np.uint8).reshape(chip.image.shape)
     return Chip(pixels, chip.labels, paper, chip.black_streams)

@@ -17,7 +17,7 @@ from layermill.water.synthetic.strokes import draw_line
 from layermill.water.synthetic.styles import Style, choose_style
 
 #: A hairline is labelled this wide, so that its label is unbroken.
-_NARROWEST_LABEL = 2.8
+_NARROWEST_LABEL = 3.0
 
 
 @dataclass(frozen=True)
@@ -100,16 +100,19 @@ def _label(canvas: Canvas, waters: Waters) -> np.ndarray:
 
 def _print_ground(canvas: Canvas, style: Style, waters: Waters, labels: np.ndarray) -> None:
     land = ~waters.area & ~waters.sand
-    clear = land & ~ndimage.maximum_filter(labels != OTHER, round(4 * canvas.pen))  # signs keep off the water
+    is_wet = (labels != OTHER) & (labels != MARSH)
+    from_water = ndimage.distance_transform_edt(~is_wet).astype(np.float32)  # with none, from a corner
+    clear = land & ~waters.marsh & (from_water > 2 * canvas.pen)  # signs keep off the water
     land_cover.print_tints(canvas, style, land)
-    if canvas.chance(0.65 if style.coloured else 0.4):
-        print_relief(canvas, style, (labels != OTHER) & (labels != MARSH), land)
-    if canvas.shows(0.9 if style.process == "tinted" else 0.35):
+    if canvas.chance(0.65 if style.coloured else 0.55):
+        print_relief(canvas, style, from_water, land)
+    if canvas.shows(0.9 if style.process == "tinted" else 0.4):
         land_cover.print_fields(canvas, style, land)
     land_cover.print_vegetation(canvas, style, clear)
     water_signs.print_marsh(canvas, style, waters)
     water_signs.print_sand(canvas, style, waters)
     water_signs.print_open_water(canvas, style, waters)
+    water_signs.print_banks(canvas, style, waters, from_water)
     roadways = culture.print_roads(canvas, style, land)
     water_signs.print_streams(canvas, style, waters, roadways)
     culture.print_settlements(canvas, style, clear)

@@ -37,10 +37,13 @@ def print_roads(canvas: Canvas, style: Style, land: np.ndarray) -> np.ndarray:
     dark = canvas.plate()
     red = canvas.plate()
     roadways = canvas.plate()
-    kinds = _ROAD_KINDS + ["single"] * (6 * style.black_streams)  # these are what black streams are taken for
-    for _ in range(canvas.count(canvas.detail * canvas.uniform(0, 7) + 2 * style.black_streams)):
-        kind = canvas.pick(kinds)
-        course = _course(canvas, kind)
+    kinds = _ROAD_KINDS + ["single"] * (4 * style.black_streams)  # these are what black streams are taken for
+    count = canvas.count(canvas.detail * canvas.uniform(0, 5) + style.black_streams)
+    roads = [(kind, _course(canvas, kind)) for kind in canvas.rng.choice(kinds, count)]
+    if canvas.chance(0.5 if style.black_streams else 0.2):
+        kind = canvas.pick(["single", "single", "single", "double", "dashed"])
+        roads += [(kind, lane) for lane in _print_villages(canvas, style, land)]
+    for kind, course in roads:
         plate = red if canvas.chance(0.22) else dark
         if kind in ("double", "track"):
             _draw_double(canvas, plate, roadways, course, kind == "track")
@@ -53,7 +56,7 @@ def print_roads(canvas: Canvas, style: Style, land: np.ndarray) -> np.ndarray:
                 kind
             ]
             draw_line(plate, course, canvas.pen * canvas.between(0.6, 1.7), dashes)
-        if canvas.chance(0.2):
+        if canvas.chance(0.15):
             _print_roadside(canvas, style, course, land)
     if not style.black_streams:  # so that winding alone does not make a line a stream
         for _ in range(canvas.count(0, 0, 1, 2)):
@@ -69,13 +72,26 @@ def print_roads(canvas: Canvas, style: Style, land: np.ndarray) -> np.ndarray:
     return roadways
 
 
+def _print_villages(canvas: Canvas, style: Style, land: np.ndarray) -> list[np.ndarray]:
+    """Print villages, and return the lanes that join each to its neighbours."""
+    hubs = canvas.spots(canvas.count(4, 6, 9) + 3) * 1.6 - 0.3 * canvas.side
+    nearest = np.linalg.norm(hubs[:, None] - hubs, axis=2).argsort(axis=1)
+    pairs = {(min(at, other), max(at, other)) for at, others in enumerate(nearest[:, 1:3]) for other in others}
+    places = np.repeat(hubs, canvas.rng.choice([0, 4, 14], len(hubs)), axis=0)
+    places += canvas.rng.normal(0, canvas.pen * 7, places.shape)
+    sizes = canvas.pen * canvas.rng.uniform(2, 7, places.shape)
+    _print_buildings(canvas, style, boxes(places, sizes, canvas.rng.uniform(0, 3, len(places))), land)
+    wiggle = canvas.uniform(0.1, 0.65)
+    return [paths.linking(canvas, hubs[first], hubs[second], wiggle) for first, second in sorted(pairs)]
+
+
 def _course(canvas: Canvas, kind: str) -> np.ndarray:
     length = canvas.between(150, 1000)
     if kind == "railway":
         return paths.winding(canvas, 1000, 0.01)
     if canvas.chance(0.35):
         return paths.surveyed(canvas, length)
-    most_wiggle = {"dashed": 0.7, "dotted": 0.7, "single": 0.7}.get(kind, 0.25)
+    most_wiggle = {"dashed": 0.7, "dotted": 0.7, "single": 0.7}.get(kind, 0.4)
     return paths.winding(canvas, length, canvas.uniform(0.02, most_wiggle), bend=canvas.between(2, 4.5))
 
 
@@ -85,8 +101,9 @@ def _draw_double(
     width = canvas.pen * canvas.between(1.2, 7)
     casing = canvas.pen * canvas.between(0.5, 1.1)
     dashes = paths.dash_pattern(canvas)[:2] if dashed else []
-    for side in (-1, 1):
-        draw_line(plate, course + side * normals(course) * (width + casing) / 2, casing, dashes)
+    for side, weight in ((-1, 1), (1, canvas.pick([1, 1, 1.7]))):
+        broken = dashes if side < 0 or canvas.chance(0.7) else []
+        draw_line(plate, course + side * normals(course) * (width + casing) / 2, casing * weight, broken)
     draw_line(roadways, course, width)
 
 
@@ -94,9 +111,10 @@ def _draw_railway(canvas: Canvas, plate: np.ndarray, course: np.ndarray) -> None
     pen = canvas.pen
     if canvas.chance(0.5):  # heavy lines side by side
         width = pen * canvas.between(1, 2.2)
-        across = normals(course) * (width + pen * canvas.between(0.7, 2))
-        for track in range(canvas.pick([2, 2, 3, 4])):
-            draw_line(plate, course + track * across, width * canvas.pick([1, 1, 0.5]))
+        across = normals(course) * (width + pen * canvas.between(0.4, 2))
+        for track in range(canvas.pick([2, 2, 3, 4, 5])):
+            dashes = canvas.pick([[], [], [], [6 * pen, 2.5 * pen]])
+            draw_line(plate, course + track * across, width * canvas.pick([1, 1, 0.5]), dashes)
         return
     if canvas.chance(0.5):
         _draw_ticks(canvas, plate, course, pen * canvas.between(4, 16), both_sides=True)

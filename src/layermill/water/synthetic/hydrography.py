@@ -11,14 +11,17 @@ from layermill.water.synthetic.patterns import distance_along
 from layermill.water.synthetic.strokes import boxes, direction, draw_line, filled, headings
 from layermill.water.synthetic.styles import Style
 
-_MOST_TRIBUTARIES = (3, 2, 1, 0)  # of a main stream, of its tributaries, and so on
+#: Of a main stream, of its tributaries, and so on: in a plain, and in dissected hills.
+_MOST_TRIBUTARIES = [(3, 2, 1, 0), (3, 2, 1, 0), (9, 3, 1, 0)]
+#: A source keeps this many pixels away from other streams.
+_SOURCE_CLEARANCE = 15
 
 
 @dataclass(frozen=True)
 class Stream:
     """A line from mouth to source, its width at each point, and how many forks lie below it.
 
-    A `doubled` stream is printed as two lines, one along each side.
+    A `doubled` stream is printed as two lines, one along each side. A `broad` one is a river throughout.
     """
 
     points: np.ndarray
@@ -26,6 +29,7 @@ class Stream:
     order: int
     dashed: bool = False
     doubled: bool = False
+    broad: bool = False
 
 
 @dataclass(frozen=True)
@@ -48,9 +52,11 @@ def lay_out_waters(canvas: Canvas, style: Style) -> Waters:
     area, bed = _rivers(canvas, streams, style)
     if style.coloured or canvas.chance(0.5):
         area |= _lakes(canvas, streams, style)
+    if canvas.chance(0.22):
+        area |= _backwaters(canvas)
     if canvas.chance(0.3):
         area &= canvas.noise(canvas.between(9, 50), 0.2) < canvas.uniform(1.1, 1.8)  # islands
-    tanks = style.coloured and canvas.chance(0.22)
+    tanks = style.coloured and canvas.chance(0.2)
     if tanks:
         area |= _tanks(canvas)
     if style.process == "colour" and not style.black_streams:
@@ -64,43 +70,44 @@ def lay_out_waters(canvas: Canvas, style: Style) -> Waters:
 
 
 def _drainage(canvas: Canvas, style: Style) -> list[Stream]:
-    # Only its winding tells a black stream from a road.
-    wiggle = canvas.between(0.65 if style.black_streams else 0.15, 1.15)
+    # A black stream differs from a road in that it winds, tapers, forks and crosses no other.
+    wiggle = canvas.between(0.5 if style.black_streams else 0.15, 1.15)
     bend = max(canvas.pen / 1.8, 0.8)
     dashed_share = 0 if style.black_streams or style.process == "tinted" else canvas.pick([0, 0, 0.5, 0.9])
+    streams: list[Stream] = []
+    taken = canvas.plate()
 
-    def stream(points: np.ndarray, width: float, order: int) -> Stream:
-        widths = np.linspace(width, max(width * 0.55, canvas.pen * 0.6), len(points))
+    def add(points: np.ndarray, width: float, order: int, broad: bool = False) -> None:
+        widths = np.linspace(width, max(width * 0.5, canvas.pen * 0.55), len(points))
         dashed = canvas.chance(dashed_share)
-        if order == 0 and not style.black_streams and canvas.chance(0.25 if dashed else 0.06):
-            return Stream(
-                points, np.full(len(points), canvas.pen * canvas.uniform(2.4, 3.6)), 0, dashed, True
-            )
-        return Stream(points, widths, order, dashed)
+        doubled = order == 0 and not style.black_streams and canvas.chance(0.25 if dashed else 0.06)
+        if doubled:
+            widths[:] = canvas.pen * canvas.uniform(2.4, 3.6)
+        streams.append(Stream(points, widths, order, dashed, doubled, broad))
+        draw_line(taken, points, 2)
 
-    streams = []
     for _ in range(canvas.count(0, 1, 1, 1, 1, 2, 2, 3)):
-        length = canvas.between(350, 1100)
+        length = canvas.between(400, 1200)
+        broad = canvas.chance(0.2)
+        sweep = 3 if broad else 1
         if canvas.chance(0.35):
-            course = paths.meandering(canvas, length, canvas.pen * canvas.between(14, 65))
+            course = paths.meandering(canvas, length, sweep * canvas.pen * canvas.between(11, 65))
         else:
-            course = paths.winding(canvas, length, wiggle, bend=bend * canvas.between(1, 1.8))
-        streams.append(stream(course, canvas.pen * canvas.between(0.9 if style.black_streams else 0.7, 2), 0))
+            course = paths.winding(canvas, length, wiggle, bend=sweep * bend * canvas.between(1, 1.8))
+        width = canvas.pen * canvas.between(0.9 if style.black_streams else 0.7, 2)
+        add(paths.until(taken, course)[::-1], width, 0, broad)
+    most_tributaries = canvas.pick(_MOST_TRIBUTARIES)
     for parent in streams:  # the list grows, so tributaries branch in their turn
-        for _ in range(canvas.rng.integers(_MOST_TRIBUTARIES[parent.order] + 1)):
+        for _ in range(canvas.rng.integers(most_tributaries[parent.order] + 1)):
             fork = canvas.rng.integers(len(parent.points))
-            heading = headings(parent.points[::6])[fork // 6] + canvas.pick([-1, 1]) * canvas.uniform(
-                0.4, 1.3
-            )
+            turn = canvas.pick([-1, 1]) * canvas.uniform(0.4, 1.3)
+            heading = headings(parent.points[::6])[fork // 6] + turn
             length = canvas.between(60, 450) / (1 + 0.6 * parent.order)
             course = paths.winding(canvas, length, wiggle, parent.points[fork], heading, bend)
-            streams.append(
-                stream(
-                    course,
-                    np.clip(parent.widths[fork] * 0.8, canvas.pen * 0.7, canvas.pen * 1.6),
-                    parent.order + 1,
-                )
-            )
+            course = paths.until(taken, course)[:-_SOURCE_CLEARANCE]
+            if len(course) > _SOURCE_CLEARANCE:
+                width = np.clip(parent.widths[fork] * 0.8, canvas.pen * 0.7, canvas.pen * 1.6)
+                add(course, width, parent.order + 1)
     return streams
 
 
@@ -114,21 +121,21 @@ def _rivers(canvas: Canvas, streams: list[Stream], style: Style) -> tuple[np.nda
     """Widen some streams into rivers with two banks. Return their water and their sandy beds."""
     water = canvas.plate()
     bed = canvas.plate()
-    share = 0.4 if style.process == "colour" else 0.55
+    share = 0.3 if style.process == "colour" else 0.45
     for stream in streams:
-        if canvas.chance(share if stream.order == 0 else share / 5):
-            narrow = stream.order > 0 or canvas.chance(0.65)
-            width = canvas.pen * (canvas.between(3.1, 7) if narrow else canvas.between(7, 45))
+        if stream.broad or canvas.chance(share if stream.order == 0 else share / 5):
+            narrow = stream.order > 0 or canvas.chance(0.25 if stream.broad else 0.85)
+            width = canvas.pen * (canvas.between(2.7, 7) if narrow else canvas.between(6, 35))
             points = stream.points[:: max(int(width / 5), 1)]
             if len(points) < 2:
                 continue
             swell = np.exp(canvas.uniform(0.08, 0.3) * paths.wave(canvas, len(points), canvas.between(5, 25)))
             taper = np.linspace(1, canvas.between(0.35, 1.1), len(points))
-            widths = np.maximum(width * swell * taper, canvas.pen * 2.9)
-            if canvas.chance(0.5):  # upstream, the banks close into a single line
+            widths = np.maximum(width * swell * taper, canvas.pen * 2.5)
+            if not stream.broad and canvas.chance(0.5):  # upstream, the banks close into a single line
                 widths *= np.clip((canvas.uniform(0.4, 1) - np.linspace(0, 1, len(points))) * 30, 0, 1)
             draw_line(water, points, widths)
-            if canvas.chance(0.15):
+            if canvas.chance(0.17 if style.coloured else 0.04):
                 spread = np.exp(0.3 * paths.wave(canvas, len(points), 20))
                 draw_line(bed, points + canvas.rng.normal(0, width / 2, 2), min(width * 3, 130) * spread)
     if not style.black_streams and canvas.chance(0.08):
@@ -151,18 +158,31 @@ def _lakes(canvas: Canvas, streams: list[Stream], style: Style) -> np.ndarray:
         )
         reach = np.hypot(along / canvas.between(1, 2.5), across) / radius
         depth = np.maximum(depth, 1 - reach + rough * min(40 / radius, 1))
-    if canvas.chance(0.5 if style.bright else 0.12):  # a lake district
+    if canvas.chance(0.5 if style.bright else 0.12 if style.coloured else 0.04):  # a lake district
         basins = canvas.noise(canvas.between(9, 60), 0.4) + canvas.uniform(0, 1) * canvas.noise(90)
         depth = np.maximum(depth, basins - canvas.uniform(0.7, 2))
     if canvas.chance(0.06):  # a sea, whose coast may lie off the chip
-        depth = np.maximum(depth, canvas.noise(400, canvas.uniform(0.1, 0.45)) + canvas.uniform(-0.3, 1.8))
+        depth = np.maximum(depth, canvas.noise(400, canvas.uniform(0.1, 0.45)) + canvas.uniform(-0.5, 1.2))
     return depth > 0
+
+
+def _backwaters(canvas: Canvas) -> np.ndarray:
+    """Return rounded ponds, and creeks that end blindly."""
+    plate = canvas.plate()
+    for start in canvas.spots(canvas.count(2, 4, 7)):
+        is_pond = canvas.chance(0.5)
+        length = canvas.pen * (canvas.between(2, 8) if is_pond else canvas.between(15, 70))
+        course = paths.winding(canvas, length, 0.9, start)
+        width = canvas.pen * (canvas.between(5, 12) if is_pond else canvas.between(3.2, 6))
+        draw_line(plate, course, width * np.exp(0.2 * paths.wave(canvas, len(course), 4 * canvas.pen)))
+    return plate > 0.5
 
 
 def _tanks(canvas: Canvas) -> np.ndarray:
     centres = canvas.spots(canvas.count(5, 10, 20, 35) + 1)
-    sizes = canvas.pen * canvas.rng.uniform(4.5, 13, (len(centres), 2))
+    sizes = canvas.pen * canvas.rng.uniform(3.8, 11, (len(centres), 2))
     sizes[0] *= canvas.between(1, 3)
+    centres[-1] = centres[0] + sizes[0] * canvas.uniform(0.2, 0.6)  # a tank with a corner added
     corners = boxes(centres, sizes, canvas.rng.normal(0, canvas.pick([0.2, 2]), len(centres)))
     corners += canvas.rng.normal(0, canvas.pen * 0.4, corners.shape)
     if canvas.chance(0.35):  # with the corners cut off

@@ -7,7 +7,6 @@ from layermill.water.synthetic import paths, patterns, styles
 from layermill.water.synthetic.canvas import Canvas
 from layermill.water.synthetic.strokes import (
     boxes,
-    direction,
     draw_line,
     draw_outlines,
     draw_segments,
@@ -36,6 +35,8 @@ def print_tints(canvas: Canvas, style: Style, land: np.ndarray) -> None:
                 region.astype(np.float32), canvas.pick([2, 2, 3, 7]) if by_hand else 2
             )
             canvas.print(tint * texture, ink, canvas.uniform(0.4, 1))
+        elif canvas.chance(0.2):
+            canvas.print(region, style.dark, canvas.uniform(0.05, 0.25))
         if canvas.chance(0.6 if by_hand else 0.3):
             edge = region & ~ndimage.binary_erosion(region, border_value=1)
             dotted = not style.coloured or canvas.chance(0.3)
@@ -76,15 +77,17 @@ def print_vegetation(canvas: Canvas, style: Style, land: np.ndarray) -> None:
 def print_fields(canvas: Canvas, style: Style, land: np.ndarray) -> None:
     """Print the fences between fields, or blocks of narrow plots."""
     plate = canvas.plate()
-    width = canvas.pen * canvas.between(0.35, 0.95)
+    width = canvas.pen * canvas.between(0.35, 1.1)
     grain = canvas.uniform(0, np.pi)
     if canvas.chance(0.55):
-        starts = canvas.spots(canvas.count(6, 12, 25, 70))
-        angles = (
-            canvas.rng.normal(grain, 0.12, len(starts)) + canvas.rng.integers(4, size=len(starts)) * np.pi / 2
-        )
-        ends = starts + direction(angles) * canvas.rng.uniform(20, 220, (len(starts), 1))
-        draw_segments(plate, starts, ends, width)
+        plate += ~land
+        wiggle = canvas.between(0.02, 0.3)
+        for start in canvas.spots(canvas.count(4, 8, 16, 35)):  # each fence runs on until it meets another
+            heading = canvas.rng.normal(grain, 0.15) + canvas.pick([0, np.pi / 2])
+            halves = [paths.winding(canvas, 350, wiggle, start, heading + turn, 2) for turn in (0, np.pi)]
+            back, forth = (paths.until(plate, half, 1) for half in halves)
+            corners = np.vstack([back[::-1], forth])
+            draw_line(plate, np.vstack([corners[:: canvas.pick([3, 25, 60])], corners[-1]]), width)
     else:
         for centre in canvas.spots(canvas.count(3, 6, 12, 25)):
             block = boxes(centre[None], canvas.rng.uniform(30, 150, (1, 2)), canvas.rng.normal(grain, 0.4))
@@ -93,7 +96,7 @@ def print_fields(canvas: Canvas, style: Style, land: np.ndarray) -> None:
             first, second, third, fourth = block[0]
             shares = canvas.rng.random((canvas.rng.integers(4, 25), 1))
             draw_segments(plate, first + shares * (second - first), fourth + shares * (third - fourth), width)
-    canvas.print(plate * (land & canvas.patch(-2.5, 0)), style.dark, canvas.uniform(0.5, 1))
+    canvas.print(plate * (land & canvas.patch(-2.5, 0)), style.dark, canvas.uniform(0.55, 1.2))
 
 
 def print_boundary(canvas: Canvas, style: Style) -> None:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from layermill.water.synthetic.canvas import Canvas, Chance
+from layermill.water.synthetic.canvas import Canvas, Chance, values_at
 from layermill.water.synthetic.strokes import direction
 
 
@@ -45,12 +45,27 @@ def surveyed(chance: Chance, length: float) -> np.ndarray:
     return _walk(chance, np.cumsum(corners * chance.rng.normal(0, 0.5, count)), None, None)
 
 
+def linking(chance: Chance, start: np.ndarray, end: np.ndarray, wiggle: float) -> np.ndarray:
+    """Return a gently winding line from one point to another."""
+    span = complex(*(end - start))
+    course = winding(chance, 1.05 * abs(span), wiggle, np.zeros(2), bend=chance.between(2, 4.5)) @ (1, 1j)
+    course *= span / course[-1]
+    return start + np.column_stack([course.real, course.imag])
+
+
+def until(taken: np.ndarray, course: np.ndarray, free: int = 8) -> np.ndarray:
+    """Cut a line where it first meets a plate's ink, beyond its first `free` points."""
+    on_chip = ((course >= 0) & (course < len(taken))).all(axis=1)
+    met = np.flatnonzero((on_chip & (values_at(taken, course) > 0.3))[free:])
+    return course[: free + met[0] + 1] if len(met) else course
+
+
 def dash_pattern(canvas: Canvas) -> list[float]:
-    """Return the lengths of ink and gap for dashes, alone or with one or three dots between them."""
+    """Return the lengths of ink and gap for dashes, alone or with up to three dots between them."""
     unit = max(canvas.pen, 1.3)
-    dash = canvas.between(2.5, 9) * unit
-    gap = canvas.between(1.5, 3.2) * unit
-    dots = canvas.pick([0, 0, 1, 3])
+    dash = canvas.between(2.2, 10) * unit
+    gap = canvas.between(1.4, 3.4) * unit
+    dots = canvas.pick([0, 0, 0, 1, 2, 3, 3])
     return [dash * (1.5 if dots else 1), gap, *[1, gap] * dots]
 
 

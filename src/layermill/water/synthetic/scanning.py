@@ -51,7 +51,10 @@ def scan(canvas: Canvas, paper: np.ndarray) -> np.ndarray:
     grain = canvas.rng.random(bands.shape, np.float32) - 0.5
     pixels = np.clip(bands * 255 + grain * canvas.between(2, 16), 0, 255).astype(np.uint8)
     image = Image.merge("RGB", [Image.fromarray(band) for band in pixels])
-    return np.array(_saved_and_opened(canvas, image))
+    if canvas.chance(0.12):  # a small scan, enlarged
+        small = round(canvas.side / canvas.uniform(1.1, max(canvas.pen * 0.85, 1.3)))
+        image = image.resize((small, small), Image.Resampling.LANCZOS)
+    return np.array(_saved_and_opened(canvas, image).resize(pixels.shape[1:], Image.Resampling.BICUBIC))
 
 
 def _through_lens(canvas: Canvas, bands: np.ndarray) -> np.ndarray:

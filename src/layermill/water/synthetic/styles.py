@@ -27,7 +27,7 @@ GREENS = [(0.72, 0.88, 0.5), (0.55, 0.8, 0.45), (0.8, 0.9, 0.7), (0.6, 0.72, 0.4
 MINTS = [(0.74, 0.92, 0.74), (0.68, 0.86, 0.72)]
 TINTS = [
     *GREENS, *MINTS, (1, 0.92, 0.55), (1, 0.92, 0.55), (1, 0.75, 0.7), (0.9, 0.75, 0.55), (0.75, 0.75, 0.72),
-    (0.9, 0.72, 0.88),
+    (0.9, 0.72, 0.88), (1, 0.97, 0.84), (1, 0.95, 0.78),
 ]
 WASHES = [
     (0.78, 0.88, 0.78), (0.74, 0.85, 0.78), (0.62, 0.74, 0.64), (0.66, 0.72, 0.66), (0.75, 0.86, 0.62),
@@ -37,7 +37,7 @@ WASHES = [
 ]
 BANDS = [
     (0.95, 0.6, 0.75), (0.8, 0.55, 0.8), (0.55, 0.8, 0.3), (1, 0.9, 0.3), (0.95, 0.55, 0.4),
-    (0.45, 0.44, 0.46), (0.45, 0.7, 0.45),
+    (0.45, 0.44, 0.46), (0.48, 0.45, 0.52), (0.45, 0.7, 0.45),
 ]
 ROAD_FILLS = [(0.95, 0.35, 0.25), (1, 0.85, 0.2), (0.95, 0.6, 0.25), (0.85, 0.68, 0.5)]
 GRID_INKS = [(0.85, 0.3, 0.7), (0.55, 0.25, 0.6), (0.85, 0.25, 0.2)]
@@ -46,7 +46,7 @@ STAMP_INKS = [(0.45, 0.3, 0.75), (0.25, 0.3, 0.75), (0.85, 0.3, 0.65), (0.2, 0.4
 
 #: How a chip is made: printed in colours, engraved and tinted by hand, or printed in black alone.
 PROCESSES = ("colour", "tinted", "black")
-_PROCESS_SHARES = (0.56, 0.26, 0.18)
+_PROCESS_SHARES = (0.52, 0.18, 0.3)
 
 
 @dataclass(frozen=True)
@@ -94,7 +94,7 @@ def choose_style(chance: Chance, process: str | None = None) -> Style:
         blue = chance.colour([(0.05, 0.35, 0.8), *CYANS])
         lake = chance.colour(CYANS)
     brown = dark if chance.chance(0.5 if process == "tinted" else 0.15) else chance.colour(BROWNS)
-    return Style(process, chance.chance(0.08), paper, dark, blue, lake, chance.colour(REDS), brown, bright)
+    return Style(process, chance.chance(0.15), paper, dark, blue, lake, chance.colour(REDS), brown, bright)
 
 
 def _mixed(first: np.ndarray, second: np.ndarray | float, share: float) -> np.ndarray:
