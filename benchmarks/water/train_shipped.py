@@ -28,7 +28,7 @@ from layermill.water.synthetic.batches import Batches
 CLASS_WEIGHTS = (1.0, 2.0, 2.5, 1.5, 1.0)
 #: Inside a lake or a marsh, pixels are many and say little. Blocks of this side that lie there weigh less.
 BLOCK = 8
-INTERIOR_WEIGHT = 0.35
+INTERIOR_WEIGHT = 0.6
 #: The norms' scales and shifts learn by AdamW, at this share of the convolutions' rate.
 ADAM_RATE_SHARE = 0.25
 

@@ -66,7 +66,7 @@ def print_roads(canvas: Canvas, style: Style, land: np.ndarray) -> np.ndarray:
         canvas.erase(roadways * land)
     if style.coloured and canvas.chance(0.45):
         canvas.print(roadways, canvas.colour(styles.ROAD_FILLS), canvas.uniform(0.4, 1))
-    shown = (1 - roadways) * (land if canvas.chance(0.6) else 1)
+    shown = (1 - roadways) * (land if canvas.chance(0.75) else 1)
     canvas.print(dark * shown, style.dark)
     canvas.print(red * shown, style.red)
     return roadways

@@ -105,7 +105,8 @@ def print_boundary(canvas: Canvas, style: Style) -> None:
     line = canvas.plate()
     dashes = [1.6 * length for length in paths.dash_pattern(canvas)]
     draw_line(line, course, canvas.pen * canvas.between(1, 2.2), dashes)
-    canvas.print(line, style.dark)
+    pillars = course[canvas.rng.integers(len(course), size=canvas.pick([0, 5]))]
+    canvas.print(line + patterns.signs(canvas, "pillar", pillars), style.dark)
     for _ in range(canvas.pick([1, 1, 2]) * style.coloured):
         band = canvas.plate()
         width = canvas.pen * canvas.between(3, 14)

@@ -66,6 +66,7 @@ def _ring(radius: float, tall: float = 1.0, lift: float = 0.0) -> np.ndarray:
 #: Each sign is rows of (x0, y0, x1, y1), in pens.
 SIGNS = {
     "ring": _ring(1.6),
+    "pillar": _ring(2.6),
     "tree": np.vstack([_ring(1.8, 1, 3), [(0, -1.2, 0, 1.5), (0, 1.5, 2, 1.5)]]),
     "poplar": np.vstack([_ring(1.2, 2.2, 3), [(0, -0.4, 0, 1)]]),
     "fir": np.array([(0, -4, 0, 2), (0, -4, -1.5, -1), (0, -4, 1.5, -1), (0, -2, -2, 1), (0, -2, 2, 1)]),

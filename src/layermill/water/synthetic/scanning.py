@@ -38,7 +38,7 @@ def scan(canvas: Canvas, paper: np.ndarray) -> np.ndarray:
     bands = np.ascontiguousarray(canvas.image.transpose(2, 0, 1))
     # Ink and dirt hide the paper's yellow, so that against the paper they look blue.
     hidden = (1 - bands[1]) * canvas.uniform(0, 1.1)
-    if canvas.chance(0.3):
+    if canvas.chance(0.2):
         hidden += np.clip(canvas.noise(canvas.between(40, 200), 0.3), 0, 2) * canvas.uniform(0.05, 0.2)
     ground = paper[:, None, None] + hidden * (paper.mean() - paper)[:, None, None]
     cast = canvas.rng.normal(0, canvas.pick([0.005, 0.005, 0.03]), (3, 1, 1)).astype(np.float32)

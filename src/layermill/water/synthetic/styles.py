@@ -21,6 +21,7 @@ BLUES = [
 WATERCOLOUR_BLUES = [
     (0.35, 0.6, 0.75), (0.4, 0.62, 0.7), (0.4, 0.55, 0.75), (0.3, 0.62, 0.7), (0.25, 0.5, 0.85),
 ]
+PALE_BLUES = [(0.55, 0.86, 0.94), (0.6, 0.8, 0.92), (0.55, 0.8, 0.85), (0.62, 0.76, 0.95)]
 REDS = [(0.85, 0.2, 0.15), (0.8, 0.3, 0.25), (0.75, 0.2, 0.5), (0.9, 0.45, 0.25)]
 BROWNS = [(0.78, 0.45, 0.2), (0.6, 0.38, 0.22), (0.85, 0.4, 0.3), (0.5, 0.42, 0.3)]
 GREENS = [(0.72, 0.88, 0.5), (0.55, 0.8, 0.45), (0.8, 0.9, 0.7), (0.6, 0.72, 0.45), (0.62, 0.82, 0.6)]
@@ -46,7 +47,7 @@ STAMP_INKS = [(0.45, 0.3, 0.75), (0.25, 0.3, 0.75), (0.85, 0.3, 0.65), (0.2, 0.4
 
 #: How a chip is made: printed in colours, engraved and tinted by hand, or printed in black alone.
 PROCESSES = ("colour", "tinted", "black")
-_PROCESS_SHARES = (0.52, 0.18, 0.3)
+_PROCESS_SHARES = (0.52, 0.2, 0.28)
 
 
 @dataclass(frozen=True)
@@ -87,7 +88,7 @@ def choose_style(chance: Chance, process: str | None = None) -> Style:
     blue = _mixed(chance.colour(blues), chance.colour(blues), chance.uniform(0, 1))
     if process == "colour" and chance.chance(0.3):
         blue = _mixed(blue, chance.uniform(0.4, 0.55), chance.uniform(0.2, 0.55))  # faded
-    lake = chance.colour(blue, 0.025)
+    lake = chance.colour(PALE_BLUES, 0.02) if chance.chance(0.25) else chance.colour(blue, 0.025)
     bright = process == "colour" and chance.chance(0.17)
     if bright:
         paper = chance.colour((1, 1, 1), 0.01)
