@@ -5,7 +5,7 @@ import pytest
 import shapely
 
 from layermill.water.net import unet
-from layermill.water.synthetic import patterns, strokes
+from layermill.water.synthetic import paths, patterns, strokes
 from layermill.water.synthetic.batches import Batches, window
 from layermill.water.synthetic.canvas import Canvas, Chance
 from layermill.water.synthetic.chips import Chip, draw_chip
@@ -70,11 +70,27 @@ def test_stream_labels_lie_on_the_ink(process):
 
 
 def test_a_black_sheet_has_no_blue_and_says_so():
-    for seed in range(6):
-        chip = draw_chip(seed, SIDE, process="black")
-        assert chip.black_streams
-        red, _, blue = (chip.image / 255 / chip.paper).T
-        assert np.mean(blue - red > 0.25) < 0.02
+    def blue_shares(chips):
+        # Not against the paper: on yellow paper, a scanner's white lid would count as blue.
+        return [np.mean(chip.image @ (-1, 0, 1) > 80) for chip in chips]
+
+    black, colour = (
+        [draw_chip(seed, SIDE, process=each) for seed in range(8)] for each in ("black", "colour")
+    )
+    assert all(chip.black_streams for chip in black)
+    assert max(blue_shares(black)) < 0.002 < max(blue_shares(colour))
+
+
+def test_a_line_stops_where_it_meets_another():
+    taken = blank()
+    taken[:, [3, 70, 120]] = 1
+    course = np.column_stack([np.arange(150.0), np.full(150, 9)])
+    assert paths.until(taken, course)[-1].tolist() == [70, 9]
+
+
+def test_a_lane_joins_its_villages():
+    lane = paths.linking(Chance(0, SIDE), np.array([10, 20]), np.array([150, 90]), 0.5)
+    assert lane[[0, -1]] == pytest.approx(np.array([(10, 20), (150, 90)]), abs=2)
 
 
 def test_a_window_moves_image_and_labels_together():

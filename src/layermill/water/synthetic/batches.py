@@ -85,7 +85,7 @@ def window(chance: Chance, chip: Chip) -> Chip:
 
 def retoned(chance: Chance, chip: Chip) -> Chip:
     """Change the saturation, gamma and white balance, and misjudge the paper's colour a little."""
-    saturation = chance.between(0.7, 1.45)
+    saturation = chance.between(0.7, 1.6)
     mixing = (saturation * np.eye(3) + (1 - saturation) / 3).astype(np.float32)
     gamma = np.float32(chance.between(0.8, 1.35))
     gain = chance.rng.uniform(0.95, 1.06, 3).astype(np.float32)
@@ -102,7 +102,7 @@ def retoned(chance: Chance, chip: Chip) -> Chip:
     paper = paper * chance.rng.uniform(0.98, 1.02, 3) * chance.uniform(0.94, 1.08)
     if chance.chance(0.2):  # this part of the sheet lies in shade
         image *= chance.uniform(0.72, 1) ** np.array([1, 1, chance.uniform(0.8, 1.4)], np.float32)
-    elif chance.chance(0.15):  # the map is yellower than its margin
+    elif chance.chance(0.25):  # the map is yellower than its margin
         image *= np.array([0.97, 0.95, 0.86], np.float32) ** chance.uniform(0.3, 1.2)
     pixels = (image * 255 + 0.5).astype(np.uint8).reshape(chip.image.shape)
     return Chip(pixels, chip.labels, paper, chip.black_streams)

@@ -65,6 +65,8 @@ def draw_chip(
     """
     canvas = Canvas(seed, side)
     style = choose_style(canvas, process)
+    if style.black_streams:  # a run enlarges such a sheet if its lines are thin
+        canvas.pen = canvas.between(1.45, 2.9)
     typefaces = find_fonts(fonts)
     waters = lay_out_waters(canvas, style)
     labels = _label(canvas, waters)
@@ -77,7 +79,7 @@ def draw_chip(
         furniture.print_stamp(canvas, typefaces)
     scanning.age(canvas)
     paper = style.paper.copy()
-    image = scanning.scan(canvas, paper)
+    image = scanning.scan(canvas, paper, enlarged=canvas.chance(0.3 if style.black_streams else 0.08))
     if not style.coloured and canvas.chance(0.4):  # scanned in grey
         image[:] = image[..., 1:2]
         paper[:] = paper[1]

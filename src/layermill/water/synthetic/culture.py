@@ -38,7 +38,7 @@ def print_roads(canvas: Canvas, style: Style, land: np.ndarray) -> np.ndarray:
     red = canvas.plate()
     roadways = canvas.plate()
     kinds = _ROAD_KINDS + ["single"] * (4 * style.black_streams)  # these are what black streams are taken for
-    count = canvas.count(canvas.detail * canvas.uniform(0, 5) + style.black_streams)
+    count = canvas.count(canvas.detail * canvas.uniform(0, 6) + 0.5)
     roads = [(kind, _course(canvas, kind)) for kind in canvas.rng.choice(kinds, count)]
     if canvas.chance(0.5 if style.black_streams else 0.2):
         kind = canvas.pick(["single", "single", "single", "double", "dashed"])
@@ -64,7 +64,7 @@ def print_roads(canvas: Canvas, style: Style, land: np.ndarray) -> np.ndarray:
             draw_line(dark, course, canvas.pen * canvas.between(0.6, 1.8))
     if canvas.chance(0.6):
         canvas.erase(roadways * land)
-    if style.coloured and canvas.chance(0.45):
+    if style.coloured and canvas.chance(0.6):
         canvas.print(roadways, canvas.colour(styles.ROAD_FILLS), canvas.uniform(0.4, 1))
     shown = (1 - roadways) * (land if canvas.chance(0.75) else 1)
     canvas.print(dark * shown, style.dark)
@@ -76,7 +76,9 @@ def _print_villages(canvas: Canvas, style: Style, land: np.ndarray) -> list[np.n
     """Print villages, and return the lanes that join each to its neighbours."""
     hubs = canvas.spots(canvas.count(4, 6, 9) + 3) * 1.6 - 0.3 * canvas.side
     nearest = np.linalg.norm(hubs[:, None] - hubs, axis=2).argsort(axis=1)
-    pairs = {(min(at, other), max(at, other)) for at, others in enumerate(nearest[:, 1:3]) for other in others}
+    pairs = {
+        (min(at, other), max(at, other)) for at, others in enumerate(nearest[:, 1:3]) for other in others
+    }
     places = np.repeat(hubs, canvas.rng.choice([0, 4, 14], len(hubs)), axis=0)
     places += canvas.rng.normal(0, canvas.pen * 7, places.shape)
     sizes = canvas.pen * canvas.rng.uniform(2, 7, places.shape)
@@ -98,7 +100,7 @@ def _course(canvas: Canvas, kind: str) -> np.ndarray:
 def _draw_double(
     canvas: Canvas, plate: np.ndarray, roadways: np.ndarray, course: np.ndarray, dashed: bool
 ) -> None:
-    width = canvas.pen * canvas.between(1.2, 7)
+    width = canvas.pen * canvas.between(1, 6.5)
     casing = canvas.pen * canvas.between(0.5, 1.1)
     dashes = paths.dash_pattern(canvas)[:2] if dashed else []
     for side, weight in ((-1, 1), (1, canvas.pick([1, 1, 1.7]))):

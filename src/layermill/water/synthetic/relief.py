@@ -43,7 +43,9 @@ def _terrain(canvas: Canvas, from_water: np.ndarray) -> np.ndarray:
     return hills + valleys * canvas.between(0.3, 2.5)
 
 
-def _contours(canvas: Canvas, height: np.ndarray, slope: np.ndarray, closest: float, farthest: float) -> np.ndarray:
+def _contours(
+    canvas: Canvas, height: np.ndarray, slope: np.ndarray, closest: float, farthest: float
+) -> np.ndarray:
     """Return contours that are typically from `closest` to `farthest` pens apart."""
     interval = float(np.median(slope[::8, ::8])) * canvas.pen * canvas.between(closest, farthest)
     level = np.rint(height / interval)

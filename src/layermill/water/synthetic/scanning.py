@@ -27,8 +27,11 @@ def age(canvas: Canvas) -> None:
         canvas.print(np.roll(fold, canvas.rng.integers(0, 5), (0, 1)), _GRIME, canvas.uniform(0.2, 1))
 
 
-def scan(canvas: Canvas, paper: np.ndarray) -> np.ndarray:
-    """Return the 8-bit scan of the canvas on paper of a colour: unevenly lit, blurred, noisy, compressed."""
+def scan(canvas: Canvas, paper: np.ndarray, enlarged: bool) -> np.ndarray:
+    """Return the 8-bit scan of the canvas on paper of a colour: unevenly lit, blurred, noisy, compressed.
+
+    An `enlarged` scan was made at a smaller size.
+    """
     light = (
         1 + canvas.between(0.005, 0.07) * canvas.noise(280) + canvas.between(0.002, 0.02) * canvas.noise(2.5)
     )
@@ -51,7 +54,7 @@ def scan(canvas: Canvas, paper: np.ndarray) -> np.ndarray:
     grain = canvas.rng.random(bands.shape, np.float32) - 0.5
     pixels = np.clip(bands * 255 + grain * canvas.between(2, 16), 0, 255).astype(np.uint8)
     image = Image.merge("RGB", [Image.fromarray(band) for band in pixels])
-    if canvas.chance(0.12):  # a small scan, enlarged
+    if enlarged:
         small = round(canvas.side / canvas.uniform(1.1, max(canvas.pen * 0.85, 1.3)))
         image = image.resize((small, small), Image.Resampling.LANCZOS)
     return np.array(_saved_and_opened(canvas, image).resize(pixels.shape[1:], Image.Resampling.BICUBIC))
@@ -67,7 +70,7 @@ def _through_lens(canvas: Canvas, bands: np.ndarray) -> np.ndarray:
         bands += (
             (1 - bands) * canvas.uniform(0.1, 0.3) * canvas.rng.standard_normal(bands.shape[1:], np.float32)
         )
-    if canvas.chance(0.3):  # colour fringes, which put a blue edge on black lines
+    if canvas.chance(0.4):  # colour fringes, which put a blue edge on black lines
         fringe = canvas.uniform(0.1, 0.55)
         axis = canvas.rng.integers(2)
         shift = canvas.pick([-1, 1])

@@ -40,7 +40,7 @@ def print_streams(canvas: Canvas, style: Style, waters: Waters, hidden: np.ndarr
             draw_line(wash, stream.points + canvas.rng.normal(0, 0.4, 2), stream.widths + canvas.pen * 1.3)
     visible = (1 - hidden) * ~waters.area
     canvas.print(wash * visible, style.blue, canvas.uniform(0.65, 1))
-    canvas.print(blue * visible, style.blue, canvas.uniform(0.6, 1.15))
+    canvas.print(blue * visible, style.blue, canvas.uniform(0.68, 1.15))
     canvas.print(black * visible, style.dark)
 
 
@@ -141,7 +141,9 @@ def print_banks(canvas: Canvas, style: Style, waters: Waters, from_water: np.nda
         ravine = stretch & (ragged < 1.6 * offset) & (from_water > pen)
         plate += patterns.stipple(canvas, ravine, canvas.between(1.5, 2.5))
         if canvas.chance(0.6):
-            plate += patterns.line_at(ragged - 1.6 * offset, pen * 0.7) * stretch * (canvas.noise(2 * pen) > 0)
+            plate += (
+                patterns.line_at(ragged - 1.6 * offset, pen * 0.7) * stretch * (canvas.noise(2 * pen) > 0)
+            )
     elif canvas.chance(0.2):  # a cliff or a dyke
         for start in (0.6, offset + 3 * pen)[: canvas.pick([1, 2])]:
             plate += _ticks_at(canvas, from_water, start + canvas.pick([0, pen]), stretch)
@@ -164,7 +166,9 @@ def _ticks_at(canvas: Canvas, from_water: np.ndarray, distance: float, where: np
     places = np.argwhere(where & (np.abs(from_water - distance) < 0.6))[:, ::-1]
     cells = places // (canvas.pen * canvas.between(2, 3.2))
     places = places[np.unique(cells @ (1, canvas.side), return_index=True)[1]]
-    slope = [values_at(from_water, places + step) - values_at(from_water, places - step) for step in 2 * np.eye(2)]
+    slope = [
+        values_at(from_water, places + step) - values_at(from_water, places - step) for step in 2 * np.eye(2)
+    ]
     away = np.column_stack(slope) / (np.hypot(*slope)[:, None] + 1e-3)
     draw_segments(plate, places, places + away * canvas.pen * canvas.between(1.5, 3), canvas.pen * 0.7)
     return plate
