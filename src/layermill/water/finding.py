@@ -14,7 +14,7 @@ from layermill.water.mask.extraction import cluster_mask, colour_mask, stored_ma
 from layermill.water.model import Model
 from layermill.water.net import unet
 from layermill.water.net.evidence import AREA, DASHED, Evidence
-from layermill.water.net.inference import read_evidence
+from layermill.water.net.inference import evidence_on_demand, read_evidence
 from layermill.water.prompts.colours import OFF, ON, UNSAID, switches
 from layermill.water.prompts.edits import Edited
 from layermill.water.prompts.prompt import Prompt
@@ -70,6 +70,14 @@ class Finder:
             partial(unet_of(self.model).predictor, self.device), self.sheet, self.runner, black=self.black
         )
 
+    @property
+    def tracing_levels(self) -> Plane:
+        """How surely each pixel is water if it may be in any ink, as it may where the user draws a stream."""
+        if self.black:
+            return self.evidence.levels
+        get_predictor = partial(unet_of(self.model).predictor, self.device)
+        return evidence_on_demand(get_predictor, self.sheet, black=True).levels
+
     @cached_property
     def _wetland(self) -> Plane:
         return wetland_mask(self.evidence, self.sheet.line_width, self.runner)
@@ -92,7 +100,9 @@ class Finder:
         said = switches(prompts, self.sheet)
         local = tuple(prompt for prompt in prompts if prompt.is_local)
         key = said.tobytes(), local if self.sam else ()  # SAM takes points and boxes as its own prompts
-        last = self._last.get(key) or Edited(self.sheet, self._classes(said, local), self.evidence.levels)
+        last = self._last.get(key) or Edited(
+            self.sheet, self._classes(said, local), self.evidence.levels, self.tracing_levels
+        )
         edited = last.following(local)
         self._last.clear()
         self._last[key] = edited

@@ -234,7 +234,7 @@ class Water(Result):
         shapely.LineString
             The line along the ink, in pixels.
         """
-        traces = trace_line(self.sheet, self.finder.evidence.levels, np.asarray(vertices, float))
+        traces = trace_line(self.sheet, self.finder.tracing_levels, np.asarray(vertices, float))
         return shapely.LineString(np.concatenate([trace.xy for trace in traces])).simplify(0.3)
 
     def switched(self, cluster: int, *, water: bool) -> "Water":

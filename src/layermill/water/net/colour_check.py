@@ -22,20 +22,26 @@ _AREA_ODDS = 1 / 300
 # An area may hold gaps in its blue of this radius, and have an outline this far from it.
 _AREA_GAP = 3
 _OUTLINE = 3
-# Water for certain: blueness above this, out to so many line widths all round.
-_STRONG_BLUE = 0.2
+# The land this near to water is what the water's tint is compared with, besides the paper.
+_BANKS = 5
+# Blue is broad if it reaches so many line widths all round. Where it is strong too, it is water for certain.
 _BROAD = 3
+_CLEAR_BLUE = 0.11
+_STRONG_BLUE = 0.2
 # How far a shore may move out over blue.
 _SHORE_REACH = 3
 
 
 class Blue(NamedTuple):
-    """A window's `blueness` against the paper, where it `is_tint` or `is_line`, and its line `radius`.
+    """A window's `rgb`, its `blueness` against the paper, and where it `is_tint` or `is_line`.
 
+    A tint is bluer than `least`, and `radius` is the line width.
     Unless the sheet has blue as an ink, `is_ink`, these are only specks: a scanner's flare tinges black.
     """
 
+    rgb: np.ndarray
     blueness: np.ndarray
+    least: int
     is_tint: np.ndarray
     is_line: np.ndarray
     radius: int
@@ -49,13 +55,23 @@ class Blue(NamedTuple):
         tint = blueness(rgb, paper)
         # A blue line over a green or yellow tint is blue only against what lies beside it.
         line = blueness(rgb, closed(rgb, round(2 * line_width)))
+        least = max(sheet.noise.tint, int(_PALEST * palest))
         return cls(
+            rgb,
             tint,
-            tint > max(sheet.noise.tint, int(_PALEST * palest)),
+            least,
+            tint > least,
             line > _LINE_NOISE * sheet.noise.line,
             round(line_width),
             sheet.shows_blue,
         )
+
+    def against(self, land: np.ndarray) -> np.ndarray:
+        """Return what is a blue tint against the colour of some land. On a yellow wash, blue prints grey."""
+        colours = self.rgb[:, ::4, ::4][:, land[::4, ::4]]
+        if not colours.size:
+            return self.is_tint
+        return blueness(self.rgb, np.percentile(colours, 70, axis=1).astype(np.uint8)) > self.least
 
 
 def checked_by_colour(
@@ -80,12 +96,13 @@ def checked_by_colour(
     radius = blue.radius
     # Compression gives any dark line a bluish fringe, so that counts only where water is suspected.
     is_blue = blue.is_tint | (blue.is_line & (chance > FAINT))
-    flags = flags | is_blue * BLUE
-    if not black:
-        is_area = flags & AREA > 0
+    is_area = (flags & AREA > 0) & (chance > FAINT)
+    if not black and is_area.any():
+        is_blue |= is_area & blue.against(dilated(is_area, _BANKS * radius) & (chance <= FAINT))
         is_outline = dilated(is_blue, _OUTLINE * radius) & (levels_of(flags) > 0)
         has_blue = (closed(is_blue, _AREA_GAP * radius) | is_outline) & blue.is_ink
         _multiply_odds(chance, is_area & ~has_blue, _AREA_ODDS)
+    flags = flags | is_blue * BLUE
     middles = eroded(blue.is_tint, radius)
     return _with_solid_blue(chance, flags, blue, middles) if middles.any() else (chance, flags)
 
@@ -99,13 +116,15 @@ def _with_solid_blue(
     solid = dilated(middles, radius + 1) & blue.is_tint & (levels_of(flags) > 0)
     _multiply_odds(chance, solid, _SOLID_BLUE_ODDS)
     # No lettering or sign is both this blue and this broad.
+    clear = solid & eroded(blue.blueness > _CLEAR_BLUE * BLUE_STEPS, _BROAD * radius)
+    _multiply_odds(chance, clear, _SOLID_BLUE_ODDS)
     broad = eroded(blue.blueness > _STRONG_BLUE * BLUE_STEPS, _BROAD * radius)
     chance[broad] = 255
     areas = broad | ((chance > LIKELY) & (flags & AREA > 0))
     shores = (
         dilated(areas, _SHORE_REACH * radius) & solid & (blue.blueness > dilated(blue.blueness, radius) // 2)
     )
-    return np.maximum(chance, shores * np.uint8(SURE)), flags | (shores | broad) * AREA
+    return np.maximum(chance, shores * np.uint8(SURE)), flags | (shores | broad | clear) * AREA
 
 
 def _multiply_odds(chance: np.ndarray, where: np.ndarray, factor: float) -> None:

@@ -1,4 +1,4 @@
-"""The U-Net on a whole sheet, shrunk if its lines are wider than those that the network learned from."""
+"""The U-Net on a whole sheet, scaled so that its lines are as wide as those that it learned from."""
 
 from collections.abc import Callable
 from functools import partial
@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from layermill.gis.parallel.runner import Runner
+from layermill.gis.planes import Computed
 from layermill.gis.tiles import Window
 from layermill.nets.inference import predict
 from layermill.nets.ops import Ops, Tensor
@@ -18,7 +19,8 @@ from layermill.water.sheet.morphology import blurred, resized
 from layermill.water.sheet.palette import paper_colour
 from layermill.water.sheet.planes import by_tiles
 
-#: A scan whose lines are wider than this many pixels is shrunk to it.
+#: A scan whose lines are wider than this many pixels is shrunk to it. Black streams are known by their
+#: shape alone, so for them a scan with thinner lines is enlarged to it.
 WORKING_LINE_WIDTH = 3.0
 
 _MARGIN_PX = 32
@@ -37,9 +39,10 @@ def define(ops: Ops, rgb: Tensor, paper: Tensor, black: Tensor) -> Tensor:
     return unet.packed_logits(ops, ops.to_float(rgb) * (1 / 255), paper, black)
 
 
-def working_zoom(line_width: float) -> float:
-    """Return the factor, at most 1, by which a scan is scaled for the network."""
-    return min(WORKING_LINE_WIDTH / line_width, 1.0)
+def working_zoom(line_width: float, black: bool) -> float:
+    """Return the factor by which a scan is scaled for the network, given whether its streams are `black`."""
+    zoom = WORKING_LINE_WIDTH / line_width
+    return zoom if black else min(zoom, 1.0)
 
 
 def read_evidence(get_predictor: PredictorSource, sheet: Sheet, runner: Runner, *, black: bool) -> Evidence:
@@ -67,17 +70,23 @@ def read_evidence(get_predictor: PredictorSource, sheet: Sheet, runner: Runner, 
     return Evidence(by_tiles(task, sheet.grid.shape, runner, "Finding water"))
 
 
+def evidence_on_demand(get_predictor: PredictorSource, sheet: Sheet, *, black: bool) -> Evidence:
+    """Return evidence for which the network is run on each window as it is read."""
+    return Evidence(Computed(sheet.grid.shape, partial(_tile_evidence, get_predictor, sheet, black)))
+
+
 def _tile_evidence(get_predictor: PredictorSource, sheet: Sheet, black: bool, tile: Window) -> np.ndarray:
     bits = np.zeros(tile.shape, np.uint8)
-    for top in range(tile.top, tile.bottom, _STRIP_PX):
-        strip = tile._replace(top=top, bottom=min(top + _STRIP_PX, tile.bottom)).overlap(sheet.bounds)
+    rows = _STRIP_PX // round(max(working_zoom(sheet.line_width, black), 1))
+    for top in range(tile.top, tile.bottom, rows):
+        strip = tile._replace(top=top, bottom=min(top + rows, tile.bottom)).overlap(sheet.bounds)
         if 0 not in strip.shape:
             bits[strip.within(tile)] = _strip_evidence(get_predictor(), sheet, black, strip)
     return bits
 
 
 def _strip_evidence(predictor: Predictor, sheet: Sheet, black: bool, strip: Window) -> np.ndarray:
-    zoom = working_zoom(sheet.line_width)
+    zoom = working_zoom(sheet.line_width, black)
     window = strip.grown(round(_MARGIN_PX / zoom), sheet.grid.shape).overlap(sheet.bounds)
     rgb, valid = sheet.read(window)
     if not valid.any():

@@ -52,8 +52,8 @@ class Edited:
         The scan.
     found : Plane
         Each pixel's class before any prompt.
-    levels : Plane
-        How surely the network takes each pixel for water, which guides tracing.
+    levels, tracing_levels : Plane
+        How surely the network takes each pixel for water, which guides points and lines in turn.
     prompts : tuple of Prompt
         The prompts so far.
     edits : tuple of list of Edit
@@ -63,6 +63,7 @@ class Edited:
     sheet: Sheet
     found: Plane
     levels: Plane
+    tracing_levels: Plane
     prompts: tuple[Prompt, ...] = ()
     edits: tuple[list[Edit], ...] = ()
 
@@ -125,7 +126,7 @@ class Edited:
             case "point":
                 return self._clicked(prompt.shape)
             case "line":
-                traces = trace_line(self.sheet, self.levels, shapely.get_coordinates(prompt.shape))
+                traces = trace_line(self.sheet, self.tracing_levels, shapely.get_coordinates(prompt.shape))
                 return [_stream(trace) for trace in traces]
             case "box":
                 return [Edit(ink_in_box(prompt, self.sheet), STREAM)]

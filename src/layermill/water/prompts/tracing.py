@@ -13,7 +13,7 @@ from layermill.gis.planes import Plane
 from layermill.water.prompts.patch import Patch
 from layermill.water.sheet.ink import InkLevel
 from layermill.water.sheet.measurement import Sheet
-from layermill.water.sheet.morphology import closed, dilated
+from layermill.water.sheet.morphology import blurred, closed, dilated
 
 #: How far beside a line a mark may lie.
 SNAP = 2.5
@@ -33,6 +33,8 @@ _BETWEEN_BANKS = 0.4
 _CLEAR_CHANNEL = 0.75
 # In a double line, a bank counts for this share of a match.
 _BANK = 0.7
+# So does what the network takes for water, with or without ink.
+_SEEN = 0.7
 
 _ON_INK = 0.5
 _LOOK_AHEAD = 3.5
@@ -93,6 +95,8 @@ def _trace_between(sheet: Sheet, levels: Plane, ends: np.ndarray) -> Trace:
     likeness = np.max(matches, axis=0)
     start, goal = (end if stroke is None else stroke for end, stroke in zip(given, strokes, strict=True))
     drawn = likeness
+    # Blurred, the network's water is strongest in midstream.
+    seen = blurred((network >= InkLevel.LIKELY) * np.uint8(255), round(patch.line_width)) / np.float32(255)
     channel = _between_banks(likeness, patch.line_width)
     if (in_channel := channel[patch.cell(given)] > _BETWEEN_BANKS).any():
         # Vertices between two banks mean a river in double line, whose middle is wanted.
@@ -100,9 +104,10 @@ def _trace_between(sheet: Sheet, levels: Plane, ends: np.ndarray) -> Trace:
         likeness = np.maximum(np.minimum(channel / _CLEAR_CHANNEL, 1), _BANK * likeness)
         network = dilated(network, round(1.5 * patch.line_width))  # it may have marked only the banks
         start, goal = np.where(in_channel[:, None], given, [start, goal])
+    likeness = np.maximum(likeness, _SEEN * seen)
     costs = (1 + _BARE_COST * (1 - likeness) ** 2) * _DISCOUNTS[network]
     cells, _ = route_through_array(costs, patch.cell(start), patch.cell(goal))
-    return _on_sheet(patch, drawn, _smoothed(np.array(cells)[:, ::-1] + 0.5))
+    return _on_sheet(patch, drawn, _smoothed(np.array(cells)[:, ::-1] + 0.5), seen)
 
 
 def _between_banks(likeness: np.ndarray, line_width: float) -> np.ndarray:
@@ -209,10 +214,12 @@ def across(xy: np.ndarray, reach_px: int) -> np.ndarray:
     return xy[:, None] + normals[:, None] * np.arange(-reach_px, reach_px + 1)[:, None]
 
 
-def _on_sheet(patch: Patch, likeness: np.ndarray, xy: np.ndarray) -> Trace:
-    """Measure the ink along a path in a patch."""
+def _on_sheet(patch: Patch, likeness: np.ndarray, xy: np.ndarray, seen: np.ndarray | float = 0) -> Trace:
+    """Measure the ink along a path in a patch. The water that the network has `seen` adds to its width."""
     reach = round(_WIDEST_CHANNEL / 2 * patch.line_width) + 1
-    profiles = likeness[patch.cell(across(xy, reach))]
-    width_px = max(np.percentile((profiles > _ON_INK).sum(axis=1), 40), 0.8 * patch.line_width)
+    sections = patch.cell(across(xy, reach))
+    profiles = likeness[sections]
+    widths = (np.maximum(likeness, seen)[sections] > _ON_INK).sum(axis=1)
+    width_px = max(np.percentile(widths, 40), 0.8 * patch.line_width)
     bare = np.mean(profiles[:, reach - 1 : reach + 2].max(axis=1) < _ON_INK / 2)
     return Trace(patch.to_sheet(xy), float(width_px * patch.window.shape[0] / patch.shape[0]), float(bare))

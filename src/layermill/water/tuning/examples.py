@@ -66,10 +66,10 @@ class Examples:
         if not wet:
             raise InputError(f"{folder}: no mask shows water. Label at least one tile with water.")
         held_out, held_out_by = hold_out(tiles, wet) if len(wet) >= _FEWEST_TO_HOLD_OUT else ([], "nothing")
-        examples = _at_working_size(measured)
-        training = [examples[tile] for tile in tiles if tile not in held_out]
         blue_px = sum(each.blue_water_px for each in measured.values())
         black = blue_px < _BLUE_SHARE * sum(each.water_px for each in measured.values())
+        examples = _at_working_size(measured, black)
+        training = [examples[tile] for tile in tiles if tile not in held_out]
         facts = {"training_tiles": len(training), "held_out_tiles": len(held_out), "held_out_by": held_out_by}
         return cls(training, [examples[tile] for tile in held_out], black, facts)
 
@@ -129,12 +129,12 @@ def _measured(snap: bool, tile: Tile) -> _Measured:
     return _Measured(sheet, rgb, codes, int(water.sum()), int(blue_water_px))
 
 
-def _at_working_size(measured: dict[Tile, _Measured]) -> dict[Tile, Example]:
-    """Shrink the tiles as a run would. A sheet's line width and paper are the medians of its tiles'."""
+def _at_working_size(measured: dict[Tile, _Measured], black: bool) -> dict[Tile, Example]:
+    """Scale the tiles as a run would. A sheet's line width and paper are the medians of its tiles'."""
     examples = {}
     for name in {tile.sheet for tile in measured}:
         own = {tile: each for tile, each in measured.items() if tile.sheet == name}
-        zoom = working_zoom(float(np.median([each.sheet.line_width for each in own.values()])))
+        zoom = working_zoom(float(np.median([each.sheet.line_width for each in own.values()])), black)
         paper = np.median([each.sheet.palette.paper for each in own.values()], axis=0).astype(np.uint8)
         for tile, each in own.items():
             rows, columns = (max(round(side * zoom), 1) for side in each.codes.shape)

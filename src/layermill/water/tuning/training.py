@@ -22,7 +22,7 @@ from layermill.water.tuning.examples import Example, Examples, random_batch
 
 _CROPS = 6
 _CROP_PX = 160
-_LEARNING_RATE = 1.5e-3
+_LEARNING_RATE = 3e-3
 _AVERAGE_STEPS = 40
 _VALIDATIONS = 4
 _MOST_SCORED_TILES = 12
