@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import geopandas as gpd
+import numpy as np
 import shapely
 
 from layermill.chart.audit import measures
@@ -24,14 +24,10 @@ def check_chart(chart: Features, seabed: Seabed) -> tuple[Comparison, gpd.GeoDat
     comparison = Comparison(replace(placed, areas=areas), seabed)
     comparison.work_out()
     shoaled = meanwhile(measures.water_shoaled, comparison)
-    broken = parallel_map(partial(_faults, comparison), VETOES)
+    broken = parallel_map(lambda veto: veto(comparison), VETOES)
     legibility = measures.Legibility(comparison)
     found = _findings(comparison, legibility, broken)
     return comparison, found, _measures(comparison, legibility, shoaled)
-
-
-def _faults(comparison: Comparison, veto: Callable[[Comparison], gpd.GeoDataFrame]) -> gpd.GeoDataFrame:
-    return veto(comparison).assign(kind=veto.__name__, veto=True)
 
 
 def _findings(
@@ -51,8 +47,10 @@ def _findings(
         "silted_dredged_area": silted_dredged_areas(comparison),
         "missing_object": missing_objects(comparison),
     }
-    noted = [rows.assign(kind=kind, veto=False) for kind, rows in notes.items()]
-    found = concat_layers([*broken, *noted])
+    faults = {veto.__name__: rows for veto, rows in zip(VETOES, broken, strict=True)}
+    by_kind = faults | notes
+    kind = np.repeat(list(by_kind), [len(rows) for rows in by_kind.values()])
+    found = concat_layers(list(by_kind.values())).assign(kind=kind, veto=np.isin(kind, list(faults)))
     return gpd.GeoDataFrame(found[["kind", "veto", "detail"]], geometry=seabed.sheet.series(shapes_of(found)))
 
 
