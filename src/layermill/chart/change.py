@@ -75,8 +75,14 @@ class Differences(Result):
         xy = np.vstack([each.survey.xy[each.is_charted] for each in self.resurveys])
         xy = xy[shoalest_per_cell(xy, np.zeros(len(xy)), _COVER_CELL_MM)]
         corner = np.floor(xy / _COVER_CELL_MM) * _COVER_CELL_MM
+        corner = corner[np.lexsort(corner.T)]
+        # One box stands for each run of cells in a row, which leaves far fewer to merge.
+        along, across = np.diff(corner, axis=0).T
+        is_break = (across != 0) | (along > _COVER_CELL_MM + _COVER_GAP_MM)
+        first = corner[np.append(True, is_break)]
+        last = corner[np.append(is_break, True)]
         reach = _COVER_GAP_MM / 2
-        grown = union(shapely.box(*(corner - reach).T, *(corner + _COVER_CELL_MM + reach).T))
+        grown = union(shapely.box(*(first - reach).T, *(last + _COVER_CELL_MM + reach).T))
         return shapely.buffer(grown, -reach, join_style="mitre")
 
     def layers(self) -> dict[str, Layer]:

@@ -14,7 +14,7 @@ from layermill.cli.flags import as_flags
 from layermill.errors import LayermillError, OptionError
 
 _COMMANDS = ("demo", "info", "view", "qgis", "landuse", "chart", "water", "buildings", "scenes")
-_STARTING_S = 2.0
+_STARTING_S = 3.0
 
 
 def _collect_from_now_on() -> None:

@@ -3,6 +3,7 @@
 import numpy as np
 from scipy.spatial import cKDTree
 
+from layermill.chart.source.threads import parallel_map
 from layermill.gis.tiles import spans
 
 NEIGHBOURS = 8
@@ -41,7 +42,8 @@ def spike_heights(xy: np.ndarray, depth: np.ndarray, tolerance: np.ndarray) -> n
     if len(depth) <= NEIGHBOURS:
         return heights
     tree = cKDTree(xy, balanced_tree=False, compact_nodes=False)
-    for block in spans(len(depth), _BLOCK):
+
+    def measure(block: slice) -> None:
         _, nearest = tree.query(xy[block], NEIGHBOURS + 1)
         is_itself = nearest == np.arange(len(depth))[block, None]
         around = np.where(is_itself, np.nan, depth[nearest])
@@ -50,4 +52,6 @@ def spike_heights(xy: np.ndarray, depth: np.ndarray, tolerance: np.ndarray) -> n
         height = np.clip(depth[block], shoalest, deepest) - depth[block]
         least = np.maximum(_TIMES_TOLERANCE * tolerance[block], _TIMES_RELIEF * (deepest - shoalest))
         heights[block] = np.where(np.abs(height) > np.maximum(least, LEAST_SPIKE_M), height, 0)
+
+    list(parallel_map(measure, spans(len(depth), _BLOCK)))
     return heights

@@ -78,7 +78,7 @@ def encode_cell(objects: gpd.GeoDataFrame, header: Header) -> bytes:
     is_limit = (objects["s57_class"] == "M_COVR") & (objects["CATCOV"] == 1)
     spatial = _Spatial.of(shapes, is_limit.to_numpy())
     columns = pd.DataFrame(attribute_columns(objects), objects.index).assign(LNAM=_identifiers(objects))
-    rows = [_without_blanks(row) for row in columns.to_dict("records")]
+    rows = [_as_texts(row) for row in _filled_values(columns)]
     is_unicode = any(_needs_unicode(row) for row in rows)
     written = set(columns["LNAM"])
     features = [
@@ -239,12 +239,20 @@ def _identity(number: int, name: str, shape: Any, identifier: str) -> list[Field
     return [_field("FRID", struct.pack("<BIBBHHB", *values)), _field("FOID", _packed_identifier(identifier))]
 
 
-def _without_blanks(row: Mapping[Any, Any]) -> dict[str, str]:
+def _filled_values(columns: pd.DataFrame) -> list[dict[str, Any]]:
+    """Return each row's values by name. Nearly all are blank, and those are left out."""
+    rows: dict[Any, dict[str, Any]] = {number: {} for number in columns.index}
+    for name, column in columns.items():
+        for number, value in column.dropna().to_dict().items():
+            rows[number][name] = value
+    return list(rows.values())
+
+
+def _as_texts(row: Mapping[Any, Any]) -> dict[str, str]:
     """Return an object's values as text. A name that Latin-1 cannot spell is a national one too."""
     texts = {
         name: np.format_float_positional(value, 7, trim="-") if isinstance(value, float) else str(value)
         for name, value in row.items()
-        if not pd.isna(value)
     }
     for name, national in (("OBJNAM", "NOBJNM"), ("INFORM", "NINFOM")):
         if max(texts.get(name) or " ") > "\xff":

@@ -47,10 +47,11 @@ def _read_back(read: pd.DataFrame, shapes: np.ndarray, objects: gpd.GeoDataFrame
     unsure = differs & ~shapely.has_z(meant)  # a line may start elsewhere, or run the other way
     differs[unsure] = ~shapely.equals(shapes[unsure], meant[unsure])
     yield from _counted(differs, read, "shapes or depths read back changed")
+    absent = pd.Series(np.nan, read.index)
     for name, values in attribute_columns(objects).items():
-        is_allowed = objects["s57_class"].map(lambda each, name=name: name in classes()[each].attributes)
-        is_meant = is_allowed & values.notna() & (values.astype(str) != "")
-        got = read.reindex(columns=[name])[name]
+        having = [acronym for acronym, each in classes().items() if name in each.attributes]
+        is_meant = objects["s57_class"].isin(having) & values.notna() & (values != "")
+        got = read.get(name, absent)
         is_lost = got.isna()
         if values.dtype.kind in "fi":
             is_lost |= ~np.isclose(pd.to_numeric(got, errors="coerce").astype(float), values.astype(float))
