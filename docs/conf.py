@@ -9,6 +9,7 @@ root_doc = "README"
 include_patterns = ["*.md", "docs/*.md", "docs/*/*.md", "src/layermill/samples/CREDITS.md"]
 exclude_patterns = [".*", "site"]
 myst_heading_anchors = 4
+smartquotes = False  # they would turn the two hyphens of an option into a dash
 suppress_warnings = ["misc.highlighting_failure"]  # `output` blocks are in no language
 
 html_theme = "furo"

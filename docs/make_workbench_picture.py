@@ -23,7 +23,8 @@ def label(user: User) -> None:
         for centre in labels.centroid:
             user.click(*to_pixels @ (centre.x, centre.y))
     user.rest().sees("Estimated accuracy")
-    user.redrawn(user.page.get_by_role("button", name="Zoom in").click)
+    user.page.wait_for_timeout(5000)  # the last clicks may still be on their way
+    user.rest()
 
 
 if __name__ == "__main__":
