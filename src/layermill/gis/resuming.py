@@ -120,8 +120,8 @@ class Resuming(Executor):
             self.folder.rmdir()
 
     def remembering(
-        self, task: object, call: Callable[[Any], Any], *, whole_jobs: bool = False
-    ) -> Callable[[Any], Any]:
+        self, task: object, call: Callable[[list[Any]], list[Any]], *, whole_jobs: bool = False
+    ) -> Callable[[list[Any]], list[Any]]:
         """Wrap a function so that its outcomes are kept and reused.
 
         Parameters
@@ -129,7 +129,7 @@ class Resuming(Executor):
         task : object
             What the outcomes are filed under, together with each item. If it does not pickle, none is kept.
         call : callable
-            Works out one item's outcome, here or on a worker.
+            Works out the outcomes of a list of items, here or on a worker.
         whole_jobs : bool
             The items are whole sheets. Their outcomes are always kept, and replace those of the tiles that
             led to them. `key` is ignored, so that a change to one sheet costs no other its outcome: the
@@ -144,27 +144,34 @@ class Resuming(Executor):
         if task_digest is None:
             return call
 
-        def remembered(item: Any) -> Any:
-            started = time.monotonic()
-            is_worthwhile = whole_jobs or self.resumes or started - self._started > _AFTER_SECONDS
-            digest = _digest((task_digest, item)) if is_worthwhile else None
-            if digest is None:
-                return call(item)
-            file = self.folder / f"{digest}.npz"
+        def remembered(items: list[Any]) -> list[Any]:
+            if not (whole_jobs or self.resumes or time.monotonic() - self._started > _AFTER_SECONDS):
+                return call(items)
+            digests = [_digest((task_digest, item)) for item in items]
+            files = {at: self.folder / f"{digest}.npz" for at, digest in enumerate(digests) if digest}
             if not whole_jobs:
-                self._tile_files.append(file)
-            with suppress(*_UNREADABLE), np.load(file) as arrays:
-                outcome = _decode(json.loads(arrays["plan"].item()), arrays)
-                self.reused += 1
-                return outcome
-            outcome = call(item)
-            seconds = np.inf if whole_jobs else time.monotonic() - started
-            self._keep(file, outcome, most_bytes=seconds * _BYTES_A_SECOND)
-            while whole_jobs and self._tile_files:
-                self._tile_files.pop().unlink(missing_ok=True)
-            return outcome
+                self._tile_files += files.values()
+            outcomes = self._recall(files)
+            if missing := [at for at in range(len(items)) if at not in outcomes]:
+                started = time.monotonic()
+                outcomes |= zip(missing, call([items[at] for at in missing]), strict=True)
+                seconds = np.inf if whole_jobs else (time.monotonic() - started) / len(missing)
+                for at in files.keys() & missing:
+                    self._keep(files[at], outcomes[at], most_bytes=seconds * _BYTES_A_SECOND)
+                while whole_jobs and self._tile_files:
+                    self._tile_files.pop().unlink(missing_ok=True)
+            return [outcomes[at] for at in range(len(items))]
 
         return remembered
+
+    def _recall(self, files: dict[int, Path]) -> dict[int, Any]:
+        """Read the outcomes in those of the files that exist and are whole."""
+        outcomes = {}
+        for at, file in files.items():
+            with suppress(*_UNREADABLE), np.load(file) as arrays:
+                outcomes[at] = _decode(json.loads(arrays["plan"].item()), arrays)
+                self.reused += 1
+        return outcomes
 
     def _keep(self, file: Path, outcome: Any, most_bytes: float) -> None:
         arrays: dict[str, Any] = {}

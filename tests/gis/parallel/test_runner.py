@@ -1,10 +1,12 @@
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from layermill import Cancelled
 from layermill.gis.parallel.runner import Runner
+from layermill.gis.resuming import Resuming
 
 
 def test_tasks_come_back_in_order_and_progress_can_cancel():
@@ -13,6 +15,24 @@ def test_tasks_come_back_in_order_and_progress_can_cancel():
     with pytest.raises(Cancelled):
         list(Runner(2, progress=lambda stage, done: done < 0.02).map(started.append, range(500), "Testing"))
     assert 10 <= len(started) < 20
+
+
+def test_quick_items_travel_together_and_each_is_kept_for_resuming(tmp_path, monkeypatch):
+    monkeypatch.setattr("layermill.gis.resuming._AFTER_SECONDS", -1)
+    sent = []
+
+    class Counting(ThreadPoolExecutor):
+        def submit(self, function, key, items, task):
+            sent.append(len(items))
+            return super().submit(function, key, items, task)
+
+    with Counting(2) as workers:
+        first = Runner(1, Resuming(tmp_path, executor=workers))
+        assert list(first.map(abs, range(0, -200, -2), "Testing")) == list(range(0, 200, 2))
+        assert len(sent) < 50 and sent[-1] == 1
+        again = Resuming(tmp_path, executor=workers)
+        assert list(Runner(1, again).map(abs, range(0, -200, -1), "Testing")) == list(range(200))
+    assert again.reused == 100
 
 
 def test_there_are_no_more_threads_than_cores_or_than_a_step_can_use(monkeypatch):

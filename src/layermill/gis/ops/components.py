@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from layermill.gis.kernels import inline, kernel
+from layermill.gis.kernels import in_place, inline
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.planes import DiskPlane, LookedUp, Plane, Slices, new_plane
 from layermill.gis.tiles import Window, tiles, tiles_under
@@ -255,7 +255,7 @@ def _number_groups(parents: np.ndarray, count: int) -> None:
         groups += is_root
 
 
-@kernel
+@in_place
 def _connect(parents: np.ndarray, pairs: np.ndarray) -> None:
     for edge in range(len(pairs)):
         _unite(parents, pairs[edge, 0], pairs[edge, 1])
@@ -279,7 +279,7 @@ def _find_runs(flat: np.ndarray, width: int, starts: np.ndarray) -> int:
     return runs
 
 
-@kernel
+@in_place
 def _label_runs(flat: np.ndarray, width: int, starts: np.ndarray, patch_of_run: np.ndarray) -> int:
     """Find the runs in rows of `width` pixels, and the patch of each. Count the runs."""
     runs = _find_runs(flat, width, starts)
@@ -299,7 +299,7 @@ def _label_runs(flat: np.ndarray, width: int, starts: np.ndarray, patch_of_run: 
     return runs
 
 
-@kernel
+@in_place
 def _paint(starts: np.ndarray, ids: np.ndarray, first_pixel: int, flat: np.ndarray) -> None:
     """Fill `flat` with the runs' ids. It starts at `first_pixel` and ends with a run."""
     for run in range(len(ids)):

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import shapely
 
-from layermill.gis.kernels import inline, kernel
+from layermill.gis.kernels import in_place, inline
 from layermill.gis.tiles import Window
 
 
@@ -67,7 +67,7 @@ def _mark_crossings(ring: np.ndarray, top: int, left: int, crossings: np.ndarray
                 crossings[row, column] ^= 1
 
 
-@kernel
+@in_place
 def _fill(
     rings: Rings, chosen: np.ndarray, top: int, left: int, numbers: np.ndarray, crossings: np.ndarray
 ) -> None:

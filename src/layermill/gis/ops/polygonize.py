@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 import shapely
 
-from layermill.gis.kernels import inline, kernel
+from layermill.gis.kernels import in_place, inline, kernel
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.planes import Plane
 from layermill.gis.tiles import Shape, Window
@@ -218,7 +218,7 @@ def _link(
     return corners, is_node
 
 
-@kernel
+@in_place
 def _link_in_order(
     corners: _Corners,
     is_ready: np.ndarray,
@@ -259,7 +259,7 @@ def _cut_arcs(corners: _Corners, is_node: np.ndarray, smooth: bool) -> _Arcs:
     return _Arcs(arcs.points[: arcs.starts[made]], arcs.starts[: made + 1], arcs.exits[: 2 * made])
 
 
-@kernel
+@in_place
 def _draw_arcs(
     corners: _Corners, is_node: np.ndarray, smooth: bool, path: np.ndarray, walked: np.ndarray, arcs: _Arcs
 ) -> int:
@@ -386,7 +386,7 @@ def _join_rings(corners: _Corners, arcs: _Arcs, is_ready: np.ndarray) -> _Rings:
     return _Rings(points[: starts[rings]], starts[: rings + 1], owners[:rings], areas[:rings])
 
 
-@kernel
+@in_place
 def _follow_rings(
     corners: _Corners, arcs: _Arcs, is_ready: np.ndarray, used: np.ndarray, found: _Rings
 ) -> int:

@@ -9,7 +9,8 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError, Executor, Future
 from contextlib import contextmanager, suppress
 from functools import cache
-from typing import Any, TypeVar
+from time import perf_counter
+from typing import Any, NamedTuple, TypeVar
 
 from layermill.errors import ClusterLost, LayermillError, require_extra
 
@@ -21,6 +22,9 @@ Error = TypeVar("Error", bound=LayermillError)
 PROCESS = uuid.uuid4().hex
 
 _TASKS_HELD = 4  # enough for the stages of one verb that overlap
+# Sending a batch costs Dask about 10 ms, so a batch should take far longer than that.
+_BATCH_SECONDS = 0.3
+_LARGEST_BATCH = 6
 _LOST = "The cluster no longer answers. Start it again and repeat the command, which will resume."
 
 # On a worker: the tasks that it has been sent, with any models inside them, latest last.
@@ -66,11 +70,18 @@ def width_of(executor: Executor) -> int | None:
     return getattr(executor, "_max_workers", None)
 
 
-class RemoteTask:
-    """A function that runs on an executor. Calling it with an item waits for the outcome.
+class _Done(NamedTuple):
+    """The outcomes of a batch, and how long its worker took."""
 
-    A task may hold a whole model, so an item travels with just the task's key. Only if the worker does not
-    know that key is the item sent again, with the task.
+    outcomes: list[Any]
+    seconds: float
+
+
+class RemoteTask:
+    """A function that runs on an executor. Calling it with a batch of items waits for their outcomes.
+
+    A task may hold a whole model, so a batch travels with just the task's key. Only if the worker does not
+    know that key is the batch sent again, with the task.
 
     Parameters
     ----------
@@ -78,22 +89,30 @@ class RemoteTask:
         Where the task runs.
     task : callable
         A function of one item. It must pickle.
+
+    Attributes
+    ----------
+    batch_size : int
+        How many items are worth sending together, by the time that the latest took.
     """
 
     def __init__(self, executor: Executor, task: Callable[[Any], Any]) -> None:
+        self.batch_size = 1
         self._executor = executor
         self._task = task
         self._key = PROCESS + uuid.uuid4().hex
         self._running: set[Future[Any]] = set()
         self._cancelled = False
 
-    def __call__(self, item: Any) -> Any:
-        (outcome,) = self._submit(item, None) or self._submit(item, self._task)
-        return outcome
+    def __call__(self, items: list[Any]) -> list[Any]:
+        done: Any = self._submit(items, None) or self._submit(items, self._task)
+        seconds_each = max(done.seconds, 1e-6) / len(items)
+        self.batch_size = min(max(int(_BATCH_SECONDS / seconds_each), 1), _LARGEST_BATCH)
+        return done.outcomes
 
-    def _submit(self, item: Any, task: Callable[[Any], Any] | None) -> list[Any]:
+    def _submit(self, items: list[Any], task: Callable[[Any], Any] | None) -> _Done | None:
         try:
-            future = self._executor.submit(_on_worker, self._key, item, task)
+            future = self._executor.submit(_on_worker, self._key, items, task)
         except Exception as error:  # Dask raises a plain Exception here
             client = getattr(self._executor, "_client", None)
             if client is None or client.status == "running":
@@ -122,19 +141,21 @@ class RemoteTask:
             future.cancel()
 
 
-def _on_worker(key: str, item: Any, task: Callable[[Any], Any] | None) -> list[Any]:
-    """Run the task of this key. Return its outcome in a list, or an empty list if the task is needed."""
+def _on_worker(key: str, items: list[Any], task: Callable[[Any], Any] | None) -> _Done | None:
+    """Run the task of this key on each item, or return None if the task is needed."""
     with _holding:
         task = _held.pop(key, task)
         if task is None:
-            return []
+            return None
         _held[key] = task
         for old in list(_held)[:-_TASKS_HELD]:
             del _held[old]
     if not key.startswith(PROCESS):
         _limit_threads("torch" in sys.modules, threading.get_ident())
+    started = perf_counter()
     try:
-        return [task(item)]
+        outcomes = [task(item) for item in items]
+        return _Done(outcomes, perf_counter() - started)
     except LayermillError as error:
         plain = without_cause(error)
     raise plain

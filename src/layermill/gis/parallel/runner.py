@@ -21,6 +21,8 @@ Outcome = TypeVar("Outcome")
 #: Called with a stage's name and the share of it that is done. Returning False cancels.
 Progress = Callable[[str, float], bool | None]
 
+_BatchCall = Callable[[list[Any]], list[Any]]
+
 _RECOUNT_WORKERS_EVERY_S = 1.0
 _MOST_REMOTE_TASKS = 2048  # under way at once; a thread here waits for each
 
@@ -129,7 +131,7 @@ class Runner:
         """
         count = len(items) if isinstance(items, Sized) else total or 1
         self.report(stage, 0.0)
-        for done, outcome in enumerate(self._outcomes(task, items), 1):
+        for done, outcome in enumerate(self._outcomes(task, items, count), 1):
             self.report(stage, min(done / count, 1.0))
             yield outcome
 
@@ -167,10 +169,10 @@ class Runner:
         remote = None
         if self._remote and 2 * len(items) > self.width:
             remote = RemoteTask(self._remote, partial(_on_one_thread, job))
-        call: Callable[[Item], Outcome] = remote or (lambda item: job(item, self))
+        call: _BatchCall = remote or partial(_each, lambda item: job(item, self))
         if isinstance(self.executor, Resuming):
             call = self.executor.remembering(job, call, whole_jobs=True)
-        attempted = partial(attempt, call)
+        attempted = partial(attempt, lambda item: call([item])[0])
         outcomes = self._in_order(attempted, items, remote) if remote else map(attempted, items)
         for done, outcome in enumerate(outcomes, 1):
             self.report(stage, done / len(items))
@@ -188,12 +190,19 @@ class Runner:
         if isinstance(self.executor, Resuming):
             self.executor.forget()
 
-    def _outcomes(self, task: Callable[[Item], Outcome], items: Iterable[Item]) -> Iterator[Outcome]:
+    def _outcomes(
+        self, task: Callable[[Item], Outcome], items: Iterable[Item], count: int = 0
+    ) -> Iterator[Outcome]:
         remote = RemoteTask(self._remote, task) if self._remote else None
-        call = remote or task
+        call: _BatchCall = remote or partial(_each, task)
         if isinstance(self.executor, Resuming):
             call = self.executor.remembering(task, call)
-        return self._in_order(call, items, remote) if remote or self.threads > 1 else map(call, items)
+        batches = _batches(items, count, remote, self.width) if remote else ([item] for item in items)
+        for outcomes in (
+            self._in_order(call, batches, remote) if remote or self.threads > 1 else map(call, batches)
+        ):
+            while outcomes:
+                yield outcomes.pop(0)  # so that the caller can free it
 
     def _in_order(
         self, call: Callable[[Item], Outcome], items: Iterable[Item], remote: RemoteTask | None
@@ -235,6 +244,18 @@ def attempt(call: Callable[[Item], Outcome], item: Item) -> Outcome | Exception:
         raise
     except Exception as error:  # noqa: BLE001
         return error
+
+
+def _each(task: Callable[[Item], Outcome], items: list[Item]) -> list[Outcome]:
+    return [task(item) for item in items]
+
+
+def _batches(items: Iterable[Item], count: int, remote: RemoteTask, width: int) -> Iterator[list[Item]]:
+    """Group about `count` quick items. The last batches are smaller, so that the workers finish together."""
+    upcoming = iter(items)
+    while batch := list(islice(upcoming, min(remote.batch_size, max(count // (2 * width), 1)))):
+        count -= len(batch)
+        yield batch
 
 
 def _on_one_thread(job: Callable[[Item, Runner], Outcome], item: Item) -> Outcome:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from layermill.gis.kernels import inline, kernel
+from layermill.gis.kernels import in_place, inline, kernel
 
 _BATCH = 2**16
 # Knuth's 64-bit linear congruential generator. numba's own takes longer to compile than all the rest.
@@ -216,7 +216,7 @@ def vote(samples: np.ndarray, roots: np.ndarray, nodes: Nodes) -> np.ndarray:
     return votes.T
 
 
-@kernel
+@in_place
 def _add_votes(
     columns: np.ndarray,
     first: int,

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from layermill.gis.kernels import inline, kernel
+from layermill.gis.kernels import in_place, inline, kernel
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.raster.image import Raster
 from layermill.gis.tiles import Window, by_tile
@@ -195,7 +195,7 @@ def _weighted_sums(planes: np.ndarray, rows: np.ndarray, columns: np.ndarray, sp
     return sums.T
 
 
-@kernel
+@in_place
 def _filter_at(
     planes: np.ndarray,
     rows: np.ndarray,

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from layermill.gis.kernels import kernel
+from layermill.gis.kernels import in_place
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.tiles import Window
 from layermill.landuse.segmentation.merging import EDGE, REGION, Graph, Weights, set_pixel_costs
@@ -94,7 +94,7 @@ def join_blocks(window: Window, blocks: list[Block], weights: Weights, runner: R
     return Joined(Block(window, graph, region_of_unit, history), parts, seams)
 
 
-@kernel
+@in_place
 def _place(
     part: Graph, part_units: np.ndarray, firsts: tuple[int, int, int], whole: Graph, whole_units: np.ndarray
 ) -> None:
@@ -117,7 +117,7 @@ def _place(
         units[unit] = part_units[unit] + first_region
 
 
-@kernel
+@in_place
 def _note_rim(
     regions: np.ndarray,
     first_region: int,
@@ -145,7 +145,7 @@ def _note_rim(
             columns_at_seams[_BEFORE, seam_to_left + 1, region.top - whole.top] = first_region + index
 
 
-@kernel
+@in_place
 def _link(at_seams: np.ndarray, edges: np.ndarray) -> int:
     """Write an edge wherever there is a region on both sides of a seam, and count those."""
     count = 0

@@ -9,7 +9,7 @@ from functools import partial
 
 import numpy as np
 
-from layermill.gis.kernels import kernel
+from layermill.gis.kernels import in_place
 from layermill.gis.parallel.runner import Runner
 from layermill.landuse.segmentation.blocks import Joined
 from layermill.landuse.segmentation.merging import EDGE, Graph, Weights, merge_edges, new_ledger, set_aside
@@ -84,7 +84,7 @@ class LargeGraph:
         self._seams = np.concatenate([self._seams.view(np.uint8), *moved]).view(EDGE)
 
 
-@kernel
+@in_place
 def _mark_ends(edges: np.ndarray, max_cost: float, marked: np.ndarray) -> None:
     """Mark the regions at both ends of each edge that costs less than `max_cost`."""
     for index in range(len(edges)):
@@ -92,7 +92,7 @@ def _mark_ends(edges: np.ndarray, max_cost: float, marked: np.ndarray) -> None:
             marked[edges[index].first] = marked[edges[index].second] = True
 
 
-@kernel
+@in_place
 def _spread(edges: np.ndarray, inner: np.ndarray, outer: np.ndarray) -> None:
     """Mark in `outer` both ends of each edge that has an end marked in `inner`."""
     for index in range(len(edges)):
