@@ -8,7 +8,7 @@ import numpy as np
 from layermill.gis.kernels import in_place
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.tiles import Window
-from layermill.landuse.segmentation.merging import EDGE, REGION, Graph, Weights, set_pixel_costs
+from layermill.landuse.segmentation.merging import Graph, Weights, set_pixel_costs
 
 _NO_REGION = -1
 # The two sides of a seam: above or left of it, and below or right of it.
@@ -68,11 +68,8 @@ def join_blocks(window: Window, blocks: list[Block], weights: Weights, runner: R
     height, width = window.shape
     rows_at_seams = np.full((2, -(-height // side) + 1, width), _NO_REGION, np.int32)
     columns_at_seams = np.full((2, -(-width // side) + 1, height), _NO_REGION, np.int32)
-    whole = Graph(
-        np.empty(first_regions[-1], REGION),
-        np.empty((first_regions[-1], *blocks[0].graph.moments.shape[1:]), np.float32),
-        np.empty(first_edges[-1] + rows_at_seams[0].size + columns_at_seams[0].size, EDGE),
-    )
+    most_edges = first_edges[-1] + rows_at_seams[0].size + columns_at_seams[0].size
+    whole = Graph.blank(first_regions[-1], blocks[0].graph.moments.shape[2], most_edges)
     region_of_unit = np.empty(first_units[-1], np.int32)
     unplaced = dict(enumerate(blocks))
     blocks.clear()

@@ -12,7 +12,16 @@ import numpy as np
 from layermill.gis.kernels import in_place
 from layermill.gis.parallel.runner import Runner
 from layermill.landuse.segmentation.blocks import Joined
-from layermill.landuse.segmentation.merging import EDGE, Graph, Weights, merge_edges, new_ledger, set_aside
+from layermill.landuse.segmentation.merging import (
+    EDGE,
+    Graph,
+    Ledger,
+    Scratch,
+    Weights,
+    merge_edges,
+    open_ledger,
+    set_aside,
+)
 
 # A block leaves the rest to the seams when a pass makes less than one merge for so many edges.
 _HAND_OVER = 20_000
@@ -39,7 +48,8 @@ class LargeGraph:
         self._seams = joined.seams
         self._weights = weights
         self._runner = runner
-        self._ledger = new_ledger(self._regions, joined.block.window, False)
+        self._ledger = Ledger.blank(len(self._regions))
+        open_ledger(self._ledger, self._regions, joined.block.window)
 
     def merge(self, max_cost: float) -> np.ndarray:
         """Merge until no edge costs less than `max_cost`. Return the region that absorbed each, or itself."""
@@ -57,7 +67,8 @@ class LargeGraph:
 
     def _merged(self, edges: np.ndarray, max_cost: float, min_merges: int) -> np.ndarray:
         graph = Graph(self._regions, self._moments, edges)
-        return edges[: merge_edges(graph, self._ledger, self._weights, max_cost, min_merges)]
+        scratch = Scratch.for_edges(len(edges))
+        return edges[: merge_edges(graph, self._ledger, scratch, self._weights, max_cost, min_merges)]
 
     def _widen_seams(self, max_cost: float) -> None:
         """Move all edges near cheap ones to the seams, and hold the regions that still have others."""

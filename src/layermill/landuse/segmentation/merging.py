@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from layermill.gis.kernels import inline, kernel, vectorised
+from layermill.gis.kernels import in_place, inline, vectorised
 from layermill.gis.tiles import Window
 
 #: A region's pixels, perimeter and box. As in a dendrogram, `height` is the dearest merge that made it.
@@ -69,6 +69,13 @@ class Graph(NamedTuple):
     moments: np.ndarray
     edges: np.ndarray
 
+    @classmethod
+    def blank(cls, regions: int, bands: int, edges: int) -> "Graph":
+        """Make room for so many regions and edges."""
+        return cls(
+            np.empty(regions, REGION), np.empty((regions, 2, bands), np.float32), np.empty(edges, EDGE)
+        )
+
 
 class Ledger(NamedTuple):
     """What merging notes about each region. Threads that merge separate regions can share one.
@@ -92,8 +99,29 @@ class Ledger(NamedTuple):
     changed: np.ndarray
     history: np.ndarray
 
+    @classmethod
+    def blank(cls, count: int, keeps_history: bool = False) -> "Ledger":
+        """Make room for `count` regions. `open_ledger` fills it in."""
+        history = np.empty((count if keeps_history else 0, 2), np.float32)
+        held, changed = np.empty((2, count), bool)
+        return cls(np.empty(count, np.uint32), held, np.empty(count, np.int64), changed, history)
 
-@kernel
+
+class Scratch(NamedTuple):
+    """The working space of `merge_edges`. The parts that it never reaches cost no memory."""
+
+    chosen: np.ndarray
+    stale: np.ndarray
+    hash_table: np.ndarray
+
+    @classmethod
+    def for_edges(cls, count: int) -> "Scratch":
+        """Make room for `count` edges."""
+        return cls(
+            np.empty(count + 1, np.uint32), np.empty(count + 1, EDGE), np.empty(4 * count + 16, np.int32)
+        )
+
+
 def merge(
     graph: Graph, weights: Weights, max_cost: float, interior: Window, min_merges: int, keeps_history: bool
 ) -> tuple[Graph, np.ndarray, np.ndarray]:
@@ -123,39 +151,50 @@ def merge(
     history : ndarray
         As in `Ledger`.
     """
-    ledger = new_ledger(graph.regions, interior, keeps_history)
-    edge_count = merge_edges(graph, ledger, weights, max_cost, min_merges)
-    new_index, count = number_survivors(ledger.into)
-    left = _compacted(Graph(graph.regions, graph.moments, graph.edges[:edge_count]), new_index, count)
+    ledger = Ledger.blank(len(graph.regions), keeps_history)
+    scratch = Scratch.for_edges(len(graph.edges))
+    new_index = np.empty(len(graph.regions), np.int32)
+    count, edge_count = _merge_and_number(
+        graph, ledger, scratch, weights, max_cost, interior, min_merges, new_index
+    )
+    left = Graph.blank(count, graph.moments.shape[2], edge_count)
+    _copy_survivors(graph, new_index, left)
     return left, new_index, ledger.history[: len(new_index) - count]
 
 
-@kernel
-def new_ledger(regions: np.ndarray, interior: Window, keeps_history: bool) -> Ledger:
+@in_place
+def _merge_and_number(
+    graph: Graph,
+    ledger: Ledger,
+    scratch: Scratch,
+    weights: Weights,
+    max_cost: float,
+    interior: Window,
+    min_merges: int,
+    new_index: np.ndarray,
+) -> tuple[int, int]:
+    open_ledger(ledger, graph.regions, interior)
+    edge_count = merge_edges(graph, ledger, scratch, weights, max_cost, min_merges)
+    return number_survivors(ledger.into, new_index), edge_count
+
+
+@in_place
+def open_ledger(ledger: Ledger, regions: np.ndarray, interior: Window) -> None:
     """Start the ledger of some regions. Those that do not lie wholly inside `interior` are held."""
-    count = len(regions)
-    ledger = Ledger(
-        np.empty(count, np.uint32),
-        np.empty(count, np.bool_),
-        np.empty(count, np.int64),
-        np.empty(count, np.bool_),
-        np.empty((count * keeps_history, 2), np.float32),
-    )
-    for region in range(count):
+    for region in range(len(regions)):
         ledger.into[region] = region
         ledger.held[region] = not _lies_inside(regions[region], interior)
         ledger.changed[region] = False
-    return ledger
 
 
-@kernel
-def merge_edges(graph: Graph, ledger: Ledger, weights: Weights, max_cost: float, min_merges: int) -> int:
+@in_place
+def merge_edges(
+    graph: Graph, ledger: Ledger, scratch: Scratch, weights: Weights, max_cost: float, min_merges: int
+) -> int:
     """Do as `merge` in place, touching only the regions at the ends of the edges. Count the edges left."""
     regions, moments, all_edges = graph
+    chosen, stale, hash_table = scratch
     count = len(all_edges)
-    chosen = np.empty(count + 1, np.uint32)
-    stale = np.empty(count + 1, EDGE)
-    hash_table = np.empty(4 * count + 16, np.int32)
     total = 0
     while True:
         edges = all_edges[:count]
@@ -171,7 +210,6 @@ def merge_edges(graph: Graph, ledger: Ledger, weights: Weights, max_cost: float,
             return count
 
 
-@kernel
 def pixel_graph(values: np.ndarray, valid: np.ndarray, top: int, left: int, weights: Weights) -> Graph:
     """Make the graph in which each valid pixel is a region, in reading order.
 
@@ -188,11 +226,26 @@ def pixel_graph(values: np.ndarray, valid: np.ndarray, top: int, left: int, weig
     -------
     Graph
     """
+    room = Graph.blank(valid.size, len(values), 2 * valid.size)
+    count, edge_count = _add_pixels(
+        values, valid, top, left, weights, np.empty(valid.shape[1], np.uint32), room
+    )
+    return Graph(room.regions[:count], room.moments[:count], room.edges[:edge_count])
+
+
+@in_place
+def _add_pixels(
+    values: np.ndarray,
+    valid: np.ndarray,
+    top: int,
+    left: int,
+    weights: Weights,
+    last_in_column: np.ndarray,
+    graph: Graph,
+) -> tuple[int, int]:
+    """Fill a blank graph, and count its regions and edges."""
     bands, height, width = values.shape
-    regions = np.empty(valid.size, REGION)
-    edges = np.empty(2 * valid.size, EDGE)
-    moments = np.empty((valid.size, 2, bands), np.float32)
-    last_in_column = np.empty(width, np.uint32)
+    regions, moments, edges = graph
     heterogeneity = _shape_term(np.float32(1), 4, 4, weights)
     count = 0
     edge_count = 0
@@ -215,10 +268,10 @@ def pixel_graph(values: np.ndarray, valid: np.ndarray, top: int, left: int, weig
                     moments[last_in_column[column], _MEAN, band] = values[band, row, column]
                     moments[last_in_column[column], _SQUARES, band] = 0
     set_pixel_costs(moments, edges[:edge_count], weights)
-    return Graph(regions[:count], moments[:count], edges[:edge_count])
+    return count, edge_count
 
 
-@kernel
+@in_place
 def set_pixel_costs(moments: np.ndarray, edges: np.ndarray, weights: Weights) -> None:
     """Set the costs of edges between single pixels. For two pixels, n·σ is just their difference."""
     single = _shape_term(np.float32(1), 4, 4, weights)
@@ -274,7 +327,7 @@ def _shape_term(count: Any, perimeter: int, box_perimeter: int, weights: Weights
     return np.float32(perimeter) * (compact + smooth)
 
 
-@kernel
+@in_place
 def _update_costs(regions: np.ndarray, moments: np.ndarray, edges: np.ndarray, weights: Weights) -> None:
     for index in range(len(edges)):
         edge = edges[index]
@@ -300,7 +353,7 @@ def _rank(cost: Any, index: np.int64) -> Any:
     return (sortable << 32) | ((index * _HASH_32) & 0xFFFFFFFF)
 
 
-@kernel
+@in_place
 def _mutual_choices(edges: np.ndarray, max_cost: float, best_rank: np.ndarray, chosen: np.ndarray) -> int:
     """List in `chosen` the edges under `max_cost` that are the cheapest of both their regions; count them."""
     cheap = 0
@@ -361,7 +414,7 @@ def _absorb(regions: np.ndarray, moments: np.ndarray, edge: Any) -> None:
     one.height = max(one.height, other.height, edge.cost)
 
 
-@kernel
+@in_place
 def _merge_chosen(graph: Graph, chosen: np.ndarray, weights: Weights, ledger: Ledger, earlier: int) -> int:
     """Merge along the chosen edges whose ends are not held, after so many `earlier` merges. Count them."""
     regions, moments, edges = graph
@@ -385,7 +438,7 @@ def _merge_chosen(graph: Graph, chosen: np.ndarray, weights: Weights, ledger: Le
     return made
 
 
-@kernel
+@in_place
 def set_aside(edges: np.ndarray, changed: np.ndarray, stale: np.ndarray) -> int:
     """Move the edges of changed regions to `stale`, close up the others, and count those others."""
     kept = moved = np.uint64(0)
@@ -398,7 +451,7 @@ def set_aside(edges: np.ndarray, changed: np.ndarray, stale: np.ndarray) -> int:
     return np.int64(kept)  # type: ignore[return-value]
 
 
-@kernel
+@in_place
 def _contract(stale: np.ndarray, ledger: Ledger, hash_table: np.ndarray, renewed: np.ndarray) -> int:
     """Write the stale edges to `renewed` as edges between the merged regions, and count them.
 
@@ -434,33 +487,29 @@ def _contract(stale: np.ndarray, ledger: Ledger, hash_table: np.ndarray, renewed
     return count
 
 
-@kernel
-def number_survivors(into: np.ndarray) -> tuple[np.ndarray, int]:
-    """Number the regions that are left from 0. Return the number of each region's survivor, and their count.
+@in_place
+def number_survivors(into: np.ndarray, new_index: np.ndarray) -> int:
+    """Number the regions that are left from 0, and count them. `new_index` gets each region's survivor.
 
     A region always merges into a lower one, so one sweep is enough.
     """
-    new_index = np.empty(len(into), np.int32)
     count = 0
     for region in range(len(into)):
         new_index[region] = count
         new_index[region] = new_index[into[region]]
         count += into[region] == region
-    return new_index, count
+    return count
 
 
-@kernel
-def _compacted(graph: Graph, new_index: np.ndarray, count: int) -> Graph:
-    """Copy the `count` survivors and their edges. Each is the first region with its number."""
-    bands = graph.moments.shape[2]
-    regions = np.empty(count, REGION)
-    moments = np.empty((count, 2, bands), np.float32)
-    edges = np.empty(len(graph.edges), EDGE)
+@in_place
+def _copy_survivors(graph: Graph, new_index: np.ndarray, left: Graph) -> None:
+    """Fill the blank graph `left`. A survivor is the first region with its number."""
+    regions, moments, edges = left
     survivor = 0
     for region in range(len(new_index)):
         if new_index[region] == survivor:
             regions[survivor] = graph.regions[region]
-            for band in range(bands):
+            for band in range(moments.shape[2]):
                 moments[survivor, _MEAN, band] = graph.moments[region, _MEAN, band]
                 moments[survivor, _SQUARES, band] = graph.moments[region, _SQUARES, band]
             survivor += 1
@@ -468,4 +517,3 @@ def _compacted(graph: Graph, new_index: np.ndarray, count: int) -> Graph:
         edges[index] = graph.edges[index]
         edges[index].first = new_index[edges[index].first]
         edges[index].second = new_index[edges[index].second]
-    return Graph(regions, moments, edges)

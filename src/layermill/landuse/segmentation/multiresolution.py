@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from layermill.errors import OptionError
-from layermill.gis.kernels import kernel
+from layermill.gis.kernels import in_place
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.planes import new_plane
 from layermill.gis.raster.image import Image, Raster
@@ -121,7 +121,8 @@ class _Merger:
         image = raster.read(window)
         block = self.join(window, (self._merge_pixels(image, part) for part in window.split(_SMALL_TILE_PX)))
         count = len(block.graph.regions)
-        ids = _pixel_ids(np.ascontiguousarray(image.valid), block.region_of_unit)
+        ids = np.empty(window.shape, np.int32)
+        _paint_ids(np.ascontiguousarray(image.valid), block.region_of_unit, ids)
         pieces = block._replace(region_of_unit=np.arange(count, dtype=np.int32))
         return pieces, ids.astype(np.min_scalar_type(count))  # less to send from a cluster's worker
 
@@ -152,11 +153,10 @@ class _Merger:
         )
 
 
-@kernel
-def _pixel_ids(valid: np.ndarray, region_of_unit: np.ndarray) -> np.ndarray:
+@in_place
+def _paint_ids(valid: np.ndarray, region_of_unit: np.ndarray, ids: np.ndarray) -> None:
     """Give each pixel of a tile its region, from 1. The units are valid pixels, small tile by small tile."""
     height, width = valid.shape
-    ids = np.empty(valid.shape, np.int32)
     unit = 0
     for top in range(0, height, _SMALL_TILE_PX):
         for left in range(0, width, _SMALL_TILE_PX):
@@ -164,7 +164,6 @@ def _pixel_ids(valid: np.ndarray, region_of_unit: np.ndarray) -> np.ndarray:
                 for column in range(left, min(left + _SMALL_TILE_PX, width)):
                     ids[row, column] = region_of_unit[unit] + 1 if valid[row, column] else 0
                     unit += valid[row, column]
-    return ids
 
 
 def _merge_large_blocks(raster: Raster, merger: _Merger, pieces: Any, runner: Runner) -> list[Block]:
@@ -208,7 +207,8 @@ def _levels_of_several(
     graph = LargeGraph(joined, criterion.weights, runner)
 
     def table(into: np.ndarray) -> np.ndarray:
-        new_index, _ = number_survivors(into)
+        new_index = np.empty(len(into), np.int32)
+        number_survivors(into, new_index)
         return _id_table(new_index.take(region_of_piece))
 
     return runner.pipeline(table, (graph.merge(scale**2).copy() for scale in scales))
