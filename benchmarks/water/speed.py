@@ -1,4 +1,4 @@
-"""Speed and memory: `speed [clustering] [sheet] [sam] [tenfold] [threads] [seams] [large]`.
+"""Speed and memory: `speed [clustering] [sheet] [sam] [tenfold] [threads] [seams] [growth] [large]`.
 
 `clustering` needs scikit-fuzzy.
 """
@@ -151,7 +151,7 @@ def _steps(mask: np.ndarray) -> np.ndarray:
 def seams() -> None:
     """Water is too sparse for any few lines to be typical, so edges are also compared under other tiles."""
     mask = water.run(mirrored_map(10)).mask
-    with mock.patch.object(planes, "TILE", 776):
+    with mock.patch.multiple(planes, TILE=776, IN_MEMORY_BYTES=2**30):  # on disk, tiles must align
         retiled = water.run(mirrored_map(10)).mask
     steps, offset = _steps(mask), np.arange(1, len(mask)) % TILE
     shares = np.bincount(offset, steps) / np.bincount(offset) / steps.mean()
@@ -160,6 +160,13 @@ def seams() -> None:
     paired = steps[offset == 0].sum() / _steps(retiled)[offset == 0].sum()
     target("The same, against those lines under other tiles", paired, at_least=0.9, at_most=1.1)
     target("Pixels that other tiles change", np.count_nonzero(mask != retiled))
+
+
+def growth() -> None:
+    """What a gigapixel would add, from two sizes at which GDAL's cache is full."""
+    small, large = (_cost("run", mirrored_map(times)) for times in (5, 10))
+    print(f"102 MP {small}\n204 MP {large}")
+    target("Peak memory, MB more for each further 100 MP", (large.peak_mb - small.peak_mb) / 1.02)
 
 
 def large() -> None:
@@ -184,6 +191,6 @@ def large() -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (clustering, sheet, sam, tenfold, threads, seams, large)}
+    parts = {part.__name__: part for part in (clustering, sheet, sam, tenfold, threads, seams, growth, large)}
     for name in sys.argv[1:] or parts:
         parts[name]()

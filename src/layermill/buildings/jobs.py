@@ -101,7 +101,7 @@ class ChangeJob:
         earlier, later = align_dates(
             *footprints, area=reading.get("area"), resolution=self.finder.resolution, align=self.align
         )
-        features = changed_features(earlier, later, self.tolerance)
+        features = changed_features(earlier, later, self.tolerance, runner)
         if self.parcels:
             features = self.parcels.joined(features.rename(columns={"parcel_id": "before_parcel_id"}))
         return Change(features, earlier, later, self.provenance(before, after), self.parcels is not None)

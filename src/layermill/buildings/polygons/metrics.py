@@ -6,15 +6,27 @@ import numpy as np
 import shapely
 
 from layermill.buildings.polygons.rings import Rings
+from layermill.gis.parallel.runner import Runner
+from layermill.gis.tiles import spans
 from layermill.learn.scores import Confusion, ratio
 
 RIGHT_ANGLE_WITHIN_DEG = 10
+_BATCH_PAIRS = 1000
 
 
-def overlaps(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each pair that meets: its positions in `first` and `second`, and the area they share."""
+#: Pairs that meet: their positions in a first array, rising, and in a second, and the area that they share.
+Overlaps = tuple[np.ndarray, np.ndarray, np.ndarray]
+
+
+def overlaps(first: np.ndarray, second: np.ndarray, runner: Runner | None = None) -> Overlaps:
+    """Find the pairs of shapes that meet. With a `runner`, its threads share the measuring."""
     one, other = shapely.STRtree(second).query(first, "intersects")
-    return one, other, shapely.area(shapely.intersection(first[one], second[other]))
+
+    def shared(at: slice) -> np.ndarray:
+        return shapely.area(shapely.intersection(first[one[at]], second[other[at]]))
+
+    areas = (runner or Runner(jobs=1)).pipeline(shared, spans(len(one), _BATCH_PAIRS))
+    return one, other, np.concatenate([np.empty(0), *areas])
 
 
 def matches(found: np.ndarray, truth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

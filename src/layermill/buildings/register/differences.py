@@ -11,10 +11,11 @@ from scipy.special import expit
 from shapely.affinity import translate
 
 from layermill.buildings.polygons.footprints import Footprints
-from layermill.buildings.polygons.metrics import overlaps
+from layermill.buildings.polygons.metrics import Overlaps, overlaps
 from layermill.buildings.register.dates import LOCAL_OFFSET_M, Date
 from layermill.buildings.register.evidence import absence, edge_correlation, is_hidden, presence
 from layermill.gis.georef.ground import areas_m2
+from layermill.gis.parallel.runner import Runner
 
 _MIN_SHARED = 0.35  # the share of a building that the other date must cover, for it to be there too
 _ALTERED_SHARE = 0.2
@@ -44,7 +45,7 @@ _OUTPUT_FIELDS = (
 _NO_PARTNER = -1
 
 
-def changed_features(earlier: Date, later: Date, tolerance_m: float) -> gpd.GeoDataFrame:
+def changed_features(earlier: Date, later: Date, tolerance_m: float, runner: Runner) -> gpd.GeoDataFrame:
     """Say what became of each building.
 
     Parameters
@@ -53,6 +54,8 @@ def changed_features(earlier: Date, later: Date, tolerance_m: float) -> gpd.GeoD
         The dates, as `align_dates` gives them.
     tolerance_m : float
         How far outlines may differ without counting as altered.
+    runner : Runner
+        Gives the threads.
 
     Returns
     -------
@@ -60,8 +63,11 @@ def changed_features(earlier: Date, later: Date, tolerance_m: float) -> gpd.GeoD
         In the earlier date's CRS: each earlier building with its own fields, and then those that only the
         later date has. An altered building has its later outline.
     """
-    lost = _losses(earlier, later, tolerance_m, may_hide=True)
-    gained = _losses(later, earlier, tolerance_m, may_hide=False)
+    before, after, shared_m2 = overlaps(earlier.shapes, later.shapes, runner)
+    by_after = np.argsort(after, kind="stable")
+    reverse = after[by_after], before[by_after], shared_m2[by_after]
+    lost = _losses(earlier, later, (before, after, shared_m2), tolerance_m, may_hide=True)
+    gained = _losses(later, earlier, reverse, tolerance_m, may_hide=False)
     fates = _fates(lost, gained)
     arrivals = _arrivals(gained)
 
@@ -79,12 +85,10 @@ def changed_features(earlier: Date, later: Date, tolerance_m: float) -> gpd.GeoD
     table["area_m2"] = areas_m2(shapes, crs)
     no_change = table["change"].isin(["unchanged", "unobserved"])
     table["confidence"] = table["confidence"].round(3).mask(no_change)
-    return gpd.GeoDataFrame(
-        table, geometry=gpd.GeoSeries([_multipolygon(shape) for shape in shapes], crs=crs)
-    )
+    return gpd.GeoDataFrame(table, geometry=gpd.GeoSeries(_multipolygons(shapes), crs=crs))
 
 
-def _losses(own: Date, other: Date, tolerance_m: float, *, may_hide: bool) -> pd.DataFrame:
+def _losses(own: Date, other: Date, pairs: Overlaps, tolerance_m: float, *, may_hide: bool) -> pd.DataFrame:
     """Tabulate what the other date lacks of each of one date's buildings.
 
     `observed` says that the other date covers its ground, and `absent` that it lacks the whole building.
@@ -94,7 +98,7 @@ def _losses(own: Date, other: Date, tolerance_m: float, *, may_hide: bool) -> pd
     """
     shapes = own.shapes
     areas = shapely.area(shapes)
-    building, neighbour, shared_m2 = overlaps(shapes, other.shapes)
+    building, neighbour, shared_m2 = pairs
     shared = np.bincount(building, shared_m2, len(shapes)) / areas
     observed = other.covers(shapes)
     encloses = np.zeros(len(shapes), bool)
@@ -208,8 +212,13 @@ def _first_that_holds(conditions: dict[str, pd.Series]) -> np.ndarray:
     return np.select(list(conditions.values()), list(conditions), "unchanged")
 
 
-def _multipolygon(shape: shapely.Geometry) -> shapely.MultiPolygon:
-    return shapely.MultiPolygon([part for part in shapely.get_parts(shape) if part.area])
+def _multipolygons(shapes: np.ndarray) -> np.ndarray:
+    parts, shape = shapely.get_parts(shapes, return_index=True)
+    solid = shapely.area(parts) > 0
+    multipolygons = np.full(len(shapes), shapely.MultiPolygon())
+    if solid.any():
+        shapely.multipolygons(parts[solid], indices=shape[solid], out=multipolygons)
+    return multipolygons
 
 
 def _nullable(table: pd.DataFrame) -> pd.DataFrame:

@@ -146,7 +146,8 @@ def edge_correlation(one: Date, other: Date, shape: shapely.Geometry) -> float:
 
 def _edges_at(date: Date, points: np.ndarray, view: View) -> np.ndarray:
     """Return the image's edge strength at (rows, columns, 2) points, and NaN near missing data."""
-    xy = shapely.get_coordinates(date.in_view(shapely.multipoints(points.reshape(-1, 2)), view))
+    as_one_shape = shapely.linestrings(points.reshape(-1, 2))  # a multipoint would take an object a point
+    xy = shapely.get_coordinates(date.in_view(as_one_shape, view))
     window = window_around((*xy.min(axis=0), *xy.max(axis=0)), view.shape)
     if 0 in window.shape:
         return np.full(points.shape[:2], np.nan)
