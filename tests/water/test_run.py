@@ -278,3 +278,17 @@ def test_a_black_sheet_that_is_mostly_missed_says_so(data, caplog):
 def test_a_scan_in_a_pdf(sheet, tmp_path, iou):
     Image.fromarray(sheet.scan).save(tmp_path / "scan.pdf", resolution=254, quality=95)
     assert iou(water.run(tmp_path / "scan.pdf").mask, sheet.truth) > 0.9
+
+
+def test_planes_on_disk_and_layers_in_batches_give_the_same_file(sheet, found, monkeypatch, tmp_path):
+    monkeypatch.setattr(planes, "IN_MEMORY_BYTES", 0)
+    monkeypatch.setattr("layermill.water.vector.medial_axis._BATCH_VERTICES", 1)
+    monkeypatch.setattr("layermill.water.results._TASK_BYTES", 1)
+    monkeypatch.setattr("layermill.gis.vector.stored_shapes._BATCH_BYTES", 1)
+    streamed = water.run(sheet.scan)
+    streamed.save(tmp_path / "water.gpkg")
+    assert "water_bodies" not in vars(streamed)
+    assert (streamed.mask == found.mask).all()
+    for name, measure in (("water_bodies", "area_m2"), ("waterways", "length_m")):
+        written = gpd.read_file(tmp_path / "water.gpkg", layer=name)
+        assert sorted(written[measure]) == pytest.approx(sorted(getattr(found, name)[measure]))
