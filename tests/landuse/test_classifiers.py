@@ -24,7 +24,7 @@ from layermill.landuse.features.components import Components
 from layermill.landuse.features.pixels import PixelFeatures
 from layermill.landuse.features.zonal import Borders
 from layermill.landuse.figures import class_colours
-from layermill.learn.labels import LabelClass
+from layermill.learn.classes import LabelClass
 
 
 @pytest.mark.parametrize("present", [[0, 3], [0, 1, 3, 4]])

@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -177,3 +179,14 @@ def test_real_rpcs_keep_rasters_on_one_grid_at_any_height(data, tmp_path):
     table = landuse.features(image, segments=tmp_path / "ids.tif", height=900).table
     assert table["pixels"].tolist() == np.bincount(found.ids.ravel())[1:].tolist()
     assert open_raster(tmp_path / "ids.tif").grid.placement.height_m == 0
+
+
+def test_a_model_maps_to_a_raster_without_pandas_or_scipy(tmp_path):
+    model = landuse.train(landuse.sample.IMAGE, labels=landuse.sample.LABELS, skip_validation=True)
+    model.save(tmp_path / "model")
+    script = (
+        "import sys; from layermill import landuse;"
+        "landuse.run(landuse.sample.IMAGE, model='model').save('map.tif');"
+        "print(*{'pandas', 'scipy.linalg', 'sklearn'} & set(sys.modules))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True).split() == []

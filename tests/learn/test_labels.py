@@ -9,7 +9,8 @@ from rasterio import CRS
 from layermill import InputError, open_raster
 from layermill.gis.georef.grid import Grid
 from layermill.gis.planes import load
-from layermill.learn.labels import CONFLICT, read_labels
+from layermill.learn.classes import CONFLICT
+from layermill.learn.labels import read_labels
 
 GRID = Grid((20, 30), Affine(10, 0, 500_000, 0, -10, 3_000_000), CRS.from_epsg(32650))
 

@@ -23,7 +23,7 @@ from layermill.gis.vector.geopackage import Layer, Parts, streamed
 from layermill.landuse import figures
 from layermill.landuse.features.zonal import tally
 from layermill.landuse.results import mapped_area_layer
-from layermill.learn.labels import LabelClass
+from layermill.learn.classes import LabelClass
 from layermill.learn.scores import Confusion
 from layermill.report.page import Page, percent
 from layermill.report.result import Result

@@ -13,6 +13,7 @@ from layermill.gis.raster.image import Raster
 from layermill.gis.raster.pictures import stretched
 from layermill.gis.tiles import Shape, Window
 from layermill.gis.vector.styles import distinct_colours
+from layermill.learn.classes import LabelClass
 from layermill.report.figures import new_figure, outlined, painted
 from layermill.report.page import Page, percent
 
@@ -22,7 +23,6 @@ if TYPE_CHECKING:
     from layermill.landuse.accuracy.validation import Validation
     from layermill.landuse.features.selection import Selection
     from layermill.landuse.segmentation.esp import ScaleCurve
-    from layermill.learn.labels import LabelClass
 
 _LONGEST_SIDE = 1100
 _MAP_OPACITY = 0.6
@@ -44,7 +44,7 @@ _CUSTOMARY = {
 }
 
 
-def class_colours(classes: "Sequence[LabelClass]") -> list[str]:
+def class_colours(classes: Sequence[LabelClass]) -> list[str]:
     """The labels' own colours; else customary ones for familiar names; else ones unlike all those."""
     customary = dict(_CUSTOMARY)
     named = []
@@ -58,8 +58,6 @@ def class_colours(classes: "Sequence[LabelClass]") -> list[str]:
 
 def colours_for(names: Sequence[str]) -> dict[str, str]:
     """A colour for each class name: the customary one where there is one."""
-    from layermill.learn.labels import LabelClass  # it loads geopandas, which segmenting does without
-
     return dict(zip(names, class_colours([LabelClass(0, name) for name in names]), strict=True))
 
 

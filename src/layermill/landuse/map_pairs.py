@@ -23,9 +23,8 @@ from layermill.gis.planes import looked_up
 from layermill.gis.raster.options import ReadOptions
 from layermill.gis.raster.reader import inspect_raster, open_raster
 from layermill.landuse.results import LandUse
+from layermill.learn.classes import LabelClass, Labels
 from layermill.learn.labels import (
-    LabelClass,
-    Labels,
     LabelsLike,
     joint_classes,
     rasterize_labels,

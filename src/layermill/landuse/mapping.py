@@ -1,21 +1,24 @@
-"""The steps of `train` and `run` around the classifier: another image, parcels and rules."""
+"""The steps of `train` and `run` around the classifier: another image, parcels and rules.
+
+Parcels and rules are imported only if they are given, since they need geopandas.
+"""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from layermill.gis.files import Provenance
 from layermill.gis.notes import note
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.raster.image import Raster
-from layermill.gis.vector.reader import is_vector
-from layermill.landuse.features.parcels import Parcels
 from layermill.landuse.model import Model
 from layermill.landuse.results import LandUse
-from layermill.landuse.rules.applying import check_rules
 from layermill.landuse.rules.parsing import Rule
 from layermill.landuse.segmentation.hierarchy import Hierarchy
 from layermill.landuse.training import Training, prepare_for_model
-from layermill.learn.labels import LabelsLike
+
+if TYPE_CHECKING:
+    from layermill.landuse.features.parcels import Parcels
+    from layermill.learn.labels import LabelsLike
 
 
 @dataclass(frozen=True)
@@ -35,14 +38,14 @@ class Prepared:
     model: Model
     raster: Raster
     hierarchy: Hierarchy
-    parcels: Parcels | None
+    parcels: "Parcels | None"
 
     @classmethod
     def by_training(
         cls,
         training: Training,
         raster: Raster,
-        labels: LabelsLike,
+        labels: "LabelsLike",
         rules: tuple[Rule, ...],
         runner: Runner,
         reading: dict[str, Any],
@@ -53,8 +56,9 @@ class Prepared:
             # `auto` learns from pixels, also outside the parcels, and those vote within each parcel.
             training = replace(training, segments=None if training.method == "auto" else parcels)
         model, raster, hierarchy = training.fit(raster, labels, runner, reading)
-        check_rules(rules, model.classes, raster, parcels)
-        return cls(replace(model, rules=rules), raster, hierarchy, parcels)
+        model = replace(model, rules=rules)
+        _check_rules(model, raster, parcels)
+        return cls(model, raster, hierarchy, parcels)
 
     @classmethod
     def for_model(
@@ -73,7 +77,7 @@ class Prepared:
         raster = model.imagery.conform(raster, match, [each.name for each in model.classes])
         if added := [rule for rule in rules if rule not in model.rules]:
             model = replace(model, rules=(*model.rules, *added))
-        check_rules(model.rules, model.classes, raster, parcels)
+        _check_rules(model, raster, parcels)
         segments = training.segments
         if parcels:
             segments = parcels if model.method != "auto" and len(model.scales) == 1 else None
@@ -91,7 +95,19 @@ class Prepared:
         return mapped.sieved(min_area) if min_area else mapped
 
 
-def _parcels(training: Training, raster: Raster, reading: dict[str, Any]) -> Parcels | None:
+def _check_rules(model: Model, raster: Raster, parcels: "Parcels | None") -> None:
+    if model.rules:
+        from layermill.landuse.rules.applying import check_rules
+
+        check_rules(model.rules, model.classes, raster, parcels)
+
+
+def _parcels(training: Training, raster: Raster, reading: dict[str, Any]) -> "Parcels | None":
+    if training.segments is None:
+        return None
+    from layermill.gis.vector.reader import is_vector
+    from layermill.landuse.features.parcels import Parcels
+
     if not is_vector(training.segments):
         return None
     return Parcels.read(training.segments, raster.grid, crs=reading.get("crs"), encoding=training.encoding)

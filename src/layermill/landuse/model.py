@@ -17,7 +17,7 @@ from layermill.landuse.rules.parsing import Rule, read_rules
 from layermill.landuse.segmentation.criterion import Criterion
 from layermill.landuse.segmentation.esp import ScaleCurve
 from layermill.landuse.transfer.reference import Reference
-from layermill.learn.labels import LabelClass
+from layermill.learn.classes import LabelClass
 from layermill.learn.modelfile import (
     Arrays,
     Header,

@@ -38,7 +38,7 @@ if TYPE_CHECKING:
     from layermill.gis.vector.geopackage import Parts
     from layermill.landuse.features.parcels import Parcels
     from layermill.landuse.model import Model
-    from layermill.learn.labels import LabelClass
+    from layermill.learn.classes import LabelClass
 
 
 _EDGES_A_SIDE = 16

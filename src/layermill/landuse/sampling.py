@@ -22,7 +22,7 @@ from layermill.landuse.accuracy import design
 from layermill.landuse.change import NO_CHANGE, UNCERTAIN, Change
 from layermill.landuse.features.zonal import tally
 from layermill.landuse.map_pairs import ClassRaster, MapLike, as_labels, fine_grid, read_class_raster
-from layermill.learn.labels import LabelClass
+from layermill.learn.classes import LabelClass
 from layermill.report.page import Page
 from layermill.report.result import Result
 

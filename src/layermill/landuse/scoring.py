@@ -28,7 +28,7 @@ from layermill.landuse.features.zonal import tally
 from layermill.landuse.map_pairs import ClassRaster, read_maps
 from layermill.landuse.results import LandUse
 from layermill.landuse.sampling import read_strata, scaled_to
-from layermill.learn.labels import LabelClass
+from layermill.learn.classes import LabelClass
 from layermill.learn.scores import Confusion, accuracy_interval
 from layermill.report.page import Page
 from layermill.report.result import Result

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -29,7 +29,10 @@ from layermill.landuse.segmentation.criterion import DEFAULT_COMPACTNESS, DEFAUL
 from layermill.landuse.segmentation.esp import Numbers, ScaleCurve, choose_scales, merge_history
 from layermill.landuse.segmentation.hierarchy import Hierarchy
 from layermill.landuse.segmentation.multiresolution import segment_levels
-from layermill.learn.labels import Labels, LabelsLike, read_labels
+from layermill.learn.classes import Labels
+
+if TYPE_CHECKING:
+    from layermill.learn.labels import LabelsLike
 
 log = logging.getLogger(__name__)
 
@@ -82,7 +85,7 @@ class Training:
             raise OptionError(f"A model is already trained, so leave out {listing(unused)}.")
 
     def fit(
-        self, raster: Raster, labels: LabelsLike, runner: Runner, reading: dict[str, Any]
+        self, raster: Raster, labels: "LabelsLike", runner: Runner, reading: dict[str, Any]
     ) -> tuple[Model, Raster, Hierarchy]:
         """Sample the labels, segment the image, and train and validate a model.
 
@@ -139,7 +142,9 @@ class Training:
         )
         return model, raster, hierarchy
 
-    def _read_labels(self, labels: LabelsLike, raster: Raster, crs: Any) -> Labels:
+    def _read_labels(self, labels: "LabelsLike", raster: Raster, crs: Any) -> Labels:
+        from layermill.learn.labels import read_labels
+
         band_files = {path.resolve() for path in raster.paths}
         if any(path.resolve() in band_files for path in paths_in(labels)):
             raise InputError(

@@ -26,7 +26,8 @@ from layermill.landuse.features.components import Components
 from layermill.landuse.inputs import ImageOptions, open_image
 from layermill.landuse.map_pairs import MapLike, read_maps
 from layermill.landuse.results import LandUse
-from layermill.learn.labels import LabelClass, LabelsLike, joint_classes, read_labels
+from layermill.learn.classes import LabelClass
+from layermill.learn.labels import LabelsLike, joint_classes, read_labels
 
 
 class _Taught(NamedTuple):

@@ -1,7 +1,6 @@
 """The one label reader: polygons, points, a table of points or a raster, as classes on an image's grid."""
 
 import logging
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -27,67 +26,16 @@ from layermill.gis.vector.reader import (
     read_vector,
     shapes_on_grid,
 )
+from layermill.learn.classes import CONFLICT, LabelClass, Labels
 
 log = logging.getLogger(__name__)
 
 LabelsLike: TypeAlias = VectorLike | RasterLike
 
 MAX_CLASSES = 255
-#: In a plane of labels: claimed by two classes.
-CONFLICT = -1
 
 _MAX_CODE = 2e9  # about the most that 32 bits hold
 _USUAL_FIELDS = ("class", "classname", "class_name", "label", "landuse", "landcover", "类别", "地类")
-
-
-@dataclass(frozen=True)
-class LabelClass:
-    """One class of a set of labels.
-
-    Attributes
-    ----------
-    code : int
-        An integer label keeps its value. Text labels are numbered from 1 in sorted order.
-    name : str
-        The label as text.
-    colour : str, optional
-        Its colour in the source's legend, as ``#rrggbb``.
-    """
-
-    code: int
-    name: str
-    colour: str | None = None
-
-    @property
-    def is_text(self) -> bool:
-        """Whether the class has a name other than its code."""
-        return self.name != str(self.code)
-
-
-@dataclass(frozen=True)
-class Labels:
-    """Labels on an image's grid.
-
-    Attributes
-    ----------
-    plane : Plane
-        1 for ``classes[0]``, 2 for ``classes[1]`` and so on, 0 where unlabelled, or `CONFLICT`.
-    classes : tuple of LabelClass
-        The classes.
-    name : str
-        What messages call the labels.
-    off_image, without_class : int
-        How many features were left out for each reason.
-    has_codes : bool
-        Whether the codes come from a raster, and so may be matched with another raster's.
-    """
-
-    plane: Plane
-    classes: tuple[LabelClass, ...]
-    name: str
-    off_image: int = 0
-    without_class: int = 0
-    has_codes: bool = True
 
 
 def read_labels(

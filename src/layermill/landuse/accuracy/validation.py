@@ -11,7 +11,7 @@ from layermill.gis.georef.grid import Grid
 from layermill.landuse.accuracy.claim import claim_accuracy, recall_matrix
 from layermill.landuse.classify.folds import Trials
 from layermill.landuse.classify.samples import Samples
-from layermill.learn.labels import LabelClass
+from layermill.learn.classes import LabelClass
 from layermill.learn.scores import Confusion
 
 #: A class with so many places is tested well enough for a figure.

@@ -13,7 +13,7 @@ from layermill.gis.parallel.runner import Runner
 from layermill.gis.planes import Plane, new_plane, values_at
 from layermill.gis.raster.image import Raster
 from layermill.gis.tiles import Window, tiles
-from layermill.learn.labels import CONFLICT, LabelClass, Labels
+from layermill.learn.classes import CONFLICT, LabelClass, Labels
 
 log = logging.getLogger(__name__)
 

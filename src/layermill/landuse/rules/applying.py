@@ -29,7 +29,7 @@ from layermill.landuse.features.objects import (
 )
 from layermill.landuse.features.parcels import Parcels
 from layermill.landuse.rules.parsing import OPERATORS, Borders, Compares, Condition, IsClass, Joins, Rule
-from layermill.learn.labels import LabelClass
+from layermill.learn.classes import LabelClass
 
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?", re.IGNORECASE)
 _WHOLE_CODE = re.compile(r"0|[1-9]\d{0,8}")

@@ -37,7 +37,7 @@ def box_means(raster: Raster, rows: np.ndarray, columns: np.ndarray, radius: int
     for _, inside in by_tile(raster.shape, rows, columns):
         ys = (rows[inside] + down).clip(0, raster.shape[0] - 1)
         xs = (columns[inside] + across).clip(0, raster.shape[1] - 1)
-        image = raster.read(Window(int(ys.min()), int(xs.min()), int(ys.max()) + 1, int(xs.max()) + 1))
+        image = raster.read(Window.around(ys, xs))
         at = ys - ys.min(), xs - xs.min()
         counts = image.valid[at].sum(axis=0)
         sums = image.pixels[:, *at].sum(axis=1, dtype=float)
