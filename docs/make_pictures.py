@@ -59,9 +59,14 @@ def draw(axes: Axes, layer: gpd.GeoDataFrame, **style: object) -> Axes:
     return axes
 
 
-def with_key(axes: Axes, colours: dict, place: str = "lower right") -> Image.Image:
+def with_key(axes: Axes, colours: dict, in_a_row: bool = False) -> Image.Image:
     patches = [Patch(facecolor=colour, edgecolor="0.3", label=name) for name, colour in colours.items()]
-    axes.legend(handles=patches, loc=place, framealpha=0.92, fontsize=11)
+    place = (
+        {"loc": "lower center", "ncols": len(colours), "borderaxespad": 0}
+        if in_a_row
+        else {"loc": "lower right"}
+    )
+    axes.legend(handles=patches, framealpha=0.92, fontsize=11, **place)
     return rendered(axes.figure)
 
 
@@ -168,18 +173,24 @@ def water() -> Pictures:
 
     axes = _draw_water(over("sheet_1890.tif", 0.65), "water.gpkg")
     yield ".jpg", before_and_after(sheet, rendered(axes.figure), 190, 130, 680)
-    yield "-2.jpg", with_key(axes, _WATERS, "lower left")
+    yield "-2.jpg", with_key(axes, _WATERS, in_a_row=True)
 
     axes = _draw_water(over("sheet_1890.tif", 0.5, (620, 200, 1060, 490)), "corrected.gpkg")
     clicks = gpd.read_file("prompts.geojson").get_coordinates()
     axes.scatter(clicks["x"], clicks["y"], s=90, color="yellow", edgecolor="black", zorder=4)
     yield "-3.jpg", with_key(axes, {"your clicks": "yellow", "stream": _WATERS["stream"]})
 
-    colours = {"persisted": "#1f6fd6", "vanished": "#c2261f", "appeared": "#169c46", "shifted": "#f5a35c"}
+    colours = {
+        "persisted": "#1f6fd6",
+        "vanished": "#c2261f",
+        "appeared": "#169c46",
+        "shifted": "#f5a35c",
+        "unknown": "grey",
+    }
     changes = gpd.read_file("change.gpkg", layer="change")
-    tints = changes["change"].map(colours).fillna("grey")
+    tints = changes["change"].map(colours)
     axes = draw(over("sheet_1950.tif", 0.65), changes, color=tints, edgecolor=tints)
-    yield "-4.jpg", with_key(axes, colours, "lower left")
+    yield "-4.jpg", with_key(axes, colours, in_a_row=True)
 
 
 def buildings() -> Pictures:
@@ -200,10 +211,16 @@ def buildings() -> Pictures:
     draw(axes, found, facecolor="none", edgecolor="#ffe600", linewidth=1.8)
     yield "-3.jpg", with_key(axes, {"layermill": "#ffe600", "register": "#00e5ff"})
 
-    colours = {"unchanged": "white", "new": "#19e05a", "demolished": "#ff2a1f", "uncertain": "#ffb000"}
+    colours = {
+        "unchanged": "#00e5ff",
+        "unobserved": "black",
+        "new": "#19e05a",
+        "demolished": "#ff2a1f",
+        "uncertain": "#ffb000",
+    }
     changes = gpd.read_file("change.gpkg", layer="change").to_crs(found.crs)
     changes = changes[changes["change"].isin(colours)]
-    widths = np.where(changes["change"] == "unchanged", 0.6, 2.4)
+    widths = np.where(changes["change"].isin(["unchanged", "unobserved"]), 0.9, 2.4)
     edges = changes["change"].map(colours)
     yield (
         "-4.jpg",

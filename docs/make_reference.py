@@ -29,13 +29,15 @@ _PYTHON = """\
 
 Each command is a function with the same option names. The command
 `layermill landuse segment IMAGE --scale 31 -o a.tif` is
-`layermill.landuse.segment(image, scale=31).save("a.tif")` in Python. The functions take paths, NumPy arrays
-and GeoDataFrames. They return [a result](#result), which shows as a picture in a notebook. They never print,
+`layermill.landuse.segment(image, scale=31).save("a.tif")` in Python. The functions take paths, NumPy arrays,
+GeoDataFrames, open rasterio datasets and xarray arrays.
+They return [a result](#result), which shows as a picture in a notebook. They never print,
 but send their messages to the logger `layermill`. In place of `--scheduler`, they take any
 `concurrent.futures.Executor` as [`executor`](../scale.md).
 
 This page has what the workflows share. Each has its own page too: [landuse](landuse.md), [chart](chart.md),
-[water](water.md), [buildings](buildings.md) and [scenes](scenes.md).
+[water](water.md), [buildings](buildings.md) and [scenes](scenes.md). A type that has no entry on these pages,
+such as `Plane`, is internal, and may change from one release to the next.
 """
 #: Of what every result and model has, these are for users. The rest is how a workflow fills them in.
 _SHARED_MEMBERS = ("save", "summary", "report", "to_xarray", "load")
@@ -141,7 +143,8 @@ def _class(name: str, kind: type) -> Iterator[str]:
     yield from _docstring(kind)
     if issubclass(kind, Result) and kind is not Result:
         model = " and of [a stored model](layermill.md#storedmodel)" * issubclass(kind, StoredModel)
-        forms = f" Its forms are `{'`, `'.join(kind.forms)}`." if kind.forms else ""
+        suffixes = [*kind.forms, *[".parquet"] * (".gpkg" in kind.forms)]
+        forms = f" `save` writes `{'`, `'.join(suffixes)}`." if suffixes else ""
         yield f"It has the methods of [every result](layermill.md#result){model}.{forms}\n"
     members = _members(kind)
     values = {key: each for key, each in members.items() if isinstance(each, property | cached_property)}
