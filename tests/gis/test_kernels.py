@@ -39,9 +39,9 @@ def start(tmp_path):
     (tmp_path / "loops.py").write_text(LOOP)
     settings = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache"), "PYTHONDONTWRITEBYTECODE": "1"}
 
-    def start(argument):
+    def start(argument, **more):
         command = [sys.executable, "-c", CALL.format(argument)]
-        return subprocess.Popen(command, cwd=tmp_path, env=settings, stdout=subprocess.PIPE, text=True)
+        return subprocess.Popen(command, cwd=tmp_path, env=settings | more, stdout=subprocess.PIPE, text=True)
 
     return start
 
@@ -64,6 +64,16 @@ def test_a_changed_callee_or_a_broken_file_is_compiled_again(start, tmp_path):
     (stored,) = tmp_path.rglob("*.nbc")
     stored.write_bytes(stored.read_bytes()[:100])
     assert said(start(2))[-1].startswith("24 ")
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="its cache folder comes from the registry")
+def test_a_kernel_runs_where_no_folder_is_writable(start, tmp_path):
+    (tmp_path / "__pycache__").touch()
+    blocked = str(tmp_path / "__pycache__" / "folder")
+    homes = dict.fromkeys(["NUMBA_CACHE_DIR", "XDG_CACHE_HOME", "HOME"], blocked)
+    advice, answer = said(start(2, **homes))
+    assert "set NUMBA_CACHE_DIR" in advice
+    assert answer.startswith("6 ")
 
 
 def test_a_kernel_reaches_a_worker_by_its_name():
