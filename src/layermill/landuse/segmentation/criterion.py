@@ -90,7 +90,8 @@ class Criterion:
         """Turn (bands, rows, columns) stored values into the float32 values that are segmented."""
         if self.mixing.ndim == 1:
             return np.multiply(pixels, self.mixing[:, None, None], dtype=np.float32)
-        return np.tensordot(self.mixing, pixels.astype(np.float32), axes=1)
+        flat = pixels.astype(np.float32, order="C").reshape(len(pixels), -1)
+        return (self.mixing @ flat).reshape(-1, *pixels.shape[1:])
 
 
 def _holds_reflectance(raster: Raster) -> bool:
