@@ -1,6 +1,7 @@
 """A trained model: its reference photos, matcher, calibration and places."""
 
 import re
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -182,7 +183,8 @@ class Model(StoredModel, Result):
                 runner=runner,
             )
 
-        fitted = runner.meanwhile(partial(method.fit, references.descriptors, classes, options.seed))
+        fit: Callable[..., Matcher] = method.fit
+        fitted = runner.meanwhile(partial(fit, references.descriptors, classes, options.seed))
         held_out = validate(method, references)
         matcher: Matcher = fitted()
         if isinstance(method, HabitatMethod):
