@@ -139,6 +139,7 @@ def test_a_photo_of_an_unknown_visit_is_on_neither_side(survey, stripes, save_ph
     monkeypatch.setattr(GistMethod, "fit", lambda *given: fitted.append(given[1]) or fit(*given))
     model = scenes.train(table, method="gist")
     undated = model.references.descriptors[18]
+    fitted.sort(key=len)  # the folds and the final fit run side by side
     assert [(rows == undated).all(axis=1).any() for rows in fitted] == [False] * 5 + [True]
     assert (model.summary()["validation"]["scored"], model.diagnostics.caveat) == (18, None)
     assert "learnt but not validated: 1" in model.report().html()
