@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 from layermill.errors import OptionError
 from layermill.gis.files import PathLike, Provenance, name_of
-from layermill.gis.parallel.runner import Progress, Runner, one_blas_thread
+from layermill.gis.parallel.blas import one_blas_thread
+from layermill.gis.parallel.runner import Progress, Runner
 from layermill.gis.raster.options import ReadOptions
 from layermill.gis.raster.reader import RasterLike
 from layermill.gis.verbs import verb

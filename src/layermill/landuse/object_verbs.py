@@ -7,7 +7,8 @@ from typing import Unpack
 
 from layermill.errors import listing
 from layermill.gis.files import Provenance
-from layermill.gis.parallel.runner import Progress, Runner, one_blas_thread
+from layermill.gis.parallel.blas import one_blas_thread
+from layermill.gis.parallel.runner import Progress, Runner
 from layermill.gis.raster.reader import RasterLike
 from layermill.gis.verbs import verb
 from layermill.landuse.features.indices import missing_indices

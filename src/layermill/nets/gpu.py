@@ -26,12 +26,12 @@ def tiles_in_batch(device: Device) -> int:
 
 def predictor_on(device: Device, network: torch.nn.Module) -> Callable[..., list[np.ndarray]]:
     """Move a network to a device, and return the function from its input arrays to its output arrays."""
-    device.place(network)
+    # Autocast keeps casts of trainable weights in one cache, which the lanes' streams must not share.
+    device.place(network.requires_grad_(False))
     if device.kind == "mps":
         return partial(_in_turn, device, network)
-    torch.get_device_module(device.kind).synchronize(
-        device.name
-    )  # the lanes' streams do not wait for this one
+    # The lanes' streams do not wait for the one that moved the weights.
+    torch.get_device_module(device.kind).synchronize(device.name)
     return partial(_in_a_lane, device, network)
 
 

@@ -12,6 +12,7 @@ import pandas as pd
 
 from layermill.errors import OptionError, listing
 from layermill.gis.files import Provenance
+from layermill.gis.parallel.blas import one_blas_thread
 from layermill.gis.parallel.runner import Runner
 from layermill.learn.modelfile import Arrays, Header, StoredModel, part, prefixed
 from layermill.report.page import Page
@@ -25,7 +26,7 @@ from layermill.scenes.matching.matcher import Matcher
 from layermill.scenes.matching.methods import HabitatMethod, Method, unpack_method
 from layermill.scenes.matching.references import References
 from layermill.scenes.matching.selection import siglip_helps
-from layermill.scenes.matching.validation import OutOfFold, Validation, cross_validate, one_blas_thread
+from layermill.scenes.matching.validation import OutOfFold, Validation, cross_validate
 from layermill.scenes.naming.answers import Answers
 from layermill.scenes.photos.inventory import Source, is_photo_table
 from layermill.scenes.photos.labels import shareable_name
@@ -153,7 +154,7 @@ class Model(StoredModel, Result):
     title = "Scene model"
 
     @classmethod
-    @one_blas_thread()
+    @one_blas_thread(with_scipy=True)
     def fit(
         cls,
         references: References,

@@ -7,7 +7,8 @@ from typing import Any, cast
 
 import numpy as np
 
-from layermill.gis.parallel.runner import Runner, one_blas_thread
+from layermill.gis.parallel.blas import one_blas_thread
+from layermill.gis.parallel.runner import Runner
 from layermill.gis.planes import values_at
 from layermill.gis.raster.image import Raster
 from layermill.gis.raster.reader import open_raster

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from layermill.errors import InputError, OptionError, require_extra
-from layermill.gis.parallel.runner import Runner, one_blas_thread
+from layermill.gis.parallel.blas import one_blas_thread
+from layermill.gis.parallel.runner import Runner
 from layermill.gis.raster.image import Raster
 from layermill.landuse.classify.classifiers import (
     Classifier,

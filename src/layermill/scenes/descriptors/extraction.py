@@ -9,9 +9,9 @@ from typing import Any, Protocol
 import numpy as np
 import pandas as pd
 from PIL import Image
-from threadpoolctl import threadpool_limits
 
 from layermill.errors import InputError
+from layermill.gis.parallel.blas import one_blas_thread
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.resuming import fingerprint as file_stamps
 from layermill.report.figures import encode
@@ -87,7 +87,7 @@ def describe_photos(
     describe = partial(_describe_task, extractor, device, as_references)
     pending: list[Record] = []
     start = 0
-    with threadpool_limits(1):  # the photos are shared out among threads
+    with one_blas_thread():  # the photos are shared out among threads
         for records in runner.map(describe, tasks, "Describing photos", len(starts)):
             pending += records
             stop = start + len(pending)

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
+from layermill.gis.parallel.blas import one_blas_thread
 from layermill.scenes.descriptors.duplicates import duplicate_pairs
 from layermill.scenes.descriptors.neighbours import normalise
 from layermill.scenes.photos.visits import connected_components, sites_and_visits
@@ -73,7 +74,8 @@ def _look_alikes(appearance: np.ndarray, groups: int | None, seed: int) -> np.nd
     points = normalise(appearance - appearance.mean(axis=0))
     # Few axes can separate so few groups, and the rest only add noise.
     axes = min(max(count - 2, _MIN_AXES), *points.shape)
-    with threadpool_limits(1):  # these threads spin while they wait, which on busy cores takes far longer
+    # These libraries' threads spin while they wait, which on busy cores takes far longer.
+    with one_blas_thread(), threadpool_limits(1, "openmp"):
         points = normalise(PCA(axes, random_state=seed).fit_transform(points))
         codes = KMeans(count, n_init=10, random_state=seed).fit_predict(points)
     largest_first = np.argsort(-np.bincount(codes), kind="stable")

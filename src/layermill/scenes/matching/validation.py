@@ -1,12 +1,8 @@
 """Cross-validation on the reference photos."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
-from importlib import import_module
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from layermill.gis.parallel.runner import Runner
 from layermill.learn.scores import auroc
@@ -137,14 +133,6 @@ class OutOfFold:
             self.class_scores[scored], self.predicted[scored], self.novelty[scored]
         )
         return confidence
-
-
-@contextmanager
-def one_blas_thread() -> Iterator[None]:
-    """Leave the cores to the folds. BLAS's threads spin, and on busy cores take a hundred times as long."""
-    import_module("scipy.linalg")  # its BLAS must be loaded to be limited
-    with threadpool_limits(1):
-        yield
 
 
 def cross_validate(
