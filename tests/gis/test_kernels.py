@@ -67,6 +67,16 @@ def test_a_changed_callee_or_a_broken_file_is_compiled_again(start, tmp_path):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="its cache folder comes from the registry")
+def test_a_file_with_a_lost_sector_is_compiled_again(start, tmp_path):
+    said(start(2))
+    (file,) = tmp_path.rglob("*.nbc")
+    stored = file.read_bytes()
+    file.write_bytes(stored[:512] + bytes(512) + stored[1024:])
+    compiling, answer = said(start(2))
+    assert compiling.startswith("Compiling")
+    assert answer.split()[::2] == ["6", "0"]
+
+
 def test_a_kernel_runs_where_no_folder_is_writable(start, tmp_path):
     (tmp_path / "__pycache__").touch()
     blocked = str(tmp_path / "__pycache__" / "folder")

@@ -28,6 +28,8 @@ class _Layermill(click.Group):
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         """Run as the whole process, sparing a small command the third of its time that finds no garbage."""
+        if not kwargs.get("standalone_mode", True):  # the process is the caller's
+            return super().__call__(*args, **kwargs)
         gc.disable()  # imports make a million objects that all stay
         started = threading.Timer(_STARTING_S, _collect_from_now_on)
         started.daemon = True

@@ -20,6 +20,8 @@ from numba.core.registry import CPUDispatcher
 from numba.core.runtime import rtsys
 from numba.core.serialize import dumps
 
+from layermill import __version__
+
 log = logging.getLogger(__name__)
 
 _OPTIONS = {"nopython": True, "nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
@@ -66,21 +68,24 @@ class _Cache(NullCache):
         self._edition = f"{self._name}-{_source_digest(function.__module__)}"
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
-        try:
-            stored = pickle.loads(self._path(sig, target_context).read_bytes())
-        except (OSError, EOFError, pickle.UnpicklingError):
+        stored = b""
+        with suppress(OSError):
+            stored = self._path(sig, target_context).read_bytes()
+        checksum, _, code = stored.partition(b"\n")
+        if checksum != _digest(code).encode():  # damaged machine code would crash every later run
             _announce("Later runs start at once.")
             return None
         rtsys.initialize(target_context)
-        return self._format.rebuild(target_context, stored)
+        return self._format.rebuild(target_context, pickle.loads(code))
 
     def save_overload(self, sig: Any, cres: Any) -> None:
         if not self._format.check_cachable(cres):
             return
         path = self._path(sig, cres.target_context)
         draft = path.with_suffix(f".{secrets.token_hex(4)}")
+        code = dumps(self._format.reduce(cres))
         with suppress(OSError):  # the disk is full, or on Windows another process is reading the same file
-            draft.write_bytes(dumps(self._format.reduce(cres)))
+            draft.write_bytes(_digest(code).encode() + b"\n" + code)
             draft.replace(path)
             for other in self._folder.glob(f"{self._name}-*"):
                 if not other.name.startswith(self._edition):
@@ -97,7 +102,8 @@ def _source_digest(module: str) -> str:
     imported = {each.__module__ for each in vars(sys.modules[module]).values() if _is_compiled_in(each)}
     others = "".join(map(_source_digest, sorted(imported - {module})))
     sources = [Path(inspect.getfile(sys.modules[name])).read_bytes() for name in (module, __name__)]
-    return _digest(b"".join(sources) + others.encode())
+    # An upgrade leaves the files behind, and may change a constant that the module imports.
+    return _digest(b"".join(sources) + others.encode() + __version__.encode())
 
 
 def _is_compiled_in(value: object) -> bool:
