@@ -1,4 +1,6 @@
 import json
+import re
+import shutil
 from importlib import import_module
 
 import click
@@ -45,7 +47,7 @@ def test_a_score_is_printed_even_when_quiet(cli, geotiff):
     found[10:15] = 0
     printed = cli("water", "score", geotiff(found, "found.tif"), "--truth", geotiff(truth), "-q").stdout
     assert "The IoU is 0.75 on 1 sheet." in printed
-    assert "Of the true water 75% is found, and of the result 100% is right." in printed
+    assert "By area, 75% of the true water is found, and 100% of the result is right." in printed
 
 
 def test_what_was_assumed_of_depths_is_told(cli, tmp_path):
@@ -57,11 +59,29 @@ def test_what_was_assumed_of_depths_is_told(cli, tmp_path):
     assert first.endswith("in m, positive down, from chart datum. Assumed: unit, datum.")
     assert "1:20,000" in second
     assert "of 400 soundings" in second
+    shutil.copy(survey, other := tmp_path / "cove.xyz")
+    each = cli("chart", "run", survey, other, *options[:-1], tmp_path / "charts", "--each").stdout
+    assert "bay (unit, datum)" in each
+    assert "Of 2 charts, 2 passed the audit." in each
+
+
+def test_unsurveyed_water_is_told(cli, tmp_path):
+    x, y = np.mgrid[0:3001:50, 0:1001:50].reshape(2, -1)
+    sounded = (x <= 1000) | (x >= 2000)
+    np.savetxt(survey := tmp_path / "bay.xyz", np.c_[x + 500_000, y + 3_000_000, 3 + x / 200][sounded])
+    run = ("chart", "run", survey, "--scale", 20_000, "--crs", "EPSG:32650", "-o", tmp_path / "chart.gpkg")
+    share = re.search(r"Of the water, (\d+)% is charted as unsurveyed", cli(*run).stdout)[1]
+    assert int(share) == pytest.approx(33, abs=4)
 
 
 def test_a_batch_names_its_most_doubtful_files():
-    rows = [{"source": name, "doubt": doubt} for name, doubt in (("bad", None), ("b", 0.4), ("a", 0.0))]
+    rows = [
+        {"source": "bad", "doubt": None, "reliable": None, "error": "bad: is empty."},
+        {"source": "b", "doubt": 0.4, "reliable": False, "error": None},
+        {"source": "a", "doubt": 0.0, "reliable": True, "error": None},
+    ]
     assert brief("water", "run", {"images": 3, "failed": 1, "results": rows}) == [
         "Finished 2 of 3 files.",
+        "These are probably mostly wrong, and need tracing: b.",
         "Look first at those with the most doubt: b (40%).",
     ]

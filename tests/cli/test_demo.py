@@ -44,7 +44,7 @@ def test_samples_can_be_copied_again_but_an_edited_one_is_kept(cli, tmp_path, mo
     cli("demo", "--samples")
     cli("demo", "--samples")
     labels.write_text("mine")
-    assert "labels.geojson: the file exists" in cli("demo", "--samples", status=1).stderr
+    assert "Kept your versions of labels.geojson" in cli("demo", "--samples").stdout
     assert labels.read_text() == "mine"
     cli("demo", "--samples", "--overwrite")
     assert labels.read_bytes() == (SAMPLES / "landuse/labels.geojson").read_bytes()

@@ -130,3 +130,12 @@ def test_real_awkward_grids_give_objects_that_cover_the_ground(cli, data, tmp_pa
     assert layer.total_bounds == pytest.approx(facts["bounds"], abs=1e-3)
     ground = facts["rows"] * facts["columns"] * np.prod(facts["pixel_size"])
     assert layer["area_m2"].sum() == pytest.approx(ground, rel=0.02)
+
+
+def test_tables_are_also_written_as_workbooks(cli, geotiff, tmp_path):
+    image = geotiff(np.repeat([[50, 200]], [30, 30], axis=1).repeat(40, axis=0).astype("uint8"))
+    cli("landuse", "segment", image, "--scale", 100, "-o", ids := tmp_path / "ids.tif")
+    cli("landuse", "features", image, "--segments", ids, "-o", tmp_path / "objects.xlsx")
+    assert list(pd.read_excel(tmp_path / "objects.xlsx", engine="calamine")["area_m2"]) == pytest.approx(
+        [120_000] * 2, rel=0.01
+    )

@@ -11,6 +11,7 @@ import pyogrio
 import pytest
 from PIL import Image
 
+from layermill.cli.demo import SAMPLES
 from layermill.cli.main import main
 from layermill.cli.qgis import commands_of
 
@@ -108,8 +109,8 @@ def test_water(qgis, tmp_path):
     assert lakes.area.sum() == pytest.approx(np.pi * 52**2, rel=0.15)
 
 
-def test_buildings(qgis, data, tmp_path):
-    image = data / "buildings/oam/val/kavre_fields.tif"
+def test_buildings(qgis, tmp_path):
+    image = SAMPLES / "buildings/town.tif"
     process(
         qgis, "buildings_run", IMAGE=image, OUTPUT=tmp_path / "found.gpkg", REPORT=tmp_path / "found.html"
     )

@@ -346,8 +346,10 @@ class Chart(Result):
         figure.savefig(path, dpi=dpi, metadata={key: record})
 
     def _sheet_title(self) -> str:
-        """Name the first three inputs. The drawing's font has Latin, Greek and Cyrillic letters only."""
-        names = list(dict.fromkeys(source.name.partition(".")[0] for source in self.provenance.inputs))
+        """Name the first three sources. The drawing's font has Latin, Greek and Cyrillic letters only."""
+        aids = Provenance.of("", **(dict(self.provenance.options) | {"supersede": None})).inputs
+        sources = (path for path in self.provenance.inputs if path not in aids)
+        names = list(dict.fromkeys(source.name.partition(".")[0] for source in sources))
         printable = [name for name in names[:3] if name and max(name) < "\u0500"]
         return ", ".join(printable) or "Chart"
 
@@ -362,11 +364,26 @@ class Chart(Result):
             **shown,
             **gap,
             **self._shortfall,
+            "assumed": self._assumed,
+            "unsurveyed_share": self._unsurveyed_share,
             "dangers": len(self.features.dangers),
             "structures": len(self.features.structures),
             "other_objects": len(self.features.others),
             "findings": len(self.findings),
         }
+
+    @property
+    def _assumed(self) -> str:
+        """What any source left unsaid of its depths. As one text, it also reaches a batch's summary."""
+        readings = self.provenance.notes.get("depths_read", [])
+        return ", ".join(dict.fromkeys(what for reading in readings for what in reading["assumed"]))
+
+    @property
+    def _unsurveyed_share(self) -> float:
+        """The share of the chart's water whose depth no source gives."""
+        unsurveyed = shapely.area(shapes_of(self.features.unsurveyed)).sum()
+        water = unsurveyed + shapely.area(shapes_of(self.features.areas)).sum()
+        return float(unsurveyed / water) if water else 0.0
 
     @cached_property
     def _shortfall(self) -> dict[str, str]:

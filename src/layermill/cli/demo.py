@@ -15,6 +15,7 @@ import click
 import layermill
 from layermill.cli import options
 from layermill.cli.console import Console, verb
+from layermill.errors import listing
 
 log = logging.getLogger(__name__)
 
@@ -60,7 +61,7 @@ def demo(console: Console, samples: bool) -> None:
 
 
 def _copy_samples(console: Console) -> None:
-    """Copy the samples. Each tutorial starts with this, so copies that are unchanged are no obstacle."""
+    """Copy the samples. Each tutorial starts with this, so files that are there already stay."""
     from layermill.gis.files import check_output
 
     folder = console.output or Path("layermill-samples")
@@ -68,12 +69,14 @@ def _copy_samples(console: Console) -> None:
     wanted = {
         path: check_output(copy, overwrite=console.overwrite)
         for path, copy in copies.items()
-        if not (copy.is_file() and filecmp.cmp(path, copy, shallow=False))
+        if console.overwrite or not copy.is_file()
     }
     for path, copy in wanted.items():
         copy.parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(path, copy)
     lines = [f"The samples are in {folder}. CREDITS.md there says where they come from."]
+    if edited := [copy.name for path, copy in copies.items() if not filecmp.cmp(path, copy, shallow=False)]:
+        lines.append(f"Kept your versions of {listing(edited)}. Add --overwrite to replace them.")
     _tell(console, {"samples": str(folder)}, lines)
 
 

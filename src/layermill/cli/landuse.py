@@ -115,12 +115,15 @@ def segment(console: Console, image: tuple[Path, ...], **given: Any) -> None:
 @click.option("--steps", type=int, help="How many scales to try.  [default: 100]")
 @click.option("--step", type=float, help="The distance between them.  [default: to suit the image]")
 @options.together(
-    options.output("curve.csv or curve.png", required=False), options.report, options.overwrite, options.jobs
+    options.output("curve.csv, .xlsx or .png", required=False),
+    options.report,
+    options.overwrite,
+    options.jobs,
 )
 @verb
 def scales(console: Console, image: tuple[Path, ...], **given: Any) -> None:
     """Find the scales at which objects match things on the ground (ESP)."""
-    _call(console, "scales", (".csv", ".png"), image, progress=console.progress, **given)
+    _call(console, "scales", (".csv", ".xlsx", ".png"), image, progress=console.progress, **given)
 
 
 @landuse.command()
@@ -128,11 +131,11 @@ def scales(console: Console, image: tuple[Path, ...], **given: Any) -> None:
 @click.option("--level", type=int, help="Which band of the segments to measure.  [default: 1]")
 @click.option("--texture-band", help="The band for textures.  [default: near infrared, else the most varied]")
 @click.option("--grey-levels", type=int, help="Grey levels for textures.  [default: 32]")
-@options.together(options.output("objects.gpkg or objects.csv"), options.overwrite, options.running)
+@options.together(options.output("objects.gpkg, .csv or .xlsx"), options.overwrite, options.running)
 @verb
 def features(console: Console, image: tuple[Path, ...], **given: Any) -> None:
     """Measure each object's spectrum, indices, texture and shape."""
-    _call(console, "features", (".gpkg", ".csv"), image, progress=console.progress, **given)
+    _call(console, "features", (".gpkg", ".csv", ".xlsx"), image, progress=console.progress, **given)
 
 
 @landuse.command()
@@ -188,9 +191,10 @@ def score(console: Console, result: Path, **given: Any) -> None:
 @options.together(_label_file, _imagery)
 @click.option("--mask-after", type=options.PATH, help="Cloud in AFTER, as --mask is for BEFORE.")
 @click.option("--align/--no-align", default=True, show_default=True, help="Register the two dates first.")
-@options.together(options.seed, options.output("change.gpkg, change.tif or from_to.csv"))
+@options.together(options.seed, options.output("change.gpkg, change.tif, or from_to.csv or .xlsx"))
 @options.together(options.report, options.overwrite, options.jobs)
 @verb
 def change(console: Console, before: Path, after: Path, **given: Any) -> None:
     """Say what each class became, between two images that have labels, or between two maps."""
-    _call(console, "change", (*_RASTER_OR_LAYER, ".csv"), before, after, progress=console.progress, **given)
+    forms = (*_RASTER_OR_LAYER, ".csv", ".xlsx")
+    _call(console, "change", forms, before, after, progress=console.progress, **given)

@@ -105,7 +105,7 @@ class Change(Result):
     """
 
     title = "Land-use change"
-    forms = (".gpkg", ".csv", *TIFF_SUFFIXES)
+    forms = (".gpkg", ".csv", ".xlsx", *TIFF_SUFFIXES)
 
     transitions: Transitions
     classes: list[LabelClass]

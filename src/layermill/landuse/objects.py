@@ -136,7 +136,7 @@ class Scales(Result):
     """
 
     title = "Scale estimation"
-    forms = (".csv", ".png")
+    forms = (".csv", ".xlsx", ".png")
 
     curve: ScaleCurve
     provenance: Provenance
@@ -187,7 +187,7 @@ class ObjectFeatures(Result):
     """
 
     title = "Object features"
-    forms = (".gpkg", ".csv")
+    forms = (".gpkg", ".csv", ".xlsx")
 
     raster: Raster
     ranks: Plane

@@ -76,7 +76,7 @@ class Score(Result):
             return None
         return (
             f"About {self.training_share:.0%} of these labels trained the model, so the figures show how "
-            "well it fits them, and overstate the map's accuracy. Use `landuse sample` to measure that."
+            "well it fits them, and overstate the map's accuracy. Use landuse sample to measure that."
         )
 
     def headline(self) -> dict[str, Any]:

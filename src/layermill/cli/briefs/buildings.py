@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from layermill.cli.briefs import words
 from layermill.cli.briefs.words import Summary, area, counted, length
 
+_VERDICTS = ("new", "demolished", "altered", "unchanged")
+
 
 def run(summary: Summary) -> Iterator[str]:
     cover = area(summary["area_m2"], summary["units"])
@@ -17,6 +19,13 @@ def run(summary: Summary) -> Iterator[str]:
     yield from _outside_parcels(summary)
 
 
+def batch(rows: list[Summary]) -> Iterator[str]:
+    """Add up images' buildings, or pairs' changes."""
+    counts = ("buildings", "worth_a_look") if "buildings" in rows[0] else (*_VERDICTS, "uncertain")
+    totals = (f"{sum(row[name] for row in rows):,} {name.replace('_', ' ')}" for name in counts)
+    yield f"In all: {', '.join(totals)}."
+
+
 def train(summary: Summary) -> Iterator[str]:
     yield f"Trained a building model for pixels of {summary['resolution_m']:.2g} m."
     if "validation" in summary:
@@ -27,6 +36,9 @@ def train(summary: Summary) -> Iterator[str]:
 
 
 def score(summary: Summary) -> Iterator[str]:
+    if summary["f1"] is None:
+        yield "Neither the result nor the truth has any building."
+        return
     f1, iou = words.score(summary["f1"]), words.score(summary["iou"])
     yield f"The F1 by building is {f1}, and the IoU by area {iou}."
     true = counted(summary["matched"] + summary["missed"], "true building")
@@ -34,13 +46,14 @@ def score(summary: Summary) -> Iterator[str]:
 
 
 def change(summary: Summary) -> Iterator[str]:
-    kinds = ", ".join(f"{summary[kind]:,} {kind}" for kind in ("new", "demolished", "altered", "unchanged"))
+    kinds = ", ".join(f"{summary[kind]:,} {kind}" for kind in (*_VERDICTS, "uncertain"))
     yield f"Buildings: {kinds}."
     if summary["shift_m"]:
         yield f"A shift of {length(summary['shift_m'], summary['units'])} between the dates was removed."
     if summary["unobserved"]:
         yield f"Only one date shows the ground of {counted(summary['unobserved'], 'building')}."
-    yield f"Uncertain: {summary['uncertain']:,}. Look at these and at each change, as the report lists them."
+    if any(summary[kind] for kind in ("new", "demolished", "altered", "uncertain")):
+        yield "Look at each change and each uncertain building. `report` shows them with pictures."
     yield from _outside_parcels(summary)
 
 

@@ -4,6 +4,8 @@ from collections.abc import Iterator
 
 from layermill.cli.briefs.words import Summary, a_few, counted, percent
 
+_NOTABLE_SHARE = 0.01
+
 
 def run(summary: Summary) -> Iterator[str]:
     soundings = f"{summary['soundings']:,} of {counted(summary['source_soundings'], 'sounding')}"
@@ -12,17 +14,25 @@ def run(summary: Summary) -> Iterator[str]:
     dangers = counted(summary["dangers"], "danger")
     yield f"Compiled a chart at 1:{summary['scale']:,} with {soundings}, {dangers} and {contours}."
     yield from _verdict(summary)
+    if summary["unsurveyed_share"] >= _NOTABLE_SHARE:
+        remedy = " To bridge wider gaps between soundings, give `max_gap`." if "max_gap_m" in summary else ""
+        yield f"Of the water, {percent(summary['unsurveyed_share'])} is charted as unsurveyed.{remedy}"
     if summary["findings"]:
         yield f"Look at the audit's {counted(summary['findings'], 'finding')}."
     yield "The chart is not for navigation."
 
 
+def batch(rows: list[Summary]) -> Iterator[str]:
+    if assuming := [row for row in rows if row["assumed"]]:
+        assumptions = a_few(f"{row['source']} ({row['assumed']})" for row in assuming)
+        yield f"Something was assumed of the depths of {assumptions}."
+    passed = sum(row["passed"] for row in rows)
+    yield f"Of {counted(len(rows), 'chart')}, {passed:,} passed the audit. They are not for navigation."
+
+
 def audit(summary: Summary) -> Iterator[str]:
     yield f"Checked a chart at 1:{summary['scale']:,} with {counted(summary['soundings'], 'sounding')}."
     yield from _verdict(summary)
-    broken = {name.replace("_", " "): count for name, count in summary["vetoes_broken"].items() if count}
-    if broken:
-        yield f"Look at these faults: {', '.join(f'{name} ({count})' for name, count in broken.items())}."
     if summary["labels_overlapping"] or summary["labels_cut"]:
         overlapping = f"Labels that overlap another: {summary['labels_overlapping']}."
         yield f"{overlapping} Labels that a contour cuts: {summary['labels_cut']}."
@@ -52,7 +62,12 @@ def _verdict(summary: Summary) -> Iterator[str]:
     yield f"It {verdict}."
     if summary["assurance"] is not None:
         assured = percent(summary["assurance"])
-        yield f"Its assurance is {assured}: that share of the source is no shoaler than the chart suggests."
+        rest = (
+            " The depth areas are safe for the rest."
+            if summary["passed"] and summary["assurance"] < 1
+            else ""
+        )
+        yield f"Its soundings suggest a safe depth at {assured} of the source's (the assurance).{rest}"
 
 
 def _shoal(row: Summary) -> str:

@@ -4,6 +4,8 @@ from collections.abc import Iterator
 
 from layermill.cli.briefs.words import Summary, a_few, area, counted, largest_first, percent, with_interval
 
+_SHARES = {"producers_accuracy": "of it is found", "users_accuracy": "of what is mapped as it is right"}
+
 
 def segment(summary: Summary) -> Iterator[str]:
     for level in summary["levels"]:
@@ -21,8 +23,6 @@ def scales(summary: Summary) -> Iterator[str]:
 
 def features(summary: Summary) -> Iterator[str]:
     yield f"Measured {counted(summary['features'], 'feature')} of {counted(summary['objects'], 'object')}."
-    if summary["indices_left_out"]:
-        yield f"These indices are left out for want of suitable bands: {a_few(summary['indices_left_out'])}."
 
 
 def train(summary: Summary) -> Iterator[str]:
@@ -86,8 +86,9 @@ def _validation(validation: Summary) -> Iterator[str]:
 
 
 def _weakest_class(classes: list[Summary]) -> Iterator[str]:
-    tested = [row for row in classes if row["producers_accuracy"] is not None]
-    weakest = min(tested, key=lambda row: row["producers_accuracy"], default=None)
-    if weakest and weakest["producers_accuracy"] < 1:
-        found = percent(weakest["producers_accuracy"])
-        yield f"Look first at the class {weakest['class']}, of which {found} is found."
+    shares = [
+        (row[key], str(row["class"]), key) for row in classes for key in _SHARES if row[key] is not None
+    ]
+    if shares and min(shares)[0] < 1:
+        share, name, key = min(shares)
+        yield f"Look first at the class {name}: {percent(share)} {_SHARES[key]}."

@@ -27,12 +27,13 @@ def run(summary: Summary) -> Iterator[str]:
     labels = largest_first(summary["labels"], "photos")
     labelled = sum(row["photos"] for row in labels)
     counts = a_few(f"{row['label']} ({row['photos']:,})" for row in labels)
-    yield f"Labelled {labelled:,} of {counted(summary['photos'], 'photo')}: {counts}."
+    recognised = f"Recognised {labelled:,} of {counted(summary['photos'], 'photo')}"
+    yield f"{recognised}: {counts}." if labels else f"{recognised}."
     if labelled:
         mean = sum(row["photos"] * row["mean_confidence"] for row in labels) / labelled
         yield f"Their mean confidence is {percent(mean)}. Sort by confidence to look at the least sure first."
     if refused := summary["none_of_the_classes"]:
-        yield f"None of the classes fits {counted(refused, 'photo')}."
+        yield f"None of the classes fits {counted(refused, 'photo')}. There the label is only a best guess."
     if summary["cannot_tell_if_known"]:
         yield "A photo of any other class or site also gets one of these labels."
     if conflicts := summary["gps_conflicts"]:

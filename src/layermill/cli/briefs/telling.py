@@ -1,6 +1,6 @@
 """A whole brief: how the inputs were read, then the verb's own sentences or those of a batch."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from importlib import import_module
 
 from layermill.cli.briefs.words import Summary, a_few, counted, largest_first, percent
@@ -23,8 +23,9 @@ def brief(workflow: str, verb: str, summary: Summary) -> list[str]:
     list of str
         The lines. They spell options as Python does, in backticks.
     """
-    own = getattr(import_module(f"layermill.cli.briefs.{workflow}"), verb)
-    return [*_readings(summary), *(_batch if "results" in summary else own)(summary)]
+    sentences = import_module(f"layermill.cli.briefs.{workflow}")
+    own = _batch(summary, sentences.batch) if "results" in summary else getattr(sentences, verb)(summary)
+    return [*_readings(summary), *own]
 
 
 def _readings(summary: Summary) -> Iterator[str]:
@@ -56,9 +57,11 @@ def _readings(summary: Summary) -> Iterator[str]:
         yield f"The map that is validated is {row['map']}."
 
 
-def _batch(summary: Summary) -> Iterator[str]:
+def _batch(summary: Summary, totals: Callable[[list[Summary]], Iterator[str]]) -> Iterator[str]:
     rows = summary["results"]
     yield f"Finished {len(rows) - summary['failed']:,} of {counted(len(rows), 'file')}."
+    if finished := [row for row in rows if not row["error"]]:
+        yield from totals(finished)
     if doubtful := largest_first(rows, "doubt"):
         named = a_few(f"{row['source']} ({percent(row['doubt'])})" for row in doubtful)
         yield f"Look first at those with the most doubt: {named}."

@@ -73,7 +73,8 @@ def area(amount: float, units: str) -> str:
 
 def a_few(phrases: Iterable[object]) -> str:
     """List the first few, and count the rest."""
-    return listing(phrases, _MOST_NAMED)
+    every = list(phrases)
+    return listing(every, _MOST_NAMED + (len(every) == _MOST_NAMED + 1))  # one more is as short to name
 
 
 def largest_first(rows: Iterable[Summary], key: str) -> list[Summary]:
@@ -82,4 +83,4 @@ def largest_first(rows: Iterable[Summary], key: str) -> list[Summary]:
 
 
 def _rounded(amount: float) -> str:
-    return f"{amount:,.0f}" if amount >= 100 else f"{amount:.3g}"
+    return f"{amount:,.0f}" if amount >= 100 else f"{round(amount, 2):.3g}"
