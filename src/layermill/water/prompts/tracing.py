@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 import shapely
-from scipy import ndimage
 
 from layermill.gis.planes import Plane
 from layermill.water.prompts.patch import Patch
@@ -202,6 +201,8 @@ def _unit(angles: np.ndarray) -> np.ndarray:
 
 def _smoothed(path: np.ndarray) -> np.ndarray:
     """A path of two or more evenly spaced places, without the pixels' staircase."""
+    from scipy import ndimage
+
     xy = shapely.get_coordinates(shapely.linestrings([path[0] - 1e-3, *path]).segmentize(1.5))
     xy[1:-1] = ndimage.gaussian_filter1d(xy, 1.2, axis=0, mode="nearest")[1:-1]
     return xy
@@ -209,6 +210,8 @@ def _smoothed(path: np.ndarray) -> np.ndarray:
 
 def across(xy: np.ndarray, reach_px: int) -> np.ndarray:
     """Return [station, offset, 2]: places a pixel apart, square across a path, out to `reach_px` each way."""
+    from scipy import ndimage
+
     along = np.gradient(ndimage.gaussian_filter1d(xy, 2, axis=0, mode="nearest"), axis=0)
     normals = along[:, ::-1] * (1, -1) / np.maximum(np.linalg.norm(along, axis=1, keepdims=True), 1e-6)
     return xy[:, None] + normals[:, None] * np.arange(-reach_px, reach_px + 1)[:, None]

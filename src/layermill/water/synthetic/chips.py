@@ -108,7 +108,7 @@ def _print_ground(canvas: Canvas, style: Style, waters: Waters, labels: np.ndarr
     land_cover.print_tints(canvas, style, land)
     if canvas.chance(0.65 if style.coloured else 0.55):
         print_relief(canvas, style, from_water, land)
-    if canvas.shows(0.9 if style.process == "tinted" else 0.4):
+    if canvas.chance(0.75 if style.process == "tinted" else 0.27):
         land_cover.print_fields(canvas, style, land)
     land_cover.print_vegetation(canvas, style, clear)
     water_signs.print_marsh(canvas, style, waters)
@@ -129,7 +129,7 @@ def _print_names(canvas: Canvas, style: Style, waters: Waters, fonts: Sequence[P
         canvas.print(title, canvas.colour((0.14, 0.15, 0.18), 0.015))
     if canvas.chance(0.3):
         canvas.print(lettering(canvas, fonts, canvas.count(2, 8)), canvas.pick([style.red, style.brown]))
-    if style.process == "colour" and canvas.chance(0.65):
+    if style.process == "colour" and canvas.chance(0.75):
         courses = [stream.points for stream in waters.streams]
         canvas.print(lettering(canvas, fonts, canvas.count(1, 3, 5, 9), courses), style.blue)
         wells = canvas.spots(canvas.count(0, 0, 2, 6))

@@ -43,8 +43,8 @@ def print_tints(canvas: Canvas, style: Style, land: np.ndarray) -> None:
             canvas.print(
                 edge * (canvas.noise(3) > 0) if dotted else edge, style.dark, min(canvas.pen * 0.6, 1)
             )
-        if by_hand and canvas.chance(0.2):  # a park, shaded with the pen
-            strokes = patterns.signs(canvas, "tick", canvas.spaced(canvas.between(1.5, 3.5), region))
+        if by_hand and canvas.chance(0.3):  # a park, shaded with the pen
+            strokes = patterns.signs(canvas, "tick", canvas.spaced(canvas.between(1.2, 3.2), region))
             canvas.print(strokes, style.dark, canvas.uniform(0.4, 0.9))
         elif canvas.shows(0.4):
             _print_plants(canvas, style, region)
@@ -77,7 +77,7 @@ def print_vegetation(canvas: Canvas, style: Style, land: np.ndarray) -> None:
 def print_fields(canvas: Canvas, style: Style, land: np.ndarray) -> None:
     """Print the fences between fields, or blocks of narrow plots."""
     plate = canvas.plate()
-    width = canvas.pen * canvas.between(0.35, 1.1)
+    width = canvas.pen * canvas.between(0.3, 1.1)
     grain = canvas.uniform(0, np.pi)
     if canvas.chance(0.55):
         plate += ~land

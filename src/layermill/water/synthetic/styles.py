@@ -47,7 +47,7 @@ STAMP_INKS = [(0.45, 0.3, 0.75), (0.25, 0.3, 0.75), (0.85, 0.3, 0.65), (0.2, 0.4
 
 #: How a chip is made: printed in colours, engraved and tinted by hand, or printed in black alone.
 PROCESSES = ("colour", "tinted", "black")
-_PROCESS_SHARES = (0.52, 0.2, 0.28)
+_PROCESS_SHARES = (0.51, 0.22, 0.27)
 
 
 @dataclass(frozen=True)
@@ -82,6 +82,8 @@ def choose_style(chance: Chance, process: str | None = None) -> Style:
     paper = chance.colour(papers, 0.015) * min(chance.uniform(0.85, 1.15), 1)
     darkness = chance.uniform(0.2, 0.55) if process == "tinted" else chance.uniform(0.03, 0.33)
     dark = chance.colour(np.array([1.06, 1, chance.uniform(0.85, 1.08)]) * darkness, 0.012)
+    if process == "tinted" and chance.chance(0.5):  # Indian ink, thinned to a cold grey
+        dark = chance.colour(np.array([0.98, 1, chance.uniform(1.03, 1.2)]) * darkness, 0.008)
     if process == "black":
         return Style(process, True, paper, dark, dark, dark, dark, dark)
     blues = WATERCOLOUR_BLUES if process == "tinted" else BLUES
