@@ -212,3 +212,15 @@ def test_a_prompt_on_none_of_the_sheets_is_named(sheet, tmp_path):
     (tmp_path / "marks.csv").write_text("x,y,label,source\n70,70,no,b\n900,70,no,a\n70,70,no,c\n")
     (strays,) = water.run(scans, prompts=tmp_path / "marks.csv").provenance.notes["passed_over"]
     assert (strays["count"], strays["reason"]) == (2, "on none of the sheets")
+
+
+def test_without_black_a_traced_line_still_prefers_the_stream_to_a_shorter_road(draw, winding):
+    stream = winding((80, 100), (150, 300), 22)
+
+    def more(pen):
+        pen.line(winding((66, 60), (80, 100), 0) + stream, (35, 32, 30), 3)
+        pen.line([(50, 15), stream[-1], (170, 357)], (35, 32, 30), 3)
+
+    found = water.run(draw(wet=False, more=more).scan, black=False)
+    assert not found.mask.any()
+    assert share_near(stream, added(found, Prompt.line([stream[0], stream[-1]])).mask) > 0.95

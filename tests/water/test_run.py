@@ -114,6 +114,15 @@ def test_a_pale_hairline_outlasts_compression_and_a_black_one_stays_out(draw, wi
     assert not mask[70:370, 150:180].any()
 
 
+def test_tanks_that_print_grey_on_a_yellow_wash_are_kept(draw):
+    def more(pen):
+        pen.rectangle((60, 60, 190, 300), (226, 218, 188))
+        for top in (90, 150, 210):
+            pen.rectangle((100, top, 128, top + 22), (184, 190, 188), (30, 30, 30), 3)
+
+    assert water.run(draw(paper=(233, 233, 233), more=more).scan).mask[[101, 161, 221], 114].all()
+
+
 def test_prompts_are_in_the_given_crs(sheet, geotiff, tmp_path):
     lake = gpd.GeoSeries.from_xy([504_905], [2_998_295], crs=32650).to_crs(4326)[0]
     (tmp_path / "prompts.csv").write_text(f"x,y,label\n{lake.x},{lake.y},not water\n")

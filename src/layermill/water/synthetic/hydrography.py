@@ -161,8 +161,9 @@ def _lakes(canvas: Canvas, streams: list[Stream], style: Style) -> np.ndarray:
     if canvas.chance(0.5 if style.bright else 0.12 if style.coloured else 0.04):  # a lake district
         basins = canvas.noise(canvas.between(9, 60), 0.4) + canvas.uniform(0, 1) * canvas.noise(90)
         depth = np.maximum(depth, basins - canvas.uniform(0.7, 2))
-    if canvas.chance(0.13):  # a sea, whose coast may lie off the chip
-        depth = np.maximum(depth, canvas.noise(400, canvas.uniform(0.1, 0.45)) + canvas.uniform(-0.4, 1.5))
+    if canvas.chance(0.13):  # a sea. In black, only a coast in sight tells its lines from contours.
+        offshore = canvas.uniform(-0.4, 1.5) if style.coloured else -0.5
+        depth = np.maximum(depth, canvas.noise(400, canvas.uniform(0.1, 0.45)) + offshore)
     return depth > 0
 
 

@@ -12,6 +12,10 @@ from layermill.water.synthetic.styles import Style
 def print_relief(canvas: Canvas, style: Style, from_water: np.ndarray, land: np.ndarray) -> None:
     """Print hills on `land`, with their valleys where the distance `from_water` is 0."""
     height = _terrain(canvas, from_water)
+    if canvas.chance(0.6):  # gullies, which make contours wind as streams do
+        span = canvas.pen * canvas.between(5, 16)
+        aside = span * canvas.between(0.08, 0.3) * canvas.noise(span, 0.3)
+        height += aside * np.median(np.hypot(*np.gradient(height[::4, ::4], 4)))
     down, across = np.gradient(height)
     slope = np.hypot(down, across) + 1e-3
     contoured = canvas.chance({"colour": 0.88, "tinted": 0.5, "black": 0.75}[style.process])
@@ -49,7 +53,7 @@ def _contours(
     """Return contours that are typically from `closest` to `farthest` pens apart."""
     interval = float(np.median(slope[::8, ::8])) * canvas.pen * canvas.between(closest, farthest)
     level = np.rint(height / interval)
-    index_contour = (level.astype(int) % 5 == 0) * np.float32(canvas.pick([0, 1]))
+    index_contour = (level.astype(int) % 5 == 0) * np.float32(canvas.pick([0, 0.7, 1.3]))
     width = canvas.pen * canvas.between(0.4, 1) * (1 + index_contour)
     lines = line_at((height - level * interval) / slope, width)
     return lines * (canvas.noise(8) > -0.6) if canvas.chance(0.15) else lines

@@ -15,7 +15,7 @@ _FILLS = {
     "tinted": ["tint"] * 5 + ["fade"],
     "black": ["lined", "dotted"] * 3 + ["sandy", "sandy", "ruled", "fade", "tint", "hollow"],
 }
-#: An empty outline can be told from land only while both banks are in sight. This is its half-width in pens.
+#: An empty or grey outline can be told from land only while both banks are in sight. This is its half-width in pens.
 _WIDEST_HOLLOW = 7
 _GREY_BLUES = [(0.4, 0.57, 0.63), (0.45, 0.58, 0.6), (0.42, 0.52, 0.6)]
 
@@ -54,7 +54,7 @@ def print_open_water(canvas: Canvas, style: Style, waters: Waters) -> None:
     narrow = inside.max() < _WIDEST_HOLLOW * canvas.pen
     if narrow and canvas.chance(0.15 * (style.process == "colour") + 0.55 * style.black_streams):
         kind = "hollow"
-    elif kind == "hollow" and not narrow:
+    elif not narrow and (kind == "hollow" or (kind in ("tint", "fade") and not style.coloured)):
         kind = "lined"
     fill = _fill(canvas, kind, inside) * body
     if style.black_streams and canvas.chance(0.5):  # there is no room for a fill between near banks
