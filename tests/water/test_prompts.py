@@ -215,11 +215,11 @@ def test_a_prompt_on_none_of_the_sheets_is_named(sheet, tmp_path):
 
 
 def test_without_black_a_traced_line_still_prefers_the_stream_to_a_shorter_road(draw, winding):
-    stream = winding((80, 100), (150, 300), 22)
+    stream = winding((90, 100), (150, 200)) + winding((150, 200), (90, 300))[3:]
 
     def more(pen):
-        pen.line(winding((66, 60), (80, 100), 0) + stream, (35, 32, 30), 3)
-        pen.line([(50, 15), stream[-1], (170, 357)], (35, 32, 30), 3)
+        pen.line(stream, (35, 32, 30), 3)
+        pen.line([(90, 45), (90, 500)], (35, 32, 30), 3)
 
     found = water.run(draw(wet=False, more=more).scan, black=False)
     assert not found.mask.any()

@@ -120,7 +120,19 @@ def test_tanks_that_print_grey_on_a_yellow_wash_are_kept(draw):
         for top in (90, 150, 210):
             pen.rectangle((100, top, 128, top + 22), (184, 190, 188), (30, 30, 30), 3)
 
-    assert water.run(draw(paper=(233, 233, 233), more=more).scan).mask[[101, 161, 221], 114].all()
+    found = water.run(draw((150, 175, 190), (233, 233, 233), more=more).scan)
+    assert found.mask[[101, 161, 221], 114].all()
+
+
+def test_a_wooded_island_is_land_and_a_name_on_a_lake_is_water(draw):
+    def more(pen):
+        pen.ellipse((55, 60, 185, 290), (90, 150, 200))
+        pen.ellipse((100, 100, 140, 150), (170, 200, 130), (35, 32, 30))
+        pen.text((80, 200), "Lough", (35, 32, 30), font_size=24)
+
+    mask = water.run(draw(more=more).scan).mask
+    assert not mask[115:135, 112:128].any()
+    assert mask[200:230, 80:150].all()
 
 
 def test_prompts_are_in_the_given_crs(sheet, geotiff, tmp_path):

@@ -22,7 +22,7 @@ from layermill.water.sheet.planes import by_tiles, mask_by_tiles
 _SHORTEST_LINE = 22
 _SHORTEST_BLACK_LINE = 60
 _SMALLEST_POND = 6
-_SMALLEST_BLACK_POND = 60
+_SMALLEST_BLACK_POND = 35
 _SMALLEST_WETLAND = 120
 _WETLAND_GAP = 3
 _LONGEST_OVERPRINT = 8
@@ -74,7 +74,9 @@ def network_mask(levels: Plane, evidence: Evidence, line_width: float, runner: R
     is_cut_off = (pieces.group_sum(pieces.at_edge) > 0) & (sure_share >= _SURE_AT_EDGE) & is_blue
     bare = evidence.flagged(BARE)
     printed = Computed(bare.shape, lambda window: (levels[window.slices] > 0) & ~bare[window.slices])
-    return pieces.mask(is_line | is_pond | is_cut_off, printed, runner)
+    # The network reads through lettering, so print in which it sees no water at all is an island's.
+    cover = Computed(bare.shape, lambda window: levels[window.slices] >= np.uint8(InkLevel.FAINT))
+    return pieces.mask(is_line | is_pond | is_cut_off, printed, cover, runner)
 
 
 def _likely(levels: Plane, evidence: Evidence, line_width: float, tile: Window) -> np.ndarray:

@@ -134,13 +134,13 @@ class Pieces:
         """Count each component's pixels in another mask."""
         return _count_under(self.labels, self.count, mask, runner)
 
-    def mask(self, is_water: np.ndarray, printed: Plane, runner: Runner) -> Plane:
+    def mask(self, is_water: np.ndarray, printed: Plane, cover: Plane, runner: Runner) -> Plane:
         """Return the components that are water, with their links and with their gaps filled.
 
-        `printed` is above 0 where there is ink, which tells lettering on water from an island.
+        `printed` is above 0 where there is ink, and `cover` where that may be lettering on water.
         """
         kept = is_water & self.attached
-        holes = holes_to_fill(self.polygons[kept], printed, self.line_width, runner)
+        holes = holes_to_fill(self.polygons[kept], printed, cover, self.line_width, runner)
         strips = self.links.strips[kept[self.links.pairs].all(axis=1)]
         height, width = self.labels.shape
         added = shape_mask(np.concatenate([strips, holes]), (height, width))
@@ -195,4 +195,4 @@ def clean_components(mask: Plane, levels: Plane, line_width: float, runner: Runn
     is_pond = is_compact & (each.area >= _POND_AREA * line_width**2) & (each.sure > _SURE_IN_POND * each.area)
     is_cut_off = each.at_edge & (each.sure > _SURE_AT_EDGE * each.area)
     has_water_shape = (length >= 1) | (each.group_sum(is_pond | is_cut_off) > 0)
-    return each.mask(is_blue & has_water_shape, levels, runner)
+    return each.mask(is_blue & has_water_shape, levels, levels, runner)

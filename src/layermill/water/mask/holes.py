@@ -17,19 +17,26 @@ _WIDEST_OUTFLOW = 3.5
 _BATCH_HOLES = 32
 
 
-def holes_to_fill(polygons: np.ndarray, ink: Plane, line_width: float, runner: Runner) -> np.ndarray:
-    """Return the holes of water polygons that are water too, by their width, shape and print."""
+def holes_to_fill(
+    polygons: np.ndarray, ink: Plane, cover: Plane, line_width: float, runner: Runner
+) -> np.ndarray:
+    """Return the holes of water polygons that are water too, by their width, shape and print.
+
+    `ink` is above 0 on whatever is printed, and `cover` on print that may lie over water.
+    """
     rings, owner = shapely.get_rings(polygons, return_index=True)
     is_interior = np.diff(owner, prepend=-1) == 0
     holes = shapely.polygons(rings[is_interior])
     around = polygons[owner[is_interior]]
     widths = 2 * shapely.area(holes) / shapely.length(holes) / line_width
     is_narrow = widths < _NARROW_HOLE
-    printed = np.zeros(len(holes))
+    printed, covered = np.zeros((2, len(holes)))
     printed[~is_narrow] = share_inside(holes[~is_narrow], ink, runner)
+    may_be_covered = ~is_narrow & (widths < _WIDEST_OVERPRINT)
+    covered[may_be_covered] = share_inside(holes[may_be_covered], cover, runner)
 
-    # The wider a hole, the more of it must be printed for it to be lettering on water.
-    is_overprint = (widths < _WIDEST_OVERPRINT) & (printed > np.minimum(0.07 * widths, 0.7))
+    # The wider a hole, the more of it must be covered for it to be lettering on water.
+    is_overprint = covered > np.minimum(0.07 * widths, 0.7)
     is_gap = is_narrow | is_overprint
 
     is_lake = np.zeros(len(holes), bool)

@@ -10,7 +10,7 @@ import numpy as np
 from layermill.water.net.evidence import AREA, BLUE, FAINT, LIKELY, SURE, levels_of
 from layermill.water.sheet.ink import BLUE_STEPS, blueness
 from layermill.water.sheet.measurement import Sheet
-from layermill.water.sheet.morphology import closed, dilated, eroded
+from layermill.water.sheet.morphology import closed, dilated, eroded, resized
 
 # A tint with less than this share of the blueness of the sheet's palest water is a stain or a green wash.
 _PALEST = 0.5
@@ -22,8 +22,9 @@ _AREA_ODDS = 1 / 300
 # An area may hold gaps in its blue of this radius, and have an outline this far from it.
 _AREA_GAP = 3
 _OUTLINE = 3
-# The land this near to water is what the water's tint is compared with, besides the paper.
-_BANKS = 5
+# A tint is compared with the land within this distance, whose colour is averaged over so many pixels.
+_BANKS = 10
+_COARSE = 6
 # Blue is broad if it reaches so many line widths all round. Where it is strong too, it is water for certain.
 _BROAD = 3
 _CLEAR_BLUE = 0.11
@@ -66,12 +67,12 @@ class Blue(NamedTuple):
             sheet.shows_blue,
         )
 
-    def against(self, land: np.ndarray) -> np.ndarray:
-        """Return what is a blue tint against the colour of some land. On a yellow wash, blue prints grey."""
-        colours = self.rgb[:, ::4, ::4][:, land[::4, ::4]]
-        if not colours.size:
-            return self.is_tint
-        return blueness(self.rgb, np.percentile(colours, 70, axis=1).astype(np.uint8)) > self.least
+    def against_land(self) -> np.ndarray:
+        """Return what is a blue tint against the land around it. On a yellow wash, blue prints grey."""
+        rows, columns = self.is_tint.shape
+        coarse = resized(self.rgb, (rows // _COARSE + 1, columns // _COARSE + 1))
+        land = closed(coarse, _BANKS * self.radius // _COARSE + 1)
+        return blueness(self.rgb, resized(land, (rows, columns), nearest=True)) > self.least
 
 
 def checked_by_colour(
@@ -98,7 +99,7 @@ def checked_by_colour(
     is_blue = blue.is_tint | (blue.is_line & (chance > FAINT))
     is_area = (flags & AREA > 0) & (chance > FAINT)
     if not black and is_area.any():
-        is_blue |= is_area & blue.against(dilated(is_area, _BANKS * radius) & (chance <= FAINT))
+        is_blue |= is_area & blue.against_land()
         is_outline = dilated(is_blue, _OUTLINE * radius) & (levels_of(flags) > 0)
         has_blue = (closed(is_blue, _AREA_GAP * radius) | is_outline) & blue.is_ink
         _multiply_odds(chance, is_area & ~has_blue, _AREA_ODDS)
