@@ -224,3 +224,7 @@ def test_without_black_a_traced_line_still_prefers_the_stream_to_a_shorter_road(
     found = water.run(draw(wet=False, more=more).scan, black=False)
     assert not found.mask.any()
     assert share_near(stream, added(found, Prompt.line([stream[0], stream[-1]])).mask) > 0.95
+
+
+def test_a_line_of_no_length_adds_nothing(found):
+    assert np.array_equal(found.corrected([Prompt.line([(5, 5), (5, 5)])]).mask, found.mask)

@@ -283,6 +283,14 @@ def test_a_scanners_faults_invent_no_water(data, scanned):
     assert not water.run(scanned(rgb).clip(0, 255).astype(np.uint8)).mask.any()
 
 
+def test_black_only_adds_to_the_blue_water(data):
+    with Image.open(data / "water/sheets/india_63P14_palamau_1955.jpg") as scan:
+        crop = np.asarray(scan.crop((1400, 4700, 2200, 5500)))
+    blue, both = (water.run(crop, black=black).mask for black in (False, True))
+    assert both[blue].mean() > 0.98
+    assert both.sum() > blue.sum() > 100_000
+
+
 def test_blue_hairlines_alone_keep_black_lines_out(data):
     with Image.open(data / "water/sheets/usgs_snoqualmie_pass.jpg") as scan:
         found = water.run(np.asarray(scan.crop((1500, 1500, 2400, 2300))))

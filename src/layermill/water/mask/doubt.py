@@ -13,7 +13,7 @@ import shapely
 
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.tiles import Window, tiles
-from layermill.water.net.evidence import BLUE, MARSH, Evidence, levels_of
+from layermill.water.net.evidence import AREA, BLUE, MARSH, Evidence, levels_of
 from layermill.water.prompts.edits import Edited
 from layermill.water.sheet.ink import InkLevel
 from layermill.water.sheet.morphology import dilated, eroded
@@ -91,7 +91,7 @@ def _places_in(
     doubts = np.stack(
         [
             found & ~sure,
-            likely & ~explained,
+            (likely | present((levels == np.uint8(InkLevel.FAINT)) & (bits & AREA > 0))) & ~explained,
             found & sure & ~dilated(blue, 1) & (not black),
             blue & ~likely & ~explained,
         ]

@@ -7,17 +7,18 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from layermill.water.net.evidence import AREA, BLUE, FAINT, LIKELY, SURE, levels_of
+from layermill.water.net.evidence import AREA, BARE, BLUE, FAINT, LIKELY, SURE, levels_of
 from layermill.water.sheet.ink import BLUE_STEPS, blueness
 from layermill.water.sheet.measurement import Sheet
-from layermill.water.sheet.morphology import closed, dilated, eroded, resized
+from layermill.water.sheet.morphology import closed, dilated, eroded, opened, resized
 
 # A tint with less than this share of the blueness of the sheet's palest water is a stain or a green wash.
 _PALEST = 0.5
 # A line is blue at this many times the sheet's noise, which was measured without compression's fringes.
 _LINE_NOISE = 2
-# What multiplies the odds of water: in solid blue, and in an area without blue.
+# What multiplies the odds of water: in solid blue, and in a line or an area without blue.
 _SOLID_BLUE_ODDS = 12
+_LINE_ODDS = 1 / 6
 _AREA_ODDS = 1 / 300
 # An area may hold gaps in its blue of this radius, and have an outline this far from it.
 _AREA_GAP = 3
@@ -29,6 +30,8 @@ _COARSE = 6
 _BROAD = 3
 _CLEAR_BLUE = 0.11
 _STRONG_BLUE = 0.2
+# In black, a river may be bare between its banks, up to this half-width.
+_WIDEST_HOLLOW = 8
 # How far a shore may move out over blue.
 _SHORE_REACH = 3
 
@@ -92,17 +95,23 @@ def checked_by_colour(
     Returns
     -------
     chance, flags : uint8 array
-        Solid blue is likelier to be water, and an area without blue less so. The flags have gained `BLUE`.
+        Solid blue is likelier to be water, and what lacks blue or is broad bare paper less so.
+        The flags have gained `BLUE`.
     """
     radius = blue.radius
     # Compression gives any dark line a bluish fringe, so that counts only where water is suspected.
     is_blue = blue.is_tint | (blue.is_line & (chance > FAINT))
     is_area = (flags & AREA > 0) & (chance > FAINT)
+    if not black:
+        near_blue = dilated(is_blue, _OUTLINE * radius) & blue.is_ink
+        _multiply_odds(chance, ~is_area & ~near_blue, _LINE_ODDS)
     if not black and is_area.any():
         is_blue |= is_area & blue.against_land()
         is_outline = dilated(is_blue, _OUTLINE * radius) & (levels_of(flags) > 0)
         has_blue = (closed(is_blue, _AREA_GAP * radius) | is_outline) & blue.is_ink
         _multiply_odds(chance, is_area & ~has_blue, _AREA_ODDS)
+    if black and is_area.any():
+        chance[opened(flags & BARE > 0, _WIDEST_HOLLOW * radius)] = 0
     flags = flags | is_blue * BLUE
     middles = eroded(blue.is_tint, radius)
     return _with_solid_blue(chance, flags, blue, middles) if middles.any() else (chance, flags)

@@ -104,14 +104,25 @@ def _judged(
     _, rows, columns = rgb.shape
     palette = sheet.palette
     paper = _local_paper(rgb, palette.paper)
-    conditions = (paper / np.float32(255)).reshape(1, 3, 1, 1), np.full((1, 1, 1, 1), black, np.float32)
-    chance, flags = (
-        part[:rows, :columns] for part in decoded(predict(predictor, rgb, *conditions, stride=unet.STRIDE))
-    )
     smooth = blurred(rgb, 1)
     # Whatever is printed has at least the level `OVERPRINT`, which is 1.
-    flags |= palette.pixels_in((~palette.background).view(np.uint8) | palette.bare * BARE, smooth)
-    return checked_by_colour(chance, flags, Blue.of(smooth, paper, sheet, sheet.line_width * zoom), black)
+    printed = palette.pixels_in((~palette.background).view(np.uint8) | palette.bare * BARE, smooth)
+    blue = Blue.of(smooth, paper, sheet, sheet.line_width * zoom)
+
+    def opinion(in_black: bool) -> tuple[np.ndarray, np.ndarray]:
+        conditions = (
+            (paper / np.float32(255)).reshape(1, 3, 1, 1),
+            np.full((1, 1, 1, 1), in_black, np.float32),
+        )
+        logits = predict(predictor, rgb, *conditions, stride=unet.STRIDE)
+        chance, flags = (part[:rows, :columns] for part in decoded(logits))
+        return checked_by_colour(chance, flags | printed, blue, in_black)
+
+    chance, flags = opinion(black)
+    if black and sheet.shows_blue:  # black streams add to the blue water, and never take from it
+        blue_chance, blue_flags = opinion(False)
+        return np.maximum(chance, blue_chance), np.where(blue_chance > chance, blue_flags, flags)
+    return chance, flags
 
 
 def _local_paper(rgb: np.ndarray, paper: np.ndarray) -> np.ndarray:

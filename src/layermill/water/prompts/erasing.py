@@ -17,6 +17,8 @@ from layermill.water.vector.medial_axis import MedialAxis, medial_axis
 # In line widths.
 _FIRST_REACH = 120
 _SNAP = 3
+# A point in a junction means the nearest branch, if one is this near.
+_JUNCTION = 6
 
 
 def feature_at(point: shapely.Point, classes: Plane, sheet: Sheet) -> shapely.Geometry | None:
@@ -83,8 +85,8 @@ def _branch(axis: MedialAxis, xy: np.ndarray, line_width: float) -> np.ndarray:
 
     at_junction = (axis.degrees[axis.anchor] == 3) & ~is_lake
     if at_junction[clicked] and not at_junction.all():
-        clicked = np.where(
-            at_junction, np.inf, np.linalg.norm(axis.corners.mean(axis=1) - xy, axis=1)
-        ).argmin()
+        distances = np.where(at_junction, np.inf, np.linalg.norm(axis.corners.mean(axis=1) - xy, axis=1))
+        if distances.min() < _JUNCTION * line_width:
+            clicked = distances.argmin()
     parts = axis.regions(2 * kinds + at_junction)
     return parts == parts[clicked]

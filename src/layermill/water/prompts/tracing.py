@@ -65,7 +65,8 @@ class Trace(NamedTuple):
     @property
     def outline(self) -> shapely.Geometry:
         """The line as a polygon, wide enough to be unbroken in pixels."""
-        return shapely.linestrings(self.xy).simplify(0.3).buffer(max(self.width / 2, 1), quad_segs=2)
+        radius = max(self.width / 2, 1) if self.width else 0
+        return shapely.linestrings(self.xy).simplify(0.3).buffer(radius, quad_segs=2)
 
 
 def snap_px(patch: Patch) -> float:
@@ -75,6 +76,8 @@ def snap_px(patch: Patch) -> float:
 
 def trace_line(sheet: Sheet, levels: Plane, vertices: np.ndarray) -> list[Trace]:
     """Trace the ink from each of (n, 2) vertices to the next, given the network's `levels`."""
+    if not np.ptp(vertices, axis=0).any():  # a double click
+        return [Trace(vertices, 0.0, 0.0)]
     line = shapely.segmentize(shapely.linestrings(vertices), _LONGEST_SEARCH * sheet.line_width)
     xy = shapely.get_coordinates(line).clip(0, sheet.grid.shape[::-1])
     return [_trace_between(sheet, levels, xy[at : at + 2]) for at in range(len(xy) - 1)]

@@ -15,7 +15,7 @@ _FILLS = {
     "tinted": ["tint"] * 5 + ["fade"],
     "black": ["lined", "dotted"] * 3 + ["sandy", "sandy", "ruled", "fade", "tint", "hollow"],
 }
-#: An empty or grey outline can be told from land only while both banks are in sight. This is its half-width in pens.
+#: An empty or grey outline can be told from land only up to this half-width in pens.
 _WIDEST_HOLLOW = 7
 _GREY_BLUES = [(0.4, 0.57, 0.63), (0.45, 0.58, 0.6), (0.42, 0.52, 0.6)]
 

@@ -20,14 +20,16 @@ from layermill.water.net import unet
 from layermill.water.net.inference import working_zoom
 from layermill.water.sheet.ink import Inks
 from layermill.water.sheet.measurement import Sheet, measure_sheet
-from layermill.water.sheet.morphology import dilated, resized
+from layermill.water.sheet.morphology import dilated, eroded, resized
 from layermill.water.sheet.palette import Clustering
 
 _MOST_TILES = 400
 # With fewer tiles of water than this, none can be spared.
 _FEWEST_TO_HOLD_OUT = 4
-# The streams are taken to be black if less than this share of the labelled water is near blue ink.
+# Labels are moved onto blue ink if this share of their shores and streams is near it.
 _BLUE_SHARE = 0.6
+# A series has streams in other inks unless this share of its shores and streams is blue.
+_ALL_BLUE_SHARE = 0.8
 
 
 class Example(NamedTuple):
@@ -42,8 +44,8 @@ class _Measured(NamedTuple):
     sheet: Sheet
     rgb: np.ndarray
     codes: np.ndarray
-    water_px: int
-    blue_water_px: int
+    shore_px: int
+    blue_shore_px: int
 
 
 @dataclass(frozen=True)
@@ -62,12 +64,12 @@ class Examples:
         measured = dict(
             zip(tiles, runner.map(partial(_measured, snap), tiles, "Preparing tiles"), strict=True)
         )
-        wet = [tile for tile in tiles if measured[tile].water_px]
+        wet = [tile for tile in tiles if measured[tile].shore_px or is_water(measured[tile].codes).any()]
         if not wet:
             raise InputError(f"{folder}: no mask shows water. Label at least one tile with water.")
         held_out, held_out_by = hold_out(tiles, wet) if len(wet) >= _FEWEST_TO_HOLD_OUT else ([], "nothing")
-        blue_px = sum(each.blue_water_px for each in measured.values())
-        black = blue_px < _BLUE_SHARE * sum(each.water_px for each in measured.values())
+        blue_px = sum(each.blue_shore_px for each in measured.values())
+        black = blue_px < _ALL_BLUE_SHARE * sum(each.shore_px for each in measured.values())
         examples = _at_working_size(measured, black)
         training = [examples[tile] for tile in tiles if tile not in held_out]
         facts = {"training_tiles": len(training), "held_out_tiles": len(held_out), "held_out_by": held_out_by}
@@ -122,11 +124,12 @@ def _measured(snap: bool, tile: Tile) -> _Measured:
     blueness = np.maximum(inks.tint, inks.line)
     is_blue = blueness > max(sheet.noise)
     water = is_water(codes)
-    blue_water_px = np.count_nonzero(water & dilated(is_blue, 6))
-    if snap and blue_water_px > _BLUE_SHARE * water.sum():
+    shore = water & ~eroded(water, 1)  # so that one river does not outweigh all the streams
+    blue_shore_px = np.count_nonzero(shore & dilated(is_blue, 6))
+    if snap and blue_shore_px > _BLUE_SHARE * shore.sum():
         codes = snapped(water, blueness.clip(0, 100), codes)
     codes[beside_centrelines(is_water(codes))] = CODES["ignored"]
-    return _Measured(sheet, rgb, codes, int(water.sum()), int(blue_water_px))
+    return _Measured(sheet, rgb, codes, int(shore.sum()), int(blue_shore_px))
 
 
 def _at_working_size(measured: dict[Tile, _Measured], black: bool) -> dict[Tile, Example]:
