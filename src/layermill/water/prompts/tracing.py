@@ -12,7 +12,7 @@ from layermill.gis.planes import Plane
 from layermill.water.prompts.patch import Patch
 from layermill.water.sheet.ink import InkLevel
 from layermill.water.sheet.measurement import Sheet
-from layermill.water.sheet.morphology import blurred, closed, dilated
+from layermill.water.sheet.morphology import blurred, closed
 
 #: How far beside a line a mark may lie.
 SNAP = 2.5
@@ -34,6 +34,8 @@ _CLEAR_CHANNEL = 0.75
 _BANK = 0.7
 # So does what the network takes for water, with or without ink.
 _SEEN = 0.7
+# The middle of that water saves this share of the cost, so that a path does not cut across bends.
+_MIDSTREAM = 0.8
 
 _ON_INK = 0.5
 _LOOK_AHEAD = 3.5
@@ -104,10 +106,9 @@ def _trace_between(sheet: Sheet, levels: Plane, ends: np.ndarray) -> Trace:
         # Vertices between two banks mean a river in double line, whose middle is wanted.
         drawn = likeness + channel
         likeness = np.maximum(np.minimum(channel / _CLEAR_CHANNEL, 1), _BANK * likeness)
-        network = dilated(network, round(1.5 * patch.line_width))  # it may have marked only the banks
         start, goal = np.where(in_channel[:, None], given, [start, goal])
     likeness = np.maximum(likeness, _SEEN * seen)
-    costs = (1 + _BARE_COST * (1 - likeness) ** 2) * _DISCOUNTS[network]
+    costs = (1 + _BARE_COST * (1 - likeness) ** 2) * _DISCOUNTS[network] * (1 - _MIDSTREAM * seen)
     cells, _ = route_through_array(costs, patch.cell(start), patch.cell(goal))
     return _on_sheet(patch, drawn, _smoothed(np.array(cells)[:, ::-1] + 0.5), seen)
 
@@ -220,12 +221,15 @@ def across(xy: np.ndarray, reach_px: int) -> np.ndarray:
     return xy[:, None] + normals[:, None] * np.arange(-reach_px, reach_px + 1)[:, None]
 
 
-def _on_sheet(patch: Patch, likeness: np.ndarray, xy: np.ndarray, seen: np.ndarray | float = 0) -> Trace:
-    """Measure the ink along a path in a patch. The water that the network has `seen` adds to its width."""
+def _on_sheet(patch: Patch, likeness: np.ndarray, xy: np.ndarray, seen: np.ndarray | None = None) -> Trace:
+    """Measure the ink along a path in a patch. Where the network has `seen` water, that gives the width."""
     reach = round(_WIDEST_CHANNEL / 2 * patch.line_width) + 1
     sections = patch.cell(across(xy, reach))
     profiles = likeness[sections]
-    widths = (np.maximum(likeness, seen)[sections] > _ON_INK).sum(axis=1)
+    widths = (profiles > _ON_INK).sum(axis=1)
+    if seen is not None:
+        seen_widths = (seen[sections] > _ON_INK).sum(axis=1)
+        widths = np.where(seen_widths > 0, seen_widths, widths)
     width_px = max(np.percentile(widths, 40), 0.8 * patch.line_width)
     bare = np.mean(profiles[:, reach - 1 : reach + 2].max(axis=1) < _ON_INK / 2)
     return Trace(patch.to_sheet(xy), float(width_px * patch.window.shape[0] / patch.shape[0]), float(bare))
