@@ -16,6 +16,7 @@ COMMANDS = [
     "landuse run landuse/chesapeake_naip/train_image.tif "
     "--labels landuse/chesapeake_naip/train_reference.tif -o {}/map.gpkg",
     "chart run chart/enc/US5HA24M --scale 80000 -o {}/chart.gpkg",
+    "chart run chart/survey/Sloehaven_10meter.csv.xz --crs EPSG:28992 --scale 20000 -o {}/chart.gpkg",
     "water run water/sheets/india_63P14_palamau_1918.jpg -o {}/water.gpkg",
     "buildings run buildings/banepa_town/banepa_town.tif -o {}/buildings.gpkg",
 ]
