@@ -49,7 +49,7 @@ from layermill.water.vector.river_network import Network, StoredNetwork, bodies_
 _PLACES_IN_REPORT = 4
 _TASK_BYTES = 2**18  # of shapes to place on the map
 # Above this doubt, what is found in black is mostly wrong.
-_MOSTLY_WRONG = 0.25
+_MOSTLY_WRONG = 0.3
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -7,10 +7,10 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from layermill.water.net.evidence import AREA, BARE, BLUE, FAINT, LIKELY, SURE, levels_of
+from layermill.water.net.evidence import AREA, BLUE, FAINT, LIKELY, SURE, levels_of
 from layermill.water.sheet.ink import BLUE_STEPS, blueness
 from layermill.water.sheet.measurement import Sheet
-from layermill.water.sheet.morphology import closed, dilated, eroded, opened, resized
+from layermill.water.sheet.morphology import closed, dilated, eroded, resized
 
 # A tint with less than this share of the blueness of the sheet's palest water is a stain or a green wash.
 _PALEST = 0.5
@@ -30,8 +30,9 @@ _COARSE = 6
 _BROAD = 3
 _CLEAR_BLUE = 0.11
 _STRONG_BLUE = 0.2
-# In black, a river may be bare between its banks, up to this half-width.
-_WIDEST_HOLLOW = 8
+# In black, a river may be blank between its banks, up to this half-width. Blank is within so many levels.
+_WIDEST_HOLLOW = 7
+_FAINTEST_PRINT = 16
 # How far a shore may move out over blue.
 _SHORE_REACH = 3
 
@@ -95,7 +96,7 @@ def checked_by_colour(
     Returns
     -------
     chance, flags : uint8 array
-        Solid blue is likelier to be water, and what lacks blue or is broad bare paper less so.
+        Solid blue is likelier to be water, and what lacks blue or is broad and blank less so.
         The flags have gained `BLUE`.
     """
     radius = blue.radius
@@ -111,7 +112,9 @@ def checked_by_colour(
         has_blue = (closed(is_blue, _AREA_GAP * radius) | is_outline) & blue.is_ink
         _multiply_odds(chance, is_area & ~has_blue, _AREA_ODDS)
     if black and is_area.any():
-        chance[opened(flags & BARE > 0, _WIDEST_HOLLOW * radius)] = 0
+        green = blue.rgb[1]
+        is_blank = (dilated(green, radius) - eroded(green, radius) < _FAINTEST_PRINT) & ~blue.is_tint
+        chance[dilated(eroded(is_blank, _WIDEST_HOLLOW * radius), (_WIDEST_HOLLOW + 2) * radius)] = 0
     flags = flags | is_blue * BLUE
     middles = eroded(blue.is_tint, radius)
     return _with_solid_blue(chance, flags, blue, middles) if middles.any() else (chance, flags)

@@ -73,7 +73,11 @@ def draw_chip(
     _print_ground(canvas, style, waters, labels)
     _print_names(canvas, style, waters, typefaces)
     furniture.print_grids(canvas, style)
-    if canvas.chance(0.06):
+    if canvas.chance(0.05):  # ground that was left unmapped
+        blank = canvas.noise(400) > -0.8
+        canvas.erase(blank)
+        labels[blank] = OTHER
+    elif canvas.chance(0.06):
         labels[furniture.print_margin(canvas, style, typefaces)] = OTHER
     elif canvas.chance(0.03):
         furniture.print_stamp(canvas, typefaces)
