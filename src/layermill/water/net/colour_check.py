@@ -114,7 +114,8 @@ def checked_by_colour(
     if black and is_area.any():
         green = blue.rgb[1]
         is_blank = (dilated(green, radius) - eroded(green, radius) < _FAINTEST_PRINT) & ~blue.is_tint
-        chance[dilated(eroded(is_blank, _WIDEST_HOLLOW * radius), (_WIDEST_HOLLOW + 2) * radius)] = 0
+        broad = dilated(eroded(is_blank, _WIDEST_HOLLOW * radius), (_WIDEST_HOLLOW + 1) * radius)
+        chance[is_area & broad] = 0
     flags = flags | is_blue * BLUE
     middles = eroded(blue.is_tint, radius)
     return _with_solid_blue(chance, flags, blue, middles) if middles.any() else (chance, flags)
