@@ -82,6 +82,6 @@ def test_a_batch_names_its_most_doubtful_files():
     ]
     assert brief("water", "run", {"images": 3, "failed": 1, "results": rows}) == [
         "Finished 2 of 3 files.",
-        "These are probably mostly wrong, and need tracing: b.",
+        "These are not reliable, as their warnings say: b.",
         "Look first at those with the most doubt: b (40%).",
     ]

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import rasterio
 import shapely
-from PIL import Image
+from PIL import Image, ImageDraw
 from scipy import ndimage
 
 from layermill import water
@@ -295,6 +295,20 @@ def test_blue_hairlines_alone_keep_black_lines_out(data):
     with Image.open(data / "water/sheets/usgs_snoqualmie_pass.jpg") as scan:
         found = water.run(np.asarray(scan.crop((1500, 1500, 2400, 2300))))
     assert not found.summary()["black"]
+
+
+def test_a_blue_stamp_on_a_black_sheet_does_not_pass_for_its_water(winding, caplog):
+    image = Image.new("RGB", (1200, 1200), (236, 226, 200))
+    pen = ImageDraw.Draw(image)
+    for x in (200, 600, 1000):
+        pen.line(winding((x, 0), (x - 80, 1200)), (35, 32, 30), 3)
+    stamped = image.copy()
+    ImageDraw.Draw(stamped).ellipse((680, 500, 840, 660), BLUE)
+    assert not water.run(np.asarray(stamped)).is_reliable
+    assert "blue in one place only" in caplog.text
+
+    pen.line(winding((0, 300), (1200, 900)), BLUE, 5)
+    assert water.run(np.asarray(image)).is_reliable
 
 
 def test_a_black_sheet_that_is_mostly_missed_says_so(data, caplog):

@@ -50,6 +50,14 @@ _PLACES_IN_REPORT = 4
 _TASK_BYTES = 2**18  # of shapes to place on the map
 # Above this doubt, what is found in black is mostly wrong.
 _MOSTLY_WRONG = 0.3
+_FOUND_IN_BLACK = (
+    "the streams found in black are probably mostly wrong. "
+    "Trace them with lines in `prompts`, and give `black=False` to start from a clean sheet."
+)
+_BLUE_IN_ONE_PLACE = (
+    "it has blue in one place only, which may be a stamp. If its streams are in black, they were missed: "
+    "give `black=True`."
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -193,8 +201,16 @@ class Water(Result):
 
     @property
     def is_reliable(self) -> bool:
-        """False if the sheet has no blue, and too much of what was found in black is in doubt."""
-        return not self.sheet.lacks_blue or self.doubt <= _MOSTLY_WRONG
+        """False if much of what was found in black is in doubt, or if black streams may have been missed."""
+        return self.warning is None
+
+    @property
+    def warning(self) -> str | None:
+        """Why the result is not reliable, and what to do, if it is not."""
+        if self.sheet.lacks_blue:
+            return _FOUND_IN_BLACK if self.doubt > _MOSTLY_WRONG else None
+        is_left_to_blue = not (self.finder.black or self.finder.model or self.prompts)
+        return _BLUE_IN_ONE_PLACE if self.sheet.is_blue_rare and is_left_to_blue else None
 
     @property
     def places_to_check(self) -> gpd.GeoDataFrame:
@@ -381,8 +397,8 @@ class Water(Result):
         page.facts({name.replace("_", " "): value for name, value in facts.items()})
         if not facts["water_bodies"]:
             page.text("No water was found. If the sheet has some, trace it with prompts.", warning=True)
-        elif not self.is_reliable:
-            page.text("The streams found in black are probably mostly wrong. Trace them.", warning=True)
+        elif self.warning:
+            page.text(f"This result is not reliable: {self.warning.replace('`', '')}", warning=True)
         page.figure(self.picture(), "Water is blue, wetland green and the map frame orange.", photo=True)
 
         page.heading("At full size").legend(figures.KIND_COLOURS | {"centreline": figures.CENTRELINE_COLOUR})

@@ -101,9 +101,5 @@ def _tell_of_failures(water: Water) -> None:
     pass_over(f"prompts on {Path(name).name}", idle, "nothing to add or remove there")
     if not any(water.plane[tile.slices].any() for tile in tiles(water.grid.shape)):
         log.warning("%s: no water was found. If it has some, trace it with lines in `prompts`.", name)
-    elif not water.is_reliable:
-        log.warning(
-            "%s: the streams found in black are probably mostly wrong. "
-            "Trace them with lines in `prompts`, and give `black=False` to start from a clean sheet.",
-            name,
-        )
+    elif water.warning:
+        log.warning("%s: %s", name, water.warning)

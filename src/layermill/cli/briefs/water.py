@@ -14,7 +14,7 @@ def run(summary: Summary) -> Iterator[str]:
     extent = area(summary["water_area_m2"], units)
     yield f"Found {waterways} of waterways, {lakes} and {wetland} wetland. All the water covers {extent}."
     if not summary["reliable"]:
-        yield "The result is probably mostly wrong. Trace the water with `prompts`."
+        yield "The result is not reliable, as the warning says."
     elif not summary["waterways"] and not summary["water_bodies"]:
         yield "If the sheet does show water, mark it with `prompts`."
     else:
@@ -26,7 +26,7 @@ def run(summary: Summary) -> Iterator[str]:
 
 def batch(rows: list[Summary]) -> Iterator[str]:
     if unreliable := [row["source"] for row in rows if not row["reliable"]]:
-        yield f"These are probably mostly wrong, and need tracing: {a_few(unreliable)}."
+        yield f"These are not reliable, as their warnings say: {a_few(unreliable)}."
 
 
 def label(summary: Summary) -> Iterator[str]:

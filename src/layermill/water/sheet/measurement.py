@@ -37,6 +37,9 @@ _LEAST_NOISE = 0.04
 _MOST_NOISE = 0.14
 # Hairlines may be too few for a colour cluster. A sheet has blue if they cover this share of it.
 _BLUE_LINE_SHARE = 0.002
+# A stamp or a lone pond touches at most so many sample windows. Streams reach more, if there are enough.
+_WINDOWS_OF_ONE_PLACE = 4
+_FEWEST_WINDOWS = 20
 
 #: A window's uint8 (3, rows, columns) colours, and which of its pixels are valid.
 Sample = tuple[np.ndarray, np.ndarray]
@@ -73,6 +76,8 @@ class Sheet:
         Whether the scan has no colour.
     has_blue_lines : bool
         Whether it shows lines that are clearly bluer than their background.
+    is_blue_rare : bool
+        Whether no more than one place of a large map shows any blue.
     """
 
     whole: Picture
@@ -84,6 +89,7 @@ class Sheet:
     noise: Noise
     grey: bool
     has_blue_lines: bool
+    is_blue_rare: bool
 
     @property
     def name(self) -> str:
@@ -173,9 +179,10 @@ def measure_sheet(
     paper = paper_colour(_pixels(_descreened(inner, line_width) if needs_rim else smooth, step=3))
     pixels = _pixels(samples if clustering.plain_rgb else smooth, step=1)
     palette = Palette.of(pixels, paper, clustering)
-    noise, has_blue_lines = _noise_and_blue_lines(samples, palette, line_width, runner)
-    grey = _is_grey(pixels)
-    return Sheet(whole, picture, raster.grid, frame, line_width, palette, noise, grey, has_blue_lines)
+    noise, has_blue_lines, blue_windows = _noise_and_blue(samples, palette, line_width, runner)
+    is_blue_rare = len(samples) >= _FEWEST_WINDOWS and blue_windows <= _WINDOWS_OF_ONE_PLACE
+    inks = palette, noise, _is_grey(pixels), has_blue_lines, is_blue_rare
+    return Sheet(whole, picture, raster.grid, frame, line_width, *inks)
 
 
 def has_white_paper(overview: Overview) -> bool:
@@ -269,24 +276,29 @@ def _dark_strokes(rgb: np.ndarray, valid: np.ndarray) -> np.ndarray:
     return is_dark & (darkness > peak // 2) & eroded(valid, 2)
 
 
-def _noise_and_blue_lines(
+def _noise_and_blue(
     samples: list[Sample], palette: Palette, line_width: float, runner: Runner
-) -> tuple[Noise, bool]:
-    def counts(sample: Sample) -> tuple[list[np.ndarray], float]:
-        """The histograms of the land's blueness, and the share of blue lines."""
+) -> tuple[Noise, bool, int]:
+    """The land's blueness, whether there are blue lines, and how many of the windows show blue."""
+
+    def counts(sample: Sample) -> tuple[list[np.ndarray], float, float]:
+        """The histograms of the land's blueness, the share of blue lines, and that of all blue."""
         rgb, valid = sample
         inks = Inks.of(np.where(valid, rgb, palette.paper[:, None, None]), palette.paper, line_width)
         lines = inks.line > _MOST_NOISE * BLUE_STEPS
         water = palette.pixels_in(palette.blue, inks.rgb) | lines
         land = valid & ~dilated(water, round(2 * line_width))
-        return [np.bincount(each[land], minlength=256) for each in (inks.tint, inks.line)], lines.mean()
+        histograms = [np.bincount(each[land], minlength=256) for each in (inks.tint, inks.line)]
+        return histograms, lines.mean(), water.mean()
 
-    histograms, line_shares = zip(*runner.local.map(counts, samples, "Measuring the sheet"), strict=True)
+    counted = runner.local.map(counts, samples, "Measuring the sheet")
+    histograms, line_shares, blue_shares = zip(*counted, strict=True)
     cumulative = np.sum(histograms, axis=0).cumsum(axis=1)
     percentiles = (cumulative < cumulative[:, -1:] * _NOISE_PERCENTILE / 100).sum(axis=1)
     least = _LEAST_NOISE * (palette.contrast * BLUE_STEPS)
     tint, line = np.clip(percentiles * _NOISE_MARGIN, least, _MOST_NOISE * BLUE_STEPS)
-    return Noise(int(tint), int(line)), bool(np.mean(line_shares) >= _BLUE_LINE_SHARE)
+    blue_windows = sum(bool(share >= _BLUE_LINE_SHARE) for share in blue_shares)
+    return Noise(int(tint), int(line)), bool(np.mean(line_shares) >= _BLUE_LINE_SHARE), blue_windows
 
 
 def _is_grey(pixels: np.ndarray) -> bool:
