@@ -110,7 +110,7 @@ def test_water(qgis, tmp_path):
 
 
 def test_buildings(qgis, tmp_path):
-    image = SAMPLES / "buildings/town.tif"
+    image = shutil.copy(SAMPLES / "buildings/town.tif", tmp_path)  # QGIS writes statistics beside it
     process(
         qgis, "buildings_run", IMAGE=image, OUTPUT=tmp_path / "found.gpkg", REPORT=tmp_path / "found.html"
     )
