@@ -326,7 +326,7 @@ class Chart(Result):
         layers = self.layers()
         write_layers(path, layers, self._tagged(), overwrite=False)
         for name, audited in layers.items():
-            if len(audited.features) and not _reads_back(path, name, audited.features):
+            if not _reads_back(path, name, audited.features):
                 raise LayermillError(
                     f"Layer '{name}' reads back other than it was audited, so no file is kept."
                 )
