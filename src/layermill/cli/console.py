@@ -75,6 +75,13 @@ class Console:
         closing += [] if self.verbose or self.quiet else ["Add -v or --json for every figure."]
         click.echo("\n".join([*lines, " ".join(closing)]).rstrip(), file=sys.stdout)
 
+    def say(self, summary: Mapping[str, Any], lines: list[str]) -> None:
+        """End a command that is no workflow's verb with its own lines, or with its summary as JSON."""
+        if self.as_json:
+            self.show(summary)
+        elif not self.quiet:
+            click.echo("\n".join(lines))
+
     def show(self, summary: Mapping[str, Any] | list[Mapping[str, Any]]) -> None:
         """Print a summary, or several, as text or as JSON."""
         from layermill.gis.files import to_json

@@ -3,7 +3,6 @@
 import filecmp
 import gc
 import logging
-import os
 import shutil
 import signal
 from collections.abc import Callable
@@ -77,7 +76,7 @@ def _copy_samples(console: Console) -> None:
     lines = [f"The samples are in {folder}. CREDITS.md there says where they come from."]
     if edited := [copy.name for path, copy in copies.items() if not filecmp.cmp(path, copy, shallow=False)]:
         lines.append(f"Kept your versions of {listing(edited)}. Add --overwrite to replace them.")
-    _tell(console, {"samples": str(folder)}, lines)
+    console.say({"samples": str(folder)}, lines)
 
 
 def _run_workflows(console: Console) -> None:
@@ -97,14 +96,7 @@ def _run_workflows(console: Console) -> None:
         "The chart is also drawn in chart.pdf.",
         "To follow the tutorials, copy out the samples: layermill demo --samples",
     ]
-    _tell(console, {"sample": _CREDITS["landuse"], "held_out_accuracy": accuracy, **written}, lines)
-
-
-def _tell(console: Console, summary: dict[str, Any], lines: list[str]) -> None:
-    if console.as_json:
-        console.show(summary)
-    elif not console.quiet:
-        click.echo("\n".join(lines))
+    console.say({"sample": _CREDITS["landuse"], "held_out_accuracy": accuracy, **written}, lines)
 
 
 def _unused_folder(overwrite: bool) -> Path:
@@ -120,7 +112,9 @@ def _side_by_side(folder: Path, console: Console) -> dict[str, dict[str, Any]]:
     from concurrent.futures import ProcessPoolExecutor, as_completed
     from multiprocessing import get_context
 
-    workers = min(os.cpu_count() or 1, len(_WORKFLOWS))
+    from layermill.gis.parallel.runner import available_cores
+
+    workers = min(available_cores(), len(_WORKFLOWS))
     with ProcessPoolExecutor(workers, get_context("spawn"), _start_worker) as pool:
         running = {name: pool.submit(_run_one, name, folder, console.overwrite) for name in _WORKFLOWS}
         for done, _ in enumerate(as_completed(running.values()), 1):

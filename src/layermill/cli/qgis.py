@@ -62,11 +62,11 @@ def qgis(console: Console) -> None:
         plugin.writestr(
             "layermill_qgis/commands.json", json.dumps({"python": sys.executable, "commands": shown})
         )
-    if console.as_json:
-        console.show({"algorithms": len(shown), "output": str(console.output)})
-    elif not console.quiet:
-        click.echo(f"Wrote {console.output}, a plugin with {len(shown)} algorithms.")
-        click.echo("In QGIS, choose Plugins > Manage and Install Plugins > Install from ZIP.")
+    lines = [
+        f"Wrote {console.output}, a plugin with {len(shown)} algorithms.",
+        "In QGIS, choose Plugins > Manage and Install Plugins > Install from ZIP.",
+    ]
+    console.say({"algorithms": len(shown), "output": str(console.output)}, lines)
 
 
 def commands_of(group: Any, words: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], click.Command]]:

@@ -14,7 +14,7 @@ from layermill.water.mask.extraction import cluster_mask, colour_mask, stored_ma
 from layermill.water.model import Model
 from layermill.water.net import unet
 from layermill.water.net.evidence import AREA, DASHED, Evidence
-from layermill.water.net.inference import evidence_on_demand, read_evidence
+from layermill.water.net.inference import PredictorSource, evidence_on_demand, read_evidence
 from layermill.water.prompts.colours import OFF, ON, UNSAID, switches
 from layermill.water.prompts.edits import Edited
 from layermill.water.prompts.prompt import Prompt
@@ -63,20 +63,21 @@ class Finder:
         """The model, if it is a slim SAM."""
         return self.model if self.model and self.model.is_sam else None
 
+    @property
+    def _get_predictor(self) -> PredictorSource:
+        return partial(unet_of(self.model).predictor, self.device)
+
     @cached_property
     def evidence(self) -> Evidence:
         """What the U-Net says of each pixel. Under the other methods, it is a second opinion."""
-        return read_evidence(
-            partial(unet_of(self.model).predictor, self.device), self.sheet, self.runner, black=self.black
-        )
+        return read_evidence(self._get_predictor, self.sheet, self.runner, black=self.black)
 
     @property
     def tracing_levels(self) -> Plane:
         """How surely each pixel is water if it may be in any ink, as it may where the user draws a stream."""
         if self.black:
             return self.evidence.levels
-        get_predictor = partial(unet_of(self.model).predictor, self.device)
-        return evidence_on_demand(get_predictor, self.sheet, black=True).levels
+        return evidence_on_demand(self._get_predictor, self.sheet, black=True).levels
 
     @cached_property
     def _wetland(self) -> Plane:
