@@ -3,10 +3,10 @@
     python -m benchmarks.overlap [WORD...]         the large cases whose names hold the words
     python -m benchmarks.overlap -- COMMAND...     any command, such as: landuse segment a.tif -o ids.tif
 
-All threads' working time together is what one thread would take. Of that, time on the main thread is
-outside the pool, and time in the pool cannot overlap while it holds the GIL. Importing and loading
-kernels are counted apart as start-up, since they do not grow with the input. `--where` lists the
-functions, and `--threads` compares 16 threads with 2.
+The command runs on one thread, so that no sample counts a wait for a core or for the GIL. Its time
+outside the tasks that a pool would share out cannot overlap, and neither can the time in which a task
+holds the GIL. Importing and loading kernels are counted apart as start-up, since they do not grow with
+the input. `--where` lists the functions, and `--threads` compares 16 threads with 2.
 """
 
 import argparse
@@ -23,6 +23,11 @@ from benchmarks.measuring import LAYERMILL, data, mirrored, process_cost, scratc
 
 SAMPLES_A_SECOND = 100
 MOST_TIME_ON_16_THREADS = 1.1
+TASK_FRAMES = (
+    "_each (layermill/gis/parallel/runner.py)",
+    "remembered (layermill/gis/resuming.py)",
+    "_bootstrap (threading.py)",
+)
 
 
 @dataclass(frozen=True)
@@ -108,7 +113,7 @@ def is_start_up(stack: str) -> bool:
 
 
 def is_in_pool(stack: str) -> bool:
-    return "_bootstrap (threading.py)" in stack
+    return any(frame in stack for frame in TASK_FRAMES)
 
 
 def by_function(stacks: Counter[str]) -> Counter[str]:
@@ -122,7 +127,7 @@ def by_function(stacks: Counter[str]) -> Counter[str]:
 
 
 def measure_share(case: Case, *, where: bool) -> None:
-    working, holding = sample(case.command(jobs=2))
+    working, holding = sample(case.command(jobs=1))
     work = Counter({stack: count for stack, count in working.items() if not is_start_up(stack)})
     serial = {
         "outside the pool": Counter({stack: count for stack, count in work.items() if not is_in_pool(stack)}),
