@@ -69,9 +69,8 @@ def _selected_blindly(soundings: Soundings) -> np.ndarray:
     """Shoal first at the distance T1, repaired and assured, with no regard for contours."""
     count = len(soundings.depth)
     coast = linework(soundings.seabed.land)
-    blind = Constraints(
-        soundings, np.empty(0, object), np.empty(0), coast, np.full(count, np.inf), np.ones(count, bool)
-    )
+    points = soundings.records(floor=np.full(count, np.inf))
+    blind = Constraints(soundings, np.empty(0, object), np.empty(0), coast, points, np.ones(count, bool))
     return _assured(repair(blind, NONE, blind.shoalest(NONE, SOUNDING_DISTANCE_MM)))
 
 

@@ -41,7 +41,7 @@ def test_annealing_leaves_the_triangulation_that_a_fresh_one_gives(seabeds, jitt
     fresh = Selection(draft.constraints, chosen, thorough=False)
     assert len(np.setdiff1d(before, chosen)) > 20
     assert np.isin(draft.required, chosen).all()
-    assert np.isclose(edited.points.surface, fresh.points.surface, atol=1e-3).mean() > 0.99
+    assert np.isclose(edited.standings["surface"], fresh.standings["surface"], atol=1e-3).mean() > 0.99
 
 
 def test_the_summary_explains_an_assurance_that_is_not_reached(seabeds):

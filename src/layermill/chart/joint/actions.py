@@ -177,7 +177,6 @@ class Step:
     def rewards(self) -> np.ndarray:
         """(bends, 5): the feedback channel. Accuracy plus legibility plus logic, squeezed into -1 to 1."""
         rewards = np.zeros((len(self.bends), len(Action)))
-        probes = slice(self.soundings.probes)
         losses = self.selection.losses()
         clutter = self._clutter(self.chosen, self.constraints)
         actions = [action for action, move in enumerate(self.moves) if move.possible.any()]
@@ -187,7 +186,7 @@ class Step:
             gained = self._per_bend(losses - after.losses(), self._probe_bend.bend)
             accuracy = gained - WATER_COST * self.moves[action].water_mm2
             legibility = clutter - self._clutter(after.chosen, after.constraints)
-            broken = after.points.failing[probes] & ~self.selection.points.failing[probes]
+            broken = after.standings["failing"] & ~self.selection.standings["failing"]
             broken = self._per_bend(broken, self._probe_bend.bend) > 0
             rewards[:, action] = np.where(broken, -LOGIC_COST, np.tanh(accuracy + legibility))
         return np.where(self.possible, rewards, -LOGIC_COST)

@@ -27,7 +27,7 @@ def samples(step: Step) -> np.ndarray:
     probes = slice(step.soundings.probes)
     contours.dots(shapely.get_coordinates(shapely.segmentize(step.constraints.lines, 0.3)), 127, 1)
     shown.boxes(labels.bounds_of(soundings.xy[step.chosen], soundings.depth[step.chosen]), 127)
-    too_shoal = np.sign(soundings.depth[probes] - step.selection.points.surface[probes])
+    too_shoal = np.sign(soundings.depth[probes] - step.selection.standings["surface"])
     error.dots(soundings.xy[probes], 127 * too_shoal * np.tanh(np.sqrt(step.selection.losses())), 2)
     select, drop, whole, one = step.moves[: Action.STOP]
     for canvas, points, value in (

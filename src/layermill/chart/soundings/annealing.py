@@ -14,17 +14,17 @@ from layermill.chart.render import labels
 from layermill.chart.soundings import moves
 from layermill.chart.soundings.candidates import Soundings
 from layermill.chart.soundings.mesh_arrays import (
-    TRIANGLES,
-    VERTICES,
-    Pattern,
+    EAR,
+    RIM_SIDE,
+    SITE,
+    FineGrid,
+    Labels,
     Prices,
-    Sites,
-    new_cavity,
-    new_ears,
+    label_fields,
+    records,
 )
 from layermill.chart.soundings.selection import LABEL_GAP_MM, Selection
-from layermill.chart.source.depths import TOLERANCE_M
-from layermill.chart.source.geometry import OUTWARD
+from layermill.chart.source.geometry import OUTWARD, as_complex
 
 #: The distance that soundings would like to keep: at the least, at the sheet's median depth, at the most.
 SPACINGS_MM = (8.0, 11.0, 16.0)
@@ -84,52 +84,53 @@ class Annealing:
         self.bounty = float(np.interp(density, _SOUNDINGS_PER_MM2, _BOUNTY))
         self.crowding = float(np.interp(density, _SOUNDINGS_PER_MM2, _CROWDING))
         self.error = _price_of_error(soundings)
-        self.sites = _sites(selection, required, self.bounty)
-        self.pattern = _pattern(selection, self.sites)
-        self.star = new_cavity(selection.mesh)
-        self.ears = new_ears()
+        self.sites, self.grid = _sites(selection, required, self.bounty)
+        self.points = self.sites.rows["point"].copy()
+        self.star = np.empty(moves.MOST_NEIGHBOURS, RIM_SIDE)
+        self.ears = np.empty(moves.MOST_NEIGHBOURS, EAR)
         self.rng = np.random.default_rng(0)
 
     def arrange(self, assurance: float) -> np.ndarray:
         """Rearrange the whole sheet, aiming at this share of assured probes. Returns the soundings chosen."""
-        sites = self.sites
+        sites = self.sites.rows
         soundings = self.selection.soundings
-        legible = np.flatnonzero(sites.legible)
+        legible = np.flatnonzero(sites["legible"])
         offers = min(len(legible), int(soundings.seabed.water.area / _OFFER_MM2) + 1)
         dearest = _DEAREST_UNASSURED * soundings.probe_area_mm2
-        unassured = dearest * (_assured_share(self.selection) < assurance)
+        unassured = dearest * (self.selection.assurance() < assurance)
         schedule = zip(np.geomspace(*_FAILING, _SWEEPS), np.geomspace(*_TEMPERATURE, _SWEEPS), strict=True)
         for failing, temperature in schedule:
             prices = Prices(self.error, unassured, failing, self.crowding, self.bounty * temperature)
-            self._sweep(prices, np.sort(self.rng.choice(legible, offers)), np.arange(len(sites.point)))
-            is_short = _assured_share(self.selection) < assurance
+            self._sweep(prices, np.sort(self.rng.choice(legible, offers)), np.arange(len(sites)))
+            is_short = self.selection.assurance() < assurance
             unassured = min(dearest, unassured + dearest / 4) if is_short else 0.7 * unassured
-        return sites.point[sites.shown]
+        return self.points[sites["shown"]]
 
     def mend(self) -> np.ndarray:
         """Rearrange only around the source soundings that fail a test. Returns the soundings chosen."""
-        sites = self.sites
+        sites = self.sites.rows
         xy = self.selection.soundings.xy
-        tree = cKDTree(xy[sites.point], balanced_tree=False)
+        tree = cKDTree(xy[self.points], balanced_tree=False)
         # The price of failing rises and falls, which lets a knot of soundings come loose.
         for failing in np.tile(np.geomspace(*_FAILING, _MENDING_SWEEPS), _MENDING_ROUNDS):
-            failures = xy[self.selection.points.failing]
+            failures = xy[self.selection.standings["failing"]]
             if not len(failures):
                 break
             near = np.unique(np.concatenate(tree.query_ball_point(failures, _MENDING_MM))).astype(np.int64)
             prices = Prices(self.error, 0.0, failing, self.crowding, self.bounty * _TEMPERATURE[-1])
-            offered = near[sites.legible[near] & (self.rng.random(len(near)) < _OFFERED_SHARE)]
+            offered = near[sites["legible"][near] & (self.rng.random(len(near)) < _OFFERED_SHARE)]
             self._sweep(prices, offered, near)
-        return sites.point[sites.shown]
+        return self.points[sites["shown"]]
 
     def _sweep(self, prices: Prices, offered: np.ndarray, within: np.ndarray) -> None:
         """Offer some sites, and those that fail a test. Then exchange the shown ones among `within`."""
         selection = self.selection
-        state = (selection.mesh, selection.points, self.sites, self.pattern, selection.cavity)
-        unsafe = np.flatnonzero(selection.points.failing[self.sites.point])
-        moves.add_sites(*state, prices, self.rng, np.append(offered, unsafe))
-        turns = within[self.sites.shown[within] & ~self.sites.fixed[within]]
-        moves.exchange_sites(*state, self.star, self.ears, prices, self.rng, turns)
+        rows = self.sites.rows
+        state = (selection.mesh, self.sites, self.grid, selection.cavity, self.star, self.ears)
+        unsafe = np.flatnonzero(np.isin(self.points, np.flatnonzero(selection.standings["failing"])))
+        moves.sweep(*state, prices, self.rng, np.append(offered, unsafe), within[:0])
+        turns = within[rows["shown"][within] & ~rows["fixed"][within]]
+        moves.sweep(*state, prices, self.rng, offered[:0], turns)
 
 
 def spacing_of(soundings: Soundings, points: np.ndarray) -> np.ndarray:
@@ -150,54 +151,46 @@ def _price_of_error(soundings: Soundings) -> np.ndarray:
     return soundings.probe_area_mm2 * np.sqrt(_relative_depth(soundings, probes)) / own_m
 
 
-def _assured_share(selection: Selection) -> float:
-    probes = slice(selection.soundings.probes)
-    return float(np.mean(selection.points.surface[probes] <= selection.points.depth[probes] + TOLERANCE_M))
-
-
-def _sites(selection: Selection, required: np.ndarray, bounty: float) -> Sites:
-    """List the chosen soundings and the probes that agree with their areas, each with a vertex."""
+def _sites(selection: Selection, required: np.ndarray, bounty: float) -> tuple[Labels, FineGrid]:
+    """List the chosen soundings and the probes that agree with their areas, sorted into a fine grid."""
     soundings = selection.soundings
-    mesh = selection.mesh
     candidates, candidate_cost = selection.candidates
     point = np.union1d(np.flatnonzero(selection.constraints.agrees[: soundings.probes]), selection.chosen)
-    grid = _Grid.of(soundings.xy[point], _CELL_MM)
-    order = np.argsort(grid.cell, kind="stable")
+    fine = _Grid.of(soundings.xy[point], _CELL_MM)
+    order = np.argsort(fine.cell, kind="stable")
     cost = np.full(len(point), _ILLEGIBLE)
     cost[np.searchsorted(point, candidates)] = candidate_cost
-    vertex = mesh.sizes[VERTICES] + np.arange(len(point))
-    mesh.place[vertex] = selection.points.place[point]
-    mesh.depth[vertex] = soundings.depth[point]
-    mesh.printed[vertex] = True
-    in_use = np.flatnonzero(selection.vertex_point >= 0)
-    vertex[np.searchsorted(point, selection.vertex_point[in_use])] = in_use
+    vertex = _vertices(selection, point)
     point = point[order]
-    return Sites(
-        point=point,
-        vertex=vertex[order],
-        bounds=labels.bounds_of(soundings.xy[point], soundings.depth[point]) + LABEL_GAP_MM / 2 * OUTWARD,
+    xy = soundings.xy[point]
+    coarse = _Grid.of(xy, SPACINGS_MM[-1])
+    bounds = labels.bounds_of(xy, soundings.depth[point]) + LABEL_GAP_MM / 2 * OUTWARD
+    rows = records(
+        SITE,
+        len(point),
+        **label_fields(point, as_complex(xy), bounds),
+        cell=coarse.cell,
         cost=cost[order] - bounty,
+        vertex=vertex[order],
+        spare_triangles=selection.sizes.triangles + np.arange(2 * len(point)).reshape(-1, 2),
+        fine_cell=fine.cell[order],
         spacing_mm=spacing_of(soundings, point),
         fixed=np.isin(point, required) | (point >= soundings.probes),  # only probes are filed in the mesh
         legible=np.isin(point, candidates),
         shown=np.isin(point, selection.chosen),
-        cell=grid.cell[order],
-        cell_start=np.append(0, np.cumsum(np.bincount(grid.cell, minlength=grid.size + 1), dtype=np.int32)),
-        columns=grid.columns,
     )
+    sites = Labels.of(rows, np.flatnonzero(rows["shown"]), coarse.size, coarse.columns)
+    first = np.cumsum(np.bincount(fine.cell + 1, minlength=fine.size + 2), dtype=np.int32)
+    return sites, FineGrid(first, fine.columns)
 
 
-def _pattern(selection: Selection, sites: Sites) -> Pattern:
-    mesh = selection.mesh
-    grid = _Grid.of(selection.soundings.xy[sites.point], SPACINGS_MM[-1])
-    unused = np.arange(mesh.sizes[TRIANGLES], len(mesh.corners), dtype=np.int32)
-    pattern = Pattern(
-        block=grid.cell,
-        first=np.full(grid.size, -1, np.int32),
-        following=np.empty(len(sites.point), np.int32),
-        columns=grid.columns,
-        spare_triangles=np.append(unused[::-1], np.empty(2 * len(selection.chosen), np.int32)),
-        spares=np.array([len(unused)]),
-    )
-    moves.list_shown(sites, pattern)
-    return pattern
+def _vertices(selection: Selection, points: np.ndarray) -> np.ndarray:
+    """Return a vertex for each of these sorted points: the one that it has, or else an unused one."""
+    vertex = selection.sizes.vertices + np.arange(len(points))
+    vertices = selection.mesh.vertices
+    vertices["place"][vertex] = as_complex(selection.soundings.xy[points])
+    vertices["depth"][vertex] = selection.soundings.depth[points]
+    vertices["printed"][vertex] = True
+    in_use = np.flatnonzero(selection.vertex_point >= 0)
+    vertex[np.searchsorted(points, selection.vertex_point[in_use])] = in_use
+    return vertex

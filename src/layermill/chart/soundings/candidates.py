@@ -10,10 +10,12 @@ from scipy.spatial import cKDTree
 
 from layermill.chart.contours.depth_areas import DepthAreas
 from layermill.chart.render import labels
+from layermill.chart.soundings.mesh_arrays import POINT, records
 from layermill.chart.source.depths import TOLERANCE_M, round_shoal
 from layermill.chart.source.features import shapes_of
 from layermill.chart.source.geometry import (
     OUTWARD,
+    as_complex,
     covers_points,
     linework,
     polygon_at,
@@ -72,10 +74,14 @@ class Soundings:
         order = np.argsort((~is_probe * width + strip) * width + along, kind="stable")
         return cls(seabed, wet[order], xy[order], seabed.depth[wet[order]], int(is_probe.sum()))
 
+    def records(self, floor: np.ndarray) -> np.ndarray:
+        """Return the soundings as kernels take them, given the least depth of each one's area."""
+        return records(POINT, len(floor), place=as_complex(self.xy), depth=self.depth, floor=floor)
+
     @cached_property
-    def kind(self) -> np.ndarray:
-        """0 for each probe, and 1 for each other point."""
-        return (np.arange(len(self.depth)) >= self.probes).astype(np.uint8)
+    def reach_mm(self) -> float:
+        """How far the probes reach from the middle of the sheet, along either axis."""
+        return float(np.abs(self.xy[: self.probes]).max(initial=0))
 
     @cached_property
     def probe_area_mm2(self) -> float:
@@ -111,7 +117,7 @@ class Constraints:
     lines: np.ndarray
     line_depth: np.ndarray
     coast: Any
-    floor: np.ndarray  # the least depth of each sounding's depth area
+    points: np.ndarray  # the soundings' `records`
     agrees: np.ndarray  # whether each sounding is within its area's range
 
     @classmethod
@@ -122,7 +128,9 @@ class Constraints:
         agrees = (face < 0) | (
             (soundings.depth > floor + TOLERANCE_M) & (soundings.depth < ceiling + TOLERANCE_M)
         )
-        return cls(soundings, *areas.contours, linework(soundings.seabed.land), floor, agrees)
+        return cls(
+            soundings, *areas.contours, linework(soundings.seabed.land), soundings.records(floor), agrees
+        )
 
     @cached_property
     def _contour_points(self) -> cKDTree:

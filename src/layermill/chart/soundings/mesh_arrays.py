@@ -1,95 +1,145 @@
-"""The arrays that the kernels of `mesh` work on."""
+"""The arrays that the kernels of `mesh` and `moves` work on.
 
-from typing import NamedTuple
+They are arrays of records. The time to compile a kernel grows with the number of arrays that it is handed.
+"""
+
+from typing import Any, NamedTuple
 
 import numpy as np
 
-LARGEST_CAVITY = 4096
-MOST_NEIGHBOURS = 48  # a sounding with more triangles than this stays where it is
+#: One row of an array of records.
+Record = Any
 
-#: The entries of `Mesh.sizes`.
-VERTICES, TRIANGLES = range(2)
+NONE = -1
+LARGEST_CAVITY = 4096
+
 #: The kinds of point, each with a list of its own under every triangle.
 PROBES, OTHERS = range(2)
-#: The entries of a label's bounds.
-LEFT, BOTTOM, RIGHT, TOP = range(4)
-#: The columns of `Cavity.spokes`.
-TO_START, TO_END = range(2)
+
+
+def _record(**fields: Any) -> np.dtype:
+    return np.dtype(list(fields.items()), align=True)
+
+
+VERTEX = _record(
+    place=complex,
+    depth=float,
+    printed=bool,  # a sounding or danger, rather than a vertex of a line
+)
+
+TRIANGLE = _record(
+    corners=(np.int32, 3),  # vertices, anticlockwise
+    neighbours=(np.int32, 3),  # the triangle across each side, or NONE
+    first=(np.int32, 2),  # where its lists of probes and of other points start
+    constrained=(np.uint8, 3),  # whether each side lies on a breakline
+    in_cavity=bool,
+)
+
+POINT = _record(
+    place=complex,
+    depth=float,
+    floor=float,  # the least depth of its depth area
+)
+
+#: How a point stands in the mesh.
+STANDING = _record(
+    surface=float,  # the depth that the chart suggests here
+    triangle=np.int32,
+    following=np.int32,  # the next point in its triangle's list, or NONE
+    failing=bool,  # whether it fails the triangle or the edge test
+)
 
 
 class Mesh(NamedTuple):
-    """Vertices and triangles, with room to grow. Far corners of infinite depth take in every point."""
+    """A triangulation with room to grow. Far corners of infinite depth take in every source sounding."""
 
-    place: np.ndarray  # complex
-    depth: np.ndarray
-    printed: np.ndarray  # a sounding or danger, rather than a vertex of a line
-    corners: np.ndarray  # (triangles, 3) vertices, anticlockwise
-    neighbours: np.ndarray  # the triangle across each side, or -1
-    constrained: np.ndarray  # whether each side lies on a breakline
-    first: np.ndarray  # (triangles, 2): where its lists of probes and of other points start
-    sizes: np.ndarray  # vertices and triangles in use
+    vertices: np.ndarray
+    triangles: np.ndarray
+    points: np.ndarray  # the source soundings
+    standings: np.ndarray  # of the first points, which are those tested
+    probes: int  # this many of the first points are an even sample, on which rewards are computed
 
 
-class Points(NamedTuple):
-    """Source soundings. Probes are an even sample, on which rewards are computed; all are tested."""
+#: Work space. A cavity is an array of these: the triangles that go with or for a vertex, and their rim.
+RIM_SIDE = _record(
+    triangle=np.int64,
+    start=np.int64,  # the side's vertices
+    end=np.int64,
+    to_start=complex,  # from the vertex in the middle
+    to_end=complex,
+    outer=np.int64,  # the triangle beyond
+    waiting=(np.int32, 2),  # the first point of each list that is to be filed anew
+    constrained=bool,
+)
 
-    place: np.ndarray
-    depth: np.ndarray
-    floor: np.ndarray  # the least depth of its depth area
-    kind: np.ndarray  # PROBES or OTHERS
-    following: np.ndarray  # the next point in its triangle's list, or -1
-    triangle: np.ndarray
-    surface: np.ndarray  # the depth that the chart suggests here
-    failing: np.ndarray  # whether it fails the triangle or the edge test
+#: Work space: the triangles that close the hole which a vertex leaves, and that hole's shrinking rim.
+EAR = _record(
+    corners=(np.int64, 3),  # sides of the rim, at whose starts they lie
+    onward=np.int64,  # the next side that is not yet cut off
+    outer=np.int64,  # the triangle beyond a side, or the ear that has replaced it
+    constrained=bool,
+)
+
+_LABEL_FIELDS = {
+    "point": np.int64,
+    "place": complex,
+    "left": float,
+    "bottom": float,
+    "right": float,
+    "top": float,
+    "cell": np.int64,  # in a grid as coarse as the greatest distance at which labels matter to each other
+    "following": np.int64,  # the next shown label in its cell's list, or NONE
+    "cost": float,  # of showing it, apart from crowding
+}
+
+#: A sounding on offer. Its reward is the loss saved, less its cost and crowding.
+CANDIDATE = _record(**_LABEL_FIELDS, least_reward=float, reward=float)
+
+#: A sounding that annealing may show.
+SITE = _record(
+    **_LABEL_FIELDS,
+    vertex=np.int64,  # its own place in the mesh, whether it is shown or not
+    spare_triangles=(np.int32, 2),  # while it is hidden
+    fine_cell=np.int64,
+    spacing_mm=float,  # the distance that it would like to keep
+    fixed=bool,
+    legible=bool,  # the others are shown only to pass a test
+    shown=bool,
+)
 
 
 class Labels(NamedTuple):
-    """The labels placed so far, filed in square cells."""
+    """Candidates or sites, of which those shown are listed under square cells, numbered row by row."""
 
-    point: np.ndarray
-    bounds: np.ndarray
-    following: np.ndarray  # the next label in its cell's list, or -1
-    first: np.ndarray  # (rows, columns): where each cell's list starts
-    corner: complex  # of the first cell
-    placed: np.ndarray  # one number: how many there are
+    rows: np.ndarray
+    first: np.ndarray  # where each cell's list starts
+    columns: int
 
-
-class Cavity(NamedTuple):
-    """Work space: the triangles that a new vertex would replace, and the sides around them."""
-
-    triangles: np.ndarray
-    inside: np.ndarray  # whether each triangle of the mesh is one of them
-    start: np.ndarray  # each side's vertices
-    end: np.ndarray
-    outer: np.ndarray  # the triangle beyond each side
-    constrained: np.ndarray
-    spokes: np.ndarray  # from the new vertex to each side's start and end
-    waiting: np.ndarray  # the first point of each list that is to be filed anew
+    @classmethod
+    def of(cls, rows: np.ndarray, shown: np.ndarray, cells: int, columns: int) -> "Labels":
+        """List the `shown` rows, given by their rising indices, with the last of each cell first."""
+        shown = shown[np.argsort(rows["cell"][shown], kind="stable")]
+        cell = rows["cell"][shown]
+        rows["following"][shown] = np.where(np.diff(cell, prepend=NONE), NONE, np.roll(shown, 1))
+        first = np.full(cells, NONE, np.int32)
+        is_last = np.diff(cell, append=NONE) != 0
+        first[cell[is_last]] = shown[is_last]
+        return cls(rows, first, columns)
 
 
-def new_cavity(mesh: Mesh) -> Cavity:
-    """Allocate the work space for one mesh."""
-    triangles, start, end, outer = np.empty((4, LARGEST_CAVITY + 2), np.int32)
-    return Cavity(
-        triangles,
-        np.zeros(len(mesh.corners), bool),
-        start,
-        end,
-        outer,
-        np.empty(len(start), bool),
-        np.empty((len(start), 2), complex),
-        np.empty(2 * len(start), np.int32),
-    )
+class FineGrid(NamedTuple):
+    """The square cells into which sites are sorted, row by row."""
+
+    first: np.ndarray  # the first site of each cell
+    columns: int
 
 
-class Candidates(NamedTuple):
-    """Candidates in the order of trying. A reward is the loss saved, less `cost` and crowding."""
+class Sizes(NamedTuple):
+    """How much of a mesh and of its labels is in use."""
 
-    point: np.ndarray
-    bounds: np.ndarray
-    cost: np.ndarray
-    least_reward: np.ndarray
-    reward: np.ndarray  # to be filled in
+    vertices: int
+    triangles: int
+    labels: int
 
 
 class Weights(NamedTuple):
@@ -103,48 +153,6 @@ class Weights(NamedTuple):
     adding: bool  # whether to add candidates, or only score them
 
 
-class Sites(NamedTuple):
-    """The soundings that annealing may show, sorted into the square cells of a grid, row by row."""
-
-    point: np.ndarray
-    vertex: np.ndarray  # its own place in the mesh, whether it is shown or not
-    bounds: np.ndarray  # of its label, with half the gap between labels
-    cost: np.ndarray  # of showing it, apart from crowding
-    spacing_mm: np.ndarray  # the distance that it would like to keep
-    fixed: np.ndarray
-    legible: np.ndarray  # the others are shown only to pass a test
-    shown: np.ndarray
-    cell: np.ndarray
-    cell_start: np.ndarray  # the first site of each cell
-    columns: int
-
-
-class Pattern(NamedTuple):
-    """What changes as sites are shown and hidden."""
-
-    block: np.ndarray  # each site's square, in a grid as coarse as the widest spacing
-    first: np.ndarray  # where each block's list of shown sites starts
-    following: np.ndarray  # the next site in its block's list, or -1
-    columns: int
-    spare_triangles: np.ndarray  # a stack
-    spares: np.ndarray  # one number: its height
-
-
-class Ears(NamedTuple):
-    """Work space: the triangles that close the hole which a vertex leaves."""
-
-    corners: np.ndarray  # (ears, 3) sides of the star, at whose starts they lie
-    onward: np.ndarray  # the next side that is not yet cut off
-    outer: np.ndarray  # the triangle beyond each side, or the ear that has replaced it
-    constrained: np.ndarray
-
-
-def new_ears() -> Ears:
-    """Allocate the work space for one pattern."""
-    onward, outer = np.empty((2, MOST_NEIGHBOURS), np.int32)
-    return Ears(np.empty((MOST_NEIGHBOURS, 3), np.int32), onward, outer, np.empty(MOST_NEIGHBOURS, bool))
-
-
 class Prices(NamedTuple):
     """The terms of the energy that annealing lowers."""
 
@@ -153,3 +161,17 @@ class Prices(NamedTuple):
     failing: float  # of a source sounding that fails a test
     crowding: float  # of two soundings in one place
     temperature: float
+
+
+def records(dtype: np.dtype, count: int, **fields: np.ndarray | float) -> np.ndarray:
+    """Make `count` records. Arrays fill the first of them, and whatever is not given is zero."""
+    made = np.zeros(count, dtype)
+    for name, values in fields.items():
+        made[name][: len(values) if isinstance(values, np.ndarray) else count] = values
+    return made
+
+
+def label_fields(point: np.ndarray, place: np.ndarray, bounds: np.ndarray) -> dict[str, np.ndarray]:
+    """Name the fields of candidates or sites that say where they are. `bounds` has a row for each."""
+    sides = dict(zip(("left", "bottom", "right", "top"), bounds.T, strict=True))
+    return {"point": point, "place": place, **sides}

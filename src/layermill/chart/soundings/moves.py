@@ -1,357 +1,296 @@
 """The moves of annealing: show a sounding, hide it, or exchange it for one nearby."""
 
+import math
+
 import numpy as np
 
 from layermill.chart.soundings.mesh import (
     TIE,
     assess,
-    corner_at,
     cross,
+    empty_lists,
     file_point,
     find_cavity,
     in_circle,
     insert_vertex,
-    judge_point,
+    join,
+    judge_in_sector,
+    least_cross,
+    offsets,
+    overlap,
     sector,
     square,
+    take_side,
 )
-from layermill.chart.soundings.mesh_arrays import (
-    BOTTOM,
-    LEFT,
-    MOST_NEIGHBOURS,
-    PROBES,
-    RIGHT,
-    TO_END,
-    TO_START,
-    TOP,
-    Cavity,
-    Ears,
-    Mesh,
-    Pattern,
-    Points,
-    Prices,
-    Sites,
-)
+from layermill.chart.soundings.mesh_arrays import NONE, FineGrid, Labels, Mesh, Prices, Record
 from layermill.chart.source.depths import TOLERANCE_M
 from layermill.gis.kernels import in_place, inline
 
-_NONE = -1
+MOST_NEIGHBOURS = 48  # a sounding with more triangles than this stays where it is
+
 _RIVALS = 12  # how many sites nearby are tried in a sounding's place
 
 
 @inline
-def _energy(points: Points, prices: Prices, point: int, surface: float, fails: bool) -> float:
-    if points.kind[point] != PROBES:
+def _energy(prices: Prices, point: int, depth: float, surface: float, fails: bool) -> float:
+    if point >= len(prices.error):  # it is no probe
         return prices.failing * fails
-    error = surface - points.depth[point]
+    error = surface - depth
     unassured = error > TOLERANCE_M
     return prices.error[point] * abs(error) + prices.unassured * unassured + prices.failing * fails
 
 
 @inline
-def _present_energy(points: Points, prices: Prices, point: int) -> float:
-    return _energy(points, prices, point, points.surface[point], points.failing[point])
+def _noise(temperature: float, uniform: float) -> float:
+    """Gumbel noise. The least of energies that each have some is a draw from Boltzmann's distribution."""
+    return temperature * math.log(1e-300 - math.log(1 - uniform))
 
 
-@inline
-def _crowding(mesh: Mesh, sites: Sites, pattern: Pattern, site: int) -> float:
+@in_place
+def _crowding(sites: Labels, site: Record) -> float:
     """Sum how far shown sites intrude on this one's spacing. It is infinite if a label is in the way."""
-    place = mesh.place[sites.vertex[site]]
     total = 0.0
     for near in range(9):
-        other = pattern.first[pattern.block[site] + (near // 3 - 1) * pattern.columns + near % 3 - 1]
-        while other != _NONE:
-            squared = square(mesh.place[sites.vertex[other]] - place)
-            spacing = (sites.spacing_mm[site] + sites.spacing_mm[other]) / 2
-            if _labels_overlap(sites.bounds, site, other):
-                return np.inf
-            if squared < spacing**2:
-                total += (1 - np.sqrt(squared) / spacing) ** 2
-            other = pattern.following[other]
+        number = sites.first[site.cell + (near // 3 - 1) * sites.columns + near % 3 - 1]
+        while number != NONE:
+            other = sites.rows[number]
+            if overlap(site, other):
+                return math.inf
+            squared = square(other.place - site.place)
+            spacing = (site.spacing_mm + other.spacing_mm) / 2
+            if squared < spacing * spacing:
+                intrusion = 1 - math.sqrt(squared) / spacing
+                total += intrusion * intrusion
+            number = other.following
     return total
 
 
-@inline
-def _labels_overlap(bounds: np.ndarray, one: int, other: int) -> bool:
-    across = (bounds[other, LEFT] < bounds[one, RIGHT]) & (bounds[one, LEFT] < bounds[other, RIGHT])
-    return across & (bounds[other, BOTTOM] < bounds[one, TOP]) & (bounds[one, BOTTOM] < bounds[other, TOP])
-
-
-@inline
-def _list(sites: Sites, pattern: Pattern, site: int) -> None:
-    sites.shown[site] = True
-    pattern.following[site] = pattern.first[pattern.block[site]]
-    pattern.first[pattern.block[site]] = site
-
-
-@inline
-def _unlist(sites: Sites, pattern: Pattern, site: int) -> None:
-    sites.shown[site] = False
-    before = pattern.first[pattern.block[site]]
-    if before == site:
-        pattern.first[pattern.block[site]] = pattern.following[site]
-        return
-    while pattern.following[before] != site:
-        before = pattern.following[before]
-    pattern.following[before] = pattern.following[site]
-
-
 @in_place
-def list_shown(sites: Sites, pattern: Pattern) -> None:
-    """File the sites that are shown to begin with."""
-    for site in range(len(sites.shown)):
-        if sites.shown[site]:
-            _list(sites, pattern, site)
-
-
-@in_place
-def _cost_of_showing(
-    mesh: Mesh, points: Points, sites: Sites, cavity: Cavity, prices: Prices, site: int
-) -> tuple[float, int]:
-    """Return the change in energy, apart from crowding, and the size of the cavity that it leaves found."""
-    new = corner_at(mesh, sites.vertex[site])
-    count = find_cavity(mesh, cavity, points.triangle[sites.point[site]], new.place)
-    change = sites.cost[site] if count else np.inf
+def _cost_of_showing(mesh: Mesh, cavity: np.ndarray, prices: Prices, site: Record) -> float:
+    """Return the change in energy, apart from crowding."""
+    new = mesh.vertices[site.vertex]
+    count = find_cavity(mesh, cavity, site.point)
+    change = site.cost if count else math.inf
     side = 0
     for at in range(2 * count):  # both lists of each triangle
-        point = mesh.first[cavity.triangles[at // 2], at % 2]
-        while point != _NONE:
-            place = points.place[point]
-            side = sector(cavity.spokes, count + 2, place - new.place, side)
-            start = corner_at(mesh, cavity.start[side])
-            end = corner_at(mesh, cavity.end[side])
-            surface, fails = judge_point(new, start, end, place, points.depth[point], points.floor[point])
-            change += _energy(points, prices, point, surface, fails) - _present_energy(points, prices, point)
-            point = points.following[point]
-    return change, count
-
-
-@inline
-def _show(
-    mesh: Mesh, points: Points, sites: Sites, pattern: Pattern, cavity: Cavity, count: int, site: int
-) -> None:
-    pattern.spares[0] -= 2
-    cavity.triangles[count] = pattern.spare_triangles[pattern.spares[0]]
-    cavity.triangles[count + 1] = pattern.spare_triangles[pattern.spares[0] + 1]
-    insert_vertex(mesh, points, cavity, count, sites.vertex[site])
-    _list(sites, pattern, site)
+        number = np.int64(mesh.triangles[cavity[at // 2].triangle].first[at % 2])
+        while number != NONE:
+            point = mesh.points[number]
+            standing = mesh.standings[number]
+            side = sector(cavity, count + 2, point.place - new.place, side)
+            surface, fails = judge_in_sector(mesh.vertices, new, cavity[side], point)
+            before = _energy(prices, number, point.depth, standing.surface, standing.failing)
+            change += _energy(prices, number, point.depth, surface, fails) - before
+            number = standing.following
+    return change
 
 
 @in_place
-def _find_star(mesh: Mesh, star: Cavity, triangle: int, vertex: int) -> int:
-    """List the triangles around a vertex, anticlockwise. Returns their number, or 0 if it cannot go."""
+def _show(mesh: Mesh, sites: Labels, cavity: np.ndarray, count: int, number: int) -> None:
+    site = sites.rows[number]
+    cavity[count].triangle = site.spare_triangles[0]
+    cavity[count + 1].triangle = site.spare_triangles[1]
+    insert_vertex(mesh, cavity, count, site.vertex)
+    site.shown = True
+    site.following = sites.first[site.cell]
+    sites.first[site.cell] = number
+
+
+@in_place
+def _unlist(sites: Labels, number: int) -> None:
+    rows = sites.rows
+    site = rows[number]
+    site.shown = False
+    before = sites.first[site.cell]
+    if before == number:
+        sites.first[site.cell] = site.following
+        return
+    while rows[before].following != number:
+        before = rows[before].following
+    rows[before].following = site.following
+
+
+@in_place
+def _find_star(mesh: Mesh, star: np.ndarray, site: Record) -> int:
+    """List the triangles around a site, anticlockwise. Returns their number, or 0 if it cannot go."""
+    number = mesh.standings[site.point].triangle
     for count in range(MOST_NEIGHBOURS):
-        at = 0
-        while at < 3 and mesh.corners[triangle, at] != vertex:
-            at += 1
-        if at == 3 or mesh.constrained[triangle, at]:
+        triangle = mesh.triangles[number]
+        at = 0 if triangle.corners[0] == site.vertex else 1 if triangle.corners[1] == site.vertex else 2
+        if (triangle.corners[at] != site.vertex) | triangle.constrained[at]:
             return 0
-        opposite = (at + 1) % 3
-        star.triangles[count] = triangle
-        star.start[count] = mesh.corners[triangle, opposite]
-        star.end[count] = mesh.corners[triangle, (at + 2) % 3]
-        star.outer[count] = mesh.neighbours[triangle, opposite]
-        star.constrained[count] = mesh.constrained[triangle, opposite]
-        star.spokes[count, TO_START] = mesh.place[star.start[count]] - mesh.place[vertex]
-        star.spokes[count, TO_END] = mesh.place[star.end[count]] - mesh.place[vertex]
-        triangle = mesh.neighbours[triangle, (at + 2) % 3]
-        if triangle == star.triangles[0]:
+        star[count].triangle = number
+        take_side(star[count], mesh.vertices, triangle, (at + 1) % 3, site.place)
+        number = triangle.neighbours[(at + 2) % 3]
+        if number == star[0].triangle:
             return count + 1
     return 0
 
 
 @inline
-def _is_delaunay_ear(spokes: np.ndarray, onward: np.ndarray, first: int) -> bool:
+def _is_delaunay_ear(star: np.ndarray, ears: np.ndarray, first: int) -> bool:
     """Tell whether three corners in a row turn left, with all others clearly outside their circle."""
-    middle = onward[first]
-    last = onward[middle]
-    a = spokes[first, TO_START]
-    b = spokes[middle, TO_START]
-    c = spokes[last, TO_START]
-    other = onward[last]
+    middle = ears[first].onward
+    last = ears[middle].onward
+    a = star[first].to_start
+    b = star[middle].to_start
+    c = star[last].to_start
+    other = ears[last].onward
     is_ear = cross(b - a, c - b) > 1e-9
-    while is_ear and other != first:
-        place = spokes[other, TO_START]
+    while is_ear & (other != first):
+        place = star[other].to_start
         is_ear = in_circle(a - place, b - place, c - place) < -TIE
-        other = onward[other]
+        other = ears[other].onward
     return is_ear
 
 
 @in_place
-def _plan_ears(star: Cavity, sides: int, ears: Ears) -> bool:
+def _plan_ears(star: np.ndarray, sides: int, ears: np.ndarray) -> bool:
     """Triangulate a star's outline. Each ear gets three of its corners. Returns false if in doubt."""
-    onward = ears.onward
     for side in range(sides):
-        onward[side] = (side + 1) % sides
+        ears[side].onward = (side + 1) % sides
+        ears[side].outer = star[side].outer
+        ears[side].constrained = star[side].constrained
     first = 0
     for ear in range(sides - 2):
         tries = 0
-        while not _is_delaunay_ear(star.spokes, onward, first):
-            first = onward[first]
+        while not _is_delaunay_ear(star, ears, first):
+            first = ears[first].onward
             tries += 1
             if tries == sides:
                 return False
-        ears.corners[ear, 0] = first
-        ears.corners[ear, 1] = onward[first]
-        ears.corners[ear, 2] = onward[onward[first]]
-        onward[first] = ears.corners[ear, 2]
+        corners = ears[ear].corners
+        corners[0] = first
+        corners[1] = ears[first].onward
+        corners[2] = ears[corners[1]].onward
+        ears[first].onward = corners[2]
     return True
 
 
 @in_place
-def _cut_ears(mesh: Mesh, star: Cavity, sides: int, ears: Ears) -> None:
+def _cut_ears(triangles: np.ndarray, star: np.ndarray, sides: int, ears: np.ndarray) -> None:
     """Write the planned triangles over the star's, and join them to their neighbours."""
-    outer = ears.outer
-    constrained = ears.constrained
-    for side in range(sides):
-        outer[side] = star.outer[side]
-        constrained[side] = star.constrained[side]
     for ear in range(sides - 2):
-        triangle = star.triangles[ear]
+        triangle = star[ear].triangle
+        corners = ears[ear].corners
         for at in range(3):
-            mesh.corners[triangle, at] = star.start[ears.corners[ear, at]]
-        mesh.constrained[triangle, 2] = False
+            triangles[triangle].corners[at] = star[corners[at]].start
+        triangles[triangle].constrained[2] = False
         for at in range(3 if ear == sides - 3 else 2):  # a later ear joins itself to the third side
-            beyond = outer[ears.corners[ear, at]]
-            mesh.neighbours[triangle, at] = beyond
-            mesh.constrained[triangle, at] = constrained[ears.corners[ear, at]]
-            for side in range(3):
-                if beyond != _NONE and mesh.corners[beyond, side] == mesh.corners[triangle, (at + 1) % 3]:
-                    mesh.neighbours[beyond, side] = triangle
-        outer[ears.corners[ear, 0]] = triangle
-        constrained[ears.corners[ear, 0]] = False
+            join(triangles, triangle, at, ears[corners[at]].outer, ears[corners[at]].constrained)
+        ears[corners[0]].outer = triangle
+        ears[corners[0]].constrained = False
 
 
 @inline
-def _holding(mesh: Mesh, star: Cavity, count: int, place: complex) -> int:
+def _holding(mesh: Mesh, star: np.ndarray, count: int, place: complex) -> int:
     """Return the one of a star's first `count` triangles that holds a place."""
-    best = -np.inf
+    best = -math.inf
     found = 0
     for at in range(count):
-        triangle = star.triangles[at]
-        a = mesh.place[mesh.corners[triangle, 0]] - place
-        b = mesh.place[mesh.corners[triangle, 1]] - place
-        c = mesh.place[mesh.corners[triangle, 2]] - place
-        inside = min(cross(a, b), cross(b, c), cross(c, a))
-        if inside >= 0:
-            return triangle
+        a, b, c = offsets(mesh.vertices, mesh.triangles[star[at].triangle], place)
+        inside = least_cross(a, b, c)
         if inside > best:
             best = inside
-            found = triangle
+            found = star[at].triangle
+        if inside >= 0:
+            break
     return found
 
 
 @in_place
-def _refile(mesh: Mesh, points: Points, star: Cavity, sides: int, prices: Prices) -> float:
+def _refile(mesh: Mesh, star: np.ndarray, sides: int, prices: Prices) -> float:
     """Move a star's points into the triangles that replace it. Returns the change in their energy."""
-    waiting = star.waiting
-    for at in range(2 * sides):
-        waiting[at] = mesh.first[star.triangles[at // 2], at % 2]
-        mesh.first[star.triangles[at // 2], at % 2] = _NONE
+    empty_lists(mesh.triangles, star, sides)
     change = 0.0
     for at in range(2 * sides):
-        point = waiting[at]
-        while point != _NONE:
-            following = points.following[point]
-            change -= _present_energy(points, prices, point)
-            assess(mesh, points, point, _holding(mesh, star, sides - 2, points.place[point]))
-            change += _present_energy(points, prices, point)
-            file_point(mesh, points, point)
-            point = following
+        number = np.int64(star[at // 2].waiting[at % 2])
+        while number != NONE:
+            point = mesh.points[number]
+            standing = mesh.standings[number]
+            following = standing.following
+            change -= _energy(prices, number, point.depth, standing.surface, standing.failing)
+            assess(mesh, number, _holding(mesh, star, sides - 2, point.place))
+            change += _energy(prices, number, point.depth, standing.surface, standing.failing)
+            file_point(mesh, number)
+            number = following
     return change
-
-
-@inline
-def _noise(prices: Prices, rng: np.random.Generator) -> float:
-    """Gumbel noise. The least of energies that each have some is a draw from Boltzmann's distribution."""
-    return prices.temperature * np.log(1e-300 - np.log(1 - rng.random()))
 
 
 @in_place
 def _cheapest_rival(
     mesh: Mesh,
-    points: Points,
-    sites: Sites,
-    pattern: Pattern,
-    cavity: Cavity,
+    sites: Labels,
+    grid: FineGrid,
+    cavity: np.ndarray,
     prices: Prices,
     rng: np.random.Generator,
-    site: int,
+    site: Record,
 ) -> tuple[int, float]:
-    """Try some sites in the nine cells around a hidden one. Returns the cheapest, and its energy."""
+    """Try some sites in the nine fine cells around a hidden one. Returns the cheapest, and its energy."""
     nearby = 0
-    for row in range(-1, 2):
-        middle = sites.cell[site] + row * sites.columns
-        nearby += sites.cell_start[middle + 2] - sites.cell_start[middle - 1]
-    cheapest = _NONE
-    least = np.inf
-    for row in range(-1, 2):
-        middle = sites.cell[site] + row * sites.columns
-        for rival in range(sites.cell_start[middle - 1], sites.cell_start[middle + 2]):
-            is_allowed = sites.legible[rival] or not sites.legible[site]
-            if rival == site or sites.shown[rival] or not is_allowed or rng.random() * nearby > _RIVALS:
+    for row in range(3):
+        middle = site.fine_cell + (row - 1) * grid.columns
+        nearby += grid.first[middle + 2] - grid.first[middle - 1]
+    cheapest = NONE
+    least = math.inf
+    for row in range(3):
+        middle = site.fine_cell + (row - 1) * grid.columns
+        for number in range(grid.first[middle - 1], grid.first[middle + 2]):
+            rival = sites.rows[number]
+            is_barred = (rival.point == site.point) | rival.shown | (site.legible > rival.legible)
+            if is_barred or rng.random() * nearby > _RIVALS:
                 continue
-            energy = prices.crowding * _crowding(mesh, sites, pattern, rival)
-            if energy < np.inf:
-                energy += _cost_of_showing(mesh, points, sites, cavity, prices, rival)[0] + _noise(
-                    prices, rng
-                )
+            energy = prices.crowding * _crowding(sites, rival)
+            if energy < math.inf:
+                change = _cost_of_showing(mesh, cavity, prices, rival)
+                energy += change + _noise(prices.temperature, rng.random())
             if energy < least:
-                cheapest = rival
+                cheapest = number
                 least = energy
     return cheapest, least
 
 
 @in_place
-def exchange_sites(
+def sweep(
     mesh: Mesh,
-    points: Points,
-    sites: Sites,
-    pattern: Pattern,
-    cavity: Cavity,
-    star: Cavity,
-    ears: Ears,
-    prices: Prices,
-    rng: np.random.Generator,
-    turns: np.ndarray,
-) -> None:
-    """Hide some shown sites in turn. Then show it again, or one nearby, or none, whichever is cheapest."""
-    for site in turns:
-        sides = _find_star(mesh, star, points.triangle[sites.point[site]], sites.vertex[site])
-        if not sides or not _plan_ears(star, sides, ears):
-            continue
-        _cut_ears(mesh, star, sides, ears)
-        staying = sites.cost[site] - _refile(mesh, points, star, sides, prices) + _noise(prices, rng)
-        _unlist(sites, pattern, site)
-        pattern.spare_triangles[pattern.spares[0]] = star.triangles[sides - 2]
-        pattern.spare_triangles[pattern.spares[0] + 1] = star.triangles[sides - 1]
-        pattern.spares[0] += 2
-        staying += min(prices.crowding * _crowding(mesh, sites, pattern, site), prices.failing / 2)
-        leaving = _noise(prices, rng)
-        rival, moving = _cheapest_rival(mesh, points, sites, pattern, cavity, prices, rng, site)
-        if moving < min(staying, leaving):
-            place = mesh.place[sites.vertex[rival]]
-            count = find_cavity(mesh, cavity, points.triangle[sites.point[rival]], place)
-            _show(mesh, points, sites, pattern, cavity, count, rival)
-        elif staying < leaving:
-            _show(mesh, points, sites, pattern, star, sides - 2, site)
-
-
-@in_place
-def add_sites(
-    mesh: Mesh,
-    points: Points,
-    sites: Sites,
-    pattern: Pattern,
-    cavity: Cavity,
+    sites: Labels,
+    grid: FineGrid,
+    cavity: np.ndarray,
+    star: np.ndarray,
+    ears: np.ndarray,
     prices: Prices,
     rng: np.random.Generator,
     offered: np.ndarray,
+    turns: np.ndarray,
 ) -> None:
-    """Show each of the `offered` sites that has room and lowers the energy."""
-    for site in offered:
-        crowding = prices.crowding * _crowding(mesh, sites, pattern, site)  # infinite if it is shown
-        if crowding < np.inf:
-            change, count = _cost_of_showing(mesh, points, sites, cavity, prices, site)
-            if change + crowding + _noise(prices, rng) < _noise(prices, rng):
-                _show(mesh, points, sites, pattern, cavity, count, site)
+    """Show each of the `offered` sites that has room and lowers the energy. Then hide each site of `turns`.
+
+    It is shown again, or one nearby is, or none, whichever is cheapest. One kernel does both, since a
+    second would compile all that they share again.
+    """
+    temperature = prices.temperature
+    for at in range(len(offered)):
+        site = sites.rows[offered[at]]
+        crowding = prices.crowding * _crowding(sites, site)  # infinite if it is shown
+        if crowding < math.inf:
+            change = _cost_of_showing(mesh, cavity, prices, site) + crowding
+            if change + _noise(temperature, rng.random()) < _noise(temperature, rng.random()):
+                _show(mesh, sites, cavity, find_cavity(mesh, cavity, site.point), offered[at])
+    for at in range(len(turns)):
+        site = sites.rows[turns[at]]
+        sides = _find_star(mesh, star, site)
+        if not sides or not _plan_ears(star, sides, ears):
+            continue
+        _cut_ears(mesh.triangles, star, sides, ears)
+        staying = site.cost - _refile(mesh, star, sides, prices) + _noise(temperature, rng.random())
+        _unlist(sites, turns[at])
+        site.spare_triangles[0] = star[sides - 2].triangle
+        site.spare_triangles[1] = star[sides - 1].triangle
+        staying += min(prices.crowding * _crowding(sites, site), prices.failing / 2)
+        leaving = _noise(temperature, rng.random())
+        rival, moving = _cheapest_rival(mesh, sites, grid, cavity, prices, rng, site)
+        if moving < min(staying, leaving):
+            _show(mesh, sites, cavity, find_cavity(mesh, cavity, sites.rows[rival].point), rival)
+        elif staying < leaving:
+            _show(mesh, sites, star, sides - 2, turns[at])

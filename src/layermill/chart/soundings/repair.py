@@ -9,7 +9,7 @@ from scipy.spatial import cKDTree
 from layermill.chart.render import labels
 from layermill.chart.soundings.candidates import Constraints, Soundings
 from layermill.chart.soundings.selection import ANY_REWARD, LABEL_GAP_MM, SOUNDING_DISTANCE_MM, Selection
-from layermill.chart.source.geometry import first_of_each
+from layermill.chart.source.geometry import as_complex, first_of_each
 
 _REPAIRS = 8  # rounds in which failing soundings are simply shown
 _DROPS = 4  # rounds in which the deeper neighbours of any failing sounding are dropped
@@ -75,7 +75,7 @@ def _repaired(
         selection = Selection(constraints, np.concatenate([required, optional]), thorough=thorough)
         if not len(failing := selection.failing):
             break
-        worst = failing[np.sort(first_of_each(selection.points.triangle[failing]))]  # one a triangle
+        worst = failing[np.sort(first_of_each(selection.standings["triangle"][failing]))]  # one a triangle
         in_open_water = worst[constraints.legible(worst)]
         # Beside a line, dropping more neighbours only widens the blank. In open water, forcing makes a heap.
         by_dropping = worst if drops < _DROPS else in_open_water
@@ -98,7 +98,8 @@ def _repaired(
 
 def _deepest_corners(selection: Selection, failing: np.ndarray, optional: np.ndarray) -> np.ndarray:
     """The deepest optional sounding at the corners of each failing point's triangle."""
-    corners = selection.vertex_point[selection.mesh.corners[selection.points.triangle[failing]]]
+    triangle = selection.standings["triangle"][failing]
+    corners = selection.vertex_point[selection.mesh.triangles["corners"][triangle]]
     depth = np.where(np.isin(corners, optional), selection.soundings.depth[corners], -np.inf)
     return np.intersect1d(corners[np.arange(len(corners)), depth.argmax(axis=1)], optional)
 
@@ -122,9 +123,9 @@ def _forced(selection: Selection, failing: np.ndarray) -> np.ndarray:
         near = near[soundings.depth[near] <= soundings.depth[point]]
         near = near[np.argsort(np.hypot(*(soundings.xy[near] - soundings.xy[point]).T))][:3]
         for helper in [point] * bool(clear) + list(near):
-            if selection.points.failing[point]:
+            if selection.standings["failing"][point]:
                 selection.offer(np.array([helper]), least_reward=ANY_REWARD)
-        if selection.points.failing[point] and selection.constraints.agrees[point]:
+        if selection.standings["failing"][point] and selection.constraints.agrees[point]:
             selection.offer(np.array([point]), least_reward=ANY_REWARD, spacing_mm=_OVERLAP_ALLOWED)
     added = selection.chosen[before:]
     if len(added):
@@ -132,10 +133,9 @@ def _forced(selection: Selection, failing: np.ndarray) -> np.ndarray:
     # One that is too deep for its area cannot be shown, but the nearest shoaler sounding can.
     spare = selection.constraints.agrees.copy()
     spare[selection.chosen] = False
+    place = as_complex(soundings.xy)
     helpers: list[int] = []
     for point in failing:
         others = np.flatnonzero(spare & (soundings.depth <= soundings.depth[point]))
-        helpers.extend(
-            others[np.argsort(abs(selection.points.place[others] - selection.points.place[point]))[:1]]
-        )
+        helpers.extend(others[np.argsort(abs(place[others] - place[point]))[:1]])
     return np.array(helpers, int)

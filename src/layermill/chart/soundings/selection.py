@@ -1,6 +1,5 @@
 """Shoal-biased selection of soundings among given contours. No step makes a source sounding fail a test."""
 
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -8,7 +7,21 @@ import numpy as np
 from layermill.chart.render import labels
 from layermill.chart.soundings import mesh
 from layermill.chart.soundings.candidates import Constraints
-from layermill.chart.soundings.mesh_arrays import Candidates, Labels, Mesh, Points, Weights, new_cavity
+from layermill.chart.soundings.mesh_arrays import (
+    CANDIDATE,
+    LARGEST_CAVITY,
+    NONE,
+    RIM_SIDE,
+    STANDING,
+    TRIANGLE,
+    VERTEX,
+    Labels,
+    Mesh,
+    Sizes,
+    Weights,
+    label_fields,
+    records,
+)
 from layermill.chart.source.depths import TOLERANCE_M
 from layermill.chart.source.geometry import (
     OUTWARD,
@@ -49,81 +62,75 @@ class Selection:
         self.soundings = soundings = constraints.soundings
         self.constraints = constraints
         count = len(soundings.depth)
-        self.points = Points(
-            place=as_complex(soundings.xy),
-            depth=soundings.depth,
-            floor=constraints.floor,
-            kind=soundings.kind,
-            following=np.empty(count, np.int32),
-            triangle=np.empty(count, np.int32),
-            surface=np.empty(count),
-            failing=np.zeros(count, bool),
-        )
         room = len(chosen) + min(count, 2 * soundings.probes + 1000)
-        self.mesh, self.vertex_point = self._triangulate(chosen, room)
-        self._file_points(count if thorough else soundings.probes)
-        self.cavity = new_cavity(self.mesh)
-        self.labels = self._no_labels(room)
-        label_bounds = labels.bounds_of(soundings.xy[chosen], soundings.depth[chosen])
-        mesh.place_labels(self.labels, self.points, chosen.astype(np.int64), label_bounds)
+        self.standings = np.empty(count if thorough else soundings.probes, STANDING)
+        self._triangulate(chosen, room)
+        self._file_points()
+        self.cavity = np.empty(LARGEST_CAVITY + 2, RIM_SIDE)
+        self._reach_mm = soundings.reach_mm + 3 * mesh.LABEL_CELL_MM
+        self._columns = int(2 * self._reach_mm / mesh.LABEL_CELL_MM) + 1
+        rows = records(CANDIDATE, room, **self._label_fields(chosen, 0.0))
+        self.labels = Labels.of(rows, np.arange(len(chosen)), self._columns**2, self._columns)
 
-    def _file_points(self, count: int) -> None:
-        def locate(walk: slice) -> None:
-            mesh.locate_points(self.mesh, self.points, walk.start, walk.stop)
-
-        list(parallel_map(locate, spans(count, _POINTS_A_WALK)))
-        mesh.file_points(self.mesh, self.points, count)
-
-    def _triangulate(self, chosen: np.ndarray, room: int) -> tuple[Mesh, np.ndarray]:
-        """Return a mesh with room for more vertices, and the sounding at each vertex, or -1."""
+    def _triangulate(self, chosen: np.ndarray, room: int) -> None:
+        """Make a mesh with room for more vertices, and find the sounding at each vertex, or -1."""
         danger_xy, danger_depth = self.soundings.dangers
         xy = np.vstack([self.soundings.xy[chosen], danger_xy])
         depth = np.append(self.soundings.depth[chosen], danger_depth)
         made = triangulate(xy, depth, *self.constraints.breaklines, framed=True)
         is_printed = (made.origin >= 0) & (made.origin < len(xy))
         is_sounding = is_printed & (made.origin < len(chosen))
-        growing = Mesh(
-            place=_padded(as_complex(made.xy), room + 1),
-            depth=_padded(made.depth, room + 1),
-            printed=_padded(is_printed, room + 1),
-            corners=_padded(made.corners, 2 * room),
-            neighbours=_padded(made.neighbours, 2 * room),
-            constrained=_padded(made.constrained, 2 * room),
-            first=_padded(np.full((len(made.corners), 2), -1, np.int32), 2 * room),
-            sizes=np.array([len(made.xy), len(made.corners)]),
+        self.vertex_point = np.append(chosen, -1)[np.where(is_sounding, made.origin, -1)]
+        self.sizes = Sizes(len(made.xy), len(made.corners), len(chosen))
+        vertices = records(
+            VERTEX, len(made.xy) + room + 1, place=as_complex(made.xy), depth=made.depth, printed=is_printed
         )
-        return growing, np.append(chosen, -1)[np.where(is_sounding, made.origin, -1)]
+        triangles = records(
+            TRIANGLE,
+            len(made.corners) + 2 * room,
+            corners=made.corners,
+            neighbours=made.neighbours,
+            constrained=made.constrained,
+            first=np.full((len(made.corners), 2), NONE),
+        )
+        self.mesh = Mesh(vertices, triangles, self.constraints.points, self.standings, self.soundings.probes)
 
-    @cached_property
-    def _reach(self) -> float:
-        return np.abs(self.soundings.xy[: self.soundings.probes]).max(initial=0) + 3 * mesh.LABEL_CELL_MM
+    def _file_points(self) -> None:
+        def locate(walk: slice) -> None:
+            mesh.locate_points(self.mesh, walk.start, walk.stop)
 
-    def _no_labels(self, room: int) -> Labels:
-        point, following = np.empty((2, room), np.int32)
-        cells = np.full([int(2 * self._reach / mesh.LABEL_CELL_MM) + 1] * 2, -1, np.int32)
-        return Labels(point, np.empty((room, 4)), following, cells, -self._reach * (1 + 1j), np.zeros(1, int))
+        list(parallel_map(locate, spans(len(self.standings), _POINTS_A_WALK)))
+        mesh.file_points(self.mesh)
+
+    def _label_fields(self, points: np.ndarray, gap_mm: float) -> dict[str, np.ndarray]:
+        xy = self.soundings.xy[points]
+        bounds = labels.bounds_of(xy, self.soundings.depth[points]) + gap_mm * OUTWARD
+        column, row = ((xy + self._reach_mm) / mesh.LABEL_CELL_MM).astype(int).T
+        return label_fields(points, as_complex(xy), bounds) | {"cell": row * self._columns + column}
 
     @property
     def chosen(self) -> np.ndarray:
         """The indices of the soundings whose labels are placed."""
-        return self.labels.point[: self.labels.placed[0]].astype(int)
+        return self.labels.rows["point"][: self.sizes.labels].astype(int)
 
     @property
     def failing(self) -> np.ndarray:
         """The source soundings that fail a test, shoalest first."""
-        failing = np.flatnonzero(self.points.failing)
+        failing = np.flatnonzero(self.standings["failing"])
         return failing[np.argsort(self.soundings.depth[failing], kind="stable")]
 
     def losses(self, deep_penalty: float = DEEP_PENALTY) -> np.ndarray:
         """Return the loss at each probe, weighted by the area that it stands for."""
         probes = slice(self.soundings.probes)
-        loss = mesh.loss.py_func(self.points.depth[probes], self.points.surface[probes], deep_penalty)  # type: ignore[attr-defined]
+        surface = self.standings["surface"][probes]
+        loss = mesh.loss.py_func(self.soundings.depth[probes], surface, deep_penalty)  # type: ignore[attr-defined]
         return loss * self.soundings.probe_area_mm2
 
     def assurance(self) -> float:
-        """Return the share of source soundings that are at least as deep as the chart suggests."""
-        unassured = np.count_nonzero(self.points.surface > self.points.depth + TOLERANCE_M)
-        return 1 - unassured / max(len(self.points.depth), 1)
+        """Return the share of the tested soundings that are at least as deep as the chart suggests."""
+        surface = self.standings["surface"]
+        unassured = np.count_nonzero(surface > self.soundings.depth[: len(surface)] + TOLERANCE_M)
+        return 1 - unassured / max(len(surface), 1)
 
     def offer(
         self,
@@ -135,13 +142,12 @@ class Selection:
         deep_penalty: float = DEEP_PENALTY,
     ) -> np.ndarray:
         """Return each point's reward in turn. With `least_reward`, those that earn it safely are chosen."""
-        bounds = labels.bounds_of(self.soundings.xy[points], self.soundings.depth[points])
-        candidates = Candidates(
-            point=points.astype(np.int64),
-            bounds=bounds + LABEL_GAP_MM * OUTWARD,
-            cost=np.full(len(points), cost, float),
-            least_reward=np.full(len(points), 0 if least_reward is None else least_reward, float),
-            reward=np.empty(len(points)),
+        candidates = records(
+            CANDIDATE,
+            len(points),
+            **self._label_fields(points, LABEL_GAP_MM),
+            cost=cost,
+            least_reward=0.0 if least_reward is None else least_reward,
         )
         weights = Weights(
             spacing_mm=float(spacing_mm),
@@ -151,8 +157,10 @@ class Selection:
             deep_penalty=float(deep_penalty),
             adding=least_reward is not None,
         )
-        mesh.score_candidates(self.mesh, self.points, self.labels, self.cavity, candidates, weights)
-        return candidates.reward
+        added = mesh.score_candidates(self.mesh, self.labels, self.sizes, self.cavity, candidates, weights)
+        vertices, triangles, placed = self.sizes
+        self.sizes = Sizes(vertices + added, triangles + 2 * added, placed + added)
+        return candidates["reward"]
 
     @property
     def candidates(self) -> tuple[np.ndarray, np.ndarray]:
@@ -179,10 +187,3 @@ class Selection:
             )
             points = points[rewards != -np.inf]
             cost = cost[rewards != -np.inf]
-
-
-def _padded(values: np.ndarray, extra: int) -> np.ndarray:
-    """Copy an array into one with `extra` unset rows after it."""
-    padded = np.empty((len(values) + extra, *values.shape[1:]), values.dtype)
-    padded[: len(values)] = values
-    return padded
