@@ -334,7 +334,7 @@ def insert_vertex(mesh: Mesh, cavity: np.ndarray, count: int, vertex: int) -> No
     middle = mesh.vertices[vertex].place
     side = 0
     for at in range(2 * count):
-        point = np.int64(cavity[at // 2].waiting[at % 2])
+        point = cavity[at // 2].waiting[at % 2]
         while point != NONE:
             following = mesh.standings[point].following
             side = sector(cavity, sides, mesh.points[point].place - middle, side)

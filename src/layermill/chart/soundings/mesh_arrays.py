@@ -30,7 +30,7 @@ VERTEX = _record(
 TRIANGLE = _record(
     corners=(np.int32, 3),  # vertices, anticlockwise
     neighbours=(np.int32, 3),  # the triangle across each side, or NONE
-    first=(np.int32, 2),  # where its lists of probes and of other points start
+    first=(np.int64, 2),  # where its lists of probes and of other points start
     constrained=(np.uint8, 3),  # whether each side lies on a breakline
     in_cavity=bool,
 )
@@ -68,7 +68,7 @@ RIM_SIDE = _record(
     to_start=complex,  # from the vertex in the middle
     to_end=complex,
     outer=np.int64,  # the triangle beyond
-    waiting=(np.int32, 2),  # the first point of each list that is to be filed anew
+    waiting=(np.int64, 2),  # the first point of each list that is to be filed anew
     constrained=bool,
 )
 

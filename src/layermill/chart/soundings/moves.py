@@ -73,7 +73,7 @@ def _cost_of_showing(mesh: Mesh, cavity: np.ndarray, prices: Prices, site: Recor
     change = site.cost if count else math.inf
     side = 0
     for at in range(2 * count):  # both lists of each triangle
-        number = np.int64(mesh.triangles[cavity[at // 2].triangle].first[at % 2])
+        number = mesh.triangles[cavity[at // 2].triangle].first[at % 2]
         while number != NONE:
             point = mesh.points[number]
             standing = mesh.standings[number]
@@ -204,7 +204,7 @@ def _refile(mesh: Mesh, star: np.ndarray, sides: int, prices: Prices) -> float:
     empty_lists(mesh.triangles, star, sides)
     change = 0.0
     for at in range(2 * sides):
-        number = np.int64(star[at // 2].waiting[at % 2])
+        number = star[at // 2].waiting[at % 2]
         while number != NONE:
             point = mesh.points[number]
             standing = mesh.standings[number]

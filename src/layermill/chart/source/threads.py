@@ -1,5 +1,8 @@
 """Sharing the steps of one chart among threads. No outcome depends on how many there are.
 
+`Runner.map` starts threads for one stage. A chart has hundreds of short stages, within each other and side by
+side, so they share one pool of the runner's size.
+
 A prepared geometry builds its index on first use, so two threads must never test against the same one.
 """
 
@@ -30,7 +33,11 @@ class _Pool(ThreadPoolExecutor):
         self.width = width
         self.owner = threading.current_thread()
 
-    def outcome(self, future: Future[Outcome], call: Callable[[], Outcome]) -> Outcome:
+    def start(self, call: Callable[[], Outcome]) -> Callable[[], Outcome]:
+        """Queue a task, and return a function that waits for its outcome."""
+        return partial(self._outcome, self.submit(call), call)
+
+    def _outcome(self, future: Future[Outcome], call: Callable[[], Outcome]) -> Outcome:
         """Wait for a task. A thread of the pool takes over one that is not begun, lest all should wait."""
         takes_over = threading.current_thread() is not self.owner and future.cancel()
         return call() if takes_over else future.result()
@@ -54,9 +61,14 @@ def using_threads(runner: Runner) -> Iterator[None]:
 
 def meanwhile(task: Callable[..., Outcome], *arguments: Any) -> Callable[[], Outcome]:
     """Start a task, and return a function that gives its outcome. On one thread, the task waits for that."""
-    call = partial(task, *arguments)
+    call = partial(_perform, task, *arguments)
     pool = _pool.get()
-    return cache(call if pool is None else partial(pool.outcome, pool.submit(call), call))
+    return cache(call if pool is None else pool.start(call))
+
+
+def _perform(task: Callable[..., Outcome], *arguments: Any) -> Outcome:
+    """A profile knows by this frame what could run beside other work."""
+    return task(*arguments)
 
 
 def parallel_map(task: Callable[[Any], Outcome], items: Sequence[Any] | np.ndarray) -> Iterator[Outcome]:
