@@ -43,15 +43,24 @@ def test_a_full_disk_leaves_the_earlier_output(geotiff, tmp_path, name, room):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs resource limits")
-def test_a_disk_that_fills_up_at_the_spatial_index_is_noticed(geotiff, tmp_path):
+@pytest.mark.parametrize(
+    "save",
+    [
+        "found.save(path)",
+        "write_layers(path, {'whole': Layer(found.polygons())}, found.provenance, overwrite=False)",
+    ],
+    ids=["in bulk", "by GDAL"],
+)
+def test_a_disk_that_fills_up_at_the_spatial_index_is_noticed(geotiff, tmp_path, save):
     image = geotiff(np.random.default_rng(0).integers(0, 255, (100, 100), "uint8"))
     script = (
-        "import os, resource, sys, layermill; found = layermill.landuse.segment(sys.argv[1], scale=3);"
-        "found.save(sys.argv[2]); room = os.path.getsize(sys.argv[2]) - 100_000; os.remove(sys.argv[2]);"
-        "resource.setrlimit(resource.RLIMIT_FSIZE, (room, room)); found.save(sys.argv[2])"
+        "import os, resource, sys, layermill; from layermill.gis.vector.geopackage import *;"
+        "found = layermill.landuse.segment(sys.argv[1], scale=3); path = sys.argv[2];"
+        f"{save}; room = os.path.getsize(path) - 100_000; os.remove(path);"
+        f"resource.setrlimit(resource.RLIMIT_FSIZE, (room, room)); {save}"
     )
     command = [sys.executable, "-B", "-c", script, image, tmp_path / "objects.gpkg"]
-    assert "read back whole" in subprocess.run(command, capture_output=True, text=True).stderr
+    assert "cannot be written" in subprocess.run(command, capture_output=True, text=True).stderr
     assert not (tmp_path / "objects.gpkg").exists()
 
 

@@ -13,13 +13,14 @@ from layermill.gis.files import Provenance
 from layermill.gis.georef.grid import Grid
 from layermill.gis.ops.common_ground import CommonGround
 from layermill.gis.ops.components import label_components
-from layermill.gis.ops.polygons import concat_batches, polygon_batches
+from layermill.gis.ops.polygons import concat_batches, packed_polygons
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.planes import Computed, Plane, load, looked_up
 from layermill.gis.raster.geotiff import TIFF_SUFFIXES, RasterLayer
 from layermill.gis.tiles import Window
 from layermill.gis.vector import styles
 from layermill.gis.vector.geopackage import Layer, Parts, streamed
+from layermill.gis.vector.packed import PackedFeatures
 from layermill.landuse import figures
 from layermill.landuse.features.zonal import tally
 from layermill.landuse.results import mapped_area_layer
@@ -222,9 +223,9 @@ class Change(Result):
     def _shown(self) -> np.ndarray:
         return (self._changed_codes > 0) | self._is_uncertain
 
-    def _uncertain_batches(self) -> Iterator[GeoDataFrame]:
+    def _uncertain_batches(self) -> Iterator[PackedFeatures]:
         patches = label_components(looked_up(self.transitions.codes, self._is_uncertain), self.runner)
-        return polygon_batches(patches.ids, self.grid, {}, self.runner)
+        return packed_polygons(patches.ids, self.grid, {}, self.runner)
 
     @property
     def _changed_codes(self) -> np.ndarray:
@@ -243,7 +244,7 @@ class Change(Result):
         names = np.array([kind.name for kind in self.classes])
         return {"from_class": names[before], "to_class": names[after]}
 
-    def _polygon_batches(self) -> Iterator[GeoDataFrame]:
+    def _polygon_batches(self) -> Iterator[PackedFeatures]:
         patches = label_components(looked_up(self.transitions.codes, self._changed_codes), self.runner)
         before, after = np.divmod(patches.values[1:] - 1, len(self.classes))
-        return polygon_batches(patches.ids, self.grid, self._class_fields(before, after), self.runner)
+        return packed_polygons(patches.ids, self.grid, self._class_fields(before, after), self.runner)

@@ -29,14 +29,13 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
     from layermill.gis.vector.geopackage import Parts
+    from layermill.gis.vector.packed import PackedFeatures
     from layermill.landuse.features.parcels import Parcels
 
 
-def _outline_layer(name: str, batches: "Iterator[GeoDataFrame]") -> "Parts":
-    """Make a layer of yellow outlines, through which the image shows."""
-    from layermill.gis.vector.geopackage import streamed
-
-    return streamed(name, batches, styles.single(styles.fill("#ffe100", "#ffe100", opacity=0)))
+def _outline_style() -> str:
+    """Draw yellow outlines, through which the image shows."""
+    return styles.single(styles.fill("#ffe100", "#ffe100", opacity=0))
 
 
 @dataclass(frozen=True, repr=False)
@@ -82,13 +81,13 @@ class Segments(Result):
 
         return concat_batches(self._batches(level))
 
-    def _batches(self, level: int) -> "Iterator[GeoDataFrame]":
-        from layermill.gis.ops.polygons import polygon_batches
+    def _batches(self, level: int) -> "Iterator[PackedFeatures]":
+        from layermill.gis.ops.polygons import packed_polygons
 
         columns = {"id": np.arange(1, self.hierarchy.count(level) + 1)}
         if level + 1 < len(self.scales):
             columns["parent"] = self.hierarchy.parents(level + 1, level)[1:]
-        return polygon_batches(self.hierarchy.ids(level), self.raster.grid, columns, self.runner)
+        return packed_polygons(self.hierarchy.ids(level), self.raster.grid, columns, self.runner)
 
     def raster_layer(self) -> RasterLayer:
         """Return one band of ids for each level."""
@@ -97,9 +96,11 @@ class Segments(Result):
 
     def layers(self) -> "Parts":
         """Yield one layer of outlines for each level, then "mapped_area"."""
+        from layermill.gis.vector.geopackage import streamed
+
         for level, scale in enumerate(self.scales):
             name = f"objects_{scale:g}" if len(self.scales) > 1 else "objects"
-            yield from _outline_layer(name, self._batches(level))
+            yield from streamed(name, self._batches(level), _outline_style(), "Polygon")
         yield from mapped_area_layer(self.hierarchy.ids(), self.raster.grid, self.runner)
 
     def headline(self) -> dict[str, Any]:
@@ -202,13 +203,14 @@ class ObjectFeatures(Result):
         """The table with each object's outline."""
         from layermill.gis.ops.polygons import concat_batches
 
-        return concat_batches(self._batches())
+        if self.parcels:
+            return self.table.set_geometry(self.parcels.features.geometry).reset_index(drop=True)
+        _, batches = self._batches()
+        return concat_batches(batches)
 
-    def _batches(self) -> "Iterator[GeoDataFrame]":
+    def _batches(self) -> "tuple[str, Iterator[PackedFeatures]]":
         from layermill.gis.ops.polygons import value_batches
 
-        if self.parcels:
-            return iter([self.table.set_geometry(self.parcels.features.geometry)])
         columns = {name: values.to_numpy() for name, values in self.table.items()}
         return value_batches(self.ranks, self.raster.grid, columns, self.runner)
 
@@ -218,7 +220,13 @@ class ObjectFeatures(Result):
 
     def layers(self) -> "Parts":
         """Yield the layers "objects" and "mapped_area"."""
-        yield from _outline_layer("objects", self._batches())
+        from layermill.gis.vector.geopackage import Layer, streamed
+
+        if self.parcels:
+            yield "objects", Layer(self.polygons, _outline_style())
+        else:
+            kind, batches = self._batches()
+            yield from streamed("objects", batches, _outline_style(), kind)
         yield from mapped_area_layer(self.ranks, self.raster.grid, self.runner)
 
     def headline(self) -> dict[str, Any]:

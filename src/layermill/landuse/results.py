@@ -36,6 +36,7 @@ if TYPE_CHECKING:
     from geopandas import GeoDataFrame
 
     from layermill.gis.vector.geopackage import Parts
+    from layermill.gis.vector.packed import PackedFeatures
     from layermill.landuse.features.parcels import Parcels
     from layermill.landuse.model import Model
     from layermill.learn.classes import LabelClass
@@ -184,7 +185,7 @@ class LandUse(Result):
         """Each parcel, or else each smoothed patch of a class, with `class`, `confidence` and `area_m2`."""
         from layermill.gis.ops.polygons import concat_batches
 
-        return concat_batches(self._batches())
+        return self._parcel_frame(self.parcels) if self.parcels else concat_batches(self._batches())
 
     @cached_property
     def areas(self) -> list[dict[str, Any]]:
@@ -206,11 +207,14 @@ class LandUse(Result):
 
     def layers(self) -> "Parts":
         """Yield the layer "landuse", coloured by class, and "mapped_area"."""
-        from layermill.gis.vector.geopackage import streamed
+        from layermill.gis.vector.geopackage import Layer, streamed
 
         coloured = zip(self._class_values, self.colours, strict=True)
         style = styles.categorised("class", {value: styles.fill(colour) for value, colour in coloured})
-        yield from streamed("landuse", self._batches(), style, None if self.parcels else "Polygon")
+        if self.parcels:
+            yield "landuse", Layer(self.polygons, style)
+        else:
+            yield from streamed("landuse", self._batches(), style, "Polygon")
         yield from mapped_area_layer(self.objects, self.raster.grid, self.runner)
 
     def headline(self) -> dict[str, Any]:
@@ -278,14 +282,12 @@ class LandUse(Result):
             "code": array(self._class_codes).take(positions, allow_fill=True),
             "seen_share": np.round(self.seen, 3)[1:],  # type: ignore[arg-type]
         }
-        return parcels.with_fields(columns)
+        return parcels.with_fields(columns).reset_index(drop=True)
 
-    def _batches(self) -> "Iterator[GeoDataFrame]":
+    def _batches(self) -> "Iterator[PackedFeatures]":
         from layermill.gis.ops.components import label_components
-        from layermill.gis.ops.polygons import polygon_batches
+        from layermill.gis.ops.polygons import packed_polygons
 
-        if self.parcels:
-            return iter([self._parcel_frame(self.parcels)])
         patches = label_components(self._rank_plane, self.runner)
         confidence = self._summed_confidence(patches.ids, patches.count)[1:] / patches.sizes[1:]
         class_indices = patches.values[1:] - 1
@@ -294,7 +296,7 @@ class LandUse(Result):
             "confidence": confidence.round(4),
             "code": np.array(self._class_codes)[class_indices],
         }
-        return polygon_batches(patches.ids, self.raster.grid, columns, self.runner)
+        return packed_polygons(patches.ids, self.raster.grid, columns, self.runner)
 
     def _summed_confidence(self, patches: Plane, count: int) -> np.ndarray:
         """Add up the confidence of the pixels in each patch. They are numbered from 1 to `count`."""

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
     from layermill.gis.raster.geotiff import RasterLayer
-    from layermill.gis.vector.geopackage import Layer, Parts
+    from layermill.gis.vector.geopackage import Layer, PackedLayer, Parts
 
 
 class Result:
@@ -106,10 +106,10 @@ class Result:
             case other:
                 raise NotImplementedError(f"{type(self).__name__} has no writer for {other}")
 
-    def parts_by_layer(self) -> "dict[str, list[Layer]]":
+    def parts_by_layer(self) -> "dict[str, list[Layer | PackedLayer]]":
         """Return all of `layers` at once, each as the batches that it comes in."""
         layers = self.layers()
-        parts: dict[str, list[Layer]] = {}
+        parts: dict[str, list[Layer | PackedLayer]] = {}
         for name, layer in layers.items() if isinstance(layers, Mapping) else layers:
             parts.setdefault(name, []).append(layer)
         return parts

@@ -5,7 +5,8 @@ from rasterio.features import rasterize
 from scipy import ndimage
 from skimage.measure import label
 
-from layermill.gis.ops.polygonize import polygonize, polygonize_batches
+from layermill.gis.ops.polygonize import polygonize, polygonize_batches, trace_batches
+from layermill.gis.parallel.runner import Runner
 
 
 def random_classes(seed, shape=None):
@@ -58,3 +59,15 @@ def test_an_empty_plane_has_no_polygons():
 def test_an_id_in_two_patches_is_refused():
     with pytest.raises(ValueError, match="separate patches"):
         polygonize(np.array([[1, 0, 1]]))
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_flat_outlines_are_measured_and_encoded_as_geos_does(seed):
+    ids = label(random_classes(seed) * (seed > 0), connectivity=1)
+    (outlines,) = trace_batches(ids, lambda _, outlines: outlines, True, Runner())
+    shapes = outlines.shapes()
+    areas, centroids = outlines.areas_and_centroids()
+    assert outlines.to_wkb().tolist() == shapely.to_wkb(shapes, byte_order=1).tolist()
+    assert np.array_equal(outlines.bounds(), shapely.bounds(shapes))
+    assert areas == pytest.approx(shapely.area(shapes))
+    assert centroids == pytest.approx(shapely.get_coordinates(shapely.centroid(shapes)))

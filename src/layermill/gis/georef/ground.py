@@ -43,6 +43,7 @@ def reproject(geometries: Any, source: Any, target: Any) -> Any:
     return shapely.transform(geometries, conversion(source, target), interleaved=False)
 
 
+@lru_cache(16, typed=True)
 def is_on_earth(crs: Any) -> bool:
     """Tell whether a CRS ties coordinates to the globe, which a local site grid does not."""
     return crs is not None and pyproj.CRS(crs).geodetic_crs is not None
@@ -92,12 +93,21 @@ def areas_m2(geometries: Any, crs: Any) -> np.ndarray:
     geometries = np.asarray(geometries, object)
     areas = shapely.area(geometries)
     has_area = areas > 0
-    if not (is_on_earth(crs) and has_area.any()):
+    shapes = geometries[has_area]
+    centroids = shapely.get_coordinates(shapely.centroid(shapes))
+    areas[has_area] = undistorted_m2(areas[has_area], centroids, crs, shapes.__getitem__)
+    return areas
+
+
+def undistorted_m2(
+    areas: np.ndarray, centroids: np.ndarray, crs: Any, shape_at: Callable[[int], Any]
+) -> np.ndarray:
+    """Do as `areas_m2`, given the shapes' areas and centroids on the map. Few are asked of `shape_at`."""
+    if not (len(areas) and is_on_earth(crs)):
         return areas
-    centroids = shapely.get_coordinates(shapely.centroid(geometries[has_area]))
-    areas[has_area] *= _areal_scale(centroids, crs)
-    for index in np.flatnonzero(areas > _LARGE_M2):
-        areas[index] = _geodesic_area_m2(geometries[index], crs)
+    areas = areas * _areal_scale(centroids, crs)
+    for index in np.flatnonzero(areas > _LARGE_M2).tolist():
+        areas[index] = _geodesic_area_m2(shape_at(index), crs)
     return areas
 
 

@@ -8,17 +8,19 @@ A corner is a grid point where a border turns or forks, and a node is a corner w
 corner with a heading, packed as ``4 * corner + heading``.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
-import shapely
 
 from layermill.gis.kernels import in_place, inline, kernel
+from layermill.gis.ops.outlines import Outlines
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.planes import Plane
 from layermill.gis.tiles import Shape, Window
+
+Made = TypeVar("Made")
 
 # Headings are east, south, west and north, so adding one turns right.
 _EAST, _SOUTH, _WEST, _NORTH = range(4)
@@ -29,8 +31,8 @@ _CORNER_RUN = 3
 # How far an arc may stray towards a pixel centre, which is half a pixel away.
 _REACH = 15 / 32
 _BATCH_CORNERS = 500_000
-# Making shapely's objects and writing them hold the GIL, so more threads would only hold more batches.
-_BUILDING_THREADS = 3
+# One thread writes the polygons, so more than these would only hold more batches.
+_BUILDING_THREADS = 4
 
 
 class _Corners(NamedTuple):
@@ -105,8 +107,22 @@ def polygonize_batches(
     ids, polygons : ndarray
         The ids that are complete, and their polygons. There is always a batch, if only an empty one.
     """
-    runner = runner or Runner()
-    build = partial(_polygons, shape=(ids.shape[0], ids.shape[1]), smooth=smooth)
+    return trace_batches(
+        ids, lambda numbers, outlines: (numbers, outlines.shapes()), smooth, runner or Runner()
+    )
+
+
+def trace_batches(
+    ids: Plane, make: Callable[[np.ndarray, Outlines], Made], smooth: bool, runner: Runner
+) -> Iterator[Made]:
+    """Do as `polygonize_batches`, but yield what `make` makes of each batch's rising ids and their outlines.
+
+    It is called on the runner's threads.
+    """
+
+    def build(batch: _Batch) -> Made:
+        return make(*_outlines(batch, (ids.shape[0], ids.shape[1]), smooth))
+
     return runner.pipeline(build, _corner_batches(ids, runner), _BUILDING_THREADS)
 
 
@@ -143,7 +159,7 @@ def _corner_batches(ids: Plane, runner: Runner) -> Iterator[_Batch]:
         yield _Batch(xy, right_of, is_ready)
 
 
-def _polygons(batch: _Batch, shape: Shape, smooth: bool) -> tuple[np.ndarray, np.ndarray]:
+def _outlines(batch: _Batch, shape: Shape, smooth: bool) -> tuple[np.ndarray, Outlines]:
     """Build the polygons of the ready ids. Corners keep their order, so an arc is the same in each batch."""
     xy, right_of, is_ready = batch
     corners, is_node = _link(xy, right_of, is_ready, shape)
@@ -152,19 +168,18 @@ def _polygons(batch: _Batch, shape: Shape, smooth: bool) -> tuple[np.ndarray, np
     numbers = np.unique(rings.ids)
     if len(numbers) != np.count_nonzero(rings.areas > 0):
         raise ValueError("An id covers separate patches. Label the plane's components first.")
-    ragged = _ragged_polygons(rings)
-    return numbers, shapely.from_ragged_array(shapely.GeometryType.POLYGON, *ragged)
+    return numbers, _in_order(rings)
 
 
-def _ragged_polygons(rings: _Rings) -> tuple[np.ndarray, tuple[np.ndarray, np.ndarray]]:
-    """Order rings by id, each shell before its holes, as `shapely.from_ragged_array` takes them."""
+def _in_order(rings: _Rings) -> Outlines:
+    """Order rings by id, each shell before its holes."""
     order = np.lexsort((rings.areas < 0, rings.ids))
     lengths = np.diff(rings.starts)[order]
     ring_offsets = np.concatenate([[0], np.cumsum(lengths)])
     moved_by = np.repeat(rings.starts[order] - ring_offsets[:-1], lengths)
     points = rings.points.take(np.arange(ring_offsets[-1]) + moved_by, axis=0)
     polygon_offsets = np.append(np.flatnonzero(rings.areas[order] > 0), len(order))
-    return points.astype(np.float64), (ring_offsets, polygon_offsets)
+    return Outlines(points.astype(np.float64), ring_offsets, polygon_offsets)
 
 
 def _corners_in(ids: Plane, points: Window) -> tuple[np.ndarray, np.ndarray]:

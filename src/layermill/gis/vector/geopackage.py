@@ -16,6 +16,7 @@ import pyogrio
 from layermill.errors import one_line
 from layermill.gis.files import PathLike, Provenance, writing
 from layermill.gis.vector.overwriting import STYLE_TABLE, UsersLayers, layer_mark
+from layermill.gis.vector.packed import BulkTable, PackedFeatures
 from layermill.gis.vector.reader import GDAL_ERRORS
 
 
@@ -38,7 +39,21 @@ class Layer:
     kind: str | None = None
 
 
-Parts = Iterable[tuple[str, Layer]]
+@dataclass(frozen=True)
+class PackedLayer:
+    """A batch of a `Layer` that is ready to be written in bulk."""
+
+    packed: PackedFeatures
+    style: str | None
+    kind: str
+
+    @property
+    def features(self) -> gpd.GeoDataFrame:
+        """Its shapes and fields."""
+        return self.packed.frame().reset_index(drop=True)
+
+
+Parts = Iterable[tuple[str, Layer | PackedLayer]]
 
 
 def write_layers(
@@ -84,18 +99,31 @@ def _write_all(
     draft: Path, kept: UsersLayers, layers: Mapping[str, Layer] | Parts, tags: dict[str, str]
 ) -> None:
     styles: dict[str, str | None] = {}
+    in_bulk: dict[str, BulkTable] = {}
     for name, layer in layers.items() if isinstance(layers, Mapping) else layers:
-        if name in styles:
+        if name not in styles:
+            kept.make_way_for(name)
+            _create(draft, name, layer, tags)
+            styles[name] = layer.style
+        elif isinstance(layer, Layer):
             _write(layer.features, draft, name, geometry_type=layer.kind, append=True)
-            continue
-        kept.make_way_for(name)
-        marks = {"dataset_metadata": tags, "layer_metadata": layer_mark(name)}
-        version = {} if draft.exists() else {"VERSION": "1.3"}
-        _write(layer.features, draft, name, geometry_type=layer.kind, dataset_options=version, **marks)
-        styles[name] = layer.style
+        if isinstance(layer, PackedLayer):
+            if name not in in_bulk:
+                in_bulk[name] = BulkTable(draft, name)
+            in_bulk[name].extend(layer.packed)
+    for table in in_bulk.values():
+        table.finish()
     if rows := [_style_row(name, style) for name, style in styles.items() if style]:
         _write(pd.DataFrame(rows), draft, STYLE_TABLE, append=True)
     _check_indexes(draft, styles)
+
+
+def _create(draft: Path, name: str, layer: Layer | PackedLayer, tags: dict[str, str]) -> None:
+    """Make a layer with its first features, or an empty one for those that are packed."""
+    features = layer.features if isinstance(layer, Layer) else layer.packed.frame(slice(0))
+    marks = {"dataset_metadata": tags, "layer_metadata": layer_mark(name)}
+    version = {} if draft.exists() else {"VERSION": "1.3"}
+    _write(features, draft, name, geometry_type=layer.kind, dataset_options=version, **marks)
 
 
 def _check_indexes(path: Path, layers: Iterable[str]) -> None:
@@ -111,10 +139,15 @@ def _check_indexes(path: Path, layers: Iterable[str]) -> None:
 
 
 def streamed(
-    name: str, frames: Iterable[gpd.GeoDataFrame], style: str | None = None, kind: str | None = None
+    name: str, batches: Iterable[gpd.GeoDataFrame | PackedFeatures], style: str | None, kind: str
 ) -> Parts:
-    """Turn batches of features into one layer's parts for `write_layers`. See `Layer` for the rest."""
-    return ((name, Layer(frame.reset_index(drop=True), style, kind)) for frame in frames)
+    """Turn batches of features into the parts of one layer that `write_layers` writes in bulk.
+
+    The features have two dimensions, and their fields are numbers or text. See `Layer` for the rest.
+    """
+    for batch in batches:
+        packed = batch if isinstance(batch, PackedFeatures) else PackedFeatures.of(batch)
+        yield name, PackedLayer(packed, style, kind)
 
 
 def _write(frame: pd.DataFrame, path: Path, layer: str, **options: Any) -> None:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from layermill.errors import InputError
 from layermill.gis.files import VERB_TAG
+from layermill.gis.vector.sql import quoted
 
 #: The metadata item that marks a layer as layermill's.
 LAYER_TAG = "LAYERMILL_LAYER"
@@ -131,8 +132,7 @@ def _styled_by_layermill(database: sqlite3.Connection, tables: set[str]) -> set[
 
 def _drop(database: sqlite3.Connection, layer: str, tables: set[str]) -> None:
     for table in (layer, f"rtree_{layer}_geom"):
-        quoted = table.replace('"', '""')
-        database.execute(f'DROP TABLE IF EXISTS "{quoted}"')
+        database.execute(f"DROP TABLE IF EXISTS {quoted(table)}")
     if "gpkg_metadata_reference" in tables:
         references = "SELECT md_file_id FROM gpkg_metadata_reference WHERE table_name = ?"
         database.execute(f"DELETE FROM gpkg_metadata WHERE id IN ({references})", [layer])
