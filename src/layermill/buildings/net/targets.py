@@ -7,9 +7,9 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-import shapely
 
 from layermill.gis.kernels import inline, kernel
+from layermill.gis.ops.rings import Rings
 from layermill.gis.tiles import Window
 
 #: The share of a cell that is building.
@@ -47,25 +47,6 @@ def in_cells(pixels: Window) -> Window:
     return Window(*(math.ceil(edge / CELL_PIXELS) for edge in pixels))
 
 
-def edges_of(polygons: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """List the edges of all rings of single polygons, except those of no length.
-
-    Returns
-    -------
-    edges : ndarray, (edges, 4)
-        Rows of x0, y0, x1, y1.
-    offsets : ndarray of int
-        Polygon ``i`` has the edges from ``offsets[i]`` up to ``offsets[i + 1]``.
-    """
-    rings, polygon_of_ring = shapely.get_rings(polygons, return_index=True)
-    xy, ring_of_point = shapely.get_coordinates(rings, return_index=True)
-    in_one_ring = ring_of_point[1:] == ring_of_point[:-1]
-    is_edge = in_one_ring & (xy[1:] != xy[:-1]).any(axis=1)
-    polygon_of_edge = polygon_of_ring[ring_of_point[1:][is_edge]]
-    offsets = np.searchsorted(polygon_of_edge, np.arange(len(polygons) + 1))
-    return np.hstack([xy[:-1][is_edge], xy[1:][is_edge]]), offsets
-
-
 def rasterize_targets(polygons: np.ndarray, weight: np.ndarray) -> np.ndarray:
     """Compute the maps that the network should predict.
 
@@ -84,7 +65,10 @@ def rasterize_targets(polygons: np.ndarray, weight: np.ndarray) -> np.ndarray:
     targets = np.zeros((MAP_COUNT + 1, *weight.shape), np.float32)
     targets[DIRECTION] = 0.5
     targets[WEIGHT] = weight
-    _rasterize(*edges_of(polygons), targets)
+    rings = Rings.of(polygons)
+    starts, ends, ring = rings.edges()
+    first_edges = np.searchsorted(rings.shape_of_ring[ring], np.arange(len(polygons) + 1))
+    _rasterize(np.hstack([starts, ends]), first_edges, targets)
     return targets
 
 

@@ -157,17 +157,12 @@ class _Seams:
 
 def _links_across(one: Rim, other: Rim) -> np.ndarray:
     """Pair the pieces that meet along a seam and grew from the same marker, or both from none."""
-    shared_cells = np.flatnonzero(np.logical_and(one.markers, other.markers))
-    same_markers = _paired(one.markers.take(shared_cells), other.markers.take(shared_cells))
-    is_linked = np.isin(_paired(one.basins, other.basins), np.unique(same_markers))
-    is_linked |= (one.basins == UNCLAIMED) & (other.basins == UNCLAIMED)
-    _, distinct = np.unique(_paired(one.pieces, other.pieces)[is_linked], return_index=True)
-    return np.column_stack([one.pieces, other.pieces])[is_linked][distinct]
-
-
-def _paired(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """Pack pairs of 32-bit integers into one number each."""
-    return (first.astype(np.int64) << 32) + second
+    shape = [max(rim.markers.max(), rim.basins.max()) + 2 for rim in (one, other)]
+    is_same = np.zeros(shape, bool)  # by basin, with a last row and column for `UNCLAIMED`
+    is_same[one.markers, other.markers] = True
+    is_same[0] = is_same[:, 0] = False
+    is_same[UNCLAIMED, UNCLAIMED] = True
+    return np.column_stack([one.pieces, other.pieces])[is_same[one.basins, other.basins]]
 
 
 def instances_of(pieces: Pieces) -> Instances:

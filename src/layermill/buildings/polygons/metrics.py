@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields
 import numpy as np
 import shapely
 
-from layermill.buildings.polygons.rings import Rings
+from layermill.gis.ops.rings import Rings, previous_in_ring
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.tiles import spans
 from layermill.learn.scores import Confusion, ratio
@@ -57,20 +57,11 @@ def inner_bands(shapes: np.ndarray, width: float) -> np.ndarray:
 
 def corners_of(shapes: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each vertex once, with the position of its shape and its turn in degrees."""
-    parts = shapely.remove_repeated_points(shapes)
-    shape = np.arange(len(parts))
-    if (shapely.get_type_id(parts) != shapely.GeometryType.POLYGON).any():
-        parts, shape = shapely.get_parts(parts, return_index=True)
-        is_polygon = shapely.get_type_id(parts) == shapely.GeometryType.POLYGON
-        parts, shape = parts[is_polygon], shape[is_polygon]
-    xy, _, part = rings = Rings.of(parts)
-    ring = rings.ring_of_point
-    opening = np.flatnonzero(ring[1:] == ring[:-1])
-    headings = np.degrees(np.arctan2(*(xy[opening + 1] - xy[opening]).T))
-    sizes = np.unique(ring[opening], return_counts=True)[1]
-    before = np.arange(len(opening)) - 1
-    before[np.cumsum(sizes) - sizes] += sizes
-    return xy[opening], shape[part[ring[opening]]], np.abs((headings - headings[before] + 180) % 360 - 180)
+    rings = Rings.of(shapes)
+    starts, ends, ring = rings.edges()
+    headings = np.degrees(np.arctan2(*(ends - starts).T))
+    turns = (headings - headings[previous_in_ring(ring)] + 180) % 360 - 180
+    return starts, rings.shape_of_ring[ring], np.abs(turns)
 
 
 def vertex_counts(shapes: np.ndarray) -> np.ndarray:

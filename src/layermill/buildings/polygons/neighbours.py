@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 import shapely
 
-from layermill.buildings.polygons.rings import Rings
 from layermill.gis.ops.common_ground import repaired
 from layermill.gis.ops.components import connected_components
+from layermill.gis.ops.rings import Rings, previous_in_ring
 
 #: Touching buildings whose directions differ by less are taken to be one row.
 _ALIGNED_WITHIN = np.radians(7)
@@ -33,20 +33,35 @@ def largest_parts(shapes: np.ndarray) -> np.ndarray:
 
 def align_directions(polygons: np.ndarray, directions: np.ndarray, tolerance: float) -> np.ndarray:
     """Average directions, by area, among touching buildings that lie almost alike, so a row stays a row."""
-    one, other = shapely.STRtree(polygons).query(polygons, "dwithin", tolerance / 2)
     # With angles taken four times, directions that differ by a quarter turn are equal.
     phases = np.exp(4j * directions)
-    alike = np.abs(np.angle(phases[one] / phases[other])) < 4 * _ALIGNED_WITHIN
+    pairs = _close_bounds(polygons, tolerance / 2)
+    pairs = pairs[:, np.abs(np.angle(phases[pairs[0]] / phases[pairs[1]])) < 4 * _ALIGNED_WITHIN]
+    pairs = pairs[:, shapely.dwithin(*polygons[pairs], tolerance / 2)]
     weighted = phases * shapely.area(polygons)
-    sums = np.zeros_like(phases)
-    np.add.at(sums, one[alike], weighted[other[alike]])
+    sums = weighted.copy()
+    np.add.at(sums, pairs.ravel(), weighted[pairs[::-1].ravel()])
     return np.angle(sums) / 4
 
 
 def overlapping_groups(polygons: np.ndarray, tolerance: float) -> np.ndarray:
     """Number the groups of polygons that `remove_overlaps` can part without regard to any other."""
-    pairs = shapely.STRtree(polygons).query(polygons, "dwithin", 2 * _PLAY * tolerance)
-    return connected_components(len(polygons), pairs.T)
+    reach = 2 * _PLAY * tolerance
+    pairs = _close_bounds(polygons, reach)
+    return connected_components(len(polygons), pairs.T[shapely.dwithin(*polygons[pairs], reach)])
+
+
+def _close_bounds(polygons: np.ndarray, distance: float) -> np.ndarray:
+    """Return (2, pairs): each pair of polygons whose bounds lie within a distance, once and in order."""
+    left, top, right, bottom = shapely.bounds(polygons).T
+    surroundings = shapely.box(left - distance, top - distance, right + distance, bottom + distance)
+    pairs = shapely.STRtree(polygons).query(surroundings)
+    pairs = pairs[:, pairs[0] < pairs[1]]
+    return pairs[:, np.lexsort(pairs[::-1])]
+
+
+def _intersecting(polygons: np.ndarray, pairs: np.ndarray) -> np.ndarray:
+    return pairs[:, shapely.intersects(*polygons[pairs])]
 
 
 def remove_overlaps(polygons: np.ndarray, tolerance: float) -> np.ndarray:
@@ -57,8 +72,8 @@ def remove_overlaps(polygons: np.ndarray, tolerance: float) -> np.ndarray:
     """
     polygons = shapely.orient_polygons(polygons)
     areas = shapely.area(polygons)
-    pairs = shapely.STRtree(polygons).query(polygons, "intersects")
-    pairs = pairs[:, pairs[0] != pairs[1]]
+    close = _close_bounds(polygons, 2 * _PLAY * tolerance)
+    pairs = _intersecting(polygons, close)
     room = polygons.copy()
     crowded = np.unique(pairs)
     room[crowded] = shapely.buffer(polygons[crowded], _PLAY * tolerance, join_style="bevel")
@@ -70,15 +85,14 @@ def remove_overlaps(polygons: np.ndarray, tolerance: float) -> np.ndarray:
         sound = shapely.is_valid(moved) & (shapely.area(moved) > _LEAST_AREA_KEPT * areas[involved])
         sound[sound] = shapely.covers(room[involved[sound]], moved[sound])
         polygons[involved[sound]] = moved[sound]
-        pairs = pairs[:, shapely.intersects(*polygons[pairs])]
-    _cut_overlaps(polygons, areas, tolerance)
+        pairs = _intersecting(polygons, pairs)
+    any_may_have_moved = np.isin(close, crowded).any(axis=0)
+    _cut_overlaps(polygons, _intersecting(polygons, close[:, any_may_have_moved]), areas, tolerance)
     return polygons
 
 
-def _cut_overlaps(polygons: np.ndarray, areas: np.ndarray, tolerance: float) -> None:
+def _cut_overlaps(polygons: np.ndarray, pairs: np.ndarray, areas: np.ndarray, tolerance: float) -> None:
     """Cut each overlap out of the larger polygon, in place. A round makes one cut in each that needs any."""
-    pairs = shapely.STRtree(polygons).query(polygons, "intersects")
-    pairs = pairs[:, pairs[0] < pairs[1]]
     smaller, larger = np.where(areas[pairs[0]] <= areas[pairs[1]], pairs, pairs[::-1])
     while len(larger):
         cut, now = np.unique(larger, return_index=True)
@@ -104,22 +118,15 @@ class _Walls:
 
     @classmethod
     def of(cls, polygons: np.ndarray) -> "_Walls":
-        """Take apart polygons that repeat no point."""
+        """Take single polygons apart."""
         rings = Rings.of(polygons)
-        corners = np.delete(rings.xy, rings.offsets[1:] - 1, axis=0)
-        ends = np.delete(rings.xy, rings.offsets[:-1], axis=0)
+        corners, ends, ring_of_wall = rings.edges()
         lengths = np.hypot(*(ends - corners).T)
         tangents = (ends - corners) / lengths[:, None]
         normals = tangents[:, ::-1] * (-1, 1)
-
-        polygon_of_ring = rings.polygon_of_ring
-        ring_sizes = rings.sizes - 1
-        first_walls = np.cumsum(ring_sizes) - ring_sizes
-        previous = np.arange(len(corners)) - 1
-        previous[first_walls] += ring_sizes
-        ring_of_wall = np.repeat(np.arange(len(ring_sizes)), ring_sizes)
-        offsets = np.append(first_walls[rings.is_exterior], len(corners))
-        return cls(corners, lengths, tangents, normals, previous, offsets, ring_of_wall, polygon_of_ring)
+        previous = previous_in_ring(ring_of_wall)
+        offsets = np.searchsorted(rings.shape_of_ring[ring_of_wall], np.arange(len(polygons) + 1))
+        return cls(corners, lengths, tangents, normals, previous, offsets, ring_of_wall, rings.shape_of_ring)
 
     def belonging_to(self, polygons: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """List all walls of some polygons, given by index, and for each wall its position in that list."""
@@ -161,10 +168,9 @@ class _Walls:
 
 
 def _retreat(polygons: np.ndarray, pairs: np.ndarray, tolerance: float) -> np.ndarray:
-    """Where a corner of a pair's first polygon lies in its second, move a wall of each back by half."""
-    polygons = shapely.remove_repeated_points(polygons)
+    """Where a corner of one polygon of a pair lies in the other, move a wall of each back by half."""
     walls = _Walls.of(polygons)
-    intruders, hosts = pairs
+    intruders, hosts = pairs.ravel(), pairs[::-1].ravel()
 
     corners, pair = walls.belonging_to(intruders)
     intrudes = shapely.intersects_xy(polygons[hosts[pair]], walls.corners[corners])

@@ -5,8 +5,10 @@ import shapely
 
 from layermill.buildings.polygons.metrics import corners_of
 from layermill.buildings.polygons.neighbours import align_directions, largest_parts, remove_overlaps
-from layermill.buildings.polygons.rings import Rings
-from layermill.buildings.polygons.walls import fit_walls, main_directions
+from layermill.buildings.polygons.spacing import Spaced
+from layermill.buildings.polygons.corners import fit_corners
+from layermill.buildings.polygons.directions import main_directions
+from layermill.gis.ops.rings import Rings
 from layermill.errors import OptionError
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.tiles import spans
@@ -85,32 +87,32 @@ def parted(outlines: np.ndarray, tolerance: float) -> np.ndarray:
 def wall_directions(polygons: np.ndarray, hints: np.ndarray, tolerance: float) -> np.ndarray:
     """Find how each polygon's walls run, in radians, from a hint of that or from NaN."""
     rings = Rings.of(polygons)
-    rings = rings.only(rings.is_exterior)
-    xy = rings.normalised(shapely.bounds(polygons)[:, :2], np.full(len(polygons), tolerance))
-    return main_directions(xy, rings.offsets, hints)
+    origins = shapely.bounds(polygons)[:, :2]
+    exteriors = Spaced.of(rings.only(rings.is_first), origins, np.full(len(polygons), tolerance))
+    return main_directions(exteriors, hints)
 
 
 def fit_outlines(polygons: np.ndarray, directions: np.ndarray, tolerances: np.ndarray) -> np.ndarray:
     """Give each polygon straight walls, without regard to its neighbours. Small holes are filled."""
     if not len(polygons):
         return polygons
-    rings = Rings.of(polygons)
-    is_kept = rings.is_exterior
+    rings = _without_small_holes(Rings.of(polygons), tolerances)
+    origins = shapely.bounds(polygons)[rings.shape_of_ring, :2]
+    units = tolerances[rings.shape_of_ring]
+    points, ring = fit_corners(Spaced.of(rings, origins, units), directions[rings.shape_of_ring])
+    corners = np.column_stack([points.real, points.imag]) * units[ring, None] + origins[ring]
+    fitted = shapely.polygons(shapely.linearrings(corners, indices=ring), indices=rings.shape_of_ring)
+    return _remove_spikes(_replace_bad_fits(fitted, polygons, tolerances), fill_notches=True)
+
+
+def _without_small_holes(rings: Rings, tolerances: np.ndarray) -> Rings:
+    is_kept = rings.is_first
+    if is_kept.all():
+        return rings
     holes = rings.only(~is_kept)
     hole_areas = shapely.area(shapely.polygons(shapely.linearrings(holes.xy, indices=holes.ring_of_point)))
-    is_kept[~is_kept] = hole_areas > _SMALLEST_COURTYARD * tolerances[holes.polygon_of_ring] ** 2
-    rings = rings.only(is_kept)
-
-    origins = shapely.bounds(polygons)[:, :2]
-    corners, offsets = fit_walls(
-        rings.normalised(origins, tolerances), rings.offsets, directions[rings.polygon_of_ring]
-    )
-    ring_of_corner = np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))
-    polygon_of_corner = rings.polygon_of_ring[ring_of_corner]
-    corners = corners * tolerances[polygon_of_corner, None] + origins[polygon_of_corner]
-    fitted_rings = shapely.linearrings(corners, indices=ring_of_corner)
-    fitted = shapely.polygons(fitted_rings, indices=rings.polygon_of_ring)
-    return _remove_spikes(_replace_bad_fits(fitted, polygons, tolerances), fill_notches=True)
+    is_kept[~is_kept] = hole_areas > _SMALLEST_COURTYARD * tolerances[holes.shape_of_ring] ** 2
+    return rings.only(is_kept)
 
 
 def _replace_bad_fits(fitted: np.ndarray, traced: np.ndarray, tolerances: np.ndarray) -> np.ndarray:

@@ -11,25 +11,24 @@ import numpy as np
 import shapely
 
 from layermill.gis.kernels import in_place, inline
+from layermill.gis.ops.rings import Rings
 from layermill.gis.tiles import Window
 
 
-class Rings(NamedTuple):
-    """The shells and holes of some shapes, as flat arrays."""
+class Areas(NamedTuple):
+    """The shells and holes of some shapes in pixel coordinates, ready to be filled."""
 
-    points: np.ndarray  # [point]: x and y in pixel coordinates
+    points: np.ndarray  # [point]: x and y
     first_point: np.ndarray  # [ring], and then the number of points
     first_ring: np.ndarray  # [shape], and then the number of rings
     bounds: np.ndarray  # [shape]: left, top, right and bottom
 
     @classmethod
-    def of(cls, areas: np.ndarray) -> "Rings":
+    def of(cls, shapes: np.ndarray) -> "Areas":
         """Take polygons and multipolygons apart."""
-        parts, shape_of_part = shapely.get_parts(areas, return_index=True)
-        rings, part_of_ring = shapely.get_rings(parts, return_index=True)
-        first_point = np.concatenate([[0], np.cumsum(shapely.get_num_coordinates(rings), dtype=np.int64)])
-        first_ring = np.searchsorted(shape_of_part[part_of_ring], np.arange(len(areas) + 1))
-        return cls(shapely.get_coordinates(rings), first_point, first_ring, shapely.bounds(areas))
+        rings = Rings.of(shapes)
+        first_ring = np.searchsorted(rings.shape_of_ring, np.arange(len(shapes) + 1))
+        return cls(rings.xy, rings.offsets, first_ring, shapely.bounds(shapes))
 
     def filled(self, chosen: np.ndarray, window: Window) -> np.ndarray:
         """Give each pixel 1 + the index of the last of the `chosen` shapes that holds its centre, or 0."""
@@ -69,15 +68,15 @@ def _mark_crossings(ring: np.ndarray, top: int, left: int, crossings: np.ndarray
 
 @in_place
 def _fill(
-    rings: Rings, chosen: np.ndarray, top: int, left: int, numbers: np.ndarray, crossings: np.ndarray
+    areas: Areas, chosen: np.ndarray, top: int, left: int, numbers: np.ndarray, crossings: np.ndarray
 ) -> None:
     """Draw the chosen shapes into `numbers`. `crossings` is scratch space, all 0 before and after."""
     height, width = numbers.shape
     for shape in chosen:
-        for ring in range(rings.first_ring[shape], rings.first_ring[shape + 1]):
-            points = rings.points[rings.first_point[ring] : rings.first_point[ring + 1]]
+        for ring in range(areas.first_ring[shape], areas.first_ring[shape + 1]):
+            points = areas.points[areas.first_point[ring] : areas.first_point[ring + 1]]
             _mark_crossings(points, top, left, crossings)
-        min_x, min_y, max_x, max_y = rings.bounds[shape]
+        min_x, min_y, max_x, max_y = areas.bounds[shape]
         # The margins take in crossings that rounding has put just outside the bounds.
         start = _columns_up_to(min_x - 1, left, width)
         stop = _columns_up_to(max_x + 2, left, width)

@@ -15,7 +15,7 @@ from layermill.gis.tiles import Shape, Window
 from layermill.gis.vector.reader import VectorLike, read_area, shapes_on_grid
 
 if TYPE_CHECKING:
-    from layermill.gis.ops.filling import Rings
+    from layermill.gis.ops.filling import Areas
 
 _AREAS = (shapely.GeometryType.POLYGON, shapely.GeometryType.MULTIPOLYGON)
 
@@ -51,10 +51,10 @@ class Rasterized:
         return np.isin(shapely.get_type_id(self.shapes), _AREAS)
 
     @cached_property
-    def _rings(self) -> "Rings":
-        from layermill.gis.ops.filling import Rings
+    def _areas(self) -> "Areas":
+        from layermill.gis.ops.filling import Areas
 
-        return Rings.of(np.where(self._is_area, self.shapes, shapely.Polygon()))
+        return Areas.of(np.where(self._is_area, self.shapes, shapely.Polygon()))
 
     @cached_property
     def _table(self) -> np.ndarray:
@@ -66,7 +66,7 @@ class Rasterized:
         if not len(near) or 0 in window.shape:
             return np.zeros(window.shape, self.values.dtype)
         is_area = self._is_area[near]
-        numbers = self._rings.filled(near[is_area], window) if is_area.any() else np.int32(0)
+        numbers = self._areas.filled(near[is_area], window) if is_area.any() else np.int32(0)
         if not is_area.all():
             numbers = np.maximum(numbers, self._drawn_by_gdal(near[~is_area], window))
         return self._table.take(numbers)
