@@ -41,7 +41,9 @@ def test_buildings_in_batches_through_the_lanes_are_those_of_onnxruntime(data, m
     one_by_one = buildings.run(image, model=replace(buildings.Model.load())).outlines
     monkeypatch.setattr(inference, "batch_size", lambda device: 4)
     expected = buildings.run(image, model=replace(buildings.Model.load())).outlines
-    monkeypatch.setattr(runtime, "uses_gpu", lambda device: True)
+    for module in (runtime, inference, buildings.model):
+        monkeypatch.setattr(module, "uses_gpu", lambda device: True)
+    monkeypatch.setattr("layermill.buildings.imagery.view.View.planes", None)  # torch resamples instead
     model = replace(buildings.Model.load())  # a copy has no predictor yet
     one, many = (buildings.run(image, model=model, jobs=jobs).outlines for jobs in (1, 4))
     assert any(thread.name.startswith("layermill-cpu") for thread in threading.enumerate())

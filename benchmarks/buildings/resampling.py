@@ -15,11 +15,10 @@ from layermill import buildings
 def resized_by_gdal(pixels, corners, shape, method):
     (left, top), (right, bottom) = corners
     rows, columns = shape
-    source = np.moveaxis(np.atleast_3d(pixels).astype(np.uint8), 2, 0)
-    resized = np.zeros((len(source), rows, columns), np.uint8)
+    resized = np.zeros(shape, np.uint8)
     north_up = Affine.scale(2, -2)  # GDAL takes an identity for no georeferencing
     reproject(
-        source,
+        pixels.view(np.uint8),
         resized,
         src_transform=north_up,
         dst_transform=north_up @ Affine((right - left) / columns, 0, left, 0, (bottom - top) / rows, top),
@@ -27,7 +26,7 @@ def resized_by_gdal(pixels, corners, shape, method):
         dst_crs="EPSG:3857",
         resampling=Resampling.cubic if method == Image.Resampling.BICUBIC else Resampling.nearest,
     )
-    return resized[0] > 0 if pixels.ndim == 2 else np.ascontiguousarray(np.moveaxis(resized, 0, 2))
+    return resized.astype(pixels.dtype, copy=False)
 
 
 def cost(image):

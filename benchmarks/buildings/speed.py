@@ -7,6 +7,7 @@ import math
 import os
 import sys
 import time
+from functools import partial
 from unittest import mock
 
 import numpy as np
@@ -16,12 +17,16 @@ from benchmarks.clusters import seconds_on_workers
 from benchmarks.measuring import LAYERMILL, best_seconds, data, mirrored, process_cost, scratch, target
 from layermill import buildings, open_raster
 from layermill.buildings.model import Model
+from layermill.buildings.net import inference
+from layermill.buildings.net.deeplab import EXAMPLE
 from layermill.buildings.net.pyramids import conv_bn_relu
 from layermill.buildings.polygons.metrics import matches
 from layermill.gis.parallel.runner import available_cores
 from layermill.nets.devices import choose_device
 from layermill.nets.encoders import residual_block
+from layermill.nets.gpu import predictor_on
 from layermill.nets.ops import PRECISION_VARIABLE
+from layermill.nets.resampling import resampling_first
 from layermill.nets.torch_ops import Network
 
 TOWN = data("buildings", "banepa_town", "banepa_town.tif")
@@ -127,25 +132,30 @@ def device():
 
 
 def feeding():
-    """All but the network, whose outputs are replayed: the most that this CPU could ask of a GPU."""
-    predict, outputs = Model.load().predictor("cpu"), {}
+    """All but what a GPU would do, whose outputs are replayed: the most that this CPU could ask of one."""
+    model, outputs = Model.load(), {}
+    network = Network(partial(resampling_first, model.definition.as_bytes), EXAMPLE, model.arrays)
+    predict = predictor_on(choose_device("cpu"), network)
 
-    def replayed(images):
+    def replayed(images, *taps):
         key = images[..., ::64, ::64].tobytes()
         if key not in outputs:
-            outputs[key] = predict(images)
+            outputs[key] = predict(images, *taps)
         return outputs[key]
 
     megapixels = math.prod(open_raster(TOWN).shape) / 1e6
-    with mock.patch.object(Model, "predictor", return_value=replayed):
-        to_polygons(TOWN, device="cpu")
+    with (
+        mock.patch.object(Model, "predictor", return_value=replayed),
+        mock.patch.multiple(inference, uses_gpu=lambda device: True, batch_size=lambda device: 4),
+    ):
+        to_polygons(TOWN)
         started = time.process_time(), time.thread_time()
-        seconds = best_seconds(lambda: to_polygons(TOWN, device="cpu"), 3)
-    target(
-        f"MP/s from file to polygons on {available_cores()} cores, without the network", megapixels / seconds
-    )
-    target("MP for each second of CPU time", 3 * megapixels / (time.process_time() - started[0]))
-    target("MP for each second of the main thread's", 3 * megapixels / (time.thread_time() - started[1]))
+        seconds = best_seconds(lambda: to_polygons(TOWN), 3)
+    cpu_ms = 1000 * (time.process_time() - started[0]) / 3
+    main_ms = 1000 * (time.thread_time() - started[1]) / 3
+    target(f"MP/s from file to polygons on {available_cores()} cores, without the GPU", megapixels / seconds)
+    target("ms of CPU time a MP", cpu_ms / megapixels, at_most=160)  # 100 MP/s on 16 cores
+    target("ms of the main thread's a MP", main_ms / megapixels, at_most=10)
 
 
 def gigapixel():

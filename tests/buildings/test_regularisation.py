@@ -1,11 +1,16 @@
+from functools import cache
+from itertools import product
+
 import numpy as np
 import pytest
 import shapely
 from shapely import affinity
 
 from layermill.buildings import regularise
+from layermill.buildings.polygons import walls
 from layermill.buildings.polygons.footprints import patches
 from layermill.buildings.polygons.metrics import overlaps, right_angles, vertex_counts
+from layermill.buildings.polygons.spacing import Spaced
 from layermill.gis.ops.rasterize import Rasterized
 
 
@@ -64,3 +69,27 @@ def test_a_vague_outline_loses_its_notch():
     notched = np.array([shapely.box(0, 0, 60, 40) - shapely.box(48, 32, 60, 40)])
     sharp, vague = (regularise(notched, 2.8, vagueness=np.array([factor]))[0] for factor in (1, 2.5))
     assert (len(sharp.exterior.coords) - 1, len(vague.exterior.coords) - 1) == (6, 4)
+
+
+def test_the_walls_are_the_cheapest_of_all_cuts():
+    """The search skips starts that cannot win. This one tries them all."""
+    random = np.random.default_rng(0)
+    steps = np.exp(1j * np.pi / 4 * random.integers(0, 8, 6)).repeat(random.integers(4, 16, 6))
+    points = 0.6 * np.cumsum(steps) + random.normal(0, 0.3, (len(steps), 2)) @ [1, 1j]
+
+    def cost(start, stop, kind, before):
+        scatter = np.cov([points[start:stop].real, points[start:stop].imag]) * (stop - start - 1)
+        misfit = (scatter[1, 1], scatter[0, 0], np.linalg.eigvalsh(scatter)[0])[kind]
+        return 0.6 * misfit + (2, 2, 7)[kind] + 2 * (kind == before != walls.OBLIQUE)
+
+    @cache
+    def least(start, before):
+        cuts = product(range(start + 2, len(points) + 1), range(3))
+        totals = (cost(start, stop, kind, before) + least(stop, kind) for stop, kind in cuts)
+        return 0 if start == len(points) else min(totals, default=np.inf)
+
+    starts, kinds = walls.cheapest_walls(Spaced(points, np.array([0, len(points)]), np.array([0.6])))
+    assert len(starts) > 3
+    assert sum(map(cost, starts, [*starts[1:], len(points)], kinds, [None, *kinds])) == pytest.approx(
+        least(0, None)
+    )

@@ -42,11 +42,10 @@ class RunJob:
         sides_m = ground_pixel_m(raster, self.resolution)
         warnings = resolution_warnings(raster.name, sides_m, self.model.pixel_m, self.model.coarsest_m)
         view = view_of(raster, self.model.pixel_m, sides_m)
-        outlines, confidence, body = extract(view, self.model, self.device, runner)
+        outlines, confidence, area_m2, body = extract(view, self.model, self.device, runner)
         kept = confidence >= self.min_confidence
-        return Buildings(
-            view, outlines, confidence, kept, body, self.provenance(image, raster), warnings, self.parcels
-        )
+        provenance = self.provenance(image, raster)
+        return Buildings(view, outlines, confidence, area_m2, kept, body, provenance, warnings, self.parcels)
 
     def provenance(self, *sources: object) -> Provenance:
         """Record this call on some inputs."""

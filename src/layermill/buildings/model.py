@@ -2,6 +2,7 @@
 
 import threading
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -17,7 +18,8 @@ from layermill.errors import OptionError
 from layermill.gis.files import PathLike, Provenance
 from layermill.gis.parallel.runner import Runner
 from layermill.learn.modelfile import Arrays, Header, StoredModel, rebuilding
-from layermill.nets.runtime import Predictor, load_predictor
+from layermill.nets.resampling import resampling_first
+from layermill.nets.runtime import Predictor, load_predictor, uses_gpu
 from layermill.report.figures import curves
 from layermill.report.page import Page
 from layermill.report.result import Result
@@ -103,9 +105,10 @@ class Model(StoredModel, Result):
 
     def predictor(self, device: str) -> Predictor:
         """Return the function from images to maps in bytes. It is built once, and shared by all threads."""
+        device = device if uses_gpu(device) else "cpu"  # what `auto` means may change between calls
         with _NETWORK_LOCK, rebuilding(self.path or "the model"):
             if device not in self._predictors:
-                define = self.definition.as_bytes
+                define = partial(resampling_first, self.definition.as_bytes)
                 self._predictors[device] = load_predictor(
                     define, self.arrays, [calibration_images()], device, int8=True, headroom=1.0
                 )

@@ -19,7 +19,6 @@ from layermill.buildings.polygons.footprints import LAYER, Footprints, patches
 from layermill.buildings.register.parcels import Parcels, count_outside
 from layermill.errors import OptionError
 from layermill.gis.files import PathLike, Provenance, check_output
-from layermill.gis.georef.ground import areas_m2
 from layermill.gis.ops.common_ground import MAPPED_LAYER, mapped_layer
 from layermill.gis.ops.rasterize import shape_mask
 from layermill.gis.planes import Computed, Plane
@@ -57,6 +56,8 @@ class Buildings(Result):
         All candidates, in the view's pixels. A candidate's position is its id, from 0.
     confidence : ndarray
         The mean building probability within each candidate, adjusted for its size.
+    area_m2 : ndarray
+        The area of each candidate on the ground.
     kept : ndarray of bool
         Which candidates count as buildings.
     body : Plane
@@ -75,6 +76,7 @@ class Buildings(Result):
     view: View
     stored_outlines: StoredShapes
     confidence: np.ndarray
+    area_m2: np.ndarray
     kept: np.ndarray
     body: Plane
     provenance: Provenance
@@ -124,15 +126,16 @@ class Buildings(Result):
     @cached_property
     def _fields(self) -> pd.DataFrame:
         """`candidates` without their shapes, of which only a batch is held at a time."""
-        tables = []
-        for ids, outlines in self.stored_outlines.batches():
-            table = self._features(pd.DataFrame({"confidence": self.confidence[ids]}), outlines)
-            table.insert(1, "area_m2", areas_m2(table.geometry.to_numpy(), self.view.grid.crs))
-            tables.append((self.parcels.joined(table) if self.parcels else table).drop(columns="geometry"))
-        return pd.concat(tables, ignore_index=True)
+        fields = pd.DataFrame({"confidence": self.confidence, "area_m2": self.area_m2})
+        if not self.parcels:
+            return fields
+        batches = (
+            self._features(fields.iloc[ids], outlines) for ids, outlines in self.stored_outlines.batches()
+        )
+        return pd.concat(self.parcels.joined(batch).drop(columns="geometry") for batch in batches)
 
     def _features(self, fields: pd.DataFrame, outlines: np.ndarray) -> gpd.GeoDataFrame:
-        return gpd.GeoDataFrame(fields.copy(), geometry=self._to_world(outlines), crs=self.view.grid.crs)
+        return gpd.GeoDataFrame(fields.copy(), geometry=self.view.to_world(outlines), crs=self.view.grid.crs)
 
     def _building_batches(self) -> Iterator[gpd.GeoDataFrame]:
         for ids, outlines in self.stored_outlines.batches():
@@ -153,7 +156,7 @@ class Buildings(Result):
             cells = shapely.union_all(patches(has_data, smooth=True))
             area &= shapely.transform(cells, lambda xy: xy * CELL_PIXELS)
         # Added vertices let the straight sides bend with the georeferencing.
-        return self._to_world(shapely.segmentize(area, max(self.view.shape) / 16))
+        return self.view.to_world(shapely.segmentize(area, max(self.view.shape) / 16))
 
     @property
     def footprints(self) -> Footprints:
@@ -180,7 +183,7 @@ class Buildings(Result):
         summary = {
             "buildings": len(self),
             "worth_a_look": int(self._doubtful.sum()),
-            "area_m2": float(self._fields["area_m2"][self.kept].sum()),
+            "area_m2": float(self.area_m2[self.kept].sum()),
             "units": self.view.grid.units,
         }
         if self.parcels:
@@ -215,8 +218,10 @@ class Buildings(Result):
         """
         check_output(path, (".gpkg",), overwrite=overwrite, inputs=self.provenance.inputs)
         status = dict.fromkeys(accept, "accepted") | dict.fromkeys(reject, "rejected")
-        reviewed = self.candidates.loc[list(status), ["geometry"]].assign(status=list(status.values()))
-        layer = Layer(reviewed.reset_index(drop=True), kind="Polygon")
+        reviewed = self._features(
+            pd.DataFrame({"status": list(status.values())}), self.outlines[list(status)]
+        )
+        layer = Layer(reviewed, kind="Polygon")
         write_layers(path, {LAYER: layer}, self.provenance, overwrite=overwrite)
 
     def picture(self) -> np.ndarray:
@@ -240,9 +245,6 @@ class Buildings(Result):
     @property
     def _doubtful(self) -> np.ndarray:
         return self.kept & (self.confidence < SURE_FROM)
-
-    def _to_world(self, shapes: Any) -> Any:
-        return self.view.grid.shapes_to_world(self.view.to_image(shapes))
 
     def _outlines_by_colour(self) -> dict[str, np.ndarray]:
         return {

@@ -1,6 +1,7 @@
 """Running a network over an image of any size, tile by tile."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -49,6 +50,17 @@ def padded(pixels: np.ndarray, stride: int) -> np.ndarray:
     if rows % stride or columns % stride:
         return np.pad(pixels, ((0, 0), (0, -rows % stride), (0, -columns % stride)), mode="symmetric")
     return pixels
+
+
+def stacked(arrays: Sequence[np.ndarray]) -> np.ndarray:
+    """Make a batch of arrays. Any that is smaller than the others is filled out with zeros."""
+    if len(arrays) == 1:
+        return arrays[0][None]
+    largest = np.max([array.shape for array in arrays], axis=0)
+    batch = np.zeros((len(arrays), *largest), arrays[0].dtype)
+    for slot, array in zip(batch, arrays, strict=True):
+        slot[*map(slice, array.shape)] = array
+    return batch
 
 
 def predict(predictor: Predictor, pixels: np.ndarray, *extra: np.ndarray, stride: int = 16) -> np.ndarray:

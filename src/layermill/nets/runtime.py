@@ -85,8 +85,11 @@ def batch_size(device: str) -> int:
 
 
 def _torch_may_have_gpu() -> bool:
-    if sys.modules.get("torch"):
-        return True
+    return bool(sys.modules.get("torch")) or _is_gpu_build_installed()
+
+
+@cache
+def _is_gpu_build_installed() -> bool:
     try:
         return not metadata.version("torch").endswith("+cpu")
     except metadata.PackageNotFoundError:

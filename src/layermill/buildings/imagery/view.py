@@ -4,7 +4,7 @@ import logging
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import shapely
@@ -18,6 +18,7 @@ from layermill.gis.limits import MAX_PIXELS
 from layermill.gis.raster.image import Raster
 from layermill.gis.raster.pictures import Picture, stretched, true_colour
 from layermill.gis.tiles import Shape, Window, overview_shape
+from layermill.nets.resampling import BICUBIC_RADIUS
 
 log = logging.getLogger(__name__)
 
@@ -29,9 +30,19 @@ COARSEST_M = 4.0
 _MEDIAN_BRIGHTNESS = 0.42
 _DARKEST_MEDIAN = 0.1  # limits that lift
 _CLIPPED_PERCENT = 0.5  # at each end of the stretch
-_BICUBIC_RADIUS = 2  # pixels
 #: Averaging whole blocks leaves at least this factor of shrinking to the bicubic filter.
 _LEAST_BICUBIC_SHRINK = 1.5
+
+
+class Unresampled(NamedTuple):
+    """What the bicubic filter needs to make a window of a view."""
+
+    #: The colours under the window and around it, as (3, rows, columns).
+    planes: np.ndarray
+    #: The (x, y) of the window's top left and bottom right among those, which may lie between pixels.
+    corners: np.ndarray
+    #: Where the window itself has data.
+    valid: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,6 +77,11 @@ class View:
         return np.divide(self.grid.shape, self.shape)[::-1]
 
     @property
+    def is_resampled(self) -> bool:
+        """Whether the view's pixels differ from the image's."""
+        return self.shape != self.grid.shape
+
+    @property
     def frame(self) -> shapely.Polygon:
         """The view's whole extent, in its own pixels."""
         return box_of(Window.whole(self.shape))
@@ -74,7 +90,7 @@ class View:
     def median_brightness(self) -> float:
         """The brightness of a typical pixel, from 0 to 255."""
         rgb, valid = self._read_image(Window.whole(self.grid.shape), overview_shape(self.grid.shape, 256))
-        return float(np.median(rgb[valid].mean(axis=1)))
+        return float(np.median(rgb[:, valid].mean(axis=0)))
 
     def at_pixel_size(self, pixel_m: float) -> "View":
         """Return a view of the same image with pixels of `pixel_m` metres."""
@@ -85,6 +101,10 @@ class View:
     def to_image(self, shapes: Any) -> Any:
         """Convert geometries from the view's pixels to the image's."""
         return shapely.transform(shapes, lambda xy: xy * self.scale)
+
+    def to_world(self, shapes: Any) -> Any:
+        """Convert geometries from the view's pixels to the image's CRS."""
+        return self.grid.shapes_to_world(self.to_image(shapes))
 
     def from_image(self, shapes: Any) -> Any:
         """Convert geometries from the image's pixels to the view's."""
@@ -100,37 +120,44 @@ class View:
         valid : ndarray of bool, (rows, columns)
             Where there is data.
         """
-        if self.shape == self.grid.shape:
+        planes, valid = self.planes(window)
+        return np.stack(list(planes), axis=2), valid
+
+    def planes(self, window: Window) -> tuple[np.ndarray, np.ndarray]:
+        """Read a window as `read` does, but with its colours first: (3, rows, columns)."""
+        if not self.is_resampled:
             return self._read_image(window)
-        return self._read_resampled(window)
+        planes, corners, valid = self.unresampled(window)
+        resized = [_resized(plane, corners, window.shape, Image.Resampling.BICUBIC) for plane in planes]
+        return np.stack(resized), valid
 
-    def _read_image(self, window: Window, shape: Shape | None = None) -> tuple[np.ndarray, np.ndarray]:
-        """Read a window of the image's own pixels, averaged down to `shape` if that is given."""
-        rgb, valid = self.picture.read(window, shape)
-        if self.gamma != 1:
-            curve = (255 * np.linspace(0, 1, 256) ** self.gamma + 0.5).astype(np.uint8)
-            rgb = curve[rgb]
-        if not valid.all():
-            rgb[~valid] = NODATA_RGB
-        return rgb, valid
-
-    def _read_resampled(self, window: Window) -> tuple[np.ndarray, np.ndarray]:
+    def unresampled(self, window: Window) -> Unresampled:
+        """Read what lies under a window of the view, and leave its colours for the caller to resample."""
         # GDAL first averages whole blocks of a very fine image, so that memory follows the window.
         block = max(int(self.scale.min() / _LEAST_BICUBIC_SHRINK), 1)
         corners = np.array([[window.left, window.top], [window.right, window.bottom]]) * self.scale
         source = self._blocks_around(corners, block)
         rows, columns = source.shape
-        rgb, valid = self._read_image(source, (math.ceil(rows / block), math.ceil(columns / block)))
+        planes, valid = self._read_image(source, (math.ceil(rows / block), math.ceil(columns / block)))
 
         corners = np.minimum((corners - [source.left, source.top]) / block, valid.shape[::-1])
-        rgb = _resized(rgb, corners, window.shape, Image.Resampling.BICUBIC)
         if valid.all():
-            return rgb, np.ones(window.shape, bool)
-        return rgb, _resized(valid, corners, window.shape, Image.Resampling.NEAREST)
+            return Unresampled(planes, corners, np.ones(window.shape, bool))
+        return Unresampled(planes, corners, _resized(valid, corners, window.shape, Image.Resampling.NEAREST))
+
+    def _read_image(self, window: Window, shape: Shape | None = None) -> tuple[np.ndarray, np.ndarray]:
+        """Read a window of the image's own pixels as planes, averaged down to `shape` if that is given."""
+        planes, valid = self.picture.planes(window, shape)
+        if self.gamma != 1:
+            curve = (255 * np.linspace(0, 1, 256) ** self.gamma + 0.5).astype(np.uint8)
+            planes = curve.take(planes)
+        if not valid.all():
+            planes = np.where(valid, planes, np.array(NODATA_RGB, np.uint8)[:, None, None])
+        return planes, valid
 
     def _blocks_around(self, corners: np.ndarray, block: int) -> Window:
         """Return the image's whole blocks that the bicubic filter reads for the box between two corners."""
-        margin = math.ceil(_BICUBIC_RADIUS * max(self.scale.max() / block, 1)) + 1
+        margin = math.ceil(BICUBIC_RADIUS * max(self.scale.max() / block, 1)) + 1
         left, top = (corners[0] // block - margin).astype(int) * block
         right, bottom = (corners[1] // block + margin).astype(int) * block
         whole_blocks = tuple(side // block * block or side for side in self.grid.shape)
@@ -140,7 +167,7 @@ class View:
 def _resized(pixels: np.ndarray, corners: np.ndarray, shape: Shape, method: Image.Resampling) -> np.ndarray:
     """Resample the box between two (x, y) corners, which may lie between pixels, to `shape`."""
     # GDAL's warper makes `run` slower: see benchmarks/buildings/resampling.py.
-    return np.array(Image.fromarray(pixels).resize(shape[::-1], method, tuple(corners.ravel())))
+    return np.asarray(Image.fromarray(pixels).resize(shape[::-1], method, tuple(corners.ravel())))
 
 
 def box_of(window: Window) -> shapely.Polygon:

@@ -13,8 +13,9 @@ from layermill.buildings.net.deeplab import STRIDE
 from layermill.buildings.net.targets import BODY, CELL_PIXELS, MapTile, in_cells
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.tiles import Window, spans
-from layermill.nets.inference import Tiling, padded
-from layermill.nets.runtime import Predictor, batch_size
+from layermill.nets.inference import Tiling, padded, stacked
+from layermill.nets.resampling import bicubic_taps
+from layermill.nets.runtime import Predictor, batch_size, uses_gpu
 
 TILING = Tiling(size=896, margin=64, stride=STRIDE)
 
@@ -23,7 +24,7 @@ class Detector(Protocol):
     """What inference needs of a model. To run on a cluster, it must also pickle."""
 
     def predictor(self, device: str) -> Predictor:
-        """Return the function from images to maps in bytes, ready on a device."""
+        """Return the function from images to maps in bytes, ready on a device. See `resampling_first`."""
 
 
 def predict_maps(
@@ -68,19 +69,43 @@ def _predict_tiles(
     view: View, model: Detector, device: str, framed: Sequence[tuple[Window, Window]]
 ) -> list[MapTile]:
     """Given tiles with their contexts, return the maps of those that hold any data."""
-    images = []
+    read = _read_unresampled if view.is_resampled and uses_gpu(device) else _read
+    inputs = []
     with_data = []
     for tile, context in framed:
-        rgb, valid = view.read(context)
+        arrays, valid = read(view, context)
         valid_cells = valid[tile.within(context)][::CELL_PIXELS, ::CELL_PIXELS]
         if valid_cells.any():
-            images.append(padded(rgb.transpose(2, 0, 1), STRIDE))
+            inputs.append(arrays)
             with_data.append((in_cells(tile), in_cells(context), valid_cells))
-    if not images:
+    if not inputs:
         return []
-    (batch,) = model.predictor(device)(np.stack(images))
-    np.maximum(batch[:, BODY], 1, out=batch[:, BODY])  # 0 is kept for missing data
+    (batch,) = model.predictor(device)(*map(stacked, zip(*inputs, strict=True)))
     return [
-        MapTile(cells, maps[:, *cells.within(context)] * valid_cells)
+        MapTile(cells, _masked(maps[:, *cells.within(context)], valid_cells))
         for maps, (cells, context, valid_cells) in zip(batch, with_data, strict=True)
     ]
+
+
+def _read(view: View, window: Window) -> tuple[list[np.ndarray], np.ndarray]:
+    """Return the network's inputs for a window, and where it has data."""
+    planes, valid = view.planes(window)
+    return [padded(planes, STRIDE)], valid
+
+
+def _read_unresampled(view: View, window: Window) -> tuple[list[np.ndarray], np.ndarray]:
+    """Do as `_read`, but leave the resampling and the padding to the GPU."""
+    planes, ((left, top), (right, bottom)), valid = view.unresampled(window)
+    rows, columns = window.shape
+    across = bicubic_taps(left, right, planes.shape[2], columns, STRIDE)
+    down = bicubic_taps(top, bottom, planes.shape[1], rows, STRIDE)
+    return [planes, *across, *down], valid
+
+
+def _masked(maps: np.ndarray, valid: np.ndarray) -> np.ndarray:
+    """Return a copy of some maps that is 0 without data, and whose `BODY` is 0 nowhere else."""
+    maps = maps.copy()
+    np.maximum(maps[BODY], 1, out=maps[BODY])
+    if not valid.all():
+        maps *= valid
+    return maps

@@ -51,7 +51,7 @@ def _cross(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 
 def _lines(points: np.ndarray, starts: np.ndarray, kinds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the mean of each wall's points, and its unit heading. An oblique one takes their principal axis."""
+    """Return each wall's mean point and unit heading. An oblique one follows its points' principal axis."""
     counts = np.diff(starts, append=len(points))
     means = np.add.reduceat(points, starts) / counts
     # A square has twice the angle, so that points on opposite sides of the mean add up.
@@ -65,7 +65,7 @@ def _projections(points: np.ndarray, means: np.ndarray, headings: np.ndarray) ->
 
 
 def _crossings(rings: Spaced) -> Corners:
-    """Find where each wall crosses the one before. If that is far from the outline, a short step joins them."""
+    """Find where each wall crosses the one before. If that is far from the outline, a step joins them."""
     starts, kinds = cheapest_walls(rings)
     means, headings = _lines(rings.points, starts, kinds)
     ring = np.searchsorted(rings.offsets, starts, side="right") - 1

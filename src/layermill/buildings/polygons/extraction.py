@@ -15,16 +15,16 @@ from layermill.buildings.imagery.view import View
 from layermill.buildings.net.inference import Detector, predict_maps
 from layermill.buildings.net.targets import MapTile, in_cells
 from layermill.buildings.polygons.instances import Finished, Instances, finished_buildings, instances_of
-from layermill.buildings.polygons.neighbours import align_directions, largest_parts, overlapping_groups
+from layermill.buildings.polygons.neighbours import largest_parts, overlapping_groups
 from layermill.buildings.polygons.regularisation import (
     BATCH_POLYGONS,
     MOST_BOUNDS_CHANGE,
-    fit_outlines,
     parted,
-    wall_directions,
+    straightened,
 )
 from layermill.buildings.polygons.tables import joined, rows_of
 from layermill.buildings.polygons.watershed import Pieces
+from layermill.gis.georef.ground import areas_m2
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.planes import Plane, new_plane
 from layermill.gis.tiles import Window
@@ -43,6 +43,8 @@ class Candidates(NamedTuple):
     outlines: StoredShapes
     #: The mean building probability within each, adjusted for its size.
     confidence: np.ndarray
+    #: The area of each on the ground.
+    area_m2: np.ndarray
     #: The building probability of each cell, from 1 to 255, and 0 where there is no data.
     body: Plane
 
@@ -78,10 +80,12 @@ def candidates_in(predicted: Iterable[MapTile], view: View, runner: Runner) -> C
     fitted = runner.pipeline(partial(_fitted, view), _neighbourhoods(finished))
     outlines = StoredShapes()
     confidence = []
-    for batch in runner.pipeline(partial(_parted, view), _in_whole_groups(fitted)):
+    area_m2 = []
+    for batch, batch_m2 in runner.pipeline(partial(_parted, view), _in_whole_groups(fitted)):
         outlines.extend(batch.polygons)
         confidence.append(batch.confidence)
-    return Candidates(outlines, np.concatenate(confidence), body)
+        area_m2.append(batch_m2)
+    return Candidates(outlines, np.concatenate(confidence), np.concatenate(area_m2), body)
 
 
 def _neighbourhoods(finished: Iterable[Finished]) -> Iterator[_Neighbourhood]:
@@ -111,24 +115,25 @@ def _neighbourhoods(finished: Iterable[Finished]) -> Iterator[_Neighbourhood]:
 
 def _whole(groups: np.ndarray, chosen: np.ndarray) -> np.ndarray:
     """Mark the `chosen` members, and all others of their groups."""
-    return np.isin(groups, groups[chosen])
+    is_chosen = np.zeros(groups.max(initial=0) + 1, bool)
+    is_chosen[groups[chosen]] = True
+    return is_chosen[groups]
 
 
 def _fitted(view: View, batch: _Neighbourhood) -> tuple[_Outlines, float]:
     """Straighten a batch's own buildings, and give the row above which no later outline reaches."""
     nearby = instances_of(batch.pieces)
-    directions = wall_directions(nearby.polygons, nearby.directions, TOLERANCE_PIXELS)
-    aligned = nearby._replace(directions=align_directions(nearby.polygons, directions, TOLERANCE_PIXELS))
-    own = rows_of(aligned, np.isin(nearby.numbers, batch.numbers))
-    polygons = fit_outlines(own.polygons, own.directions, _tolerances(view, own.confidence))
-    furthest_move = MOST_BOUNDS_CHANGE * _tolerances(view, np.zeros(1)).item()
-    return _Outlines(polygons, _confidence(own).round(3)), batch.frontier - furthest_move
+    is_own = np.isin(nearby.numbers, batch.numbers)
+    vagueness = _vagueness(view, nearby.confidence)
+    polygons = straightened(nearby.polygons, nearby.directions, TOLERANCE_PIXELS, vagueness, is_own)
+    furthest_move = MOST_BOUNDS_CHANGE * TOLERANCE_PIXELS * _vagueness(view, np.zeros(1)).item()
+    return _Outlines(polygons, _confidence(nearby)[is_own].round(3)), batch.frontier - furthest_move
 
 
-def _tolerances(view: View, confidence: np.ndarray) -> np.ndarray:
+def _vagueness(view: View, confidence: np.ndarray) -> np.ndarray:
     """An outline is as vague as the source's pixels are coarse and the network is unsure."""
     enlargement = max(1 / view.scale.min(), 1)
-    return TOLERANCE_PIXELS * (np.sqrt(enlargement) * (2 - confidence))
+    return np.sqrt(enlargement) * (2 - confidence)
 
 
 def _confidence(instances: Instances) -> np.ndarray:
@@ -154,9 +159,11 @@ def _in_whole_groups(fitted: Iterable[tuple[_Outlines, float]]) -> Iterator[_Out
         held = [rows_of(outlines, is_waiting)]
 
 
-def _parted(view: View, batch: _Outlines) -> _Outlines:
+def _parted(view: View, batch: _Outlines) -> tuple[_Outlines, np.ndarray]:
+    """Return a batch's final outlines, and their areas on the ground."""
     polygons = _clipped(parted(batch.polygons, TOLERANCE_PIXELS), view.frame)
-    return rows_of(batch._replace(polygons=polygons), shapely.area(polygons) > 0)
+    final = rows_of(batch._replace(polygons=polygons), shapely.area(polygons) > 0)
+    return final, areas_m2(view.to_world(final.polygons), view.grid.crs)
 
 
 def _clipped(outlines: np.ndarray, frame: shapely.Polygon) -> np.ndarray:

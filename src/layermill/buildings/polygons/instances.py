@@ -183,7 +183,7 @@ def _dissolve(polygons: np.ndarray, building_of_piece: np.ndarray) -> np.ndarray
     for count in np.unique(counts[counts > 1]):
         alike = counts == count
         pieces = polygons[order[starts[alike, None] + np.arange(count)]]
-        buildings[alike] = shapely.simplify(shapely.union_all(pieces, axis=1), 0)
+        buildings[alike] = shapely.simplify(shapely.union_all(pieces, axis=1), 0, preserve_topology=False)
     return shapely.orient_polygons(buildings)
 
 

@@ -37,7 +37,9 @@ def align_directions(polygons: np.ndarray, directions: np.ndarray, tolerance: fl
     phases = np.exp(4j * directions)
     pairs = _close_bounds(polygons, tolerance / 2)
     pairs = pairs[:, np.abs(np.angle(phases[pairs[0]] / phases[pairs[1]])) < 4 * _ALIGNED_WITHIN]
-    pairs = pairs[:, shapely.dwithin(*polygons[pairs], tolerance / 2)]
+    prepared = shapely.force_2d(polygons[pairs[0]])  # copies, as other threads may use these polygons too
+    shapely.prepare(prepared)
+    pairs = pairs[:, shapely.dwithin(prepared, polygons[pairs[1]], tolerance / 2)]
     weighted = phases * shapely.area(polygons)
     sums = weighted.copy()
     np.add.at(sums, pairs.ravel(), weighted[pairs[::-1].ravel()])
@@ -51,11 +53,15 @@ def overlapping_groups(polygons: np.ndarray, tolerance: float) -> np.ndarray:
     return connected_components(len(polygons), pairs.T[shapely.dwithin(*polygons[pairs], reach)])
 
 
+def surroundings(polygons: np.ndarray, distance: float) -> np.ndarray:
+    """Return each polygon's bounding box, grown by a distance."""
+    left, top, right, bottom = shapely.bounds(polygons).T
+    return shapely.box(left - distance, top - distance, right + distance, bottom + distance)
+
+
 def _close_bounds(polygons: np.ndarray, distance: float) -> np.ndarray:
     """Return (2, pairs): each pair of polygons whose bounds lie within a distance, once and in order."""
-    left, top, right, bottom = shapely.bounds(polygons).T
-    surroundings = shapely.box(left - distance, top - distance, right + distance, bottom + distance)
-    pairs = shapely.STRtree(polygons).query(surroundings)
+    pairs = shapely.STRtree(polygons).query(surroundings(polygons, distance))
     pairs = pairs[:, pairs[0] < pairs[1]]
     return pairs[:, np.lexsort(pairs[::-1])]
 

@@ -3,13 +3,18 @@
 import numpy as np
 import shapely
 
-from layermill.buildings.polygons.metrics import corners_of
-from layermill.buildings.polygons.neighbours import align_directions, largest_parts, remove_overlaps
-from layermill.buildings.polygons.spacing import Spaced
 from layermill.buildings.polygons.corners import fit_corners
 from layermill.buildings.polygons.directions import main_directions
-from layermill.gis.ops.rings import Rings
+from layermill.buildings.polygons.metrics import corners_of
+from layermill.buildings.polygons.neighbours import (
+    align_directions,
+    largest_parts,
+    remove_overlaps,
+    surroundings,
+)
+from layermill.buildings.polygons.spacing import Spaced
 from layermill.errors import OptionError
+from layermill.gis.ops.rings import Rings
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.tiles import spans
 
@@ -21,7 +26,7 @@ _SPIKE_TURN_DEG = 145
 _MOST_SPIKE_SHARE = 0.1
 _SMALLEST_COURTYARD = 16.0  # in squared tolerances
 _STAGE = "Straightening outlines"
-BATCH_POLYGONS = 512  # fitting makes several copies of the rings, so memory follows this
+BATCH_POLYGONS = 1024  # fitting makes several copies of the rings, so memory follows this
 
 
 def regularise(
@@ -67,16 +72,39 @@ def regularise(
         raise OptionError("regularise takes single polygons, and a tolerance above 0.")
     if not len(polygons):
         return polygons
-    threads = (runner or Runner()).local
-    chunks = spans(len(polygons), BATCH_POLYGONS)
-
     hints = np.full(len(polygons), np.nan) if directions is None else np.asarray(directions, float)
-    tolerances = tolerance * (np.ones(len(polygons)) if vagueness is None else vagueness)
+    factors = np.ones(len(polygons)) if vagueness is None else np.asarray(vagueness, float)
+    index = shapely.STRtree(polygons)
 
-    by_chunk = threads.map(lambda at: wall_directions(polygons[at], hints[at], tolerance), chunks, _STAGE)
-    angles = align_directions(polygons, np.concatenate(list(by_chunk)), tolerance)
-    by_chunk = threads.map(lambda at: fit_outlines(polygons[at], angles[at], tolerances[at]), chunks, _STAGE)
-    return parted(np.concatenate(list(by_chunk)), tolerance)
+    def with_neighbours(batch: slice) -> np.ndarray:
+        own = np.arange(len(polygons))[batch]
+        near = np.union1d(own, index.query(surroundings(polygons[own], tolerance))[1])
+        return straightened(polygons[near], hints[near], tolerance, factors[near], np.isin(near, own))
+
+    fitted = (runner or Runner()).local.map(with_neighbours, spans(len(polygons), BATCH_POLYGONS), _STAGE)
+    return parted(np.concatenate(list(fitted)), tolerance)
+
+
+def straightened(
+    polygons: np.ndarray, hints: np.ndarray, tolerance: float, vagueness: np.ndarray, is_wanted: np.ndarray
+) -> np.ndarray:
+    """Give the wanted polygons straight walls, in line with their neighbours', which must all be given too.
+
+    `hints` are the directions of `regularise`, or NaN. Small holes are filled. The outlines may overlap.
+    """
+    if not is_wanted.any():
+        return polygons[:0]
+    rings = Rings.of(polygons)
+    origins = shapely.bounds(polygons)[:, :2]
+    exteriors = Spaced.of(rings.only(rings.is_first), origins, np.full(len(polygons), tolerance))
+    directions = align_directions(polygons, main_directions(exteriors, hints), tolerance)
+
+    tolerances = tolerance * vagueness
+    rings = rings.only(is_wanted[rings.shape_of_ring] & ~_is_small_hole(rings, tolerances))
+    fitted = _replace_bad_fits(
+        _fitted(rings, origins, directions, tolerances), polygons[is_wanted], tolerances[is_wanted]
+    )
+    return _remove_spikes(fitted, fill_notches=True)
 
 
 def parted(outlines: np.ndarray, tolerance: float) -> np.ndarray:
@@ -84,35 +112,24 @@ def parted(outlines: np.ndarray, tolerance: float) -> np.ndarray:
     return _remove_spikes(remove_overlaps(outlines, tolerance), fill_notches=False)
 
 
-def wall_directions(polygons: np.ndarray, hints: np.ndarray, tolerance: float) -> np.ndarray:
-    """Find how each polygon's walls run, in radians, from a hint of that or from NaN."""
-    rings = Rings.of(polygons)
-    origins = shapely.bounds(polygons)[:, :2]
-    exteriors = Spaced.of(rings.only(rings.is_first), origins, np.full(len(polygons), tolerance))
-    return main_directions(exteriors, hints)
+def _is_small_hole(rings: Rings, tolerances: np.ndarray) -> np.ndarray:
+    is_hole = ~rings.is_first
+    is_small = np.zeros_like(is_hole)
+    if is_hole.any():
+        holes = rings.only(is_hole)
+        areas = shapely.area(shapely.polygons(shapely.linearrings(holes.xy, indices=holes.ring_of_point)))
+        is_small[is_hole] = areas <= _SMALLEST_COURTYARD * tolerances[holes.shape_of_ring] ** 2
+    return is_small
 
 
-def fit_outlines(polygons: np.ndarray, directions: np.ndarray, tolerances: np.ndarray) -> np.ndarray:
-    """Give each polygon straight walls, without regard to its neighbours. Small holes are filled."""
-    if not len(polygons):
-        return polygons
-    rings = _without_small_holes(Rings.of(polygons), tolerances)
-    origins = shapely.bounds(polygons)[rings.shape_of_ring, :2]
-    units = tolerances[rings.shape_of_ring]
-    points, ring = fit_corners(Spaced.of(rings, origins, units), directions[rings.shape_of_ring])
-    corners = np.column_stack([points.real, points.imag]) * units[ring, None] + origins[ring]
-    fitted = shapely.polygons(shapely.linearrings(corners, indices=ring), indices=rings.shape_of_ring)
-    return _remove_spikes(_replace_bad_fits(fitted, polygons, tolerances), fill_notches=True)
-
-
-def _without_small_holes(rings: Rings, tolerances: np.ndarray) -> Rings:
-    is_kept = rings.is_first
-    if is_kept.all():
-        return rings
-    holes = rings.only(~is_kept)
-    hole_areas = shapely.area(shapely.polygons(shapely.linearrings(holes.xy, indices=holes.ring_of_point)))
-    is_kept[~is_kept] = hole_areas > _SMALLEST_COURTYARD * tolerances[holes.shape_of_ring] ** 2
-    return rings.only(is_kept)
+def _fitted(rings: Rings, origins: np.ndarray, directions: np.ndarray, tolerances: np.ndarray) -> np.ndarray:
+    """Return a polygon for each shape that has rings. The other arguments have an entry for every shape."""
+    origins, directions, tolerances = (
+        each[rings.shape_of_ring] for each in (origins, directions, tolerances)
+    )
+    points, ring = fit_corners(Spaced.of(rings, origins, tolerances), directions)
+    corners = np.column_stack([points.real, points.imag]) * tolerances[ring, None] + origins[ring]
+    return shapely.polygons(shapely.linearrings(corners, indices=ring), indices=np.cumsum(rings.is_first) - 1)
 
 
 def _replace_bad_fits(fitted: np.ndarray, traced: np.ndarray, tolerances: np.ndarray) -> np.ndarray:

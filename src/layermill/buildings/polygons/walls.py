@@ -42,9 +42,11 @@ def cheapest_walls(rings: Spaced) -> tuple[np.ndarray, np.ndarray]:
     xy = rings.points.view(float).reshape(-1, 2)
     kind_from = np.full(len(xy), _NO_WALL, np.int8)
     sums = np.zeros((MOST_POINTS + 1, 5))
-    costs = np.zeros((2, MOST_POINTS + 1, _KINDS))
-    choices = np.zeros((2, MOST_POINTS + 1, _KINDS), np.int64)
-    _mark_walls(xy, rings.offsets, rings.spacings, sums, *costs, *choices, kind_from)
+    to_stop, to_start = np.zeros((2, MOST_POINTS + 1, _KINDS))
+    best_start, kind_before = np.zeros((2, MOST_POINTS + 1, _KINDS), np.int64)
+    _mark_walls(
+        xy, rings.offsets, rings.spacings, sums, to_stop, to_start, best_start, kind_before, kind_from
+    )
     starts = np.flatnonzero(kind_from != _NO_WALL)
     return starts, kind_from[starts]
 

@@ -138,17 +138,25 @@ def _watershed(body: np.ndarray, relief: np.ndarray, markers: np.ndarray) -> np.
     framed = tuple(side * CELL_PIXELS + 2 for side in body.shape)
     labels = np.zeros(framed, np.int32)
     heights = np.zeros(framed, np.uint8)
-    _fill_pixels(body, relief, markers, labels, heights)
+    _fill_pixels(np.flatnonzero(_near_buildings(body)), body, relief, markers, labels, heights)
     queues = np.zeros((_LEVELS, 2), np.int32)
-    _flood(labels.ravel(), heights.ravel(), labels.shape[1], queues, np.zeros(labels.size, np.int32))
+    _flood(labels.ravel(), heights.ravel(), labels.shape[1], queues, np.empty(labels.size, np.int32))
     return labels[1:-1, 1:-1]
 
 
+def _near_buildings(body: np.ndarray) -> np.ndarray:
+    """Mark the cells that have data and may hold a building's pixel, which is most often a minority."""
+    near = body >= BODY_THRESHOLD
+    for lines in (near, near.T):
+        lines[1:] |= lines[:-1]
+        lines[:-1] |= lines[1:]
+    return near & (body > 0)
+
+
 @inline
-def _cells_around(pixel: int, cell_count: int) -> tuple[int, int]:
-    """Along one axis, return a pixel's own cell and the next nearest."""
-    own = pixel // CELL_PIXELS
-    return own, min(own + 1, cell_count - 1) if pixel % CELL_PIXELS else max(own - 1, 0)
+def _next_nearest(cell: int, pixel: int, cell_count: int) -> int:
+    """Along one axis, return the cell that is next nearest to the first or second pixel of a cell."""
+    return min(cell + 1, cell_count - 1) if pixel else max(cell - 1, 0)
 
 
 @inline
@@ -161,18 +169,29 @@ def _bilinear(cells: np.ndarray, row: int, next_row: int, column: int, next_colu
 
 @in_place
 def _fill_pixels(
-    body: np.ndarray, relief: np.ndarray, markers: np.ndarray, labels: np.ndarray, heights: np.ndarray
+    cells: np.ndarray,
+    body: np.ndarray,
+    relief: np.ndarray,
+    markers: np.ndarray,
+    labels: np.ndarray,
+    heights: np.ndarray,
 ) -> None:
-    """Label each building pixel with the marker that it lies in, or else give it a height, from 1."""
-    for y in range(len(labels) - 2):
-        row, next_row = _cells_around(y, body.shape[0])
-        for x in range(labels.shape[1] - 2):
-            column, next_column = _cells_around(x, body.shape[1])
-            has_data = body[row, column] > 0
-            if has_data and _bilinear(body, row, next_row, column, next_column) >= BODY_THRESHOLD:
-                labels[y + 1, x + 1] = markers[row, column] or UNCLAIMED
-                if not markers[row, column]:
-                    heights[y + 1, x + 1] = 1 + _bilinear(relief, row, next_row, column, next_column)
+    """Label each building pixel in some cells with its marker, or else give it a height, from 1."""
+    rows, columns = body.shape
+    row = 0
+    for cell in range(len(cells)):
+        while cells[cell] >= (row + 1) * columns:
+            row += 1
+        column = cells[cell] - row * columns
+        for down in range(CELL_PIXELS):
+            next_row = _next_nearest(row, down, rows)
+            for across in range(CELL_PIXELS):
+                next_column = _next_nearest(column, across, columns)
+                if _bilinear(body, row, next_row, column, next_column) >= BODY_THRESHOLD:
+                    y, x = 1 + CELL_PIXELS * row + down, 1 + CELL_PIXELS * column + across
+                    labels[y, x] = markers[row, column] or UNCLAIMED
+                    if not markers[row, column]:
+                        heights[y, x] = 1 + _bilinear(relief, row, next_row, column, next_column)
 
 
 @inline
@@ -180,7 +199,7 @@ def _claim_neighbours(
     labels: np.ndarray,
     heights: np.ndarray,
     width: int,
-    pixel: int,
+    pixel: int | np.int64,
     level: int,
     queues: np.ndarray,
     next_in_queue: np.ndarray,
@@ -188,9 +207,10 @@ def _claim_neighbours(
     """Pass a pixel's label to its unclaimed neighbours, and queue each at its height, or `level` if lower."""
     for step in (-1, 1, -width, width):
         neighbour = pixel + step
-        if labels[neighbour] == UNCLAIMED:
+        if labels[np.uint64(neighbour)] == UNCLAIMED:  # unsigned, which spares the check for a negative index
             labels[neighbour] = labels[pixel]
             queue = min(heights[neighbour], level)
+            next_in_queue[neighbour] = 0
             if queues[queue, _HEAD]:
                 next_in_queue[queues[queue, _TAIL]] = neighbour
             else:
@@ -211,7 +231,7 @@ def _flood(
             _claim_neighbours(labels, heights, width, marked, _LEVELS - 1, queues, next_in_queue)
     for level in range(_LEVELS - 1, -1, -1):
         while queues[level, _HEAD]:
-            pixel = queues[level, _HEAD]
+            pixel = np.int64(queues[level, _HEAD])  # as `marked` is, or the step is compiled twice
             queues[level, _HEAD] = next_in_queue[pixel]
             _claim_neighbours(labels, heights, width, pixel, level, queues, next_in_queue)
 
