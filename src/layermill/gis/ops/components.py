@@ -45,13 +45,14 @@ class _Runs(NamedTuple):
     starts: np.ndarray
     ids: np.ndarray
 
-    def painted(self, rows: slice) -> np.ndarray:
-        """Return the ids of some whole rows."""
-        ids = np.empty((rows.stop - rows.start, self.width), np.int32)
-        first_pixel = rows.start * self.width
-        first_run = np.searchsorted(self.starts, np.int32(first_pixel), side="right") - 1
-        _paint(self.starts[first_run:], self.ids[first_run:], first_pixel, ids.reshape(-1))
-        return ids
+    def painted(self, rows: slice, table: np.ndarray) -> np.ndarray:
+        """Return ``table[ids]`` in some whole rows, as int32."""
+        values = np.empty((rows.stop - rows.start, self.width), np.int32)
+        pixels = np.array([rows.start, rows.stop], np.int32) * self.width
+        first, stop = self.starts.searchsorted(pixels)  # each row starts a run
+        of_runs = table.take(self.ids[first:stop]).astype(np.int32)
+        _paint(self.starts[first:], of_runs, values.reshape(-1))
+        return values
 
 
 class _TileIds:
@@ -72,8 +73,16 @@ class _TileIds:
         ((tile, part),) = tiles_under(Window.of_slices(slices, self.shape))
         if runs := self._runs.get((tile.top, tile.left)):
             rows, columns = part.within(tile)
-            return runs.painted(rows)[:, columns]
+            return runs.painted(rows, np.arange(len(runs.ids) + 1))[:, columns]
         return self._pixels[slices]
+
+    def looked_up(self, tile: Window, part: Window, table: np.ndarray) -> np.ndarray:
+        """Return ``table[ids]`` in part of a tile. If it can, it looks up each run and not each pixel."""
+        runs = self._runs.get((tile.top, tile.left))
+        if runs and np.can_cast(table.dtype, np.int32):
+            rows, columns = part.within(tile)
+            return runs.painted(rows, table)[:, columns]
+        return table.take(self[part.slices])
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,6 +92,7 @@ class _Pieces(LookedUp):
     `spans` holds each tile's part of the table, by the tile's top and left.
     """
 
+    ids: _TileIds
     spans: dict[tuple[int, int], slice]
 
     def __getitem__(self, slices: Slices) -> np.ndarray:
@@ -91,7 +101,7 @@ class _Pieces(LookedUp):
         for tile, part in tiles_under(window):
             if 0 not in part.shape and (span := self.spans.get((tile.top, tile.left))):
                 table = np.concatenate([self.table[:1], self.table[span]])
-                values[part.within(window)] = table.take(self.ids[part.slices])
+                values[part.within(window)] = self.ids.looked_up(tile, part, table)
         return values
 
 
@@ -195,7 +205,7 @@ def _label(pixels: np.ndarray) -> tuple[_Runs, Labelled]:
     sizes = np.bincount(runs.ids, np.diff(runs.starts), minlength=1).astype(np.int64)
     values = np.zeros(len(sizes), np.int32)
     values[runs.ids] = flat.take(runs.starts[:-1])
-    _paint(runs.starts, runs.ids, 0, flat)
+    _paint(runs.starts, runs.ids, flat)
     return runs, Labelled(flat.reshape(height, width), values[1:], sizes[1:])
 
 
@@ -214,13 +224,35 @@ def connected_components(count: int, pairs: np.ndarray) -> np.ndarray:
     ndarray of int32
         Each node's group. Groups are numbered from 0 in the order of their first node.
     """
-    if not len(pairs):
-        return np.arange(count, dtype=np.int32)
-    if np.min(pairs) < 0 or np.max(pairs) >= count:  # the kernel trusts them
-        raise ValueError(f"An edge links a node that is not among the {count}.")
-    groups = np.arange(count, dtype=np.int32)
-    _connect(groups, np.array(pairs, np.int32, order="C"))
+    groups, _ = _joined(count, pairs)
     return groups
+
+
+def spanning_forest(count: int, pairs: np.ndarray) -> np.ndarray:
+    """Choose the edges of a graph that close no loop with earlier ones, as Kruskal's algorithm does.
+
+    Parameters
+    ----------
+    count, pairs
+        As for `connected_components`. With the cheapest edges first, the forest is a minimum one.
+
+    Returns
+    -------
+    ndarray of bool
+        Whether each edge is chosen.
+    """
+    _, is_chosen = _joined(count, pairs)
+    return is_chosen
+
+
+def _joined(count: int, pairs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    groups = np.arange(count, dtype=np.int32)
+    joins = np.empty(len(pairs), bool)
+    if len(pairs):
+        if np.min(pairs) < 0 or np.max(pairs) >= count:  # the kernel trusts them
+            raise ValueError(f"An edge links a node that is not among the {count}.")
+        _connect(groups, np.array(pairs, np.int32, order="C"), joins)
+    return groups, joins
 
 
 # The kernels below keep a disjoint-set forest, in which a node's parent is never above it. They stand in
@@ -236,13 +268,15 @@ def _root(parents: np.ndarray, node: np.int32) -> np.int32:
 
 
 @inline
-def _unite(parents: np.ndarray, one: np.int32, other: np.int32) -> None:
+def _unite(parents: np.ndarray, one: np.int32, other: np.int32) -> bool:
+    """Join two nodes' groups, and tell whether they were apart."""
     one = _root(parents, one)
     other = _root(parents, other)
     if one < other:
         parents[other] = one
     else:
         parents[one] = other
+    return bool(one != other)
 
 
 @inline
@@ -256,9 +290,9 @@ def _number_groups(parents: np.ndarray, count: int) -> None:
 
 
 @in_place
-def _connect(parents: np.ndarray, pairs: np.ndarray) -> None:
+def _connect(parents: np.ndarray, pairs: np.ndarray, joins: np.ndarray) -> None:
     for edge in range(len(pairs)):
-        _unite(parents, pairs[edge, 0], pairs[edge, 1])
+        joins[edge] = _unite(parents, pairs[edge, 0], pairs[edge, 1])
     _number_groups(parents, len(parents))
 
 
@@ -300,11 +334,9 @@ def _label_runs(flat: np.ndarray, width: int, starts: np.ndarray, patch_of_run: 
 
 
 @in_place
-def _paint(starts: np.ndarray, ids: np.ndarray, first_pixel: int, flat: np.ndarray) -> None:
-    """Fill `flat` with the runs' ids. It starts at `first_pixel` and ends with a run."""
-    for run in range(len(ids)):
-        start = starts[run] - first_pixel
-        if start >= len(flat):
-            return
-        for pixel in range(start, starts[run + 1] - first_pixel):
-            flat[np.uint64(pixel)] = ids[run]
+def _paint(starts: np.ndarray, values: np.ndarray, flat: np.ndarray) -> None:
+    """Fill `flat`, which starts with the first run, with each run's value."""
+    for run in range(len(values)):
+        value = values[run]
+        for pixel in range(starts[run] - starts[0], starts[run + 1] - starts[0]):
+            flat[np.uint64(pixel)] = value

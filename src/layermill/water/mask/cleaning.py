@@ -11,7 +11,7 @@ from layermill.gis.ops.components import label_components
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.planes import Computed, Plane, looked_up
 from layermill.gis.tiles import Window
-from layermill.water.mask.components import Pieces
+from layermill.water.mask.components import Pieces, no_water
 from layermill.water.mask.gaps import Bridge, bridged
 from layermill.water.net.evidence import AREA, BARE, BLUE, MARSH, Evidence
 from layermill.water.sheet.ink import InkLevel
@@ -59,8 +59,8 @@ def network_mask(levels: Plane, evidence: Evidence, line_width: float, runner: R
         partial(_likely, levels, evidence, line_width), levels.shape, runner.local, "Cleaning"
     )
     pieces = Pieces.of(likely, levels, line_width, runner)
-    if not pieces.count:
-        return pieces.empty
+    if pieces is None:
+        return no_water(levels.shape)
     area = pieces.group_sum(pieces.area)
     sure_share = pieces.group_sum(pieces.sure) / area
     broad = pieces.group_sum(pieces.pixels_in(evidence.flagged(AREA), runner))

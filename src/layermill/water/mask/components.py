@@ -3,23 +3,26 @@
 The sizes and shares here are set by hand, not fitted.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Self
+from functools import cached_property, partial
+from typing import NamedTuple, Self
 
 import numpy as np
 import shapely
 
 from layermill.gis.ops.components import connected_components, label_components
-from layermill.gis.ops.polygonize import polygonize
+from layermill.gis.ops.polygonize import polygonize_batches
 from layermill.gis.ops.rasterize import shape_mask
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.planes import Computed, Plane, looked_up
 from layermill.gis.tiles import Window, tiles
+from layermill.gis.vector.stored_shapes import StoredShapes
 from layermill.water.mask.holes import holes_to_fill
-from layermill.water.mask.links import Links, find_links
+from layermill.water.mask.links import Ends, Links, find_links, line_ends, stacked
 from layermill.water.sheet.ink import InkLevel
 from layermill.water.sheet.planes import TILE
+from layermill.water.vector.medial_axis import batches
 
 # Lengths in line widths, and areas in their squares.
 _SPECK_AREA = 3
@@ -36,6 +39,22 @@ _SURE_AT_EDGE = 0.4
 _POND_COMPACTNESS = 0.45
 
 
+class _Measures(NamedTuple):
+    """Some components' indices, and the measures of their polygons."""
+
+    components: np.ndarray
+    area: np.ndarray
+    perimeter: np.ndarray
+    bounds: np.ndarray
+
+
+class _Holed(NamedTuple):
+    """The polygons that have holes, and the component that each outlines."""
+
+    polygons: StoredShapes
+    components: np.ndarray
+
+
 @dataclass(frozen=True)
 class Pieces:
     """The components of a first mask that are more than specks. Each measure is an array, in pixels.
@@ -43,9 +62,9 @@ class Pieces:
     Attributes
     ----------
     labels : Plane
-        Each pixel's index in `polygons` plus 1, or 0.
-    polygons : array of shapely.Polygon
-        The components.
+        Each pixel's component plus 1, or 0.
+    area, perimeter, bounds : array
+        Those of each one's polygon. Only the polygons with holes are kept, in `holed`.
     links : Links
         The paths that join their ends.
     sure : array
@@ -55,56 +74,51 @@ class Pieces:
     """
 
     labels: Plane
-    polygons: np.ndarray
+    area: np.ndarray
+    perimeter: np.ndarray
+    bounds: np.ndarray
+    holed: _Holed
     links: Links
     sure: np.ndarray
     line_width: float
 
     @classmethod
-    def of(cls, mask: Plane, levels: Plane, line_width: float, runner: Runner) -> Self:
-        """Find and link the components of a mask, given each pixel's `InkLevel`."""
+    def of(cls, mask: Plane, levels: Plane, line_width: float, runner: Runner) -> Self | None:
+        """Find and link the components of a mask, if it has any, given each pixel's `InkLevel`."""
         components = label_components(mask, runner)
         is_large = components.sizes >= _SPECK_AREA * line_width**2
         labels = looked_up(components.ids, (np.cumsum(is_large) * is_large).astype(np.int32))
         if not is_large.any():
-            nothing = np.empty(0, object)
-            return cls(labels, nothing, Links(nothing, np.empty((0, 2), np.intp)), np.empty(0), line_width)
-        polygons = polygonize(labels, runner=runner)
+            return None
+        measures, ends, holed = _outlined(labels, line_width, runner)
+        order = np.argsort(measures.components)
         is_sure = Computed(levels.shape, lambda window: levels[window.slices] == np.uint8(InkLevel.SURE))
-        sure = _count_under(labels, len(polygons), is_sure, runner)
-        links = find_links(polygons, labels, levels, line_width, runner)
-        return cls(labels, polygons, links, sure, line_width)
+        return cls(
+            labels=labels,
+            area=measures.area[order],
+            perimeter=measures.perimeter[order],
+            bounds=measures.bounds[order],
+            holed=holed,
+            links=find_links(ends, labels, levels, line_width, runner),
+            sure=_count_under(labels, len(order), is_sure, runner),
+            line_width=line_width,
+        )
 
     @property
     def count(self) -> int:
         """The number of components."""
-        return len(self.polygons)
-
-    @property
-    def empty(self) -> Plane:
-        """A mask without any of them."""
-        return Computed(self.labels.shape, lambda window: np.zeros(window.shape, bool))
-
-    @cached_property
-    def area(self) -> np.ndarray:
-        """Each one's area."""
-        return shapely.area(self.polygons)
-
-    @cached_property
-    def perimeter(self) -> np.ndarray:
-        """Each one's outline."""
-        return shapely.length(self.polygons)
+        return len(self.area)
 
     @cached_property
     def diagonal(self) -> np.ndarray:
         """The diagonal of each one's bounding box."""
-        left, top, right, bottom = shapely.bounds(self.polygons).T
+        left, top, right, bottom = self.bounds.T
         return np.hypot(right - left, bottom - top)
 
     @cached_property
     def at_edge(self) -> np.ndarray:
         """Which touch the scan's edge."""
-        left, top, right, bottom = shapely.bounds(self.polygons).T
+        left, top, right, bottom = self.bounds.T
         height, width = self.labels.shape
         return (left < 1) | (top < 1) | (right > width - 1) | (bottom > height - 1)
 
@@ -140,12 +154,47 @@ class Pieces:
         `printed` is above 0 where there is ink, and `cover` where that may be lettering on water.
         """
         kept = is_water & self.attached
-        holes = holes_to_fill(self.polygons[kept], printed, cover, self.line_width, runner)
+        holes = [
+            holes_to_fill(
+                polygons[kept[self.holed.components[rows]]], printed, cover, self.line_width, runner
+            )
+            for rows, polygons in self.holed.polygons.batches()
+        ]
         strips = self.links.strips[kept[self.links.pairs].all(axis=1)]
         height, width = self.labels.shape
-        added = shape_mask(np.concatenate([strips, holes]), (height, width))
+        added = shape_mask(np.concatenate([strips, *holes]), (height, width))
         water = looked_up(self.labels, np.insert(kept, 0, False))
         return Computed(water.shape, lambda window: water[window.slices] | added[window.slices])
+
+
+def no_water(shape: tuple[int, ...]) -> Plane:
+    """Return a mask that is false everywhere."""
+    return Computed(shape, lambda window: np.zeros(window.shape, bool))
+
+
+def _outlined(labels: Plane, line_width: float, runner: Runner) -> tuple[_Measures, Ends, _Holed]:
+    """Trace and measure the components from the top down, holding only a few polygons at once."""
+    holed_polygons = StoredShapes()
+    holed_components = []
+
+    def parts() -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        for ids, polygons in polygonize_batches(labels, runner=runner):
+            has_holes = shapely.get_num_interior_rings(polygons) > 0
+            holed_polygons.extend(polygons[has_holes])
+            holed_components.append(ids[has_holes] - 1)
+            for batch in batches(polygons, line_width):
+                yield polygons[batch], ids[batch] - 1
+
+    measures, ends = zip(*runner.pipeline(partial(_measured, line_width), parts()), strict=True)
+    return stacked(measures), stacked(ends), _Holed(holed_polygons, np.concatenate(holed_components))
+
+
+def _measured(line_width: float, part: tuple[np.ndarray, np.ndarray]) -> tuple[_Measures, Ends]:
+    polygons, components = part
+    measures = _Measures(
+        components, shapely.area(polygons), shapely.length(polygons), shapely.bounds(polygons)
+    )
+    return measures, line_ends(polygons, components, line_width)
 
 
 def _count_under(labels: Plane, count: int, mask: Plane, runner: Runner) -> np.ndarray:
@@ -181,8 +230,8 @@ def clean_components(mask: Plane, levels: Plane, line_width: float, runner: Runn
         True on water.
     """
     each = Pieces.of(mask, levels, line_width, runner)
-    if not each.count:
-        return each.empty
+    if each is None:
+        return no_water(mask.shape)
     area = each.group_sum(each.area)
     length = each.group_sum(each.diagonal) / (_SHORTEST_LINE * line_width)
     # Chance seldom draws a long line, so a long one may be fainter. A broad stain may not.

@@ -62,10 +62,10 @@ def _are_lakes(holes: np.ndarray, around: np.ndarray, line_width: float) -> np.n
         outlines
     )
     is_small = radii < _LARGEST_TANK * line_width
-    circuits = shapely.buffer(outlines, np.maximum(radii / 2, 3 * line_width), quad_segs=3)
     is_lake = np.zeros(len(holes), bool)
     for hole in np.flatnonzero(is_rounded | is_small):
-        widths = _outflow_widths(circuits[hole].exterior, around[hole])
+        circuit = outlines[hole].buffer(max(radii[hole] / 2, 3 * line_width), quad_segs=3).exterior
+        widths = _outflow_widths(circuit, around[hole])
         only_lines_leave = len(widths) <= 2 and widths.max(initial=0) < _WIDEST_OUTFLOW * line_width
         is_lake[hole] = (is_small[hole] and not widths.any()) or (is_rounded[hole] and only_lines_leave)
     return is_lake

@@ -1,19 +1,20 @@
 """Least-cost paths that carry a line on from its end, across a fold or a faded stretch, to other water."""
 
-import heapq
+from collections.abc import Iterable
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import shapely
 
-from layermill.gis.kernels import inline, kernel
+from layermill.gis.kernels import in_place, inline
+from layermill.gis.ops.components import spanning_forest
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.planes import Plane
 from layermill.gis.tiles import Window
 from layermill.water.sheet.ink import InkLevel
 from layermill.water.sheet.planes import TILE
-from layermill.water.vector.medial_axis import batches, medial_axis, vertex_spacing
+from layermill.water.vector.medial_axis import medial_axis, vertex_spacing
 
 # The cost of crossing a pixel of each `InkLevel`, set by hand.
 _COSTS = np.array([6, 4, 1.3, 1, 1], np.float32)
@@ -31,6 +32,8 @@ _MOST_BARE_IF_MUTUAL = 10
 _POND_WIDTH = 1.2
 _POND_COMPACTNESS = 0.3
 
+Columns = TypeVar("Columns", bound=tuple[np.ndarray, ...])
+
 
 class Links(NamedTuple):
     """Polygon `strips` that join components, and the (n, 2) `pairs` of components that they join."""
@@ -39,13 +42,17 @@ class Links(NamedTuple):
     pairs: np.ndarray
 
 
-class _Ends(NamedTuple):
-    """Where lines stop, with the unit vector of their way on, their half width and their component."""
+class Ends(NamedTuple):
+    """Where lines stop, with the unit vector of their way on, their half width and their component.
+
+    `budget` is the most that a path from there may cost.
+    """
 
     xy: np.ndarray
     heading: np.ndarray
     radius: np.ndarray
     component: np.ndarray
+    budget: np.ndarray
 
 
 class _Start(NamedTuple):
@@ -59,33 +66,52 @@ class _Start(NamedTuple):
     budget: float
 
 
-class _Path(NamedTuple):
-    xy: np.ndarray
-    pair: tuple[int, int]
-    cost: float
-    bare_px: int
-    radius: float
+class _Paths(NamedTuple):
+    """The `lines` from some ends, and the (n, 2) `pairs` of components that they leave and reach."""
+
+    lines: np.ndarray
+    pairs: np.ndarray
+    cost: np.ndarray
+    bare_px: np.ndarray
+    radius: np.ndarray
 
 
 class _Workspace(NamedTuple):
-    """A flat square of cells, `side` wide, around a search's start. `cost` is infinite between searches."""
+    """A flat square of cells, `side` wide, around a search's start. `cost` is infinite between searches.
+
+    The heap's entries are in `heap_costs` and `heap_cells`.
+    """
 
     side: int
     cost: np.ndarray
     came_from: np.ndarray
+    visited: np.ndarray
+    heap_costs: np.ndarray
+    heap_cells: np.ndarray
+
+    @classmethod
+    def reaching(cls, reach: int) -> "_Workspace":
+        side = 2 * reach + 1
+        # A cell is queued at most twice, by a diagonal step and by a straight one, and under half lie ahead.
+        came_from, visited, heap_cells = np.empty((3, side**2), np.int64)
+        return cls(side, np.full(side**2, np.inf), came_from, visited, np.empty(side**2), heap_cells)
 
 
-def find_links(
-    polygons: np.ndarray, labels: Plane, levels: Plane, line_width: float, runner: Runner
-) -> Links:
+def stacked(parts: Iterable[Columns]) -> Columns:
+    """Join one or more named tuples of arrays, field by field."""
+    first, *others = parts
+    return type(first)(*map(np.concatenate, zip(first, *others, strict=True)))
+
+
+def find_links(ends: Ends, labels: Plane, levels: Plane, line_width: float, runner: Runner) -> Links:
     """Join components along the cheapest paths from their ends. No link closes a loop.
 
     Parameters
     ----------
-    polygons : array of shapely.Polygon
-        The connected components of the mask, in pixels.
+    ends : Ends
+        From `line_ends`.
     labels : Plane
-        Each pixel's index in `polygons` plus 1, or 0.
+        Each pixel's component plus 1, or 0.
     levels : Plane
         Each pixel's `InkLevel`.
     line_width : float
@@ -98,23 +124,15 @@ def find_links(
     Links
         A minimum spanning forest of the paths.
     """
-    ends = _line_ends(polygons, line_width, runner)
-    # A pond has no end to go on from, unless a line leaves it.
-    in_pond = _is_pond(polygons, line_width)[ends.component] & (ends.radius > _POND_WIDTH * line_width)
-    ends = _Ends(*(values[~in_pond] for values in ends))
-    # A short dash may not reach much further than it is long, or specks would join up into lines.
-    outlines = shapely.length(polygons)[ends.component]
-    budgets = np.clip(2 * outlines, _LEAST_BUDGET * line_width, _MOST_BUDGET * line_width)
+    if not len(ends.xy):
+        return Links(np.empty(0, object), np.empty((0, 2), np.intp))
     tile_numbers = (ends.xy // TILE) @ (1, levels.shape[1])
     order = np.argsort(tile_numbers, kind="stable")
     by_tile = np.split(order, np.unique(tile_numbers[order], return_index=True)[1])[1:]
-    search = partial(_paths_from, ends, budgets, labels, levels)
-    paths = [path for found in runner.local.map(search, by_tile, "Joining lines") for path in found]
-    chosen = _spanning_forest(paths, len(polygons), line_width)
-    lines = shapely.simplify(np.array([shapely.linestrings(path.xy) for path in chosen], object), 1.0)
-    radii = np.clip([path.radius for path in chosen], max(0.7 * line_width, 1.2), 1.2 * line_width)
-    pairs = np.array([path.pair for path in chosen], np.intp).reshape(-1, 2)
-    return Links(shapely.buffer(lines, radii, quad_segs=2), pairs)
+    paths = stacked(runner.local.map(partial(_paths_from, ends, labels, levels), by_tile, "Joining lines"))
+    chosen = _chosen(paths, line_width)
+    radii = paths.radius[chosen].clip(max(0.7 * line_width, 1.2), 1.2 * line_width)
+    return Links(shapely.buffer(paths.lines[chosen], radii, quad_segs=2), paths.pairs[chosen])
 
 
 def _is_pond(polygons: np.ndarray, line_width: float) -> np.ndarray:
@@ -125,37 +143,19 @@ def _is_pond(polygons: np.ndarray, line_width: float) -> np.ndarray:
     )
 
 
-def _spanning_forest(paths: list[_Path], components: int, line_width: float) -> list[_Path]:
-    """Kruskal's algorithm, over the paths that cross little bare paper."""
-    found = {path.pair for path in paths}
-    parents = list(range(components))
-    chosen = []
-    for path in sorted(paths, key=lambda path: path.cost):
-        is_mutual = path.pair[::-1] in found
-        most_bare = _MOST_BARE_IF_MUTUAL if is_mutual else _MOST_BARE
-        one, other = (_root(parents, component) for component in path.pair)
-        if path.bare_px <= most_bare * line_width and one != other:
-            parents[one] = other
-            chosen.append(path)
-    return chosen
+def _chosen(paths: _Paths, line_width: float) -> np.ndarray:
+    """The indices of a minimum spanning forest of the paths that cross little bare paper."""
+    count = paths.pairs.max(initial=0) + 1
+    is_mutual = np.isin(paths.pairs @ (1, count), paths.pairs @ (count, 1))
+    most_bare = np.where(is_mutual, _MOST_BARE_IF_MUTUAL, _MOST_BARE) * line_width
+    cheapest_first = np.argsort(paths.cost, kind="stable")
+    allowed = cheapest_first[(paths.bare_px <= most_bare)[cheapest_first]]
+    return allowed[spanning_forest(count, paths.pairs[allowed])]
 
 
-def _root(parents: list[int], node: int) -> int:
-    """Find a node's group in a disjoint-set forest. SciPy's takes longer to import than a small run."""
-    while parents[node] != node:
-        parents[node] = parents[parents[node]]
-        node = parents[node]
-    return node
-
-
-def _line_ends(polygons: np.ndarray, line_width: float, runner: Runner) -> _Ends:
-    task = partial(_ends_of_batch, polygons, line_width)
-    parts = runner.local.map(task, batches(polygons, line_width), "Joining lines")
-    return _Ends(*map(np.concatenate, zip(*parts, strict=True)))
-
-
-def _ends_of_batch(polygons: np.ndarray, line_width: float, batch: np.ndarray) -> _Ends:
-    axis, owner = medial_axis(polygons[batch], line_width)
+def line_ends(polygons: np.ndarray, components: np.ndarray, line_width: float) -> Ends:
+    """Find where the lines stop in a batch of polygons, which outline these `components`."""
+    axis, owner = medial_axis(polygons, line_width)
     nodes, starts = axis.chains(axis.kept, np.zeros(len(owner), bool))
     first = starts[:-1]
     last = starts[1:] - 1
@@ -167,61 +167,85 @@ def _ends_of_batch(polygons: np.ndarray, line_width: float, batch: np.ndarray) -
     behind = nodes[np.concatenate([first + steps_back, last - steps_back])]
     direction = axis.centres[tips] - axis.centres[behind]
     length = np.hypot(*direction.T)
-    free = (axis.degrees[tips] == 1) & (length > 0.5)
-    return _Ends(
+    radius = np.minimum(axis.radii[tips], axis.radii[behind])
+    # A pond has no end to go on from, unless a line leaves it.
+    in_pond = _is_pond(polygons, line_width)[owner[tips]] & (radius > _POND_WIDTH * line_width)
+    free = (axis.degrees[tips] == 1) & (length > 0.5) & ~in_pond
+    polygon = owner[tips[free]]
+    # A short dash may not reach much further than it is long, or specks would join up into lines.
+    budgets = np.clip(2 * shapely.length(polygons), _LEAST_BUDGET * line_width, _MOST_BUDGET * line_width)
+    return Ends(
         xy=axis.centres[tips[free]],
         heading=direction[free] / length[free, None],
-        radius=np.minimum(axis.radii[tips], axis.radii[behind])[free],
-        component=batch[owner[tips[free]]],
+        radius=radius[free],
+        component=components[polygon],
+        budget=budgets[polygon],
     )
 
 
-def _paths_from(
-    ends: _Ends, budgets: np.ndarray, label_plane: Plane, level_plane: Plane, nearby: np.ndarray
-) -> list[_Path]:
+def _paths_from(ends: Ends, label_plane: Plane, level_plane: Plane, nearby: np.ndarray) -> _Paths:
     """The cheapest path to another component from each of some `nearby` ends, where there is one."""
+    ends = Ends(*(values[nearby] for values in ends))
     height, width = level_plane.shape
-    pixels = ends.xy[nearby].astype(int).clip(0, (width - 1, height - 1))
+    pixels = ends.xy.astype(int).clip(0, (width - 1, height - 1))
     left, top = pixels.min(axis=0)
     right, bottom = pixels.max(axis=0)
-    reach = int(budgets[nearby].max()) + 2
+    reach = int(ends.budget.max()) + 2
     window = Window(top, left, bottom, right).grown(reach, level_plane.shape)
     origin = (window.left, window.top)
     labels = label_plane[window.slices]
     levels = np.ascontiguousarray(level_plane[window.slices])
-    side = 2 * reach + 1
-    workspace = _Workspace(side, np.full(side**2, np.inf), np.empty(side**2, np.int32))
-    paths = []
-    for end, (column, row) in zip(nearby, (pixels - origin).tolist(), strict=True):
-        component = int(ends.component[end])
-        heading_x, heading_y = ends.heading[end].tolist()
-        start = _Start(row, column, heading_x, heading_y, component + 1, float(budgets[end]))
-        cells, cost = _dijkstra(levels, labels, start, workspace)
-        if len(cells) > 1:
-            rows, columns = np.array(cells).T
-            xy = np.column_stack([columns, rows]) + origin + 0.5
-            bare = (levels[rows, columns] == InkLevel.BARE) & (labels[rows, columns] == 0)
-            reached = int(labels[cells[0]]) - 1
-            paths.append(_Path(xy, (component, reached), cost, int(bare.sum()), ends.radius[end]))
-    return paths
+    workspace = _Workspace.reaching(reach)
+    columns, rows = (pixels - origin).T
+    fields = rows, columns, *ends.heading.T, ends.component + 1, ends.budget
+    starts = map(_Start, *(values.tolist() for values in fields))
+    paths, costs = zip(*(_cheapest_path(levels, labels, start, workspace) for start in starts), strict=True)
+
+    found = np.flatnonzero([len(path) for path in paths])
+    cells = np.concatenate(paths)
+    path_of_cell = np.repeat(np.arange(len(found)), [len(paths[end]) for end in found])
+    columns, rows = cells.T
+    under = labels[rows, columns]
+    is_bare = (levels[rows, columns] == InkLevel.BARE) & (under == 0)
+    reached = under[np.diff(path_of_cell, prepend=-1) > 0] - 1
+    lines = np.empty(len(found), object)
+    shapely.linestrings(cells + origin + 0.5, indices=path_of_cell, out=lines)
+    return _Paths(
+        lines=shapely.simplify(lines, 1.0),
+        pairs=np.column_stack([ends.component[found], reached]),
+        cost=np.array(costs)[found],
+        bare_px=np.bincount(path_of_cell, is_bare),
+        radius=ends.radius[found],
+    )
 
 
-@kernel
+def _cheapest_path(
+    levels: np.ndarray, labels: np.ndarray, start: _Start, workspace: _Workspace
+) -> tuple[np.ndarray, float]:
+    """The (column, row)s of a path, from the water that it meets back to its start, and its cost."""
+    length, cost = _dijkstra(levels, labels, start, workspace)
+    if length == 1:
+        return np.empty((0, 2), np.int64), cost
+    rows, columns = np.divmod(workspace.visited[:length], workspace.side)
+    return np.column_stack([columns + start.column, rows + start.row]) - workspace.side // 2, cost
+
+
+@in_place
 def _dijkstra(
     levels: np.ndarray, labels: np.ndarray, start: _Start, workspace: _Workspace
-) -> tuple[list[tuple[int, int]], float]:
-    """Search ahead of an end. Return the path's (row, column)s from the water that it met, and its cost."""
-    side, best_cost, came_from = workspace
+) -> tuple[int, float]:
+    """Search ahead of an end. Leave the path's cells in `visited`, and return their number and its cost."""
+    side, best_cost, came_from, visited, heap_costs, heap_cells = workspace
     top = start.row - side // 2
     left = start.column - side // 2
-    first = len(best_cost) // 2
-    best_cost[first] = 0
-    queue = [(0.0, first)]
-    visited = [first]
-    goal = first
-    cost = 0.0
-    while queue:
-        cost, cell = heapq.heappop(queue)
+    first = goal = visited[0] = heap_cells[0] = len(best_cost) // 2
+    cost = best_cost[first] = heap_costs[0] = 0.0
+    visits = queued = 1
+    while queued:
+        cost = heap_costs[0]
+        cell = heap_cells[0]
+        queued -= 1
+        _drop_least(heap_costs, heap_cells, queued)
         row = top + cell // side
         column = left + cell % side
         if labels[row, column] != 0 and labels[row, column] != start.label:
@@ -231,23 +255,58 @@ def _dijkstra(
             continue
         for next_row in range(max(row - 1, 0), min(row + 2, levels.shape[0])):
             for next_column in range(max(column - 1, 0), min(column + 2, levels.shape[1])):
-                if not _is_ahead(start, next_row, next_column):
-                    continue
                 step_length = 1.0 if next_row == row or next_column == column else 1.414
                 total = cost + _COSTS[levels[next_row, next_column]] * step_length
                 next_cell = (next_row - top) * side + next_column - left
-                if total < min(best_cost[next_cell], start.budget):
+                is_cheaper = total < start.budget and total < best_cost[next_cell]
+                if is_cheaper and _is_ahead(start, next_row, next_column):
                     best_cost[next_cell] = total
                     came_from[next_cell] = cell
-                    visited.append(next_cell)
-                    heapq.heappush(queue, (total, next_cell))
-    for cell in visited:
-        best_cost[cell] = np.inf
-    path = [(top + goal // side, left + goal % side)]
+                    visited[visits] = next_cell
+                    visits += 1
+                    _rise(heap_costs, heap_cells, queued, total, next_cell)
+                    queued += 1
+    for visit in range(visits):
+        best_cost[visited[visit]] = np.inf
+    visited[0] = goal
+    length = 1
     while goal != first:
-        goal = came_from[goal]
-        path.append((top + goal // side, left + goal % side))
-    return path, cost
+        goal = visited[length] = came_from[goal]
+        length += 1
+    return length, cost
+
+
+@inline
+def _rise(costs: np.ndarray, cells: np.ndarray, gap: int, cost: float, cell: int) -> None:
+    """Put an entry into a binary heap, at a `gap` or above it. `heapq` would take longer to compile."""
+    while gap:
+        parent = (gap - 1) >> 1
+        if not _is_before(cost, cell, costs[parent], cells[parent]):
+            break
+        costs[gap] = costs[parent]
+        cells[gap] = cells[parent]
+        gap = parent
+    costs[gap] = cost
+    cells[gap] = cell
+
+
+@inline
+def _drop_least(costs: np.ndarray, cells: np.ndarray, last: int) -> None:
+    """Remove a heap's first entry. The gap sinks to a leaf, where the `last` entry fills it."""
+    gap = 0
+    while 2 * gap + 1 < last:
+        child = 2 * gap + 1
+        if child + 1 < last and _is_before(costs[child + 1], cells[child + 1], costs[child], cells[child]):
+            child += 1
+        costs[gap] = costs[child]
+        cells[gap] = cells[child]
+        gap = child
+    _rise(costs, cells, gap, costs[last], cells[last])
+
+
+@inline
+def _is_before(cost: float, cell: int, other_cost: float, other_cell: int) -> bool:
+    return cost < other_cost or (cost == other_cost and cell < other_cell)
 
 
 @inline
@@ -256,4 +315,4 @@ def _is_ahead(start: _Start, row: int, column: int) -> bool:
     dx = column - start.column
     dy = row - start.row
     ahead = dx * start.heading_x + dy * start.heading_y
-    return ahead > 0 and ahead**2 >= _AHEAD**2 * (dx * dx + dy * dy)
+    return ahead > 0 and ahead * ahead >= _AHEAD * _AHEAD * (dx * dx + dy * dy)

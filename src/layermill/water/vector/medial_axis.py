@@ -155,7 +155,7 @@ def medial_axis(
     owner : array
         The index of the polygon that each triangle is in.
     """
-    corners, neighbours = _triangulate(shapely.segmentize(polygons, vertex_spacing(line_width)))
+    corners, neighbours = _triangulate(polygons, vertex_spacing(line_width))
     centres, radii = _enclosing_circles(corners)
     tree = _peel_leaves(neighbours, np.ones(len(radii), bool))
     outlets = _outlets(polygons, corners, extent, line_width)
@@ -229,9 +229,11 @@ def _straighten_outlets(axis: MedialAxis, parent: np.ndarray, outlets: _Outlets)
             axis.centres[outlet] = middle
 
 
-def _triangulate(polygons: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _triangulate(polygons: np.ndarray, spacing: float) -> tuple[np.ndarray, np.ndarray]:
     """The `corners` and `neighbours` of the polygons' constrained Delaunay triangles."""
-    xy, ring = shapely.get_coordinates(shapely.get_rings(polygons), return_index=True)
+    # Given whole polygons, `segmentize` would also check that they are valid, at many times the cost.
+    rings = shapely.segmentize(shapely.get_rings(polygons), spacing)
+    xy, ring = shapely.get_coordinates(rings, return_index=True)
     # pythoncdt rejects duplicate points, and complex numbers are the quickest pairs to sort.
     distinct, vertex = np.unique(xy.view(complex).ravel(), return_inverse=True)
     is_edge = (ring[:-1] == ring[1:]) & (vertex[:-1] != vertex[1:])
