@@ -151,7 +151,7 @@ def _steps(mask: np.ndarray) -> np.ndarray:
 def seams() -> None:
     """Water is too sparse for any few lines to be typical, so edges are also compared under other tiles."""
     mask = water.run(mirrored_map(10)).mask
-    with mock.patch.multiple(planes, TILE=776, IN_MEMORY_BYTES=2**30):  # on disk, tiles must align
+    with mock.patch.multiple(planes, TILE=776, _PLANES_AT_ONCE=1):  # on disk, tiles must align
         retiled = water.run(mirrored_map(10)).mask
     steps, offset = _steps(mask), np.arange(1, len(mask)) % TILE
     shares = np.bincount(offset, steps) / np.bincount(offset) / steps.mean()

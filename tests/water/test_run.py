@@ -324,9 +324,10 @@ def test_a_scan_in_a_pdf(sheet, tmp_path, iou):
 
 
 def test_planes_on_disk_and_layers_in_batches_give_the_same_file(sheet, found, monkeypatch, tmp_path):
-    monkeypatch.setattr(planes, "IN_MEMORY_BYTES", 0)
+    monkeypatch.setattr("layermill.gis.planes.IN_MEMORY_BYTES", 0)
     monkeypatch.setattr("layermill.water.vector.medial_axis._BATCH_VERTICES", 1)
-    monkeypatch.setattr("layermill.water.results._TASK_BYTES", 1)
+    monkeypatch.setattr("layermill.water.results.TASK_BYTES", 1)
+    monkeypatch.setattr("layermill.gis.ops.polygonize._BATCH_CORNERS", 1)
     monkeypatch.setattr("layermill.gis.vector.stored_shapes._BATCH_BYTES", 1)
     streamed = water.run(sheet.scan)
     streamed.save(tmp_path / "water.gpkg")

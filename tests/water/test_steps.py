@@ -14,11 +14,15 @@ from layermill.water.sheet.frame import find_frame
 from layermill.water.sheet.morphology import blurred, dilated, eroded, soft_opening
 from layermill.water.sheet.overview import overview_of
 from layermill.water.vector.chains import merged_borders
-from layermill.water.vector.river_network import build_network
+from layermill.water.vector.river_network import StoredNetwork
 
 
 def frame_of(scan):
     return find_frame(overview_of(true_colour(open_raster(scan)), Runner()), Runner())
+
+
+def network_of(mask, line_width):
+    return StoredNetwork.of(mask, shapely.box(0, 0, *mask.shape[::-1]), line_width, Runner(1)).load()
 
 
 @pytest.mark.parametrize("m", [1.5, 2, 2.5])
@@ -114,7 +118,7 @@ def test_a_grid_across_a_cropped_map_is_no_frame():
 def test_a_wide_river_has_one_centreline_from_edge_to_edge():
     mask = np.zeros((400, 1500), bool)
     mask[140:260] = mask[132:140, 700:712] = True
-    lines = build_network(mask, shapely.box(0, 0, 1500, 400), 2, Runner(1)).waterways
+    lines = network_of(mask, 2).waterways
     assert lines["kind"].tolist() == ["river"]
     assert lines["shape"][0].bounds == pytest.approx((0, 200, 1500, 200), abs=1.5)
     assert lines["width"][0] == pytest.approx(120, rel=0.05)
@@ -133,7 +137,7 @@ def test_a_wide_river_has_one_centreline_from_edge_to_edge():
 def test_kind_follows_shape_and_flow(shapes, kind):
     rows, columns = np.indices((400, 600)) + 0.5
     mask = shapely.contains_xy(shapely.union_all(shapes), columns, rows)
-    bodies = build_network(mask, shapely.box(0, 0, 600, 400), 2, Runner(1)).bodies
+    bodies = network_of(mask, 2).bodies
     assert bodies["kind"][shapely.intersects(bodies["shape"], shapely.Point(300.1, 200.1))].tolist() == [kind]
 
 
@@ -141,7 +145,7 @@ def test_kind_follows_shape_and_flow(shapes, kind):
 def test_any_mask_gives_valid_polygons_that_cover_it(seed):
     field = ndimage.gaussian_filter(np.random.default_rng(seed).normal(size=(120, 150)), 0.7 * seed)
     mask = field > 0.3 * field.std()
-    shapes = build_network(mask, shapely.box(0, 0, 150, 120), 1.5, Runner(1)).bodies["shape"].to_numpy()
+    shapes = network_of(mask, 1.5).bodies["shape"].to_numpy()
     assert shapely.is_valid(shapes).all()
     rows, columns = np.indices(mask.shape) + 0.5
     assert (shapely.contains_xy(shapely.union_all(shapes), columns, rows) == mask).all()

@@ -73,7 +73,7 @@ class DiskPlane:
         return values
 
 
-def new_plane(shape: Shape, dtype: DTypeLike) -> np.ndarray | DiskPlane:
+def new_plane(shape: Shape, dtype: DTypeLike, *, one_of: int = 1) -> np.ndarray | DiskPlane:
     """Make a plane of zeros to write tiles into.
 
     Parameters
@@ -82,13 +82,15 @@ def new_plane(shape: Shape, dtype: DTypeLike) -> np.ndarray | DiskPlane:
         Rows and columns.
     dtype : data-type
         The type of the values.
+    one_of : int
+        How many such planes are held at once, and so share the memory.
 
     Returns
     -------
     ndarray or DiskPlane
         An array up to `IN_MEMORY_BYTES`, and a plane on disk above that.
     """
-    small = shape[0] * shape[1] * np.dtype(dtype).itemsize <= IN_MEMORY_BYTES
+    small = shape[0] * shape[1] * np.dtype(dtype).itemsize * one_of <= IN_MEMORY_BYTES
     return np.zeros(shape, dtype) if small else DiskPlane(shape, dtype)
 
 

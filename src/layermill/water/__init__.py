@@ -10,7 +10,8 @@ __getattr__, __dir__, __all__ = attach_verbs(
         "scoring": ["Score"],
         "prompts.prompt": ["Prompt"],
         "model": ["Model"],
-        "results": ["Labels", "Water"],
+        "labels": ["Labels"],
+        "results": ["Water"],
         "sheet.palette": ["Cluster"],
     },
 )

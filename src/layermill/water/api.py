@@ -16,15 +16,15 @@ from layermill.gis.raster.reader import RasterLike
 from layermill.gis.vector.reader import VectorLike
 from layermill.gis.verbs import verb
 from layermill.report.batches import Batch
+from layermill.water.labels import Labels
 from layermill.water.mask.series import Series
 from layermill.water.model import Model
 from layermill.water.prompts.files import read_prompts
 from layermill.water.prompts.prompt import Prompt
-from layermill.water.results import Labels, Water
+from layermill.water.results import Water
 from layermill.water.running import also_layers, check_method, find_water, usable_model
 from layermill.water.sheet.index import SheetIndex
 from layermill.water.sheet.palette import Clustering
-from layermill.water.training import Budget, SamOptions, train_sam, train_unet
 
 if TYPE_CHECKING:
     from layermill.water.change import Change
@@ -276,6 +276,8 @@ def train(
     ['model', 'shipped']
     >>> model.save("water.safetensors")
     """
+    from layermill.water.training import Budget, SamOptions, train_sam, train_unet
+
     if method not in ("auto", "paper"):
         raise OptionError(f"`method` must be auto or paper, not {method}.")
     sam = {"weights": weights, "tune_blocks": tune_blocks, "alpha": alpha, "gamma": gamma}

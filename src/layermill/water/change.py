@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import chain
 from typing import Any
 
@@ -36,7 +36,7 @@ from layermill.gis.vector.geopackage import Parts, streamed
 from layermill.report.figures import rgb_of
 from layermill.report.page import Page
 from layermill.report.result import Result
-from layermill.water.dates.alignment import LINE_WIDTH_PX, Date, Pair
+from layermill.water.dates.alignment import EARLIER, LATER, LINE_WIDTH_PX, Date, Pair
 from layermill.water.dates.differences import (
     APPEARED,
     PERSISTED,
@@ -57,12 +57,11 @@ from layermill.water.mask.reading import (
     mask_water,
     outlines_of,
     rasterize_water,
-    wet,
 )
 from layermill.water.prompts.colours import as_switches
 from layermill.water.results import Water
 from layermill.water.sheet.planes import strongest, values_under
-from layermill.water.vector.river_network import Network, network_parts
+from layermill.water.vector.river_network import TASK_BYTES
 
 log = logging.getLogger(__name__)
 
@@ -82,6 +81,11 @@ _NAMES = np.array(
     ["", "persisted", "shifted", "shifted", "vanished", "appeared", "unknown", "unknown", "persisted"], object
 )
 _DATES = np.array(["", "both", "before", "after", "before", "after", "before", "after", "after"], object)
+# The codes that are drawn along each date's centrelines.
+_LINE_CODES = {
+    EARLIER: (PERSISTED, SHIFTED_FROM, VANISHED, UNKNOWN_BEFORE),
+    LATER: (SHIFTED_TO, APPEARED, UNKNOWN_AFTER, PERSISTED_AFTER),
+}
 _DRAWN_LINE_WIDTHS = 1.5  # a layer's lines are drawn this much wider than printed ones
 
 Frames = Iterator[gpd.GeoDataFrame]
@@ -193,27 +197,22 @@ class Change(Result):
         return self._totalled(frames, "area_m2")
 
     def _line_batches(self) -> Frames:
-        rows, columns = self.grid.shape
-        extent = shapely.box(0, 0, columns, rows)
-        dates = [
-            (self.pair.ground.first, (PERSISTED, SHIFTED_FROM, VANISHED, UNKNOWN_BEFORE)),
-            (self.pair.ground.second, (SHIFTED_TO, APPEARED, UNKNOWN_AFTER, PERSISTED_AFTER)),
-        ]
         frames = (
-            self._reaches(network, wanted)
-            for date, wanted in dates
-            for network in network_parts(wet(date), extent, self.pair.line_width_px, self.runner)
+            frame
+            for date, wanted in _LINE_CODES.items()
+            for frame in self.runner.pipeline(
+                partial(self._reaches, wanted), self.pair.network(date).waterways.batches(TASK_BYTES)
+            )
         )
         return self._totalled(frames, "length_m")
 
-    def _reaches(self, network: Network, wanted: tuple[int, ...]) -> gpd.GeoDataFrame:
+    def _reaches(self, wanted: tuple[int, ...], waterways: pd.DataFrame) -> gpd.GeoDataFrame:
         """Cut waterways where their change code changes, and keep the reaches with a `wanted` code."""
-        lines = shapely.segmentize(network.waterways["shape"].to_numpy(), 2 * self.pair.line_width_px)
+        lines = shapely.segmentize(waterways["shape"].to_numpy(), 2 * self.pair.line_width_px)
         xy, line = shapely.get_coordinates(lines, return_index=True)
-        on_one_line = line[:-1] == line[1:]
-        segments = np.stack([xy[:-1], xy[1:]], axis=1)[on_one_line]
-        codes = values_under(self.codes, segments.mean(axis=1))
-        reaches = [_merged(segments[codes == code]) for code in wanted]
+        segments = np.flatnonzero(line[:-1] == line[1:])
+        codes = values_under(self.codes, (xy[segments] + xy[segments + 1]) / 2)
+        reaches = [_merged(xy, segments[codes == code]) for code in wanted]
         straightened = shapely.simplify(np.concatenate(reaches), 1e-6)  # drops the vertices added above
         placed = self.grid.shapes_to_world(straightened)
         fields = _fields(np.repeat(wanted, [len(group) for group in reaches]))
@@ -242,10 +241,14 @@ def _fields(codes: np.ndarray) -> dict[str, Any]:
     return {"change": pd.array(_NAMES[codes], "string"), "date": pd.array(_DATES[codes], "string")}
 
 
-def _merged(segments: np.ndarray) -> np.ndarray:
+def _merged(xy: np.ndarray, segments: np.ndarray) -> np.ndarray:
+    """Join segments into lines. Each runs from one of the points `xy`, given by its index, to the next."""
     if not len(segments):
         return np.empty(0, object)
-    return shapely.get_parts(shapely.line_merge(shapely.multilinestrings(segments)))
+    points = np.union1d(segments, segments + 1)
+    stretch = np.cumsum(~np.isin(points, segments + 1)) - 1
+    stretches = shapely.linestrings(xy[points], indices=stretch)
+    return shapely.get_parts(shapely.line_merge(shapely.multilinestrings(stretches)))
 
 
 def read_dates(

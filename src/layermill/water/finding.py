@@ -1,5 +1,6 @@
 """From a measured sheet to each pixel's class, by any method. Costly steps are kept for the next prompt."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
@@ -23,6 +24,8 @@ from layermill.water.sheet.planes import by_tiles
 
 # The paper keeps two clusters: water and faded water.
 _PAPER_CLUSTERS = 2
+# On a larger scan, the rivers' outlines need the memory that the network and GDAL's cache would keep.
+_LARGE_SCAN_PX = 85_000_000
 
 
 def unet_of(model: Model | None) -> Model:
@@ -70,7 +73,12 @@ class Finder:
     @cached_property
     def evidence(self) -> Evidence:
         """What the U-Net says of each pixel. Under the other methods, it is a second opinion."""
-        return read_evidence(self._get_predictor, self.sheet, self.runner, black=self.black)
+        evidence = read_evidence(self._get_predictor, self.sheet, self.runner, black=self.black)
+        if math.prod(self.sheet.grid.shape) > _LARGE_SCAN_PX:
+            unet_of(self.model).release()
+            for source in self.sheet.whole.raster.sources:
+                source.close()
+        return evidence
 
     @property
     def tracing_levels(self) -> Plane:

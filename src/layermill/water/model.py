@@ -122,10 +122,16 @@ class Model(StoredModel, Result):
 
     def predictor(self, device: str = "auto") -> Any:
         """Return the network, ready to run on a device. It is built once for each."""
-        if device not in self._predictors:
+        predictor = self._predictors.get(device)
+        if predictor is None:
             with rebuilding(self.path or "The model"):
-                self._predictors[device] = self._sam(device) if self.is_sam else self._unet(device)
-        return self._predictors[device]
+                predictor = self._sam(device) if self.is_sam else self._unet(device)
+            self._predictors[device] = predictor
+        return predictor
+
+    def release(self) -> None:
+        """Free the memory that the network has worked in. The next `predictor` is built anew."""
+        self._predictors.clear()
 
     def _unet(self, device: str) -> Any:
         return load_predictor(inference.define, self.arrays, calibration_inputs(), device, int8=True)

@@ -1,6 +1,6 @@
-"""What `run` and `label` return."""
+"""What `run` returns."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -24,7 +24,6 @@ from layermill.gis.tiles import tiles
 from layermill.gis.vector import styles
 from layermill.gis.vector.geopackage import Layer, Parts, streamed
 from layermill.gis.vector.stored_shapes import StoredFeatures
-from layermill.report.batches import Batch
 from layermill.report.page import Page
 from layermill.report.result import Result
 from layermill.water import figures
@@ -32,7 +31,7 @@ from layermill.water.finding import Finder
 from layermill.water.mask.doubt import Doubt, assess
 from layermill.water.mask.extraction import cluster_mask
 from layermill.water.mask.reading import RELIABLE_TAG, outlines_of
-from layermill.water.mask.training_tiles import LABELLED_BY, LabelledSheet, write_tiles
+from layermill.water.mask.training_tiles import LabelledSheet, write_tiles
 from layermill.water.net import unet
 from layermill.water.net.evidence import BARE
 from layermill.water.prompts.colours import switch, switches
@@ -44,10 +43,16 @@ from layermill.water.prompts.tracing import trace_line
 from layermill.water.sheet.measurement import Sheet
 from layermill.water.sheet.palette import Cluster, hex_colour
 from layermill.water.sheet.planes import TILE
-from layermill.water.vector.river_network import Network, StoredNetwork, bodies_on, to_world, waterways_on
+from layermill.water.vector.river_network import (
+    TASK_BYTES,
+    Network,
+    StoredNetwork,
+    bodies_on,
+    to_world,
+    waterways_on,
+)
 
 _PLACES_IN_REPORT = 4
-_TASK_BYTES = 2**18  # of shapes to place on the map
 # Above this doubt, what is found in black is mostly wrong.
 _MOSTLY_WRONG = 0.3
 _FOUND_IN_BLACK = (
@@ -166,7 +171,7 @@ class Water(Result):
         self, table: StoredFeatures, place: Callable[..., gpd.GeoDataFrame], plane: Plane
     ) -> StoredFeatures:
         task = partial(place, self.grid, plane, self.sheet.line_width)
-        return StoredFeatures(self.runner.pipeline(task, table.batches(_TASK_BYTES)), self.grid.crs)
+        return StoredFeatures(self.runner.pipeline(task, table.batches(TASK_BYTES)), self.grid.crs)
 
     @property
     def wetland_plane(self) -> Plane:
@@ -422,39 +427,3 @@ class Water(Result):
 
 def _legend_entry(cluster: Cluster) -> str:
     return f"{cluster.number}: {cluster.role}{' (taken)' if cluster.water else ''}"
-
-
-@dataclass(frozen=True, repr=False)
-class Labels:
-    """Model-labelled training tiles, which are cut when they are saved.
-
-    Attributes
-    ----------
-    found : Water or Batch of Water
-        The water that labels them.
-    """
-
-    found: Water | Batch[Water]
-
-    def save(self, folder: PathLike, *, overwrite: bool = False) -> dict[str, Any]:
-        """Write the tiles of every sheet.
-
-        Parameters
-        ----------
-        folder : path
-            It gets ``images/``, ``masks/`` and ``tiles.csv``. Tiles of other sheets in it stay.
-        overwrite : bool
-            Replace tiles that exist, with any corrections in them.
-
-        Returns
-        -------
-        dict
-            The numbers of `sheets` and `tiles` written, and the names of the scans that `failed`.
-        """
-        found = self.found
-        sheets: Iterable[tuple[str, Water]] = (
-            found if isinstance(found, Batch) else [(found.sheet.stem, found)]
-        )
-        counts = [water.save_tiles(folder, overwrite=overwrite, name=name) for name, water in sheets]
-        failed = list(found.failures) if isinstance(found, Batch) else []
-        return {"sheets": len(counts), "tiles": sum(counts), "labels": LABELLED_BY, "failed": failed}

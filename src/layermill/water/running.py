@@ -16,6 +16,7 @@ from layermill.water.finding import Finder, unet_of
 from layermill.water.mask.series import Series
 from layermill.water.model import Model
 from layermill.water.results import Water
+from layermill.water.sheet.measurement import Sheet
 
 log = logging.getLogger(__name__)
 
@@ -73,11 +74,7 @@ def find_water(
     provenance: Provenance,
 ) -> Water:
     """Find the water on one sheet of a run, and tell of what went wrong."""
-    is_worth_a_thread = runner.threads > 1 and not runner.is_remote
-    network = runner.meanwhile(lambda: unet_of(model).predictor(device)) if is_worth_a_thread else None
-    sheet = series.measure(scan, runner)
-    if network:
-        network()
+    sheet = _measured_while_loading(series, scan, runner, model, device)
     prompts = series.prompts_for(sheet)
     for numbers in also.values():
         for number in numbers:
@@ -92,6 +89,18 @@ def find_water(
     water = Water(finding, prompts, replace(provenance, inputs=inputs), also)
     _tell_of_failures(water)
     return water
+
+
+def _measured_while_loading(
+    series: Series, scan: RasterLike, runner: Runner, model: Model | None, device: str
+) -> Sheet:
+    """Measure a sheet, and build the network meanwhile."""
+    if runner.threads == 1 or runner.is_remote:
+        return series.measure(scan, runner)
+    loaded = runner.meanwhile(lambda: unet_of(model).predictor(device))
+    sheet = series.measure(scan, runner)
+    loaded()
+    return sheet
 
 
 def _tell_of_failures(water: Water) -> None:

@@ -3,8 +3,8 @@ import pytest
 from scipy import ndimage, sparse
 from skimage.measure import label
 
-from layermill.gis.ops.components import connected_components, label_array, label_components
-from layermill.gis.planes import load
+from layermill.gis.ops.components import connected_components, label_array, label_components, spanning_forest
+from layermill.gis.planes import load, looked_up
 
 
 def random_classes(seed, shape=None):
@@ -47,3 +47,22 @@ def test_groups_match_scipy_and_a_stray_node_is_refused():
     )
     with pytest.raises(ValueError, match="not among"):
         connected_components(1000, pairs)
+
+
+def test_the_spanning_forest_weighs_what_scipys_does():
+    rng = np.random.default_rng(0)
+    pairs = np.unique(np.sort(rng.integers(300, size=(500, 2))), axis=0)
+    pairs = rng.permutation(pairs[pairs[:, 0] != pairs[:, 1]])
+    weights = np.arange(1, len(pairs) + 1)
+    truth = sparse.csgraph.minimum_spanning_tree(sparse.coo_array((weights, pairs.T), shape=(300, 300)))
+    assert weights[spanning_forest(300, pairs)].tolist() == sorted(truth.data)
+
+
+@pytest.mark.parametrize("dtype", [bool, np.uint8, np.int64, np.float32])
+def test_any_table_is_looked_up_in_any_window(dtype):
+    classes = np.random.default_rng(0).integers(3, size=(20, 22)).repeat(30, axis=0).repeat(50, axis=1)
+    found = label_components(classes)
+    table = np.array([0, 2**40, 2.5]).clip(0, 200 if dtype == np.uint8 else None).astype(dtype)
+    values = looked_up(found.ids, table[found.values])[37:590, 301:1050]
+    assert values.dtype == dtype
+    assert np.array_equal(values, table[classes[37:590, 301:1050]])

@@ -1,10 +1,11 @@
 """Two dates of one place, brought onto the first's grid and registered to each other."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Self
 
 import numpy as np
+import shapely
 from affine import Affine
 
 from layermill.gis.georef.grid import Grid
@@ -18,9 +19,11 @@ from layermill.gis.tiles import Shape, overview_shape
 from layermill.water.mask.reading import wet
 from layermill.water.sheet.measurement import Sheet
 from layermill.water.sheet.planes import by_tiles, strongest
+from layermill.water.vector.river_network import StoredNetwork
 
 #: The width of a printed line where no scan is there to measure it on.
 LINE_WIDTH_PX = 2.0
+EARLIER, LATER = range(2)
 
 
 @dataclass(frozen=True)
@@ -58,6 +61,8 @@ class Pair:
         How the later date was moved, or None if its coordinates were trusted.
     before, after : Date
         The dates on their own grids.
+    runner : Runner
+        Gives the threads.
     """
 
     ground: CommonGround
@@ -65,6 +70,17 @@ class Pair:
     registration: Registration | None
     before: Date
     after: Date
+    runner: Runner
+    _networks: dict[int, StoredNetwork] = field(default_factory=dict)
+
+    def network(self, date: int) -> StoredNetwork:
+        """Return the polygons and centrelines of the `EARLIER` or the `LATER` date, on the common grid."""
+        if date not in self._networks:
+            rows, columns = self.ground.grid.shape
+            codes = self.ground.first if date == EARLIER else self.ground.second
+            extent = shapely.box(0, 0, columns, rows)
+            self._networks[date] = StoredNetwork.of(wet(codes), extent, self.line_width_px, self.runner)
+        return self._networks[date]
 
     def to_after(self, xy: np.ndarray) -> np.ndarray:
         """Take (n, 2) pixel coordinates on the common grid to the later date's own."""
@@ -104,7 +120,7 @@ def align_dates(before: Date, after: Date, runner: Runner, *, align: bool) -> Pa
         later = replace(later, codes=warp(later.codes, registration.transform, grid.shape), grid=grid)
     ground = on_common_grid(before, later.stored(runner), grid)
     widths_px = [date.sheet.line_width for date in (before, after) if date.sheet]
-    return Pair(ground, max(widths_px, default=LINE_WIDTH_PX), registration, before, after)
+    return Pair(ground, max(widths_px, default=LINE_WIDTH_PX), registration, before, after, runner)
 
 
 def _register_or_explain(before: Date, after: Date, placed: bool, runner: Runner) -> Registration:

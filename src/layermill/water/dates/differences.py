@@ -11,12 +11,11 @@ from layermill.gis.ops.rasterize import Rasterized
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.planes import Computed, Plane
 from layermill.gis.tiles import Window
-from layermill.water.dates.alignment import Date, Pair
+from layermill.water.dates.alignment import EARLIER, LATER, Pair
 from layermill.water.dates.other_ink import ToSheet, Verdict, looking_in, pieces_of, stations_on
-from layermill.water.mask.reading import WATER, wet
+from layermill.water.mask.reading import WATER
 from layermill.water.sheet.morphology import dilated, eroded, opened
 from layermill.water.sheet.planes import by_tiles, mask_by_tiles, values_under
-from layermill.water.vector.river_network import build_network
 
 PERSISTED, SHIFTED_FROM, SHIFTED_TO, VANISHED, APPEARED = range(1, 6)
 #: Water that only one date has, where the other cannot tell.
@@ -76,12 +75,8 @@ def change_codes(pair: Pair, tolerance_px: int, runner: Runner) -> Plane:
     lost = _unmatched(pair, ground.first, ground.second, tolerance_px, runner)
     gained = _unmatched(pair, ground.second, ground.first, tolerance_px, runner)
     sides = (
-        _Unmatched(
-            lost, _verdicts(pair, ground.first, lost, pair.after, pair.to_after, tolerance_px, runner)
-        ),
-        _Unmatched(
-            gained, _verdicts(pair, ground.second, gained, pair.before, np.asarray, tolerance_px, runner)
-        ),
+        _Unmatched(lost, _verdicts(pair, EARLIER, lost, tolerance_px, runner)),
+        _Unmatched(gained, _verdicts(pair, LATER, gained, tolerance_px, runner)),
     )
     return by_tiles(partial(_tile_codes, pair, sides, tolerance_px), ground.grid.shape, runner, "Comparing")
 
@@ -97,21 +92,15 @@ def _unmatched(pair: Pair, own: Plane, other: Plane, tolerance_px: int, runner: 
     return mask_by_tiles(in_tile, own.shape, runner, "Comparing")
 
 
-def _verdicts(
-    pair: Pair,
-    own: Plane,
-    unmatched: Plane,
-    other: Date,
-    to_other: ToSheet,
-    tolerance_px: int,
-    runner: Runner,
-) -> Plane:
-    """What the other date's scan prints along the narrow waterways and the shores that it lacks."""
+def _verdicts(pair: Pair, date: int, unmatched: Plane, tolerance_px: int, runner: Runner) -> Plane:
+    """What the other date's scan prints along those of a date's narrow waterways and shores that it lacks."""
     rows, columns = pair.ground.grid.shape
+    other = pair.after if date == EARLIER else pair.before
+    to_other: ToSheet = pair.to_after if date == EARLIER else np.asarray
     if other.sheet is None:
-        return Computed(own.shape, lambda window: np.zeros(window.shape, np.uint8))
+        return Computed((rows, columns), lambda window: np.zeros(window.shape, np.uint8))
     line_width = pair.line_width_px
-    network = build_network(wet(own), shapely.box(0, 0, columns, rows), line_width, runner)
+    network = pair.network(date).load()
     look = looking_in(other.sheet, to_other, tolerance_px)
 
     def judged(courses: list[np.ndarray], probes: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:

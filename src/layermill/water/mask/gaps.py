@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from layermill.gis.kernels import inline, kernel
+from layermill.gis.kernels import in_place, inline
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.planes import Plane
 from layermill.gis.tiles import Window
@@ -85,13 +85,14 @@ def bridged(water: np.ndarray, overprinted: np.ndarray, bridge: Bridge) -> np.nd
     return result[margin:-margin, margin:-margin]
 
 
-@kernel
+@in_place
 def _cast_rays(
     surface: np.ndarray, shores: np.ndarray, rays: np.ndarray, bridge: Bridge, water: np.ndarray
 ) -> None:
     """Fill the gaps in `water`. Pictures are flat, and a ray is the offset of each step along it."""
     for start in shores:
-        for ray in rays:
+        for direction in range(len(rays)):
+            ray = rays[direction]
             gap = _steps_to_water(surface, start, ray, bridge)
             if gap > 1 and _is_supported(surface, start, ray, gap, bridge.support):
                 for step in range(gap):

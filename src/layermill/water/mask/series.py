@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import geopandas as gpd
@@ -18,9 +19,10 @@ from layermill.gis.raster.reader import RasterLike, inspect_raster, open_raster
 from layermill.water.prompts.colours import switch
 from layermill.water.prompts.files import names_ink, own_rows, prompts_on, shapes_on, with_colours
 from layermill.water.prompts.prompt import Prompt
+from layermill.water.sheet.frame import find_frame
 from layermill.water.sheet.index import SheetIndex
 from layermill.water.sheet.measurement import Sheet, has_white_paper, measure_sheet
-from layermill.water.sheet.overview import overview_of
+from layermill.water.sheet.overview import decode_rows, overview_of
 from layermill.water.sheet.palette import Clustering
 
 
@@ -59,9 +61,13 @@ class Series:
         framed = self.reading.get("area") is None or self.index is not None
         raster = open_raster(scan, **self.reading)
         overview = overview_of(true_colour(raster), runner)
+        decoded = runner.meanwhile(partial(decode_rows, raster))
+        frame = find_frame(overview, runner) if framed else None
+        decoded()
         trimmed = raster if has_white_paper(overview) else without_collar(raster, self.reading.get("nodata"))
-        known = overview if trimmed is raster else None
-        sheet = measure_sheet(trimmed, self.clustering, runner, framed=framed, overview=known)
+        if framed and trimmed is not raster:
+            frame = find_frame(overview_of(true_colour(trimmed), runner), runner)
+        sheet = measure_sheet(trimmed, self.clustering, runner, frame)
         return sheet if self.index is None else self.index.place(sheet)
 
     def prompts_for(self, sheet: Sheet) -> tuple[Prompt, ...]:

@@ -7,6 +7,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from layermill.gis.planes import nearest_indices
 from layermill.water.net.evidence import AREA, BLUE, FAINT, LIKELY, SURE, levels_of
 from layermill.water.sheet.ink import BLUE_STEPS, blueness
 from layermill.water.sheet.measurement import Sheet
@@ -71,12 +72,20 @@ class Blue(NamedTuple):
             sheet.shows_blue,
         )
 
-    def against_land(self) -> np.ndarray:
-        """Return what is a blue tint against the land around it. On a yellow wash, blue prints grey."""
+    def against_land(self, asked: np.ndarray) -> np.ndarray:
+        """Tell whether the `asked` pixels are blue against nearby land. On a yellow wash, blue is grey."""
         rows, columns = self.is_tint.shape
         coarse = resized(self.rgb, (rows // _COARSE + 1, columns // _COARSE + 1))
         land = closed(coarse, _BANKS * self.radius // _COARSE + 1)
-        return blueness(self.rgb, resized(land, (rows, columns), nearest=True)) > self.least
+        pixels = np.flatnonzero(asked)
+        row, column = np.divmod(pixels, columns)
+        _, land_rows, land_columns = land.shape
+        cells = (
+            nearest_indices(land_rows, rows)[row] * land_columns
+            + nearest_indices(land_columns, columns)[column]
+        )
+        colours = self.rgb.reshape(3, -1).take(pixels, axis=1)
+        return blueness(colours, land.reshape(3, -1).take(cells, axis=1)) > self.least
 
 
 def checked_by_colour(
@@ -107,7 +116,8 @@ def checked_by_colour(
         near_blue = dilated(is_blue, _OUTLINE * radius) & blue.is_ink
         _multiply_odds(chance, ~is_area & ~near_blue, _LINE_ODDS)
     if not black and is_area.any():
-        is_blue |= is_area & blue.against_land()
+        undecided = is_area & ~is_blue
+        is_blue[undecided] = blue.against_land(undecided)
         is_outline = dilated(is_blue, _OUTLINE * radius) & (levels_of(flags) > 0)
         has_blue = (closed(is_blue, _AREA_GAP * radius) | is_outline) & blue.is_ink
         _multiply_odds(chance, is_area & ~has_blue, _AREA_ODDS)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from layermill.gis.kernels import inline, kernel
+from layermill.gis.kernels import in_place, inline
 from layermill.gis.planes import Computed, Plane
 from layermill.water.net import unet
 from layermill.water.sheet.ink import InkLevel
@@ -67,7 +67,7 @@ def decoded(logits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return chance, flags
 
 
-@kernel
+@in_place
 def _decode(logits: np.ndarray, chance: np.ndarray, flags: np.ndarray) -> None:
     for down in range(2):
         for across in range(2):

@@ -121,6 +121,6 @@ def examples_of(tile: Tile, variants: list[int], seed: int, *, snap: bool) -> li
 def _inputs(rgb: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """A picture's channels and mask prompt, made exactly as in a run."""
     runner = Runner(1)
-    sheet = measure_sheet(open_raster(rgb.transpose(2, 0, 1)), Clustering(), runner, framed=False)
+    sheet = measure_sheet(open_raster(rgb.transpose(2, 0, 1)), Clustering(), runner)
     mask = stored_mask(colour_mask(sheet, sheet.palette.blue, runner), sheet, runner)
     return input_channels(sheet, Window.whole(sheet.grid.shape)), load(mask_prompt(mask, sheet))

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from layermill.gis.kernels import in_place, inline, kernel, vectorised
+from layermill.gis.kernels import in_place, inline, vectorised
 
 _STARTS = 4
 _START_POINTS = 1500
@@ -133,32 +133,38 @@ def _converge(points: np.ndarray, weights: np.ndarray, centres: np.ndarray, fuzz
     weights = weights.astype(np.float32)
     centres = centres.astype(np.float32)
     closeness = np.empty((len(centres), len(points)), np.float32)
+    totals, pull = np.empty((2, len(points)), np.float32)
     previous = np.inf
     for _ in range(_MAX_ITERATIONS):
-        objective = _iterate(channels, weights, centres, np.float32(fuzziness), closeness)
+        objective = _iterate(channels, weights, centres, np.float32(fuzziness), closeness, totals, pull)
         if previous - objective <= _TOLERANCE * objective:
             break
         previous = objective
     return _Solution(centres.astype(float), objective)
 
 
-@kernel
+@in_place
 def _iterate(
-    channels: np.ndarray, weights: np.ndarray, centres: np.ndarray, m: np.float32, closeness: np.ndarray
+    channels: np.ndarray,
+    weights: np.ndarray,
+    centres: np.ndarray,
+    m: np.float32,
+    closeness: np.ndarray,
+    totals: np.ndarray,
+    pull: np.ndarray,
 ) -> float:
     """Move the centres once, in place, and return J as it was before.
 
     The membership uᵢⱼ is point j's closeness to centre i, over its total closeness to all centres.
+    The last three arrays are scratch space.
     """
     count = len(weights)
-    totals = np.empty(count, np.float32)
     for point in range(count):
         totals[point] = 0
     for cluster in range(len(centres)):
         _fill_closeness(channels, centres[cluster], m, closeness[cluster])
         for point in range(count):
             totals[point] += closeness[cluster, point]
-    pull = np.empty(count, np.float32)
     for cluster in range(len(centres)):
         _fill_pull(weights, closeness[cluster], totals, m, pull)
         _move_to_weighted_mean(channels, pull, centres[cluster])
@@ -195,7 +201,8 @@ def _fill_pull(
     """Each point's wⱼ uᵢⱼᵐ. The usual m = 2 has its own loop, since a square vectorises."""
     if m == 2:
         for point in range(len(pull)):
-            pull[point] = weights[point] * (closeness[point] / totals[point]) ** 2
+            membership = closeness[point] / totals[point]
+            pull[point] = weights[point] * (membership * membership)
     else:
         for point in range(len(pull)):
             pull[point] = weights[point] * (closeness[point] / totals[point]) ** m

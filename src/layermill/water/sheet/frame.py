@@ -143,10 +143,13 @@ def _refined(strokes: np.ndarray, line: _Line) -> _Line:
     along = np.arange(strokes.shape[1])
     for _ in range(4):  # a line that was met at a slant settles on it bit by bit
         offsets, columns = np.nonzero(_band(strokes, line, along, _NEAR))
-        if len(columns) and np.ptp(columns):
-            rows = np.rint(line.at(columns)) + _NEAR[offsets]
-            slope, offset = np.polyfit(columns, rows, 1)
-            line = _Line(float(offset), float(slope))
+        if not len(columns) or not np.ptp(columns):
+            break
+        rows = np.rint(line.at(columns)) + _NEAR[offsets]
+        slope, offset = np.polyfit(columns, rows, 1)
+        if line == (offset, slope):
+            break
+        line = _Line(float(offset), float(slope))
     return line
 
 

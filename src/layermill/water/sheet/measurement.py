@@ -16,10 +16,9 @@ from layermill.gis.planes import Computed, Plane
 from layermill.gis.raster.image import Raster
 from layermill.gis.raster.pictures import Picture, true_colour
 from layermill.gis.tiles import Window, sample_tiles, tiles
-from layermill.water.sheet.frame import find_frame
 from layermill.water.sheet.ink import BLUE_STEPS, Inks, descreened
 from layermill.water.sheet.morphology import closed, dilated, eroded
-from layermill.water.sheet.overview import Overview, overview_of
+from layermill.water.sheet.overview import Overview
 from layermill.water.sheet.palette import Clustering, Palette, paper_colour
 
 _SAMPLES = 72
@@ -144,9 +143,9 @@ class Sheet:
 
 
 def measure_sheet(
-    raster: Raster, clustering: Clustering, runner: Runner, *, framed: bool, overview: Overview | None = None
+    raster: Raster, clustering: Clustering, runner: Runner, frame: np.ndarray | None = None
 ) -> Sheet:
-    """Measure a scan, from an overview and a sample of its windows.
+    """Measure a scan, from a sample of its windows.
 
     Parameters
     ----------
@@ -156,10 +155,8 @@ def measure_sheet(
         How to cluster its colours.
     runner : Runner
         Threads and progress.
-    framed : bool
-        Look for a map frame, and leave out what lies outside it.
-    overview : Overview, optional
-        The scan's overview, if it has been made already.
+    frame : (4, 2) array, optional
+        From `find_frame`. What lies outside it is left out.
 
     Returns
     -------
@@ -168,7 +165,6 @@ def measure_sheet(
     """
     runner.report("Measuring the sheet", 0)
     whole = true_colour(raster)
-    frame = find_frame(overview or overview_of(whole, runner), runner) if framed else None
     picture = whole if frame is None else _inside(whole, frame)
     # Without a frame, the rim may be the scanner's lid. A small picture needs it for its rarer inks.
     inner = _samples(picture, frame, _RIM_SHARE, runner)

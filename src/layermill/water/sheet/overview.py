@@ -9,6 +9,7 @@ import numpy as np
 from layermill.gis.kernels import in_place
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.planes import nearest_indices
+from layermill.gis.raster.image import Raster
 from layermill.gis.raster.pictures import Picture
 from layermill.gis.tiles import Shape, Window, overview_shape, tiles
 from layermill.water.sheet.planes import TILE
@@ -55,6 +56,17 @@ def overview_of(picture: Picture, runner: Runner) -> Overview:
         rgb[:, *part.slices] = means
         samples.append(centres)
     return Overview(rgb, np.hstack(samples), scan_shape)
+
+
+def decode_rows(raster: Raster) -> None:
+    """Bring a scan's rows into GDAL's cache, if it can hold them.
+
+    A JPEG or a PNG is decoded from its top again whenever an earlier row is asked for. Reading a single
+    column decodes each row once, and costs little in a tiled file.
+    """
+    rows, columns = raster.shape
+    if rows * columns <= _MOST_PIXELS_FOR_GDAL:
+        raster.read(Window(0, 0, rows, 1))
 
 
 def _shrunken(picture: Picture, shape: Shape, part: Window) -> tuple[np.ndarray, np.ndarray]:

@@ -8,12 +8,11 @@ import numpy as np
 import shapely
 
 from layermill.gis.parallel.runner import Runner
-from layermill.gis.planes import Computed, DiskPlane, Plane, values_at
+from layermill.gis.planes import Computed, Plane, new_plane, values_at
 from layermill.gis.tiles import Shape, Window, spans, tiles
 
 TILE = 1024
-#: A run holds several planes at once, so each gets less than a plane usually does.
-IN_MEMORY_BYTES = 64 * 2**20
+_PLANES_AT_ONCE = 4
 _SAMPLES_PER_SIDE = 12
 _BATCH_POLYGONS = 1000  # each has the square of that many samples
 
@@ -33,7 +32,7 @@ def mask_by_tiles(task: Task, shape: tuple[int, ...], runner: Runner, stage: str
 
 def _filled(task: Task, shape: tuple[int, ...], pixels_per_byte: int, runner: Runner, stage: str) -> Plane:
     size = shape[0], math.ceil(shape[1] / pixels_per_byte)
-    plane = np.zeros(size, np.uint8) if math.prod(size) <= IN_MEMORY_BYTES else DiskPlane(size, np.uint8)
+    plane = new_plane(size, np.uint8, one_of=_PLANES_AT_ONCE)
     windows = tiles(shape, TILE)
 
     def store(outcome: tuple[Window, np.ndarray | None]) -> None:

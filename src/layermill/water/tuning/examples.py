@@ -118,7 +118,7 @@ def _chosen_tiles(folder: PathLike, seed: int) -> list[Tile]:
 
 def _measured(snap: bool, tile: Tile) -> _Measured:
     rgb, valid = tile.colours()
-    sheet = measure_sheet(open_raster(rgb), Clustering(), Runner(1), framed=False)
+    sheet = measure_sheet(open_raster(rgb), Clustering(), Runner(1))
     codes = np.where(valid, read_codes(tile.mask, tile.window), np.uint8(CODES["ignored"]))
     inks = Inks.of(rgb, sheet.palette.paper, sheet.line_width)
     blueness = np.maximum(inks.tint, inks.line)

@@ -1,6 +1,5 @@
 """From a mask to lakes, rivers and channels, and the connected centrelines that run through them."""
 
-from collections.abc import Iterator
 from functools import partial
 from typing import NamedTuple
 
@@ -20,6 +19,9 @@ from layermill.water.sheet.planes import share_inside, values_under
 from layermill.water.vector.chains import Chains, merged_borders
 from layermill.water.vector.kinds import KINDS, LAKE, classify, region_sum
 from layermill.water.vector.medial_axis import MedialAxis, batches, medial_axis, vertex_spacing
+
+#: A task takes about this much of a stored table's shapes.
+TASK_BYTES = 2**18
 
 _SMOOTHING_PASSES = 6
 # A lake is drawn as a ring if this share of its inside is bare paper.
@@ -51,9 +53,32 @@ class StoredNetwork(NamedTuple):
 
     @classmethod
     def of(cls, mask: Plane, extent: shapely.Polygon, line_width: float, runner: Runner) -> "StoredNetwork":
-        """Vectorise a water mask as `build_network` does, holding only a few of its parts at once."""
-        stored = cls(StoredFeatures(column="shape"), StoredFeatures(column="shape"))
-        for part in network_parts(mask, extent, line_width, runner):
+        """Vectorise a water mask, holding only a few of its connected components at once.
+
+        Parameters
+        ----------
+        mask : Plane
+            True on water.
+        extent : shapely.Polygon
+            The map's outline in pixels. Rivers run on to it.
+        line_width : float
+            The sheet's line width in pixels.
+        runner : Runner
+            Threads and progress.
+
+        Returns
+        -------
+        StoredNetwork
+            Polygons that cover the mask exactly, and centrelines that share their end points at junctions.
+        """
+        no_bodies = pd.DataFrame({"shape": np.empty(0, object), "kind": np.empty(0, object)})
+        no_waterways = no_bodies.assign(width=np.empty(0))
+        stored = cls(
+            StoredFeatures([no_bodies], column="shape"), StoredFeatures([no_waterways], column="shape")
+        )
+        traced = polygonize_batches(label_components(mask, runner).ids, runner=runner)
+        parts = (polygons[batch] for _, polygons in traced for batch in batches(polygons, line_width))
+        for part in runner.pipeline(partial(_network_of, extent=extent, line_width=line_width), parts):
             stored.bodies.extend(part.bodies)
             stored.waterways.extend(part.waterways)
         return stored
@@ -105,40 +130,6 @@ def to_world(shapes: np.ndarray, grid: Grid) -> np.ndarray:
     broken = ~shapely.is_valid(placed)
     placed[broken] = shapely.make_valid(placed[broken], method="structure")
     return placed
-
-
-def build_network(mask: Plane, extent: shapely.Polygon, line_width: float, runner: Runner) -> Network:
-    """Vectorise a water mask.
-
-    Parameters
-    ----------
-    mask : Plane
-        True on water.
-    extent : shapely.Polygon
-        The map's outline in pixels. Rivers run on to it.
-    line_width : float
-        The sheet's line width in pixels.
-    runner : Runner
-        Threads and progress.
-
-    Returns
-    -------
-    Network
-        Polygons that cover the mask exactly, and centrelines that share their end points at junctions.
-    """
-    return StoredNetwork.of(mask, extent, line_width, runner).load()
-
-
-def network_parts(
-    mask: Plane, extent: shapely.Polygon, line_width: float, runner: Runner
-) -> Iterator[Network]:
-    """Yield what `build_network` returns, a few connected components at a time. The first part is empty."""
-    no_bodies = pd.DataFrame({"shape": np.empty(0, object), "kind": np.empty(0, object)})
-    yield Network(no_bodies, no_bodies.assign(width=np.empty(0)))
-    traced = polygonize_batches(label_components(mask, runner).ids, runner=runner)
-    parts = (polygons[batch] for _, polygons in traced for batch in batches(polygons, line_width))
-    vectorise = partial(_network_of, extent=extent, line_width=line_width)
-    yield from runner.pipeline(vectorise, parts)
 
 
 def _network_of(polygons: np.ndarray, extent: shapely.Polygon, line_width: float) -> Network:
