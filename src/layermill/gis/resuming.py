@@ -18,16 +18,17 @@ from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple
-from zipfile import BadZipFile
+from zipfile import BadZipFile, ZipFile
 
 import numpy as np
+from numpy.lib.format import header_data_from_array_1_0, write_array_header_1_0
 
 from layermill import __version__
 from layermill.gis.files import PathLike, files_behind
 
 # A short run is cheaper to repeat than to record, and so is a task that is slower to write than to do.
-_AFTER_SECONDS = 2.0
-_BYTES_A_SECOND = 200e6  # a laptop's disk
+_AFTER_SECONDS = 10.0
+_BYTES_A_SECOND = 200e6  # a laptop's disk, which all tasks share
 
 _DIGEST_LENGTH = 32
 _KEPT_FILES = "[0-9a-f]" * _DIGEST_LENGTH + ".*"
@@ -120,7 +121,7 @@ class Resuming(Executor):
             self.folder.rmdir()
 
     def remembering(
-        self, task: object, call: Callable[[list[Any]], list[Any]], *, whole_jobs: bool = False
+        self, task: object, call: Callable[[list[Any]], list[Any]], width: int, *, whole_jobs: bool = False
     ) -> Callable[[list[Any]], list[Any]]:
         """Wrap a function so that its outcomes are kept and reused.
 
@@ -130,6 +131,8 @@ class Resuming(Executor):
             What the outcomes are filed under, together with each item. If it does not pickle, none is kept.
         call : callable
             Works out the outcomes of a list of items, here or on a worker.
+        width : int
+            How many such calls run at once.
         whole_jobs : bool
             The items are whole sheets. Their outcomes are always kept, and replace those of the tiles that
             led to them. `key` is ignored, so that a change to one sheet costs no other its outcome: the
@@ -157,7 +160,7 @@ class Resuming(Executor):
                 outcomes |= zip(missing, call([items[at] for at in missing]), strict=True)
                 seconds = np.inf if whole_jobs else (time.monotonic() - started) / len(missing)
                 for at in files.keys() & missing:
-                    self._keep(files[at], outcomes[at], most_bytes=seconds * _BYTES_A_SECOND)
+                    self._keep(files[at], outcomes[at], most_bytes=seconds * _BYTES_A_SECOND / width)
                 while whole_jobs and self._tile_files:
                     self._tile_files.pop().unlink(missing_ok=True)
             return [outcomes[at] for at in range(len(items))]
@@ -180,11 +183,20 @@ class Resuming(Executor):
             plan = json.dumps(_encode(outcome, arrays))
             if sum(array.nbytes for array in arrays.values()) < most_bytes:
                 self.folder.mkdir(parents=True, exist_ok=True)
-                with draft.open("wb") as stream:
-                    np.savez(stream, plan=plan, **arrays)
+                _save_arrays(draft, {"plan": np.array(plan), **arrays})
                 draft.replace(file)
         except (TypeError, OSError):  # an outcome that cannot be kept is just worked out again
             draft.unlink(missing_ok=True)
+
+
+def _save_arrays(path: Path, arrays: dict[str, np.ndarray]) -> None:
+    """Do as `np.savez`, which holds the GIL while it copies every array."""
+    with ZipFile(path, "w") as archive:
+        for name, array in arrays.items():
+            in_order = np.asarray(array, order="C")
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                write_array_header_1_0(member, header_data_from_array_1_0(in_order))
+                member.write(in_order.reshape(-1).view(np.uint8).data)
 
 
 def _digest(value: object) -> str | None:

@@ -154,7 +154,7 @@ class Runner:
             remote = RemoteTask(self._remote, partial(_on_one_thread, job))
         call: _BatchCall = remote or partial(_each, lambda item: job(item, self))
         if isinstance(self.executor, Resuming):
-            call = self.executor.remembering(job, call, whole_jobs=True)
+            call = self.executor.remembering(job, call, self.width, whole_jobs=True)
         attempted = partial(attempt, lambda item: call([item])[0])
         outcomes = self._in_order(attempted, items, remote) if remote else map(attempted, items)
         for done, outcome in enumerate(outcomes, 1):
@@ -179,7 +179,7 @@ class Runner:
         remote = RemoteTask(self._remote, task) if self._remote else None
         call: _BatchCall = remote or partial(_each, task)
         if isinstance(self.executor, Resuming):
-            call = self.executor.remembering(task, call)
+            call = self.executor.remembering(task, call, self.width)
         batches = _batches(items, count, remote, self.width) if remote else ([item] for item in items)
         for outcomes in (
             self._in_order(call, batches, remote) if remote or self.threads > 1 else map(call, batches)
