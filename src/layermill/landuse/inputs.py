@@ -18,7 +18,7 @@ from layermill.gis.raster.image import Raster
 from layermill.gis.raster.options import ReadOptions
 from layermill.gis.raster.products.clouds import cloud_plane
 from layermill.gis.raster.reader import RasterLike, inspect_raster, open_raster
-from layermill.gis.tiles import tiles
+from layermill.gis.tiles import Window, tiles
 from layermill.landuse.dates.calendar import DatesLike, find_dates, undated
 from layermill.landuse.dates.series import filled_series
 from layermill.landuse.features.sensors import with_wavelengths
@@ -124,7 +124,9 @@ def _mask_plane(mask: Any, raster: Raster, crs: Any) -> Plane:
     return cloud_plane(source, raster.grid, source.paths[0].name if source.paths else "")
 
 
-def read_objects(segments: SegmentsLike, raster: Raster, level: int = 0) -> tuple[Plane, np.ndarray]:
+def read_objects(
+    segments: SegmentsLike, raster: Raster, runner: Runner, level: int = 0
+) -> tuple[Plane, np.ndarray]:
     """One level's objects on the image's valid pixels, numbered from 1, and the id that each number had."""
     grid, levels = _layout(segments)
     name = name_of(segments, "The segments")
@@ -138,12 +140,15 @@ def read_objects(segments: SegmentsLike, raster: Raster, level: int = 0) -> tupl
         raise InputError(
             f"{name}: is not on the grid of {raster.name}. Segment this image, and give those ids."
         )
-    given, ids = _given_objects(segments, level)
+    given, ids = _given_objects(segments, level, runner)
     kept = new_plane(raster.shape, np.int32)
     present = np.zeros(len(ids) + 1, bool)
-    for tile in tiles(raster.shape):
+
+    def keep(tile: Window) -> None:
         kept[tile.slices] = ranks = np.where(raster.read(tile).valid, given[tile.slices], 0)
         present[ranks] = True
+
+    list(runner.pipeline(keep, tiles(raster.shape)))
     if not present[1:].any():
         raise InputError(f"{name}: has no object on the image's valid pixels. Ids must be above 0.")
     return looked_up(kept, np.insert(np.cumsum(present[1:], dtype=np.int32), 0, 0)), ids[present[1:]]
@@ -161,7 +166,7 @@ def _layout(segments: Any) -> tuple[Grid, int]:
     return whole.grid, len(whole.bands)
 
 
-def _given_objects(segments: Any, level: int) -> tuple[Plane, np.ndarray]:
+def _given_objects(segments: Any, level: int, runner: Runner) -> tuple[Plane, np.ndarray]:
     """Return a level's objects numbered from 1, and the id that each number stands for."""
     from layermill.gis.raster.codes import read_codes
     from layermill.landuse.features.parcels import Parcels
@@ -170,7 +175,7 @@ def _given_objects(segments: Any, level: int) -> tuple[Plane, np.ndarray]:
         return segments.hierarchy.ids(level), np.arange(1, segments.hierarchy.count(level) + 1)
     if isinstance(segments, Parcels):
         return segments.ids, np.arange(1, len(segments.shapes) + 1)
-    found = read_codes(segments, level)
+    found = read_codes(segments, level, runner=runner)
     return found.ranks, found.codes
 
 
@@ -194,7 +199,7 @@ def read_hierarchy(segments: SegmentsLike, raster: Raster, runner: Runner) -> tu
     from layermill.gis.ops.components import label_components
     from layermill.landuse.features.zonal import renumber
 
-    pieces = label_components(read_objects(segments, raster)[0], runner)
+    pieces = label_components(read_objects(segments, raster, runner)[0], runner)
     _, count = _layout(segments)
     tables = [np.arange(pieces.count + 1, dtype=np.int32)]
     rows, columns = np.zeros((2, pieces.count + 1), np.intp)
@@ -202,15 +207,15 @@ def read_hierarchy(segments: SegmentsLike, raster: Raster, runner: Runner) -> tu
         _, present, firsts, _ = renumber(pieces.ids[tile.slices])
         rows[present], columns[present] = np.add(np.divmod(firsts, tile.shape[1]), [[tile.top], [tile.left]])
     for level in range(1, count):
-        holders = values_at(read_objects(segments, raster, level)[0], rows[1:], columns[1:])
+        holders = values_at(read_objects(segments, raster, runner, level)[0], rows[1:], columns[1:])
         tables.append(np.insert(np.unique(holders, return_inverse=True)[1] + 1, 0, 0).astype(np.int32))
-    covered = raster.restricted(_has_objects(segments))
+    covered = raster.restricted(_has_objects(segments, runner))
     return covered, Hierarchy(pieces.ids, tuple(tables), (), int(pieces.sizes[1:].sum()))
 
 
-def _has_objects(segments: SegmentsLike) -> Plane:
+def _has_objects(segments: SegmentsLike, runner: Runner) -> Plane:
     """Read from the source, since a worker cannot reach this machine's planes."""
     if isinstance(segments, Segments):
         return segments.raster.valid
-    given, ids = _given_objects(segments, 0)
+    given, ids = _given_objects(segments, 0, runner)
     return looked_up(given, np.arange(len(ids) + 1) > 0)

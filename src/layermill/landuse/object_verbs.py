@@ -200,7 +200,7 @@ def features(
     parcels = None
     if is_vector(segments):
         parcels = Parcels.read(segments, raster.grid, crs=reading.get("crs"), encoding=encoding)
-    ranks, ids = read_objects(parcels or segments, raster, level - 1)
+    ranks, ids = read_objects(parcels or segments, raster, runner, level - 1)
     grey = GreyScale.of(raster, texture_band, grey_levels)
     (measured,) = measure_levels(raster, Hierarchy.of_one_level(ranks, len(ids)), grey, runner)
     missing = missing_indices(raster.bands)

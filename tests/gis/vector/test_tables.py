@@ -129,3 +129,22 @@ def test_a_points_file_from_any_system(tmp_path, encoding, by_spreadsheet):
     (path := tmp_path / "a.points").write_text(f"{first}\nmapX,mapY,sourceX,sourceY\n1,2,3,-4\n", encoding)
     points = read_points_file(path)
     assert (points.crs.to_epsg(), points.world.tolist()) == (32650, [[1, 2]])
+
+
+@pytest.mark.parametrize("rows", [0, 1, 50_001])
+@pytest.mark.parametrize("odd", [0.0, np.nan, -np.inf, 5e-324, 1.7e308])
+def test_written_numbers_read_back_exactly(tmp_path, rows, odd):
+    rng = np.random.default_rng(0)
+    wide = rng.normal(size=rows) * 10.0 ** rng.integers(-30, 30, rows)
+    wide[::7] = odd
+    columns = {
+        "first": wide,
+        "id": rng.integers(-(2**62), 2**62, rows),
+        "=面积": rng.random(rows, np.float32),
+    }
+    table = pd.DataFrame(columns | {"whole": np.ones(rows), "last": wide[::-1]})
+    write_table(tmp_path / "out.csv", table, Provenance.of("test"), overwrite=False)
+    cells = pd.read_csv(tmp_path / "out.csv", encoding="utf-8-sig", dtype=object)
+    found = cells.astype(dict(zip(cells, table.dtypes, strict=True)))
+    pd.testing.assert_frame_equal(found, table.rename(columns={"=面积": "'=面积"}), check_exact=True)
+    assert b"null" not in (tmp_path / "out.csv").read_bytes()

@@ -165,8 +165,8 @@ def _outlines(batch: _Batch, shape: Shape, smooth: bool) -> tuple[np.ndarray, Ou
     corners, is_node = _link(xy, right_of, is_ready, shape)
     rings = _join_rings(corners, _cut_arcs(corners, is_node, smooth), is_ready)
     del corners
-    numbers = np.unique(rings.ids)
-    if len(numbers) != np.count_nonzero(rings.areas > 0):
+    numbers = np.sort(rings.ids[rings.areas > 0])
+    if (numbers[1:] == numbers[:-1]).any():
         raise ValueError("An id covers separate patches. Label the plane's components first.")
     return numbers, _in_order(rings)
 

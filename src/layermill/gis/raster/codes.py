@@ -9,6 +9,7 @@ import numpy as np
 
 from layermill.errors import InputError
 from layermill.gis.georef.grid import Grid
+from layermill.gis.parallel.runner import Runner
 from layermill.gis.planes import Computed, Plane
 from layermill.gis.raster.geotiff import CLASSES_TAG
 from layermill.gis.raster.image import Raster
@@ -40,7 +41,9 @@ class Codes:
     colours: dict[int, str]
 
 
-def read_codes(source: RasterLike, band: int = 0, most: int | None = None, crs: Any = None) -> Codes:
+def read_codes(
+    source: RasterLike, band: int = 0, most: int | None = None, crs: Any = None, runner: Runner | None = None
+) -> Codes:
     """Open one band of whole numbers. 0 is no code, unless the file declares another nodata value.
 
     Parameters
@@ -53,6 +56,8 @@ def read_codes(source: RasterLike, band: int = 0, most: int | None = None, crs: 
         Refuse a raster with more distinct codes than this.
     crs : str or CRS, optional
         The CRS of a raster that states none.
+    runner : Runner, optional
+        Its threads look for the codes. The default is one thread.
 
     Returns
     -------
@@ -61,7 +66,7 @@ def read_codes(source: RasterLike, band: int = 0, most: int | None = None, crs: 
     raster = inspect_raster(source, expand_palette=False, crs=crs).select([band])
     (nodata,) = raster.nodata
     zero_is_code = nodata is not None and nodata != 0 and not np.isnan(nodata)
-    codes = _distinct_codes(raster, zero_is_code, most)
+    codes = _distinct_codes(raster, zero_is_code, most, runner or Runner(1))
     ranks = Computed(raster.shape, partial(_ranks, raster, zero_is_code, codes))
 
     file = raster.sources[0]
@@ -70,7 +75,7 @@ def read_codes(source: RasterLike, band: int = 0, most: int | None = None, crs: 
     return Codes(ranks, codes.astype(np.int64), raster.grid, names, colours)
 
 
-def _distinct_codes(raster: Raster, zero_is_code: bool, most: int | None) -> np.ndarray:
+def _distinct_codes(raster: Raster, zero_is_code: bool, most: int | None, runner: Runner) -> np.ndarray:
     def checked(values: np.ndarray) -> np.ndarray:
         if (values % 1).any() or (most is not None and len(values) > most):
             limit = f" and at most {most} of them" if most else ""
@@ -79,16 +84,32 @@ def _distinct_codes(raster: Raster, zero_is_code: bool, most: int | None) -> np.
             )
         return values
 
-    found = [np.empty(0, np.int64)]
-    for window in tiles(raster.shape):
+    def in_tile(window: Window) -> np.ndarray:
         values, valid = _read(raster, window, zero_is_code)
-        found.append(checked(np.unique(values[valid])))  # a photo is refused at its first tile
-    return checked(np.unique(np.concatenate(found)))
+        return checked(_distinct(values[valid]))  # a photo is refused at its first tile
+
+    found = runner.pipeline(in_tile, tiles(raster.shape))
+    return checked(_distinct(np.concatenate([np.empty(0, np.int64), *found])))
 
 
 def _ranks(raster: Raster, zero_is_code: bool, codes: np.ndarray, window: Window) -> np.ndarray:
     values, valid = _read(raster, window, zero_is_code)
-    return np.where(valid, np.searchsorted(codes, values) + 1, 0).astype(np.int32)
+    heads, lengths = _runs(values.ravel())
+    ranks = np.searchsorted(codes, heads).astype(np.int32) + 1
+    return ranks.repeat(lengths).reshape(values.shape) * valid
+
+
+def _distinct(values: np.ndarray) -> np.ndarray:
+    """Do as `np.unique`, whose hash table is far slower than sorting once there are many codes."""
+    return _runs(np.sort(values))[0]
+
+
+def _runs(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the value and the length of each run of equal values. There are far fewer of them to search."""
+    starts_run = np.ones(len(values), bool)
+    starts_run[1:] = values[1:] != values[:-1]
+    starts = np.flatnonzero(starts_run)
+    return values[starts], np.diff(starts, append=len(values))
 
 
 def _read(raster: Raster, window: Window, zero_is_code: bool) -> tuple[np.ndarray, np.ndarray]:

@@ -18,6 +18,7 @@ import pandas as pd
 from layermill.errors import InputError, OptionError, listing, one_line
 from layermill.gis.files import PathLike, Provenance, existing, writing
 from layermill.gis.limits import check_size, check_stream
+from layermill.gis.vector.number_rows import append_rows, holds_plain_numbers
 from layermill.gis.vector.workbooks import sheet_as_text, write_sheet
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xyz")
@@ -358,4 +359,9 @@ def write_table(path: PathLike, table: pd.DataFrame, provenance: Provenance, *, 
         str(value).isascii() for name in table.select_dtypes(exclude="number") for value in table[name]
     )
     with writing(path, provenance, overwrite=overwrite) as draft:
-        table.to_csv(draft, index=False, encoding="utf-8" if is_ascii else "utf-8-sig")
+        encoding = "utf-8" if is_ascii else "utf-8-sig"
+        if holds_plain_numbers(table):
+            table.head(0).to_csv(draft, index=False, encoding=encoding)
+            append_rows(draft, table)
+        else:
+            table.to_csv(draft, index=False, encoding=encoding)

@@ -10,9 +10,11 @@ import numpy as np
 
 from layermill.gis.georef.grid import Grid
 from layermill.gis.kernels import inline, kernel
+from layermill.gis.parallel.runner import Runner
 from layermill.landuse.features.zonal import Extents
 
 _PIXEL_VARIANCE = 1 / 12  # that of a unit square; it keeps the ellipse of a line or a single pixel finite
+_PLACED_AT_ONCE = 20_000
 _TOLERANCE = 1e-9
 
 
@@ -42,7 +44,7 @@ GEOMETRY = (
 )
 
 
-def geometry_features(shapes: Shapes, extents: Extents, grid: Grid) -> dict[str, np.ndarray]:
+def geometry_features(shapes: Shapes, extents: Extents, grid: Grid, runner: Runner) -> dict[str, np.ndarray]:
     """Work out the seventeen measures.
 
     Parameters
@@ -53,6 +55,8 @@ def geometry_features(shapes: Shapes, extents: Extents, grid: Grid) -> dict[str,
         Where the objects lie.
     grid : Grid
         It gives the size of a pixel on the ground.
+    runner : Runner
+        Its threads work out those sizes.
 
     Returns
     -------
@@ -60,7 +64,8 @@ def geometry_features(shapes: Shapes, extents: Extents, grid: Grid) -> dict[str,
         Each measure by name. Those with a unit in their name are on the ground, and ratios are in pixels.
     """
     count = extents.counts[1:]
-    steps_m = grid.pixel_steps_m(extents.centroids[1:])
+    centroids = np.array_split(extents.centroids[1:], len(count) // _PLACED_AT_ONCE + 1)
+    steps_m = np.concatenate(list(runner.pipeline(grid.pixel_steps_m, centroids)))
     across_m = steps_m[:, 0]
     down_m = steps_m[:, 1]
     cosine = np.cos(shapes.angle)[:, None]

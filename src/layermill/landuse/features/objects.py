@@ -145,4 +145,4 @@ def _spatial_features(ids: Plane, count: int, grey_plane: Plane, grid: Grid, run
     columns = measure_objects(ids, extents, measure, runner).T
     texture_columns, shape_columns = np.split(columns, [len(TEXTURES)])
     textures = dict(zip(TEXTURE_FEATURES, texture_columns, strict=True))
-    return textures | geometry_features(Shapes(*shape_columns), extents, grid)
+    return textures | geometry_features(Shapes(*shape_columns), extents, grid, runner)
