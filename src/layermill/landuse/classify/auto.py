@@ -81,7 +81,7 @@ class AutoLearner:
     ) -> np.ndarray:
         """Return a row for each of the finest objects: its pixels, then their summed probabilities."""
         stride = stride_for(hierarchy, 0, _VOTERS_PER_OBJECT, _MAX_STRIDE_PX if regions else np.inf)
-        sums = np.zeros((hierarchy.count() + 1, 1 + self.ensemble.class_count))
+        sums = np.zeros((hierarchy.count() + 1, 1 + self.ensemble.class_count), np.float32)
         windows = tiles(raster.shape)
 
         def task(window: Window) -> tuple[Lattice, Regions | None]:

@@ -10,7 +10,7 @@ import numpy as np
 
 from layermill.gis.kernels import in_place, inline, kernel
 
-_BATCH = 2**16
+_BATCH = 2**16  # as many as two bytes can number
 # Knuth's 64-bit linear congruential generator. numba's own takes longer to compile than all the rest.
 _MULTIPLIER = np.uint64(6364136223846793005)
 _INCREMENT = np.uint64(1442695040888963407)
@@ -209,7 +209,7 @@ def vote(samples: np.ndarray, roots: np.ndarray, nodes: Nodes) -> np.ndarray:
     """Return the (samples, classes) sums of the trees' shares. Samples in Fortran order need no copy."""
     columns = np.ascontiguousarray(samples.T, np.float32)
     votes = np.zeros((nodes.shares.shape[1], len(samples)), np.float32)
-    orders = np.empty((2, _BATCH), np.uint32)
+    orders = np.empty((2, _BATCH), np.uint16)
     waiting = np.empty((_BATCH + 1, 4), np.int64)
     for first in range(0, len(samples), _BATCH):
         _add_votes(columns, first, min(_BATCH, len(samples) - first), roots, nodes, orders, waiting, votes)
@@ -236,7 +236,7 @@ def _add_votes(
     features, thresholds, children, shares = nodes
     for root in roots:
         for position in range(count):
-            orders[0, position] = first + position
+            orders[0, position] = position
         depth = _push(waiting, 0, np.int64(root), 0, 0, count)
         while depth:
             depth -= 1
@@ -248,11 +248,12 @@ def _add_votes(
             if children[node, 0] == node or children[node, 1] == node:
                 for target in range(len(votes)):
                     share = shares[node, target]
+                    totals = votes[target, first:]
                     for position in range(len(reached) if share else 0):
-                        votes[target, reached[position]] += share
+                        totals[reached[position]] += share
                 continue
             parted = orders[1 - row][start:stop]
-            middle = start + _part(columns[features[node]], thresholds[node], reached, parted)
+            middle = start + _part(columns[features[node], first:], thresholds[node], reached, parted)
             depth = _push(waiting, depth, np.int64(children[node, 0]), 1 - row, start, middle)
             depth = _push(waiting, depth, np.int64(children[node, 1]), 1 - row, middle, stop)
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from layermill.gis.georef.grid import Grid
-from layermill.gis.kernels import kernel
+from layermill.gis.kernels import in_place, kernel
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.planes import Plane
 from layermill.gis.raster.image import Raster
@@ -28,7 +28,7 @@ def sum_rows(rows: np.ndarray, groups: np.ndarray, count: int) -> np.ndarray:
 
 
 def add_rows(sums: np.ndarray, rows: np.ndarray, groups: np.ndarray) -> None:
-    """Add each row to its group's row of the float64 `sums`, as `np.add.at` would if it released the GIL."""
+    """Add each row to its group's row of `sums`, as `np.add.at` would if it released the GIL."""
     groups = np.ascontiguousarray(groups, np.int32)
     if rows.shape != (len(groups), sums.shape[1]) or groups.view(np.uint32).max(initial=0) >= max(
         len(sums), 1
@@ -37,7 +37,7 @@ def add_rows(sums: np.ndarray, rows: np.ndarray, groups: np.ndarray) -> None:
     _add_rows(sums, np.ascontiguousarray(rows, np.result_type(rows, np.float32)), groups)
 
 
-@kernel
+@in_place
 def _add_rows(sums: np.ndarray, rows: np.ndarray, groups: np.ndarray) -> None:
     for row in range(len(rows)):
         for column in range(rows.shape[1]):
@@ -75,7 +75,7 @@ def renumber(ids: np.ndarray) -> Renumbered:
     return Renumbered(local_ids, *facts[:, :count].copy())
 
 
-@kernel
+@in_place
 def _renumber(
     flat: np.ndarray, numbers: np.ndarray, present: np.ndarray, first_pixels: np.ndarray, sizes: np.ndarray
 ) -> int:
