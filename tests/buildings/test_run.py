@@ -9,6 +9,7 @@ import pytest
 import rasterio
 import shapely
 from affine import Affine
+from rasterio.features import rasterize
 
 from layermill import InputError, buildings
 from layermill.buildings.imagery.pansharpen import open_image
@@ -55,16 +56,31 @@ def test_a_large_scene_in_parts_and_on_disk_gives_the_same_houses(
     monkeypatch.setattr("layermill.gis.planes.IN_MEMORY_BYTES", 1000)
     monkeypatch.setattr("layermill.buildings.polygons.extraction.BATCH_POLYGONS", 5)
     monkeypatch.setattr("layermill.gis.vector.stored_shapes._IN_MEMORY_BYTES", 100)
-    monkeypatch.setattr("layermill.gis.vector.stored_shapes._BATCH_BYTES", 500)
+    monkeypatch.setattr("layermill.buildings.results._BATCH_BYTES", 500)
     parted = buildings.run(image, model=mini)
     assert not isinstance(parted.body, np.ndarray)
     assert sorted(shapely.to_wkb(whole.outlines)) == sorted(shapely.to_wkb(parted.outlines))
     assert buildings.change(whole, parted).summary()["unchanged"] == 22
     parted.save(tmp_path / "b.gpkg")
-    assert len(list(parted.stored_outlines.batches())) > 2
+    assert len(parted.parts_by_layer()["buildings"]) > 2
     assert gpd.read_file(tmp_path / "b.gpkg", layer="buildings").equals(
         parted.buildings.reset_index(drop=True)
     )
+
+
+def test_a_mask_is_drawn_without_loading_all_outlines(village, aerial, mini, monkeypatch, tmp_path):
+    monkeypatch.setattr(extraction, "BATCH_POLYGONS", 5)
+    monkeypatch.setattr("layermill.buildings.polygons.masks._PARTS_HELD", 2)
+    image = aerial(village(1440).pixels)
+    found = buildings.run(image, model=mini, resolution=0.3).select(reject=[1, 7, 30])
+    assert len(found.stored_outlines.part_bounds) > 10
+    with monkeypatch.context() as patched:
+        patched.setattr(type(found.stored_outlines), "load", None)
+        found.save(tmp_path / "mask.tif")
+    with rasterio.open(tmp_path / "mask.tif") as written:
+        expected = rasterize(found.buildings.geometry, written.shape, transform=written.transform)
+        assert expected.any()
+        assert (written.read(1) == expected).all()
 
 
 def true_maps(shapes, cells):

@@ -38,6 +38,9 @@ class RunJob:
     parcel_files: list[Path]
 
     def __call__(self, image: RasterLike, runner: Runner) -> Buildings:
+        if not runner.is_remote:
+            # Made while the image is opened. Any error comes again when it is asked for.
+            runner.meanwhile(partial(self.model.predictor, self.device))
         raster = in_given_order(open_image(image, self.pan, **self.reading), self.reading.get("bands"))
         sides_m = ground_pixel_m(raster, self.resolution)
         warnings = resolution_warnings(raster.name, sides_m, self.model.pixel_m, self.model.coarsest_m)
@@ -45,7 +48,9 @@ class RunJob:
         outlines, confidence, area_m2, body = extract(view, self.model, self.device, runner)
         kept = confidence >= self.min_confidence
         provenance = self.provenance(image, raster)
-        return Buildings(view, outlines, confidence, area_m2, kept, body, provenance, warnings, self.parcels)
+        return Buildings(
+            view, outlines, confidence, area_m2, kept, body, provenance, warnings, self.parcels, runner.jobs
+        )
 
     def provenance(self, *sources: object) -> Provenance:
         """Record this call on some inputs."""

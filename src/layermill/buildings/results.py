@@ -16,11 +16,12 @@ from layermill.buildings.imagery.view import View
 from layermill.buildings.model import MIN_CONFIDENCE
 from layermill.buildings.net.targets import CELL_PIXELS
 from layermill.buildings.polygons.footprints import LAYER, Footprints, patches
+from layermill.buildings.polygons.masks import mask_of
 from layermill.buildings.register.parcels import Parcels, count_outside
 from layermill.errors import OptionError
 from layermill.gis.files import PathLike, Provenance, check_output
 from layermill.gis.ops.common_ground import MAPPED_LAYER, mapped_layer
-from layermill.gis.ops.rasterize import shape_mask
+from layermill.gis.parallel.runner import Runner
 from layermill.gis.planes import Computed, Plane
 from layermill.gis.raster.geotiff import TIFF_SUFFIXES, RasterLayer
 from layermill.gis.tiles import Window, tiles
@@ -32,6 +33,7 @@ from layermill.report.result import Result
 
 #: Below this confidence, a building is worth a look.
 SURE_FROM = 0.85
+_BATCH_BYTES = 2**20  # of stored outlines, whose copies take some twenty times as much
 _CLOSE_UPS = 12
 _CLOSE_UP_MARGIN_PIXELS = 64
 
@@ -68,6 +70,8 @@ class Buildings(Result):
         Why the image may not suit the model.
     parcels : Parcels, optional
         They give each candidate its `parcel_id`.
+    jobs : int, optional
+        The most threads that draw the mask as it is saved.
     """
 
     title = "Buildings"
@@ -82,6 +86,7 @@ class Buildings(Result):
     provenance: Provenance
     warnings: list[str] = field(default_factory=list)
     parcels: Parcels | None = None
+    jobs: int | None = None
 
     def __len__(self) -> int:
         return int(self.kept.sum())
@@ -130,7 +135,8 @@ class Buildings(Result):
         if not self.parcels:
             return fields
         batches = (
-            self._features(fields.iloc[ids], outlines) for ids, outlines in self.stored_outlines.batches()
+            self._features(fields.iloc[ids], outlines)
+            for ids, outlines in self.stored_outlines.batches(_BATCH_BYTES)
         )
         return pd.concat(self.parcels.joined(batch).drop(columns="geometry") for batch in batches)
 
@@ -138,7 +144,7 @@ class Buildings(Result):
         return gpd.GeoDataFrame(fields.copy(), geometry=self.view.to_world(outlines), crs=self.view.grid.crs)
 
     def _building_batches(self) -> Iterator[gpd.GeoDataFrame]:
-        for ids, outlines in self.stored_outlines.batches():
+        for ids, outlines in self.stored_outlines.batches(_BATCH_BYTES):
             kept = self.kept[ids]
             yield self._features(self._fields.iloc[ids][kept], outlines[kept])
 
@@ -166,7 +172,7 @@ class Buildings(Result):
     @property
     def mask(self) -> Plane:
         """True within a footprint, on the image's grid. ``mask[:, :]`` is the array."""
-        return shape_mask(self.view.to_image(self.outlines[self.kept]), self.view.grid.shape)
+        return mask_of(self.stored_outlines, self.kept, self.view)
 
     @property
     def doubt(self) -> float:
@@ -200,7 +206,8 @@ class Buildings(Result):
 
     def raster_layer(self) -> RasterLayer:
         """Return the mask on the image's grid, with the image's missing pixels masked."""
-        return RasterLayer({"building": self.mask}, self.view.grid, valid=self.view.picture.raster.valid)
+        valid = self.view.picture.raster.valid
+        return RasterLayer({"building": self.mask}, self.view.grid, valid=valid, runner=Runner(self.jobs))
 
     def save_labels(
         self, path: PathLike, *, accept: Iterable[int], reject: Iterable[int] = (), overwrite: bool = False

@@ -32,6 +32,7 @@ from layermill.gis.vector.stored_shapes import StoredShapes
 
 #: The size of the wobbles that are straightened out, in the model's pixels: 0.7 m for the shipped one.
 TOLERANCE_PIXELS = 2.8
+_BODY_SHARE = 16  # the body map is seldom read again, so it goes to disk so much sooner than other planes
 _HOUSE_PIXELS = 900
 _MOST_HOUSES = 2.718  # beyond which size adds no confidence
 
@@ -75,7 +76,7 @@ def extract(
 
 def candidates_in(predicted: Iterable[MapTile], view: View, runner: Runner) -> Candidates:
     """Outline the buildings in the tiles of a view's maps, which come row by row."""
-    body = new_plane(in_cells(Window.whole(view.shape)).shape, np.uint8)
+    body = new_plane(in_cells(Window.whole(view.shape)).shape, np.uint8, one_of=_BODY_SHARE)
     finished = finished_buildings(predicted, view.shape, runner, body)
     fitted = runner.pipeline(partial(_fitted, view), _neighbourhoods(finished))
     outlines = StoredShapes()

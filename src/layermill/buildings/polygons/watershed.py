@@ -12,8 +12,7 @@ import shapely
 from layermill.buildings.net.targets import BODY, CELL_PIXELS, DISTANCE, MAP_COUNT, OUTLINE
 from layermill.gis.kernels import in_place, inline
 from layermill.gis.ops.components import label_array
-from layermill.gis.ops.polygonize import polygonize
-from layermill.gis.parallel.runner import Runner
+from layermill.gis.ops.polygonize import trace_array
 from layermill.gis.planes import Slices
 from layermill.gis.tiles import Shape, Window
 
@@ -89,9 +88,8 @@ def watershed_tile(cells: np.ndarray, context: Window, tile: Window, shape: Shap
     pixels = _in_pixels(tile).overlap(Window.whole(shape))
     basins = _watershed(cells[BODY], relief, markers)[pixels.within(_in_pixels(context))]
     piece_ids = label_array(basins).ids
-    origin = np.array([pixels.left, pixels.top])
-    polygons = polygonize(piece_ids, smooth=False, runner=Runner(jobs=1))
-    polygons = shapely.transform(polygons, lambda xy: xy + origin)
+    outlines = trace_array(piece_ids)
+    polygons = outlines._replace(xy=outlines.xy + np.array([pixels.left, pixels.top])).shapes()
 
     sums = _sum_by_piece(piece_ids, cells, tile.top - context.top, tile.left - context.left, len(polygons))
     pieces = Pieces(np.arange(len(polygons)), polygons, shapely.bounds(polygons), *sums)

@@ -126,6 +126,15 @@ def trace_batches(
     return runner.pipeline(build, _corner_batches(ids, runner), _BUILDING_THREADS)
 
 
+def trace_array(ids: np.ndarray) -> Outlines:
+    """Outline, along the pixels' edges, the ids of a small array that has each from 1 to its greatest."""
+    height, width = ids.shape
+    xy, right_of = _corners_in(ids, Window.whole((height + 1, width + 1)))
+    is_ready = np.arange(right_of.max(initial=0) + 1) > 0
+    _, outlines = _outlines(_Batch(xy, right_of, is_ready), (height, width), smooth=False)
+    return outlines
+
+
 def _corner_batches(ids: Plane, runner: Runner) -> Iterator[_Batch]:
     """Gather corners by rows of tiles, until there are enough for a batch."""
     height, width = ids.shape

@@ -30,6 +30,8 @@ class StoredShapes:
         weakref.finalize(self, self._file.close)
         self._lock = threading.Lock()
         self._offsets = [0]  # where each part starts in the file, and then the file's end
+        self._counts = [0]  # the geometries before each part, and then all
+        self._bounds: list[np.ndarray] = []  # of each part
         for shapes in parts:
             self.extend(shapes)
 
@@ -39,10 +41,23 @@ class StoredShapes:
     def extend(self, shapes: np.ndarray) -> None:
         """Add an array of geometries at the end."""
         if len(shapes):
-            packed = shapely.to_wkb(shapely.geometrycollections(shapes))
+            collection = shapely.geometrycollections(shapes)
+            packed = shapely.to_wkb(collection)
             with self._lock:
                 self._file.seek(self._offsets[-1])
                 self._offsets.append(self._offsets[-1] + self._file.write(packed))
+                self._counts.append(self._counts[-1] + len(shapes))
+                self._bounds.append(shapely.bounds(collection))
+
+    @property
+    def part_bounds(self) -> np.ndarray:
+        """The bounds of each array that was added, but for empty ones, as (parts, 4)."""
+        return np.reshape(self._bounds, (-1, 4))
+
+    def part(self, number: int) -> tuple[slice, np.ndarray]:
+        """Read the array that has this row of `part_bounds`, with its geometries' positions."""
+        shapes = shapely.get_parts(shapely.from_wkb(self._packed(number)))
+        return slice(*self._counts[number : number + 2]), shapes
 
     def batches(self, batch_bytes: int | None = None) -> Iterator[tuple[slice, np.ndarray]]:
         """Yield the geometries in order, a batch at a time, with their positions. There is always a batch."""
