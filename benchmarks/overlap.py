@@ -26,6 +26,7 @@ MOST_TIME_ON_16_THREADS = 1.1
 TASK_FRAMES = (
     "_each (layermill/gis/parallel/runner.py)",
     "remembered (layermill/gis/resuming.py)",
+    "_perform (layermill/chart/source/threads.py)",
     "_bootstrap (threading.py)",
 )
 
