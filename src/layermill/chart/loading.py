@@ -9,7 +9,7 @@ from typing import Any, TypedDict
 import numpy as np
 import shapely
 
-from layermill.chart.audit.objects import list_objects
+from layermill.chart.audit.objects import inventory_of, list_objects
 from layermill.chart.reading.conventions import Stated
 from layermill.chart.reading.sources import (
     Sources,
@@ -23,6 +23,7 @@ from layermill.chart.resurvey.differences import conflicts
 from layermill.chart.source.features import Features, shapes_of
 from layermill.chart.source.seabed import LAND_ABOVE_M, Seabed, build_seabed, merge_sources, on_sheet
 from layermill.chart.source.sheet import reproject
+from layermill.chart.source.threads import meanwhile
 from layermill.errors import InputError, OptionError
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.vector.reader import VectorLike, read_area
@@ -81,6 +82,7 @@ def load_seabed(
             log.warning("%s: part of it is on another datum (%s), which the findings mark.", part.name, datum)
     area = read_area(options["area"]) if "area" in options else None
     older = parts[:older_count]
+    objects = meanwhile(list_objects, parts)
     seabed = build_seabed(
         older,
         scale,
@@ -93,7 +95,7 @@ def load_seabed(
     if len(older) > 1:
         found = conflicts([on_sheet(part, seabed.sheet) for part in older])
         seabed = replace(seabed, conflicts=found[shapely.intersects(seabed.water, shapes_of(found))])
-    return replace(seabed, inventory=list_objects(parts, seabed))
+    return replace(seabed, inventory=inventory_of(objects(), seabed))
 
 
 def load_sources(

@@ -18,7 +18,7 @@ from layermill.chart.reading.conventions import METRES_PER
 from layermill.chart.reading.exchange_sets import updated
 from layermill.chart.s57.catalogue import DANGER_KINDS, STRUCTURE_KINDS, base_class, classes, classes_by_code
 from layermill.chart.source.depths import TOLERANCE_M
-from layermill.chart.source.features import Features, concat_layers, layer, shapes_of
+from layermill.chart.source.features import Features, concat_layers, layer, shapes_of, with_geometry
 from layermill.chart.source.geometry import (
     POLYGONS,
     first_of_each,
@@ -33,19 +33,20 @@ from layermill.chart.source.seabed import Seabed
 #: How far an object may lie from what stands for it, on the sheet.
 REACH_MM = 10 * TOLERANCE_MM
 
+_CELL_CRS = 4326
 _SKIN = ("DEPARE", "DRGARE", "UNSARE", "LNDARE")
 # Depths and the coast have vetoes of their own, and a chart states its own coverage and scale.
 _NOT_LISTED = ("DSID", "SOUNDG", "DEPCNT", "COALNE", "M_COVR", "M_CSCL", "C_AGGR", "C_ASSO", "C_STAC")
 _OUT_OF_THE_WAY = (2, 3, 6)  # values of WATLEV: always dry, always submerged, subject to flooding
 
 
-def list_objects(sources: Sequence[Features], seabed: Seabed) -> gpd.GeoDataFrame:
+def list_objects(sources: Sequence[Features]) -> gpd.GeoDataFrame:
     """List the objects of those sources that are S-57 cells, straight from their files.
 
     Returns
     -------
     GeoDataFrame
-        Shapes on the sheet, with their `s57_class`, `depth` and `water_level`.
+        Shapes in degrees, with their `s57_class`, `depth` and `water_level`.
     """
     listed = [layer(s57_class=[], depth=[], water_level=[])]
     for source in (source for source in sources if source.reading.cell):
@@ -57,14 +58,20 @@ def list_objects(sources: Sequence[Features], seabed: Seabed) -> gpd.GeoDataFram
                 address, sql=" UNION ALL ".join(map(_query, names)), on_invalid="fix"
             )
         found = found[found.geometry.notna()].reindex(columns=["OBJL", "VALSOU", "WATLEV", "geometry"])
-        shapes = shapely.transform(shapes_of(found), partial(seabed.sheet.from_ground, crs=source.crs))
         depth = found["VALSOU"].astype(float) * METRES_PER[source.reading.unit] + source.reading.shift_m
         names = [classes_by_code()[code].acronym for code in found["OBJL"]]
-        listed.append(layer(shapes, s57_class=names, depth=depth, water_level=found["WATLEV"].astype(float)))
-    objects = concat_layers(listed)
+        water_level = found["WATLEV"].astype(float)
+        listed.append(layer(shapes_of(found), s57_class=names, depth=depth, water_level=water_level))
+    return concat_layers(listed)
+
+
+def inventory_of(listed: gpd.GeoDataFrame, seabed: Seabed) -> gpd.GeoDataFrame:
+    """Put the outcome of `list_objects` on the sheet, and keep what lies in the area to be charted."""
+    shapes = shapely.transform(shapes_of(listed), partial(seabed.sheet.from_ground, crs=_CELL_CRS))
+    objects = with_geometry(listed, shapes)
     if seabed.frame is None:
         return objects
-    return objects[shapely.intersects(seabed.frame, shapely.point_on_surface(shapes_of(objects)))]
+    return objects[shapely.intersects(seabed.frame, shapely.point_on_surface(shapes))]
 
 
 def _query(name: str) -> str:

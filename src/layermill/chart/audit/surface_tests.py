@@ -21,6 +21,8 @@ EDGE_WIDTH = 0.1
 
 _SAME_PLACE_MM = 0.01  # S-57 rounds positions to a centimetre
 _BLOCK = 20_000
+_NEXT = [1, 2, 0]  # for each corner of a triangle
+_PREVIOUS = [2, 0, 1]
 
 
 @dataclass(frozen=True)
@@ -53,28 +55,29 @@ def surface_tests(chart: Features, xy: np.ndarray, depth: np.ndarray, area_depth
     inside = np.flatnonzero(triangle >= 0)
 
     def test(block: np.ndarray) -> None:
-        corners = triangles[triangle[block]]
-        at = made.xy[corners] - xy[block, None]
+        """Arrays have a row for each of a triangle's corners, and a column for each sounding."""
+        corners = triangles[triangle[block]].T.copy()
+        x = made.xy[:, 0][corners] - xy[block, 0]
+        y = made.xy[:, 1][corners] - xy[block, 1]
+        own = depth[block]
         values = made.depth[corners]
-        following = np.roll(at, -1, 1)
-        twice_area = at[..., 0] * following[..., 1] - at[..., 1] * following[..., 0]
+        twice_area = x * y[_NEXT] - y * x[_NEXT]
         weights = np.maximum(twice_area, 0) + 1e-300
-        tests.suggested[block] = (weights * np.roll(values, 1, 1)).sum(axis=1) / weights.sum(axis=1)
-        least = values.min(axis=1)
-        flat = (values.max(axis=1) == least) & ~is_spot[corners].any(axis=1)
-        tests.fails_triangle[block] = (
-            depth[block] < np.where(flat, np.fmin(area_depth[block], least), least) - TOLERANCE_M
-        )
-        side = following - at
-        squared = (side**2).sum(axis=2)
-        foot = -(at * side).sum(axis=2)
+        tests.suggested[block] = (weights * values[_PREVIOUS]).sum(axis=0) / weights.sum(axis=0)
+        least = values.min(axis=0)
+        flat = (values.max(axis=0) == least) & ~is_spot[corners].any(axis=0)
+        floor = np.where(flat, np.fmin(area_depth[block], least), least)
+        tests.fails_triangle[block] = own < floor - TOLERANCE_M
+        side_x = x[_NEXT] - x
+        side_y = y[_NEXT] - y
+        squared = side_x**2 + side_y**2
+        foot = -(x * side_x + y * side_y)
         between = (foot >= 0) & (foot <= squared) & (np.abs(twice_area) <= EDGE_WIDTH * squared)
-        between &= is_sounding[corners] & is_sounding[np.roll(corners, -1, 1)]
-        shoaler = depth[block, None] < np.minimum(values, np.roll(values, -1, 1)) - TOLERANCE_M
-        shown = ((np.abs(at).max(axis=2) < _SAME_PLACE_MM) & (values < depth[block, None] + TOLERANCE_M)).any(
-            axis=1
-        )
-        tests.fails_edge[block] = (between & shoaler).any(axis=1) & ~shown
+        between &= is_sounding[corners] & is_sounding[corners[_NEXT]]
+        shoaler = own < np.minimum(values, values[_NEXT]) - TOLERANCE_M
+        is_here = np.maximum(np.abs(x), np.abs(y)) < _SAME_PLACE_MM
+        shown = (is_here & (values < own + TOLERANCE_M)).any(axis=0)
+        tests.fails_edge[block] = (between & shoaler).any(axis=0) & ~shown
 
     list(parallel_map(test, [inside[span] for span in spans(len(inside), _BLOCK)]))
     failing = np.flatnonzero(tests.fails_triangle | tests.fails_edge)

@@ -30,7 +30,7 @@ from layermill.chart.source.geometry import (
     shoalest_per_cell,
     union,
 )
-from layermill.chart.source.threads import parallel_calls
+from layermill.chart.source.threads import parallel_calls, parallel_map
 
 UNSURVEYED_TOLERANCE_MM = 0.05
 
@@ -77,12 +77,17 @@ def unsupported_depth(comparison: Comparison) -> gpd.GeoDataFrame:
     depth = np.append(source.depth, source.contours["depth"].to_numpy()[line])
     deepest = shoalest_per_cell(xy, -depth, _SUPPORT_CELL_MM)
     places, face = shapely.get_coordinates(shapely.segmentize(comparison.faces, 1.0), return_index=True)
+
+    def distances_to_support(level: float) -> np.ndarray:
+        support = xy[deepest[depth[deepest] > level - TOLERANCE_M]]
+        tree = cKDTree(support, 64, balanced_tree=False, compact_nodes=False)
+        return tree.query(places[least[face] == level], distance_upper_bound=reach_mm)[0]
+
     lacking = np.zeros(len(places), bool)
-    for level in np.unique(least):
-        support = cKDTree(xy[deepest[depth[deepest] > level - TOLERANCE_M]], balanced_tree=False)
-        at = least[face] == level
-        lacking[at] = np.isinf(support.query(places[at], distance_upper_bound=reach_mm)[0])
-    wrong = np.flatnonzero(lacking & (least[face] >= 0))
+    levels = np.unique(least[least >= 0])
+    for level, distance_mm in zip(levels, parallel_map(distances_to_support, levels), strict=True):
+        lacking[least[face] == level] = np.isinf(distance_mm)
+    wrong = np.flatnonzero(lacking)
     wrong = wrong[shapely.dwithin(prepared_copy(seabed.water), shapely.points(places[wrong]), TOLERANCE_MM)]
     wrong = wrong[
         polygon_at(shapes_of(seabed.stated_areas), places[wrong], TOLERANCE_MM) < 0

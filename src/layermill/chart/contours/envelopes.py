@@ -109,6 +109,7 @@ def generalise_bands(seabed: Seabed, parameters: Generalisation, runner: Runner)
     shoaler = EMPTY
     for band, (source, dilated) in enumerate(prepared):
         runner.report("Drawing contours", band / deepest)
+        shoaler = union([shoaler, *envelopes.generalised[-1:]])
         strips = _separating_strips(shoaler, source, envelopes, seabed)
         envelope = erode([*dilated, *dilate(strips, parameters)], parameters, MARGIN_MM)
         soundings = seabed.features.xy[sounding_band == band]
@@ -121,7 +122,6 @@ def generalise_bands(seabed: Seabed, parameters: Generalisation, runner: Runner)
         envelope = _patch(simplify_outward(envelope, parameters), source, soundings, seabed.water)
         envelopes.source.append(source)
         envelopes.generalised.append(envelope)
-        shoaler = union([shoaler, envelope])
     return envelopes
 
 

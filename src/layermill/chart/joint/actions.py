@@ -17,7 +17,7 @@ from layermill.chart.joint.bends import Bend, EditableContours
 from layermill.chart.soundings.candidates import Constraints, Soundings
 from layermill.chart.soundings.selection import CROWDING_COST, SOUNDING_DISTANCE_MM, Selection
 from layermill.chart.source.geometry import thin_by_distance
-from layermill.chart.source.threads import parallel_map
+from layermill.chart.source.threads import parallel_calls, parallel_map
 
 REACH_MM = 4.0  # the paper's distance within which a sounding serves a bend
 APART_MM = 2.5 * REACH_MM
@@ -114,25 +114,24 @@ class Step:
         count = len(self.bends)
         none = np.full(count, -1)
         idle = Move(np.zeros(count, bool), none, none, [np.empty(0, int)] * count, np.zeros(count))
-        useful, _ = self._offers
-        legible = self.constraints.legible(useful)
+        cuts = [cut(bend) for cut in (self.contours.whole, self.contours.one) for bend in self.bends]
+        (useful, _), patches = parallel_calls(lambda: self._offers, lambda: self.contours.patches(cuts))
+        cutting = []
+        for part in (slice(count), slice(count, None)):  # whole bends, then single vertices
+            possible = ~shapely.is_missing(patches[part])
+            water_mm2 = np.nan_to_num(shapely.area(patches[part]))
+            cutting.append(replace(idle, possible=possible, cuts=cuts[part], water_mm2=water_mm2))
+        afters = [self._constraints_without(move.applied(self.chosen, move.possible)[1]) for move in cutting]
+        legible, *legible_after = parallel_map(lambda each: each.legible(useful), [self.constraints, *afters])
         added = self._best_offers(self.constraints, legible)
         dropped = self._nearest_optional()
         moves = [
             replace(idle, possible=added >= 0, added=added),
             replace(idle, possible=dropped >= 0, dropped=dropped),
         ]
-        cuts = [cut(bend) for cut in (self.contours.whole, self.contours.one) for bend in self.bends]
-        patches = self.contours.patches(cuts)
-        for part in (slice(count), slice(count, None)):  # whole bends, then single vertices
-            possible = ~shapely.is_missing(patches[part])
-            water_mm2 = np.nan_to_num(shapely.area(patches[part]))
-            move = replace(idle, possible=possible, cuts=cuts[part], water_mm2=water_mm2)
+        for move, after, now_legible in zip(cutting, afters, legible_after, strict=True):
             # The contour gives way: a sounding for which the cut makes room is part of the move.
-            _, removed = move.applied(self.chosen, possible)
-            after = self._constraints_without(removed)
-            freed = ~legible & after.legible(useful)
-            moves.append(replace(move, added=self._best_offers(after, freed)))
+            moves.append(replace(move, added=self._best_offers(after, now_legible & ~legible)))
         return moves
 
     def _nearest_optional(self) -> np.ndarray:
@@ -179,16 +178,20 @@ class Step:
         rewards = np.zeros((len(self.bends), len(Action)))
         losses = self.selection.losses()
         clutter = self._clutter(self.chosen, self.constraints)
-        actions = [action for action, move in enumerate(self.moves) if move.possible.any()]
-        for action, after in zip(
-            actions, parallel_map(self._after, [self.moves[at] for at in actions]), strict=True
-        ):
+
+        def reward(move: Move) -> np.ndarray:
+            after = self._after(move)
             gained = self._per_bend(losses - after.losses(), self._probe_bend.bend)
-            accuracy = gained - WATER_COST * self.moves[action].water_mm2
+            accuracy = gained - WATER_COST * move.water_mm2
             legibility = clutter - self._clutter(after.chosen, after.constraints)
             broken = after.standings["failing"] & ~self.selection.standings["failing"]
-            broken = self._per_bend(broken, self._probe_bend.bend) > 0
-            rewards[:, action] = np.where(broken, -LOGIC_COST, np.tanh(accuracy + legibility))
+            is_broken = self._per_bend(broken, self._probe_bend.bend) > 0
+            return np.where(is_broken, -LOGIC_COST, np.tanh(accuracy + legibility))
+
+        actions = [action for action, move in enumerate(self.moves) if move.possible.any()]
+        earned = parallel_map(reward, [self.moves[action] for action in actions])
+        for action, own in zip(actions, earned, strict=True):
+            rewards[:, action] = own
         return np.where(self.possible, rewards, -LOGIC_COST)
 
 

@@ -137,10 +137,13 @@ class Features:
 
     def map_coordinates(self, transform: Callable[[np.ndarray], np.ndarray]) -> "Features":
         """Return these features with `transform` applied to all (n, 2) coordinates."""
-        frames: dict[str, Any] = {}
-        for name in SHAPE_LAYERS:
-            frame = getattr(self, name)
-            frames[name] = with_geometry(frame, shapely.transform(shapes_of(frame), transform))
+        shapes = [shapes_of(getattr(self, name)) for name in SHAPE_LAYERS]
+        moved = shapely.transform(np.concatenate(shapes), transform)  # setting up a projection is slow
+        by_layer = np.split(moved, np.cumsum([len(own) for own in shapes[:-1]]))
+        frames: dict[str, Any] = {
+            name: with_geometry(getattr(self, name), own)
+            for name, own in zip(SHAPE_LAYERS, by_layer, strict=True)
+        }
         return replace(self, xy=transform(self.xy), **frames)
 
     def map_depths(self, convert: Callable[[Any], Any]) -> "Features":

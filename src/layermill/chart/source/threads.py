@@ -103,7 +103,8 @@ def map_shapes(task: Callable[[np.ndarray], Any], items: np.ndarray, vertices: A
     """
     vertices = shapely.get_num_coordinates(items) if vertices is None else vertices
     pool = _pool.get()
-    batch_count = 1 if pool is None or vertices.sum() < _FEWEST_VERTICES else 2 * pool.width + 1
+    width = 1 if pool is None else pool.width
+    batch_count = 1 if vertices.sum() < _FEWEST_VERTICES else 2 * width + 1
     largest_first = np.argsort(-vertices)
     work_before = np.cumsum(vertices[largest_first]) - vertices[largest_first]
     batch_number = work_before * batch_count // max(vertices.sum(), 1)

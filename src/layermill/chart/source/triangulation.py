@@ -93,7 +93,8 @@ def _with_crossing_depths(depth: np.ndarray, is_crossing: np.ndarray, pieces: np
 def _merge_duplicates(xy: np.ndarray, depth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the first of the shoalest points at each distinct position, and each point's position."""
     positions = as_complex(xy)
-    order = np.argsort(positions)
+    order = np.argsort(xy[:, 0])  # complex numbers sort slowly, unless they are nearly in order
+    order = order[np.argsort(positions[order], kind="stable")]
     is_new = np.ones(len(xy), bool)
     is_new[1:] = positions[order[1:]] != positions[order[:-1]]
     vertex = np.empty(len(xy), np.int32)
