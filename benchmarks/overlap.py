@@ -23,6 +23,7 @@ from benchmarks.measuring import LAYERMILL, data, mirrored, process_cost, scratc
 
 SAMPLES_A_SECOND = 100
 MOST_TIME_ON_16_THREADS = 1.1
+WITHOUT_JOBS = ("landuse sample", "landuse score", "buildings score", "scenes score")
 TASK_FRAMES = (
     "_each (layermill/gis/parallel/runner.py)",
     "remembered (layermill/gis/resuming.py)",
@@ -39,7 +40,8 @@ class Case:
 
     def command(self, jobs: int) -> list[str]:
         replacing = ["--overwrite"] if "-o" in self.words else []
-        return [*LAYERMILL, *map(str, self.words), *replacing, "--jobs", str(jobs), "-q"]
+        threads = [] if self.name in WITHOUT_JOBS else ["--jobs", str(jobs)]
+        return [*LAYERMILL, *map(str, self.words), *replacing, *threads, "-q"]
 
 
 def enlarged(source: Path, side: int) -> Path:
@@ -67,6 +69,8 @@ def cases() -> Iterator[Case]:
     yield case("landuse run", image, "--model", out("landuse.model"), to="map.gpkg", most_percent=5)
     yield case("landuse scales", image)
     yield case("landuse features", image, "--segments", out("ids.tif"), to="objects.csv")
+    yield case("landuse sample", out("map.gpkg"), "--points", 1000, to="sample.gpkg")
+    yield case("landuse score", out("map.gpkg"), "--truth", out("map.gpkg"))
     yield case("landuse change", tile, tile, "--labels", labels, to="change.gpkg")
 
     survey = data("chart", "survey", "Sloehaven_10meter.csv.xz")
@@ -84,11 +88,13 @@ def cases() -> Iterator[Case]:
 
     town = data("buildings", "banepa_town", "banepa_town.tif")
     yield case("buildings run", enlarged(town, 8192), to="buildings.gpkg", most_percent=5)
+    yield case("buildings score", out("buildings.gpkg"), "--truth", out("buildings.gpkg"))
     yield case("buildings change", town, town, to="buildings-change.gpkg")
 
     photos = data("scenes", "outdoor", "test")
     yield case("scenes train", photos, to="scenes.model")
     yield case("scenes run", photos, "--model", out("scenes.model"), to="found.csv")
+    yield case("scenes score", out("found.csv"), "--truth", photos.with_name("labels.csv"))
     yield case("scenes group", photos, to="groups.csv")
 
 

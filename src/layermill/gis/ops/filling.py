@@ -22,13 +22,15 @@ class Areas(NamedTuple):
     first_point: np.ndarray  # [ring], and then the number of points
     first_ring: np.ndarray  # [shape], and then the number of rings
     bounds: np.ndarray  # [shape]: left, top, right and bottom
+    ring_bounds: np.ndarray  # [ring]: the same
 
     @classmethod
     def of(cls, shapes: np.ndarray) -> "Areas":
         """Take polygons and multipolygons apart."""
         rings = Rings.of(shapes)
         first_ring = np.searchsorted(rings.shape_of_ring, np.arange(len(shapes) + 1))
-        return cls(rings.xy, rings.offsets, first_ring, shapely.bounds(shapes))
+        corners = [extreme.reduceat(rings.xy, rings.offsets[:-1]) for extreme in (np.minimum, np.maximum)]
+        return cls(rings.xy, rings.offsets, first_ring, shapely.bounds(shapes), np.hstack(corners))
 
     def filled(self, chosen: np.ndarray, window: Window) -> np.ndarray:
         """Give each pixel 1 + the index of the last of the `chosen` shapes that holds its centre, or 0."""
@@ -48,6 +50,12 @@ def _columns_up_to(x: float, left: int, width: int) -> int:
 def _rows_above(y: float, top: int, height: int) -> int:
     """Count the window's rows whose centre lies above `y`."""
     return math.ceil(min(max(y - 0.5, top), top + height)) - top
+
+
+@inline
+def _reaches(bounds: np.ndarray, top: int, left: int, height: int, width: int) -> bool:
+    min_x, min_y, max_x, max_y = bounds
+    return (max_x >= left) & (min_x <= left + width) & (max_y >= top) & (min_y <= top + height)
 
 
 @inline
@@ -74,8 +82,10 @@ def _fill(
     height, width = numbers.shape
     for shape in chosen:
         for ring in range(areas.first_ring[shape], areas.first_ring[shape + 1]):
-            points = areas.points[areas.first_point[ring] : areas.first_point[ring + 1]]
-            _mark_crossings(points, top, left, crossings)
+            # A sprawling polygon reaches many windows, and each holds few of its holes.
+            if _reaches(areas.ring_bounds[ring], top, left, height, width):
+                points = areas.points[areas.first_point[ring] : areas.first_point[ring + 1]]
+                _mark_crossings(points, top, left, crossings)
         min_x, min_y, max_x, max_y = areas.bounds[shape]
         # The margins take in crossings that rounding has put just outside the bounds.
         start = _columns_up_to(min_x - 1, left, width)

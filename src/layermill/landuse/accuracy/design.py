@@ -7,8 +7,9 @@ assessing accuracy of land change".
 import numpy as np
 
 from layermill.errors import OptionError
+from layermill.gis.parallel.runner import Runner
 from layermill.gis.planes import Plane
-from layermill.gis.tiles import tiles
+from layermill.gis.tiles import Window, tiles
 
 #: A stratum's variance cannot be estimated from fewer points.
 FEWEST_POINTS = 2
@@ -89,9 +90,12 @@ def draw_pixels(strata: Plane, pixels: np.ndarray, counts: np.ndarray, seed: int
     wanted = [rng.choice(total, count, replace=False) for total, count in zip(pixels, counts, strict=True)]
     passed = np.zeros(len(pixels), np.int64)
     drawn = []
-    for tile in tiles(strata.shape):
+
+    def read(tile: Window) -> tuple[Window, np.ndarray, np.ndarray]:
         values = strata[tile.slices]
-        in_tile = np.bincount(values.ravel(), minlength=len(pixels) + 1)[1:]
+        return tile, values, np.bincount(values.ravel(), minlength=len(pixels) + 1)[1:]
+
+    for tile, values, in_tile in Runner().pipeline(read, tiles(strata.shape)):
         for stratum in np.flatnonzero(in_tile):
             numbers = wanted[stratum] - passed[stratum]
             numbers = numbers[(numbers >= 0) & (numbers < in_tile[stratum])]

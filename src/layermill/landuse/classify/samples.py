@@ -3,6 +3,7 @@
 import logging
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -89,7 +90,7 @@ def draw_samples(labels: Labels, raster: Raster, runner: Runner, seed: int) -> S
     _check_classes(labels, counts[1:], survey.skipped)
     rates = np.maximum(_MAX_SAMPLES / counts.sum(), _MIN_PER_CLASS / counts.clip(1))
     rates = np.where(counts > 0, np.minimum(rates, 1), 0)
-    rows, columns, ranks = _draw_pixels(survey, rates, seed)
+    rows, columns, ranks = _draw_pixels(survey, rates, runner, seed)
     weights = 1 / rates[ranks]
 
     patches = label_components(survey.labelled, runner)  # before masking, which would cut a polygon in two
@@ -118,7 +119,7 @@ class _Survey(NamedTuple):
 
     labelled: Plane
     usable: Plane
-    tiles: list[Window]
+    tiles: dict[Window, int]  # with the number of usable pixels in each
     counts: np.ndarray
     skipped: dict[str, int]
 
@@ -127,7 +128,7 @@ def _survey_labels(labels: Labels, raster: Raster, runner: Runner) -> _Survey:
     labelled = new_plane(raster.shape, np.uint8)
     usable = new_plane(raster.shape, np.uint8)
     counts = np.zeros(len(labels.classes) + 1, np.int64)
-    labelled_tiles = []
+    labelled_tiles = {}
     skipped = {
         "features_off_image": labels.off_image,
         "features_without_class": labels.without_class,
@@ -135,35 +136,40 @@ def _survey_labels(labels: Labels, raster: Raster, runner: Runner) -> _Survey:
         "pixels_on_nodata": 0,
     }
 
-    def read(tile: Window) -> tuple[Window, np.ndarray, np.ndarray | None]:
+    def store(tile: Window) -> tuple[Window, np.ndarray, int, int] | None:
         ranks = labels.plane[tile.slices]
-        return tile, ranks, raster.valid[tile.slices] if ranks.any() else None
-
-    for tile, ranks, valid in runner.local.map(read, tiles(raster.shape), "Reading labels"):
-        if valid is None:
-            continue
-        kept = np.where(valid, ranks.clip(0), 0)
+        if not ranks.any():
+            return None
+        valid = raster.valid[tile.slices]
         labelled[tile.slices] = ranks.clip(0)
-        usable[tile.slices] = kept
-        counts += np.bincount(kept.ravel(), minlength=len(counts))
-        skipped["pixels_in_conflict"] += int(np.sum(ranks == CONFLICT))
-        skipped["pixels_on_nodata"] += int(np.sum(ranks[~valid] > 0))
-        labelled_tiles.append(tile)
-    counts[0] = 0
+        usable[tile.slices] = kept = ranks.clip(0) * valid
+        in_conflict = np.count_nonzero(ranks == CONFLICT)
+        on_nodata = np.count_nonzero(ranks[~valid] > 0)
+        return tile, np.bincount(kept.ravel(), minlength=len(counts)), int(in_conflict), int(on_nodata)
+
+    stored = runner.local.map(store, tiles(raster.shape), "Reading labels")
+    for tile, tile_counts, in_conflict, on_nodata in filter(None, stored):
+        counts[1:] += tile_counts[1:]
+        skipped["pixels_in_conflict"] += in_conflict
+        skipped["pixels_on_nodata"] += on_nodata
+        labelled_tiles[tile] = int(tile_counts[1:].sum())
     return _Survey(labelled, usable, labelled_tiles, counts, skipped)
 
 
-def _draw_pixels(survey: _Survey, rates: np.ndarray, seed: int) -> np.ndarray:
+def _draw_pixels(survey: _Survey, rates: np.ndarray, runner: Runner, seed: int) -> np.ndarray:
     """Draw usable pixels, each class at its own rate. Return their (3, n) rows, columns and class ranks."""
-    rng = np.random.default_rng(seed)
-    drawn = []
-    for tile in survey.tiles:
-        usable = survey.usable[tile.slices]
-        rows, columns = np.nonzero(usable)
-        ranks = usable[rows, columns]
-        taken = rng.random(len(rows)) < rates[ranks]
-        drawn.append(np.stack([rows + tile.top, columns + tile.left, ranks])[:, taken])
-    return np.hstack(drawn)
+    earlier_pixels = dict(zip(survey.tiles, accumulate(survey.tiles.values(), initial=0), strict=False))
+
+    def draw(tile: Window) -> np.ndarray:
+        # Each tile takes its own stretch of one stream of random numbers.
+        rng = np.random.Generator(np.random.PCG64(seed).advance(earlier_pixels[tile]))
+        usable = survey.usable[tile.slices].ravel()
+        pixels = np.flatnonzero(usable > 0)
+        taken = pixels[rng.random(len(pixels)) < rates.take(usable.take(pixels))]
+        rows, columns = np.divmod(taken, tile.shape[1])
+        return np.stack([rows + tile.top, columns + tile.left, usable[taken]])
+
+    return np.hstack(list(runner.pipeline(draw, survey.tiles)))
 
 
 def _check_classes(labels: Labels, counts: np.ndarray, skipped: dict[str, int]) -> None:
