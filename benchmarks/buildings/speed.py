@@ -1,12 +1,13 @@
 """Image to polygons beside a U-Net, and at scale: python -m benchmarks.buildings.speed [PART]
 
-The parts are `town` (the default), `scaling`, `workers`, `gigapixel`, `device` and `feeding`.
+The parts are `town` (the default), `scaling`, `growth`, `workers`, `gigapixel`, `device` and `feeding`.
 """
 
 import math
 import os
 import sys
 import time
+from contextlib import contextmanager
 from functools import partial
 from unittest import mock
 
@@ -15,6 +16,7 @@ import torch
 
 from benchmarks.clusters import seconds_on_workers
 from benchmarks.measuring import LAYERMILL, best_seconds, data, mirrored, process_cost, scratch, target
+from benchmarks.overlap import SAMPLES_A_SECOND, sample
 from layermill import buildings, open_raster
 from layermill.buildings.model import Model
 from layermill.buildings.net import inference
@@ -30,6 +32,7 @@ from layermill.nets.resampling import resampling_first
 from layermill.nets.torch_ops import Network
 
 TOWN = data("buildings", "banepa_town", "banepa_town.tif")
+REPLAYS = 10
 
 
 def unet(ops, x):
@@ -60,9 +63,9 @@ def unet_seconds(shape):
         )
 
 
-def command(image, *options, repeats=1):
+def command(image, *options, repeats=1, to="buildings.gpkg"):
     return process_cost(
-        [*LAYERMILL, "buildings", "run", image, "-o", scratch("buildings.gpkg"), "--overwrite", *options],
+        [*LAYERMILL, "buildings", "run", image, "-o", scratch(to), "--overwrite", *options],
         repeats,
     )
 
@@ -100,6 +103,15 @@ def scaling():
     target("10 times the town, peak MB", large.peak_mb)
 
 
+def growth():
+    """Peak memory at two sizes, both beyond GDAL's cache of the image."""
+    images = enlarged((10_880, 11_264)), enlarged((21_760, 22_528))
+    for name in ("buildings.gpkg", "mask.tif"):
+        small, large = (command(image, to=name) for image in images)
+        target(f"{name}: peak MB for 123 MP ({small.seconds:.0f} s)", small.peak_mb)
+        target(f"{name}: for 490 MP ({large.seconds:.0f} s)", large.peak_mb, at_most=1.15 * small.peak_mb)
+
+
 def workers():
     scenes = sorted(data("buildings", "oam").glob("*/*.tif"))
     jobs = {
@@ -131,8 +143,9 @@ def device():
         target("share of the CPU's buildings found again", shared / len(expected), at_least=0.99)
 
 
-def feeding():
-    """All but what a GPU would do, whose outputs are replayed: the most that this CPU could ask of one."""
+@contextmanager
+def free_network():
+    """Take the way to a GPU, but replay the town's outputs from a first run."""
     model, outputs = Model.load(), {}
     network = Network(partial(resampling_first, model.definition.as_bytes), EXAMPLE, model.arrays)
     predict = predictor_on(choose_device("cpu"), network)
@@ -143,12 +156,24 @@ def feeding():
             outputs[key] = predict(images, *taps)
         return outputs[key]
 
-    megapixels = math.prod(open_raster(TOWN).shape) / 1e6
     with (
         mock.patch.object(Model, "predictor", return_value=replayed),
-        mock.patch.multiple(inference, uses_gpu=lambda device: True, batch_size=lambda device: 4),
+        mock.patch.multiple(inference, uses_gpu=lambda device: True, batch_size=lambda device: 8),
     ):
         to_polygons(TOWN)
+        yield
+
+
+def replay():
+    """What `feeding` samples."""
+    with free_network():
+        best_seconds(lambda: to_polygons(TOWN, jobs=1), REPLAYS)
+
+
+def feeding():
+    """All but what a GPU would do: the most that this CPU could ask of one. It needs py-spy."""
+    megapixels = math.prod(open_raster(TOWN).shape) / 1e6
+    with free_network():
         started = time.process_time(), time.thread_time()
         seconds = best_seconds(lambda: to_polygons(TOWN), 3)
     cpu_ms = 1000 * (time.process_time() - started[0]) / 3
@@ -156,6 +181,9 @@ def feeding():
     target(f"MP/s from file to polygons on {available_cores()} cores, without the GPU", megapixels / seconds)
     target("ms of CPU time a MP", cpu_ms / megapixels, at_most=160)  # 100 MP/s on 16 cores
     target("ms of the main thread's a MP", main_ms / megapixels, at_most=10)
+    _, holding = sample([sys.executable, "-m", __spec__.name, "replay"])
+    samples = sum(count for stack, count in holding.items() if "best_seconds" in stack)
+    target("ms that hold the GIL a MP", 1000 * samples / SAMPLES_A_SECOND / REPLAYS / megapixels, at_most=10)
 
 
 def gigapixel():
@@ -164,6 +192,8 @@ def gigapixel():
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (town, scaling, workers, gigapixel, device, feeding)}
+    parts = {
+        part.__name__: part for part in (town, scaling, growth, workers, gigapixel, device, feeding, replay)
+    }
     for part in sys.argv[1:] or ["town"]:
         parts[part]()

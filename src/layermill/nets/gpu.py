@@ -13,7 +13,8 @@ from layermill.nets.devices import Device
 #: While one lane computes, the other copies and launches.
 _LANES = 2
 _BYTES_FOR_A_TILE = 2**31
-_MOST_TILES_IN_BATCH = 4
+#: A call takes the GIL back after each of some 400 operations, however many tiles it has.
+_MOST_TILES_IN_BATCH = 8
 
 
 def tiles_in_batch(device: Device) -> int:
@@ -32,7 +33,7 @@ def predictor_on(device: Device, network: torch.nn.Module) -> Callable[..., list
         return partial(_in_turn, device, network)
     # The lanes' streams do not wait for the one that moved the weights.
     torch.get_device_module(device.kind).synchronize(device.name)
-    return partial(_in_a_lane, device, network)
+    return partial(_in_a_lane, _lanes(device.name), device, network)
 
 
 def _in_turn(device: Device, network: torch.nn.Module, *inputs: np.ndarray) -> list[np.ndarray]:
@@ -40,12 +41,20 @@ def _in_turn(device: Device, network: torch.nn.Module, *inputs: np.ndarray) -> l
         return _outputs(network, map(device.tensor, inputs))
 
 
-def _in_a_lane(device: Device, network: torch.nn.Module, *inputs: np.ndarray) -> list[np.ndarray]:
+def _in_a_lane(
+    lanes: ThreadPoolExecutor, device: Device, network: torch.nn.Module, *inputs: np.ndarray
+) -> list[np.ndarray]:
     """Stage the inputs on the calling thread, and wait for a lane to run them."""
-    staged = [torch.as_tensor(values) for values in inputs]
-    if device.kind == "cuda":
-        staged = [tensor.pin_memory() for tensor in staged]
-    return _lanes(device.name).submit(_on_own_stream, device, network, staged).result()
+    staged = [_staged(device, values) for values in inputs]
+    return lanes.submit(_on_own_stream, device, network, staged).result()
+
+
+def _staged(device: Device, values: np.ndarray) -> torch.Tensor:
+    """Copy an array to memory from which a card can fetch it while it computes."""
+    dtype = getattr(torch, values.dtype.name)
+    staged = torch.empty(values.shape, dtype=dtype, pin_memory=device.kind == "cuda")
+    staged.numpy()[...] = values  # torch's own copy would give each calling thread a thread for every core
+    return staged
 
 
 @cache

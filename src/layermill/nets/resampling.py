@@ -4,6 +4,7 @@ The CPU only works out the taps: for each row and column of the result, which on
 """
 
 import math
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +22,7 @@ class Taps(NamedTuple):
     weights: np.ndarray
 
 
+@lru_cache(256)  # the tiles of a column share their taps across, and those of a row their taps down
 def bicubic_taps(start: float, stop: float, length: int, count: int, stride: int = 1) -> Taps:
     """Work out how to resample one axis.
 
@@ -38,6 +40,7 @@ def bicubic_taps(start: float, stop: float, length: int, count: int, stride: int
     Returns
     -------
     Taps
+        They are shared between calls, so must not be changed.
     """
     step = (stop - start) / count
     widening = max(step, 1)  # so that shrinking averages, and does not alias

@@ -104,7 +104,7 @@ class View:
 
     def to_world(self, shapes: Any) -> Any:
         """Convert geometries from the view's pixels to the image's CRS."""
-        return self.grid.shapes_to_world(self.to_image(shapes))
+        return self.grid.shapes_to_world(shapes, self.scale)
 
     def from_image(self, shapes: Any) -> Any:
         """Convert geometries from the image's pixels to the view's."""

@@ -10,7 +10,7 @@ from layermill.gis.planes import Computed, Plane
 from layermill.gis.tiles import Window
 from layermill.gis.vector.stored_shapes import StoredShapes
 
-_PARTS_HELD = 16  # a part is at most about a thousand neighbours, and few reach any one window
+_PARTS_HELD = 16  # a part is at most about two thousand neighbours, and few reach any one window
 
 
 def mask_of(outlines: StoredShapes, kept: np.ndarray, view: View) -> Plane:

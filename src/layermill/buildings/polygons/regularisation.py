@@ -26,7 +26,7 @@ _SPIKE_TURN_DEG = 145
 _MOST_SPIKE_SHARE = 0.1
 _SMALLEST_COURTYARD = 16.0  # in squared tolerances
 _STAGE = "Straightening outlines"
-BATCH_POLYGONS = 1024  # fitting makes several copies of the rings, so memory follows this
+BATCH_POLYGONS = 2048  # fitting makes several copies of the rings, so memory follows this
 
 
 def regularise(

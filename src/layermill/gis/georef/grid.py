@@ -99,11 +99,11 @@ class Grid:
             return apply_affine(~self.transform, xy)
         return self.placement.to_pixels(xy)
 
-    def shapes_to_world(self, geometries: Any) -> Any:
-        """Convert shapely geometries from pixel coordinates to the grid's CRS."""
+    def shapes_to_world(self, geometries: Any, scale: Any = 1) -> Any:
+        """Convert shapely geometries from pixel coordinates, times any (x, y) `scale`, to the grid's CRS."""
         import shapely
 
-        placed = shapely.transform(geometries, self.to_world)
+        placed = shapely.transform(geometries, lambda xy: self.to_world(xy * scale))
         if self.placement is not None and self.placement.is_curved:
             return _still_valid(placed)
         return placed
