@@ -23,7 +23,7 @@ from benchmarks.measuring import LAYERMILL, data, mirrored, process_cost, scratc
 
 SAMPLES_A_SECOND = 100
 MOST_TIME_ON_16_THREADS = 1.1
-WITHOUT_JOBS = ("landuse sample", "landuse score", "buildings score", "scenes score")
+WITHOUT_JOBS = ("buildings score", "scenes score")
 TASK_FRAMES = (
     "_each (layermill/gis/parallel/runner.py)",
     "remembered (layermill/gis/resuming.py)",

@@ -166,7 +166,7 @@ def run(console: Console, image: tuple[Path, ...], **given: Any) -> None:
 @click.option("--expected-accuracy", type=float, help="A guess, for --standard-error.  [default: 0.8]")
 @click.option("--min-points", type=click.IntRange(min=2), help="The fewest for a rare class.  [default: 50]")
 @options.together(_label_file, options.area, options.placing, options.seed, options.output("sample.gpkg"))
-@options.together(options.report, options.overwrite)
+@options.together(options.report, options.overwrite, options.jobs)
 @verb
 def sample(console: Console, result: Path, **given: Any) -> None:
     """Draw random points on a map or a change map. Fill in their class, then score the map."""
@@ -176,7 +176,7 @@ def sample(console: Console, result: Path, **given: Any) -> None:
 @landuse.command()
 @click.argument("result", type=options.PATH)
 @options.together(options.truth, _label_file, options.area, options.placing)
-@options.together(options.report, options.overwrite)
+@options.together(options.report, options.overwrite, options.jobs)
 @verb
 def score(console: Console, result: Path, **given: Any) -> None:
     """Score a map against labels that it did not learn from, or against a judged sample."""

@@ -255,6 +255,7 @@ def sample(
     layer: str | None = None,
     encoding: str | None = None,
     seed: int = 0,
+    jobs: int | None = None,
     **reading: Unpack[ReadOptions],
 ) -> "Sample":
     """Draw a stratified random sample of a map, from which `score` estimates accuracy and areas.
@@ -303,7 +304,7 @@ def sample(
         "seed": seed,
     }
     provenance = Provenance.of("landuse sample", result, field=field, layer=layer, **options, **reading)
-    return Sample(draw_sample(strata, **options), strata, provenance)
+    return Sample(draw_sample(strata, Runner(jobs), **options), strata, provenance)
 
 
 _DEMO = Path(__file__).parents[1] / "samples" / "landuse"
@@ -318,6 +319,7 @@ def score(
     field: str | None = None,
     layer: str | None = None,
     encoding: str | None = None,
+    jobs: int | None = None,
     **reading: Unpack[ReadOptions],
 ) -> "Score":
     """Score a map against labels that it did not learn from, or against a `sample` that has been judged.
@@ -358,7 +360,9 @@ def score(
     from layermill.landuse.scoring import score_map
 
     provenance = Provenance.of("landuse score", result, truth, field=field, layer=layer, **reading)
-    return score_map(result, truth, provenance, reading, field=field, layer=layer, encoding=encoding)
+    return score_map(
+        result, truth, provenance, reading, Runner(jobs), field=field, layer=layer, encoding=encoding
+    )
 
 
 @verb

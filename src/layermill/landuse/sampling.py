@@ -12,6 +12,7 @@ import shapely
 from layermill.errors import InputError, OptionError
 from layermill.gis.files import Provenance, paths_in
 from layermill.gis.ops.common_ground import MAPPED_LAYER, VectorInput, read_layer
+from layermill.gis.parallel.runner import Runner
 from layermill.gis.planes import Computed, looked_up
 from layermill.gis.raster.options import ReadOptions
 from layermill.gis.vector import styles
@@ -156,6 +157,7 @@ class Sample(Result):
 
 def draw_sample(
     strata: ClassRaster,
+    runner: Runner,
     *,
     points: int | None,
     standard_error: float | None,
@@ -169,7 +171,7 @@ def draw_sample(
     if standard_error is not None and not (0 < standard_error < 0.5 and 0 < expected_accuracy < 1):
         raise OptionError("`standard_error` and `expected_accuracy` are shares, such as 0.01 and 0.8.")
     grid = strata.grid
-    pixels, areas_m2 = (values[1:] for values in tally(strata.codes, len(strata.classes) + 1, grid))
+    pixels, areas_m2 = (values[1:] for values in tally(strata.codes, len(strata.classes) + 1, grid, runner))
     present = pixels > 0
     if not present.any():
         raise InputError(f"{strata.name}: has no mapped pixel to sample. Check the map and any `area`.")
@@ -178,7 +180,7 @@ def draw_sample(
         points = design.points_for(areas_m2[present], standard_error, expected_accuracy, min_points)
     counts = np.zeros_like(pixels)
     counts[present] = design.allocate(areas_m2[present], pixels[present], points, min_points)
-    rows, columns, stratum = design.draw_pixels(strata.codes, pixels, counts, seed)
+    rows, columns, stratum = design.draw_pixels(strata.codes, pixels, counts, seed, runner)
     centres = np.column_stack([columns, rows]) + 0.5
     fields = {
         "point": np.arange(1, len(stratum) + 1),

@@ -3,6 +3,7 @@
 import json
 import logging
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from layermill.errors import InputError, listing
 from layermill.gis.files import OPTIONS_TAG, Provenance, paths_in
 from layermill.gis.notes import pass_over
 from layermill.gis.ops.common_ground import CommonGround, VectorInput, read_layer
+from layermill.gis.parallel.runner import Runner
 from layermill.gis.planes import values_at
 from layermill.gis.raster.options import ReadOptions
 from layermill.gis.raster.reader import inspect_raster
@@ -97,6 +99,7 @@ def score_map(
     truth: Any,
     provenance: Provenance,
     reading: ReadOptions,
+    runner: Runner,
     *,
     field: str | None,
     layer: str | None,
@@ -106,11 +109,11 @@ def score_map(
     if is_vector(truth):
         truth = read_layer(truth, prefer="landuse", layer=layer, crs=reading.get("crs"), encoding=encoding)
         if _is_sample(truth):
-            return Score(estimate(read_strata(result, reading), truth, field or "class"), provenance)
+            return Score(estimate(read_strata(result, reading), truth, field or "class", runner), provenance)
     ground, classes = read_maps(
         result, truth, reading, fields=(None, field), layers=(None, None), encodings=(None, None)
     )
-    assessment = assess(ground, classes)
+    assessment = assess(ground, classes, runner)
     confusion = assessment.confusion
     share = None
     if footprint := _footprint(result):
@@ -142,7 +145,7 @@ def _is_sample(truth: VectorInput) -> bool:
     return {"stratum", "weight"} <= fields and bool((shapely.get_dimensions(truth.shapes) == 0).all())
 
 
-def estimate(mapped: ClassRaster, sample: VectorInput, field: str) -> Estimates:
+def estimate(mapped: ClassRaster, sample: VectorInput, field: str, runner: Runner) -> Estimates:
     """Read a judged sample against a map.
 
     Points that are off the map or not judged are passed over, and the others of their stratum stand for them.
@@ -155,13 +158,15 @@ def estimate(mapped: ClassRaster, sample: VectorInput, field: str) -> Estimates:
         Points with `stratum` and `weight`.
     field : str
         The field that holds their true class.
+    runner : Runner
+        Its threads measure the map.
 
     Returns
     -------
     Estimates
     """
     names = [each.name for each in mapped.classes]
-    pixels, areas_m2 = (values[1:] for values in tally(mapped.codes, len(names) + 1, mapped.grid))
+    pixels, areas_m2 = (values[1:] for values in tally(mapped.codes, len(names) + 1, mapped.grid, runner))
     points = _read_points(mapped, sample, field)
     _check_frame(mapped, sample, areas_m2.sum())
     if points["stratum"].eq(points["mapped"]).all():
@@ -264,7 +269,7 @@ def _check_frame(mapped: ClassRaster, sample: VectorInput, map_m2: float) -> Non
         )
 
 
-def assess(ground: CommonGround, classes: list[LabelClass]) -> Assessment:
+def assess(ground: CommonGround, classes: list[LabelClass], runner: Runner) -> Assessment:
     """Count how a map agrees with the truth. Neighbours err together, so the interval compares blocks.
 
     Parameters
@@ -273,6 +278,8 @@ def assess(ground: CommonGround, classes: list[LabelClass]) -> Assessment:
         The map and then the truth, as `read_maps` gives them.
     classes : list of LabelClass
         The classes that their codes stand for.
+    runner : Runner
+        Its threads count the blocks.
 
     Returns
     -------
@@ -281,7 +288,7 @@ def assess(ground: CommonGround, classes: list[LabelClass]) -> Assessment:
     """
     names = tuple(kind.name for kind in classes)
     side_px = max(int(np.sqrt(np.prod(ground.grid.shape))) // _BLOCKS_ACROSS, _SMALLEST_BLOCK_PX)
-    counted = (_confusion_counts(ground, block, names) for block in tiles(ground.grid.shape, side_px))
+    counted = runner.pipeline(partial(_confusion_counts, ground, names), tiles(ground.grid.shape, side_px))
     blocks = np.array([counts for counts in counted if counts.any()])
     sizes = blocks.sum(axis=(1, 2))
     accuracies = np.trace(blocks, axis1=1, axis2=2) / sizes
@@ -289,7 +296,7 @@ def assess(ground: CommonGround, classes: list[LabelClass]) -> Assessment:
     return Assessment(Confusion(blocks.sum(axis=0), names), interval, len(blocks), "blocks")
 
 
-def _confusion_counts(ground: CommonGround, block: Window, names: tuple[str, ...]) -> np.ndarray:
+def _confusion_counts(ground: CommonGround, names: tuple[str, ...], block: Window) -> np.ndarray:
     with_missing = ("", *names)
     counts = np.zeros((len(with_missing), len(with_missing)), np.int64)
     for tile in block.split():

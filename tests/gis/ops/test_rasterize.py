@@ -28,6 +28,20 @@ def test_shapes_are_rasterized_as_by_gdal(seed):
     assert np.array_equal(plane[13:50, 41:77], plane[:, :][13:50, 41:77])
 
 
+def test_every_window_of_a_polygon_with_many_holes():
+    centres = np.random.default_rng(0).uniform(0, 60, (80, 2))
+    sieve = shapely.box(1.2, 1.2, 58.7, 58.7) - shapely.union_all(
+        shapely.buffer(shapely.points(centres), 1.7)
+    )
+    with_empty_hole = shapely.from_wkt("POLYGON ((0 0, 1 0, 1 1, 0 1, 0 0), EMPTY)")
+    plane = Rasterized((60, 60), np.array([sieve, with_empty_hole]), np.ones(2, bool))
+    starts = range(0, 60, 5)
+    found = np.block([[plane[top : top + 5, left : left + 5] for left in starts] for top in starts])
+    truth = shapely.contains_xy(sieve, *np.meshgrid(np.arange(60) + 0.5, np.arange(60) + 0.5))
+    truth[0, 0] = True
+    assert np.array_equal(found, truth)
+
+
 def test_a_centre_on_a_shared_edge_goes_to_exactly_one_side():
     corners = [(0.5, 0.5), (8.5, 0.5), (8.5, 8.5), (0.5, 8.5)]
     halves = shapely.polygons([corners[:3], [*corners[2:], corners[0]]])

@@ -28,6 +28,7 @@ class Areas(NamedTuple):
     def of(cls, shapes: np.ndarray) -> "Areas":
         """Take polygons and multipolygons apart."""
         rings = Rings.of(shapes)
+        rings = rings.only(rings.sizes > 0)
         first_ring = np.searchsorted(rings.shape_of_ring, np.arange(len(shapes) + 1))
         corners = [extreme.reduceat(rings.xy, rings.offsets[:-1]) for extreme in (np.minimum, np.maximum)]
         return cls(rings.xy, rings.offsets, first_ring, shapely.bounds(shapes), np.hstack(corners))

@@ -67,7 +67,9 @@ def points_for(areas: np.ndarray, standard_error: float, expected_accuracy: floa
     return int(np.ceil(np.maximum(proportional * areas / areas.sum(), minimum).sum()))
 
 
-def draw_pixels(strata: Plane, pixels: np.ndarray, counts: np.ndarray, seed: int) -> np.ndarray:
+def draw_pixels(
+    strata: Plane, pixels: np.ndarray, counts: np.ndarray, seed: int, runner: Runner
+) -> np.ndarray:
     """Draw distinct pixels at random within each stratum, a tile at a time.
 
     Parameters
@@ -78,6 +80,8 @@ def draw_pixels(strata: Plane, pixels: np.ndarray, counts: np.ndarray, seed: int
         How many pixels each stratum has, and how many to draw.
     seed : int
         The seed of the draw.
+    runner : Runner
+        Its threads read the tiles.
 
     Returns
     -------
@@ -95,7 +99,7 @@ def draw_pixels(strata: Plane, pixels: np.ndarray, counts: np.ndarray, seed: int
         values = strata[tile.slices]
         return tile, values, np.bincount(values.ravel(), minlength=len(pixels) + 1)[1:]
 
-    for tile, values, in_tile in Runner().pipeline(read, tiles(strata.shape)):
+    for tile, values, in_tile in runner.pipeline(read, tiles(strata.shape)):
         for stratum in np.flatnonzero(in_tile):
             numbers = wanted[stratum] - passed[stratum]
             numbers = numbers[(numbers >= 0) & (numbers < in_tile[stratum])]
