@@ -114,9 +114,9 @@ def _side_by_side(folder: Path, console: Console) -> dict[str, dict[str, Any]]:
 
     from layermill.gis.parallel.runner import available_cores
 
-    workers = min(available_cores(), len(_WORKFLOWS))
+    workers = min(available_cores(), len(WORKFLOWS))
     with ProcessPoolExecutor(workers, get_context("spawn"), _start_worker) as pool:
-        running = {name: pool.submit(_run_one, name, folder, console.overwrite) for name in _WORKFLOWS}
+        running = {name: pool.submit(_run_one, name, folder, console.overwrite) for name in WORKFLOWS}
         for done, _ in enumerate(as_completed(running.values()), 1):
             if console.progress:
                 console.progress("Running the workflows", done / len(running))
@@ -130,7 +130,7 @@ def _start_worker() -> None:
 
 
 def _run_one(name: str, folder: Path, overwrite: bool) -> dict[str, Any]:
-    result = _WORKFLOWS[name](SAMPLES / name)
+    result = WORKFLOWS[name](SAMPLES / name)
     for path in (folder / file for file in _OUTPUTS.values() if Path(file).stem == name):
         saved = result.report().text(f"Sample: {_CREDITS[name]}.") if path.suffix == ".html" else result
         saved.save(path, overwrite=overwrite)
@@ -161,7 +161,7 @@ def _scenes(sample: Path) -> Any:
 
 
 #: The slowest come first, so that the processes end together.
-_WORKFLOWS: dict[str, Callable[[Path], Any]] = {
+WORKFLOWS: dict[str, Callable[[Path], Any]] = {
     "chart": _chart,
     "landuse": _landuse,
     "buildings": _buildings,

@@ -21,6 +21,7 @@ from numba.core.runtime import rtsys
 from numba.core.serialize import dumps
 
 from layermill import __version__
+from layermill.gis.lean_compiler import LeanCompiler
 
 log = logging.getLogger(__name__)
 
@@ -42,7 +43,7 @@ class Entry(CPUDispatcher):
     """A kernel as Python calls it."""
 
     def __init__(self, function: Callable[..., Any], options: dict[str, Any]) -> None:
-        super().__init__(function, targetoptions=_OPTIONS | options)
+        super().__init__(function, targetoptions=_OPTIONS | options, pipeline_class=LeanCompiler)
         try:
             self._cache = _Cache(function)
         except RuntimeError:
@@ -101,7 +102,8 @@ def _source_digest(module: str) -> str:
     """Digest a module's source, with that of the kernels and named tuples that it imports, and our own."""
     imported = {each.__module__ for each in vars(sys.modules[module]).values() if _is_compiled_in(each)}
     others = "".join(map(_source_digest, sorted(imported - {module})))
-    sources = [Path(inspect.getfile(sys.modules[name])).read_bytes() for name in (module, __name__)]
+    names = module, __name__, LeanCompiler.__module__
+    sources = [Path(inspect.getfile(sys.modules[name])).read_bytes() for name in names]
     # An upgrade leaves the files behind, and may change a constant that the module imports.
     return _digest(b"".join(sources) + others.encode() + __version__.encode())
 
