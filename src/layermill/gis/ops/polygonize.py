@@ -14,7 +14,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from layermill.gis.kernels import in_place, inline, kernel
+from layermill.gis.kernels import in_place, inline
 from layermill.gis.ops.outlines import Outlines
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.planes import Plane
@@ -339,7 +339,7 @@ def _point_on_run(xy: np.ndarray, path: np.ndarray, index: int, along: float) ->
     return xy[path[index], 0] + along * _STEP_X[heading], xy[path[index], 1] + along * _STEP_Y[heading]
 
 
-@kernel
+@in_place
 def _draw_arc(xy: np.ndarray, path: np.ndarray, points: np.ndarray, smooth: bool) -> int:
     """Write an arc's points and return their number."""
     index, along, written = 0, 0.0, 0
@@ -357,7 +357,7 @@ def _cross_product(first: tuple[float, float], second: tuple[float, float]) -> f
     return first[0] * second[1] - first[1] * second[0]
 
 
-@kernel
+@in_place
 def _furthest_in_sight(xy: np.ndarray, path: np.ndarray, index: int, along: float) -> tuple[int, float]:
     """Find how far one straight line can follow a border and leave each pixel centre on its own side.
 

@@ -197,7 +197,6 @@ class Forest:
         classes = examples.classes.astype(np.int64)
         size = len(classes)
         min_split = int(np.clip(size // 100, 2, 8)) if extra_random else 2
-        best_split = None if extra_random else True  # None lets numba leave the search uncompiled
         rng = np.random.default_rng(seed)
         grown = []
         for _ in range(trees):
@@ -206,7 +205,14 @@ class Forest:
             nodes = Nodes.blank(2 * size, examples.count)
             tree_seed = int(rng.integers(2**31))
             used = grow(
-                columns, classes, weights, np.flatnonzero(weights), nodes, min_split, tree_seed, best_split
+                columns,
+                classes,
+                weights,
+                np.flatnonzero(weights),
+                nodes,
+                min_split,
+                tree_seed,
+                not extra_random,
             )
             grown.append([array[:used].copy() for array in nodes])
         features, thresholds, children, shares = map(np.concatenate, zip(*grown, strict=True))

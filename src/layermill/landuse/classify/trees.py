@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from layermill.gis.kernels import in_place, inline, kernel
+from layermill.gis.kernels import in_place, inline
 
 _BATCH = 2**16  # as many as two bytes can number
 # Knuth's 64-bit linear congruential generator. numba's own takes longer to compile than all the rest.
@@ -32,6 +32,20 @@ class Nodes(NamedTuple):
         return cls(
             features, thresholds, np.empty((count, 2), np.uint32), np.empty((count, classes), np.float32)
         )
+
+
+class _Scratch(NamedTuple):
+    """The working space for growing one tree."""
+
+    state: np.ndarray  # of the random generator
+    spans: np.ndarray  # [node]: where its samples start and stop in the list of rows
+    order: np.ndarray  # the features, shuffled as they are tried
+    values: np.ndarray  # [sample of the node], as are the next three
+    targets: np.ndarray
+    weights: np.ndarray
+    ranking: np.ndarray
+    totals: np.ndarray  # [class]: the node's weight
+    left: np.ndarray  # [class]: the weight up to a threshold
 
 
 @inline
@@ -82,9 +96,8 @@ def _random_split(
 
 
 @inline
-def _rising_order(values: np.ndarray) -> np.ndarray:
-    """Shell's sort. numba takes seconds to compile `np.argsort`."""
-    order = np.empty(len(values), np.int64)
+def _rising_order(values: np.ndarray, order: np.ndarray) -> np.ndarray:
+    """Fill `order` by Shell's sort. numba takes seconds to compile `np.argsort`."""
     gap = len(values)
     for index in range(len(order)):
         order[index] = index
@@ -101,24 +114,22 @@ def _rising_order(values: np.ndarray) -> np.ndarray:
 
 
 @inline
-def _best_split(
-    values: np.ndarray, targets: np.ndarray, weights: np.ndarray, totals: np.ndarray, left: np.ndarray
-) -> tuple[float, np.float32]:
-    order = _rising_order(values)
+def _best_split(values: np.ndarray, scratch: _Scratch) -> tuple[float, np.float32]:
+    left = scratch.left
+    order = _rising_order(values, scratch.ranking[: len(values)])
     best = 0.0
     threshold = values[0]
     for position in range(len(order) - 1):
         index = order[position]
         above = values[order[position + 1]]
-        left[targets[index]] += weights[index]
-        purity = _purity(left, totals)
+        left[scratch.targets[index]] += scratch.weights[index]
+        purity = _purity(left, scratch.totals)
         if values[index] < above and purity > best:
             best = purity
             threshold = _between(values[index], above, 0.5)
     return best, threshold
 
 
-@kernel
 def grow(
     columns: np.ndarray,
     classes: np.ndarray,
@@ -127,24 +138,40 @@ def grow(
     nodes: Nodes,
     min_split: int,
     seed: int,
-    best_split: bool | None,
+    best_split: bool,
 ) -> int:
     """Grow a tree on `rows` of (features, n) `columns` into `nodes`, and say how many it took.
 
     Each node of `min_split` samples or more takes the purest split on √features features: the best split of
-    each if `best_split` (Breiman's forest) or, with None, a random one (extremely randomised trees).
+    each if `best_split` (Breiman's forest) or else a random one (extremely randomised trees).
     """
-    state = np.empty(1, np.uint64)
-    state[0] = seed
-    spans = np.empty((2 * len(rows), 2), np.int64)
-    order = np.empty(len(columns), np.int64)
-    values = np.empty(len(rows), np.float32)
-    targets = np.empty(len(rows), np.int64)
-    node_weights = np.empty(len(rows))
-    totals = np.empty(nodes.shares.shape[1])
-    left = np.empty(nodes.shares.shape[1])
-    for feature in range(len(order)):
-        order[feature] = feature
+    scratch = _Scratch(
+        state=np.array([seed], np.uint64),
+        spans=np.empty((2 * len(rows), 2), np.int64),
+        order=np.arange(len(columns)),
+        values=np.empty(len(rows), np.float32),
+        targets=np.empty(len(rows), np.int64),
+        weights=np.empty(len(rows)),
+        ranking=np.empty(len(rows), np.int64),
+        totals=np.empty(nodes.shares.shape[1]),
+        left=np.empty(nodes.shares.shape[1]),
+    )
+    # None lets numba leave the search for the best split uncompiled.
+    return _grow(columns, classes, weights, rows, nodes, min_split, best_split or None, scratch)
+
+
+@in_place
+def _grow(
+    columns: np.ndarray,
+    classes: np.ndarray,
+    weights: np.ndarray,
+    rows: np.ndarray,
+    nodes: Nodes,
+    min_split: int,
+    best_split: bool | None,
+    scratch: _Scratch,
+) -> int:
+    state, spans, order, values, targets, node_weights, _, totals, left = scratch
     spans[0, 0] = 0
     spans[0, 1] = len(rows)
     node = 0
@@ -179,7 +206,7 @@ def grow(
                     values[:size], targets, node_weights, totals, left, _random(state)
                 )
             else:
-                purity, threshold = _best_split(values[:size], targets, node_weights, totals, left)
+                purity, threshold = _best_split(values[:size], scratch)
             if purity > best:
                 best = purity
                 nodes.features[node] = order[position]

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from layermill.gis.kernels import in_place, inline, kernel
+from layermill.gis.kernels import in_place, inline
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.raster.image import Raster
 from layermill.gis.tiles import Window, by_tile
@@ -143,7 +143,9 @@ def _planes(pixels: np.ndarray, valid: np.ndarray, components: Components) -> _P
     principal, mnf, normalised = (part.reshape(-1, *valid.shape) for part in flat)
     framed = np.pad(np.where(valid, principal, np.nan), ((0, 0), (1, 1), (1, 1)), constant_values=np.nan)
     mask = valid[None].astype(np.float32, order="C")
-    planes = _Planes(mnf, normalised, principal, principal**2, _roughness(framed), mask)
+    roughness = np.empty(principal.shape, np.float32)
+    _measure_roughness(framed, roughness)
+    planes = _Planes(mnf, normalised, principal, principal**2, roughness, mask)
     return planes if valid.all() else _Planes(*(plane * mask for plane in planes))
 
 
@@ -167,13 +169,12 @@ def _lesser_step(value: np.float32, one: np.float32, other: np.float32) -> np.fl
     return step if step > 0 else np.float32(0)
 
 
-@kernel
-def _roughness(framed: np.ndarray) -> np.ndarray:
+@in_place
+def _measure_roughness(framed: np.ndarray, roughness: np.ndarray) -> None:
     """Measure how much each pixel differs from its neighbours, in planes with a frame of NaN around them.
 
     Of two opposite neighbours the more alike counts, so that the edge of a smooth field is not rough.
     """
-    roughness = np.empty((len(framed), framed.shape[1] - 2, framed.shape[2] - 2), np.float32)
     for plane in range(len(roughness)):
         for row in range(roughness.shape[1]):
             above = framed[plane, row]
@@ -184,7 +185,6 @@ def _roughness(framed: np.ndarray) -> np.ndarray:
                 vertical = _lesser_step(value, above[column + 1], below[column + 1])
                 horizontal = _lesser_step(value, middle[column], middle[column + 2])
                 roughness[plane, row, column] = vertical + horizontal
-    return roughness
 
 
 def _weighted_sums(planes: np.ndarray, rows: np.ndarray, columns: np.ndarray, spacing: int) -> np.ndarray:

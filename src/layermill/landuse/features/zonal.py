@@ -214,7 +214,7 @@ def object_extents(ids: Plane, count: int) -> Extents:
     return Extents(counts, centre_sums / np.maximum(counts, 1)[:, None], boxes)
 
 
-@kernel
+@in_place
 def _add_runs(
     ids: np.ndarray, top: int, left: int, counts: np.ndarray, centre_sums: np.ndarray, boxes: np.ndarray
 ) -> None:
