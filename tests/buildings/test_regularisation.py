@@ -9,7 +9,8 @@ from shapely import affinity
 from layermill.buildings import regularise
 from layermill.buildings.polygons import walls
 from layermill.buildings.polygons.footprints import patches
-from layermill.buildings.polygons.metrics import overlaps, right_angles, vertex_counts
+from layermill.buildings.polygons.metrics import right_angles, vertex_counts
+from layermill.buildings.polygons.overlaps import overlaps
 from layermill.buildings.polygons.spacing import Spaced
 from layermill.gis.ops.rasterize import Rasterized
 

@@ -234,6 +234,7 @@ def score(
     gcps: PathLike | None = None,
     height: float | None = None,
     dem: PathLike | None = None,
+    jobs: int | None = None,
 ) -> Score:
     """Score found footprints against true ones, by building, by area and by outline.
 
@@ -261,6 +262,7 @@ def score(
     >>> layermill.buildings.score(found, truth).summary()["f1"]
     0.5
     """
+    runner = Runner(jobs)
     placing = {"gcps": gcps, "height": height, "dem": dem}
     provenance = Provenance.of("buildings score", result, truth, area=area, layer=layer, **placing)
     tables = [path for path in paths_in([result, truth]) if is_table(path)]
@@ -269,7 +271,7 @@ def score(
             raise OptionError("A SpaceNet table is scored against another such table, and without `area`.")
         return score_spacenet_tables(tables[0], tables[1], encoding, provenance)
     found, true = read_footprint_pair(result, truth, layer=layer, crs=crs, encoding=encoding, placing=placing)
-    return score_footprints(found, true, area, crs, provenance)
+    return score_footprints(found, true, area, crs, provenance, runner)
 
 
 @verb

@@ -103,7 +103,11 @@ class ChangeJob:
             read_raster=read_raster,
         )
         earlier, later = align_dates(
-            *footprints, area=reading.get("area"), resolution=self.finder.resolution, align=self.align
+            *footprints,
+            area=reading.get("area"),
+            resolution=self.finder.resolution,
+            align=self.align,
+            runner=runner,
         )
         features = changed_features(earlier, later, self.tolerance, runner)
         if self.parcels:

@@ -16,6 +16,7 @@ from layermill.buildings.polygons.metrics import Tally
 from layermill.errors import InputError
 from layermill.gis.files import Provenance, to_json, writing
 from layermill.gis.ops.common_ground import LocalFrame, check_overlap, repaired
+from layermill.gis.parallel.runner import Runner
 from layermill.gis.vector.tables import read_table
 from layermill.report.page import Page
 from layermill.report.result import Result
@@ -89,7 +90,7 @@ def _city_row(city: str, tally: Tally) -> dict[str, Any]:
 
 
 def score_footprints(
-    found: Footprints, truth: Footprints, area: Any, crs: Any, provenance: Provenance
+    found: Footprints, truth: Footprints, area: Any, crs: Any, provenance: Provenance, runner: Runner
 ) -> Score:
     """Score two sets of footprints on the ground that both cover.
 
@@ -103,6 +104,8 @@ def score_footprints(
         The CRS of an area that states none.
     provenance : Provenance
         What the result records.
+    runner : Runner
+        Gives the threads.
 
     Returns
     -------
@@ -123,7 +126,8 @@ def score_footprints(
         raise InputError(
             f"{truth.name}: neither it nor {found.name} has a building inside `area`. Check the area."
         )
-    return Score(Tally.of(found_shapes, true_shapes, band), units, provenance, found_shapes, true_shapes)
+    tally = Tally.of(found_shapes, true_shapes, band, runner)
+    return Score(tally, units, provenance, found_shapes, true_shapes)
 
 
 def _clipped(shapes: np.ndarray, limits: list[Any]) -> np.ndarray:

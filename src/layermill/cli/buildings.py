@@ -94,7 +94,7 @@ def train(console: Console, images: tuple[Path, ...], **given: Any) -> None:
 
 @buildings.command()
 @click.argument("result", type=options.PATH)
-@options.together(options.truth, options.area, options.layer, options.placing, options.encoding)
+@options.together(options.truth, options.area, options.layer, options.placing, options.encoding, options.jobs)
 @options.together(options.output("scores.json", required=False), options.report, options.overwrite)
 @verb
 def score(console: Console, **given: Any) -> None:

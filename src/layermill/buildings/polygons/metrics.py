@@ -1,37 +1,26 @@
 """How well found footprints agree with true ones. All take valid polygons in one flat frame."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, fields
+from functools import partial
 
 import numpy as np
 import shapely
 
+from layermill.buildings.polygons.overlaps import BATCH_SHAPES, overlaps, shared_areas
 from layermill.gis.ops.rings import Rings, previous_in_ring
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.tiles import spans
 from layermill.learn.scores import Confusion, ratio
 
 RIGHT_ANGLE_WITHIN_DEG = 10
-_BATCH_PAIRS = 1000
 
 
-#: Pairs that meet: their positions in a first array, rising, and in a second, and the area that they share.
-Overlaps = tuple[np.ndarray, np.ndarray, np.ndarray]
-
-
-def overlaps(first: np.ndarray, second: np.ndarray, runner: Runner | None = None) -> Overlaps:
-    """Find the pairs of shapes that meet. With a `runner`, its threads share the measuring."""
-    one, other = shapely.STRtree(second).query(first, "intersects")
-
-    def shared(at: slice) -> np.ndarray:
-        return shapely.area(shapely.intersection(first[one[at]], second[other[at]]))
-
-    areas = (runner or Runner(jobs=1)).pipeline(shared, spans(len(one), _BATCH_PAIRS))
-    return one, other, np.concatenate([np.empty(0), *areas])
-
-
-def matches(found: np.ndarray, truth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def matches(
+    found: np.ndarray, truth: np.ndarray, runner: Runner | None = None
+) -> tuple[np.ndarray, np.ndarray]:
     """SpaceNet's pairs: one to one, with an IoU above 0.5, the best first."""
-    one, other, shared = overlaps(found, truth)
+    one, other, shared = overlaps(found, truth, runner)
     iou = shared / (shapely.area(found)[one] + shapely.area(truth)[other] - shared)
     paired: dict[int, int] = {}
     taken: set[int] = set()
@@ -42,12 +31,29 @@ def matches(found: np.ndarray, truth: np.ndarray) -> tuple[np.ndarray, np.ndarra
     return np.array(list(paired), np.intp), np.array(list(paired.values()), np.intp)
 
 
-def area_confusion(found: np.ndarray, truth: np.ndarray) -> Confusion:
+def area_confusion(found: np.ndarray, truth: np.ndarray, runner: Runner) -> Confusion:
     """Areas found rightly, wrongly and not at all. Ground under overlapping shapes counts once."""
-    found, truth = (shapely.get_parts(shapely.disjoint_subset_union_all(shapes)) for shapes in (found, truth))
-    shared = overlaps(found, truth)[2].sum()
+    found, truth = _dissolved(found, runner), _dissolved(truth, runner)
+    shared = overlaps(found, truth, runner)[2].sum()
     counts = [[0, shapely.area(found).sum() - shared], [shapely.area(truth).sum() - shared, shared]]
     return Confusion(np.array(counts), ("other", "building"))
+
+
+def _dissolved(shapes: np.ndarray, runner: Runner) -> np.ndarray:
+    """Replace the shapes that overlap by the parts of their union."""
+    pairs = shapely.STRtree(shapes).query(shapes)
+    pairs = pairs[:, pairs[0] < pairs[1]]
+    pairs = pairs[:, _in_batches(shapely.intersects, runner, *shapes[pairs])]
+    is_crowded = np.zeros(len(shapes), bool)
+    is_crowded[pairs[:, _in_batches(shared_areas, runner, *shapes[pairs]) > 0]] = True
+    parts = shapely.get_parts(shapely.disjoint_subset_union_all(shapes[is_crowded]))
+    return np.concatenate([shapes[~is_crowded], parts])
+
+
+def _in_batches(measure: Callable[..., np.ndarray], runner: Runner, *shapes: np.ndarray) -> np.ndarray:
+    """Share out a function that gives a value for each shape, or for each pair of shapes."""
+    batches = spans(len(shapes[0]) or 1, BATCH_SHAPES)
+    return np.concatenate(list(runner.pipeline(lambda at: measure(*(each[at] for each in shapes)), batches)))
 
 
 def inner_bands(shapes: np.ndarray, width: float) -> np.ndarray:
@@ -101,15 +107,19 @@ class Tally:
     true_square: list[bool]
 
     @classmethod
-    def of(cls, found: np.ndarray, truth: np.ndarray, band: float) -> "Tally":
+    def of(cls, found: np.ndarray, truth: np.ndarray, band: float, runner: Runner | None = None) -> "Tally":
         """Compare found footprints with the true ones."""
-        one, other = matches(found, truth)
+        runner = runner or Runner(jobs=1)
+        one, other = matches(found, truth, runner)
+        found_bands, true_bands = (
+            _in_batches(partial(inner_bands, width=band), runner, each) for each in (found, truth)
+        )
         counts = np.array([[0, len(found) - len(one)], [len(truth) - len(one), len(one)]])
         return cls(
             Confusion(counts, ("other", "building")),
-            area_confusion(found, truth),
-            area_confusion(inner_bands(found, band), inner_bands(truth, band)),
-            polis(found[one], truth[other]).tolist(),
+            area_confusion(found, truth, runner),
+            area_confusion(found_bands, true_bands, runner),
+            _in_batches(polis, runner, found[one], truth[other]).tolist(),
             vertex_counts(found).tolist(),
             vertex_counts(truth).tolist(),
             right_angles(found).tolist(),

@@ -13,6 +13,7 @@ from layermill.buildings.polygons.footprints import Footprints
 from layermill.buildings.polygons.metrics import matches
 from layermill.errors import InputError
 from layermill.gis.ops.common_ground import LocalFrame, check_overlap
+from layermill.gis.parallel.runner import Runner
 from layermill.gis.tiles import Window
 
 log = logging.getLogger(__name__)
@@ -99,7 +100,7 @@ def window_around(bounds: tuple[float, ...], limit: tuple[int, ...]) -> Window:
 
 
 def align_dates(
-    before: Footprints, after: Footprints, *, area: Any, resolution: float | None, align: bool
+    before: Footprints, after: Footprints, *, area: Any, resolution: float | None, align: bool, runner: Runner
 ) -> tuple[Date, Date]:
     """Put two dates in one frame, and remove the shift between them.
 
@@ -113,6 +114,8 @@ def align_dates(
         The size of a pixel in metres, for rasters without georeferencing.
     align : bool
         Whether to look for a shift, and to refuse dates that still do not match.
+    runner : Runner
+        Gives the threads.
 
     Returns
     -------
@@ -134,17 +137,17 @@ def align_dates(
         return earlier, later
     if shift_m := _voted_shift_m(earlier.shapes, later.shapes):
         later = replace(later, shift_m=shift_m)
-    _check_match(earlier, later)
+    _check_match(earlier, later, runner)
     return earlier, later
 
 
-def _check_match(earlier: Date, later: Date) -> None:
+def _check_match(earlier: Date, later: Date, runner: Runner) -> None:
     before = earlier.shapes[later.covers(earlier.shapes)]
     after = later.shapes[earlier.covers(later.shapes)]
     fewer = min(len(before), len(after))
     if (
         fewer >= _FEWEST_TO_JUDGE
-        and (matched := len(matches(before, after)[0])) < _LEAST_MATCHED_SHARE * fewer
+        and (matched := len(matches(before, after, runner)[0])) < _LEAST_MATCHED_SHARE * fewer
     ):
         raise InputError(
             f"{later.source.name}: only {matched} of {fewer} buildings coincide with those of "

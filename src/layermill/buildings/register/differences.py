@@ -11,7 +11,7 @@ from scipy.special import expit
 from shapely.affinity import translate
 
 from layermill.buildings.polygons.footprints import Footprints
-from layermill.buildings.polygons.metrics import Overlaps, overlaps
+from layermill.buildings.polygons.overlaps import Overlaps, overlaps
 from layermill.buildings.register.dates import LOCAL_OFFSET_M, Date
 from layermill.buildings.register.evidence import absence, edge_correlation, is_hidden, presence
 from layermill.gis.georef.ground import areas_m2

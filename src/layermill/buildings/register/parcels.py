@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import shapely
 
-from layermill.buildings.polygons.metrics import overlaps
+from layermill.buildings.polygons.overlaps import overlaps
 from layermill.errors import InputError, listing
 from layermill.gis.files import name_of
 from layermill.gis.ops.common_ground import repaired

@@ -13,7 +13,7 @@ import shapely
 from layermill.buildings.imagery.bands import in_given_order
 from layermill.buildings.imagery.pansharpen import open_image
 from layermill.buildings.imagery.view import View, ground_pixel_m, view_of
-from layermill.buildings.polygons.metrics import overlaps
+from layermill.buildings.polygons.overlaps import overlaps
 from layermill.buildings.training.examples import Annotations, Example
 from layermill.buildings.training.scenes import Scene
 from layermill.errors import InputError
