@@ -6,11 +6,15 @@
 The command runs on one thread, so that no sample counts a wait for a core or for the GIL. Its time
 outside the tasks that a pool would share out cannot overlap, and neither can the time in which a task
 holds the GIL. Importing and loading kernels are counted apart as start-up, since they do not grow with
-the input. `--where` lists the functions, and `--threads` compares 16 threads with 2.
+the input. `--where` lists the functions.
+
+`--threads` compares 16 threads with 2. layermill starts no more threads than there are cores, so the
+command is told that it has 16.
 """
 
 import argparse
 import subprocess
+import sys
 import tempfile
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -23,6 +27,10 @@ from benchmarks.measuring import LAYERMILL, data, mirrored, process_cost, scratc
 
 SAMPLES_A_SECOND = 100
 MOST_TIME_ON_16_THREADS = 1.1
+AS_IF_ON_16_CORES = (
+    "import os, runpy; os.sched_getaffinity = lambda _: set(range(16)); "
+    "runpy.run_module('layermill', run_name='__main__')"
+)
 WITHOUT_JOBS = ("buildings score", "scenes score")
 TASK_FRAMES = (
     "_each (layermill/gis/parallel/runner.py)",
@@ -41,7 +49,8 @@ class Case:
     def command(self, jobs: int) -> list[str]:
         replacing = ["--overwrite"] if "-o" in self.words else []
         threads = [] if self.name in WITHOUT_JOBS else ["--jobs", str(jobs)]
-        return [*LAYERMILL, *map(str, self.words), *replacing, *threads, "-q"]
+        program = [sys.executable, "-c", AS_IF_ON_16_CORES] if jobs == 16 else LAYERMILL
+        return [*program, *map(str, self.words), *replacing, *threads, "-q"]
 
 
 def enlarged(source: Path, side: int) -> Path:
