@@ -6,8 +6,11 @@ import numpy as np
 import pytest
 import shapely
 from click.testing import CliRunner
+from scipy.spatial import cKDTree
+from scipy.spatial.distance import cdist
 
 from layermill import InputError, chart
+from layermill.chart.resurvey.fliers import spike_heights
 from layermill.cli.main import main
 
 
@@ -44,6 +47,20 @@ def test_shoals_are_ranked_and_deeps_and_fliers_found(seabeds, harbour):
     assert places(found, "flier", seabeds) == pytest.approx(np.array([[550, 150]]))
     assert np.hypot(*(places(found, "deeper", seabeds) - [280, 380]).T).min() < 15
     assert found["depth"][0] == pytest.approx(5.2)
+
+
+def test_fliers_are_those_that_all_distances_show():
+    rng = np.random.default_rng(0)
+    xy = rng.uniform(0, 100, (600, 2))
+    xy[:20] = xy[20:40]  # sounded twice
+    depth = 20 + rng.normal(0, 0.2, 600) + rng.uniform(-4, 4, 600) * (rng.random(600) < 0.15)
+    tolerance = rng.uniform(0.1, 0.7, 600)
+    apart = cdist(xy, xy) + np.diag(np.full(600, np.inf))
+    around = depth[np.argsort(apart, axis=1)[:, :8]]
+    height = np.clip(depth, around.min(axis=1), around.max(axis=1)) - depth
+    is_flier = np.abs(height) > np.max([np.ones(600), 3 * tolerance, 2 * np.ptp(around, axis=1)], axis=0)
+    assert is_flier.sum() > 10
+    assert spike_heights(cKDTree(xy), depth, tolerance) == pytest.approx(height * is_flier)
 
 
 def test_a_survey_does_not_contradict_its_own_chart(seabeds):

@@ -54,4 +54,4 @@ def _audited(draft: Draft, chosen: np.ndarray, provenance: Provenance, runner: R
         if not len(failing):
             break
         chosen = draft.also_showing(chosen, failing)
-    return Chart(features, audited, provenance)
+    return Chart(features, audited, provenance, runner.jobs)

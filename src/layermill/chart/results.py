@@ -26,6 +26,7 @@ from layermill.chart.s57.catalogue import DANGER_KINDS, attribute_columns
 from layermill.chart.source.features import Features, layer, shapes_of
 from layermill.chart.source.geometry import inner_points, polygon_at
 from layermill.chart.source.seabed import Seabed
+from layermill.chart.source.threads import using_threads
 from layermill.errors import InputError, LayermillError, OptionError, listing
 from layermill.gis.files import PathLike, Provenance, writing
 from layermill.gis.ops.common_ground import MAPPED_LAYER, mapped_layer
@@ -200,6 +201,8 @@ class Chart(Result):
         Its check against the source.
     provenance : Provenance
         What it was made from.
+    jobs : int or None
+        The most threads that saving uses.
     """
 
     title: ClassVar[str] = "Chart"
@@ -208,6 +211,7 @@ class Chart(Result):
     features: Features
     audit: Audit
     provenance: Provenance
+    jobs: int | None = None
 
     def _frame(self, frame: gpd.GeoDataFrame) -> gpd.GeoDataFrame:
         return frame.reset_index(drop=True).set_crs(self.features.crs, allow_override=True)
@@ -314,7 +318,8 @@ class Chart(Result):
                 case ".000":
                     comment = f"{palette.NOTICE} Made by layermill {__version__} from {self._sheet_title()}."
                     chart = replace(self.features, land=self.land.set_crs(None, allow_override=True))
-                    write_cell(draft, chart, self.audit.comparison.seabed, comment)
+                    with using_threads(Runner(self.jobs)):
+                        write_cell(draft, chart, self.audit.comparison.seabed, comment)
                 case _:
                     self._draw(draft)
 

@@ -122,7 +122,7 @@ class Comparison:
     @cached_property
     def extent(self) -> Any:
         """All that the source covers: water, land and unsurveyed areas."""
-        return union([self.seabed.water, self.seabed.land, self.blank])
+        return dissolve([self.seabed.water, self.seabed.land, self.blank])
 
     @cached_property
     def deepened(self) -> Deepened:

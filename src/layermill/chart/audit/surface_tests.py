@@ -89,8 +89,8 @@ def surface_tests(chart: Features, xy: np.ndarray, depth: np.ndarray, area_depth
 
 def _triangles_at(triangles: np.ndarray, xy: np.ndarray) -> np.ndarray:
     """The triangle that holds each point, or -1. Points are sorted into rows, which each triangle scans."""
-    low = xy.min(axis=0)
-    size = np.ptp(xy, axis=0) + 1
+    low = np.array([axis.min() for axis in xy.T])  # many times faster than along axis 0
+    size = np.array([np.ptp(axis) for axis in xy.T]) + 1
     height = size[1] / np.sqrt(len(xy) / 16 + 1)
     keys = np.floor((xy[:, 1] - low[1]) / height) * size[0] + (xy[:, 0] - low[0])
     order = np.argsort(keys)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import geopandas as gpd
 import numpy as np
@@ -21,6 +21,7 @@ from layermill.chart.source.geometry import (
     make_valid,
     polygon_at,
 )
+from layermill.chart.source.threads import meanwhile, parallel_calls
 
 KINDS = ("shoaler", "deeper", "flier")
 
@@ -67,6 +68,10 @@ class Resurvey:
         return ~np.isnan(self.limits[0])
 
     @cached_property
+    def _tree(self) -> cKDTree:
+        return cKDTree(self.survey.xy, balanced_tree=False, compact_nodes=False)
+
+    @cached_property
     def _from_above(self) -> tuple[np.ndarray, np.ndarray]:
         """The depth that the chart suggests at each sounding, and whether it allows for none so shoal."""
         least = self.limits[0]
@@ -94,6 +99,7 @@ class Resurvey:
         depth = self.survey.depth
         much = np.maximum(MUCH_DEEPER_M, MUCH_DEEPER_SHARE * depth)
         at_least = depth - self.tolerance - much
+        pairs = meanwhile(self._beneath_charted_soundings)
         upside_down = self.chart.map_depths(np.negative)
         most = np.nan_to_num(self.limits[1], nan=np.inf)
         is_deeper = surface_tests(upside_down, self.survey.xy, much - at_least, -most).fails_triangle
@@ -104,7 +110,7 @@ class Resurvey:
         apart_mm, _ = agreeing.query(self.survey.xy[is_deeper], distance_upper_bound=_LABEL_REACH_MM)
         is_deeper[is_deeper] = np.isinf(apart_mm)
         charted = np.where(is_deeper, suggested, np.nan)
-        for shown, beneath in self._beneath_charted_soundings():
+        for shown, beneath in pairs():
             if at_least[beneath] > self.chart.depth[shown]:
                 charted[beneath] = self.chart.depth[shown]
         at = np.flatnonzero(~np.isnan(charted))
@@ -113,10 +119,11 @@ class Resurvey:
 
     def _beneath_charted_soundings(self) -> list[tuple[int, int]]:
         """Pair each charted sounding that the survey surrounds with the survey's shoalest near it."""
-        tree = cKDTree(self.survey.xy, balanced_tree=False, compact_nodes=False)
         pairs = []
-        for shown, near in enumerate(tree.query_ball_point(self.chart.xy, _LABEL_REACH_MM)):
-            around = shapely.convex_hull(shapely.multipoints(self.survey.xy[near])) if near else None
+        for shown, near in enumerate(self._tree.query_ball_point(self.chart.xy, _LABEL_REACH_MM)):
+            around = (
+                shapely.convex_hull(shapely.linestrings(self.survey.xy[near + near[:1]])) if near else None
+            )
             if shapely.intersects_xy(around, *self.chart.xy[shown]):
                 pairs.append((shown, near[self.survey.depth[near].argmin()]))
         return pairs
@@ -124,7 +131,7 @@ class Resurvey:
     @cached_property
     def spikes(self) -> np.ndarray:
         """How far each flier stands off its neighbours; see `spike_heights`."""
-        return spike_heights(self.survey.xy, self.survey.depth, self.tolerance)
+        return spike_heights(self._tree, self.survey.depth, self.tolerance)
 
     def fliers(self) -> gpd.GeoDataFrame:
         """Find lone spikes, shoal or deep."""
@@ -162,8 +169,9 @@ def differences(resurveys: Sequence[Resurvey]) -> gpd.GeoDataFrame:
     """List all findings, by `kind` and then by `rank`. A shoal that may be a flier is listed as both."""
     found = []
     for resurvey in resurveys:
-        for kind, rows in zip(KINDS, (resurvey.shoaler(), resurvey.deeper(), resurvey.fliers()), strict=True):
-            is_flier = resurvey.spikes[rows.pop("sounding").to_numpy(int)] != 0
+        shoaler, spikes = parallel_calls(resurvey.shoaler, partial(getattr, resurvey, "spikes"))
+        for kind, rows in zip(KINDS, (shoaler, resurvey.deeper(), resurvey.fliers()), strict=True):
+            is_flier = spikes[rows.pop("sounding").to_numpy(int)] != 0
             rows = rows.assign(kind=kind, possible_flier=is_flier)
             found.append(rows[~(is_flier & (kind == "deeper") & (rows["soundings"] == 1))])
     rows = concat_layers(found)

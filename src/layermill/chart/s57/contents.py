@@ -15,6 +15,7 @@ from layermill.chart.source.features import Features, concat_layers, layer, shap
 from layermill.chart.source.geometry import LINES, POINTS, POLYGONS, dissolve, make_valid, parts_of, union
 from layermill.chart.source.overlay import explode
 from layermill.chart.source.sheet import reproject
+from layermill.chart.source.threads import map_shapes, meanwhile
 from layermill.errors import OptionError
 
 #: Coordinates are stored in units of one degree over this, and depths of one metre over that.
@@ -48,14 +49,18 @@ def cell_objects(chart: Features) -> gpd.GeoDataFrame:
     structures = gridded.structures
     is_floating = structures["s57_class"].map(base_class).isin(FLOATING) & _is_polygon(structures)
     others = gridded.others[~gridded.others["s57_class"].isin(_OWN_CLASSES)]
-    objects = _rounded(concat_layers([_dangers(gridded.dangers), structures[~is_floating], others]))
     areas = _areas(gridded, structures[is_floating])
-    beyond = _beyond(areas, [*shapes_of(objects), *shapely.points(gridded.xy)], _MARGIN_MM * units_per_mm)
+    margin = _MARGIN_MM * units_per_mm
+    covered = meanwhile(_covered, areas, margin / 100)
+    objects = _rounded(concat_layers([_dangers(gridded.dangers), structures[~is_floating], others]))
+    beyond = _beyond(covered(), [*shapes_of(objects), *shapely.points(gridded.xy)], margin)
     skin = build_skin(concat_layers([areas, beyond]), gridded.contours, max(SNAP, _CRACK_MM * units_per_mm))
+    coverage = meanwhile(_coverage, skin.cover)
+    unassessed = _unassessed(skin.areas, objects, _CRACK_MM * units_per_mm)
     made = concat_layers(
         [
-            _coverage(skin.cover),
-            _unassessed(skin.areas, objects, _CRACK_MM * units_per_mm),
+            coverage(),
+            unassessed,
             skin.areas,
             skin.contours,
             skin.coast,
@@ -99,7 +104,9 @@ def _rounded(objects: gpd.GeoDataFrame) -> gpd.GeoDataFrame:
     shapes = shapes_of(placed)
     dimension = shapely.get_dimensions(shapes)
     is_polygon = dimension == POLYGONS
-    shapes[is_polygon] = shapely.set_precision(make_valid(shapes[is_polygon]), 1)
+    shapes[is_polygon] = map_shapes(
+        lambda batch: shapely.set_precision(make_valid(batch), 1), shapes[is_polygon]
+    )
     shapes[~is_polygon] = shapely.remove_repeated_points(shapely.transform(shapes[~is_polygon], np.rint))
     # What is too small to have a length or an area on the grid gets the least that there is.
     for at in np.flatnonzero((dimension > POINTS) & (shapely.length(shapes) == 0)):
@@ -132,9 +139,12 @@ def _areas(chart: Features, floating: gpd.GeoDataFrame) -> gpd.GeoDataFrame:
     )
 
 
-def _beyond(areas: gpd.GeoDataFrame, shapes: list[Any], margin: float) -> gpd.GeoDataFrame:
+def _covered(areas: gpd.GeoDataFrame, reach: float) -> Any:
+    return union(shapely.buffer(union(make_valid(shapes_of(areas))), reach, join_style="mitre"))
+
+
+def _beyond(covered: Any, shapes: list[Any], margin: float) -> gpd.GeoDataFrame:
     """Return unsurveyed water around whatever lies outside the areas, since all must be within a cell."""
-    covered = union(shapely.buffer(union(make_valid(shapes_of(areas))), margin / 100, join_style="mitre"))
     placed = np.array([shape for shape in shapes if shape is not None], object)
     outside = shapely.difference(placed[~shapely.covers(covered, placed)], covered)
     return layer(parts_of(union(shapely.buffer(outside, margin, quad_segs=1))), s57_class="UNSARE")
@@ -150,7 +160,7 @@ def _coverage(cover: Any) -> gpd.GeoDataFrame:
 def _unassessed(areas: gpd.GeoDataFrame, objects: gpd.GeoDataFrame, sliver: float) -> gpd.GeoDataFrame:
     """All depths need a zone of confidence. Where no source gives one, it is stated as not assessed."""
     water = dissolve(shapes_of(areas[areas["s57_class"].isin(["DEPARE", "DRGARE"])]))
-    assessed = union(shapes_of(objects[objects["s57_class"] == "M_QUAL"]))
+    assessed = dissolve(shapes_of(objects[objects["s57_class"] == "M_QUAL"]))
     rest = parts_of(shapely.difference(water, assessed, grid_size=1))
     return layer(
         rest[shapely.area(rest) > sliver * shapely.length(rest)], s57_class="M_QUAL", CATZOC=_UNASSESSED

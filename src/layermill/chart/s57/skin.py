@@ -14,6 +14,7 @@ import shapely
 from layermill.chart.source.features import concat_layers, layer, shapes_of, with_geometry
 from layermill.chart.source.geometry import (
     LINES,
+    as_complex,
     dissolve,
     inner_points,
     linework,
@@ -23,6 +24,7 @@ from layermill.chart.source.geometry import (
     polygon_at,
     segments_of,
 )
+from layermill.chart.source.threads import meanwhile
 
 #: Rounding moves a line by less than this.
 SNAP = 2.0
@@ -63,11 +65,13 @@ def build_skin(areas: gpd.GeoDataFrame, contours: gpd.GeoDataFrame, crack: float
     shapes = make_valid(shapes_of(areas))
     lines = parts_of(linework([*shapes, *shapes_of(contours)]), LINES)
     noded = parts_of(shapely.union_all(lines, grid_size=1), LINES)
+    followed = meanwhile(_contours, noded, contours)
     faces = parts_of(shapely.polygonize(noded))
     places = inner_points(faces)
     owner = polygon_at(shapes, places)
     is_crack = (owner < 0) & (shapely.area(faces) < crack * shapely.length(faces) / 2)
     owner[is_crack] = polygon_at(shapes, places[is_crack], 4 * crack)
+    cover = meanwhile(dissolve, faces[owner >= 0])
     rows = []
     merged = []
     for row, own in pd.Series(faces[owner >= 0]).groupby(owner[owner >= 0]):
@@ -75,7 +79,7 @@ def build_skin(areas: gpd.GeoDataFrame, contours: gpd.GeoDataFrame, crack: float
         rows += [row] * len(parts)
         merged += list(parts)
     tiles = with_geometry(areas.iloc[rows].reset_index(drop=True), np.array(merged, object))
-    return Skin(tiles, _contours(noded, contours), _coast(tiles), dissolve(faces[owner >= 0]))
+    return Skin(tiles, followed(), _coast(tiles), cover())
 
 
 def _contours(noded: np.ndarray, contours: gpd.GeoDataFrame) -> gpd.GeoDataFrame:
@@ -107,6 +111,6 @@ def _coast(tiles: gpd.GeoDataFrame) -> gpd.GeoDataFrame:
         return segments_of(shapely.get_rings(shapely.orient_polygons(shapes_of(tiles[is_chosen]))))[0]
 
     ashore = sides(tiles["s57_class"] == "LNDARE")
-    afloat = {side[::-1].tobytes() for side in sides(tiles["s57_class"].isin(_WATER))}
-    is_coast = np.array([side.tobytes() in afloat for side in ashore], bool)
+    afloat = sides(tiles["s57_class"].isin(_WATER))
+    is_coast = np.isin(as_complex(ashore.sum(axis=1)), as_complex(afloat.sum(axis=1)))  # in either direction
     return layer(merge_segments(ashore[is_coast], directed=True), s57_class="COALNE")
