@@ -8,8 +8,8 @@ from itertools import product
 import numpy as np
 
 from layermill.gis.notes import note
-from layermill.gis.planes import Slices
-from layermill.gis.raster.image import Image, Raster, stack_bands
+from layermill.gis.planes import Slices, nearest_indices
+from layermill.gis.raster.image import Raster, stack_bands
 from layermill.gis.raster.mosaics import MosaicSource
 from layermill.gis.raster.sources import Source
 from layermill.gis.tiles import TILE, Shape, Window, tiles
@@ -100,7 +100,7 @@ def _inside_of_tile(tile: Source) -> list[_Inside]:
 
 def _within_collars(raster: Raster) -> Iterator[_Inside]:
     """Yield what lies within a black collar, and within a white one, if the raster has them."""
-    edge = np.hstack([image.pixels[:, image.valid] for image in _edges(raster)])
+    edge = np.hstack(list(_edges(raster)))
     edge_length = 2 * sum(min(side, _EDGE_PIXELS) for side in raster.shape)
     for colour, level in _fill_levels(raster).items():
         count = (edge == level).all(axis=0).sum()
@@ -119,13 +119,15 @@ def _reaches_a_corner(raster: Raster, level: float) -> bool:
     return any(corner.valid.all() and (corner.pixels == level).all() for corner in corners)
 
 
-def _edges(raster: Raster) -> Iterator[Image]:
-    """Read up to a few hundred pixels along each of the four sides."""
+def _edges(raster: Raster) -> Iterator[np.ndarray]:
+    """Yield the valid ones of up to a few hundred pixels along each of the four sides."""
     rows, columns = raster.shape
-    for row in (0, rows - 1):
-        yield raster.read(Window(row, 0, row + 1, columns), (1, min(columns, _EDGE_PIXELS)))
-    for column in (0, columns - 1):
-        yield raster.read(Window(0, column, rows, column + 1), (min(rows, _EDGE_PIXELS), 1))
+    # In this order and at full size, the sides of a JPEG cost no decoding of their own.
+    sides = (0, 0, 1, columns), (0, 0, rows, 1), (0, columns - 1, rows, columns), (rows - 1, 0, rows, columns)
+    for side in sides:
+        image = raster.read(Window(*side))
+        picked = nearest_indices(image.valid.size, min(image.valid.size, _EDGE_PIXELS))
+        yield image.pixels.reshape(len(image.pixels), -1)[:, picked[image.valid.ravel()[picked]]]
 
 
 def _fill_levels(raster: Raster) -> dict[str, float]:
