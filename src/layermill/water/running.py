@@ -95,7 +95,7 @@ def _measured_while_loading(
     series: Series, scan: RasterLike, runner: Runner, model: Model | None, device: str
 ) -> Sheet:
     """Measure a sheet, and build the network meanwhile."""
-    if runner.threads == 1 or runner.is_remote:
+    if runner.is_remote:
         return series.measure(scan, runner)
     loaded = runner.meanwhile(lambda: unet_of(model).predictor(device))
     sheet = series.measure(scan, runner)

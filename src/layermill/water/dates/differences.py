@@ -148,11 +148,12 @@ def _tile_codes(
         sides, (PERSISTED, PERSISTED_AFTER), (UNKNOWN_BEFORE, UNKNOWN_AFTER), strict=True
     ):
         water = side.water[window.slices]
-        # Water that the map's edge cuts lengthways is easily missed.
-        only_on_rim = ~dilated(water & inner, 2 * rim_px) if water.any() else water
-        verdicts = side.verdicts[window.slices][water]
-        is_unknown = (verdicts == Verdict.UNCLEAR) | only_on_rim[water] | (not reliable)
-        codes[water] = np.select([verdicts == Verdict.PRINTED, is_unknown], [printed, unknown], 0)
+        if water.any():
+            # Water that the map's edge cuts lengthways is easily missed.
+            only_on_rim = ~dilated(water & inner, 2 * rim_px)
+            verdicts = side.verdicts[window.slices][water]
+            is_unknown = (verdicts == Verdict.UNCLEAR) | only_on_rim[water] | (not reliable)
+            codes[water] = np.select([verdicts == Verdict.PRINTED, is_unknown], [printed, unknown], 0)
         changed.append(water & (codes == 0))
     lost, gained = changed
     if lost.any():

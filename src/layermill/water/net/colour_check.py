@@ -153,6 +153,7 @@ def _with_solid_blue(
 
 def _multiply_odds(chance: np.ndarray, where: np.ndarray, factor: float) -> None:
     """Change some chances out of 255 in place. Even 255 leaves half a step of doubt to work on."""
+    before = np.arange(256, dtype=np.float32)
+    after = np.rint(255 * factor * before / (factor * before + 255.5 - before)).astype(np.uint8)
     where = where & (chance > 0)
-    before = chance[where].astype(np.float32)
-    chance[where] = np.rint(255 * factor * before / (factor * before + 255.5 - before))
+    chance[where] = after.take(chance[where])

@@ -171,8 +171,8 @@ def measure_sheet(
     needs_rim = frame is None and len(tiles(raster.shape, _SAMPLE_SIDE_PX)) <= 2 * _SAMPLES
     samples = _samples(picture, frame, 0, runner) if needs_rim else inner
     line_width = _line_width(samples, runner)
-    smooth = _descreened(samples, line_width)
-    paper = paper_colour(_pixels(_descreened(inner, line_width) if needs_rim else smooth, step=3))
+    smooth = _descreened(samples, line_width, runner)
+    paper = paper_colour(_pixels(_descreened(inner, line_width, runner) if needs_rim else smooth, step=3))
     pixels = _pixels(samples if clustering.plain_rgb else smooth, step=1)
     palette = Palette.of(pixels, paper, clustering)
     noise, has_blue_lines, blue_windows = _noise_and_blue(samples, palette, line_width, runner)
@@ -231,8 +231,8 @@ def sample_windows(bounds: Window, side: int, count: int) -> list[Window]:
     ]
 
 
-def _descreened(samples: list[Sample], line_width: float) -> list[Sample]:
-    return [(descreened(rgb, line_width), valid) for rgb, valid in samples]
+def _descreened(samples: list[Sample], line_width: float, runner: Runner) -> list[Sample]:
+    return list(runner.pipeline(lambda sample: (descreened(sample[0], line_width), sample[1]), samples))
 
 
 def _pixels(samples: list[Sample], step: int) -> np.ndarray:
@@ -240,7 +240,8 @@ def _pixels(samples: list[Sample], step: int) -> np.ndarray:
     inner = [(rgb, valid if valid.all() else eroded(valid, 3)) for rgb, valid in samples]
     if any(valid.any() for _, valid in inner):
         samples = inner
-    return np.hstack([rgb.reshape(3, -1).compress(valid.ravel(), 1)[:, ::step] for rgb, valid in samples])
+    whole = (rgb.reshape(3, -1) if valid.all() else rgb[:, valid] for rgb, valid in samples)
+    return np.hstack([pixels[:, ::step] for pixels in whole])
 
 
 def _line_width(samples: list[Sample], runner: Runner) -> float:
