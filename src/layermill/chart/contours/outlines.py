@@ -5,6 +5,7 @@ stand on normals of the ring. Each side costs the water that it takes, one verte
 the angles by which it leaves the ring's smoothed direction. So the outline is tight, sparse and gentle.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -114,8 +115,10 @@ def _rightmost(one: complex, other: complex) -> complex:
 @inline
 def _kinks(side: complex, start_direction: complex, end_direction: complex) -> float:
     """Sum the fourth powers of a side's angles to the ring at both its ends. 2 - 2 cos a stands for a²."""
-    unit = side * (1 / np.sqrt(_dot(side, side) + 1e-18))
-    return (2 - 2 * _dot(unit, start_direction)) ** 2 + (2 - 2 * _dot(unit, end_direction)) ** 2
+    unit = side * (1 / math.sqrt(_dot(side, side) + 1e-18))
+    at_start = 2 - 2 * _dot(unit, start_direction)
+    at_end = 2 - 2 * _dot(unit, end_direction)
+    return at_start * at_start + at_end * at_end
 
 
 @in_place
