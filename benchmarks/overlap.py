@@ -31,7 +31,7 @@ AS_IF_ON_16_CORES = (
     "import os, runpy; os.sched_getaffinity = lambda _: set(range(16)); "
     "runpy.run_module('layermill', run_name='__main__')"
 )
-WITHOUT_JOBS = ("buildings score", "scenes score")
+WITHOUT_JOBS = ("scenes score",)
 TASK_FRAMES = (
     "_each (layermill/gis/parallel/runner.py)",
     "remembered (layermill/gis/resuming.py)",
