@@ -41,7 +41,7 @@ def timed_run(workflows: list[str]) -> Counter[str]:
     def timed(kernel: Kernel, *arguments: Any, **keywords: Any) -> Any:
         start = time.thread_time()
         result = kernel.entry(*arguments, **keywords)
-        seconds[f"{kernel.__module__}.{kernel.__qualname__}"] += time.thread_time() - start
+        seconds[kernel.name] += time.thread_time() - start
         return result
 
     Kernel.__call__ = timed

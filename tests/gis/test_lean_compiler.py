@@ -9,8 +9,7 @@ import pytest
 from numba.core.caching import NullCache
 from numba.core.errors import TypingError
 
-from layermill.gis.compiler import Entry
-from layermill.gis.kernels import kernel
+from layermill.gis.kernels import Kernel, kernel
 
 
 @kernel
@@ -35,7 +34,7 @@ def double_all(values):
 
 
 def compiled_afresh(function):
-    entry = Entry(function, {})
+    entry = Kernel(function).entry
     entry._cache = NullCache()
     return entry
 

@@ -5,7 +5,7 @@ import logging
 import os
 import sys
 from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import wraps
 from pathlib import Path
@@ -205,6 +205,15 @@ def _resuming(output: Path, inputs: list[Path], given: dict[str, Any], remote: A
         logging.getLogger("layermill").info("Reused %d finished parts of an earlier run.", executor.reused)
 
 
+def _precompiling(output: Path | None, given: dict[str, Any]) -> AbstractContextManager[None]:
+    from layermill.cli.precompiling.pool import precompiling
+    from layermill.gis.parallel.runner import Runner
+
+    words = {*click.get_current_context().command_path.split(), *(name for name in given if given[name])}
+    extension = {output.suffix.lower()} if output else set()
+    return precompiling(words | extension, helpers=Runner(given.get("jobs")).threads - 1)
+
+
 def verb(function: Callable[..., None]) -> Any:
     """Add `--json -v -q` to a command, and hand it a `Console` in place of those and the output options."""
 
@@ -226,6 +235,7 @@ def verb(function: Callable[..., None]) -> Any:
             stack.enter_context(
                 _messages(logging.ERROR if quiet else logging.DEBUG if verbose else logging.INFO)
             )
+            stack.enter_context(_precompiling(output, given))
             progress = None
             if not quiet:
                 progress = stack.enter_context(_progress_bar()) if sys.stderr.isatty() else _progress_lines()

@@ -18,8 +18,7 @@ _STARTING_S = 3.0
 
 
 def _collect_from_now_on() -> None:
-    gc.collect()
-    gc.freeze()  # what is left is mostly modules, which later collections need not search
+    gc.freeze()  # all so far is mostly modules, and searching it would stop every thread for 0.15 s
     gc.enable()
 
 

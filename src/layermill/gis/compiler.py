@@ -4,6 +4,7 @@ import gc
 import hashlib
 import inspect
 import logging
+import os
 import pickle
 import secrets
 import sys
@@ -40,12 +41,14 @@ class Callee(CPUDispatcher):
 
 
 class Entry(CPUDispatcher):
-    """A kernel as Python calls it."""
+    """A kernel as Python calls it. If it is not in the cache, it calls `on_miss` and looks once more."""
 
-    def __init__(self, function: Callable[..., Any], options: dict[str, Any]) -> None:
+    def __init__(
+        self, function: Callable[..., Any], options: dict[str, Any], on_miss: Callable[[], None]
+    ) -> None:
         super().__init__(function, targetoptions=_OPTIONS | options, pipeline_class=LeanCompiler)
         try:
-            self._cache = _Cache(function)
+            self._cache = _Cache(function, on_miss)
         except RuntimeError:
             _announce("To do so only once, set NUMBA_CACHE_DIR to a writable folder.")
 
@@ -62,16 +65,20 @@ class _Cache(NullCache):
     imports the whole compiler and SciPy to load a file, and misses changes to callees in other modules.
     """
 
-    def __init__(self, function: Callable[..., Any]) -> None:
+    def __init__(self, function: Callable[..., Any], on_miss: Callable[[], None]) -> None:
+        self._on_miss = on_miss
         self._format = CompileResultCacheImpl(function)
         self._folder = Path(self._format.locator.get_cache_path())
         self._name = f"{function.__module__.rpartition('.')[2]}.{function.__name__}"
         self._edition = f"{self._name}-{_source_digest(function.__module__)}"
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
+        path = self._path(sig, target_context)
+        if not os.path.exists(path):  # noqa: PTH110 (never raises)
+            self._on_miss()
         stored = b""
         with suppress(OSError):
-            stored = self._path(sig, target_context).read_bytes()
+            stored = path.read_bytes()
         checksum, _, code = stored.partition(b"\n")
         if checksum != _digest(code).encode():  # damaged machine code would crash every later run
             _announce("Later runs start at once.")

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import cached_property, update_wrapper
-from typing import Any, TypeVar, cast
+from typing import Any, ClassVar, TypeVar, cast
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -42,11 +42,14 @@ class Kernel:
     """
 
     __qualname__: str
+    #: Hears the `name` of a kernel that the cache lacks, and may wait for another process to put it there.
+    before_compiling: ClassVar[Callable[[str], None] | None] = None
 
     def __init__(self, function: Callable[..., Any], **options: Any) -> None:
         update_wrapper(self, function)
         self.py_func = function
         self.options = options
+        self.name = f"{function.__module__}:{function.__name__}"
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         return self.entry(*arguments, **keywords)
@@ -59,7 +62,11 @@ class Kernel:
         """The numba dispatcher that Python calls."""
         from layermill.gis.compiler import Entry
 
-        return Entry(self.py_func, self.options)
+        return Entry(self.py_func, self.options, self._on_miss)
+
+    def _on_miss(self) -> None:
+        if Kernel.before_compiling:
+            Kernel.before_compiling(self.name)
 
     @cached_property
     def _numba_type_(self) -> Any:
