@@ -35,7 +35,7 @@ WITHOUT_JOBS = ("scenes score",)
 TASK_FRAMES = (
     "_each (layermill/gis/parallel/runner.py)",
     "remembered (layermill/gis/resuming.py)",
-    "_perform (layermill/chart/source/threads.py)",
+    "_perform (layermill/gis/parallel/pool.py)",
     "_bootstrap (threading.py)",
 )
 

@@ -15,7 +15,6 @@ from unittest.mock import patch
 from benchmarks.chart.surveys import SURVEYS
 from benchmarks.measuring import data, scratch, target
 from layermill import chart
-from layermill.chart.source import threads
 from layermill.gis.parallel.runner import Runner
 
 CORES = 16
@@ -54,7 +53,7 @@ class IdealPool:
 
 def measure(work: Callable[[], object], pool: IdealPool) -> tuple[float, float]:
     """Return the seconds of all the work, and of its longest chain."""
-    with patch.object(threads, "_Pool", lambda _: pool), patch.object(Runner, "threads", 1):
+    with patch("layermill.gis.parallel.pool._Pool", lambda _: pool), patch.object(Runner, "threads", 1):
         started = time.process_time()
         work()
         seconds = time.process_time() - started

@@ -1,6 +1,7 @@
 """Threads, workers and archives give the same charts, and a bad file is never just left out."""
 
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import geopandas as gpd
 import numpy as np
@@ -10,8 +11,11 @@ import shapely
 
 from layermill import InputError, OptionError, chart
 from layermill.chart.soundings import selection
-from layermill.chart.source import geometry, threads
+from layermill.chart.source import geometry
+from layermill.errors import Cancelled
+from layermill.gis.files import Provenance
 from layermill.gis.parallel.runner import Runner
+from layermill.gis.resuming import Resuming
 
 
 def content(made):
@@ -30,7 +34,7 @@ def surveys(seabeds, tmp_path):
 
 
 def test_threads_do_not_change_a_chart(seabeds, monkeypatch):
-    monkeypatch.setattr(threads, "_FEWEST_VERTICES", 0)
+    monkeypatch.setattr(geometry, "_FEWEST_VERTICES", 0)
     monkeypatch.setattr(geometry, "_POINTS_PER_TASK", 500)
     monkeypatch.setattr(selection, "_POINTS_A_WALK", 500)
     sources = [seabeds.harbour(), seabeds.survey(seabeds.hills(3))]
@@ -58,6 +62,27 @@ def test_an_archive_goes_on_past_bad_sources(seabeds, surveys, tmp_path):
     assert chart.audit(tmp_path / "charts/east.gpkg", source=surveys[3], crs=seabeds.crs).passed
 
 
+def blank_chart(cell, runner):
+    return SimpleNamespace(doubt=0.0, summary=dict)
+
+
+def test_a_resumed_archive_charts_again_only_the_cell_whose_update_changed(tmp_path):
+    (cells := tmp_path / "cells").mkdir()
+    for name in ("US5NORTH.000", "US5SOUTH.000", "US5SOUTH.001"):
+        (cells / name).write_bytes(bytes(100))
+
+    def rows(executor):
+        return chart.Archive.of(cells, blank_chart, Provenance("chart run"), Runner(executor=executor)).rows()
+
+    with pytest.raises(Cancelled), Resuming(tmp_path / ".kept") as executor:
+        assert [row["error"] for row in rows(executor)] == [None, None]
+        raise Cancelled
+    (cells / "US5SOUTH.001").write_bytes(bytes(200))
+    with Resuming(tmp_path / ".kept") as executor:
+        rows(executor)
+    assert executor.reused == 1
+
+
 def test_an_archive_of_cells_from_the_command_line(cli, data, tmp_path):
     (cells := tmp_path / "cells").mkdir()
     (cells / "US5BOSDC.000").symlink_to(data / "chart/enc/US5BOSDC/US5BOSDC.000")
@@ -74,17 +99,6 @@ def test_an_archive_of_cells_from_the_command_line(cli, data, tmp_path):
         "US5BOSDC": True,
     }
     assert 20 < len(gpd.read_file(tmp_path / "charts/US5BOSDC.gpkg", layer="dangers")) < 67  # the cell has 67
-
-
-def test_tasks_that_wait_for_their_own_tasks_finish_in_order(monkeypatch):
-    monkeypatch.setattr(Runner, "threads", 2)
-
-    def products(factor):
-        return list(threads.parallel_map(lambda number: factor * number, range(5)))
-
-    with threads.using_threads(Runner()):
-        table = list(threads.parallel_map(products, range(8)))
-    assert table == np.outer(range(8), range(5)).tolist()
 
 
 def test_looking_up_points_leaves_shared_polygons_unprepared():

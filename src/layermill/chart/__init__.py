@@ -6,7 +6,8 @@ __getattr__, __dir__, __all__ = attach_verbs(
     __name__,
     submod_attrs={
         "api": ["run", "audit", "compare", "train"],
-        "results": ["Chart", "Audit", "Archive"],
+        "results": ["Chart", "Audit"],
+        "archive": ["Archive"],
         "change": ["Differences"],
         "model": ["Model"],
     },

@@ -9,6 +9,7 @@ from typing import Any, TypeVar, Unpack
 
 import numpy as np
 
+from layermill.chart.archive import Archive
 from layermill.chart.change import Differences
 from layermill.chart.compiling import compile_chart
 from layermill.chart.contours.locks import Locks, read_locks
@@ -24,12 +25,12 @@ from layermill.chart.loading import (
 )
 from layermill.chart.model import SHIPPED_POLICY, Model
 from layermill.chart.reading.sources import Sources, as_list
-from layermill.chart.results import Archive, Audit, Chart
+from layermill.chart.results import Audit, Chart
 from layermill.chart.source.seabed import LAND_ABOVE_M
-from layermill.chart.source.threads import using_threads
 from layermill.errors import OptionError, require_extra
 from layermill.gis.files import PathLike, Provenance, absolute_paths, paths_in
 from layermill.gis.notes import collecting_notes
+from layermill.gis.parallel.pool import using_threads
 from layermill.gis.parallel.runner import Progress, Runner
 from layermill.gis.vector.reader import VectorLike
 from layermill.gis.verbs import verb

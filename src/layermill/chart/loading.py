@@ -23,8 +23,8 @@ from layermill.chart.resurvey.differences import conflicts
 from layermill.chart.source.features import Features, shapes_of
 from layermill.chart.source.seabed import LAND_ABOVE_M, Seabed, build_seabed, merge_sources, on_sheet
 from layermill.chart.source.sheet import reproject
-from layermill.chart.source.threads import meanwhile
 from layermill.errors import InputError, OptionError
+from layermill.gis.parallel.pool import meanwhile
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.vector.reader import VectorLike, read_area
 

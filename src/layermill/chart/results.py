@@ -1,6 +1,5 @@
-"""What the verbs return: a chart, its audit, or an archive of charts."""
+"""What the verbs return: a chart, and its audit."""
 
-from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -18,28 +17,22 @@ from layermill.chart.audit.comparison import Comparison
 from layermill.chart.audit.measures import explain_shortfall
 from layermill.chart.audit.vetoes import VETOES
 from layermill.chart.export import write_cell
-from layermill.chart.reading.exchange_sets import Cell, Unusable
 from layermill.chart.reading.layers import DATUM_TAG, SCALE_TAG
-from layermill.chart.reading.sources import SourceLike, Sources, as_list, name_unused_files, pieces_of
 from layermill.chart.render import labels, palette, qgis
 from layermill.chart.s57.catalogue import DANGER_KINDS, attribute_columns
 from layermill.chart.source.features import Features, layer, shapes_of
 from layermill.chart.source.geometry import inner_points, polygon_at
 from layermill.chart.source.seabed import Seabed
-from layermill.chart.source.threads import using_threads
-from layermill.errors import InputError, LayermillError, OptionError, listing
-from layermill.gis.files import PathLike, Provenance, writing
+from layermill.errors import LayermillError, listing
+from layermill.gis.files import Provenance, writing
 from layermill.gis.ops.common_ground import MAPPED_LAYER, mapped_layer
+from layermill.gis.parallel.pool import using_threads
 from layermill.gis.parallel.runner import Runner
-from layermill.gis.resuming import fingerprint
 from layermill.gis.vector import styles
 from layermill.gis.vector.geopackage import Layer, place_written, write_layers
 from layermill.gis.vector.geoparquet import write_geoparquet
-from layermill.report.batches import Batch
 from layermill.report.page import Page, percent
 from layermill.report.result import Result
-
-Compile = Callable[[SourceLike, Runner], "Chart"]
 
 PNG_DPI = 300
 MAX_PNG_PIXELS = 120e6
@@ -408,57 +401,6 @@ class Chart(Result):
         from layermill.chart.figures import picture
 
         return picture(self.audit.comparison.chart)
-
-
-class Archive(Batch[Chart]):
-    """Cells or surveys, each compiled into a chart of its own when the archive is saved or iterated.
-
-    Iterating gives each source's name and `Chart`. A source that fails is listed in `failures`.
-    """
-
-    @classmethod
-    def of(cls, sources: Sources, compile_one: Compile, provenance: Provenance, runner: Runner) -> Self:
-        """Make an archive with one chart for each cell or file of the sources."""
-        pieces: dict[Path, SourceLike] = {}
-        listed = [pieces_of(source) for source in as_list(sources)]
-        name_unused_files(as_list(sources), listed)
-        for piece in (piece for own in listed for piece in own):
-            file = _file_of(piece)
-            if pieces.setdefault(file, piece) != piece:
-                raise InputError(f"{file}: holds several cells. Unpack it, to chart each apart.")
-        # A resumed run must notice a new or changed update too.
-        stamps = fingerprint(
-            file for cell in pieces.values() if isinstance(cell, Cell) for file in cell.paths
-        )
-        # The largest go first, so that no worker is left with a long one at the end.
-        files = sorted(pieces, key=lambda file: -file.stat().st_size if file.exists() else 0)
-        return cls(files, partial(_charted, compile_one, pieces, stamps), provenance, runner)
-
-    def headline(self) -> dict[str, Any]:
-        return {"sources": len(self.files), "failed": len(self.failures), "results": self.rows()}
-
-    def save(self, path: PathLike, *, overwrite: bool = False, form: str | None = None) -> None:
-        """Write a folder of charts. In one file, a deep area of one could hide a shoal of another."""
-        if Path(path).suffix.lower() in (*Chart.forms, ".parquet"):
-            raise OptionError(f"{path}: `each=True` writes a folder of charts. Name one, or leave it out.")
-        if (form or "").lstrip(".") == "000":
-            raise OptionError("An S-57 cell holds its own name. Save each chart of the archive by itself.")
-        super().save(path, overwrite=overwrite, form=form)
-
-
-def _file_of(piece: SourceLike) -> Path:
-    if isinstance(piece, Cell | Unusable):
-        return piece.file
-    if not isinstance(piece, Path):
-        raise OptionError("`each=True` takes files and folders. Chart arrays and frames one by one.")
-    return piece
-
-
-def _charted(
-    compile_one: Compile, pieces: Mapping[Path, Any], _stamps: object, file: Path, runner: Runner
-) -> Chart:
-    """Compile one source. `_stamps` only make the task differ, for a resumed run, when a file has."""
-    return compile_one(pieces[file], runner)
 
 
 def _reads_back(path: Path, name: str, audited: gpd.GeoDataFrame) -> bool:

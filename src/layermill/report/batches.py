@@ -209,9 +209,15 @@ class Batch(Result, Generic[Each]):
         option_files = Provenance.of("", **self.provenance.options).inputs
         images = []
         for file in self.files:
-            stamps = fingerprint([*_files_of_image(file), *option_files])
+            stamps = fingerprint([*self._files_of(file), *option_files])
             images.append(_Image(file.absolute() if self.runner.is_remote else file, stamps))
         return images
+
+    def _files_of(self, file: Path) -> Sequence[Path]:
+        """List an image's file with its sidecars and, for a VRT, its members."""
+        with suppress(InputError):
+            return inspect_raster(file).paths
+        return [file]
 
     def _record(self, name: str, row: Mapping[str, Any]) -> None:
         messages = {key: self.spell_options(value) for key, value in row.items() if isinstance(value, str)}
@@ -323,13 +329,6 @@ def distinct_names(files: Sequence[Path]) -> list[str]:
             for name, added in zip(names, additions, strict=True)
         ]
     return names
-
-
-def _files_of_image(file: Path) -> Sequence[Path]:
-    """List an image's file with its sidecars and, for a VRT, its members."""
-    with suppress(InputError):
-        return inspect_raster(file).paths
-    return [file]
 
 
 def _file_identity(path: Path) -> tuple[int, int] | None:

@@ -14,7 +14,7 @@ from layermill.chart.audit.objects import missing_objects, silted_dredged_areas
 from layermill.chart.audit.vetoes import VETOES
 from layermill.chart.source.features import Features, concat_layers, shapes_of
 from layermill.chart.source.seabed import Seabed, on_sheet
-from layermill.chart.source.threads import meanwhile, parallel_map
+from layermill.gis.parallel.pool import meanwhile, parallel_map
 
 
 def check_chart(chart: Features, seabed: Seabed) -> tuple[Comparison, gpd.GeoDataFrame, dict[str, Any]]:

@@ -21,7 +21,7 @@ from layermill.chart.source.geometry import (
     union,
 )
 from layermill.chart.source.seabed import Seabed
-from layermill.chart.source.threads import parallel_map
+from layermill.gis.parallel.pool import parallel_map
 
 #: Lines closer than this on the sheet are in the same place.
 TOLERANCE_MM = 0.01

@@ -11,7 +11,7 @@ from layermill.chart.render import labels
 from layermill.chart.source.depths import TOLERANCE_M
 from layermill.chart.source.features import shapes_of
 from layermill.chart.source.geometry import dissolve, linework, segments_of, union
-from layermill.chart.source.threads import parallel_map
+from layermill.gis.parallel.pool import parallel_map
 
 FEATURE_POINT_MM = 3.0
 STATION_SPACING_MM = 15.0

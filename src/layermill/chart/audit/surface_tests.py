@@ -11,9 +11,9 @@ import shapely
 from layermill.chart.source.depths import TOLERANCE_M
 from layermill.chart.source.features import Features, shapes_of
 from layermill.chart.source.geometry import linework, segments_of, union
-from layermill.chart.source.threads import parallel_map
 from layermill.chart.source.triangulation import triangulate
 from layermill.gis.kernels import in_place, inline
+from layermill.gis.parallel.pool import parallel_map
 from layermill.gis.tiles import spans
 
 #: A sounding is between two others if it is within this share of their distance from the line.

@@ -30,7 +30,7 @@ from layermill.chart.source.geometry import (
     shoalest_per_cell,
     union,
 )
-from layermill.chart.source.threads import parallel_calls, parallel_map
+from layermill.gis.parallel.pool import parallel_calls, parallel_map
 
 UNSURVEYED_TOLERANCE_MM = 0.05
 

@@ -8,7 +8,7 @@ import shapely
 
 from layermill.chart.contours.envelopes import Envelopes
 from layermill.chart.source.geometry import EMPTY, buffer_union, inner_points, parts_of, polygon_at, union
-from layermill.chart.source.threads import meanwhile, parallel_map
+from layermill.gis.parallel.pool import meanwhile, parallel_map
 
 CHANNEL_MM = 1.2  # the narrowest that two lines and a gap can show
 BASIN_MM2 = 40.0  # a way into less water than this is no channel

@@ -37,7 +37,7 @@ from layermill.chart.source.geometry import (
     union,
 )
 from layermill.chart.source.seabed import Seabed
-from layermill.chart.source.threads import meanwhile, parallel_map
+from layermill.gis.parallel.pool import meanwhile, parallel_map
 from layermill.gis.parallel.runner import Runner
 
 MARGIN_MM = 0.009  # how far a contour keeps outside the source's

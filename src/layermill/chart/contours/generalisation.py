@@ -14,11 +14,11 @@ from layermill.chart.source.geometry import (
     as_xy,
     buffer_parts,
     make_valid,
+    map_shapes,
     parts_of,
     union,
 )
 from layermill.chart.source.seabed import Seabed
-from layermill.chart.source.threads import map_shapes
 
 SMALLEST_SHOAL_MM = 0.8
 DETAIL_MM = 0.008  # detail that may be lost before buffering

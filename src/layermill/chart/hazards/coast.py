@@ -13,11 +13,12 @@ from layermill.chart.source.geometry import (
     inner_points,
     linework,
     make_valid,
+    map_shapes,
     parts_of,
     polygon_at,
     union,
 )
-from layermill.chart.source.threads import map_shapes, meanwhile
+from layermill.gis.parallel.pool import meanwhile
 
 #: The water that may be given up to save one vertex of the coast. A contour's is far more.
 VERTEX_MM2 = 0.005

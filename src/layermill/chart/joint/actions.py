@@ -17,7 +17,7 @@ from layermill.chart.joint.bends import Bend, EditableContours
 from layermill.chart.soundings.candidates import Constraints, Soundings
 from layermill.chart.soundings.selection import CROWDING_COST, SOUNDING_DISTANCE_MM, Selection
 from layermill.chart.source.geometry import thin_by_distance
-from layermill.chart.source.threads import parallel_calls, parallel_map
+from layermill.gis.parallel.pool import parallel_calls, parallel_map
 
 REACH_MM = 4.0  # the paper's distance within which a sounding serves a bend
 APART_MM = 2.5 * REACH_MM

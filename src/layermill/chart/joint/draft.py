@@ -29,7 +29,7 @@ from layermill.chart.source.geometry import (
     union,
 )
 from layermill.chart.source.seabed import Seabed
-from layermill.chart.source.threads import parallel_calls
+from layermill.gis.parallel.pool import parallel_calls
 from layermill.gis.parallel.runner import Runner
 
 ASSURANCE = 0.95

@@ -21,7 +21,7 @@ from layermill.chart.source.geometry import (
     make_valid,
     polygon_at,
 )
-from layermill.chart.source.threads import meanwhile, parallel_calls
+from layermill.gis.parallel.pool import meanwhile, parallel_calls
 
 KINDS = ("shoaler", "deeper", "flier")
 

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.spatial import cKDTree
 
-from layermill.chart.source.threads import parallel_map
+from layermill.gis.parallel.pool import parallel_map
 from layermill.gis.tiles import spans
 
 NEIGHBOURS = 8

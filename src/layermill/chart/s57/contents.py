@@ -12,11 +12,20 @@ import shapely
 from layermill.chart.s57.catalogue import FLOATING, base_class, classes
 from layermill.chart.s57.skin import SNAP, build_skin
 from layermill.chart.source.features import Features, concat_layers, layer, shapes_of, with_geometry
-from layermill.chart.source.geometry import LINES, POINTS, POLYGONS, dissolve, make_valid, parts_of, union
+from layermill.chart.source.geometry import (
+    LINES,
+    POINTS,
+    POLYGONS,
+    dissolve,
+    make_valid,
+    map_shapes,
+    parts_of,
+    union,
+)
 from layermill.chart.source.overlay import explode
 from layermill.chart.source.sheet import reproject
-from layermill.chart.source.threads import map_shapes, meanwhile
 from layermill.errors import OptionError
+from layermill.gis.parallel.pool import meanwhile
 
 #: Coordinates are stored in units of one degree over this, and depths of one metre over that.
 COORDINATE_FACTOR = 10_000_000

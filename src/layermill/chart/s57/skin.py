@@ -24,7 +24,7 @@ from layermill.chart.source.geometry import (
     polygon_at,
     segments_of,
 )
-from layermill.chart.source.threads import meanwhile
+from layermill.gis.parallel.pool import meanwhile
 
 #: Rounding moves a line by less than this.
 SNAP = 2.0

@@ -25,7 +25,7 @@ from layermill.chart.source.geometry import (
     thin_by_distance,
 )
 from layermill.chart.source.seabed import Seabed
-from layermill.chart.source.threads import parallel_map
+from layermill.gis.parallel.pool import parallel_map
 from layermill.gis.tiles import spans
 
 #: The paper's T2: a sounding closer than this to a contour crowds the chart.

@@ -27,8 +27,8 @@ from layermill.chart.source.geometry import (
     OUTWARD,
     as_complex,
 )
-from layermill.chart.source.threads import parallel_map
 from layermill.chart.source.triangulation import triangulate
+from layermill.gis.parallel.pool import parallel_map
 from layermill.gis.tiles import spans
 
 #: The paper's T1: a sounding closer than this to another crowds the chart.

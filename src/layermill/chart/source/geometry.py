@@ -1,7 +1,10 @@
-"""Plane geometry that several stages need. Distances are millimetres on the sheet."""
+"""Plane geometry that several stages need. Distances are millimetres on the sheet.
+
+A prepared geometry builds its index on first use, so two threads must never test against the same one.
+"""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -9,8 +12,8 @@ import pandas as pd
 import shapely
 from scipy.spatial import cKDTree
 
-from layermill.chart.source.threads import map_shapes, parallel_map
 from layermill.gis.ops.components import connected_components
+from layermill.gis.parallel.pool import parallel_map, pool_width
 from layermill.gis.tiles import spans
 
 EMPTY = shapely.Polygon()
@@ -21,6 +24,7 @@ POINTS, LINES, POLYGONS = range(3)
 #: Times a distance, this widens (left, bottom, right, top) bounds by that distance.
 OUTWARD = np.array([-1, -1, 1, 1])
 
+_FEWEST_VERTICES = 1500  # less work than this is not worth sharing
 _SEGMENTS_PER_ENTRY = 12
 _POINTS_PER_TASK = 30_000
 _MOST_TASKS = 16
@@ -78,6 +82,35 @@ def make_valid(polygons: Any) -> np.ndarray:
     invalid = ~shapely.is_valid(polygons)
     polygons[invalid] = shapely.make_valid(polygons[invalid], method="structure", keep_collapsed=False)
     return polygons
+
+
+def map_shapes(task: Callable[[np.ndarray], Any], items: np.ndarray, vertices: Any = None) -> np.ndarray:
+    """Apply a vectorised task in parallel, to batches that hold about equally many vertices.
+
+    Parameters
+    ----------
+    task : callable
+        Takes an array of items, and returns one geometry for each.
+    items : ndarray
+        Geometries, or anything else if `vertices` is given.
+    vertices : ndarray, optional
+        The amount of work in each item. The default is its number of vertices.
+
+    Returns
+    -------
+    ndarray
+        The geometries, in the order of `items`.
+    """
+    vertices = shapely.get_num_coordinates(items) if vertices is None else vertices
+    batch_count = 1 if vertices.sum() < _FEWEST_VERTICES else 2 * pool_width() + 1
+    largest_first = np.argsort(-vertices)
+    work_before = np.cumsum(vertices[largest_first]) - vertices[largest_first]
+    batch_number = work_before * batch_count // max(vertices.sum(), 1)
+    batches = np.split(largest_first, np.flatnonzero(np.diff(batch_number)) + 1)
+    shapes = np.empty(len(items), object)
+    for batch, made in zip(batches, parallel_map(lambda batch: task(items[batch]), batches), strict=True):
+        shapes[batch] = made
+    return shapes
 
 
 def connected_groups(count: int, one: np.ndarray, other: np.ndarray) -> np.ndarray:

@@ -8,8 +8,15 @@ import numpy as np
 import shapely
 
 from layermill.chart.source.features import OBJECT_LAYERS, Features, concat_layers, shapes_of, with_geometry
-from layermill.chart.source.geometry import LINES, POLYGONS, make_valid, parts_of, prepared_copy, union
-from layermill.chart.source.threads import map_shapes
+from layermill.chart.source.geometry import (
+    LINES,
+    POLYGONS,
+    make_valid,
+    map_shapes,
+    parts_of,
+    prepared_copy,
+    union,
+)
 
 
 def explode(frame: gpd.GeoDataFrame, shapes: np.ndarray, dimension: int) -> gpd.GeoDataFrame:

@@ -36,8 +36,8 @@ from layermill.chart.source.seams import cracks_between, filling, joined_across_
 from layermill.chart.source.sheet import Sheet, reproject
 from layermill.chart.source.superseding import without_depths_under
 from layermill.chart.source.surface import RIM_MM, Gaps, survey_bands
-from layermill.chart.source.threads import parallel_map
 from layermill.errors import InputError, OptionError, listing
+from layermill.gis.parallel.pool import parallel_map
 
 #: No tide rises this far, so surveyed ground any higher is land.
 LAND_ABOVE_M = 17.0

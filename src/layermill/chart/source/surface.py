@@ -24,8 +24,8 @@ from layermill.chart.source.geometry import (
     shoalest_per_cell,
     union,
 )
-from layermill.chart.source.threads import parallel_map
 from layermill.chart.source.triangulation import Triangulation, triangulate
+from layermill.gis.parallel.pool import parallel_map
 from layermill.gis.tiles import spans
 
 #: Soundings closer than this add nothing to a contour. Those left out are still checked one by one.

@@ -1,9 +1,7 @@
-"""Sharing the steps of one chart among threads. No outcome depends on how many there are.
+"""One pool of threads for work that has many short steps, within each other and side by side.
 
-`Runner.map` starts threads for one stage. A chart has hundreds of short stages, within each other and side by
-side, so they share one pool of the runner's size.
-
-A prepared geometry builds its index on first use, so two threads must never test against the same one.
+`Runner` starts threads for one stage at a time. Here any function at any depth can hand out tasks, and
+there are still no more threads than `jobs`. No outcome depends on how many there are.
 """
 
 import threading
@@ -16,17 +14,14 @@ from functools import cache, partial
 from typing import Any, TypeVar
 
 import numpy as np
-import shapely
 
 from layermill.gis.parallel.runner import Runner
 
 Outcome = TypeVar("Outcome")
 
-_FEWEST_VERTICES = 1500  # less work than this is not worth sharing
-
 
 class _Pool(ThreadPoolExecutor):
-    """The threads of one chart. Their tasks may give the pool further tasks, and wait for those."""
+    """Threads whose tasks may give the pool further tasks, and wait for those."""
 
     def __init__(self, width: int) -> None:
         super().__init__(width, initializer=_pool.set, initargs=(self,))
@@ -43,7 +38,6 @@ class _Pool(ThreadPoolExecutor):
         return call() if takes_over else future.result()
 
 
-# Geometry helpers at any depth find the threads here.
 _pool: ContextVar[_Pool | None] = ContextVar("pool", default=None)
 
 
@@ -57,6 +51,12 @@ def using_threads(runner: Runner) -> Iterator[None]:
     finally:
         _pool.reset(token)
         pool.shutdown(cancel_futures=True)
+
+
+def pool_width() -> int:
+    """Count the threads that tasks started from here can run on."""
+    pool = _pool.get()
+    return 1 if pool is None else pool.width
 
 
 def meanwhile(task: Callable[..., Outcome], *arguments: Any) -> Callable[[], Outcome]:
@@ -82,34 +82,3 @@ def parallel_map(task: Callable[[Any], Outcome], items: Sequence[Any] | np.ndarr
 def parallel_calls(*calls: Callable[[], Any]) -> list[Any]:
     """Call several functions at once, and return their results in order."""
     return list(parallel_map(lambda call: call(), calls))
-
-
-def map_shapes(task: Callable[[np.ndarray], Any], items: np.ndarray, vertices: Any = None) -> np.ndarray:
-    """Apply a vectorised task in parallel, to batches that hold about equally many vertices.
-
-    Parameters
-    ----------
-    task : callable
-        Takes an array of items, and returns one geometry for each.
-    items : ndarray
-        Geometries, or anything else if `vertices` is given.
-    vertices : ndarray, optional
-        The amount of work in each item. The default is its number of vertices.
-
-    Returns
-    -------
-    ndarray
-        The geometries, in the order of `items`.
-    """
-    vertices = shapely.get_num_coordinates(items) if vertices is None else vertices
-    pool = _pool.get()
-    width = 1 if pool is None else pool.width
-    batch_count = 1 if vertices.sum() < _FEWEST_VERTICES else 2 * width + 1
-    largest_first = np.argsort(-vertices)
-    work_before = np.cumsum(vertices[largest_first]) - vertices[largest_first]
-    batch_number = work_before * batch_count // max(vertices.sum(), 1)
-    batches = np.split(largest_first, np.flatnonzero(np.diff(batch_number)) + 1)
-    shapes = np.empty(len(items), object)
-    for batch, made in zip(batches, parallel_map(lambda batch: task(items[batch]), batches), strict=True):
-        shapes[batch] = made
-    return shapes
