@@ -14,6 +14,7 @@ from layermill.water.sheet.frame import find_frame
 from layermill.water.sheet.morphology import blurred, dilated, eroded, soft_opening
 from layermill.water.sheet.overview import overview_of
 from layermill.water.vector.chains import merged_borders
+from layermill.water.vector.medial_axis import batches
 from layermill.water.vector.river_network import StoredNetwork
 
 
@@ -155,3 +156,11 @@ def test_offset_labels_move_onto_the_ink(sheet, iou):
     ink = sheet.truth[80:380, 100:400]
     assert iou(snapped(np.roll(ink, 4, axis=1), ink), ink) > 0.9
     assert (snapped(ink, ink) == ink).all()
+
+
+def test_a_long_river_is_triangulated_alone():
+    ponds = [shapely.box(20 * at, 10, 20 * at + 10, 20) for at in range(50)]
+    river = shapely.box(0, 0, 100_000, 5)
+    first, *others = batches(np.array([*ponds, river]), line_width=2)
+    assert first.tolist() == [50]
+    assert sorted(np.concatenate(others)) == list(range(50))

@@ -130,7 +130,8 @@ def batches(polygons: np.ndarray, line_width: float) -> list[np.ndarray]:
     lengths = shapely.length(polygons)
     order = np.argsort(-lengths, kind="stable")
     batch_length = max(vertex_spacing(line_width) * _BATCH_VERTICES, lengths.max() / 3)
-    batch = np.cumsum(lengths[order]) // batch_length
+    # A polygon's start decides, so one that fills a batch shares it with no later ones.
+    batch = (np.cumsum(lengths[order]) - lengths[order]) // batch_length
     return np.split(order, np.flatnonzero(np.diff(batch)) + 1)
 
 
@@ -231,6 +232,20 @@ def _straighten_outlets(axis: MedialAxis, parent: np.ndarray, outlets: _Outlets)
 
 def _triangulate(polygons: np.ndarray, spacing: float) -> tuple[np.ndarray, np.ndarray]:
     """The `corners` and `neighbours` of the polygons' constrained Delaunay triangles."""
+    vertices, edges = _outline_graph(polygons, spacing)
+    mesh = cdt.Triangulation(cdt.VertexInsertionOrder.AUTO, cdt.IntersectingConstraintEdges.TRY_RESOLVE, 1e-9)
+    mesh.insert_vertices(vertices)  # type: ignore[call-overload]
+    mesh.insert_edges(edges)  # type: ignore[call-overload]
+    mesh.erase_outer_triangles_and_holes()
+    triangles = mesh.triangles_array()
+    vertices = mesh.vertices_array().view(float).reshape(-1, 2)
+    del mesh  # that of one long river sets a large sheet's peak of memory
+    # The unsigned mark for no neighbour becomes -1.
+    return vertices[triangles["vertices"]], triangles["neighbors"].astype(np.int32)
+
+
+def _outline_graph(polygons: np.ndarray, spacing: float) -> tuple[np.ndarray, np.ndarray]:
+    """Distinct points along the outlines, at most `spacing` apart, and the pairs that follow each other."""
     # Given whole polygons, `segmentize` would also check that they are valid, at many times the cost.
     rings = shapely.segmentize(shapely.get_rings(polygons), spacing)
     xy, ring = shapely.get_coordinates(rings, return_index=True)
@@ -238,14 +253,7 @@ def _triangulate(polygons: np.ndarray, spacing: float) -> tuple[np.ndarray, np.n
     distinct, vertex = np.unique(xy.view(complex).ravel(), return_inverse=True)
     is_edge = (ring[:-1] == ring[1:]) & (vertex[:-1] != vertex[1:])
     edges = np.column_stack([vertex[:-1], vertex[1:]])[is_edge]
-    mesh = cdt.Triangulation(cdt.VertexInsertionOrder.AUTO, cdt.IntersectingConstraintEdges.TRY_RESOLVE, 1e-9)
-    mesh.insert_vertices(distinct.view(float).reshape(-1, 2))  # type: ignore[call-overload]
-    mesh.insert_edges(np.ascontiguousarray(edges, np.uint32))  # type: ignore[call-overload]
-    mesh.erase_outer_triangles_and_holes()
-    triangles = mesh.triangles_array()
-    vertices = mesh.vertices_array().view(float).reshape(-1, 2)
-    # The unsigned mark for no neighbour becomes -1.
-    return vertices[triangles["vertices"]], triangles["neighbors"].astype(np.int32)
+    return distinct.view(float).reshape(-1, 2), np.ascontiguousarray(edges, np.uint32)
 
 
 def _enclosing_circles(corners: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
