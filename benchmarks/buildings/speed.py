@@ -1,6 +1,7 @@
 """Image to polygons beside a U-Net, and at scale: python -m benchmarks.buildings.speed [PART]
 
-The parts are `town` (the default), `scaling`, `growth`, `workers`, `gigapixel`, `device` and `feeding`.
+The parts are `town` (the default), `scaling`, `growth`, `workers`, `gigapixel`, `device`, `feeding` and
+`scoring`.
 """
 
 import math
@@ -18,6 +19,7 @@ from benchmarks.clusters import seconds_on_workers
 from benchmarks.measuring import LAYERMILL, best_seconds, data, mirrored, process_cost, scratch, target
 from benchmarks.overlap import SAMPLES_A_SECOND, sample
 from layermill import buildings, open_raster
+from layermill.buildings.imagery.resampling import resampling_first
 from layermill.buildings.model import Model
 from layermill.buildings.net import inference
 from layermill.buildings.net.deeplab import EXAMPLE
@@ -28,7 +30,6 @@ from layermill.nets.devices import choose_device
 from layermill.nets.encoders import residual_block
 from layermill.nets.gpu import predictor_on
 from layermill.nets.ops import PRECISION_VARIABLE
-from layermill.nets.resampling import resampling_first
 from layermill.nets.torch_ops import Network
 
 TOWN = data("buildings", "banepa_town", "banepa_town.tif")
@@ -113,6 +114,7 @@ def growth():
 
 
 def workers():
+    """On two cores, one worker leaves the other to this process's polygons, which limits the gain of two."""
     scenes = sorted(data("buildings", "oam").glob("*/*.tif"))
     jobs = {
         "the town's tiles": lambda on: buildings.run(TOWN, executor=on),
@@ -186,6 +188,19 @@ def feeding():
     target("ms that hold the GIL a MP", 1000 * samples / SAMPLES_A_SECOND / REPLAYS / megapixels, at_most=10)
 
 
+def scoring():
+    """Whether measuring overlaps by edges earns its place, on the town's buildings and a shifted copy."""
+    found = buildings.run(TOWN).buildings
+    shifted = found.translate(0.7, 0.4)
+    for verb in (buildings.score, buildings.change):
+        call = partial(verb, found, shifted, jobs=1)
+        own = best_seconds(call)
+        with mock.patch("layermill.buildings.polygons.overlaps._MOST_EDGE_PAIRS", 0):
+            intersecting = best_seconds(call)
+        what = f"{verb.__name__} of {len(found)} buildings ({own:.2f} s), with intersections as a multiple"
+        target(what, intersecting / own, at_least=1.25)
+
+
 def gigapixel():
     cost = command(enlarged((31_623, 31_623)))
     target(f"1 gigapixel ({cost.cpu_seconds:.0f} s of CPU), peak MB", cost.peak_mb, at_most=3000)
@@ -193,7 +208,8 @@ def gigapixel():
 
 if __name__ == "__main__":
     parts = {
-        part.__name__: part for part in (town, scaling, growth, workers, gigapixel, device, feeding, replay)
+        part.__name__: part
+        for part in (town, scaling, growth, workers, gigapixel, device, feeding, replay, scoring)
     }
     for part in sys.argv[1:] or ["town"]:
         parts[part]()

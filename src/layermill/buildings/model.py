@@ -10,6 +10,7 @@ import numpy as np
 import shapely
 
 from layermill.buildings.imagery.bands import RGB
+from layermill.buildings.imagery.resampling import resampling_first
 from layermill.buildings.imagery.view import View
 from layermill.buildings.net.calibration import calibration_images
 from layermill.buildings.net.deeplab import DeepLab
@@ -18,7 +19,6 @@ from layermill.errors import OptionError
 from layermill.gis.files import PathLike, Provenance
 from layermill.gis.parallel.runner import Runner
 from layermill.learn.modelfile import Arrays, Header, StoredModel, rebuilding
-from layermill.nets.resampling import resampling_first
 from layermill.nets.runtime import Predictor, load_predictor, uses_gpu
 from layermill.report.figures import curves
 from layermill.report.page import Page

@@ -44,3 +44,17 @@ def test_there_are_no_more_threads_than_cores_or_than_a_step_can_use(monkeypatch
 
     assert 1 < len(set(Runner(16).map(thread, range(40), "Testing"))) <= 3
     assert len(set(Runner(16).pipeline(thread, range(40), most_threads=2))) == 2
+
+
+def test_an_outcome_is_not_held_back_while_slow_items_fill_the_queue(monkeypatch):
+    monkeypatch.setattr("layermill.gis.parallel.runner.available_cores", lambda: 16)
+    given = []
+
+    def slow_items():
+        for item in range(40):
+            given.append(item)
+            yield item
+            time.sleep(0.05)
+
+    assert next(Runner(16).pipeline(abs, slow_items())) == 0
+    assert len(given) < 20  # a full queue has 33

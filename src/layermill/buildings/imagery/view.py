@@ -11,6 +11,7 @@ import shapely
 from PIL import Image
 
 from layermill.buildings.imagery.bands import visible_bands
+from layermill.buildings.imagery.resampling import BICUBIC_RADIUS
 from layermill.errors import InputError, OptionError
 from layermill.gis.georef.grid import Grid
 from layermill.gis.georef.ground import is_on_earth
@@ -18,7 +19,6 @@ from layermill.gis.limits import MAX_PIXELS
 from layermill.gis.raster.image import Raster
 from layermill.gis.raster.pictures import Picture, stretched, true_colour
 from layermill.gis.tiles import Shape, Window, overview_shape
-from layermill.nets.resampling import BICUBIC_RADIUS
 
 log = logging.getLogger(__name__)
 

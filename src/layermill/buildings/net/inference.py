@@ -8,13 +8,13 @@ from typing import Protocol
 import numpy as np
 import shapely
 
+from layermill.buildings.imagery.resampling import bicubic_taps
 from layermill.buildings.imagery.view import View, box_of
 from layermill.buildings.net.deeplab import STRIDE
 from layermill.buildings.net.targets import BODY, CELL_PIXELS, MapTile, in_cells
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.tiles import Window, spans
 from layermill.nets.inference import Tiling, padded, stacked
-from layermill.nets.resampling import bicubic_taps
 from layermill.nets.runtime import Predictor, batch_size, uses_gpu
 
 TILING = Tiling(size=896, margin=64, stride=STRIDE)

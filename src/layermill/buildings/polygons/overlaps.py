@@ -68,8 +68,9 @@ class _Edges(NamedTuple):
         (x, y), (next_x, next_y) = starts.T, ends.T
         sign = np.sign(next_x - x)
         slope = (next_y - y) / np.where(sign, next_x - x, 1)
-        span = np.minimum(x, next_x), np.maximum(x, next_x)
-        edges = cls(rings.shape_of_ring[ring], sign, *span, np.where(sign > 0, y, next_y), slope)
+        left = np.minimum(x, next_x)
+        right = np.maximum(x, next_x)
+        edges = cls(rings.shape_of_ring[ring], sign, left, right, np.where(sign > 0, y, next_y), slope)
         return rows_of(edges, sign != 0)
 
     def y_at(self, x: np.ndarray) -> np.ndarray:

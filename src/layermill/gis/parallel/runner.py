@@ -203,7 +203,10 @@ class Runner:
                     counted_at = monotonic()
                 # Each worker has one task running and one queued, while the caller uses one outcome.
                 room = max(2 * width + 1 - len(waiting), 0)
-                waiting.extend(pool.submit(call, item) for item in islice(upcoming, room))
+                for item in islice(upcoming, room):
+                    waiting.append(pool.submit(call, item))
+                    if waiting[0].done():  # the items may be slow to come, and the caller has work to do
+                        break
                 if not waiting:
                     return
                 with suppress(TimeoutError):

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from layermill.buildings.imagery.resampling import bicubic_taps, resampling_first
 from layermill.nets.inference import padded, stacked
-from layermill.nets.resampling import bicubic_taps, resampling_first
 
 torch = pytest.importorskip("torch")
 
