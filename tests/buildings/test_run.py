@@ -210,6 +210,8 @@ def test_pan_sharpening_restores_detail_in_colour(village, aerial, placed):
     errors = [np.abs(guess.astype(int) - pixels)[..., 16:].mean() for guess in (sharp, blurred)]
     assert errors[0] < 0.35 * errors[1]
     assert kept.grid.matches(open_raster(pan).grid)
+    for sliver in (Window(0, 383, 384, 384), Window(383, 0, 384, 384), Window(382, 382, 384, 384)):
+        assert kept.read(sliver).pixels == pytest.approx(sharp[:, *sliver.slices], abs=1)
 
 
 def test_select_moves_the_threshold_and_obeys_the_reviewer(village, aerial, mini):

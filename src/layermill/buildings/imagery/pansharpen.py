@@ -4,6 +4,7 @@ import pickle
 import shutil
 import tempfile
 import weakref
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Unpack
@@ -16,6 +17,7 @@ from rasterio.dtypes import dtype_rev, typename_fwd
 
 from layermill.errors import InputError, OptionError
 from layermill.gis.files import PathLike, paths_in
+from layermill.gis.planes import nearest_indices
 from layermill.gis.raster.collars import without_collar
 from layermill.gis.raster.geotiff import TIFF_SUFFIXES
 from layermill.gis.raster.image import Raster, stack_bands
@@ -24,11 +26,14 @@ from layermill.gis.raster.products import panchromatic_of
 from layermill.gis.raster.products.finding import scenes_in
 from layermill.gis.raster.reader import RasterLike, inspect_raster, open_raster
 from layermill.gis.raster.sources import FileSource
+from layermill.gis.tiles import Shape, Window
 
 #: Reading options that concern the colour file alone. All others place the panchromatic one.
 _COLOUR_OPTIONS = ("bands", "nodata", "mosaic")
 #: How far, in colour pixels, the two images may be from differing only by a scale and a shift.
 _LARGEST_MISFIT = 2
+#: GDAL fails on a window that starts within half a colour pixel of the right or bottom edge.
+_LEAST_REACH_FROM_EDGE_PX = 32
 
 
 def open_image(image: RasterLike, pan: PathLike | None, **reading: Unpack[ReadOptions]) -> Raster:
@@ -76,6 +81,18 @@ class _PansharpenedSource(FileSource):
         folder = Path(tempfile.mkdtemp(prefix="layermill-"))
         weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
         super().__init__(_write_pansharpening_vrt(colour, pan, folder), expand_palette=False, alone=True)
+
+    def read(
+        self, positions: Sequence[int], window: Window, shape: Shape, smooth: bool
+    ) -> tuple[np.ndarray, np.ndarray | None]:
+        """Read as any file does, but cut a sliver along an edge from a wider window."""
+        last_top, last_left = (max(side - _LEAST_REACH_FROM_EDGE_PX, 0) for side in self.grid.shape)
+        wider = window._replace(top=min(window.top, last_top), left=min(window.left, last_left))
+        if wider == window:
+            return super().read(positions, window, shape, smooth)
+        pixels, _ = super().read(positions, wider, wider.shape, smooth)
+        rows, columns = map(nearest_indices, window.shape, shape)
+        return pixels[:, *window.within(wider)][:, rows[:, None], columns], None
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Packed beforehand, as the fast pickling that keys a resumed run fails on such deep nesting.
