@@ -79,7 +79,8 @@ def test_the_borders_of_regions_that_touch_themselves_enclose_them():
             starts.extend(xy[:-1])
             ends.extend(xy[1:])
             owners += [region] * (len(xy) - 1)
-    lines, line_regions = merged_borders(np.array(starts), np.array(ends), np.array(owners))
+    points, numbers = np.unique([*starts, *ends], axis=0, return_inverse=True)
+    lines, line_regions = merged_borders(points, *numbers.reshape(2, -1), np.array(owners))
     assert shapely.equals(
         shapely.build_area(shapely.multilinestrings(lines, indices=line_regions.astype(int))), truth
     ).all()

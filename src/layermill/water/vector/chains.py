@@ -16,7 +16,7 @@ class Chains(NamedTuple):
 
 
 def merged_borders(
-    starts: np.ndarray, ends: np.ndarray, regions: np.ndarray
+    points: np.ndarray, starts: np.ndarray, ends: np.ndarray, regions: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Join the edges round regions into lines that meet only at their ends.
 
@@ -24,8 +24,10 @@ def merged_borders(
 
     Parameters
     ----------
-    starts, ends : (n, 2) array
-        The edges. All have their region on the same side.
+    points : (m, 2) array
+        Distinct places.
+    starts, ends : (n,) array
+        The points of each edge. All have their region on the same side.
     regions : (n,) array
         The region that each borders.
 
@@ -35,26 +37,33 @@ def merged_borders(
     regions : array
         The region of each line, in rising order.
     """
-    # As many edges leave a point of a region as arrive there, so sorting both ends pairs them up.
-    leaving = np.lexsort((*starts.T, regions))
-    points = np.column_stack([starts, regions])[leaving]
-    arriving = np.lexsort((*ends[leaving].T, regions[leaving]))
-
-    # Where a region touches itself, each arriving edge stops at a copy of the point.
-    repeats = (points[1:] == points[:-1]).all(axis=1)
-    is_pinch = np.append(repeats, False) | np.insert(repeats, 0, False)
-    reached = np.where(is_pinch, len(points) + np.cumsum(is_pinch) - 1, np.arange(len(points)))
-    points = np.concatenate([points, points[is_pinch]])
-
-    links = np.full((len(points), 3), -1, np.int32)
-    links[arriving, 0] = reached
-    links[reached, 1] = arriving
+    count = np.int64(len(points))
+    keys, links = _border_graph(regions * count + starts, regions * count + ends)
     nodes, firsts = chains_of(links, np.count_nonzero(links >= 0, axis=1) == 1)
     line_of_node = np.repeat(np.arange(len(firsts) - 1), np.diff(firsts))
-    lines = shapely.linestrings(points[nodes, :2], indices=line_of_node)
-    line_regions = points[nodes[firsts[:-1]], 2]
+    lines = shapely.linestrings(points[keys[nodes] % count], indices=line_of_node)
+    line_regions = keys[nodes[firsts[:-1]]] // count
     by_region = np.argsort(line_regions, kind="stable")
     return lines[by_region], line_regions[by_region]
+
+
+def _border_graph(starts: np.ndarray, ends: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each node's key and its `links`, given the edges' keys, which number a point within a region."""
+    # As many edges leave a point of a region as arrive there, so sorting both ends pairs them up.
+    leaving = np.argsort(starts, kind="stable")
+    keys = starts[leaving]
+    arriving = np.argsort(ends[leaving], kind="stable")
+
+    # Where a region touches itself, each arriving edge stops at a copy of the point.
+    repeats = keys[1:] == keys[:-1]
+    pinches = np.flatnonzero(np.append(repeats, False) | np.insert(repeats, 0, False))
+    reached = np.arange(len(keys), dtype=np.int32)
+    reached[pinches] = len(keys) + np.arange(len(pinches))
+
+    links = np.full((len(keys) + len(pinches), 3), -1, np.int32)
+    links[arriving, 0] = reached
+    links[reached, 1] = arriving
+    return np.concatenate([keys, keys[pinches]]), links
 
 
 def chains_of(links: np.ndarray, stops: np.ndarray) -> Chains:

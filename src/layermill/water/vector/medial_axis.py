@@ -14,9 +14,11 @@ import shapely
 
 from layermill.gis.kernels import in_place
 from layermill.gis.ops.components import connected_components
+from layermill.gis.tiles import spans
 from layermill.water.vector.chains import Chains, chains_of
 
 _BATCH_VERTICES = 12_000
+_TRIANGLES_AT_ONCE = 20_000
 # A branch is no spur if, somewhere, it runs on for this many of its radii plus this many line widths.
 _BRANCH_RADII = 3.0
 _BRANCH_LINE_WIDTHS = 4.0
@@ -47,10 +49,14 @@ class MedialAxis:
 
     Attributes
     ----------
-    corners : (n, 3, 2) array
-        Each triangle's corners.
+    vertices : (m, 2) array
+        Points along the outlines.
+    triangles : (n, 3) array
+        Each triangle's vertices.
     neighbours : (n, 3) array
         The triangle across the edge from corner k to k + 1, or -1 on the shore.
+    areas : (n,) array
+        Each triangle's area.
     centres, radii : arrays
         Each triangle's smallest enclosing circle. The radius is half the water's width there.
     kept : (n,) bool array
@@ -61,8 +67,10 @@ class MedialAxis:
         One triangle for each place where the map's edge cuts the water.
     """
 
-    corners: np.ndarray
+    vertices: np.ndarray
+    triangles: np.ndarray
     neighbours: np.ndarray
+    areas: np.ndarray
     centres: np.ndarray
     radii: np.ndarray
     kept: np.ndarray
@@ -70,17 +78,15 @@ class MedialAxis:
     at_outlet: np.ndarray
 
     @cached_property
-    def areas(self) -> np.ndarray:
-        """Each triangle's area."""
-        first = self.corners[:, 1] - self.corners[:, 0]
-        second = self.corners[:, 2] - self.corners[:, 0]
-        return np.abs(first[:, 0] * second[:, 1] - first[:, 1] * second[:, 0]) / 2
+    def corners(self) -> np.ndarray:
+        """The (n, 3, 2) places of each triangle's vertices."""
+        return self.vertices[self.triangles]
 
     @cached_property
     def edges(self) -> np.ndarray:
         """The (m, 2) pairs of neighbouring triangles, each once."""
         node, side = np.nonzero(self.neighbours > np.arange(len(self.kept))[:, None])
-        return np.column_stack([node, self.neighbours[node, side]])
+        return np.stack([node, self.neighbours[node, side]], axis=1, dtype=np.int32)
 
     @cached_property
     def components(self) -> np.ndarray:
@@ -156,10 +162,10 @@ def medial_axis(
     owner : array
         The index of the polygon that each triangle is in.
     """
-    corners, neighbours = _triangulate(polygons, vertex_spacing(line_width))
-    centres, radii = _enclosing_circles(corners)
+    vertices, triangles, neighbours = _triangulate(polygons, vertex_spacing(line_width))
+    areas, centres, radii = _measured(vertices, triangles)
     tree = _peel_leaves(neighbours, np.ones(len(radii), bool))
-    outlets = _outlets(polygons, corners, extent, line_width)
+    outlets = _outlets(polygons, vertices, triangles, extent, line_width)
     to_parent = np.hypot(*(centres - centres[tree.parent]).T)
     at_outlet = np.isin(np.arange(len(radii)), outlets.nodes)
     branches = _Branches(radii.copy(), np.full(len(radii), -1, np.int32), at_outlet.copy())
@@ -167,7 +173,7 @@ def medial_axis(
     kept = np.ones(len(radii), bool)
     anchor = np.arange(len(radii), dtype=np.int32)
     _prune_spurs(tree, branches, radii, outlets.at_edge, np.zeros(len(radii), bool), kept, anchor)
-    axis = MedialAxis(corners, neighbours, centres, radii, kept, anchor, at_outlet)
+    axis = MedialAxis(vertices, triangles, neighbours, areas, centres, radii, kept, anchor, at_outlet)
     _straighten_outlets(axis, tree.parent, outlets)
     return axis, _owners(axis, polygons)
 
@@ -176,7 +182,7 @@ def _owners(axis: MedialAxis, polygons: np.ndarray) -> np.ndarray:
     """The polygon that each triangle is in, looked up for the largest triangle of each component."""
     by_component_then_area = np.lexsort((axis.areas, axis.components))
     largest = by_component_then_area[np.cumsum(np.bincount(axis.components)) - 1]
-    centroids = shapely.points(axis.corners[largest].mean(axis=1))
+    centroids = shapely.points(axis.vertices[axis.triangles[largest]].mean(axis=1))
     polygon, component = shapely.STRtree(centroids).query(polygons, "contains")
     owner = np.zeros(len(centroids), np.intp)
     owner[component] = polygon
@@ -184,9 +190,13 @@ def _owners(axis: MedialAxis, polygons: np.ndarray) -> np.ndarray:
 
 
 def _outlets(
-    polygons: np.ndarray, corners: np.ndarray, extent: shapely.Polygon | None, line_width: float
+    polygons: np.ndarray,
+    vertices: np.ndarray,
+    triangles: np.ndarray,
+    extent: shapely.Polygon | None,
+    line_width: float,
 ) -> _Outlets:
-    none = _Outlets(np.zeros(len(corners), bool), np.empty(0, np.intp), np.empty((0, 2)))
+    none = _Outlets(np.zeros(len(triangles), bool), np.empty(0, np.intp), np.empty((0, 2)))
     if extent is None:
         return none
     inner = extent.buffer(-_EDGE_LINE_WIDTHS * line_width, join_style="mitre")
@@ -194,7 +204,7 @@ def _outlets(
     is_cut = ~shapely.contains(inner, polygons)
     if inner.is_empty or not is_cut.any():
         return none
-    outside = ~shapely.contains_xy(inner, corners[..., 0], corners[..., 1])
+    outside = ~shapely.contains_xy(inner, vertices)[triangles]
     if not outside.any():
         return none
     # A polygon may leave the map in several places. Cuts that lie close together are one outlet.
@@ -203,7 +213,7 @@ def _outlets(
     on_edge = _nearest_points(shapely.boundary(extent), shapely.centroid(zones))
     middles = shapely.get_coordinates(_nearest_points(cuts[cut], on_edge))
     triangle, corner = np.nonzero(outside)
-    candidates = corners[triangle, corner].view(complex)
+    candidates = vertices[triangles[triangle, corner]].view(complex)
     nearest = [np.abs(candidates - middle).argmin() for middle in middles.view(complex)]
     return _Outlets(outside.any(axis=1), triangle[nearest], middles)
 
@@ -230,18 +240,18 @@ def _straighten_outlets(axis: MedialAxis, parent: np.ndarray, outlets: _Outlets)
             axis.centres[outlet] = middle
 
 
-def _triangulate(polygons: np.ndarray, spacing: float) -> tuple[np.ndarray, np.ndarray]:
-    """The `corners` and `neighbours` of the polygons' constrained Delaunay triangles."""
-    vertices, edges = _outline_graph(polygons, spacing)
+def _triangulate(polygons: np.ndarray, spacing: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The `vertices`, `triangles` and `neighbours` of the polygons' constrained Delaunay triangles."""
+    points, edges = _outline_graph(polygons, spacing)
     mesh = cdt.Triangulation(cdt.VertexInsertionOrder.AUTO, cdt.IntersectingConstraintEdges.TRY_RESOLVE, 1e-9)
-    mesh.insert_vertices(vertices)  # type: ignore[call-overload]
+    mesh.insert_vertices(points)  # type: ignore[call-overload]
     mesh.insert_edges(edges)  # type: ignore[call-overload]
     mesh.erase_outer_triangles_and_holes()
-    triangles = mesh.triangles_array()
+    records = mesh.triangles_array()
     vertices = mesh.vertices_array().view(float).reshape(-1, 2)
     del mesh  # that of one long river sets a large sheet's peak of memory
     # The unsigned mark for no neighbour becomes -1.
-    return vertices[triangles["vertices"]], triangles["neighbors"].astype(np.int32)
+    return vertices, records["vertices"].astype(np.int32), records["neighbors"].astype(np.int32)
 
 
 def _outline_graph(polygons: np.ndarray, spacing: float) -> tuple[np.ndarray, np.ndarray]:
@@ -254,6 +264,23 @@ def _outline_graph(polygons: np.ndarray, spacing: float) -> tuple[np.ndarray, np
     is_edge = (ring[:-1] == ring[1:]) & (vertex[:-1] != vertex[1:])
     edges = np.column_stack([vertex[:-1], vertex[1:]])[is_edge]
     return distinct.view(float).reshape(-1, 2), np.ascontiguousarray(edges, np.uint32)
+
+
+def _measured(vertices: np.ndarray, triangles: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The triangles' `areas`, `centres` and `radii`, worked out a few at a time to spare memory."""
+    areas, radii = np.empty((2, len(triangles)))
+    centres = np.empty((len(triangles), 2))
+    for span in spans(len(triangles), _TRIANGLES_AT_ONCE):
+        corners = vertices[triangles[span]]
+        areas[span] = _areas(corners)
+        centres[span], radii[span] = _enclosing_circles(corners)
+    return areas, centres, radii
+
+
+def _areas(corners: np.ndarray) -> np.ndarray:
+    first = corners[:, 1] - corners[:, 0]
+    second = corners[:, 2] - corners[:, 0]
+    return np.abs(first[:, 0] * second[:, 1] - first[:, 1] * second[:, 0]) / 2
 
 
 def _enclosing_circles(corners: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

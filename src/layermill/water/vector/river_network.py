@@ -155,10 +155,10 @@ def _bodies(polygons: np.ndarray, axis: MedialAxis, owner: np.ndarray, kinds: np
 def _dissolved(axis: MedialAxis, region: np.ndarray, wanted: np.ndarray) -> np.ndarray:
     """The union of the triangles of each `wanted` region, built from the edges on its border."""
     on_border = (axis.neighbours < 0) | (region[axis.neighbours] != region[:, None])
-    node, side = np.nonzero(wanted[region, None] & on_border)
-    lines, line_region = merged_borders(
-        axis.corners[node, side], axis.corners[node, (side + 1) % 3], region[node]
-    )
+    sides = wanted[region, None] & on_border
+    starts = axis.triangles[sides]
+    ends = np.roll(axis.triangles, -1, axis=1)[sides]
+    lines, line_region = merged_borders(axis.vertices, starts, ends, region.repeat(sides.sum(axis=1)))
     borders = shapely.multilinestrings(lines, indices=np.unique(line_region, return_inverse=True)[1])
     return shapely.simplify(shapely.build_area(borders), 1e-6, preserve_topology=False)
 
@@ -195,4 +195,6 @@ def _centrelines(axis: MedialAxis, chains: Chains, line_width: float) -> tuple[n
     slant = 0.7 * vertex_spacing(line_width)
     across = np.sqrt(np.maximum(4 * axis.radii[nodes] ** 2 - slant**2, 1))
     widths = np.bincount(chain, across * steps) / np.bincount(chain, steps)
-    return shapely.simplify(shapely.linestrings(xy, indices=chain), line_width / 8), widths
+    lines = shapely.linestrings(xy, indices=chain)
+    # So small a tolerance cannot move a centreline across land, and so not across itself.
+    return shapely.simplify(lines, line_width / 8, preserve_topology=False), widths
