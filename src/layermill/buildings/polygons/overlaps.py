@@ -65,7 +65,8 @@ class _Edges(NamedTuple):
     def of(cls, shapes: np.ndarray) -> "_Edges":
         rings = Rings.of(shapely.orient_polygons(shapes))
         starts, ends, ring = rings.edges()
-        (x, y), (next_x, next_y) = starts.T, ends.T
+        x, y = starts[:, 0], starts[:, 1]
+        next_x, next_y = ends[:, 0], ends[:, 1]
         sign = np.sign(next_x - x)
         slope = (next_y - y) / np.where(sign, next_x - x, 1)
         left = np.minimum(x, next_x)
