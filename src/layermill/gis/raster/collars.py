@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import product
+from itertools import product, starmap
 
 import numpy as np
 
@@ -25,6 +25,8 @@ _MOST_INNER_SHARE = 0.05
 #: JPEG leaves ripples of about so many levels along a collar's border.
 _RIPPLE = 8
 _EDGE_PIXELS = 256
+#: GDAL's cache keeps about so many decoded pixels for the reads that follow.
+_CACHED_PIXELS = 64e6
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,8 +126,10 @@ def _edges(raster: Raster) -> Iterator[np.ndarray]:
     rows, columns = raster.shape
     # In this order and at full size, the sides of a JPEG cost no decoding of their own.
     sides = (0, 0, 1, columns), (0, 0, rows, 1), (0, columns - 1, rows, columns), (rows - 1, 0, rows, columns)
-    for side in sides:
-        image = raster.read(Window(*side))
+    longest = max(raster.shape) if rows * columns <= _CACHED_PIXELS else _EDGE_PIXELS
+    for side in starmap(Window, sides):
+        height, width = side.shape
+        image = raster.read(side, (min(height, longest), min(width, longest)))
         picked = nearest_indices(image.valid.size, min(image.valid.size, _EDGE_PIXELS))
         yield image.pixels.reshape(len(image.pixels), -1)[:, picked[image.valid.ravel()[picked]]]
 
