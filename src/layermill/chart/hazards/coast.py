@@ -10,6 +10,7 @@ from layermill.chart.source.geometry import (
     as_complex,
     as_xy,
     buffer_union,
+    dissolve,
     inner_points,
     linework,
     make_valid,
@@ -47,7 +48,7 @@ def grow_land(land: Any, water: Any) -> tuple[Any, Any]:
     """
     if land.is_empty:
         return land, water
-    covered = meanwhile(union, [land, water])
+    covered = meanwhile(dissolve, [land, water])
     grown = union(simplified_outward(parts_of(land)))
     for reach_mm in _MOUTHS_MM:
         waters = parts_of(water - grown)
