@@ -6,7 +6,7 @@ import shapely
 
 from layermill import chart
 from layermill.chart.contours.channels import reopen_channels
-from layermill.chart.contours.envelopes import Envelopes
+from layermill.chart.contours.envelopes import Band
 from layermill.chart.contours.outlines import outline
 from layermill.chart.joint.bends import EditableContours
 from layermill.chart.source.geometry import linework
@@ -40,7 +40,7 @@ def test_a_channel_is_reopened_without_setting_its_shoals_adrift():
     water, wall = shapely.box(0, 0, 40, 30), shapely.box(17, -1, 23, 31)
     rocks = shapely.buffer(shapely.points([(20, 12), (20, 15), (20, 18)]), 0.4)
     must = shapely.union_all([wall - shapely.box(0, 9, 40, 21), *rocks])
-    reopen_channels(envelopes := Envelopes([wall], [must]), water)
+    envelopes = reopen_channels([Band(wall, must)], water, 1)
     assert envelopes.generalised[0].covers(must)
     assert shapely.get_num_geometries(water - envelopes.generalised[0]) == 1
     assert shapely.get_num_geometries(envelopes.generalised[0]) == 2

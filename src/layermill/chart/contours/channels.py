@@ -1,14 +1,15 @@
 """Keep a channel open wherever the scale can show it."""
 
-from itertools import accumulate, combinations
-from typing import Any
+from collections.abc import Callable, Iterable
+from itertools import combinations
+from typing import Any, NamedTuple
 
 import numpy as np
 import shapely
 
-from layermill.chart.contours.envelopes import Envelopes
+from layermill.chart.contours.envelopes import Band, Envelopes
 from layermill.chart.source.geometry import EMPTY, buffer_union, inner_points, parts_of, polygon_at, union
-from layermill.gis.parallel.pool import meanwhile, parallel_map
+from layermill.gis.parallel.pool import meanwhile
 
 CHANNEL_MM = 1.2  # the narrowest that two lines and a gap can show
 BASIN_MM2 = 40.0  # a way into less water than this is no channel
@@ -19,39 +20,59 @@ _TOUCHING_MM = 1e-3
 _CORRIDORS_MM = (0.8, 1.6, 3.2)  # how far to either side of the straight way a passage is sought
 
 
-def reopen_channels(envelopes: Envelopes, water: Any, bands: int | None = None) -> None:
+class _Waterways(NamedTuple):
+    """What is left once some of the shoalest bands count as shoal."""
+
+    navigable: Any  # where a channel's centre line may run
+    charted: Any  # those bands' envelopes
+
+
+def reopen_channels(bands: Iterable[Band], water: Any, blocking_bands: int) -> Envelopes:
     """Cut through each envelope where it parts two basins that the source joins.
 
     Parameters
     ----------
-    envelopes : Envelopes
-        They are changed in place, and still take in all the source's shoals.
+    bands : iterable of Band
+        Shoalest first. Each is cut while the next one is made.
     water : geometry
         All the source's water.
-    bands : int, optional
-        Only this many of the shoalest bands block a channel. The default is all.
+    blocking_bands : int
+        Only this many of the shoalest bands block a channel.
+
+    Returns
+    -------
+    Envelopes
+        They still take in all the source's shoals.
     """
-
-    def with_clearance(source: Any) -> Any:
-        return buffer_union(_simplify(source), CHANNEL_MM / 2, quad_segs=2)
-
-    def navigable_by_band() -> list[Any]:
-        """Where a channel's centre line may run, as each further band counts as shoal."""
-        shoals = parallel_map(with_clearance, envelopes.source[:bands])
-        whole = buffer_union(water, -CHANNEL_MM / 4, quad_segs=1)
-        return list(accumulate(shoals, shapely.difference, initial=whole))[1:]
-
+    envelopes = Envelopes()
     water = _simplify(water)
-    navigable = meanwhile(navigable_by_band)
-    charted = EMPTY
-    for band in range(len(envelopes.source[:bands])):
-        charted = union([charted, envelopes.generalised[band]])
+
+    def reopen(before: _Waterways, clearance: Callable[[], Any]) -> _Waterways:
+        """Count the last of the envelopes as shoal too."""
+        navigable = meanwhile(lambda: before.navigable - clearance())
+        charted = union([before.charted, envelopes.generalised[-1]])
         # A gap of a line's width is closed to the eye.
         closed = buffer_union(charted, _HALF_LINE_MM, quad_segs=1)
-        passages = _blocked_passages(navigable()[band], closed, water)
+        passages = _blocked_passages(navigable(), closed, water)
         if len(passages):
-            envelopes.clear(union(_fairways(passages)), band + 1)
-            charted = union(envelopes.generalised[: band + 1])
+            envelopes.clear(union(_fairways(passages)), len(envelopes.generalised))
+            charted = union(envelopes.generalised)
+        return _Waterways(navigable(), charted)
+
+    reopened = meanwhile(lambda: _Waterways(buffer_union(water, -CHANNEL_MM / 4, quad_segs=1), EMPTY))
+    for number, band in enumerate(bands):
+        clearance = meanwhile(_with_clearance, band.source) if number < blocking_bands else None
+        before = reopened()
+        envelopes.generalised.append(band.generalised)
+        envelopes.source.append(band.source)
+        if clearance:
+            reopened = meanwhile(reopen, before, clearance)
+    reopened()
+    return envelopes
+
+
+def _with_clearance(shoals: Any) -> Any:
+    return buffer_union(_simplify(shoals), CHANNEL_MM / 2, quad_segs=2)
 
 
 def _simplify(shape: Any) -> Any:

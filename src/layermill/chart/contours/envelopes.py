@@ -4,9 +4,10 @@ A band's envelope takes in all the source's water of that band. It may spill ove
 bands, which win there, so only its deep edge becomes a contour.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import shapely
@@ -48,6 +49,13 @@ _DISC_MM = 0.2  # the radius around a stray sounding
 _BESIDE_MM = 0.4  # a band this near to a contour lies beside it
 
 
+class Band(NamedTuple):
+    """One band's two shapes in `Envelopes`."""
+
+    generalised: Any
+    source: Any
+
+
 @dataclass
 class Envelopes:
     """Two shapes for each band but the deepest.
@@ -75,7 +83,7 @@ class Envelopes:
                 self.generalised[shoaler] = union(self.generalised[shoaler] - (wider - needed))
 
 
-def generalise_bands(seabed: Seabed, parameters: Generalisation, runner: Runner) -> Envelopes:
+def generalise_bands(seabed: Seabed, parameters: Generalisation, runner: Runner) -> Iterator[Band]:
     """Close each band, make room in it for least depths, and simplify it outward.
 
     Parameters
@@ -87,10 +95,10 @@ def generalise_bands(seabed: Seabed, parameters: Generalisation, runner: Runner)
     runner : Runner
         Receives the progress.
 
-    Returns
-    -------
-    Envelopes
-        Each takes in all the depth areas and soundings of its band.
+    Yields
+    ------
+    Band
+        Each but the deepest, shoalest first. It takes in all the depth areas and soundings of its band.
     """
     areas = seabed.features.areas
     area_band = band_of_area(areas["min_depth"].to_numpy(), seabed.levels)
@@ -104,13 +112,13 @@ def generalise_bands(seabed: Seabed, parameters: Generalisation, runner: Runner)
         return source, dilate([*shapely.simplify(polygons, DETAIL_MM), *_exaggerate(polygons)], parameters)
 
     prepared = parallel_map(prepare, range(min(deepest, len(seabed.levels))))
-    envelopes = Envelopes()
+    sources: list[Any] = []
     label_room = LabelRoom(seabed, parameters)
-    shoaler = EMPTY
+    shoaler = envelope = EMPTY
     for band, (source, dilated) in enumerate(prepared):
         runner.report("Drawing contours", band / deepest)
-        shoaler = union([shoaler, *envelopes.generalised[-1:]])
-        strips = _separating_strips(shoaler, source, envelopes, seabed)
+        shoaler = union([shoaler, envelope])
+        strips = _separating_strips(shoaler, source, sources, seabed)
         envelope = erode([*dilated, *dilate(strips, parameters)], parameters, MARGIN_MM)
         soundings = seabed.features.xy[sounding_band == band]
         strays = _discs(soundings[~covers_points(envelope, soundings)], seabed.water)
@@ -120,9 +128,8 @@ def generalise_bands(seabed: Seabed, parameters: Generalisation, runner: Runner)
         if seabed.levels[band] > 0:
             envelope = label_room.enlarge(envelope, shoaler, seabed.levels[band])
         envelope = _patch(simplify_outward(envelope, parameters), source, soundings, seabed.water)
-        envelopes.source.append(source)
-        envelopes.generalised.append(envelope)
-    return envelopes
+        sources.append(source)
+        yield Band(envelope, source)
 
 
 def _exaggerate(polygons: np.ndarray) -> np.ndarray:
@@ -139,7 +146,7 @@ def _discs(xy: np.ndarray, water: Any) -> np.ndarray:
     return shapely.buffer(shapely.points(centres), _DISC_MM, quad_segs=3)
 
 
-def _separating_strips(shoaler: Any, source: Any, envelopes: Envelopes, seabed: Seabed) -> np.ndarray:
+def _separating_strips(shoaler: Any, source: Any, shoaler_sources: list[Any], seabed: Seabed) -> np.ndarray:
     """Return strips along the shoaler contour that keep this band visible where the source has it there."""
     segments, _ = segments_of(shapely.segmentize(shapely.get_parts(linework(shoaler)), 1.0))
     segments = segments[shapely.intersects_xy(seabed.water, *segments.mean(axis=1).T)]
@@ -150,7 +157,7 @@ def _separating_strips(shoaler: Any, source: Any, envelopes: Envelopes, seabed: 
     # Elsewhere the contour has moved, and the band counts unless shoaler water was clearly nearer.
     moved = np.flatnonzero(~beside)
     clearly_nearer_mm = distances(source, middles[moved]) - _BESIDE_MM / 2
-    for shoaler_source in reversed(envelopes.source):
+    for shoaler_source in reversed(shoaler_sources):
         counts = ~shapely.dwithin(shoaler_source, middles[moved], clearly_nearer_mm)
         moved = moved[counts]
         clearly_nearer_mm = clearly_nearer_mm[counts]

@@ -78,9 +78,9 @@ class Draft:
 
     def _generalise(self, parameters: Generalisation, runner: Runner) -> None:
         """Build the depth areas, so that each sounding that must be shown lies in its own band."""
-        envelopes = generalise_bands(self.seabed, parameters, runner)
+        bands = generalise_bands(self.seabed, parameters, runner)
         blocking_bands = int(np.count_nonzero(self.seabed.levels <= DEEPEST_CHANNEL_M))
-        reopen_channels(envelopes, self.seabed.water, blocking_bands)
+        envelopes = reopen_channels(bands, self.seabed.water, blocking_bands)
         self.locks.impose(envelopes)
         spared = self.forced
         for attempt in range(2 * len(self.seabed.levels)):
