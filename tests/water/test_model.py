@@ -11,8 +11,10 @@ from PIL import Image
 from layermill import water
 from layermill.errors import InputError
 from layermill.gis.parallel.runner import Runner
+from layermill.nets.runtime import load_predictor
 from layermill.water.mask.codes import CODES, is_water, read_codes
 from layermill.water.mask.training_tiles import corrected_tiles, find_tiles
+from layermill.water.net import unet
 from layermill.water.sam.dataset import examples_of
 from layermill.water.sam.inputs import Example
 from layermill.water.sam.thresholds import best_thresholds
@@ -190,3 +192,15 @@ def test_a_folder_without_pairs_is_explained(tiles, tmp_path):
     next((folder / "masks").iterdir()).unlink()
     with pytest.raises(InputError, match="masks/ has nothing for"):
         find_tiles(folder)
+
+
+def test_the_network_that_runs_is_the_one_that_is_trained():
+    rng = np.random.default_rng(0)
+    inputs = [rng.random(shape, np.float32) for shape in ((2, 3, 64, 96), (2, 3, 1, 1), (2, 1, 1, 1))]
+    arrays = water.Model.shipped().arrays
+    (whole,), (packed,) = (
+        load_predictor(define, arrays, unet.EXAMPLE, "cpu")(*inputs)
+        for define in (unet.define, unet.packed_logits)
+    )
+    for place, (down, across) in enumerate(np.ndindex(2, 2)):
+        assert packed[:, place::4] == pytest.approx(whole[..., down::2, across::2], abs=1e-3)

@@ -39,12 +39,25 @@ def define(ops: Ops, rgb: Tensor, paper: Tensor, black: Tensor) -> Tensor:
     black : tensor of (n, 1, 1, 1)
         1 where the sheet prints its streams in black, else 0.
     """
-    return ops.pixel_shuffle(packed_logits(ops, rgb, paper, black), 2)
+    packed = ops.pixel_unshuffle(_features(ops, rgb, paper, black), 2, _FEATURES)
+    return ops.pixel_shuffle(_encoder_decoder(ops, packed), 2)
 
 
 def packed_logits(ops: Ops, rgb: Tensor, paper: Tensor, black: Tensor) -> Tensor:
     """Return `define`'s logits at half size, with each square of four pixels as channels."""
-    x = ops.pixel_unshuffle(_features(ops, rgb, paper, black), 2, _FEATURES)
+    # onnxruntime packs three colours sooner than seven features. Meanwhile a square's pixels are rows.
+    colours = ops.reshape(ops.pixel_unshuffle(rgb, 2, 3), (0, 3, -1, 0))
+    packed = ops.reshape(_features(ops, colours, paper, black), (0, 4 * _FEATURES, -1, 0))
+    return _encoder_decoder(ops, packed)
+
+
+def header(scores: Mapping[str, Any]) -> Header:
+    """Return the header of a model file that holds this network's weights."""
+    bands = ["red", "green", "blue"]
+    return Header("water", METHOD, bands, classes=list(CLASSES), scores=dict(scores))
+
+
+def _encoder_decoder(ops: Ops, x: Tensor) -> Tensor:
     skips = [_units(ops, x, "stem", WIDTHS[0], count=2)]
     for level, width in enumerate(WIDTHS[1:]):
         skips.append(_units(ops, skips[-1], f"down.{level}", width, count=3 if level else 2, stride=2))
@@ -54,12 +67,6 @@ def packed_logits(ops: Ops, rgb: Tensor, paper: Tensor, black: Tensor) -> Tensor
         x = ops.upsample(x, 2, "nearest") + skips[level]
         x = _units(ops, x, f"up.{level}", WIDTHS[level], count=2 if level else 1)
     return ops.conv(x, "head", 4 * len(CLASSES), 3, bias=True)
-
-
-def header(scores: Mapping[str, Any]) -> Header:
-    """Return the header of a model file that holds this network's weights."""
-    bands = ["red", "green", "blue"]
-    return Header("water", METHOD, bands, classes=list(CLASSES), scores=dict(scores))
 
 
 def _features(ops: Ops, rgb: Tensor, paper: Tensor, black: Tensor) -> Tensor:
