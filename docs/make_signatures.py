@@ -24,9 +24,12 @@ COMMANDS = {
     "landuse segment": f"landuse segment {_IMAGE} -o ids.tif",
     "landuse scales": f"landuse scales {_IMAGE}",
     "landuse features": f"landuse features {_IMAGE} --segments ids.tif -o objects.csv",
+    "landuse change": "landuse change map.tif map.tif -o landuse-change.gpkg",
     "chart run": "chart run chart/strait.gpkg --scale 650000 --max-gap 8000 -o chart.gpkg",
     "water run": "water run water/sheet_1890.tif -o water.gpkg",
+    "water change": "water change water/sheet_1890.tif water/sheet_1950.tif -o water-change.gpkg",
     "buildings run": "buildings run buildings/town.tif -o buildings.gpkg",
+    "buildings change": "buildings change buildings/register.geojson buildings/town.tif -o register.gpkg",
 }
 
 

@@ -18,11 +18,11 @@ def describe_type(kind: Any) -> Any:
     """Put a numba type in JSON's terms."""
     if isinstance(kind, types.Array):
         return {"array": str(as_dtype(kind.dtype)), "form": [kind.ndim, kind.layout, not kind.mutable]}
-    if isinstance(kind, types.BaseNamedTuple):
+    if isinstance(kind, types.NamedTuple | types.NamedUniTuple):
         name = f"{kind.instance_class.__module__}:{kind.instance_class.__name__}"
-        return {"tuple": name, "fields": list(map(describe_type, kind))}
-    if isinstance(kind, types.BaseTuple):
-        return list(map(describe_type, kind))
+        return {"tuple": name, "fields": list(map(describe_type, kind.types))}
+    if isinstance(kind, types.Tuple | types.UniTuple):
+        return list(map(describe_type, kind.types))
     return str(kind)
 
 
