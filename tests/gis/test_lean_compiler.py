@@ -1,6 +1,7 @@
 """The lean compiler overrides private parts of numba. These tests fail if a new numba changes them."""
 
 import re
+import signal
 import weakref
 
 import numba
@@ -80,3 +81,16 @@ def test_a_users_own_numba_code_can_share_what_a_kernel_compiled():
     assert own(values) == 2
     (compiled,) = own.overloads.values()
     assert type(compiled.library).__module__ == "numba.core.codegen"
+
+
+def test_ctrl_c_is_not_swallowed_while_machine_code_is_made(monkeypatch):
+    entry = compiled_afresh(double_all)
+    entry(np.zeros(1, np.int64))
+    engine = entry.targetctx.codegen()._engine._ee
+    monkeypatch.setattr(engine, "_object_cache_notify", lambda *_: signal.raise_signal(signal.SIGINT))
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            entry(np.zeros(1, np.int32))
+    finally:
+        signal.signal(signal.SIGINT, handler)

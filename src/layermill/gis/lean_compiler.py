@@ -5,7 +5,10 @@ tests/gis/test_lean_compiler.py checks that they still have their effect, and be
 kernels run as fast as numba's own compiler makes them.
 """
 
-from collections.abc import Callable
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from numba.core.codegen import JITCodeLibrary
@@ -54,7 +57,8 @@ class _Library(JITCodeLibrary):
 
     def _finalize_final_module(self) -> None:
         if self._is_entry:
-            super()._finalize_final_module()
+            with _interrupt_deferred():
+                super()._finalize_final_module()
         self._finalized = True
 
     @property
@@ -63,3 +67,19 @@ class _Library(JITCodeLibrary):
 
     def set_env(self, name: str, environment: Any) -> None:
         """Stand in for the code generator, which has no machine code to tell about Python's objects."""
+
+
+@contextmanager
+def _interrupt_deferred() -> Iterator[None]:
+    """LLVM hands over machine code through a callback, which would swallow Ctrl-C and lose the code."""
+    if threading.current_thread() is not threading.main_thread() or signal.getsignal(signal.SIGINT) is None:
+        yield  # Python can set no handler here, or could not put back the host program's
+        return
+    received: list[int] = []
+    handler = signal.signal(signal.SIGINT, lambda number, _: received.append(number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
+        if received:
+            signal.raise_signal(signal.SIGINT)
