@@ -17,7 +17,7 @@ from benchmarks.measuring import data, scratch, target
 from benchmarks.water import sheets
 from layermill import water
 from layermill.gis.tiles import Window
-from layermill.water.dates.other_ink import Verdict, looking_in, pieces_of
+from layermill.water.dates.other_ink import Verdict, pieces_of, verdicts_along
 from layermill.water.mask.codes import CODES
 
 VERTEX_SPACING_PX = 200
@@ -81,8 +81,8 @@ def editions() -> None:
     target("Palamau: share that is unknown", shares.get("unknown", 0))
     pair = change.pair
     pieces, _ = pieces_of(before.geometry[before.length > 100].to_numpy(), pair.line_width_px)
-    look = looking_in(pair.after.sheet, pair.to_after, change.tolerance_px)
-    verdicts = np.array([look(piece + np.array([60, -30])) for piece in pieces])
+    displaced = [piece + np.array([60, -30]) for piece in pieces]
+    verdicts = verdicts_along(displaced, pair.after.sheet, pair.to_after, change.tolerance_px, pair.runner)
     target("Control: share of displaced streams taken to persist", np.mean(verdicts == Verdict.PRINTED))
     target("Control: share of them that is unknown", np.mean(verdicts == Verdict.UNCLEAR))
 

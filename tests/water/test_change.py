@@ -8,6 +8,9 @@ from PIL import Image
 from layermill import water
 from layermill.errors import InputError, OptionError
 from layermill.gis.ops import polygonize as tracing
+from layermill.gis.parallel.runner import Runner
+from layermill.water.dates.other_ink import Verdict, verdicts_along
+from layermill.water.sheet.measurement import Sheet
 
 
 def totals(change):
@@ -76,6 +79,18 @@ def test_a_stream_reprinted_in_black_persists_and_one_left_out_vanishes(draw, wi
         )
         assert along[False, "persisted"] > 0.9 * along[False].sum() > 300
         assert along[True, gone] > 0.9 * along[True].sum() > 300
+
+
+def test_a_scan_is_searched_from_the_top_down_since_a_jpeg_cannot_go_back(draw, monkeypatch):
+    sheet = water.run(draw(wet=False, more=lambda pen: pen.line((80, 300, 160, 300), "black", 3)).scan).sheet
+    tops = []
+    read = Sheet.read
+    monkeypatch.setattr(Sheet, "read", lambda sheet, window: tops.append(window.top) or read(sheet, window))
+    courses = [np.linspace((80, row), (160, row), 30) for row in (300, 400, -50, 100)]
+    verdicts = verdicts_along(courses, sheet, np.asarray, 2, Runner())
+    assert len(tops) == 3
+    assert tops == sorted(tops)
+    assert verdicts.tolist() == [Verdict.PRINTED, Verdict.ABSENT, Verdict.UNCLEAR, Verdict.ABSENT]
 
 
 def test_what_a_sheet_in_black_cannot_show_is_unknown(sheet, draw):

@@ -4,6 +4,7 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 import shapely
 
 from layermill.errors import OptionError
@@ -12,7 +13,7 @@ from layermill.gis.parallel.runner import Runner
 from layermill.gis.planes import Computed, Plane
 from layermill.gis.tiles import Window
 from layermill.water.dates.alignment import EARLIER, LATER, Pair
-from layermill.water.dates.other_ink import ToSheet, Verdict, looking_in, pieces_of, stations_on
+from layermill.water.dates.other_ink import ToSheet, Verdict, pieces_of, stations_on, verdicts_along
 from layermill.water.mask.reading import WATER
 from layermill.water.sheet.morphology import dilated, eroded, opened
 from layermill.water.sheet.planes import by_tiles, mask_by_tiles, values_under
@@ -101,34 +102,38 @@ def _verdicts(pair: Pair, date: int, unmatched: Plane, tolerance_px: int, runner
         return Computed((rows, columns), lambda window: np.zeros(window.shape, np.uint8))
     line_width = pair.line_width_px
     network = pair.network(date).load()
-    look = looking_in(other.sheet, to_other, tolerance_px)
+    strips, pieces = _lacking_lines(network.waterways, unmatched, line_width)
+    bodies, shores = _lacking_bodies(network.bodies, unmatched, line_width)
+    verdicts = verdicts_along([*pieces, *shores], other.sheet, to_other, tolerance_px, runner)
+    # An outline without its blue may be a dry tank, or a plate that was left out.
+    verdicts[len(pieces) :] = np.minimum(verdicts[len(pieces) :], Verdict.UNCLEAR)
+    order = np.argsort(verdicts, kind="stable")  # where two meet, the later shows
+    return Rasterized((rows, columns), np.concatenate([strips, bodies])[order], verdicts[order])
 
-    def judged(courses: list[np.ndarray], probes: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-        """Which courses have a probe on unmatched water, and their verdicts."""
-        course_of_probe = np.repeat(np.arange(len(probes)), [len(each) for each in probes])
-        lacking = np.unique(
-            course_of_probe[values_under(unmatched, np.concatenate([np.empty((0, 2)), *probes]))]
-        )
-        verdicts = runner.local.map(look, [courses[at] for at in lacking], "Looking for other inks")
-        return lacking, np.fromiter(verdicts, np.uint8)
 
-    narrow = network.waterways[network.waterways["width"] < _WIDEST_LINE * line_width]
+def _lacking_lines(
+    waterways: pd.DataFrame, unmatched: Plane, line_width: float
+) -> tuple[np.ndarray, list[np.ndarray]]:
+    """The strips and the stations of those pieces of narrow waterways that touch `unmatched` water."""
+    narrow = waterways[waterways["width"] < _WIDEST_LINE * line_width]
     pieces, line = pieces_of(narrow["shape"].to_numpy(), line_width)
-    lacking, line_verdicts = judged(pieces, pieces)
+    piece_of_station = np.repeat(np.arange(len(pieces)), [len(piece) for piece in pieces])
+    is_unmatched = values_under(unmatched, np.concatenate([np.empty((0, 2)), *pieces]))
+    lacking = np.unique(piece_of_station[is_unmatched])
     lines = np.array([shapely.linestrings(pieces[at]) for at in lacking], object)
     strips = shapely.buffer(lines, narrow["width"].to_numpy()[line[lacking]] + line_width, quad_segs=2)
+    return strips, [pieces[at] for at in lacking]
 
-    bodies = network.bodies["shape"][network.bodies["kind"] != "channel"].to_numpy()
-    bodies = bodies[shapely.length(bodies) < _LONGEST_SHORE * line_width]
-    shores = [stations_on(body.exterior, line_width) for body in bodies]
-    lacking, shore_verdicts = judged(
-        shores, [shapely.get_coordinates(body.point_on_surface()) for body in bodies]
-    )
-    # An outline without its blue may be a dry tank, or a plate that was left out.
-    verdicts = np.concatenate([line_verdicts, np.minimum(shore_verdicts, np.uint8(Verdict.UNCLEAR))])
-    shapes = np.concatenate([strips, shapely.buffer(bodies[lacking], 1, quad_segs=1)])
-    order = np.argsort(verdicts, kind="stable")  # where two meet, the later shows
-    return Rasterized((rows, columns), shapes[order], verdicts[order])
+
+def _lacking_bodies(
+    bodies: pd.DataFrame, unmatched: Plane, line_width: float
+) -> tuple[np.ndarray, list[np.ndarray]]:
+    """The shapes and the shores' stations of the small lakes and rivers whose middle is `unmatched`."""
+    wide = bodies["shape"][bodies["kind"] != "channel"].to_numpy()
+    small = wide[shapely.length(wide) < _LONGEST_SHORE * line_width]
+    lacking = small[values_under(unmatched, shapely.get_coordinates(shapely.point_on_surface(small)))]
+    shores = [stations_on(body.exterior, line_width) for body in lacking]
+    return shapely.buffer(lacking, 1, quad_segs=1), shores
 
 
 def _tile_codes(

@@ -4,13 +4,14 @@ Lengths are in line widths. They and the shares are set by hand, not fitted.
 """
 
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from enum import IntEnum
-from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import shapely
 
+from layermill.gis.parallel.runner import Runner
 from layermill.water.prompts.patch import Patch
 from layermill.water.prompts.tracing import across
 from layermill.water.sheet.measurement import Sheet
@@ -41,6 +42,14 @@ class Verdict(IntEnum):
     PRINTED = 3
 
 
+class _View(NamedTuple):
+    """The `patch` around the stations `xy` on a scan, and how many line widths to `reach` across them."""
+
+    patch: Patch
+    xy: np.ndarray
+    reach: float
+
+
 def pieces_of(lines: np.ndarray, line_width: float) -> tuple[list[np.ndarray], np.ndarray]:
     """Cut lines into pieces, as (n, 2) evenly spaced stations. Also return the line that each is from."""
     pieces = []
@@ -63,19 +72,32 @@ def stations_on(line: shapely.Geometry, line_width: float) -> np.ndarray:
     return shapely.get_coordinates(places)
 
 
-def looking_in(sheet: Sheet, to_sheet: ToSheet, tolerance_px: float) -> Callable[[np.ndarray], Verdict]:
-    """Return the function that judges a piece's stations by what a scan prints there."""
-    return partial(_verdict, sheet, to_sheet, tolerance_px)
+def verdicts_along(
+    courses: Sequence[np.ndarray], sheet: Sheet, to_sheet: ToSheet, tolerance_px: float, runner: Runner
+) -> np.ndarray:
+    """Return the `Verdict` on each course of (n, 2) stations, by what a scan prints there."""
+    placed = [to_sheet(stations) for stations in courses]
+    # A JPEG or a PNG is decoded from its top again whenever an earlier row is asked for.
+    top_down = np.argsort([xy[:, 1].min() for xy in placed])
+    views = (_view(sheet, courses[at], placed[at], tolerance_px) for at in top_down)
+    verdicts = np.empty(len(courses), np.uint8)
+    verdicts[top_down] = list(runner.local.map(_verdict, views, "Looking for other inks", len(courses)))
+    return verdicts
 
 
-def _verdict(sheet: Sheet, to_sheet: ToSheet, tolerance_px: float, stations: np.ndarray) -> Verdict:
-    xy = to_sheet(stations)
+def _view(sheet: Sheet, stations: np.ndarray, xy: np.ndarray, tolerance_px: float) -> _View | None:
     line = shapely.linestrings(xy)
     if not sheet.extent.intersects(line):
-        return Verdict.UNCLEAR
+        return None
     scale = line.length / max(shapely.linestrings(stations).length, 1e-9)
     reach = tolerance_px * scale / sheet.line_width + _SLACK
-    patch = Patch.around(sheet, line, reach + 6)
+    return _View(Patch.around(sheet, line, reach + 6), xy, reach)
+
+
+def _verdict(view: _View | None) -> Verdict:
+    if view is None:
+        return Verdict.UNCLEAR
+    patch, xy, reach = view
     inked = patch.strength[patch.cell(across(patch.from_sheet(xy), round(reach * patch.line_width)))] > _INKED
     share = _best_course(inked) / len(inked)
     if share < _ABSENT:
