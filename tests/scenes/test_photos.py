@@ -48,12 +48,14 @@ def test_an_array_that_overshoots_white_is_not_black():
 
 def test_a_phones_200_megapixels_are_read_and_a_false_size_is_refused(tmp_path):
     Image.new("L", (16_320, 12_240), 90).save(path := tmp_path / "phone.jpg")
+    usual_limit = Image.MAX_IMAGE_PIXELS
     pixels = np.asarray(read_photo(path).image)
     assert pixels.shape == (306, 408, 3) and (pixels == 90).all()
     size = struct.pack(">HH", 12_240, 16_320)
     path.write_bytes(path.read_bytes().replace(size, struct.pack(">HH", 60_000, 60_000), 1))
     with pytest.raises(InputError, match="Too large"):
         read_photo(path)
+    assert usual_limit == Image.MAX_IMAGE_PIXELS < 100_000_000
 
 
 def test_an_accent_spelt_in_two_ways_is_one_label(tmp_path):

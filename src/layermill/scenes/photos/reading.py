@@ -4,7 +4,9 @@ import hashlib
 import math
 import re
 import struct
-from contextlib import suppress
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
@@ -33,6 +35,7 @@ PhotoLike = Path | np.ndarray
 
 #: For JPEG and HEIC, which cameras write. Other formats keep Pillow's limit of 179 megapixels.
 MAX_PIXELS = 500_000_000
+_limit_lock = threading.Lock()
 
 #: Photos are decoded no larger than needed to keep this many pixels on the short side.
 _SHORT_SIDE = 256
@@ -46,7 +49,16 @@ _DATE_IN_NAME = re.compile(
     r"(?:[-_ T]?(\d\d)[-_.]?(\d\d)[-_.]?(\d\d)\d{0,3})?(?!\d)"  # hour, minute, second and milliseconds
 )
 # Pillow's decoders report damage in all of these ways.
-_DECODING_ERRORS = (OSError, ValueError, SyntaxError, EOFError, RuntimeError, TypeError, struct.error)
+_DECODING_ERRORS = (
+    IndexError,
+    OSError,
+    ValueError,
+    SyntaxError,
+    EOFError,
+    RuntimeError,
+    TypeError,
+    struct.error,
+)
 
 
 @dataclass(frozen=True)
@@ -137,7 +149,7 @@ def digest(path: Path) -> str:
 
 def _open_image(path: Path) -> ImageFile.ImageFile:
     """Open JPEG and HEIC directly, as `Image.open` refuses a phone's 200 megapixels."""
-    with suppress(SyntaxError):  # how Pillow says that it is another format
+    with _camera_limit(), suppress(SyntaxError):  # how Pillow says that it is another format
         return JpegImagePlugin.JpegImageFile(path)
     if path.suffix.lower() in HEIC_SUFFIXES:
         require_extra("pillow_heif", "heic", "A HEIC photo")
@@ -145,7 +157,20 @@ def _open_image(path: Path) -> ImageFile.ImageFile:
 
         with suppress(SyntaxError):
             return HeifImageFile(path)
-    return Image.open(path)
+    with _limit_lock:
+        return Image.open(path)
+
+
+@contextmanager
+def _camera_limit() -> Iterator[None]:
+    """Let a header have `MAX_PIXELS`. Pillow 13 checks a JPEG's size too, against the process's one limit."""
+    with _limit_lock:
+        usual = Image.MAX_IMAGE_PIXELS
+        Image.MAX_IMAGE_PIXELS = MAX_PIXELS
+        try:
+            yield
+        finally:
+            Image.MAX_IMAGE_PIXELS = usual
 
 
 def _exif(image: Image.Image) -> Image.Exif:
