@@ -32,6 +32,7 @@ AS_IF_ON_16_CORES = (
     "runpy.run_module('layermill', run_name='__main__')"
 )
 WITHOUT_JOBS = ("scenes score",)
+READ_FRAME = "_fetch (layermill/gis/raster/sources.py)"
 TASK_FRAMES = (
     "_each (layermill/gis/parallel/runner.py)",
     "remembered (layermill/gis/resuming.py)",
@@ -161,6 +162,8 @@ def measure_share(case: Case, *, where: bool) -> None:
         print(f"    {percent * stacks.total():5.1f}% {cause}")
         for function, count in by_function(stacks).most_common(15 if where else 0):
             print(f"        {percent * count:5.1f}% {function}")
+    reading = sum(count for stack, count in work.items() if is_in_pool(stack) and READ_FRAME in stack)
+    print(f"    {percent * reading:5.1f}% more reads rasters in the pool, one thread at a time for each file")
 
 
 def compare_threads(case: Case) -> None:
