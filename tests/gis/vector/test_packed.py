@@ -48,7 +48,7 @@ def query(path, sql, *values):
 def assert_found_by_place(path, frame):
     for corner in shapely.get_coordinates(frame.geometry.dropna().iloc[::97].centroid):
         around = (*corner - 200, *corner + 200)
-        found = pyogrio.read_dataframe(path, bbox=around, fid_as_index=True).index
+        found = pyogrio.read_dataframe(path, layer=NAME, bbox=around, fid_as_index=True).index
         assert sorted(found - 1) == np.flatnonzero(frame.intersects(shapely.box(*around))).tolist()
 
 
@@ -83,6 +83,19 @@ def test_features_that_a_user_adds_later_are_counted_and_indexed(tmp_path):
     pyogrio.write_dataframe(later, bulk, layer=NAME, append=True)
     assert pyogrio.read_info(bulk)["features"] == 3500
     assert_found_by_place(bulk, pd.concat([first, later], ignore_index=True))
+
+
+@pytest.mark.parametrize(
+    "made_with", [{}, {"VERSION": "1.0"}, {"ADD_GPKG_OGR_CONTENTS": "NO"}], ids=["GDAL", "old", "no counts"]
+)
+def test_a_layer_goes_beside_the_users_own_whatever_program_made_the_file(tmp_path, made_with):
+    path, theirs, ours = tmp_path / "project.gpkg", squares(10), squares(300)
+    pyogrio.write_dataframe(theirs, path, layer="mine", dataset_options=made_with)
+    for _ in range(2):
+        write_layers(path, streamed(NAME, [ours], None, "Polygon"), RUN, overwrite=True)
+    assert pyogrio.read_dataframe(path, layer="mine").geometry.equals(theirs.geometry)
+    assert pyogrio.read_info(path, layer=NAME)["features"] == 300
+    assert_found_by_place(path, ours)
 
 
 @pytest.mark.parametrize("guarded", [False, True])

@@ -24,6 +24,8 @@ _HEADER = struct.Struct("<2sBBi")
 _LITTLE_ENDIAN_FLAG = 0b1
 _EMPTY_FLAG = 0b10000
 
+# The counts are GDAL's own addition, which a user's file from another program lacks.
+_HAS_COUNTS = "SELECT 1 FROM sqlite_master WHERE name = 'gpkg_ogr_contents'"
 _SET_COUNT = "UPDATE gpkg_ogr_contents SET feature_count = ? WHERE table_name = ?"
 _SET_EXTENT = "UPDATE gpkg_contents SET min_x = ?, min_y = ?, max_x = ?, max_y = ? WHERE table_name = ?"
 
@@ -101,7 +103,8 @@ class BulkTable:
         bounds = np.concatenate(self._bounds)
         placed = np.flatnonzero(~np.isnan(bounds[:, 0]))
         with self._opened() as database:
-            database.execute(_SET_COUNT, [len(bounds), self._layer])
+            if database.execute(_HAS_COUNTS).fetchone():
+                database.execute(_SET_COUNT, [len(bounds), self._layer])
             if len(placed):
                 extent = [*np.nanmin(bounds[:, :2], axis=0), *np.nanmax(bounds[:, 2:], axis=0)]
                 database.execute(_SET_EXTENT, [*extent, self._layer])
