@@ -1,4 +1,5 @@
 import numpy as np
+import pyogrio
 import pytest
 from scipy import ndimage
 from skimage.feature import graycomatrix, graycoprops
@@ -116,3 +117,12 @@ def test_selection_finds_the_features_that_separate():
 def test_a_dropped_band_does_not_shift_a_sensors_names():
     stack = np.ma.masked_equal(np.arange(13)[:, None, None] * np.ones((5, 5), int), 0)
     assert [band.name for band in open_image(stack, sensor="sentinel-2").bands][:2] == ["B2", "B3"]
+
+
+def test_the_layer_lists_objects_by_id_as_the_table_does(tmp_path):
+    ids = np.array([[5, 5, 2, 2, 2, 9], [5, 5, 1, 1, 1, 1]]).repeat(4, axis=0)
+    landuse.features(ids * np.uint8(10), segments=ids).save(tmp_path / "objects.gpkg")
+    layer = pyogrio.read_dataframe(tmp_path / "objects.gpkg", layer="objects")
+    assert layer["id"].tolist() == [1, 2, 5, 9]
+    assert layer["pixels"].tolist() == [16, 12, 16, 4]
+    assert layer.centroid.x.tolist() == pytest.approx([4, 3.5, 1, 5.5], abs=0.25)

@@ -2,6 +2,8 @@
 
 import sqlite3
 from contextlib import closing
+from decimal import Decimal
+from uuid import UUID
 
 import geopandas as gpd
 import numpy as np
@@ -14,6 +16,7 @@ from geopandas.testing import assert_geodataframe_equal
 from layermill.gis.files import Provenance
 from layermill.gis.vector.geopackage import Layer, streamed, write_layers
 from layermill.gis.vector.rtree import fill_rtree
+from layermill.gis.vector.sql import quoted
 
 RUN = Provenance("landuse run")
 NAME = 'land "use"'
@@ -75,6 +78,21 @@ def test_missing_and_empty_shapes_stay_so(tmp_path):
     bulk, _ = write_both(tmp_path, frame.rename_geometry("outline"), batch=64)
     assert pyogrio.read_dataframe(bulk).geometry.to_wkt().tolist() == frame.geometry.to_wkt().tolist()
     assert_found_by_place(bulk, frame)
+
+
+@pytest.mark.parametrize(
+    ("value", "text"),
+    [
+        (UUID(int=10), "00000000-0000-0000-0000-00000000000a"),
+        (Decimal("12.50"), "12.50"),
+        (np.int64(7), "7"),
+        (pd.Timestamp("2020-03-04 05:06"), "2020-03-04 05:06:00"),
+    ],
+)
+def test_a_users_ids_of_other_types_become_text(tmp_path, value, text):
+    ids = pd.Series([None, value], dtype=None if isinstance(value, pd.Timestamp) else object)
+    bulk, _ = write_both(tmp_path, squares(2).assign(parcel_id=ids), batch=1)
+    assert query(bulk, f"SELECT parcel_id FROM {quoted(NAME)}") == [(None,), (text,)]
 
 
 def test_features_that_a_user_adds_later_are_counted_and_indexed(tmp_path):

@@ -118,7 +118,7 @@ def value_batches(
         )
 
     def pack(ids: np.ndarray, outlines: Outlines) -> PackedFeatures:
-        return _packed(outlines, patches.values[ids] - 1, grid, columns)
+        return _packed(outlines, patches.values[ids] - 1, grid, columns).in_order()
 
     return "Polygon", trace_batches(patches.ids, pack, True, runner)
 

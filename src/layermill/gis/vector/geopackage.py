@@ -143,7 +143,7 @@ def streamed(
 ) -> Parts:
     """Turn batches of features into the parts of one layer that `write_layers` writes in bulk.
 
-    The features have two dimensions, and their fields are numbers or text. See `Layer` for the rest.
+    The features have two dimensions, and fields other than numbers become text. See `Layer` for the rest.
     """
     for batch in batches:
         packed = batch if isinstance(batch, PackedFeatures) else PackedFeatures.of(batch)

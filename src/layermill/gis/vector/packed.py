@@ -15,6 +15,7 @@ import geopandas as gpd
 import numpy as np
 import pandas as pd
 import shapely
+from pandas.api.types import is_numeric_dtype, is_string_dtype
 
 from layermill.gis.vector.rtree import fill_rtree
 from layermill.gis.vector.sql import insert_rows, quoted
@@ -51,10 +52,19 @@ class PackedFeatures:
 
     @classmethod
     def of(cls, frame: gpd.GeoDataFrame) -> "PackedFeatures":
-        """Encode a frame's geometries."""
+        """Encode a frame's geometries. Fields of other types, such as a database's UUIDs, become text."""
         shapes = frame.geometry.to_numpy()
         fields = pd.DataFrame(frame.drop(columns=frame.geometry.name))
+        others = [
+            name for name, each in fields.items() if not (is_numeric_dtype(each) or is_string_dtype(each))
+        ]
+        fields = fields.astype(dict.fromkeys(others, "string"))
         return cls(fields, shapely.to_wkb(shapes, output_dimension=2), shapely.bounds(shapes), frame.crs)
+
+    def in_order(self) -> "PackedFeatures":
+        """Sort the features by the index of their fields."""
+        order = self.fields.index.argsort()
+        return PackedFeatures(self.fields.take(order), self.wkb[order], self.bounds[order], self.crs)
 
     def frame(self, rows: slice = slice(None)) -> gpd.GeoDataFrame:
         """Decode all the features, or some."""
