@@ -6,6 +6,7 @@ import pytest
 import shapely
 from shapely import affinity
 
+from layermill import OptionError
 from layermill.buildings import regularise
 from layermill.buildings.polygons import walls
 from layermill.buildings.polygons.footprints import patches
@@ -94,3 +95,9 @@ def test_the_walls_are_the_cheapest_of_all_cuts():
     assert sum(map(cost, starts, [*starts[1:], len(points)], kinds, [None, *kinds])) == pytest.approx(
         least(0, None)
     )
+
+
+@pytest.mark.parametrize("corners", [None, [(1, 1)] * 4, [(0, 0), (5, 0), (9, 0)]])
+def test_a_polygon_without_area_is_named(corners):
+    with pytest.raises(OptionError, match="those at 1"):
+        regularise([shapely.box(0, 0, 9, 9), shapely.Polygon(corners)], 0.7)

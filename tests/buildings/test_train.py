@@ -6,7 +6,7 @@ import pytest
 import shapely
 from PIL import Image
 
-from layermill import Cancelled, InputError, buildings
+from layermill import Cancelled, InputError, OptionError, buildings
 from layermill.buildings.net.targets import BODY, DISTANCE, WEIGHT
 from layermill.buildings.training.augmentation import augmented_chip
 from layermill.buildings.training.dataset import Dataset, split
@@ -120,6 +120,9 @@ def test_reviewed_candidates_become_labels(village, aerial, mini, tmp_path):
     assert len(scene.polygons) == 2
     assert scene.ground.contains(found.outlines[15])
     assert not scene.ground.intersects(found.outlines[-1])
+    for unknown in (-1, len(found.candidates)):
+        with pytest.raises(OptionError, match=f"id {unknown}"):
+            found.save_labels(tmp_path / "other.gpkg", accept=[0, unknown])
 
 
 def test_fine_tuning_resumes_and_learns_dark_roofs(village, aerial, mini, tmp_path):

@@ -3,6 +3,7 @@
 import io
 from dataclasses import replace
 
+import geopandas as gpd
 import numpy as np
 import pandas as pd
 import pytest
@@ -239,3 +240,13 @@ def test_real_cells_meet_the_legibility_targets(data, cell, scale):
     assert found["labels_overlapping"] == 0 and found["labels_cut"] <= 0.1 * found["soundings"]
     assert found["contour_vertices"] <= found["source_contour_vertices"] / 4
     assert found["datum"] == "mean lower low water"
+
+
+def test_areas_between_track_lines_stay_valid_in_degrees():
+    ends = np.random.default_rng(1).uniform(0, 6, (40, 2, 2))
+    x, y = np.concatenate([np.linspace(*track, 150) for track in ends]).T
+    survey = gpd.GeoDataFrame({"depth": 200 + 30 * x}, geometry=gpd.points_from_xy(x - 20, y + 55), crs=4326)
+    made = chart.run(survey, scale=4_000_000)
+    assert len(made.unsurveyed) > 10
+    assert made.unsurveyed.is_valid.all()
+    assert made.depth_areas.is_valid.all()

@@ -232,6 +232,12 @@ def test_doubt_points_at_blue_that_is_left_unexplained(draw, found):
     assert lettered.corrected([Prompt.box(50, 50, 195, 215, water=False)]).doubt < found.doubt + 0.03
 
 
+def test_water_without_a_shore_is_in_no_doubt():
+    found = water.run(np.full((300, 300, 3), (70, 140, 210), np.uint8))
+    assert found.mask.all()
+    assert found.doubt == 0
+
+
 def test_another_cluster_becomes_a_layer(sheet, found):
     brown = [cluster.number for cluster in found.clusters if cluster.role == "brown"]
     contours = dict(water.run(sheet.scan, also={"contours": brown}).layers())["contours"].features

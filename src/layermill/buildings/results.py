@@ -18,7 +18,7 @@ from layermill.buildings.net.targets import CELL_PIXELS
 from layermill.buildings.polygons.footprints import LAYER, Footprints, patches
 from layermill.buildings.polygons.masks import mask_of
 from layermill.buildings.register.parcels import Parcels, count_outside
-from layermill.errors import OptionError
+from layermill.errors import OptionError, listing
 from layermill.gis.files import PathLike, Provenance, check_output
 from layermill.gis.ops.common_ground import MAPPED_LAYER, mapped_layer
 from layermill.gis.parallel.runner import Runner
@@ -225,6 +225,8 @@ class Buildings(Result):
         """
         check_output(path, (".gpkg",), overwrite=overwrite, inputs=self.provenance.inputs)
         status = dict.fromkeys(accept, "accepted") | dict.fromkeys(reject, "rejected")
+        if unknown := [number for number in status if not 0 <= number < len(self.outlines)]:
+            raise OptionError(f"No candidate has the id {listing(unknown)}. Use the index of `candidates`.")
         reviewed = self._features(
             pd.DataFrame({"status": list(status.values())}), self.outlines[list(status)]
         )

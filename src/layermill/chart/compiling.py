@@ -1,6 +1,8 @@
 """Drafting and auditing a chart until it passes."""
 
 import logging
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -8,6 +10,9 @@ from layermill.chart.contours.locks import Locks
 from layermill.chart.joint.actions import Policy
 from layermill.chart.joint.draft import Draft
 from layermill.chart.results import Audit, Chart
+from layermill.chart.source.features import Features, shapes_of
+from layermill.chart.source.geometry import POLYGONS, make_valid
+from layermill.chart.source.overlay import explode
 from layermill.chart.source.seabed import Seabed
 from layermill.errors import LayermillError
 from layermill.gis.files import Provenance
@@ -47,7 +52,7 @@ def _audited(draft: Draft, chosen: np.ndarray, provenance: Provenance, runner: R
     """Audit a draft. A triangulation can go two ways, so soundings are added until the audit's passes."""
     for _ in range(_AUDITS_PER_DRAFT):
         runner.report("Auditing", 0.0)
-        features = draft.features(chosen).map_coordinates(draft.seabed.sheet.to_ground)
+        features = _with_valid_areas(draft.features(chosen).map_coordinates(draft.seabed.sheet.to_ground))
         audited = Audit.of(features, draft.source, provenance)
         tests = audited.comparison.tests
         failing = np.flatnonzero(tests.fails_triangle | tests.fails_edge)
@@ -55,3 +60,12 @@ def _audited(draft: Draft, chosen: np.ndarray, provenance: Provenance, runner: R
             break
         chosen = draft.also_showing(chosen, failing)
     return Chart(features, audited, provenance, runner.jobs)
+
+
+def _with_valid_areas(features: Features) -> Features:
+    """In degrees, a long side runs a little differently, and may cross a vertex that lay beside it."""
+    frames = {name: getattr(features, name) for name in ("areas", "land", "unsurveyed")}
+    repaired: dict[str, Any] = {
+        name: explode(frame, make_valid(shapes_of(frame)), POLYGONS) for name, frame in frames.items()
+    }
+    return replace(features, **repaired)

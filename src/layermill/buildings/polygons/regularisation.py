@@ -13,7 +13,7 @@ from layermill.buildings.polygons.neighbours import (
     surroundings,
 )
 from layermill.buildings.polygons.spacing import Spaced
-from layermill.errors import OptionError
+from layermill.errors import OptionError, listing
 from layermill.gis.ops.rings import Rings
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.tiles import spans
@@ -70,6 +70,8 @@ def regularise(
     polygons = np.asarray(polygons, object)
     if not tolerance > 0 or not (shapely.get_type_id(polygons) == shapely.GeometryType.POLYGON).all():
         raise OptionError("regularise takes single polygons, and a tolerance above 0.")
+    if len(flat := np.flatnonzero(~(shapely.area(polygons) > 0))):
+        raise OptionError(f"regularise takes polygons with an area. Leave out those at {listing(flat)}.")
     if not len(polygons):
         return polygons
     hints = np.full(len(polygons), np.nan) if directions is None else np.asarray(directions, float)

@@ -58,8 +58,8 @@ def assess(edited: Edited, evidence: Evidence, runner: Runner, *, black: bool) -
     places = pd.DataFrame({name: np.concatenate([counts[name] for counts in by_tile]) for name in by_tile[0]})
     if not places["found"].any():
         share = 1.0
-    else:
-        share = round(float(places["doubtful"].sum() / places["cells"].sum()), 3)
+    else:  # water that fills the whole scan has no shore
+        share = round(float(places["doubtful"].sum() / max(places["cells"].sum(), 1)), 3)
     worst = places[places["doubtful"] >= _LEAST_CELLS].nlargest(_MOST_PLACES, "doubtful")
     height, width = water.shape
     right = np.minimum(worst["left"] + place_px, width)
