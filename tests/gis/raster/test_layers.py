@@ -96,6 +96,13 @@ def test_white_paper_and_a_bright_roof_at_the_edge_are_no_collar():
     assert without_collar(open_raster(town)).read().valid.all()
 
 
+def test_scattered_glare_that_touches_a_corner_is_no_collar():
+    photo = np.full((3, 256, 256), 120, np.uint8)
+    photo[:, np.random.default_rng(0).random((256, 256)) < 0.035] = 255
+    photo[:, -1, 0] = 255
+    assert without_collar(open_raster(photo)).read().valid.all()
+
+
 @pytest.mark.parametrize("level", [0, 255])
 def test_a_tiles_collar_hides_no_neighbour_and_is_no_ground(geotiff, level):
     ground = RNG.integers(30, 220, (3, 100, 180), np.uint8)

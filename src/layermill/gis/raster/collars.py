@@ -22,6 +22,8 @@ _LEAST_EDGE_SHARE = 0.02
 _LEAST_WHITE_EDGE_SHARE = 0.2
 #: Elsewhere in the image its value is rarer than this. On a scan it would be the paper's.
 _MOST_INNER_SHARE = 0.05
+#: White must be so many times commoner on the edge than within. Scattered glare reaches the edge too.
+_WHITE_EDGE_EXCESS = 4
 #: JPEG leaves ripples of about so many levels along a collar's border.
 _RIPPLE = 8
 _EDGE_PIXELS = 256
@@ -110,7 +112,8 @@ def _within_collars(raster: Raster) -> Iterator[_Inside]:
             continue
         if level and count < _LEAST_WHITE_EDGE_SHARE * edge_length and not _reaches_a_corner(raster, level):
             continue
-        if inside := _within_level(raster, colour, level):
+        most_inner_share = min(_MOST_INNER_SHARE, count / edge_length / _WHITE_EDGE_EXCESS if level else 1)
+        if inside := _within_level(raster, colour, level, most_inner_share):
             yield inside
             raster = raster.restricted(inside)
 
@@ -141,7 +144,7 @@ def _fill_levels(raster: Raster) -> dict[str, float]:
     return {"black": 0} if len(raster.bands) > 1 else {}
 
 
-def _within_level(raster: Raster, colour: str, level: float) -> _Inside | None:
+def _within_level(raster: Raster, colour: str, level: float, most_inner_share: float) -> _Inside | None:
     ripple = _RIPPLE if raster.dtype == np.uint8 and len(raster.bands) >= 3 else 0
     inside = _Inside.empty(raster.shape)
     valid_count = 0
@@ -155,7 +158,7 @@ def _within_level(raster: Raster, colour: str, level: float) -> _Inside | None:
     inner_count = sum(np.count_nonzero(inside[tile.slices]) for tile in tiles(raster.shape, 2 * TILE))
     declared_count = np.prod(raster.shape) - valid_count
     stray_count = inner_count - real_count - declared_count
-    if not real_count or stray_count > _MOST_INNER_SHARE * inner_count:
+    if not real_count or stray_count > most_inner_share * inner_count:
         return None
     share = float(1 - real_count / valid_count)
     name = raster.paths[0].name if raster.paths else "the image"
