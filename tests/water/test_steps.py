@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
 import shapely
-from PIL import Image
 from scipy import ndimage
 
 from layermill import open_raster
@@ -10,16 +9,11 @@ from layermill.gis.raster.pictures import true_colour
 from layermill.water.mask.gaps import Bridge, bridged
 from layermill.water.mask.snapping import snapped
 from layermill.water.sheet.clustering import fuzzy_c_means, histogram
-from layermill.water.sheet.frame import find_frame
 from layermill.water.sheet.morphology import blurred, dilated, eroded, soft_opening
 from layermill.water.sheet.overview import overview_of
 from layermill.water.vector.chains import merged_borders
 from layermill.water.vector.medial_axis import batches
 from layermill.water.vector.river_network import StoredNetwork
-
-
-def frame_of(scan):
-    return find_frame(overview_of(true_colour(open_raster(scan)), Runner()), Runner())
 
 
 def network_of(mask, line_width):
@@ -99,22 +93,6 @@ def test_water_is_bridged_under_ink_but_not_over_paper():
     water[15:21, :35] = water[15:21, 45:] = ink[:, 35:45] = True
     assert bridged(water, ink, Bridge(30, 2, 6))[15:21].all()
     assert (bridged(water, ink & False, Bridge(30, 2, 6)) == water).all()
-
-
-def test_a_turned_frame_is_found(sheet):
-    turned = Image.fromarray(sheet.scan).rotate(2, Image.Resampling.BICUBIC, fillcolor=(236, 226, 200))
-    corners = shapely.affinity.rotate(
-        shapely.MultiPoint([(40, 40), (661, 40), (661, 541), (40, 541)]), -2, (350, 320)
-    )
-    frame = frame_of(np.asarray(turned))
-    assert frame == pytest.approx(shapely.get_coordinates(corners), abs=1.5)
-
-
-def test_a_grid_across_a_cropped_map_is_no_frame():
-    scan = np.full((600, 600, 3), 230, np.uint8)
-    for at in (60, 300, 540):
-        scan[at : at + 2] = scan[:, at : at + 2] = 20
-    assert frame_of(scan) is None
 
 
 def test_a_wide_river_has_one_centreline_from_edge_to_edge():

@@ -1,7 +1,7 @@
 """The map frame: four long, straight, dark lines with a blank margin outside them.
 
 Lines are found on an overview by a Hough transform. The largest box among them is the outer frame, and the
-neatline is the innermost line near each of its sides. Lengths are in the overview's pixels, and the shares
+neatline is the innermost box that runs alongside it. Lengths are in the overview's pixels, and the shares
 are set by hand, not fitted.
 """
 
@@ -23,6 +23,8 @@ _MAX_LINES = 48
 _MIN_LENGTH = 0.2  # of the sheet's side
 _MIN_AREA = 0.2  # of the sheet
 _MAX_BORDER = 0.06  # from the outer frame to the neatline, as a share of the frame
+_MAX_SLANT = 0.012  # 0.7° between a side of the outer frame and the neatline
+_DOUBLE_LINE_PX = 12  # lines of a frame that are closer than this leave no blank border to see
 # A line is drawn where a stroke lies within these many pixels of it.
 _NEAR = np.arange(-2, 3)
 
@@ -46,6 +48,16 @@ class _Direction(NamedTuple):
 
     strokes: np.ndarray
     lines: list[_Line]
+
+
+class _Inset(NamedTuple):
+    """A line that runs `depth` inside one side of a box, with the printed shares on either hand."""
+
+    line: _Line
+    depth: int
+    fit: float
+    printed_outside: float
+    printed_inside: float
 
 
 def find_frame(overview: Overview, runner: Runner) -> np.ndarray | None:
@@ -81,8 +93,8 @@ def _frame_of(rgb: np.ndarray, runner: Runner) -> np.ndarray | None:
     printed = np.abs(rgb.astype(np.int16) - margin_colour[:, None, None]).max(axis=0) > 16
     if _map_continues_outside(printed, outer):
         return None
-    neatline = [_neatline(directions[side % 2], printed, outer, side) for side in _SIDES]
-    return _corners(neatline) + 0.5
+    settled = [_settled(directions[side % 2], outer, side) for side in _SIDES]
+    return _corners(_neatline(directions, printed, settled)) + 0.5
 
 
 def _horizontal_direction(grey: np.ndarray) -> _Direction:
@@ -181,6 +193,11 @@ def _drawn_share(strokes: np.ndarray, line: _Line, along: np.ndarray) -> float:
     return float(_band(strokes, line, along, _NEAR).any(axis=0).mean()) if len(along) else 0
 
 
+def _fit(strokes: np.ndarray, line: _Line, along: np.ndarray) -> float:
+    """The share of a line that lies right on strokes, and not only near them."""
+    return float(_band(strokes, line, along, np.array([0])).mean())
+
+
 def _largest_box(horizontal: _Direction, vertical: _Direction) -> list[_Line] | None:
     """The largest box whose four sides are drawn right up to its corners."""
     if len(horizontal.lines) < 2 or len(vertical.lines) < 2:
@@ -225,6 +242,14 @@ def _is_inked(inked_so_far: np.ndarray, start: np.ndarray, stop: np.ndarray, sha
     return inked_so_far[stop] - inked_so_far[start] > share * abs(stop - start)
 
 
+def _settled(direction: _Direction, box: list[_Line], side: int) -> _Line:
+    """The line that fits one side best. The outermost may slant off the frame into the margin's lettering."""
+    span = _span(box, side)
+    middle = span[len(span) // 2]
+    near = (line for line in direction.lines if abs(line.at(middle) - box[side].at(middle)) < 6)
+    return max(near, key=lambda line: _fit(direction.strokes, line, span))
+
+
 def _is_grid(directions: list[_Direction], box: list[_Line]) -> bool:
     """Whether the box's sides run on past its corners, at half of their eight ends or more."""
     running_on = 0
@@ -260,18 +285,53 @@ def _map_continues_outside(printed: np.ndarray, box: list[_Line]) -> bool:
     return bool(outside[-1] > 0.6 or outside[-3] > 0.4 * inside + 0.02)
 
 
-def _neatline(direction: _Direction, printed: np.ndarray, outer: list[_Line], side: int) -> _Line:
-    """The innermost line near a side of the outer frame that has only a blank border outside it."""
-    span = _span(outer, side)
+def _neatline(directions: list[_Direction], printed: np.ndarray, outer: list[_Line]) -> list[_Line]:
+    """The innermost ring of the frame. A side whose border is wider than the others' then moves in alone."""
+    ring = _innermost_ring([_insets(directions, printed, outer, side) for side in _SIDES], outer)
+    neatline = []
+    for side, line in enumerate(ring):
+        insets = _insets(directions, printed, ring, side)
+        past_border = [inset for inset in insets if inset.printed_outside < 0.5 * inset.printed_inside]
+        neatline.append(max(past_border, key=lambda inset: inset.fit).line if past_border else line)
+    return neatline
+
+
+def _innermost_ring(insets: list[list[_Inset]], outer: list[_Line]) -> list[_Line]:
+    """The lines that lie equally deep on three sides or four, as a grid's lines or a road do not."""
+    for depth in sorted({inset.depth for of_side in insets for inset in of_side}, reverse=True):
+        # A stray line beside the ring would catch only some of its sides, so look again from their middle.
+        middle = np.median([inset.depth for inset in _ring_near(insets, depth) if inset])
+        ring = _ring_near(insets, middle)
+        found = [inset for inset in ring if inset]
+        # A shadow on the border, or an empty stretch of map, may hide the contrast on two sides.
+        blank_sides = sum(inset.printed_outside < 0.5 * inset.printed_inside + 0.02 for inset in found)
+        if len(found) >= 3 and (depth < _DOUBLE_LINE_PX or blank_sides >= 2):
+            return [inset.line if inset else line for inset, line in zip(ring, outer, strict=True)]
+    return outer
+
+
+def _ring_near(insets: list[list[_Inset]], depth: float) -> list[_Inset | None]:
+    """On each side, the line that fits best of those that lie about so deep."""
+    reach = 2 + depth / 10
+    near = ([inset for inset in of_side if abs(inset.depth - depth) <= reach] for of_side in insets)
+    return [max(of_side, key=lambda inset: inset.fit, default=None) for of_side in near]
+
+
+def _insets(directions: list[_Direction], printed: np.ndarray, box: list[_Line], side: int) -> list[_Inset]:
+    """The lines that run alongside one side of a box, a little inside it."""
+    strokes, lines = directions[side % 2]
+    span = _span(box, side)
     middle = span[len(span) // 2]
     away_from_corners = span[len(span) // 12 : -len(span) // 12]
-    widest_border = _MAX_BORDER * len(_span(outer, _TOP if side % 2 else _LEFT))
-    innermost = outer[side]
-    for line in direction.lines[:: _inward(side)]:
-        depth = int((line.at(middle) - outer[side].at(middle)) * _inward(side))
-        if 3 < depth < widest_border and _drawn_share(direction.strokes, line, away_from_corners) > 0.8:
-            border = _printed_share(printed, outer, side, 1, depth)
-            inside = _printed_share(printed, outer, side, depth + 3, depth + 40)
-            if depth < 12 or border < 0.5 * inside + 0.02:
-                innermost = line
-    return innermost
+    widest_border = _MAX_BORDER * len(_span(box, _TOP if side % 2 else _LEFT))
+    insets = []
+    for line in lines[:: _inward(side)]:
+        depth = int((line.at(middle) - box[side].at(middle)) * _inward(side))
+        if not 3 < depth < widest_border or abs(line.slope - box[side].slope) > _MAX_SLANT:
+            continue
+        if _drawn_share(strokes, line, away_from_corners) > 0.8:
+            fit = _fit(strokes, line, away_from_corners)
+            border = _printed_share(printed, box, side, 1, depth)
+            inside = _printed_share(printed, box, side, depth + 3, depth + 40)
+            insets.append(_Inset(line, depth, fit, border, inside))
+    return insets
