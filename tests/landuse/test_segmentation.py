@@ -9,6 +9,7 @@ from layermill import OptionError, landuse
 from layermill.gis.tiles import Window
 from layermill.landuse import sample
 from layermill.landuse.segmentation import merging
+from layermill.landuse.segmentation.graph import Weights, pixel_graph
 
 
 def heterogeneity(image, mask, shape, compactness):
@@ -108,10 +109,8 @@ def test_tile_edges_leave_no_trace():
 
 @pytest.mark.parametrize("shape", [0, 0.1])
 def test_a_flat_area_takes_few_passes(shape):
-    weights, whole = merging.Weights.of(shape, 0.5), Window(0, 0, 128, 128)
-    graph = merging.pixel_graph(
-        np.full((1, 128, 128), 7, np.float32), np.ones((128, 128), bool), 0, 0, weights
-    )
+    weights, whole = Weights.of(shape, 0.5), Window(0, 0, 128, 128)
+    graph = pixel_graph(np.full((1, 128, 128), 7, np.float32), np.ones((128, 128), bool), 0, 0, weights)
     for _ in range(150):
         graph, _, _ = merging.merge(graph, weights, 100.0**2, whole, 128**2, False)  # stops after one pass
     assert len(graph.regions) == 1

@@ -8,7 +8,7 @@ import numpy as np
 from layermill.gis.kernels import in_place
 from layermill.gis.parallel.runner import Runner
 from layermill.gis.tiles import Window
-from layermill.landuse.segmentation.merging import Graph, Weights, set_pixel_costs
+from layermill.landuse.segmentation.graph import Graph, Weights, set_pixel_costs
 
 _NO_REGION = -1
 # The two sides of a seam: above or left of it, and below or right of it.

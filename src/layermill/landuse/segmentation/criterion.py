@@ -7,7 +7,7 @@ import numpy as np
 
 from layermill.errors import OptionError
 from layermill.gis.raster.image import Raster
-from layermill.landuse.segmentation.merging import Weights
+from layermill.landuse.segmentation.graph import Weights
 
 #: The weights that eCognition starts with, which users of this algorithm expect.
 DEFAULT_SHAPE = 0.1

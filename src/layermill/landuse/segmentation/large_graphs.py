@@ -12,16 +12,8 @@ import numpy as np
 from layermill.gis.kernels import in_place
 from layermill.gis.parallel.runner import Runner
 from layermill.landuse.segmentation.blocks import Joined
-from layermill.landuse.segmentation.merging import (
-    EDGE,
-    Graph,
-    Ledger,
-    Scratch,
-    Weights,
-    merge_edges,
-    open_ledger,
-    set_aside,
-)
+from layermill.landuse.segmentation.graph import EDGE, Graph, Weights
+from layermill.landuse.segmentation.merging import Ledger, Scratch, merge_edges, open_ledger, set_aside
 
 # A block leaves the rest to the seams when a pass makes less than one merge for so many edges.
 _HAND_OVER = 20_000

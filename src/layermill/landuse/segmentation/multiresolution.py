@@ -21,9 +21,10 @@ from layermill.gis.raster.image import Image, Raster
 from layermill.gis.tiles import TILE, Window, tiles
 from layermill.landuse.segmentation.blocks import Block, Joined, join_blocks
 from layermill.landuse.segmentation.criterion import Criterion
+from layermill.landuse.segmentation.graph import Graph, pixel_graph
 from layermill.landuse.segmentation.hierarchy import Hierarchy
 from layermill.landuse.segmentation.large_graphs import LargeGraph
-from layermill.landuse.segmentation.merging import Graph, merge, number_survivors, pixel_graph
+from layermill.landuse.segmentation.merging import merge, number_survivors
 
 _SMALL_TILE_PX = 128
 _LARGE_BLOCK_PX = 4 * TILE
