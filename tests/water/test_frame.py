@@ -18,7 +18,7 @@ def frame_of(scan):
 
 
 def test_a_turned_frame_is_found(sheet):
-    turned = Image.fromarray(sheet.scan).rotate(2, Image.Resampling.BICUBIC, fillcolor=(236, 226, 200))
+    turned = Image.fromarray(sheet.scan).rotate(2, Image.Resampling.BICUBIC, fillcolor=PAPER)
     corners = shapely.affinity.rotate(
         shapely.MultiPoint([(40, 40), (661, 40), (661, 541), (40, 541)]), -2, (350, 320)
     )
@@ -79,7 +79,7 @@ def test_the_frame_is_the_neatline(name):
     ],
 )
 def test_the_neatlines_of_real_sheets(data, monkeypatch, name, corners, by_tiles):
-    """The corners are model-labelled, from enlargements. The borders are 65 to 190 pixels wide."""
+    """The corners are model-labelled: found ones, checked against the print at full size and corrected."""
     if by_tiles:
         monkeypatch.setattr("layermill.water.sheet.overview._MOST_PIXELS_FOR_GDAL", 0)
     assert frame_of(data / "water/sheets" / name) == pytest.approx(np.array(corners), abs=12)

@@ -27,6 +27,8 @@ _MAX_SLANT = 0.012  # 0.7° between a side of the outer frame and the neatline
 _DOUBLE_LINE_PX = 12  # lines of a frame that are closer than this leave no blank border to see
 # A line is drawn where a stroke lies within these many pixels of it.
 _NEAR = np.arange(-2, 3)
+# Of lines that are all drawn, the one that lies right on the strokes fits best.
+_RIGHT_ON = np.array([0])
 
 # Sides are listed in this order, so `side % 2` is 0 for a horizontal one and 1 for a vertical one.
 _SIDES = range(4)
@@ -189,13 +191,14 @@ def _inward(side: int) -> int:
     return 1 if side in (_TOP, _LEFT) else -1
 
 
-def _drawn_share(strokes: np.ndarray, line: _Line, along: np.ndarray) -> float:
-    return float(_band(strokes, line, along, _NEAR).any(axis=0).mean()) if len(along) else 0
+def _depth(line: _Line, box: list[_Line], side: int, span: np.ndarray) -> float:
+    """How far a line lies inside one side of a box, at the middle of that side's `span`."""
+    middle = span[len(span) // 2]
+    return float(line.at(middle) - box[side].at(middle)) * _inward(side)
 
 
-def _fit(strokes: np.ndarray, line: _Line, along: np.ndarray) -> float:
-    """The share of a line that lies right on strokes, and not only near them."""
-    return float(_band(strokes, line, along, np.array([0])).mean())
+def _drawn_share(strokes: np.ndarray, line: _Line, along: np.ndarray, offsets: np.ndarray = _NEAR) -> float:
+    return float(_band(strokes, line, along, offsets).any(axis=0).mean()) if len(along) else 0
 
 
 def _largest_box(horizontal: _Direction, vertical: _Direction) -> list[_Line] | None:
@@ -245,9 +248,8 @@ def _is_inked(inked_so_far: np.ndarray, start: np.ndarray, stop: np.ndarray, sha
 def _settled(direction: _Direction, box: list[_Line], side: int) -> _Line:
     """The line that fits one side best. The outermost may slant off the frame into the margin's lettering."""
     span = _span(box, side)
-    middle = span[len(span) // 2]
-    near = (line for line in direction.lines if abs(line.at(middle) - box[side].at(middle)) < 6)
-    return max(near, key=lambda line: _fit(direction.strokes, line, span))
+    near = (line for line in direction.lines if abs(_depth(line, box, side, span)) < 6)
+    return max(near, key=lambda line: _drawn_share(direction.strokes, line, span, _RIGHT_ON))
 
 
 def _is_grid(directions: list[_Direction], box: list[_Line]) -> bool:
@@ -321,16 +323,15 @@ def _insets(directions: list[_Direction], printed: np.ndarray, box: list[_Line],
     """The lines that run alongside one side of a box, a little inside it."""
     strokes, lines = directions[side % 2]
     span = _span(box, side)
-    middle = span[len(span) // 2]
     away_from_corners = span[len(span) // 12 : -len(span) // 12]
     widest_border = _MAX_BORDER * len(_span(box, _TOP if side % 2 else _LEFT))
     insets = []
     for line in lines[:: _inward(side)]:
-        depth = int((line.at(middle) - box[side].at(middle)) * _inward(side))
+        depth = int(_depth(line, box, side, span))
         if not 3 < depth < widest_border or abs(line.slope - box[side].slope) > _MAX_SLANT:
             continue
         if _drawn_share(strokes, line, away_from_corners) > 0.8:
-            fit = _fit(strokes, line, away_from_corners)
+            fit = _drawn_share(strokes, line, away_from_corners, _RIGHT_ON)
             border = _printed_share(printed, box, side, 1, depth)
             inside = _printed_share(printed, box, side, depth + 3, depth + 40)
             insets.append(_Inset(line, depth, fit, border, inside))
